@@ -1,0 +1,79 @@
+# See docs/development.md.
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.DEFAULT_GOAL := help
+
+IMG ?= localhost/helm-job-operator:dev
+RUNNER_IMG ?= localhost/job-runner:dev
+CONTAINER_TOOL ?= docker
+
+CARGO := tests/run cargo
+RUN := $(CARGO) run --quiet --locked --bin
+CLIPPY := $(CARGO) clippy --workspace --all-targets --locked
+CHART := deploy/helm-job-operator
+CRDS := $(CHART)/crds/crds.yaml
+WITH_TOOLS := tools=$$(tests/cluster/tools); PATH=$$tools:$$PATH;
+WORKFLOWS := $(wildcard .github/workflows/*.y*ml examples/ci/*github*)
+
+.PHONY: help demo test test-e2e bench chaos lint lint-fix manifests run \
+	docker-build docker-push build-installer install uninstall deploy undeploy
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' Makefile
+
+demo: ## Start the local cluster, deploy the operator, apply an example, and leave it running
+	tests/run demo
+
+test: ## Run every test, on a cluster of its own
+	tests/run test
+
+test-e2e: ## Run the end-to-end tests, or those matching FILTER, on a cluster of their own
+	tests/run test-e2e $(FILTER)
+
+bench: ## Run the benchmarks against release builds
+	tests/run bench
+
+chaos: ## Run the long fault campaign
+	tests/run chaos
+
+lint: ## Check with rustfmt, shellcheck, actionlint and clippy
+	cargo fmt --all --check
+	$(WITH_TOOLS) git grep -lE '^(#!.*[/ ](ba)?sh$$|# shellcheck shell=)' -- ':!*.rs' ':!*.md' ':!*.yaml' | \
+		xargs shellcheck --external-sources
+	$(if $(WORKFLOWS),$(WITH_TOOLS) actionlint $(WORKFLOWS))
+	$(CLIPPY) -- -D warnings
+
+lint-fix: ## Apply clippy's and rustfmt's fixes
+	$(CLIPPY) --fix --allow-dirty --allow-staged
+	cargo fmt --all
+
+manifests: ## Regenerate the chart's CRDs from the Rust types
+	mkdir -p $(dir $(CRDS))
+	crds=$$($(RUN) helm-job-operator -- crds); echo "$$crds" >$(CRDS)
+
+run: ## Run the operator on this machine against the current context, with ARGS
+	$(RUN) helm-job-operator -- --runner-image $(RUNNER_IMG) $(ARGS)
+
+docker-build: ## Build IMG and RUNNER_IMG with CONTAINER_TOOL
+	$(CONTAINER_TOOL) build -f Dockerfile.operator -t $(IMG) .
+	$(CONTAINER_TOOL) build -f Dockerfile.runner -t $(RUNNER_IMG) .
+
+docker-push: ## Push IMG and RUNNER_IMG
+	$(CONTAINER_TOOL) push $(IMG)
+	$(CONTAINER_TOOL) push $(RUNNER_IMG)
+
+build-installer: ## Write dist/install.yaml for IMG and RUNNER_IMG
+	IMG=$(IMG) RUNNER_IMG=$(RUNNER_IMG) deploy/render-installer
+
+install: ## Install the CRDs in the current context
+	kubectl apply --server-side -f $(CRDS)
+
+uninstall: ## Delete the CRDs, and so every HelmChart, from the current context
+	kubectl delete --ignore-not-found -f $(CRDS)
+
+deploy: ## Deploy the operator to the current context, with IMG and RUNNER_IMG
+	values=$$(images/chart-values $(IMG) $(RUNNER_IMG)); \
+		$(RUN) job-runner -- apply helm-job-operator $(CHART) -n helm-job-system --create-namespace --set "$$values"
+
+undeploy: ## Remove the operator from the current context; CRDs and releases stay
+	$(RUN) job-runner -- uninstall helm-job-operator -n helm-job-system

@@ -1,0 +1,3 @@
+message: Hello
+replicas: 1
+image: busybox:latest
