@@ -1,0 +1,221 @@
+//! The HelmChart resource. Doc comments on its fields are what `kubectl explain` prints.
+
+use std::time::Duration;
+
+use k8s_openapi::api::rbac::v1::PolicyRule;
+use kube::core::ObjectMeta;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::{
+    duration,
+    job_vars::JobVars,
+    post_render::PostRenderer,
+    resource::{any_object, choices, fields, namespaced_resource},
+    source::{ChartSource, ValuesSource},
+    status::HelmChartStatus,
+};
+
+/// One Helm release.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct HelmChart {
+    #[serde(default)]
+    #[schemars(skip)]
+    pub metadata: ObjectMeta,
+    pub spec: HelmChartSpec,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub export: Option<Export>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub status: Option<HelmChartStatus>,
+}
+namespaced_resource!(HelmChart, "helmcharts");
+
+fields! {
+    pub struct HelmChartSpec {
+        required {
+            pub chart: ChartSource,
+        }
+        pub release: Release,
+        /// Values from Secrets and ConfigMaps; later entries win.
+        #[schemars(length(max = 100))]
+        pub values_from: Vec<ValuesSource>,
+        /// Values as text, over valuesFrom. Keeps `null`, which client-side kubectl apply drops from helmValues.
+        #[serde(rename = "helmValuesYAML")]
+        pub helm_values_yaml: String,
+        /// Values, over helmValuesYAML.
+        #[schemars(schema_with = "any_object")]
+        pub helm_values: Map<String, Value>,
+        pub crds: Crds,
+        /// Run in order on the rendered manifests.
+        #[schemars(length(max = 50))]
+        pub post_renderers: Vec<PostRenderer>,
+        /// Wait until the release's objects are ready. Default true.
+        pub wait: Option<bool>,
+        /// The longest that helm, a script or a post-renderer may take, such as 90s. Default 5m.
+        #[schemars(pattern(duration::PATTERN))]
+        pub timeout: Option<String>,
+        /// Run the chart's hooks. Default true.
+        pub chart_hooks: Option<bool>,
+        /// Run the chart's tests; a failure fails the run.
+        pub test: bool,
+        /// Keep (default) leaves a failed revision. Rollback returns to the last good one; it never uninstalls.
+        pub on_failure: OnFailure,
+        /// Further Jobs after a retryable failure, with backoff. Default 3.
+        pub retries: Option<u32>,
+        /// Take over objects or a release that belong to something else.
+        pub adopt: bool,
+        /// Bash, run before each install or upgrade.
+        pub pre_install: String,
+        /// Bash, run after each install or upgrade.
+        pub post_install: String,
+        /// Bash, run before the uninstall.
+        pub pre_uninstall: String,
+        /// Bash, run after the uninstall.
+        pub post_uninstall: String,
+        /// HelmCharts that must be Ready first.
+        pub depends_on: Vec<Dependency>,
+        /// Start no Jobs.
+        pub suspend: Option<bool>,
+        /// How often to look for drift and newer versions, such as 1h. Unset means never.
+        #[schemars(pattern(duration::PATTERN))]
+        pub interval: Option<String>,
+        pub drift: Drift,
+        /// Uninstall (default) removes the release with this object. Orphan leaves it.
+        pub deletion_policy: Option<DeletionPolicy>,
+        /// Run as this account; the operator then grants nothing.
+        pub service_account_name: Option<String>,
+        pub rbac: Rbac,
+        pub job_vars: JobVars,
+    }
+}
+
+fields! {
+    /// The name and namespace cannot be added, changed or removed later.
+    pub struct Release {
+        /// Default metadata.name.
+        #[schemars(length(min = 1, max = 53))]
+        pub name: Option<String>,
+        /// Default metadata.namespace.
+        #[schemars(length(min = 1, max = 63))]
+        pub namespace: Option<String>,
+        pub create_namespace: bool,
+        /// Revisions to keep; 0 keeps all. Default 10.
+        pub max_history: Option<u32>,
+    }
+}
+
+fields! {
+    pub struct Crds {
+        /// For crds/ folders: Apply (default), Create only missing ones, or Skip.
+        pub policy: CrdPolicy,
+        /// Permit a change that drops a stored version, changes scope or removes a field in use.
+        pub allow_unsafe: bool,
+    }
+}
+
+fields! {
+    pub struct Dependency {
+        required {
+            pub name: String,
+        }
+        pub namespace: Option<String>,
+    }
+}
+
+fields! {
+    pub struct Drift {
+        /// Report (default), Correct or Ignore changes made by hand.
+        pub mode: DriftMode,
+        pub ignore: Vec<DriftIgnore>,
+    }
+}
+
+fields! {
+    /// Fields that may differ from the release. An empty kind or name matches any.
+    pub struct DriftIgnore {
+        pub kind: String,
+        pub name: String,
+        /// JSON pointers, such as /spec/replicas. None means the whole object.
+        pub paths: Vec<String>,
+    }
+}
+
+fields! {
+    /// What the operator grants to the Job's own account.
+    pub struct Rbac {
+        /// Namespace, or Cluster in a trusted namespace. Default the operator's --default-scope.
+        pub scope: Option<Scope>,
+        /// Extra rules for the release's Role, in a trusted namespace.
+        pub rules: Vec<PolicyRule>,
+    }
+}
+
+fields! {
+    /// A Secret in the release's namespace, written after each successful run.
+    pub struct Export {
+        /// The Secret's name.
+        pub via_secret: String,
+        /// A Go template that gives a flat YAML map. It can call `secret "name/key"` and `config "name/key"`.
+        pub template: String,
+    }
+}
+
+choices! { pub enum CrdPolicy { #[default] Apply, Create, Skip } }
+choices! { pub enum OnFailure { #[default] Keep, Rollback } }
+choices! { pub enum DriftMode { #[default] Report, Correct, Ignore } }
+choices! { pub enum DeletionPolicy { #[default] Uninstall, Orphan } }
+choices! { pub enum Scope { #[default] Namespace, Cluster } }
+
+impl HelmChart {
+    pub fn name(&self) -> &str {
+        self.metadata.name.as_deref().unwrap_or_default()
+    }
+
+    pub fn own_namespace(&self) -> &str {
+        self.metadata.namespace.as_deref().unwrap_or("default")
+    }
+
+    pub fn release_name(&self) -> &str {
+        self.spec.release.name.as_deref().unwrap_or(self.name())
+    }
+
+    pub fn release_namespace(&self) -> &str {
+        self.spec.release.namespace.as_deref().unwrap_or(self.own_namespace())
+    }
+
+    /// The export, if it has both its fields. Kloudlite ignores half of one too.
+    pub fn complete_export(&self) -> Option<&Export> {
+        self.export.as_ref().filter(|export| !export.via_secret.is_empty() && !export.template.is_empty())
+    }
+}
+
+/// Fields with their defaults. A duration that does not parse reads as unset; `validate` rejects it.
+impl HelmChartSpec {
+    pub fn waits(&self) -> bool {
+        self.wait.unwrap_or(true)
+    }
+
+    pub fn runs_chart_hooks(&self) -> bool {
+        self.chart_hooks.unwrap_or(true)
+    }
+
+    pub fn is_suspended(&self) -> bool {
+        self.suspend.unwrap_or(false)
+    }
+
+    pub fn retry_limit(&self) -> u32 {
+        self.retries.unwrap_or(3)
+    }
+
+    pub fn max_history(&self) -> u32 {
+        self.release.max_history.unwrap_or(10)
+    }
+
+    pub fn step_timeout(&self) -> Duration {
+        self.timeout.as_deref().and_then(duration::parse).unwrap_or(Duration::from_secs(300))
+    }
+
+    pub fn check_interval(&self) -> Option<Duration> {
+        self.interval.as_deref().and_then(duration::parse)
+    }
+}

@@ -1,0 +1,154 @@
+//! A Kubernetes Lease as a lock, for leader election and for one writer per release.
+//!
+//! Every write carries a resourceVersion. A lease counts as expired only after this process has seen
+//! it unchanged for its whole duration, so clocks need not agree.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use k8s_openapi::{
+    api::coordination::v1::{Lease, LeaseSpec},
+    apimachinery::pkg::apis::meta::v1::MicroTime,
+};
+use kube::{
+    Api, Client,
+    api::{DeleteParams, ObjectMeta, PostParams, Preconditions},
+};
+use tokio::{
+    sync::Mutex,
+    time::{Instant, sleep, timeout_at},
+};
+
+const DURATION: Duration = Duration::from_secs(15);
+const RENEW_EVERY: Duration = Duration::from_secs(3);
+/// Shorter than `DURATION`, so that a cut-off holder stops before another starts.
+const GIVE_UP_AFTER: Duration = Duration::from_secs(11);
+
+pub struct LeaseLock {
+    api: Api<Lease>,
+    name: String,
+    holder: String,
+    /// Another holder's resourceVersion, and when it was first seen.
+    seen: Option<(String, Instant)>,
+}
+
+pub enum Attempt {
+    Acquired(Box<HeldLease>),
+    HeldBy(String),
+}
+
+pub struct HeldLease {
+    api: Api<Lease>,
+    name: String,
+    holder: String,
+    acquired: Instant,
+    /// Serialises this holder's own writes.
+    writing: Mutex<()>,
+    /// The annotations of an expired holder, which stay on the lease until they are replaced.
+    pub inherited: BTreeMap<String, String>,
+}
+
+fn now() -> Option<MicroTime> {
+    Some(MicroTime(jiff::Timestamp::now()))
+}
+
+fn holder_of(lease: &Lease) -> &str {
+    lease.spec.as_ref().and_then(|spec| spec.holder_identity.as_deref()).unwrap_or_default()
+}
+
+fn is_conflict(error: &kube::Error) -> bool {
+    matches!(error, kube::Error::Api(status) if status.code == 409)
+}
+
+impl LeaseLock {
+    /// `holder` must be unique to this process.
+    pub fn new(client: Client, namespace: &str, name: &str, holder: &str) -> Self {
+        Self { api: Api::namespaced(client, namespace), name: name.into(), holder: holder.into(), seen: None }
+    }
+
+    /// Takes the lease if it is free or expired. Call it again to wait.
+    pub async fn try_acquire(&mut self) -> kube::Result<Attempt> {
+        let acquired = Instant::now();
+        let mut lease = match self.api.get_opt(&self.name).await? {
+            Some(lease) if !self.is_free(&lease) => return Ok(Attempt::HeldBy(holder_of(&lease).into())),
+            Some(lease) => lease,
+            None => Lease {
+                metadata: ObjectMeta { name: Some(self.name.clone()), ..Default::default() },
+                spec: None,
+            },
+        };
+        lease.spec = Some(LeaseSpec {
+            holder_identity: Some(self.holder.clone()),
+            lease_duration_seconds: Some(DURATION.as_secs() as i32),
+            acquire_time: now(),
+            renew_time: now(),
+            ..LeaseSpec::default()
+        });
+        let written = match lease.metadata.resource_version {
+            Some(_) => self.api.replace(&self.name, &PostParams::default(), &lease).await,
+            None => self.api.create(&PostParams::default(), &lease).await,
+        };
+        match written {
+            Ok(lease) => Ok(Attempt::Acquired(Box::new(HeldLease {
+                api: self.api.clone(),
+                name: self.name.clone(),
+                holder: self.holder.clone(),
+                acquired,
+                writing: Mutex::new(()),
+                inherited: lease.metadata.annotations.unwrap_or_default(),
+            }))),
+            Err(error) if is_conflict(&error) => Ok(Attempt::HeldBy("another process".into())),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn is_free(&mut self, lease: &Lease) -> bool {
+        let version = lease.metadata.resource_version.clone().unwrap_or_default();
+        self.seen.take_if(|(seen, _)| *seen != version);
+        let (_, since) = self.seen.get_or_insert((version, Instant::now()));
+        holder_of(lease).is_empty() || holder_of(lease) == self.holder || since.elapsed() >= DURATION
+    }
+}
+
+impl HeldLease {
+    /// Renews the lease and returns only when it is lost; the caller must then stop writing.
+    pub async fn keep(&self) {
+        let mut renewed = self.acquired;
+        loop {
+            sleep(RENEW_EVERY).await;
+            let started = Instant::now();
+            match timeout_at(renewed + GIVE_UP_AFTER, self.update(|_| {})).await {
+                Ok(Ok(true)) => renewed = started,
+                Ok(Err(error)) if renewed.elapsed() + RENEW_EVERY < GIVE_UP_AFTER => {
+                    tracing::warn!(lease = self.name, %error, "cannot renew the lease");
+                }
+                _ => return,
+            }
+        }
+    }
+
+    /// Leaves a note for whoever takes over if this holder dies. False if the lease is lost.
+    pub async fn annotate(&self, key: &str, value: &str) -> kube::Result<bool> {
+        self.update(|meta| drop(meta.annotations.get_or_insert_default().insert(key.into(), value.into())))
+            .await
+    }
+
+    /// Deletes the lease, if it is still ours, so that the next holder need not wait.
+    pub async fn release(&self) -> kube::Result<()> {
+        let _writing = self.writing.lock().await;
+        let Some(lease) = self.read().await? else { return Ok(()) };
+        let preconditions = Preconditions { resource_version: lease.metadata.resource_version, uid: None };
+        self.api.delete(&self.name, &DeleteParams::default().preconditions(preconditions)).await.map(drop)
+    }
+
+    async fn read(&self) -> kube::Result<Option<Lease>> {
+        Ok(self.api.get_opt(&self.name).await?.filter(|lease| holder_of(lease) == self.holder))
+    }
+
+    async fn update(&self, change: impl FnOnce(&mut ObjectMeta)) -> kube::Result<bool> {
+        let _writing = self.writing.lock().await;
+        let Some(mut lease) = self.read().await? else { return Ok(false) };
+        lease.spec.get_or_insert_default().renew_time = now();
+        change(&mut lease.metadata);
+        self.api.replace(&self.name, &PostParams::default(), &lease).await.map(|_| true)
+    }
+}

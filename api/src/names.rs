@@ -1,0 +1,86 @@
+//! Label keys and names. Clusters store these, so none may change.
+
+use sha2::{Digest, Sha256};
+
+macro_rules! key {
+    ($name:literal) => {
+        concat!("plugin-helm-chart.kloudlite.github.com/", $name)
+    };
+}
+
+pub const GROUP: &str = "plugin-helm-chart.kloudlite.github.com";
+pub const API_VERSION: &str = key!("v1");
+
+/// On Jobs and their pods: the HelmChart's name, through [`label_value`].
+pub const HELMCHART_LABEL: &str = key!("helmchart");
+pub const FORCE_ANNOTATION: &str = key!("force-reconcile");
+
+/// On release records: the owning HelmChart's name, through [`label_value`]. Not its UID, which a
+/// restore from backup changes.
+pub const OWNER_LABEL: &str = key!("owner");
+pub const OWNER_NAMESPACE_LABEL: &str = key!("owner-namespace");
+/// On release records: a hash of the owner that the release was adopted from.
+pub const TAKEN_FROM_LABEL: &str = key!("taken-from");
+/// On release records: a digest of the inputs and the revision, set once the whole run has succeeded.
+pub const INPUTS_LABEL: &str = key!("inputs");
+/// On release records: present while the release has not yet had a successful install run.
+pub const INSTALLING_LABEL: &str = key!("installing");
+/// On an export's Secret: the release that it belongs to.
+pub const EXPORT_LABEL: &str = key!("export-of");
+/// On CRDs from a crds/ folder: `namespace/release` of the release that last applied it.
+pub const CRD_SOURCE_ANNOTATION: &str = key!("applied-for");
+/// On a release's Lease: the record that its holder is writing.
+pub const WRITING_ANNOTATION: &str = key!("writing");
+
+/// The first `length` hex digits, at most 64, of the text's SHA-256.
+pub fn hash(text: &str, length: usize) -> String {
+    hex::encode(Sha256::digest(text))[..length].to_owned()
+}
+
+/// The name itself if it has at most `limit` bytes, else its start and a hash of the whole.
+pub fn shorten(name: &str, limit: usize) -> String {
+    if name.len() <= limit {
+        return name.to_owned();
+    }
+    let start = name[..name.floor_char_boundary(limit - 11)].trim_end_matches(['-', '.']);
+    format!("{start}-{}", hash(name, 10))
+}
+
+pub fn label_value(name: &str) -> String {
+    shorten(name, 63)
+}
+
+/// Whether this is a DNS-1123 label, as namespaces are.
+pub fn is_dns_label(name: &str) -> bool {
+    name.len() <= 63 && !name.contains('.') && is_dns_subdomain(name)
+}
+
+/// Whether this is a DNS-1123 subdomain, as most object names are.
+pub fn is_dns_subdomain(name: &str) -> bool {
+    name.len() <= 253
+        && name.split('.').all(|part| {
+            !part.is_empty()
+                && !part.starts_with('-')
+                && !part.ends_with('-')
+                && part.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit() || b == b'-')
+        })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn long_names_shorten_to_distinct_valid_names() {
+        let stem = format!("{}.{}", "a".repeat(51), "b".repeat(100));
+        let (first, second) = (label_value(&format!("{stem}1")), label_value(&format!("{stem}2")));
+        assert_ne!(first, second);
+        assert!(first.len() <= 63 && is_dns_subdomain(&first), "{first}");
+        assert_eq!(label_value("web"), "web");
+    }
+
+    #[test]
+    fn the_stored_form_of_a_long_name_never_changes() {
+        assert_eq!(label_value(&"a".repeat(64)), format!("{}-ffe054fe7a", "a".repeat(52)));
+    }
+}

@@ -1,0 +1,94 @@
+//! Why a run or a wait ended as it did: one enum for reports, conditions, Events and metrics.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Outcome;
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumIter,
+    strum::EnumString,
+    strum::IntoStaticStr,
+)]
+pub enum Reason {
+    Installed,
+    Upgraded,
+    Unchanged,
+    Uninstalled,
+    /// A command that writes no release has finished.
+    Done,
+
+    InvalidSpec,
+    ChartNotFound,
+    ValuesNotFound,
+    RenderFailed,
+
+    VerificationFailed,
+    ImageNotLocked,
+    UnsafeCRDChange,
+    OwnedByOther,
+    ReleaseBusy,
+
+    SourceUnreachable,
+    Unauthorized,
+    PostRenderFailed,
+    Forbidden,
+    ScriptFailed,
+    HookFailed,
+    NotReady,
+    TestFailed,
+    ExportFailed,
+    RolledBack,
+    ReleaseTooLarge,
+    Interrupted,
+    ClusterUnreachable,
+    /// The API server rejected an object.
+    ApplyFailed,
+    HelmFailed,
+
+    // From the operator.
+    Queued,
+    Progressing,
+    DependencyNotReady,
+    DependencyCycle,
+    Suspended,
+    NotTrusted,
+    PodNotStarted,
+    RunnerDied,
+
+    /// A fault of ours or of the machine, or a reason from a newer runner.
+    #[serde(other)]
+    InternalError,
+}
+
+impl Reason {
+    /// The outcome when this stops a run before it has changed anything.
+    pub fn outcome(self) -> Outcome {
+        use Reason::*;
+        match self {
+            Installed | Upgraded | Unchanged | Uninstalled | Done => Outcome::Succeeded,
+            InvalidSpec | ChartNotFound | ValuesNotFound | RenderFailed | DependencyCycle => Outcome::Invalid,
+            VerificationFailed | ImageNotLocked | UnsafeCRDChange | OwnedByOther | ReleaseBusy
+            | NotTrusted => Outcome::Refused,
+            _ => Outcome::Failed,
+        }
+    }
+
+    /// Whether the same inputs may succeed later. A report can override this.
+    pub fn is_retryable(self) -> bool {
+        use Reason::*;
+        match self {
+            ReleaseBusy => true,
+            Unauthorized | Forbidden | ReleaseTooLarge | PostRenderFailed => false,
+            _ => self.outcome() == Outcome::Failed,
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! What a run tells its caller: stdout in CI, the termination message in a Job.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Reason,
+    resource::{fields, is_default},
+};
+
+/// Half of what the kubelet keeps, so that injected containers cannot cut it.
+pub const MAX_BYTES: usize = 2048;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+pub enum Outcome {
+    Succeeded,
+    Failed,
+    Invalid,
+    Refused,
+}
+
+impl Outcome {
+    pub fn exit_code(self) -> u8 {
+        match self {
+            Self::Succeeded => 0,
+            Self::Failed => 1,
+            Self::Invalid => 2,
+            Self::Refused => 3,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    pub version: u32,
+    pub outcome: Outcome,
+    pub reason: Reason,
+    /// What happened; for a failure, a last line `hint: ...` says what to do.
+    pub message: String,
+    #[serde(default)]
+    pub retryable: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub release: Option<ReleaseInfo>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub chart: Option<ChartInfo>,
+    #[serde(default)]
+    pub crds_applied: usize,
+    #[serde(default)]
+    pub images_pinned: usize,
+    #[serde(default)]
+    pub duration_ms: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub warnings: Vec<String>,
+    /// Set by `check` when it finds drift.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub drift: Option<DriftInfo>,
+}
+
+fields! {
+    pub struct ReleaseInfo {
+        pub name: String,
+        pub namespace: String,
+        /// The newest revision when the run ended; absent if there is none.
+        pub revision: u32,
+    }
+}
+
+fields! {
+    pub struct ChartInfo {
+        pub name: String,
+        pub version: String,
+        pub app_version: String,
+        /// SHA-256 of the chart archive.
+        pub digest: String,
+        /// The newest stable version at the source, as of the last interval check.
+        pub latest_version: String,
+    }
+}
+
+fields! {
+    pub struct DriftInfo {
+        /// Names the objects and fields that differ, never their values.
+        pub message: String,
+        pub corrected: bool,
+    }
+}
+
+impl Report {
+    pub fn new(reason: Reason, message: impl Into<String>) -> Self {
+        Self {
+            version: 1,
+            outcome: reason.outcome(),
+            reason,
+            message: message.into(),
+            retryable: reason.is_retryable(),
+            release: None,
+            chart: None,
+            crds_applied: 0,
+            images_pinned: 0,
+            duration_ms: 0,
+            warnings: Vec::new(),
+            drift: None,
+        }
+    }
+
+    /// One line of JSON that, with a newline, fits [`MAX_BYTES`]. Redact before calling this: a cut
+    /// secret no longer matches.
+    pub fn to_json(&self) -> String {
+        let mut report = self.clone();
+        report.warnings.truncate(3);
+        loop {
+            let json = serde_json::to_string(&report).expect("a report has only strings and numbers");
+            if json.len() < MAX_BYTES {
+                return json;
+            }
+            let longest = report.texts().max_by_key(|text| text.len()).expect("there is a message");
+            *longest = cut_middle(longest, (longest.len() * 9 / 10).min(MAX_BYTES));
+        }
+    }
+
+    /// Every free text in the report.
+    pub fn texts(&mut self) -> impl Iterator<Item = &mut String> {
+        let release = self.release.iter_mut().flat_map(|r| [&mut r.name, &mut r.namespace]);
+        let chart = self.chart.iter_mut().flat_map(|c| {
+            [&mut c.name, &mut c.version, &mut c.app_version, &mut c.digest, &mut c.latest_version]
+        });
+        let drift = self.drift.iter_mut().map(|drift| &mut drift.message);
+        [&mut self.message].into_iter().chain(&mut self.warnings).chain(drift).chain(release).chain(chart)
+    }
+}
+
+/// At most `limit` bytes, keeping the start, which says what failed, and the end, which has the last
+/// log lines and the hint.
+pub fn cut_middle(text: &str, limit: usize) -> String {
+    const GAP: &str = " ... ";
+    if text.len() <= limit {
+        return text.to_owned();
+    }
+    let Some(kept) = limit.checked_sub(GAP.len()) else { return String::new() };
+    let start = &text[..text.floor_char_boundary(kept / 2)];
+    let end = &text[text.ceil_char_boundary(text.len() - kept / 2)..];
+    format!("{start}{GAP}{end}")
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    #[test]
+    fn a_report_of_a_newer_runner_still_reads() {
+        let json = r#"{"version":1,"outcome":"Failed","reason":"Novel","message":"m","extra":1}"#;
+        let report: Report = serde_json::from_str(json).unwrap();
+        assert_eq!((report.outcome, report.reason), (Outcome::Failed, Reason::InternalError));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn any_report_fits_and_keeps_both_ends(
+            middle in "[a\u{1}\"é🦀]{0,3000}",
+            warnings in vec("[w\u{1}]{0,900}", 0..6),
+            name in "[n\u{1}]{0,900}",
+        ) {
+            let mut report = Report::new(Reason::NotReady, format!("start{middle}end"));
+            report.warnings = warnings;
+            report.chart = Some(ChartInfo { name, ..ChartInfo::default() });
+            let json = report.to_json();
+            prop_assert!(json.len() < MAX_BYTES);
+            let back: Report = serde_json::from_str(&json).unwrap();
+            prop_assert!(back.message.starts_with("start") && back.message.ends_with("end"));
+        }
+    }
+}

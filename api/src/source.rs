@@ -1,0 +1,105 @@
+//! Where a chart and its values come from.
+
+use crate::resource::{choices, fields};
+
+fields! {
+    /// The chart to install.
+    pub struct ChartSource {
+        required {
+            /// A repository, `oci://host/path`, or a .tgz URL. The command line also takes a path.
+            #[schemars(length(min = 1))]
+            pub url: String,
+        }
+        /// The chart's name; appended to an oci:// url. Omit it if the url names the chart.
+        pub name: String,
+        /// A version or a Helm range. Absent means the latest.
+        pub version: String,
+        /// OnChange (default) keeps the installed version while it satisfies `version`. Newest follows the range.
+        pub upgrade_policy: UpgradePolicy,
+        /// SHA-256 of the chart archive; a mismatch is refused.
+        #[schemars(pattern(r"^sha256:[0-9a-f]{64}$"))]
+        pub digest: Option<String>,
+        /// A Secret with username and password, .dockerconfigjson, ca.crt, or tls.crt and tls.key.
+        pub secret_ref: Option<NameRef>,
+        /// A Secret with a GPG keyring (default key pubring.gpg) that must verify the chart's .prov file.
+        pub keyring_ref: Option<KeyRef>,
+        /// Reach an OCI registry without TLS.
+        #[serde(rename = "plainHTTP")]
+        pub plain_http: bool,
+    }
+}
+
+choices! {
+    pub enum UpgradePolicy { #[default] OnChange, Newest }
+}
+
+fields! {
+    pub struct NameRef {
+        required {
+            #[schemars(length(min = 1, max = 253))]
+            pub name: String,
+        }
+    }
+}
+
+fields! {
+    /// One key of an object in the HelmChart's namespace.
+    pub struct KeyRef {
+        required {
+            #[schemars(length(min = 1, max = 253))]
+            pub name: String,
+        }
+        pub key: Option<String>,
+    }
+}
+
+fields! {
+    pub struct ValuesRef {
+        required {
+            #[schemars(length(min = 1, max = 253))]
+            pub name: String,
+        }
+        /// Default values.yaml.
+        pub key: Option<String>,
+        /// Default the HelmChart's namespace.
+        pub namespace: Option<String>,
+    }
+}
+
+fields! {
+    /// Values from exactly one of a Secret and a ConfigMap.
+    #[schemars(extend("x-kubernetes-validations" = [{
+        "rule": "has(self.secretRef) != has(self.configMapRef)",
+        "message": "set exactly one of secretRef and configMapRef",
+    }]))]
+    pub struct ValuesSource {
+        pub secret_ref: Option<ValuesRef>,
+        pub config_map_ref: Option<ValuesRef>,
+        /// Put the key's text, as one string, at this path, such as db.hosts[0]. Wins over all other values.
+        pub target_path: Option<String>,
+        /// Go on if the object or key is missing.
+        pub optional: bool,
+    }
+}
+
+/// The two kinds of object that a HelmChart can read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, strum::Display)]
+pub enum DataKind {
+    Secret,
+    ConfigMap,
+}
+
+/// The one reference that is set, or `None` if both or neither are.
+pub fn one_reference<'a, T>(secret: &'a Option<T>, config_map: &'a Option<T>) -> Option<(DataKind, &'a T)> {
+    match (secret, config_map) {
+        (Some(secret), None) => Some((DataKind::Secret, secret)),
+        (None, Some(config_map)) => Some((DataKind::ConfigMap, config_map)),
+        _ => None,
+    }
+}
+
+impl ValuesSource {
+    pub fn reference(&self) -> Option<(DataKind, &ValuesRef)> {
+        one_reference(&self.secret_ref, &self.config_map_ref)
+    }
+}

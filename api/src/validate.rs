@@ -1,0 +1,171 @@
+//! Checks of a HelmChart that need no cluster and no chart.
+
+use crate::{
+    HelmChart, duration,
+    names::{is_dns_label, is_dns_subdomain},
+    post_render::PostRenderer,
+    source::ChartSource,
+};
+
+/// A field and what is wrong with it.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{field}: {problem}")]
+pub struct Invalid {
+    pub field: String,
+    pub problem: String,
+}
+
+/// Who runs the HelmChart. Only the command line can read a chart from a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Caller {
+    Operator,
+    CommandLine,
+}
+
+fn require(holds: bool, field: &str, problem: impl Into<String>) -> Result<(), Invalid> {
+    if holds { Ok(()) } else { Err(Invalid { field: field.into(), problem: problem.into() }) }
+}
+
+fn object_name(field: &str, name: &str) -> Result<(), Invalid> {
+    let problem = format!("`{name}` is not a valid name; use lower-case letters, digits, `-` and `.`");
+    require(is_dns_subdomain(name), field, problem)
+}
+
+fn namespace(field: &str, name: Option<&str>) -> Result<(), Invalid> {
+    let Some(name) = name else { return Ok(()) };
+    let problem =
+        format!("`{name}` is not a valid namespace; use up to 63 lower-case letters, digits and `-`");
+    require(is_dns_label(name), field, problem)
+}
+
+/// The first problem, if there is one.
+pub fn validate(chart: &HelmChart, caller: Caller) -> Result<(), Invalid> {
+    let spec = &chart.spec;
+    validate_release(chart)?;
+    source(&spec.chart, caller)?;
+    for (field, text) in [("spec.timeout", &spec.timeout), ("spec.interval", &spec.interval)] {
+        let Some(text) = text else { continue };
+        let problem = format!("`{text}` is not a duration between 1ms and a year, such as 90s, 5m or 1h");
+        require(duration::parse(text).is_some(), field, problem)?;
+    }
+    for (index, values) in spec.values_from.iter().enumerate() {
+        let field = format!("spec.valuesFrom[{index}]");
+        require(values.reference().is_some(), &field, "set exactly one of secretRef and configMapRef")?;
+        if let Some((_, reference)) = values.reference() {
+            object_name(&field, &reference.name)?;
+            namespace(&field, reference.namespace.as_deref())?;
+        }
+    }
+    for (index, renderer) in spec.post_renderers.iter().enumerate() {
+        post_renderer(&format!("spec.postRenderers[{index}]"), renderer)?;
+    }
+    for (index, file) in spec.job_vars.files.iter().enumerate() {
+        let field = format!("spec.jobVars.files[{index}]");
+        require(file.reference().is_some(), &field, "set exactly one of secretRef and configMapRef")?;
+    }
+    for dependency in &spec.depends_on {
+        object_name("spec.dependsOn", &dependency.name)?;
+        namespace("spec.dependsOn", dependency.namespace.as_deref())?;
+    }
+    for path in spec.drift.ignore.iter().flat_map(|ignore| &ignore.paths) {
+        let problem = format!("`{path}` is not a JSON pointer, such as /spec/replicas");
+        require(path.starts_with('/'), "spec.drift.ignore", problem)?;
+    }
+    if let Some(account) = spec.service_account_name.as_deref().filter(|name| !name.is_empty()) {
+        object_name("spec.serviceAccountName", account)?;
+    }
+    if let Some(export) = chart.complete_export() {
+        object_name("export.viaSecret", &export.via_secret)?;
+    }
+    Ok(())
+}
+
+/// Checks only which release is meant, which is all that an uninstall needs.
+pub fn validate_release(chart: &HelmChart) -> Result<(), Invalid> {
+    let name = chart.release_name();
+    let field = if chart.spec.release.name.is_some() { "spec.release.name" } else { "metadata.name" };
+    let too_long = format!(
+        "release name `{name}` has {} characters and Helm allows 53; set a shorter spec.release.name",
+        name.len()
+    );
+    require(name.len() <= 53, field, too_long)?;
+    object_name(field, name)?;
+    namespace("metadata.namespace", chart.metadata.namespace.as_deref())?;
+    namespace("spec.release.namespace", chart.spec.release.namespace.as_deref())
+}
+
+fn source(source: &ChartSource, caller: Caller) -> Result<(), Invalid> {
+    const FIELD: &str = "spec.chart.url";
+    require(!source.url.is_empty(), FIELD, "is required")?;
+    match source.url.split_once("://") {
+        Some(("http" | "https" | "oci", _)) => {}
+        None | Some(("file", _)) if caller == Caller::CommandLine => {}
+        _ => require(false, FIELD, "must start with https://, http:// or oci://")?,
+    }
+    if let Some(digest) = &source.digest {
+        let hex = digest.strip_prefix("sha256:").unwrap_or_default();
+        let valid = hex.len() == 64 && hex.bytes().all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f'));
+        require(valid, "spec.chart.digest", "must be `sha256:` and 64 lower-case hex digits")?;
+    }
+    if let Some(secret) = &source.secret_ref {
+        object_name("spec.chart.secretRef", &secret.name)?;
+    }
+    if let Some(keyring) = &source.keyring_ref {
+        object_name("spec.chart.keyringRef", &keyring.name)?;
+    }
+    Ok(())
+}
+
+fn post_renderer(field: &str, renderer: &PostRenderer) -> Result<(), Invalid> {
+    let exactly_one = |set: &[bool]| set.iter().filter(|set| **set).count() == 1;
+    let kinds = [renderer.patches.is_some(), renderer.exec.is_some(), renderer.image_lock.is_some()];
+    require(exactly_one(&kinds), field, "set exactly one of patches, exec and imageLock")?;
+    if let Some(exec) = &renderer.exec {
+        require(exec.command.first().is_some_and(|c| !c.is_empty()), field, "exec.command names no program")?;
+    }
+    if let Some(lock) = &renderer.image_lock {
+        let sources = [
+            lock.config_map_ref.is_some(),
+            lock.secret_ref.is_some(),
+            lock.inline.is_some(),
+            lock.path.is_some(),
+        ];
+        let problem = "imageLock needs exactly one of configMapRef, secretRef, inline and path";
+        require(exactly_one(&sources), field, problem)?;
+        for reference in lock.config_map_ref.iter().chain(&lock.secret_ref) {
+            object_name(field, &reference.name)?;
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn problem(name: &str, mut spec: Value) -> Option<String> {
+        spec.as_object_mut().unwrap().entry("chart").or_insert(json!({"url": "oci://example.com/app"}));
+        let chart = serde_json::from_value(json!({"metadata": {"name": name}, "spec": spec})).unwrap();
+        validate(&chart, Caller::Operator).err().map(|invalid| invalid.to_string())
+    }
+
+    #[test]
+    fn each_problem_names_its_field() {
+        let long = "a".repeat(54);
+        assert_eq!(problem(&long, json!({"release": {"name": "short"}})), None);
+        for (name, spec, expected) in [
+            (long.as_str(), json!({}), "metadata.name: release name"),
+            ("a", json!({"release": {"name": "--flag"}}), "spec.release.name: `--flag`"),
+            ("a", json!({"chart": {"url": "./local"}}), "spec.chart.url: must start with"),
+            ("a", json!({"timeout": "0s"}), "spec.timeout: `0s`"),
+            ("a", json!({"valuesFrom": [{}]}), "spec.valuesFrom[0]: set exactly one"),
+            ("a", json!({"valuesFrom": [{"secretRef": {"name": "../x"}}]}), "spec.valuesFrom[0]: `../x`"),
+            ("a", json!({"postRenderers": [{"imageLock": {}}]}), "spec.postRenderers[0]: imageLock needs"),
+        ] {
+            let found = problem(name, spec).unwrap_or_default();
+            assert!(found.starts_with(expected), "{found}");
+        }
+    }
+}

@@ -1,0 +1,4 @@
+//! Every end-to-end test, in one binary so that it links once.
+
+mod operator;
+mod runner;

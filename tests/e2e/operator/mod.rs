@@ -1,0 +1,1 @@
+//! The operator, running as a pod.

@@ -1,0 +1,1 @@
+//! job-runner on its own.

@@ -1,0 +1,156 @@
+//! A web server that tests and pods can both reach: a chart repository, or whatever a test scripts.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    net::SocketAddr,
+    sync::{Arc, Mutex},
+};
+
+use axum::{
+    Router,
+    body::Bytes,
+    extract::Request,
+    http::{HeaderMap, StatusCode},
+    response::{IntoResponse, Response},
+    serve::Listener,
+};
+use serde_json::{Value, json};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    task::JoinHandle,
+};
+use tokio_rustls::{TlsAcceptor, server::TlsStream};
+
+use crate::{Chart, env, runtime, sha256};
+
+#[derive(Default)]
+struct State {
+    files: HashMap<String, Bytes>,
+    redirects: HashMap<String, String>,
+    failures: VecDeque<u16>,
+    required_authorization: Option<String>,
+    requests: Vec<Seen>,
+    index: Value,
+}
+
+#[derive(Clone, Debug)]
+pub struct Seen {
+    pub path: String,
+    pub authorization: Option<String>,
+}
+
+/// Stops answering when it is dropped.
+pub struct Server {
+    pub url: String,
+    state: Arc<Mutex<State>>,
+    task: JoinHandle<()>,
+}
+
+struct TlsListener(TcpListener, TlsAcceptor);
+
+impl Listener for TlsListener {
+    type Io = TlsStream<TcpStream>;
+    type Addr = SocketAddr;
+
+    async fn accept(&mut self) -> (Self::Io, Self::Addr) {
+        loop {
+            let (stream, address) = Listener::accept(&mut self.0).await;
+            if let Ok(stream) = self.1.accept(stream).await {
+                return (stream, address);
+            }
+        }
+    }
+
+    fn local_addr(&self) -> std::io::Result<SocketAddr> {
+        self.0.local_addr()
+    }
+}
+
+fn answer(state: &mut State, path: &str, headers: &HeaderMap) -> Response {
+    let authorization = headers.get("authorization").map(|value| value.to_str().unwrap().to_owned());
+    state.requests.push(Seen { path: path.into(), authorization: authorization.clone() });
+    if let Some(status) = state.failures.pop_front() {
+        return StatusCode::from_u16(status).unwrap().into_response();
+    }
+    if state.required_authorization.is_some() && state.required_authorization != authorization {
+        return (StatusCode::UNAUTHORIZED, [("www-authenticate", "Basic realm=\"charts\"")]).into_response();
+    }
+    if let Some(target) = state.redirects.get(path) {
+        return (StatusCode::FOUND, [("location", target.clone())]).into_response();
+    }
+    state.files.get(path).cloned().ok_or(StatusCode::NOT_FOUND).into_response()
+}
+
+impl Server {
+    pub fn start() -> Self {
+        Self::start_with(None)
+    }
+
+    pub fn start_with(tls: Option<rustls::ServerConfig>) -> Self {
+        let state = Arc::new(Mutex::new(State::default()));
+        let shared = state.clone();
+        let router = Router::new().fallback(async move |request: Request| {
+            answer(&mut shared.lock().unwrap(), request.uri().path(), request.headers())
+        });
+        let listener = runtime().block_on(TcpListener::bind("0.0.0.0:0")).unwrap();
+        let scheme = if tls.is_some() { "https" } else { "http" };
+        let url = format!("{scheme}://{}:{}", env("E2E_HOST"), listener.local_addr().unwrap().port());
+        let task = runtime().spawn(async {
+            match tls {
+                Some(config) => axum::serve(TlsListener(listener, Arc::new(config).into()), router).await,
+                None => axum::serve(listener, router).await,
+            }
+            .unwrap();
+        });
+        Self { url, state, task }
+    }
+
+    /// Serves a file and gives its URL.
+    pub fn file(&self, path: &str, content: impl Into<Vec<u8>>) -> String {
+        self.state.lock().unwrap().files.insert(format!("/{path}"), content.into().into());
+        format!("{}/{path}", self.url)
+    }
+
+    /// Adds a chart to index.yaml and gives a `spec.chart` for this version.
+    pub fn publish(&self, chart: &Chart) -> Value {
+        let version = chart.metadata["version"].as_str().unwrap();
+        let path = format!("{}-{version}.tgz", chart.name());
+        self.file(&path, chart.archive());
+        let mut entry = chart.metadata.clone();
+        entry["urls"] = json!([path]);
+        entry["digest"] = sha256(&chart.archive())["sha256:".len()..].into();
+        let mut state = self.state.lock().unwrap();
+        let mut entries = state.index["entries"][chart.name()].as_array().cloned().unwrap_or_default();
+        entries.retain(|other| other["version"] != version);
+        entries.push(entry);
+        state.index["entries"][chart.name()] = entries.into();
+        state.index["apiVersion"] = "v1".into();
+        let index = serde_saphyr::to_string(&state.index).unwrap();
+        state.files.insert("/index.yaml".into(), index.into());
+        json!({"url": self.url, "name": chart.name(), "version": version})
+    }
+
+    pub fn redirect(&self, path: &str, target: &str) {
+        self.state.lock().unwrap().redirects.insert(format!("/{path}"), target.into());
+    }
+
+    /// Answers the next requests with these statuses.
+    pub fn fail_next(&self, statuses: &[u16]) {
+        self.state.lock().unwrap().failures = statuses.iter().copied().collect();
+    }
+
+    pub fn require_authorization(&self, header: &str) {
+        self.state.lock().unwrap().required_authorization = Some(header.into());
+    }
+
+    /// The requests since the last call.
+    pub fn take_requests(&self) -> Vec<Seen> {
+        std::mem::take(&mut self.state.lock().unwrap().requests)
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
