@@ -1,10 +1,10 @@
 //! Status of both resources. Every field is optional, so that older shapes still read.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
 use crate::{
     report::{ChartInfo, ReleaseInfo},
-    resource::fields,
+    resource::{choices, fields},
 };
 
 fields! {
@@ -17,7 +17,76 @@ fields! {
         pub last_ready_generation: i64,
         pub release: Option<ReleaseInfo>,
         pub chart: Option<ChartInfo>,
+        /// The newest Job.
         pub job_name: String,
+        /// The newest Job that failed. It is kept for its logs.
+        pub last_failed_job_name: String,
+        pub last_run: Option<Run>,
+        /// The last few finished runs, newest first.
+        pub history: Vec<PastRun>,
+        /// The last value of the force-reconcile annotation that started a run.
+        pub force_token: String,
+        /// A runner has started, so there may be a release to uninstall.
+        pub needs_uninstall: bool,
+    }
+}
+
+choices! { pub enum Action { #[default] Apply, Uninstall } }
+
+fields! {
+    /// One Job. It is recorded here before it is created.
+    pub struct Run {
+        /// Counts every run of this HelmChart, from 1.
+        pub number: u32,
+        pub action: Action,
+        /// Empty until the Job exists.
+        pub job_uid: String,
+        /// A digest of what decides the release. A change starts a run.
+        pub inputs: String,
+        /// A digest of the Job's rights, placement and limits. A change starts a run after a failure.
+        pub job_settings: String,
+        /// How many runs with the same digests failed before this one.
+        pub retry: u32,
+        pub forced: bool,
+        /// The run has rights that are revoked when it ends.
+        pub has_grants: bool,
+        pub started_at: Option<Time>,
+        /// Absent while the run lasts.
+        pub result: Option<RunResult>,
+    }
+}
+
+fields! {
+    pub struct RunResult {
+        pub succeeded: bool,
+        pub reason: String,
+        pub message: String,
+        pub retryable: bool,
+        pub finished_at: Option<Time>,
+    }
+}
+
+fields! {
+    pub struct PastRun {
+        pub job_name: String,
+        pub action: Action,
+        pub reason: String,
+        pub revision: u32,
+        pub chart_version: String,
+        pub finished_at: Option<Time>,
+    }
+}
+
+impl HelmChartStatus {
+    /// The run that has been recorded and has not ended.
+    pub fn active_run(&self) -> Option<&Run> {
+        self.last_run.as_ref().filter(|run| run.result.is_none())
+    }
+}
+
+impl Run {
+    pub fn succeeded(&self) -> bool {
+        self.result.as_ref().is_some_and(|result| result.succeeded)
     }
 }
 
