@@ -1,0 +1,86 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: helm-job-operator
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "helm-job-operator.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: helm-job-operator
+  labels: {{- include "helm-job-operator.labels" . | nindent 4 }}
+rules:
+  # Patches change only the finalizer and the force-reconcile annotation.
+  - apiGroups: [plugin-helm-chart.kloudlite.github.com]
+    resources: [helmcharts]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [plugin-helm-chart.kloudlite.github.com]
+    resources: [helmcharts/status]
+    verbs: [patch]
+  # For owner references that block deletion.
+  - apiGroups: [plugin-helm-chart.kloudlite.github.com]
+    resources: [helmcharts/finalizers]
+    verbs: [update]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+  # The operator asks only for metadata, which RBAC cannot express. It writes each Job's input.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch]
+  # Events say why a pod does not start.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, create]
+  # To see that a namespace is terminating.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
+  # Each HelmChart's own account, and its role.
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [get, create, delete]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [rolebindings]
+    verbs: [get, list, create, delete]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [{{ .Values.namespaceRole | quote }}]
+    verbs: [bind]
+  {{- if .Values.trustedNamespaces }}
+  # Only for trusted namespaces: rbac.scope Cluster, rbac.rules, and other namespaces.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterrolebindings]
+    verbs: [get, list, create, delete]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [cluster-admin]
+    verbs: [bind]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles]
+    verbs: [get, list, create, delete, bind, escalate]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [create]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: helm-job-operator
+  labels: {{- include "helm-job-operator.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: helm-job-operator
+subjects:
+  - kind: ServiceAccount
+    name: helm-job-operator
+    namespace: {{ .Release.Namespace | quote }}

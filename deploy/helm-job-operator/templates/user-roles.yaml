@@ -1,0 +1,25 @@
+# Whoever writes a HelmChart acts as its namespace's admin, so `edit` does not get this.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: helm-job-operator-admin
+  labels:
+    {{- include "helm-job-operator.labels" . | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-admin: "true"
+rules:
+  - apiGroups: [plugin-helm-chart.kloudlite.github.com]
+    resources: [helmcharts, helmpipelines]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+---
+# A spec may hold passwords, so reading starts at `edit`, which can read Secrets, and not at `view`.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: helm-job-operator-reader
+  labels:
+    {{- include "helm-job-operator.labels" . | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+  - apiGroups: [plugin-helm-chart.kloudlite.github.com]
+    resources: [helmcharts, helmpipelines]
+    verbs: [get, list, watch]

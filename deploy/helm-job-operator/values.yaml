@@ -1,0 +1,37 @@
+# The operator's image. The tag defaults to the chart's appVersion; a digest wins over it.
+image:
+  registry: localhost
+  repository: helm-job-operator
+  tag: ""
+  digest: ""
+
+runner:
+  # The image of Jobs. Changing it runs no release again.
+  image:
+    registry: localhost
+    repository: job-runner
+    tag: ""
+    digest: ""
+
+# Namespaces whose HelmCharts may ask for rights beyond them; "*" is all. Whoever can run a pod in
+# one of these can become cluster-admin. With [], the operator cannot create a ClusterRoleBinding.
+trustedNamespaces:
+  - "{{ .Release.Namespace }}"
+# The rbac.scope of a HelmChart in a trusted namespace that sets none: Namespace or Cluster.
+defaultScope: Namespace
+# The ClusterRole that a Job is given in its namespace.
+namespaceRole: admin
+maxConcurrentJobs: 10
+
+# The operator's variables. HTTP_PROXY, HTTPS_PROXY and NO_PROXY are passed on to Jobs.
+env: []
+resources:
+  requests: {cpu: 10m, memory: 32Mi}
+  limits: {memory: 256Mi}
+imagePullSecrets: []
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""
+podLabels: {}
+podAnnotations: {}

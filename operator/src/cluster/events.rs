@@ -1,0 +1,76 @@
+//! Kubernetes Events. They are a courtesy: one that cannot be written is only logged.
+
+use helm_job_api::{HelmChart, report::cut_middle};
+use jiff::Timestamp;
+use k8s_openapi::{
+    api::core::v1::{self as core, EventSource, ObjectReference},
+    apimachinery::pkg::apis::meta::v1::Time,
+};
+use kube::{Api, Client, Resource, api::ListParams, core::ObjectMeta};
+use tracing::{debug, info, warn};
+
+use crate::names::OPERATOR;
+
+pub struct Event {
+    pub is_warning: bool,
+    pub reason: String,
+    pub message: String,
+}
+
+impl Event {
+    pub fn normal(reason: impl ToString, message: impl Into<String>) -> Self {
+        Self { is_warning: false, reason: reason.to_string(), message: message.into() }
+    }
+
+    pub fn warning(reason: impl ToString, message: impl Into<String>) -> Self {
+        Self { is_warning: true, ..Self::normal(reason, message) }
+    }
+
+    pub async fn publish(self, client: &Client, chart: &HelmChart) {
+        self.publish_about(client, chart.object_ref(&())).await;
+    }
+
+    /// A terminating namespace accepts no Event, so this one is about the Namespace and lives in `default`.
+    pub async fn publish_about_namespace(self, client: &Client, name: &str) {
+        let metadata = ObjectMeta { name: Some(name.into()), ..ObjectMeta::default() };
+        self.publish_about(client, core::Namespace { metadata, ..Default::default() }.object_ref(&())).await;
+    }
+
+    async fn publish_about(self, client: &Client, object: ObjectReference) {
+        // Debug formatting keeps a tenant's text on one line of the log.
+        match self.is_warning {
+            true => warn!(reason = self.reason, detail = ?self.message),
+            false => info!(reason = self.reason, detail = ?self.message),
+        }
+        let api = Api::namespaced(client.clone(), object.namespace.as_deref().unwrap_or("default"));
+        let now = Some(Time(Timestamp::now()));
+        let event = core::Event {
+            metadata: ObjectMeta { name: Some(event_name(&object)), ..ObjectMeta::default() },
+            involved_object: object,
+            type_: Some(if self.is_warning { "Warning" } else { "Normal" }.into()),
+            reason: Some(self.reason),
+            message: Some(cut_middle(&self.message, 1024)),
+            source: Some(EventSource { component: Some(OPERATOR.into()), host: None }),
+            count: Some(1),
+            first_timestamp: now.clone(),
+            last_timestamp: now,
+            ..core::Event::default()
+        };
+        if let Err(error) = api.create(&Default::default(), &event).await {
+            debug!(%error, "cannot write an Event");
+        }
+    }
+}
+
+/// Sorts by time, as the names that Kubernetes gives do.
+fn event_name(object: &ObjectReference) -> String {
+    let stem = helm_job_api::names::shorten(object.name.as_deref().unwrap_or_default(), 200);
+    format!("{stem}.{:x}", Timestamp::now().as_nanosecond())
+}
+
+/// The newest warning about an object. Only Events say why a Job has no pod, or a volume no data.
+pub async fn last_warning(client: &Client, namespace: &str, uid: &str) -> kube::Result<Option<String>> {
+    let params = ListParams::default().fields(&format!("involvedObject.uid={uid},type=Warning"));
+    let events = Api::<core::Event>::namespaced(client.clone(), namespace).list(&params).await?;
+    Ok(events.into_iter().max_by_key(|event| event.last_timestamp.clone()).and_then(|event| event.message))
+}

@@ -1,0 +1,156 @@
+//! A Job's account and rights. What goes beyond the namespace role at home lasts for one run.
+
+use helm_job_api::HelmChart;
+use k8s_openapi::api::{
+    core::v1::{Namespace, ServiceAccount},
+    rbac::v1::{ClusterRoleBinding, Role, RoleBinding},
+};
+use kube::{
+    Api, Client,
+    api::{ApiResource, ListParams},
+    core::ObjectMeta,
+};
+use serde_json::{Value, json};
+use tracing::{debug, info};
+
+use super::objects::{MakeError, Objects};
+use crate::{
+    decide::access::{Access, Grant},
+    names::{self, GRANT_LABEL, Key},
+    stored::Stored,
+};
+
+fn binding(chart: &HelmChart, metadata: Value, role_kind: &str, role: &str) -> Value {
+    json!({
+        "metadata": metadata,
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": role_kind, "name": role},
+        "subjects": [{"kind": "ServiceAccount", "name": names::account(chart), "namespace": chart.own_namespace()}],
+    })
+}
+
+/// Gives a Job its account and rights. Repeating it changes nothing.
+pub async fn provide(
+    client: &Client,
+    chart: &HelmChart,
+    access: &Access,
+    namespace_role: &str,
+    job: &str,
+) -> Result<(), MakeError> {
+    let (home, account) = (Some(chart.own_namespace()), names::account(chart));
+    let (accounts, bindings) =
+        (Objects::of::<ServiceAccount>(client, home), Objects::of::<RoleBinding>(client, home));
+    if access.given_account.is_some() {
+        // Left from before the HelmChart named an account.
+        return tokio::try_join!(bindings.remove(chart, &account), accounts.remove(chart, &account))
+            .map(drop)
+            .map_err(|source| MakeError::Request { object: format!("Job `{job}`"), source: source.into() });
+    }
+    // The account comes first: nothing may be bound to one that turns out to be someone else's.
+    let metadata = names::metadata(chart, home, &account);
+    accounts.ensure(chart, json!({"metadata": metadata})).await?;
+    bindings.ensure(chart, binding(chart, metadata, "ClusterRole", namespace_role)).await?;
+    if let Some(namespace) = &access.namespace_to_create {
+        create_namespace(client, namespace).await?;
+    }
+    for grant in &access.grants {
+        give(client, chart, grant, namespace_role, job).await?;
+    }
+    Ok(())
+}
+
+/// The namespace is nobody's: it has no label of ours and is never deleted.
+async fn create_namespace(client: &Client, name: &str) -> Result<(), MakeError> {
+    let namespace = Namespace {
+        metadata: ObjectMeta { name: Some(name.into()), ..Default::default() },
+        ..Default::default()
+    };
+    match Api::all(client.clone()).create(&Default::default(), &namespace).await {
+        Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(()),
+        Err(source) => {
+            Err(MakeError::Request { object: format!("Namespace `{name}`"), source: source.into() })
+        }
+        Ok(_) => Ok(()),
+    }
+}
+
+async fn give(
+    client: &Client,
+    chart: &HelmChart,
+    grant: &Grant,
+    namespace_role: &str,
+    job: &str,
+) -> Result<(), MakeError> {
+    let metadata = |namespace: Option<&str>, name: &str| {
+        let mut metadata = names::metadata(chart, namespace, name);
+        metadata["labels"][GRANT_LABEL] = job.into();
+        metadata
+    };
+    let (bindings, binding) = match grant {
+        Grant::ClusterAdmin => (
+            Objects::of::<ClusterRoleBinding>(client, None),
+            binding(chart, metadata(None, job), "ClusterRole", "cluster-admin"),
+        ),
+        Grant::NamespaceRole { namespace } => (
+            Objects::of::<RoleBinding>(client, Some(namespace)),
+            binding(chart, metadata(Some(namespace), job), "ClusterRole", namespace_role),
+        ),
+        Grant::Rules { namespace, rules } => {
+            let name = format!("{job}-rules");
+            let metadata = metadata(Some(namespace), &name);
+            let role = json!({"metadata": metadata, "rules": rules});
+            Objects::of::<Role>(client, Some(namespace)).ensure(chart, role).await?;
+            (Objects::of::<RoleBinding>(client, Some(namespace)), binding(chart, metadata, "Role", &name))
+        }
+    };
+    bindings.ensure(chart, binding).await.map(drop)
+}
+
+/// Every grant that matches a label selector.
+async fn find(client: &Client, selector: &str) -> kube::Result<Vec<(ApiResource, ObjectMeta)>> {
+    let mut found = Vec::new();
+    for kind in [
+        ApiResource::erase::<ClusterRoleBinding>(&()),
+        ApiResource::erase::<RoleBinding>(&()),
+        ApiResource::erase::<Role>(&()),
+    ] {
+        let objects = Objects::at(client, kind.clone(), None);
+        match objects.api.list_metadata(&ListParams::default().labels(selector)).await {
+            Ok(list) => found.extend(list.into_iter().map(|grant| (kind.clone(), grant.metadata))),
+            // An operator that trusts no namespace has no rights on these kinds, and makes none.
+            Err(kube::Error::Api(status)) if status.is_forbidden() => debug!("may not list {}", kind.plural),
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(found)
+}
+
+async fn delete(client: &Client, kind: ApiResource, grant: &ObjectMeta) -> kube::Result<()> {
+    let objects = Objects::at(client, kind, grant.namespace.as_deref());
+    objects.delete(&Key::of(grant).name, grant.uid.as_deref().unwrap_or_default()).await
+}
+
+pub async fn revoke(client: &Client, job: &str) -> kube::Result<()> {
+    for (kind, grant) in find(client, &format!("{GRANT_LABEL}={job}")).await? {
+        delete(client, kind, &grant).await?;
+    }
+    Ok(())
+}
+
+/// Revokes grants whose run is over, as when a finalizer was removed by hand. It is safe at any
+/// time: a run is recorded before its grants are made, and is read here after they are listed.
+pub async fn sweep(client: &Client) -> kube::Result<()> {
+    for (kind, grant) in find(client, GRANT_LABEL).await? {
+        let is_name = helm_job_api::names::is_dns_subdomain;
+        let owner = Key::of_owner(&grant).filter(|owner| is_name(&owner.namespace) && is_name(&owner.name));
+        let Some(owner) = owner else { continue };
+        let stored = Api::<Stored>::namespaced(client.clone(), &owner.namespace).get_opt(&owner.name).await?;
+        let running = stored.and_then(|Stored { chart, .. }| {
+            Some(names::job(&chart, chart.status.as_ref()?.active_run()?.number))
+        });
+        if running.as_ref() != grant.labels.as_ref().and_then(|labels| labels.get(GRANT_LABEL)) {
+            info!(helmchart = %owner, kind = kind.kind, name = grant.name, "revoking a grant whose run is over");
+            delete(client, kind, &grant).await?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,122 @@
+//! A watch, mirrored as one small value for each object.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    fmt::Debug,
+    sync::Mutex,
+};
+
+use futures::StreamExt;
+use kube::{
+    Api, Resource,
+    runtime::{
+        WatchStreamExt,
+        watcher::{Config, Event, watcher},
+    },
+};
+use serde::de::DeserializeOwned;
+use tokio::sync::SetOnce;
+use tracing::warn;
+
+use crate::names::Key;
+
+/// What is kept of an object.
+pub trait Row: Clone + PartialEq {
+    /// Whether this is known to be older than `other`, which a write of ours put in the table.
+    fn is_older_than(&self, _other: &Self) -> bool {
+        false
+    }
+}
+
+pub struct Table<V> {
+    rows: Mutex<BTreeMap<Key, V>>,
+    /// Set once the first list is complete.
+    pub filled: SetOnce<()>,
+}
+
+impl<V> Default for Table<V> {
+    fn default() -> Self {
+        Self { rows: Mutex::default(), filled: SetOnce::new() }
+    }
+}
+
+impl<V: Row> Table<V> {
+    pub fn get(&self, key: &Key) -> Option<V> {
+        self.rows.lock().unwrap().get(key).cloned()
+    }
+
+    /// The rows in `prefix`'s namespace whose names start with its name.
+    pub fn starting_with(&self, prefix: &Key) -> Vec<V> {
+        let matches = |key: &Key| key.namespace == prefix.namespace && key.name.starts_with(&prefix.name);
+        let rows = self.rows.lock().unwrap();
+        rows.range(prefix..).take_while(|(key, _)| matches(key)).map(|(_, row)| row.clone()).collect()
+    }
+
+    pub fn keys_where(&self, holds: impl Fn(&Key, &V) -> bool) -> Vec<Key> {
+        self.rows
+            .lock()
+            .unwrap()
+            .iter()
+            .filter(|(key, row)| holds(key, row))
+            .map(|(key, _)| key.clone())
+            .collect()
+    }
+
+    /// Stores the answer to a write ahead of the watch, unless the object has gone or changed since.
+    pub fn update(&self, key: &Key, row: V) {
+        if let Some(old) = self.rows.lock().unwrap().get_mut(key).filter(|old| old.is_older_than(&row)) {
+            *old = row;
+        }
+    }
+
+    /// Follows a watch for ever. `changed` gets the new row, or the last one of an object that has gone.
+    pub async fn mirror<K>(
+        &self,
+        api: Api<K>,
+        config: Config,
+        to_row: impl Fn(K) -> V,
+        changed: impl Fn(&Key, &V),
+    ) where
+        K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
+    {
+        let put = |key: Key, row: V| {
+            if self.rows.lock().unwrap().insert(key.clone(), row.clone()).as_ref() != Some(&row) {
+                changed(&key, &row);
+            }
+        };
+        let remove = |key: &Key| {
+            let last = self.rows.lock().unwrap().remove(key);
+            last.inspect(|row| changed(key, row));
+        };
+        // Small pages bound the memory of a list, whose objects arrive whole.
+        let mut events = watcher(api, config.page_size(100)).default_backoff().boxed();
+        let mut listed = HashSet::new();
+        while let Some(event) = events.next().await {
+            match event {
+                Ok(Event::Apply(object)) => {
+                    let (key, row) = (Key::of(object.meta()), to_row(object));
+                    if !self.get(&key).is_some_and(|known| row.is_older_than(&known)) {
+                        put(key, row);
+                    }
+                }
+                Ok(Event::Delete(object)) => remove(&Key::of(object.meta())),
+                Ok(Event::Init) => listed.clear(),
+                Ok(Event::InitApply(object)) => {
+                    let key = Key::of(object.meta());
+                    listed.insert(key.clone());
+                    put(key, to_row(object));
+                }
+                Ok(Event::InitDone) => {
+                    let listed = std::mem::take(&mut listed);
+                    self.keys_where(|key, _| !listed.contains(key)).iter().for_each(remove);
+                    let _ = self.filled.set(());
+                }
+                Err(error) => warn!(
+                    %error,
+                    "cannot watch {}; trying again. If this lasts, check the CRDs and the operator's RBAC",
+                    K::plural(&())
+                ),
+            }
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! What a HelmChart asks for, whatever has run so far.
+
+use helm_job_api::{
+    Reason,
+    chart::DeletionPolicy,
+    status::Action,
+    validate::{Caller, validate, validate_release},
+};
+use kube::ResourceExt;
+
+use super::{
+    Observed,
+    access::{Access, access},
+    conditions::{Stage, Standing},
+    inputs::{Digests, digests},
+};
+
+pub enum Goal {
+    /// A run like this one has succeeded.
+    Run(Wanted),
+    /// No run can start.
+    Hold(Standing),
+    /// The HelmChart can go.
+    Disappear,
+}
+
+pub struct Wanted {
+    pub action: Action,
+    pub digests: Digests,
+    pub access: Access,
+}
+
+pub fn goal(observed: &Observed) -> Goal {
+    let chart = &observed.stored.chart;
+    if chart.metadata.deletion_timestamp.is_none() {
+        return wanted(observed, Action::Apply).map_or_else(Goal::Hold, Goal::Run);
+    }
+    if !observed.status.needs_uninstall || chart.spec.deletion_policy == Some(DeletionPolicy::Orphan) {
+        return Goal::Disappear;
+    }
+    // Until then the collector would delete, or disown, whatever an uninstall is given.
+    if chart.finalizers().iter().any(|name| name == "foregroundDeletion" || name == "orphan") {
+        let message = "waiting for the garbage collector before uninstalling";
+        return Goal::Hold(Standing::new(Stage::Waiting, Reason::Progressing, message));
+    }
+    wanted(observed, Action::Uninstall).map_or_else(Goal::Hold, Goal::Run)
+}
+
+fn wanted(observed: &Observed, action: Action) -> Result<Wanted, Standing> {
+    let chart = &observed.stored.chart;
+    let checked = match action {
+        Action::Apply => validate(chart, Caller::Operator),
+        Action::Uninstall => validate_release(chart),
+    };
+    if let Some(problem) = observed.stored.unreadable.clone().or(checked.err().map(|error| error.to_string()))
+    {
+        let message = format!("{problem}\nhint: correct the field; nothing was changed");
+        return Err(Standing::new(Stage::Stalled, Reason::InvalidSpec, message));
+    }
+    let access = access(chart, action, observed.settings)
+        .map_err(|refusal| Standing::new(Stage::Stalled, Reason::NotTrusted, refusal.to_string()))?;
+    Ok(Wanted { action, digests: digests(chart, action, &observed.facts.versions), access })
+}

@@ -1,0 +1,167 @@
+//! What a run depends on, as two digests that status keeps.
+//!
+//! A digest that changed with the operator's version would run every release again on an upgrade.
+//! So they hold nothing of the operator's settings, and unset fields leave no trace in them.
+
+use std::collections::BTreeMap;
+
+use helm_job_api::{
+    HelmChart,
+    job_vars::JobVars,
+    names::{hash, is_dns_label, is_dns_subdomain},
+    source::DataKind::{self, ConfigMap, Secret},
+    status::Action,
+};
+use serde_json::{Value, json};
+
+use super::access::given_account;
+use crate::{names::Key, settings::Settings};
+
+/// A Secret or ConfigMap that a run reads.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Reference {
+    pub kind: DataKind,
+    pub key: Key,
+}
+
+/// The resourceVersion of each referenced object; `None` if it does not exist.
+pub type Versions = BTreeMap<Reference, Option<String>>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Digests {
+    pub inputs: String,
+    pub job_settings: String,
+}
+
+/// The objects whose changes start a run. One in another namespace counts only if the operator
+/// itself grants access to it; otherwise a tenant could learn when it changes.
+pub fn references(chart: &HelmChart, settings: &Settings) -> Vec<Reference> {
+    let (spec, home) = (&chart.spec, chart.own_namespace());
+    let mut local = Vec::new();
+    local.extend(spec.chart.secret_ref.iter().map(|object| (Secret, &object.name)));
+    local.extend(spec.chart.keyring_ref.iter().map(|object| (Secret, &object.name)));
+    for lock in spec.post_renderers.iter().filter_map(|renderer| renderer.image_lock.as_ref()) {
+        local.extend(lock.secret_ref.iter().map(|object| (Secret, &object.name)));
+        local.extend(lock.config_map_ref.iter().map(|object| (ConfigMap, &object.name)));
+    }
+    let files = spec.job_vars.files.iter().filter_map(|file| file.reference());
+    local.extend(files.map(|(kind, object)| (kind, &object.name)));
+    for source in spec.job_vars.env.iter().filter_map(|var| var.value_from.as_ref()) {
+        local.extend(source.secret_key_ref.iter().map(|key| (Secret, &key.name)));
+        local.extend(source.config_map_key_ref.iter().map(|key| (ConfigMap, &key.name)));
+    }
+    let values = spec.values_from.iter().filter_map(|source| source.reference());
+    let values =
+        values.map(|(kind, object)| (kind, object.namespace.as_deref().unwrap_or(home), &object.name));
+    let may_look_away = settings.trusts(home) && given_account(chart).is_none();
+    (local.into_iter().map(|(kind, name)| (kind, home, name)).chain(values))
+        .filter(|(_, namespace, _)| *namespace == home || may_look_away)
+        .filter(|(_, namespace, name)| is_dns_label(namespace) && is_dns_subdomain(name))
+        .map(|(kind, namespace, name)| Reference { kind, key: Key::new(namespace, name) })
+        .collect()
+}
+
+fn digest(mut value: Value) -> String {
+    value.sort_all_objects();
+    hash(&value.to_string(), 32)
+}
+
+/// A field counts as an input unless it is taken out here.
+pub fn digests(chart: &HelmChart, action: Action, versions: &Versions) -> Digests {
+    use std::mem::take;
+    let mut spec = chart.spec.clone();
+    // These say when to run.
+    (spec.suspend, spec.retries, spec.interval, spec.deletion_policy) = Default::default();
+    (spec.depends_on, spec.drift) = Default::default();
+    if action == Action::Apply {
+        (spec.pre_uninstall, spec.post_uninstall) = Default::default();
+    }
+    // These say where and as whom. Scripts and post-renderers can see the image, variables and files.
+    let mut placement = take(&mut spec.job_vars);
+    let (image, env, files) =
+        (take(&mut placement.image), take(&mut placement.env), take(&mut placement.files));
+    spec.job_vars = JobVars { image, env, files, ..JobVars::default() };
+    let job_settings =
+        json!([placement, take(&mut spec.rbac), spec.service_account_name.take(), spec.timeout.take()]);
+
+    let versions = versions
+        .iter()
+        .map(|(object, version)| json!([object.kind.to_string(), object.key.to_string(), version]));
+    let inputs = json!([spec, chart.complete_export(), versions.collect::<Vec<_>>()]);
+    Digests { inputs: digest(inputs), job_settings: digest(job_settings) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{chart, settings};
+
+    fn full_spec() -> Value {
+        json!({
+            "chart": {"url": "oci://example.com/web", "secretRef": {"name": "login"}, "keyringRef": {"name": "ring"}},
+            "helmValues": {"b": [1, 2.5, null], "a": {"z": true, "y": "é"}},
+            "valuesFrom": [{"secretRef": {"name": "near"}}, {"configMapRef": {"name": "far", "namespace": "data"}}],
+            "postRenderers": [{"imageLock": {"configMapRef": {"name": "lock"}}}],
+            "timeout": "1m",
+            "jobVars": {
+                "files": [{"secretRef": {"name": "file"}}, {"secretRef": {"name": "../not-a-name"}}],
+                "env": [{"name": "A", "valueFrom": {"configMapKeyRef": {"name": "env", "key": "a"}}}],
+                "tolerations": [{"operator": "Exists"}],
+            },
+        })
+    }
+
+    #[test]
+    fn stored_digests_never_change() {
+        let chart = chart(full_spec());
+        let versions =
+            references(&chart, &settings(&[])).into_iter().map(|object| (object, Some("7".into())));
+        let found = digests(&chart, Action::Apply, &versions.collect());
+        assert_eq!(
+            [found.inputs, found.job_settings],
+            ["018cad151115674347ddee11460a673b", "dfbfbffdbaea3b3a511bbb3ef97234ed"]
+        );
+    }
+
+    #[test]
+    fn each_field_counts_in_the_right_digest() {
+        let of = |spec| digests(&chart(spec), Action::Apply, &Versions::new());
+        let plain = of(json!({}));
+        for (spec, expected) in [
+            (json!({"helmValues": {"a": 1}}), (true, false)),
+            (json!({"postInstall": "true"}), (true, false)),
+            (json!({"jobVars": {"env": [{"name": "A"}]}}), (true, false)),
+            (json!({"jobVars": {"nodeSelector": {"a": "b"}}}), (false, true)),
+            (json!({"timeout": "1m"}), (false, true)),
+            (json!({"serviceAccountName": "a"}), (false, true)),
+            (
+                json!({"suspend": false, "retries": 9, "deletionPolicy": "Orphan", "interval": "1h"}),
+                (false, false),
+            ),
+            (json!({"preUninstall": "true", "helmValues": {}}), (false, false)),
+        ] {
+            let found = of(spec.clone());
+            assert_eq!(
+                (found.inputs != plain.inputs, found.job_settings != plain.job_settings),
+                expected,
+                "{spec}"
+            );
+        }
+    }
+
+    #[test]
+    fn another_namespace_is_followed_only_where_the_operator_grants_access() {
+        let names = |account: &str, flags: &[&str]| {
+            let mut chart = chart(full_spec());
+            chart.spec.service_account_name = Some(account.into());
+            references(&chart, &settings(flags))
+                .into_iter()
+                .map(|object| object.key.name)
+                .collect::<Vec<_>>()
+                .join(" ")
+        };
+        assert_eq!(names("", &["--trusted-namespaces=shop"]), "login ring lock file env near far");
+        assert_eq!(names("", &[]), "login ring lock file env near");
+        assert_eq!(names("deployer", &["--trusted-namespaces=shop"]), "login ring lock file env near");
+    }
+}

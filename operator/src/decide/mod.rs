@@ -1,0 +1,76 @@
+//! Every decision, as pure functions of what was observed. [`next_step`] is the way in.
+
+pub mod access;
+pub mod conditions;
+mod goal;
+pub mod inputs;
+pub mod progress;
+pub mod record;
+mod step;
+#[cfg(test)]
+mod tests;
+
+use helm_job_api::{
+    HelmChart,
+    names::FORCE_ANNOTATION,
+    status::{HelmChartStatus, Run},
+};
+use jiff::Timestamp;
+use kube::ResourceExt;
+pub use step::{Step, next_step};
+
+use crate::{
+    job::view::{JobView, PodView},
+    names,
+    settings::Settings,
+    stored::Stored,
+};
+
+pub struct Observed<'a> {
+    pub stored: &'a Stored,
+    /// Stands for the stored status, and may hold changes that are not written yet.
+    pub status: &'a HelmChartStatus,
+    pub facts: &'a Facts,
+    pub settings: &'a Settings,
+}
+
+/// What is known of the cluster around one HelmChart.
+#[derive(Clone, Debug, Default)]
+pub struct Facts {
+    pub now: Timestamp,
+    pub versions: inputs::Versions,
+    /// The Job of the run under way.
+    pub job: Option<JobView>,
+    /// That Job's pod.
+    pub pod: Option<PodView>,
+    /// The newest Warning Event of a pod or Job that is slow to start.
+    pub warning: Option<String>,
+    /// Looked up only for a HelmChart that is being deleted.
+    pub namespace_terminating: bool,
+    /// `spec.serviceAccountName` names no account. Looked up only when facts are confirmed.
+    pub account_missing: bool,
+    /// These come from the API server, not from watches.
+    pub confirmed: bool,
+}
+
+impl Facts {
+    pub fn at(now: Timestamp) -> Self {
+        Self { now, ..Self::default() }
+    }
+
+    /// Takes the Job of the run's name, unless it is someone else's or a replacement.
+    pub fn set_job(&mut self, chart: &HelmChart, run: &Run, job: Option<JobView>) {
+        let is_recorded = |job: &JobView| run.job_uid.is_empty() || job.uid == run.job_uid;
+        self.job = job.filter(|job| job.chart_uid == names::uid(chart) && is_recorded(job));
+    }
+
+    /// Takes the pod of the run's Job. A report from any other pod counts for nothing.
+    pub fn set_pod(&mut self, run: &Run, pods: Vec<PodView>) {
+        let job_uid = self.job.as_ref().map_or(&run.job_uid, |job| &job.uid);
+        self.pod = pods.into_iter().find(|pod| !job_uid.is_empty() && pod.job_uid == *job_uid);
+    }
+}
+
+fn force_token(chart: &HelmChart) -> Option<&str> {
+    chart.annotations().get(FORCE_ANNOTATION).map(String::as_str).filter(|token| !token.is_empty())
+}

@@ -1,0 +1,174 @@
+//! How far a run has got, read from its pod, which shows the end seconds before the Job does.
+
+use std::time::Duration;
+
+use helm_job_api::{HelmChart, Outcome, Reason, Report, report::cut_middle, status::Run};
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+use super::Facts;
+use crate::job::view::{PodView, Runner};
+
+#[derive(Debug, PartialEq)]
+pub enum Progress {
+    Starting,
+    /// The runner has not started; the message says why and what to do.
+    Blocked(String),
+    Running,
+    Ended(Box<Report>),
+}
+
+pub fn elapsed(since: Option<&Time>, now: Timestamp) -> Duration {
+    since.and_then(|since| now.duration_since(since.0).try_into().ok()).unwrap_or_default()
+}
+
+/// Whether a run that has not started has held its slot for long enough.
+pub fn is_late(chart: &HelmChart, run: &Run, now: Timestamp) -> bool {
+    elapsed(run.started_at.as_ref(), now) > chart.spec.step_timeout().max(Duration::from_secs(120))
+}
+
+/// Whether the start is slow and only Events could say why.
+pub fn warnings_matter(run: &Run, facts: &Facts) -> bool {
+    facts.pod.as_ref().is_none_or(|pod| pod.runner == Runner::Starting)
+        && elapsed(run.started_at.as_ref(), facts.now) >= Duration::from_secs(5)
+}
+
+fn died(what: impl std::fmt::Display, hint: &str) -> Report {
+    Report::new(Reason::RunnerDied, format!("{what}\nhint: {hint}"))
+}
+
+/// The progress of a run whose Job, named `job`, has been created.
+pub fn progress(job: &str, facts: &Facts) -> Progress {
+    const SAFE: &str = "another run repairs whatever this one left unfinished";
+    // A deleted pod on a node that has stopped answering stays for ever.
+    let is_overdue = |at| facts.now.duration_since(at) > SignedDuration::from_secs(30);
+    let pod = facts.pod.as_ref();
+    let pod =
+        pod.filter(|pod| matches!(pod.runner, Runner::Exited { .. }) || !pod.kill_at.is_some_and(is_overdue));
+    let ended = facts.job.as_ref().map(|job| job.ended.as_deref());
+    let report = match (pod.map(|pod| (pod, &pod.runner)), ended) {
+        (Some((_, Runner::Running)), _) => return Progress::Running,
+        (Some((pod, Runner::Exited { code, reason, message })), _) => {
+            exit_report(pod, *code, reason, message)
+        }
+        (Some((pod, Runner::Lost(cause))), _) => died(format!("pod `{}` failed: {cause}", pod.name), SAFE),
+        (Some((_, Runner::Blocked(cause))), _) => return blocked(job, cause),
+        (Some((_, Runner::Starting)), _) | (None, Some(None)) => {
+            return facts.warning.as_ref().map_or(Progress::Starting, |cause| blocked(job, cause));
+        }
+        (None, Some(Some(_))) => died(format!("the pod of Job `{job}` was deleted before it reported"), SAFE),
+        (None, None) => died(format!("Job `{job}` was deleted before it reported"), SAFE),
+    };
+    Progress::Ended(Box::new(match ended {
+        Some(Some("DeadlineExceeded")) if report.outcome != Outcome::Succeeded => {
+            died(format!("Job `{job}` passed its deadline and was stopped"), "raise spec.timeout")
+        }
+        _ => report,
+    }))
+}
+
+fn blocked(job: &str, cause: &str) -> Progress {
+    Progress::Blocked(format!(
+        "the pod of Job `{job}` cannot start: {}\nhint: check spec.jobVars, and the namespace's quota and admission \
+         policies",
+        cut_middle(cause, 1000)
+    ))
+}
+
+fn exit_report(pod: &PodView, code: i32, reason: &str, message: &str) -> Report {
+    let name = &pod.name;
+    // A tenant can write anything here, so it must at least agree with the exit code.
+    let report = serde_json::from_str::<Report>(message).ok();
+    match report.filter(|report| (report.outcome == Outcome::Succeeded) == (code == 0)) {
+        _ if reason == "OOMKilled" && code != 0 => died(
+            format!("pod `{name}` ran out of memory and was OOMKilled"),
+            "raise spec.jobVars.resources.limits.memory",
+        ),
+        Some(report) => bounded(report),
+        None if reason == "StartError" => {
+            let hint = "the image needs job-runner on its PATH, and enough memory to start it";
+            Report::new(Reason::PodNotStarted, format!("pod `{name}` cannot start: {message}\nhint: {hint}"))
+        }
+        None => died(
+            format!("pod `{name}` exited with code {code} ({reason}) and no valid report"),
+            &format!("see `kubectl logs -n {} {name}`", pod.chart.namespace),
+        ),
+    }
+}
+
+/// Keeps a report within what status can hold.
+fn bounded(mut report: Report) -> Report {
+    report.warnings.truncate(3);
+    if let Some(release) = &mut report.release {
+        release.revision = release.revision.min(i32::MAX as u32);
+    }
+    report
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{fixtures::second, job::view::JobView};
+
+    fn exited(code: i32, reason: &str, message: &str) -> Option<Runner> {
+        Some(Runner::Exited { code, reason: reason.into(), message: message.into() })
+    }
+
+    fn summary(facts: &Facts) -> String {
+        match progress("j", facts) {
+            Progress::Ended(report) => format!("{}: {}", report.reason, report.message),
+            other => format!("{other:?}"),
+        }
+    }
+
+    #[test]
+    fn every_state_of_a_job_and_its_pod_is_explained() {
+        let installed = Report::new(Reason::Installed, "done").to_json();
+        let interrupted = Report::new(Reason::Interrupted, "stopped").to_json();
+        let (live, gone, failed) = (Some(None), None, Some(Some("BackoffLimitExceeded")));
+        for (job, runner, expected) in [
+            (live, None, "Starting"),
+            (
+                live,
+                Some(Runner::Blocked("ErrImagePull".into())),
+                "Blocked(\"the pod of Job `j` cannot start: ErrImagePull",
+            ),
+            (gone, Some(Runner::Running), "Running"),
+            (live, exited(0, "Completed", &installed), "Installed: done"),
+            (gone, exited(1, "Error", &interrupted), "Interrupted: stopped"),
+            (
+                live,
+                exited(1, "Error", &installed),
+                "RunnerDied: pod `p` exited with code 1 (Error) and no valid",
+            ),
+            (live, exited(0, "Completed", &installed[9..]), "RunnerDied: pod `p` exited with code 0"),
+            (live, exited(137, "OOMKilled", ""), "RunnerDied: pod `p` ran out of memory"),
+            (live, exited(1, "OOMKilled", &interrupted), "RunnerDied: pod `p` ran out of memory"),
+            (
+                live,
+                exited(128, "StartError", "no such file"),
+                "PodNotStarted: pod `p` cannot start: no such file",
+            ),
+            (live, Some(Runner::Lost("Evicted".into())), "RunnerDied: pod `p` failed: Evicted"),
+            (
+                Some(Some("DeadlineExceeded")),
+                exited(1, "Error", &interrupted),
+                "RunnerDied: Job `j` passed its",
+            ),
+            (failed, None, "RunnerDied: the pod of Job `j` was deleted"),
+            (gone, None, "RunnerDied: Job `j` was deleted"),
+        ] {
+            let mut facts = Facts::at(second(0));
+            facts.job = job.map(|ended| JobView { ended: ended.map(Into::into), ..JobView::default() });
+            facts.pod = runner.map(|runner| PodView { name: "p".into(), runner, ..PodView::default() });
+            assert!(summary(&facts).starts_with(expected), "{} is not {expected}", summary(&facts));
+        }
+    }
+
+    #[test]
+    fn a_deleted_pod_is_given_up_soon_after_its_grace_period() {
+        let pod = Some(PodView { runner: Runner::Running, kill_at: Some(second(0)), ..PodView::default() });
+        assert_eq!(summary(&Facts { pod: pod.clone(), ..Facts::at(second(30)) }), "Running");
+        assert!(summary(&Facts { pod, ..Facts::at(second(31)) }).starts_with("RunnerDied"));
+    }
+}

@@ -1,0 +1,148 @@
+//! What status remembers of runs, and which Jobs that leaves worth keeping.
+
+use helm_job_api::{
+    HelmChart, Outcome, Reason, Report,
+    chart::DeletionPolicy,
+    report::ReleaseInfo,
+    status::{Action, HelmChartStatus, PastRun, Run, RunResult},
+};
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+use super::force_token;
+use crate::{job::view::JobView, names};
+
+const HISTORY_LENGTH: usize = 5;
+
+pub fn start(status: &mut HelmChartStatus, chart: &HelmChart, run: Run) {
+    if let Some(token) = force_token(chart) {
+        status.force_token = token.into();
+    }
+    status.last_run = Some(run);
+}
+
+/// Ends a run whose runner never started and is no longer wanted. No later state counts as its retry.
+pub fn abandon(status: &mut HelmChartStatus, now: Timestamp) {
+    let Some(run) = &mut status.last_run else { return };
+    run.inputs.clear();
+    run.result = Some(RunResult {
+        reason: Reason::PodNotStarted.to_string(),
+        message: "the HelmChart changed before the pod started".into(),
+        finished_at: Some(Time(now)),
+        ..RunResult::default()
+    });
+}
+
+pub fn finish(status: &mut HelmChartStatus, chart: &HelmChart, report: Report, now: Timestamp) {
+    let Some(run) = &mut status.last_run else { return };
+    let (job_name, succeeded) = (names::job(chart, run.number), report.outcome == Outcome::Succeeded);
+    let (reason, finished_at) = (report.reason.to_string(), Some(Time(now)));
+    if !run.job_uid.is_empty() && report.reason != Reason::PodNotStarted {
+        status.needs_uninstall = !(succeeded && run.action == Action::Uninstall);
+        if !succeeded {
+            status.last_failed_job_name.clone_from(&job_name);
+        }
+    }
+    let past = PastRun {
+        job_name,
+        action: run.action,
+        reason: reason.clone(),
+        revision: report.release.as_ref().map_or(0, |release| release.revision),
+        chart_version: report.chart.as_ref().map(|chart| chart.version.clone()).unwrap_or_default(),
+        finished_at: finished_at.clone(),
+    };
+    // A run that failed before it read the release's records knows no revision.
+    if past.revision > 0 {
+        let (name, namespace) = (chart.release_name().into(), chart.release_namespace().into());
+        status.release = Some(ReleaseInfo { name, namespace, revision: past.revision });
+    }
+    if report.chart.is_some() && (succeeded || status.chart.is_none()) {
+        status.chart = report.chart;
+    }
+    status.history.insert(0, past);
+    status.history.truncate(HISTORY_LENGTH);
+    run.result = Some(RunResult {
+        succeeded,
+        reason,
+        message: report.message,
+        retryable: report.retryable,
+        finished_at,
+    });
+}
+
+/// The newest Job and the last failed one stay. One that was given up goes, so that its pod stops waiting.
+pub fn is_obsolete(status: &HelmChartStatus, chart: &HelmChart, job: &JobView) -> bool {
+    let number = job.name.rsplit('-').next().and_then(|number| number.parse::<u32>().ok());
+    let (Some(number), Some(last)) = (number, &status.last_run) else { return false };
+    let never_started = last.result.iter().any(|result| result.reason == Reason::PodNotStarted.to_string());
+    job.chart_uid == names::uid(chart)
+        && job.name != status.last_failed_job_name
+        && (number < last.number || number == last.number && never_started)
+}
+
+/// The warning for a HelmChart that goes with its namespace, if its release was to be uninstalled.
+pub fn leftovers(status: &HelmChartStatus, chart: &HelmChart) -> Option<String> {
+    let has_release = status.needs_uninstall || status.active_run().is_some();
+    (has_release && chart.spec.deletion_policy != Some(DeletionPolicy::Orphan)).then(|| {
+        let (home, release) = (chart.own_namespace(), chart.release_name());
+        format!(
+            "namespace `{home}` is being deleted and accepts no Job, so release `{}/{release}` was not \
+             uninstalled and may have left objects elsewhere\nhint: look for objects annotated \
+             meta.helm.sh/release-name={release}",
+            chart.release_namespace(),
+        )
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::{chart, second};
+
+    fn after(reasons: &[Reason]) -> HelmChartStatus {
+        let (chart, mut status) = (chart(json!({})), HelmChartStatus::default());
+        for (number, reason) in (1..).zip(reasons) {
+            start(&mut status, &chart, Run { number, job_uid: "job".into(), ..Run::default() });
+            let mut report = Report::new(*reason, "");
+            report.release =
+                Some(ReleaseInfo { name: "other".into(), namespace: "other".into(), revision: number });
+            finish(&mut status, &chart, report, second(0));
+        }
+        status
+    }
+
+    #[test]
+    fn the_newest_job_and_the_last_failed_one_are_kept() {
+        use Reason::*;
+        let chart = chart(json!({}));
+        for (reasons, expected) in [
+            (&[Installed, Upgraded, Upgraded][..], &[3, 4][..]),
+            (&[NotReady, HookFailed, Installed], &[2, 3, 4]),
+            (&[NotReady, Installed, PodNotStarted], &[1, 4]),
+        ] {
+            let job = |number| JobView {
+                name: names::job(&chart, number),
+                chart_uid: names::uid(&chart).into(),
+                ..JobView::default()
+            };
+            let kept: Vec<_> =
+                (1..=4).filter(|number| !is_obsolete(&after(reasons), &chart, &job(*number))).collect();
+            assert_eq!(kept, expected, "{reasons:?}");
+        }
+    }
+
+    #[test]
+    fn history_is_short_and_a_report_cannot_rename_the_release() {
+        let status = after(&[Reason::Upgraded; 7]);
+        assert_eq!(status.history.iter().map(|run| run.revision).collect::<Vec<_>>(), [7, 6, 5, 4, 3]);
+        assert_eq!(json!(status.release), json!({"name": "web", "namespace": "shop", "revision": 7}));
+    }
+
+    #[test]
+    fn only_a_runner_that_started_leaves_something_to_uninstall() {
+        assert!(!after(&[Reason::PodNotStarted]).needs_uninstall);
+        assert!(after(&[Reason::RunnerDied, Reason::PodNotStarted]).needs_uninstall);
+    }
+}

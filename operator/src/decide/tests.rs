@@ -1,0 +1,225 @@
+//! Whole histories of one HelmChart, played against [`next_step`].
+
+use helm_job_api::{
+    Reason::{self, *},
+    Report,
+    names::FORCE_ANNOTATION,
+    source::DataKind,
+    status::HelmChartStatus,
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::ResourceExt;
+use serde_json::{Value, json};
+
+use super::{Facts, Observed, Step, inputs::Reference, next_step, record};
+use crate::{
+    fixtures::{chart, second, settings},
+    job::view::{JobView, PodView, Runner},
+    names::Key,
+    stored::Stored,
+};
+
+struct World {
+    stored: Stored,
+    status: HelmChartStatus,
+    facts: Facts,
+}
+
+impl World {
+    fn new() -> Self {
+        let stored = Stored { chart: chart(json!({})), unreadable: None };
+        Self { stored, status: HelmChartStatus::default(), facts: Facts::at(second(0)) }
+    }
+
+    fn step(&self) -> Step {
+        next_step(&Observed {
+            stored: &self.stored,
+            status: &self.status,
+            facts: &self.facts,
+            settings: &settings(&[]),
+        })
+    }
+
+    fn summary(&self) -> String {
+        match self.step() {
+            Step::Start(run) => {
+                let forced = if run.forced { " forced" } else { "" };
+                format!("{} #{} retry {}{forced}", run.action, run.number, run.retry)
+            }
+            Step::Rest(standing) => {
+                let way_out = if standing.message.contains("Orphan") { " or Orphan" } else { "" };
+                format!("{:?} {}{way_out}", standing.stage, standing.reason)
+            }
+            Step::Finish(report) => format!("Finish {}", report.reason),
+            other => format!("{other:?}").split(' ').next().unwrap().into(),
+        }
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Self)) -> Self {
+        change(&mut self);
+        self
+    }
+
+    fn spec(self, spec: Value) -> Self {
+        self.with(|world| world.stored.chart.spec = chart(spec).spec)
+    }
+
+    fn edited(self) -> Self {
+        self.spec(json!({"helmValues": {"a": 1}}))
+    }
+
+    fn at(self, seconds: i64) -> Self {
+        self.with(|world| world.facts.now = second(seconds))
+    }
+
+    fn force(self, token: &str) -> Self {
+        self.with(|world| {
+            drop(world.stored.chart.annotations_mut().insert(FORCE_ANNOTATION.into(), token.into()))
+        })
+    }
+
+    fn deleted(self) -> Self {
+        self.with(|world| world.stored.chart.metadata.deletion_timestamp = Some(Time(second(0))))
+    }
+
+    fn committed(mut self) -> Self {
+        let Step::Start(run) = self.step() else { panic!("no run starts: {}", self.summary()) };
+        record::start(&mut self.status, &self.stored.chart, run);
+        self
+    }
+
+    fn pod(self, runner: Runner) -> Self {
+        self.committed().with(|world| {
+            world.status.last_run.as_mut().unwrap().job_uid = "job".into();
+            world.facts.job = Some(JobView::default());
+            world.facts.pod = Some(PodView { runner, ..PodView::default() });
+        })
+    }
+
+    fn blocked(self) -> Self {
+        self.pod(Runner::Blocked("ErrImagePull".into()))
+    }
+
+    fn ran(self, reason: Reason) -> Self {
+        self.pod(Runner::Running).with(|world| {
+            record::finish(&mut world.status, &world.stored.chart, Report::new(reason, ""), world.facts.now);
+            world.facts = Facts::at(world.facts.now);
+        })
+    }
+}
+
+#[track_caller]
+fn check<const N: usize>(rows: [(World, &str); N]) {
+    for (row, (world, expected)) in rows.into_iter().enumerate() {
+        assert_eq!(world.summary(), expected, "row {row}");
+    }
+}
+
+fn installed() -> World {
+    World::new().ran(Installed)
+}
+
+#[test]
+fn inputs_decide_when_a_job_runs() {
+    let secret = Reference { kind: DataKind::Secret, key: Key::new("shop", "values") };
+    check([
+        (World::new().with(|world| world.stored.chart.finalizers_mut().clear()), "AddFinalizer"),
+        (World::new(), "Apply #1 retry 0"),
+        (installed().at(999_999), "Ready Installed"),
+        (installed().edited(), "Apply #2 retry 0"),
+        (installed().edited().ran(Upgraded).spec(json!({})), "Apply #3 retry 0"),
+        (installed().with(|world| drop(world.facts.versions.insert(secret, None))), "Apply #2 retry 0"),
+        (installed().spec(json!({"timeout": "9m"})), "Ready Installed"),
+        (installed().spec(json!({"suspend": true})), "Ready Installed"),
+        (installed().spec(json!({"suspend": true, "wait": false})), "Suspended Suspended"),
+    ]);
+}
+
+#[test]
+fn what_cannot_run_is_stalled_without_a_job() {
+    check([
+        (World::new().spec(json!({"timeout": "0s"})), "Stalled InvalidSpec"),
+        (World::new().with(|world| world.stored.unreadable = Some("spec".into())), "Stalled InvalidSpec"),
+        (installed().spec(json!({"rbac": {"scope": "Cluster"}})), "Stalled NotTrusted"),
+        (World::new().with(|world| world.facts.account_missing = true), "Stalled PodNotStarted"),
+    ]);
+}
+
+#[test]
+fn a_run_is_followed_to_its_end_unless_it_never_started() {
+    check([
+        (World::new().committed(), "Launch"),
+        (World::new().committed().with(|world| world.facts.job = Some(JobView::default())), "RecordJob"),
+        (World::new().committed().edited(), "Abandon"),
+        (World::new().pod(Runner::Running).edited().at(9999), "Running Progressing"),
+        (World::new().pod(Runner::Running).deleted(), "Running Progressing"),
+        (World::new().pod(Runner::Starting).edited(), "Running Progressing"),
+        (World::new().pod(Runner::Starting).at(301), "Finish PodNotStarted"),
+        (World::new().blocked().at(300), "Waiting PodNotStarted"),
+        (World::new().blocked().at(301), "Finish PodNotStarted"),
+        (World::new().blocked().spec(json!({"jobVars": {"priorityClassName": "high"}})), "Abandon"),
+        (World::new().blocked().deleted(), "Abandon"),
+        (
+            World::new().blocked().with(|world| record::abandon(&mut world.status, second(0))),
+            "Apply #2 retry 0",
+        ),
+    ]);
+}
+
+#[test]
+fn retryable_failures_are_retried_with_backoff_up_to_the_limit() {
+    let failed = || World::new().spec(json!({"retries": 2})).ran(NotReady);
+    let twice = || failed().at(10).ran(NotReady);
+    let thrice = || twice().at(30).ran(NotReady).at(9999);
+    check([
+        (World::new().ran(ChartNotFound).at(9999), "Stalled ChartNotFound"),
+        (failed().at(9), "Waiting NotReady"),
+        (failed().at(10), "Apply #2 retry 1"),
+        (failed().edited(), "Apply #2 retry 0"),
+        (failed().spec(json!({"suspend": true})), "Suspended Suspended"),
+        (twice().at(29), "Waiting NotReady"),
+        (twice().at(30), "Apply #3 retry 2"),
+        (thrice(), "Stalled NotReady"),
+        (thrice().spec(json!({"retries": 3})), "Apply #4 retry 3"),
+        (thrice().spec(json!({"timeout": "9m"})), "Apply #4 retry 0"),
+    ]);
+}
+
+#[test]
+fn each_new_force_token_forces_one_run_and_its_retries() {
+    let unset = |world: &mut World| world.stored.chart.annotations_mut().clear();
+    check([
+        (installed().force("a"), "Apply #2 retry 0 forced"),
+        (installed().force("a").ran(Upgraded), "Ready Upgraded"),
+        (installed().force("a").ran(Upgraded).with(unset), "Ready Upgraded"),
+        (installed().force("a").ran(Upgraded).edited(), "Apply #3 retry 0"),
+        (installed().force("a").ran(Upgraded).force("b"), "Apply #3 retry 0 forced"),
+        (installed().force("a").ran(NotReady).at(10), "Apply #3 retry 1 forced"),
+        (installed().force("true").committed(), "RemoveForceAnnotation"),
+        (installed().force("true").committed().with(unset), "ForgetForceToken"),
+    ]);
+}
+
+#[test]
+fn deletion_uninstalls_when_it_can_and_names_the_way_out_when_it_cannot() {
+    let deleted = || installed().deleted();
+    let foreground =
+        |world: &mut World| world.stored.chart.finalizers_mut().push("foregroundDeletion".into());
+    check([
+        (World::new().deleted(), "RemoveFinalizer"),
+        (deleted(), "Uninstall #2 retry 0"),
+        (deleted().spec(json!({"timeout": "0s", "rbac": {"scope": "Cluster"}})), "Uninstall #2 retry 0"),
+        (deleted().with(foreground), "Waiting Progressing"),
+        (deleted().ran(Uninstalled), "RemoveFinalizer"),
+        (deleted().spec(json!({"deletionPolicy": "Orphan"})), "RemoveFinalizer"),
+        (deleted().ran(Forbidden), "Stalled Forbidden or Orphan"),
+        (deleted().ran(ScriptFailed).spec(json!({"preUninstall": "true"})), "Uninstall #3 retry 0"),
+        (deleted().spec(json!({"suspend": true})), "Suspended Suspended or Orphan"),
+        (deleted().with(|world| world.facts.account_missing = true), "Stalled PodNotStarted or Orphan"),
+        (
+            deleted().pod(Runner::Running).with(|world| world.facts.namespace_terminating = true),
+            "RemoveFinalizer",
+        ),
+        (deleted().with(|world| world.stored.chart.finalizers_mut().clear()), "Nothing"),
+    ]);
+}

@@ -1,0 +1,30 @@
+//! Objects for unit tests.
+
+use clap::Parser;
+use helm_job_api::{HelmChart, status::Run};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::{Cli, decide::access::Access, job::manifest, names::FINALIZER, settings::Settings};
+
+/// The settings of an operator in the namespace `system`.
+pub fn settings(flags: &[&str]) -> Settings {
+    let mut settings = Cli::parse_from([&["operator"], flags].concat()).settings.with_environment("system");
+    settings.proxy.clear();
+    settings
+}
+
+/// `shop/web`, with our finalizer and, unless `spec` names one, a chart.
+pub fn chart(mut spec: Value) -> HelmChart {
+    spec.as_object_mut().unwrap().entry("chart").or_insert(json!({"url": "oci://example.com/web"}));
+    let metadata = json!({"name": "web", "namespace": "shop", "uid": "chart-uid", "generation": 1, "finalizers": [FINALIZER]});
+    serde_json::from_value(json!({"metadata": metadata, "spec": spec})).unwrap()
+}
+
+pub fn job_json(spec: Value, run: &Run) -> Value {
+    json!(manifest::job(&chart(spec), run, &Access::default(), &settings(&[])))
+}
+
+pub fn second(count: i64) -> Timestamp {
+    Timestamp::from_second(count).unwrap()
+}

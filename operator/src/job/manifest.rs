@@ -1,0 +1,122 @@
+//! The Job of a run, and the Secret that carries its input.
+
+use std::{sync::LazyLock, time::Duration};
+
+use helm_job_api::{
+    HelmChart,
+    names::API_VERSION,
+    status::{Action, Run},
+};
+use k8s_openapi::api::{
+    batch::v1::Job,
+    core::v1::{EnvVar, EnvVarSource, SecretKeySelector},
+};
+use serde_json::{Value, json};
+use tera::Tera;
+
+use super::vars;
+use crate::{decide::access::Access, names, settings::Settings};
+
+pub const CONTAINER: &str = "runner";
+
+static TEMPLATE: LazyLock<Tera> = LazyLock::new(|| {
+    let mut tera = Tera::new();
+    tera.add_raw_template("job", include_str!("job.yaml.tera")).expect("the Job template parses");
+    tera
+});
+
+/// `spec.timeout` bounds each phase of a run. This only ends a runner that has stopped keeping to it.
+fn deadline(chart: &HelmChart) -> Duration {
+    let phases = 12 + 2 * chart.spec.post_renderers.len() as u32;
+    chart.spec.step_timeout() * phases + Duration::from_secs(600)
+}
+
+fn skeleton(chart: &HelmChart, run: &Run, settings: &Settings) -> Job {
+    let name = names::job(chart, run.number);
+    let mut context = tera::Context::new();
+    for (variable, value) in [
+        ("metadata", names::metadata(chart, Some(chart.own_namespace()), &name)),
+        ("deadline_seconds", json!(deadline(chart).as_secs().min(i32::MAX as u64))),
+        ("container", json!(CONTAINER)),
+        ("image", json!(settings.runner_image())),
+        ("verb", json!(run.action.to_string().to_lowercase())),
+        ("input_secret", json!(name)),
+    ] {
+        context.insert(variable, &value.to_string());
+    }
+    context.insert("forced", &(run.forced && run.action == Action::Apply));
+    let text = TEMPLATE.render("job", &context).expect("the Job template has all its variables");
+    // By way of JSON, so that the Job's deserializer is compiled for one format.
+    serde_json::from_value(serde_saphyr::from_str(&text).expect("the Job template is YAML"))
+        .expect("the Job template is a Job")
+}
+
+pub fn job(chart: &HelmChart, run: &Run, access: &Access, settings: &Settings) -> Job {
+    let mut job = skeleton(chart, run, settings);
+    let template = &mut job.spec.get_or_insert_default().template;
+    let pod_metadata = template.metadata.get_or_insert_default();
+    pod_metadata.labels.get_or_insert_default().extend(job.metadata.labels.clone().unwrap_or_default());
+    pod_metadata
+        .annotations
+        .get_or_insert_default()
+        .extend(job.metadata.annotations.clone().unwrap_or_default());
+    let pod = template.spec.get_or_insert_default();
+    pod.service_account_name = Some(access.given_account.clone().unwrap_or_else(|| names::account(chart)));
+    // By reference, because a proxy's URL may hold a password.
+    let from_input = |key: &String| {
+        let selector =
+            SecretKeySelector { name: names::job(chart, run.number), key: key.clone(), optional: None };
+        let source = EnvVarSource { secret_key_ref: Some(selector), ..EnvVarSource::default() };
+        EnvVar { name: key.clone(), value: None, value_from: Some(source) }
+    };
+    pod.containers[0].env.get_or_insert_default().extend(settings.proxy.keys().map(from_input));
+    vars::merge(&mut job, &chart.spec.job_vars, run.action);
+    job
+}
+
+/// The HelmChart as it was when the run began, so that an edit cannot reach a running Job.
+pub fn input_secret(chart: &HelmChart, run: &Run, settings: &Settings) -> Value {
+    let mut input = json!({
+        "apiVersion": API_VERSION,
+        "kind": "HelmChart",
+        "metadata": {"name": chart.name(), "namespace": chart.own_namespace()},
+        "spec": chart.spec,
+    });
+    if let Some(export) = &chart.export {
+        input["export"] = json!(export);
+    }
+    let mut data = settings.proxy.clone();
+    data.insert("helmchart.json".into(), input.to_string());
+    let metadata = names::metadata(chart, Some(chart.own_namespace()), &names::job(chart, run.number));
+    json!({"metadata": metadata, "immutable": true, "stringData": data})
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{chart, job_json, settings};
+
+    #[test]
+    fn the_container_calls_the_runner_as_agreed() {
+        let flags = "-f /input/helmchart.json --managed --report /dev/termination-log";
+        for (action, forced, expected) in [
+            (Action::Apply, false, format!("apply {flags}")),
+            (Action::Apply, true, format!("apply {flags} --force")),
+            (Action::Uninstall, true, format!("uninstall {flags}")),
+        ] {
+            let job = job_json(json!({}), &Run { action, forced, ..Run::default() });
+            let expected: Vec<_> = expected.split(' ').collect();
+            assert_eq!(job["spec"]["template"]["spec"]["containers"][0]["args"], json!(expected));
+        }
+    }
+
+    #[test]
+    fn values_scripts_and_proxy_passwords_are_only_in_the_input_secret() {
+        let chart = chart(json!({"helmValues": {"key": "canary-1"}, "preInstall": "{{ canary-2 }}"}));
+        let mut settings = settings(&[]);
+        settings.proxy = [("HTTPS_PROXY".into(), "http://me:canary-3@proxy.test".into())].into();
+        let job = json!(job(&chart, &Run::default(), &Access::default(), &settings)).to_string();
+        assert!(job.contains("HTTPS_PROXY") && !job.contains("canary"), "{job}");
+        assert_eq!(input_secret(&chart, &Run::default(), &settings).to_string().matches("canary").count(), 3);
+    }
+}

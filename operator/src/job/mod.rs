@@ -1,0 +1,5 @@
+//! The Job: what goes into it, and what the operator keeps of it.
+
+pub mod manifest;
+mod vars;
+pub mod view;

@@ -1,0 +1,146 @@
+//! The little that the operator keeps of a Job and a pod.
+
+use jiff::Timestamp;
+use k8s_openapi::api::{
+    batch::v1::Job,
+    core::v1::{Pod, PodStatus},
+};
+use kube::ResourceExt;
+
+use super::manifest::CONTAINER;
+use crate::names::{Key, UID_LABEL};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct JobView {
+    pub name: String,
+    pub uid: String,
+    pub chart: Key,
+    pub chart_uid: String,
+    /// The reason of the condition that ended it, such as `DeadlineExceeded`.
+    pub ended: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PodView {
+    pub name: String,
+    pub uid: String,
+    pub job_uid: String,
+    pub chart: Key,
+    /// When the grace period of a deleted pod ends.
+    pub kill_at: Option<Timestamp>,
+    pub runner: Runner,
+}
+
+/// The state of the runner's container.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Runner {
+    #[default]
+    Starting,
+    /// It has not started, for this cause.
+    Blocked(String),
+    Running,
+    Exited {
+        code: i32,
+        reason: String,
+        message: String,
+    },
+    /// The pod failed with no word from the container, as when its node refused it.
+    Lost(String),
+}
+
+impl JobView {
+    pub fn of(job: Job) -> Self {
+        let conditions = job.status.iter().flat_map(|status| status.conditions.iter().flatten());
+        let ended = conditions
+            .filter(|condition| condition.status == "True")
+            .find(|condition| ["Complete", "Failed", "FailureTarget"].contains(&condition.type_.as_str()));
+        Self {
+            name: job.name_any(),
+            uid: job.uid().unwrap_or_default(),
+            chart: Key::of_owner(&job.metadata).unwrap_or_default(),
+            chart_uid: job.labels().get(UID_LABEL).cloned().unwrap_or_default(),
+            ended: ended.map(|condition| condition.reason.clone().unwrap_or_default()),
+        }
+    }
+}
+
+impl PodView {
+    pub fn of(pod: Pod) -> Self {
+        let job = pod.owner_references().iter().find(|owner| owner.controller == Some(true));
+        Self {
+            name: pod.name_any(),
+            uid: pod.uid().unwrap_or_default(),
+            job_uid: job.map(|job| job.uid.clone()).unwrap_or_default(),
+            chart: Key::of_owner(&pod.metadata).unwrap_or_default(),
+            kill_at: pod.metadata.deletion_timestamp.map(|time| time.0),
+            runner: pod.status.map(runner).unwrap_or_default(),
+        }
+    }
+}
+
+fn cause(reason: Option<String>, message: Option<String>) -> String {
+    [reason, message].into_iter().flatten().collect::<Vec<_>>().join(": ")
+}
+
+fn runner(status: PodStatus) -> Runner {
+    let container =
+        status.container_statuses.into_iter().flatten().find(|container| container.name == CONTAINER);
+    let state = container.and_then(|container| container.state).unwrap_or_default();
+    if let Some(exit) = state.terminated {
+        // The pod's own reason, such as Evicted, says more than the container's `Error`.
+        let reason = match status.reason {
+            Some(_) => cause(status.reason, status.message),
+            None => exit.reason.unwrap_or_default(),
+        };
+        return Runner::Exited { code: exit.exit_code, reason, message: exit.message.unwrap_or_default() };
+    }
+    if status.phase.as_deref() == Some("Failed") {
+        return Runner::Lost(cause(status.reason.or(status.phase), status.message));
+    }
+    if state.running.is_some() {
+        return Runner::Running;
+    }
+    let is_routine =
+        |reason: Option<&str>| matches!(reason, None | Some("ContainerCreating" | "PodInitializing"));
+    if let Some(waiting) = state.waiting.filter(|waiting| !is_routine(waiting.reason.as_deref())) {
+        return Runner::Blocked(cause(waiting.reason, waiting.message));
+    }
+    let mut conditions = status.conditions.into_iter().flatten();
+    match conditions.find(|condition| condition.type_ == "PodScheduled" && condition.status == "False") {
+        Some(unscheduled) => Runner::Blocked(cause(unscheduled.reason, unscheduled.message)),
+        None => Runner::Starting,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_pods_status_says_what_its_runner_is_doing() {
+        let container =
+            |name: &str, state: Value| json!({"containerStatuses": [{"name": name, "state": state}]});
+        let exit = json!({"terminated": {"exitCode": 137, "reason": "OOMKilled"}});
+        let unscheduled = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable"});
+        for (status, expected) in [
+            (json!({}), Runner::Starting),
+            (container(CONTAINER, json!({"waiting": {"reason": "ContainerCreating"}})), Runner::Starting),
+            (container("sidecar", exit.clone()), Runner::Starting),
+            (container(CONTAINER, json!({"running": {}})), Runner::Running),
+            (
+                container(CONTAINER, json!({"waiting": {"reason": "ErrImagePull", "message": "not found"}})),
+                Runner::Blocked("ErrImagePull: not found".into()),
+            ),
+            (json!({"conditions": [unscheduled]}), Runner::Blocked("Unschedulable".into())),
+            (json!({"phase": "Failed", "reason": "OutOfcpu"}), Runner::Lost("OutOfcpu".into())),
+            (
+                container(CONTAINER, exit),
+                Runner::Exited { code: 137, reason: "OOMKilled".into(), message: String::new() },
+            ),
+        ] {
+            assert_eq!(runner(serde_json::from_value(status.clone()).unwrap()), expected, "{status}");
+        }
+    }
+}

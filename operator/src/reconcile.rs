@@ -1,0 +1,222 @@
+//! One pass over one HelmChart: ask [`next_step`], do it, and ask again until there is only waiting left.
+
+use std::{ops::ControlFlow, time::Duration};
+
+use helm_job_api::{Outcome, Report, names::FORCE_ANNOTATION, status::Run};
+use k8s_openapi::api::batch::v1::Job;
+use kube::ResourceExt;
+use serde_json::json;
+
+use crate::{
+    cluster::{
+        events::Event,
+        launch::{clean_up, launch},
+        objects::Objects,
+        observe,
+        writer::Writer,
+    },
+    controller::Context,
+    decide::{
+        Facts, Observed, Step,
+        access::Access,
+        conditions::{self, Standing},
+        next_step, progress, record,
+    },
+    names::{self, FINALIZER, Key},
+};
+
+/// How soon to look again even if nothing changes.
+type Recheck = Option<Duration>;
+
+/// No watch says when a namespace starts to terminate.
+const RECHECK_WHILE_DELETING: Duration = Duration::from_secs(10);
+
+pub async fn reconcile(context: &Context, key: &Key) -> kube::Result<Recheck> {
+    let Some(stored) = context.cache.charts.get(key) else {
+        context.cache.follow(key, &[]);
+        if context.slots.lock().unwrap().is_running(key) {
+            // It vanished during a run, so its finalizer may have been removed by hand.
+            context.sweep.notify_one();
+        }
+        context.release_slot(key);
+        return Ok(None);
+    };
+    let writer = Writer::new(context, stored);
+    let facts = observe::from_cache(context, writer.chart(), writer.status.active_run()).await?;
+    let mut pass = Pass { context, key, writer, facts, is_queued: false, is_released: false };
+    let result = pass.run().await;
+    pass.settle_slot();
+    let is_deleting = pass.writer.chart().metadata.deletion_timestamp.is_some() && !pass.is_released;
+    Ok(result?.into_iter().chain(is_deleting.then_some(RECHECK_WHILE_DELETING)).min())
+}
+
+struct Pass<'a> {
+    context: &'a Context,
+    key: &'a Key,
+    writer: Writer<'a>,
+    facts: Facts,
+    is_queued: bool,
+    /// The HelmChart is being deleted and we hold it no longer.
+    is_released: bool,
+}
+
+impl Pass<'_> {
+    async fn run(&mut self) -> kube::Result<Recheck> {
+        loop {
+            let (stored, status) = (&*self.writer.stored, &self.writer.status);
+            let step =
+                next_step(&Observed { stored, status, facts: &self.facts, settings: &self.context.settings });
+            if let ControlFlow::Break(recheck) = self.take(step).await? {
+                return Ok(recheck);
+            }
+        }
+    }
+
+    async fn take(&mut self, step: Step) -> kube::Result<ControlFlow<Recheck>> {
+        if matches!(step, Step::Start { .. }) && !self.context.slots.lock().unwrap().acquire(self.key) {
+            self.is_queued = true;
+            return self.rest(Standing::queued(self.context.settings.max_concurrent_jobs.get())).await;
+        }
+        if step.needs_confirmed_facts() && !self.facts.confirmed {
+            return self.confirm().await;
+        }
+        match step {
+            Step::Nothing => {
+                self.is_released = true;
+                // Its finalizer may have been removed by hand during a run.
+                self.end_run().await?;
+                return Ok(ControlFlow::Break(None));
+            }
+            Step::Rest(standing) => return self.rest(standing).await,
+            Step::Launch { run, access } => return self.launch(&run, &access).await,
+            Step::AddFinalizer => {
+                let finalizers = [self.writer.chart().finalizers(), &[FINALIZER.to_owned()]].concat();
+                self.writer.patch_metadata(json!({"finalizers": finalizers})).await?;
+            }
+            Step::RemoveFinalizer => self.remove_finalizer().await?,
+            Step::RemoveForceAnnotation => {
+                self.writer.patch_metadata(json!({"annotations": {FORCE_ANNOTATION: null}})).await?;
+            }
+            Step::ForgetForceToken => self.writer.status.force_token.clear(),
+            Step::Start(run) => {
+                let standing = Standing::running(self.writer.chart(), &run);
+                record::start(&mut self.writer.status, &self.writer.stored.chart, run);
+                self.show(&standing).await?;
+            }
+            Step::RecordJob { uid } => self.record_job(uid),
+            Step::Finish(report) => self.finish(*report).await?,
+            Step::Abandon => {
+                self.end_run().await?;
+                record::abandon(&mut self.writer.status, self.facts.now);
+            }
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+
+    async fn confirm(&mut self) -> kube::Result<ControlFlow<Recheck>> {
+        let run = self.writer.status.active_run();
+        // A new run is guarded by its commit. One under way may have ended in a version we have not seen.
+        if run.is_some() && !self.writer.is_current().await? {
+            return Ok(ControlFlow::Break(Some(Duration::from_secs(1))));
+        }
+        observe::confirm(self.context, self.writer.chart(), run, &mut self.facts).await?;
+        Ok(ControlFlow::Continue(()))
+    }
+
+    async fn show(&mut self, standing: &Standing) -> kube::Result<()> {
+        let writer = &mut self.writer;
+        if conditions::is_new_problem(&writer.status, standing) && writer.events.is_empty() {
+            writer.events.push(Event::warning(&standing.reason, &standing.message));
+        }
+        conditions::show(&mut writer.status, &writer.stored.chart, standing, self.facts.now);
+        writer.commit().await
+    }
+
+    /// Ends the pass: says where the HelmChart stands and deletes the Jobs that it no longer needs.
+    async fn rest(&mut self, standing: Standing) -> kube::Result<ControlFlow<Recheck>> {
+        self.show(&standing).await?;
+        let chart = self.writer.chart();
+        let jobs =
+            self.context.cache.jobs.starting_with(&Key::new(&self.key.namespace, &names::job_prefix(chart)));
+        for job in jobs.iter().filter(|job| record::is_obsolete(&self.writer.status, chart, job)) {
+            Objects::of::<Job>(&self.context.client, Some(&self.key.namespace))
+                .delete(&job.name, &job.uid)
+                .await?;
+        }
+        Ok(ControlFlow::Break(standing.recheck))
+    }
+
+    async fn launch(&mut self, run: &Run, access: &Access) -> kube::Result<ControlFlow<Recheck>> {
+        let Context { client, settings, .. } = self.context;
+        match launch(client, settings, self.writer.chart(), run, access).await {
+            Ok(uid) => {
+                self.record_job(uid);
+                self.rest(Standing::running(self.writer.chart(), run)).await
+            }
+            Err(error)
+                if error.is_refusal() || progress::is_late(self.writer.chart(), run, self.facts.now) =>
+            {
+                self.finish(error.report()).await?;
+                Ok(ControlFlow::Continue(()))
+            }
+            Err(error) => self.rest(Standing::blocked(error.report().message)).await,
+        }
+    }
+
+    fn record_job(&mut self, uid: String) {
+        let Writer { status, stored, events, .. } = &mut self.writer;
+        let Some(run) = &mut status.last_run else { return };
+        run.job_uid = uid;
+        status.job_name = names::job(&stored.chart, run.number);
+        events
+            .push(Event::normal("JobCreated", format!("created Job `{}` ({})", status.job_name, run.action)));
+    }
+
+    /// Comes before the end of a run is written, so that a crash leaves no grant behind.
+    async fn end_run(&mut self) -> kube::Result<()> {
+        if let Some(run) = self.writer.status.active_run() {
+            clean_up(&self.context.client, self.writer.chart(), run).await?;
+        }
+        (self.facts.job, self.facts.pod, self.facts.warning) = (None, None, None);
+        self.context.release_slot(self.key);
+        Ok(())
+    }
+
+    async fn finish(&mut self, report: Report) -> kube::Result<()> {
+        self.end_run().await?;
+        let writer = &mut self.writer;
+        writer.events.extend(report.warnings.iter().map(|warning| Event::warning("RunnerWarning", warning)));
+        writer.events.push(match report.outcome {
+            Outcome::Succeeded => Event::normal(report.reason, &report.message),
+            _ => Event::warning(report.reason, &report.message),
+        });
+        record::finish(&mut writer.status, &writer.stored.chart, report, self.facts.now);
+        Ok(())
+    }
+
+    async fn remove_finalizer(&mut self) -> kube::Result<()> {
+        self.end_run().await?;
+        let chart = self.writer.chart();
+        let others: Vec<_> = chart.finalizers().iter().filter(|name| *name != FINALIZER).collect();
+        let leftovers =
+            record::leftovers(&self.writer.status, chart).filter(|_| self.facts.namespace_terminating);
+        self.writer.patch_metadata(json!({"finalizers": others})).await?;
+        self.writer.publish_events().await;
+        if let Some(message) = leftovers {
+            let event = Event::warning("NotUninstalled", message);
+            event.publish_about_namespace(&self.context.client, &self.key.namespace).await;
+        }
+        Ok(())
+    }
+
+    /// A slot is held exactly while the stored status has a run under way.
+    fn settle_slot(&self) {
+        let chart = self.writer.chart();
+        let is_running = chart.status.iter().any(|status| status.active_run().is_some());
+        if is_running && !self.is_released {
+            self.context.slots.lock().unwrap().occupy(self.key);
+        } else if !self.is_queued {
+            self.context.release_slot(self.key);
+        }
+    }
+}
