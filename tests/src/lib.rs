@@ -5,12 +5,14 @@
 mod chart;
 mod cluster;
 mod command;
+mod operator;
 mod server;
 mod wait;
 
 pub use chart::*;
 pub use cluster::*;
 pub use command::*;
+pub use operator::*;
 pub use server::*;
 pub use wait::*;
 

@@ -1,1 +1,74 @@
 //! The operator, running as a pod.
+
+mod deletion;
+mod failures;
+mod installation;
+mod lifecycle;
+mod restarts;
+mod tenants;
+
+use helm_job_tests::*;
+use serde_json::{Value, json};
+
+/// A namespace, and a repository with the chart `settings`.
+struct Scene {
+    ns: Namespace,
+    repository: Server,
+    chart: Value,
+}
+
+impl Scene {
+    fn new() -> Self {
+        let repository = Server::start();
+        Self {
+            ns: Namespace::restricted(),
+            chart: repository.publish(&Chart::settings("settings")),
+            repository,
+        }
+    }
+
+    /// Creates a HelmChart, of `settings` unless `spec` names a chart.
+    fn create(&self, name: &str, mut spec: Value) {
+        spec.as_object_mut().unwrap().entry("chart").or_insert(self.chart.clone());
+        self.ns.create_chart(name, spec);
+    }
+
+    fn install(&self, name: &str, spec: Value) -> Value {
+        self.create(name, spec);
+        self.ns.await_ready(name)
+    }
+
+    fn greeting(&self, release: &str) -> Value {
+        self.ns.object("configmaps", release)["data"]["greeting"].take()
+    }
+
+    /// Waits until a run is in its [`GATE`] script.
+    fn await_gate(&self) {
+        wait_until("a run to reach the gate", || self.ns.get("configmaps", "at-gate").is_some());
+    }
+
+    fn open_gate(&self) {
+        self.ns.apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "gate"}}));
+    }
+
+    fn await_nothing_left_of(&self, name: &str) {
+        self.ns.await_gone(name);
+        for resource in ["jobs", "pods", "secrets", "serviceaccounts", "rolebindings", "roles"] {
+            wait_until(&format!("the {resource} to go"), || self.ns.made_for(name, resource).is_empty());
+        }
+    }
+}
+
+/// A script that holds its run until the test opens the gate.
+const GATE: &str = "home=$(cat /var/run/secrets/kubernetes.io/serviceaccount/namespace)
+    kubectl -n $home create configmap at-gate || true
+    kubectl -n $home wait --for=create configmap/gate --timeout=5m";
+
+fn values_secret(name: &str, greeting: &str) -> Value {
+    let data = json!({"values.yaml": format!("greeting: {greeting}")});
+    json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data})
+}
+
+fn name_of(object: &Value) -> &str {
+    object["metadata"]["name"].as_str().unwrap()
+}

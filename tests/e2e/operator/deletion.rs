@@ -1,0 +1,76 @@
+//! Deletion, in every order.
+
+use super::*;
+
+#[test]
+fn foreground_deletion_uninstalls_without_the_values_and_files_and_leaves_nothing() {
+    let (_operator, scene) = (shared_operator(), Scene::new());
+    let secret = json!([{"secretRef": {"name": "values"}}]);
+    scene.ns.apply(values_secret("values", "hi"));
+    let script = "kubectl create configmap uninstalled";
+    scene
+        .install("app", json!({"valuesFrom": secret, "jobVars": {"files": secret}, "postUninstall": script}));
+
+    scene.ns.kubectl(&["delete", "hchart/app", "secret/values", "--cascade=foreground", "--timeout=2m"]).ok();
+    assert!(scene.ns.revisions("app").is_empty() && scene.ns.get("configmaps", "app").is_none());
+    assert!(scene.ns.get("configmaps", "uninstalled").is_some());
+    scene.await_nothing_left_of("app");
+}
+
+#[test]
+fn deleting_a_second_helmchart_for_the_same_release_uninstalls_nothing() {
+    let (_operator, scene) = (shared_operator(), Scene::new());
+    scene.install("app", json!({}));
+    scene.create("second", json!({"release": {"name": "app"}, "helmValues": {"greeting": "mine"}}));
+    scene.ns.await_stalled("second", "OwnedByOther");
+
+    scene.ns.delete("helmcharts", "second");
+    scene.await_nothing_left_of("second");
+    assert_eq!(
+        (scene.greeting("app"), scene.ns.revisions("app")),
+        (json!("hello"), vec!["deployed".to_owned()])
+    );
+}
+
+#[test]
+fn an_account_that_is_gone_at_delete_is_named_along_with_orphan() {
+    let (_operator, scene) = (shared_operator(), Scene::new());
+    let ns = &scene.ns;
+    scene.create("app", json!({"serviceAccountName": "deployer"}));
+    assert_contains!(ns.await_stalled("app", "PodNotStarted"), "`deployer`");
+    let subject = format!("--serviceaccount={}:deployer", ns.name);
+    ns.kubectl(&["create", "rolebinding", "deployer", "--clusterrole=admin", &subject]).ok();
+    ns.kubectl(&["create", "serviceaccount", "deployer"]).ok();
+    ns.await_revision("app", 1);
+    assert!(
+        ns.made_for("app", "serviceaccounts").is_empty() && ns.made_for("app", "rolebindings").is_empty()
+    );
+
+    ns.delete("serviceaccounts", "deployer");
+    ns.delete("helmcharts", "app");
+    assert_contains!(ns.await_stalled("app", "PodNotStarted"), "`deployer`", "Orphan");
+    ns.edit_chart("app", json!({"deletionPolicy": "Orphan"}));
+    scene.await_nothing_left_of("app");
+    assert_eq!((scene.greeting("app"), ns.revisions("app")), (json!("hello"), vec!["deployed".to_owned()]));
+}
+
+#[test]
+fn deleting_a_namespace_never_hangs_and_warns_of_what_may_be_left() {
+    let (_operator, scene) = (shared_operator(), Scene::new());
+    let ns = &scene.ns;
+    scene.create("ready", json!({}));
+    scene.install("stuck", json!({"preUninstall": "exit 1", "retries": 0}));
+    ns.delete("helmcharts", "stuck");
+    assert_contains!(ns.await_stalled("stuck", "ScriptFailed"), "Orphan");
+    ns.await_ready("ready");
+
+    ns.kubectl(&["delete", "namespace", &ns.name, "--timeout=2m"]).ok();
+    let about = format!("--field-selector=involvedObject.name={},type=Warning", ns.name);
+    let warnings = cmd("kubectl", &["get", "events", "-n", "default", &about]).ok();
+    assert_contains!(
+        warnings,
+        format!("{}/ready", ns.name),
+        format!("{}/stuck", ns.name),
+        "objects elsewhere"
+    );
+}

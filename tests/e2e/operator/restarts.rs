@@ -1,0 +1,38 @@
+//! Restarting and reconfiguring the operator.
+
+use super::*;
+
+#[test]
+fn a_restart_a_new_runner_image_and_deleted_jobs_start_no_job() {
+    let (operator, scene) = (ExclusiveOperator::take(), Scene::new());
+    let ns = &scene.ns;
+    ns.apply(values_secret("values", "hi"));
+    scene.create("running", json!({"preInstall": GATE}));
+    let before = scene.install("app", json!({"valuesFrom": [{"secretRef": {"name": "values"}}]}));
+    ns.delete("jobs", before["status"]["jobName"].as_str().unwrap());
+    scene.await_gate();
+
+    // One run ends while no operator is there to see it.
+    operator.stop();
+    scene.open_gate();
+    wait_until("the run to end", || ns.made_for("running", "pods")[0]["status"]["phase"] == "Succeeded");
+    let image = Helm::V3.runner_image();
+    operator.restart(&[&format!("--runner-image={image}"), "--max-concurrent-jobs=1"]);
+    ns.await_ready("running");
+
+    // Runs start in order, so once these are done, any run of the older two would have begun.
+    ns.delete("configmaps", "gate");
+    ns.delete("configmaps", "at-gate");
+    scene.create("first", json!({"preInstall": GATE}));
+    scene.await_gate();
+    scene.create("second", json!({}));
+    assert_eq!(ns.await_reason("second", "Queued")["status"]["phase"], "PENDING");
+    assert!(ns.made_for("second", "jobs").is_empty());
+    scene.open_gate();
+    ns.await_ready("second");
+    assert_eq!(ns.made_for("second", "pods")[0]["spec"]["containers"][0]["image"], image);
+
+    assert_eq!(ns.object("helmcharts", "app"), before, "it was written to");
+    assert!(ns.made_for("app", "jobs").is_empty());
+    assert_eq!((ns.runs("running"), ns.revisions("running").len(), ns.revisions("app").len()), (1, 1, 1));
+}

@@ -1,0 +1,129 @@
+//! What a HelmChart can reach, from an untrusted namespace and from a trusted one.
+
+use super::*;
+
+/// The kind and namespace of each grant that a HelmChart has for its current run.
+fn grants_of(chart: &Value) -> Vec<String> {
+    let is_its_grant = |grant: &Value| {
+        let label =
+            |key| &grant["metadata"]["labels"][format!("plugin-helm-chart.kloudlite.github.com/{key}")];
+        *label("helmchart-uid") == chart["metadata"]["uid"] && label("granted-to").is_string()
+    };
+    let of_kind = |kind| {
+        let grants = list_cluster_wide(kind).into_iter().filter(is_its_grant);
+        grants.map(move |grant| format!("{kind} {}", grant["metadata"]["namespace"].as_str().unwrap_or("-")))
+    };
+    ["clusterrolebindings", "rolebindings", "roles"].into_iter().flat_map(of_kind).collect()
+}
+
+#[test]
+fn an_untrusted_namespace_is_refused_more_rights_and_told_how_to_get_them() {
+    let (_operator, scene, other) = (shared_operator(), Scene::new(), Namespace::restricted());
+    for (name, spec) in [
+        ("scope", json!({"rbac": {"scope": "Cluster"}})),
+        ("rules", json!({"rbac": {"rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}]}})),
+        ("namespace", json!({"release": {"namespace": other.name}})),
+        ("values", json!({"valuesFrom": [{"secretRef": {"name": "values", "namespace": other.name}}]})),
+    ] {
+        scene.create(name, spec);
+        let message = scene.ns.await_stalled(name, "NotTrusted");
+        assert_contains!(message, name, "--trusted-namespaces", "serviceAccountName");
+        assert!(scene.ns.made_for(name, "serviceaccounts").is_empty());
+    }
+    assert!(scene.ns.list("jobs").is_empty() && other.list("rolebindings").is_empty());
+}
+
+#[test]
+fn a_job_in_an_untrusted_namespace_can_neither_read_nor_write_outside_it() {
+    let (_operator, scene, other) = (shared_operator(), Scene::new(), Namespace::restricted());
+    other.apply(values_secret("values", "private"));
+    let elsewhere =
+        format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: stray, namespace: {}}}", other.name);
+    let chart = scene.repository.publish(&Chart::empty("stray").template("stray", elsewhere));
+    scene.create("writer", json!({"chart": chart}));
+    let script = format!("kubectl get secret values -n {}", other.name);
+    scene.create("reader", json!({"preInstall": script, "retries": 0}));
+
+    assert_contains!(scene.ns.await_stalled("writer", "Forbidden"), "serviceAccountName");
+    assert_contains!(scene.ns.await_stalled("reader", "ScriptFailed"), "forbidden");
+    assert!(other.get("configmaps", "stray").is_none());
+    let account = scene.ns.made_for("reader", "serviceaccounts").remove(0);
+    let identity = format!("--as=system:serviceaccount:{}:{}", scene.ns.name, name_of(&account));
+    for (verb, resource) in [("patch", "namespaces"), ("update", "resourcequotas"), ("list", "nodes")] {
+        assert_contains!(scene.ns.kubectl(&["auth", "can-i", verb, resource, &identity]).run().stdout, "no");
+    }
+}
+
+#[test]
+fn only_a_namespaces_admins_can_write_helmcharts() {
+    let ns = Namespace::restricted();
+    for role in ["admin", "edit"] {
+        ns.kubectl(&[
+            "create",
+            "rolebinding",
+            role,
+            &format!("--clusterrole={role}"),
+            &format!("--user={role}"),
+        ])
+        .ok();
+    }
+    let can =
+        |user: &str, args: &[&str]| ns.kubectl(&["auth", "can-i", "--as", user]).args(args).run().code == 0;
+    wait_until("the roles to hold", || {
+        can("admin", &["create", "helmcharts"]) && can("edit", &["get", "helmcharts"])
+    });
+    assert!(!can("edit", &["create", "helmcharts"]));
+    assert!(!can("admin", &["patch", "helmcharts", "--subresource=status"]));
+}
+
+#[test]
+fn a_trusted_namespace_has_rights_elsewhere_only_while_its_job_runs() {
+    let (operator, scene) = (ExclusiveOperator::take(), Scene::new());
+    let (ns, target, data) = (&scene.ns, Namespace::absent(), Namespace::restricted());
+    operator.restart(&[&format!("--trusted-namespaces={}", ns.name)]);
+    data.apply(values_secret("values", "from-afar"));
+    let rule = json!({"apiGroups": [""], "resources": ["podtemplates"], "verbs": ["list"]});
+    scene.create(
+        "away",
+        json!({
+            "release": {"namespace": target.name, "createNamespace": true},
+            "valuesFrom": [{"secretRef": {"name": "values", "namespace": data.name}}],
+            "rbac": {"rules": [rule]},
+            "preInstall": format!("kubectl get podtemplates -n {}; {GATE}", target.name),
+        }),
+    );
+    let wide = json!({"rbac": {"scope": "Cluster"}, "preInstall": format!("kubectl get nodes; {GATE}")});
+    scene.create("wide", wide.clone());
+    scene.create("vanishing", wide);
+    let running = |name| ns.await_chart(name, "running", |chart| chart["status"]["jobName"].is_string());
+    let (away, wide, vanishing) = (running("away"), running("wide"), running("vanishing"));
+    assert_eq!(grants_of(&wide), ["clusterrolebindings -"]);
+    assert_contains!(
+        grants_of(&away).join(","),
+        format!("rolebindings {}", target.name),
+        format!("roles {}", data.name)
+    );
+
+    // A HelmChart that goes while the operator is down leaves its grant to the sweep at start-up.
+    operator.stop();
+    ns.patch("helmcharts", "vanishing", json!({"metadata": {"finalizers": null}}));
+    ns.delete("helmcharts", "vanishing");
+    assert_eq!(grants_of(&vanishing).len(), 1);
+    operator.restart(&[&format!("--trusted-namespaces={}", ns.name)]);
+    wait_until("the sweep", || grants_of(&vanishing).is_empty());
+
+    scene.open_gate();
+    for name in ["away", "wide"] {
+        assert_eq!(grants_of(&ns.await_ready(name)), [""; 0]);
+    }
+    assert_eq!(target.object("configmaps", "away")["data"]["greeting"], "from-afar");
+    ns.delete("helmcharts", "away");
+    ns.await_gone("away");
+    assert!(target.revisions("away").is_empty() && grants_of(&away).is_empty());
+
+    ns.edit_chart("wide", json!({"preInstall": "sleep 999"}));
+    wait_until("a new grant", || !grants_of(&wide).is_empty());
+    ns.kubectl(&["delete", "namespace", &ns.name, "--wait=false"]).ok();
+    ns.await_gone("wide");
+    assert_eq!(grants_of(&wide), [""; 0]);
+}

@@ -1,0 +1,186 @@
+//! Driving the deployed operator through HelmCharts.
+
+use std::{
+    cell::Cell,
+    sync::{RwLock, RwLockReadGuard, RwLockWriteGuard},
+    time::Duration,
+};
+
+use serde_json::{Value, json};
+
+use crate::{Namespace, cmd, collection, helm_chart, poll, request, wait_until};
+
+pub const OPERATOR_NAMESPACE: &str = "helm-job-system";
+pub const HELMCHART_LABEL: &str = "plugin-helm-chart.kloudlite.github.com/helmchart";
+pub const FORCE_ANNOTATION: &str = "plugin-helm-chart.kloudlite.github.com/force-reconcile";
+
+const DEPLOYMENT: &str = "/apis/apps/v1/namespaces/helm-job-system/deployments/helm-job-operator";
+
+static OPERATOR: RwLock<()> = RwLock::new(());
+
+/// Hold this, once, for the whole of a test that relies on the operator as it was deployed.
+pub fn shared_operator() -> RwLockReadGuard<'static, ()> {
+    OPERATOR.read().unwrap_or_else(|poisoned| poisoned.into_inner())
+}
+
+/// The operator, for one test alone. Dropping it restores the deployed flags.
+pub struct ExclusiveOperator {
+    deployed: Value,
+    restarts: Cell<u32>,
+    _alone: RwLockWriteGuard<'static, ()>,
+}
+
+impl ExclusiveOperator {
+    pub fn take() -> Self {
+        let alone = OPERATOR.write().unwrap_or_else(|poisoned| poisoned.into_inner());
+        let deployed =
+            request("GET", DEPLOYMENT, None).unwrap()["spec"]["template"]["spec"]["containers"][0].take();
+        Self { deployed, restarts: Cell::new(0), _alone: alone }
+    }
+
+    /// Ends the operator's pod.
+    pub fn stop(&self) {
+        self.restarts.set(self.restarts.get() + 1);
+        request("PATCH", DEPLOYMENT, Some(&json!({"spec": {"replicas": 0}}))).unwrap();
+        let pods = format!(
+            "{}?labelSelector=app.kubernetes.io/name%3Dhelm-job-operator",
+            collection("pods", Some(OPERATOR_NAMESPACE))
+        );
+        wait_until("the operator to stop", || request("GET", &pods, None).unwrap()["items"] == json!([]));
+    }
+
+    /// Starts a new pod, with these `--flag=value`s in place of the deployed ones of the same names.
+    pub fn restart(&self, flags: &[&str]) {
+        self.stop();
+        let name = |flag: &str| flag.split('=').next().unwrap().to_owned();
+        let deployed = self.deployed["args"].as_array().unwrap().iter().map(|flag| flag.as_str().unwrap());
+        let kept = deployed.filter(|old| flags.iter().all(|new| name(new) != name(old)));
+        let mut container = self.deployed.clone();
+        container["args"] = kept.chain(flags.iter().copied()).collect();
+        let patch = json!({"spec": {"replicas": 1, "template": {"spec": {"containers": [container]}}}});
+        // As helm's field manager, so that the next deploy finds no conflict.
+        request("PATCH", &format!("{DEPLOYMENT}?fieldManager=helm"), Some(&patch)).unwrap();
+        cmd("kubectl", &["-n", OPERATOR_NAMESPACE, "rollout", "status", "deployment/helm-job-operator"])
+            .args(&["--timeout=2m"])
+            .ok();
+    }
+}
+
+impl Drop for ExclusiveOperator {
+    fn drop(&mut self) {
+        if self.restarts.get() > 0 {
+            self.restart(&[]);
+        }
+    }
+}
+
+/// A HelmChart's condition, or null if it has none for the current generation.
+pub fn condition<'a>(chart: &'a Value, kind: &str) -> &'a Value {
+    let is_current = |found: &&Value| found["observedGeneration"] == chart["metadata"]["generation"];
+    let mut conditions = chart["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.find(|found| found["type"] == kind).filter(is_current).unwrap_or(&Value::Null)
+}
+
+pub fn ready_message(chart: &Value) -> &str {
+    condition(chart, "Ready")["message"].as_str().unwrap_or_default()
+}
+
+impl Namespace {
+    /// Creates a HelmChart.
+    #[track_caller]
+    pub fn create_chart(&self, name: &str, spec: Value) {
+        request("POST", &collection("helmcharts", Some(&self.name)), Some(&helm_chart(name, spec))).unwrap();
+    }
+
+    /// Merges `changes` into a HelmChart's spec.
+    #[track_caller]
+    pub fn edit_chart(&self, name: &str, changes: Value) {
+        self.patch("helmcharts", name, json!({"spec": changes}));
+    }
+
+    #[track_caller]
+    pub fn force_chart(&self, name: &str, token: &str) {
+        self.patch("helmcharts", name, json!({"metadata": {"annotations": {FORCE_ANNOTATION: token}}}));
+    }
+
+    /// Waits until a HelmChart satisfies `holds`, and gives it.
+    #[track_caller]
+    pub fn await_chart(&self, name: &str, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
+        let found = poll(Duration::from_secs(120), || self.get("helmcharts", name).filter(&holds));
+        found.unwrap_or_else(|| panic!("gave up waiting for {name} to be {what}: {:#}", self.status_of(name)))
+    }
+
+    fn status_of(&self, name: &str) -> Value {
+        self.get("helmcharts", name).unwrap_or_default()["status"].take()
+    }
+
+    /// Waits until a HelmChart is Ready or Stalled for its current generation.
+    #[track_caller]
+    fn await_settled(&self, name: &str) -> Value {
+        self.await_chart(name, "Ready or Stalled", |chart| {
+            ["Ready", "Stalled"].iter().any(|kind| condition(chart, kind)["status"] == "True")
+        })
+    }
+
+    /// Waits for Ready at the current generation, and fails at once on Stalled.
+    #[track_caller]
+    pub fn await_ready(&self, name: &str) -> Value {
+        let chart = self.await_settled(name);
+        assert_eq!(condition(&chart, "Ready")["status"], "True", "{:#}", chart["status"]);
+        chart
+    }
+
+    /// Waits for Ready at this revision. Use it after a change that leaves the generation as it is.
+    #[track_caller]
+    pub fn await_revision(&self, name: &str, revision: u32) -> Value {
+        self.await_chart(name, &format!("Ready at revision {revision}"), |chart| {
+            condition(chart, "Ready")["status"] == "True"
+                && chart["status"]["release"]["revision"] == revision
+        })
+    }
+
+    /// Waits for Stalled at the current generation, asserts its reason, and gives its message.
+    #[track_caller]
+    pub fn await_stalled(&self, name: &str, reason: &str) -> String {
+        let chart = self.await_settled(name);
+        let stalled = condition(&chart, "Stalled");
+        assert!(stalled["status"] == "True" && stalled["reason"] == reason, "{:#}", chart["status"]);
+        ready_message(&chart).to_owned()
+    }
+
+    /// Waits until the Ready condition has this reason at the current generation.
+    #[track_caller]
+    pub fn await_reason(&self, name: &str, reason: &str) -> Value {
+        self.await_chart(name, reason, |chart| condition(chart, "Ready")["reason"] == reason)
+    }
+
+    #[track_caller]
+    pub fn await_gone(&self, name: &str) {
+        let gone = poll(Duration::from_secs(120), || self.get("helmcharts", name).is_none().then_some(()));
+        gone.unwrap_or_else(|| panic!("gave up waiting for {name} to go: {:#}", self.status_of(name)));
+    }
+
+    /// How many runs the operator has started for a HelmChart.
+    #[track_caller]
+    pub fn runs(&self, name: &str) -> u64 {
+        self.object("helmcharts", name)["status"]["lastRun"]["number"].as_u64().unwrap_or(0)
+    }
+
+    /// The objects of one resource that the operator made for a HelmChart.
+    #[track_caller]
+    pub fn made_for(&self, name: &str, resource: &str) -> Vec<Value> {
+        self.list(resource)
+            .into_iter()
+            .filter(|object| object["metadata"]["labels"][HELMCHART_LABEL] == name)
+            .collect()
+    }
+
+    /// Waits for an Event about an object, and gives it.
+    #[track_caller]
+    pub fn await_event(&self, name: &str, reason: &str) -> Value {
+        crate::eventually(&format!("an Event {reason} about {name}"), || {
+            let mut events = self.list("events").into_iter();
+            events.find(|event| event["involvedObject"]["name"] == name && event["reason"] == reason)
+        })
+    }
+}
