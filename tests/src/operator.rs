@@ -26,21 +26,20 @@ pub fn shared_operator() -> RwLockReadGuard<'static, ()> {
 /// The operator, for one test alone. Dropping it restores the deployed flags.
 pub struct ExclusiveOperator {
     deployed: Value,
-    restarts: Cell<u32>,
+    was_stopped: Cell<bool>,
     _alone: RwLockWriteGuard<'static, ()>,
 }
 
 impl ExclusiveOperator {
     pub fn take() -> Self {
         let alone = OPERATOR.write().unwrap_or_else(|poisoned| poisoned.into_inner());
-        let deployed =
-            request("GET", DEPLOYMENT, None).unwrap()["spec"]["template"]["spec"]["containers"][0].take();
-        Self { deployed, restarts: Cell::new(0), _alone: alone }
+        let deployed = request("GET", DEPLOYMENT, None).unwrap();
+        Self { deployed, was_stopped: Cell::new(false), _alone: alone }
     }
 
     /// Ends the operator's pod.
     pub fn stop(&self) {
-        self.restarts.set(self.restarts.get() + 1);
+        self.was_stopped.set(true);
         request("PATCH", DEPLOYMENT, Some(&json!({"spec": {"replicas": 0}}))).unwrap();
         let pods = format!(
             "{}?labelSelector=app.kubernetes.io/name%3Dhelm-job-operator",
@@ -53,13 +52,13 @@ impl ExclusiveOperator {
     pub fn restart(&self, flags: &[&str]) {
         self.stop();
         let name = |flag: &str| flag.split('=').next().unwrap().to_owned();
-        let deployed = self.deployed["args"].as_array().unwrap().iter().map(|flag| flag.as_str().unwrap());
+        let original = &self.deployed["spec"]["template"]["spec"]["containers"][0];
+        let mut container = original.clone();
+        let deployed = original["args"].as_array().unwrap().iter().map(|flag| flag.as_str().unwrap());
         let kept = deployed.filter(|old| flags.iter().all(|new| name(new) != name(old)));
-        let mut container = self.deployed.clone();
         container["args"] = kept.chain(flags.iter().copied()).collect();
         let patch = json!({"spec": {"replicas": 1, "template": {"spec": {"containers": [container]}}}});
-        // As helm's field manager, so that the next deploy finds no conflict.
-        request("PATCH", &format!("{DEPLOYMENT}?fieldManager=helm"), Some(&patch)).unwrap();
+        request("PATCH", DEPLOYMENT, Some(&patch)).unwrap();
         cmd("kubectl", &["-n", OPERATOR_NAMESPACE, "rollout", "status", "deployment/helm-job-operator"])
             .args(&["--timeout=2m"])
             .ok();
@@ -68,8 +67,11 @@ impl ExclusiveOperator {
 
 impl Drop for ExclusiveOperator {
     fn drop(&mut self) {
-        if self.restarts.get() > 0 {
+        if self.was_stopped.get() {
             self.restart(&[]);
+            // Hands the fields back to helm, so that the next deploy finds no conflict.
+            let owners = json!({"metadata": {"managedFields": self.deployed["metadata"]["managedFields"]}});
+            request("PATCH", DEPLOYMENT, Some(&owners)).unwrap();
         }
     }
 }
