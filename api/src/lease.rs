@@ -29,6 +29,7 @@ pub struct LeaseLock {
     holder: String,
     /// Another holder's resourceVersion, and when it was first seen.
     seen: Option<(String, Instant)>,
+    saw_renewal: bool,
 }
 
 pub enum Attempt {
@@ -62,7 +63,13 @@ fn is_conflict(error: &kube::Error) -> bool {
 impl LeaseLock {
     /// `holder` must be unique to this process.
     pub fn new(client: Client, namespace: &str, name: &str, holder: &str) -> Self {
-        Self { api: Api::namespaced(client, namespace), name: name.into(), holder: holder.into(), seen: None }
+        Self {
+            api: Api::namespaced(client, namespace),
+            name: name.into(),
+            holder: holder.into(),
+            seen: None,
+            saw_renewal: false,
+        }
     }
 
     /// Takes the lease if it is free or expired. Call it again to wait.
@@ -101,9 +108,14 @@ impl LeaseLock {
         }
     }
 
+    /// Whether the lease has changed between attempts, which shows that its holder is alive.
+    pub fn saw_renewal(&self) -> bool {
+        self.saw_renewal
+    }
+
     fn is_free(&mut self, lease: &Lease) -> bool {
         let version = lease.metadata.resource_version.clone().unwrap_or_default();
-        self.seen.take_if(|(seen, _)| *seen != version);
+        self.saw_renewal |= self.seen.take_if(|(seen, _)| *seen != version).is_some();
         let (_, since) = self.seen.get_or_insert((version, Instant::now()));
         holder_of(lease).is_empty() || holder_of(lease) == self.holder || since.elapsed() >= DURATION
     }

@@ -11,6 +11,7 @@ pub mod duration;
 pub mod job_vars;
 pub mod lease;
 pub mod names;
+pub mod order;
 pub mod pipeline;
 pub mod post_render;
 pub mod reason;

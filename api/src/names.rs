@@ -21,10 +21,10 @@ pub const OWNER_LABEL: &str = key!("owner");
 pub const OWNER_NAMESPACE_LABEL: &str = key!("owner-namespace");
 /// On release records: a hash of the owner that the release was adopted from.
 pub const TAKEN_FROM_LABEL: &str = key!("taken-from");
-/// On release records: a digest of the inputs and the revision, set once the whole run has succeeded.
+/// On release records: the revision and a digest of its inputs, set once the whole run has succeeded.
 pub const INPUTS_LABEL: &str = key!("inputs");
-/// On release records: present while the release has not yet had a successful install run.
-pub const INSTALLING_LABEL: &str = key!("installing");
+/// On release records: a hash of the HelmPipeline that job-runner, on its own, installed it for.
+pub const PIPELINE_STEP_LABEL: &str = key!("step-of");
 /// On an export's Secret: the release that it belongs to.
 pub const EXPORT_LABEL: &str = key!("export-of");
 /// On CRDs from a crds/ folder: `namespace/release` of the release that last applied it.

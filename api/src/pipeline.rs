@@ -147,29 +147,13 @@ impl HelmPipeline {
     }
 }
 
-fn in_order(mut waiting: Vec<Step>) -> Result<Vec<Step>, PipelineError> {
-    let among = |steps: &[Step], name: &String| steps.iter().position(|step| step.name == *name);
-    for step in &waiting {
-        if let Some(missing) = step.needs.iter().find(|need| among(&waiting, need).is_none()) {
+fn in_order(steps: Vec<Step>) -> Result<Vec<Step>, PipelineError> {
+    for step in &steps {
+        if let Some(missing) = step.needs.iter().find(|need| steps.iter().all(|other| other.name != **need)) {
             return Err(PipelineError::UnknownStep { step: step.name.clone(), missing: missing.clone() });
         }
     }
-    let mut ordered = Vec::new();
-    while !waiting.is_empty() {
-        // Follow unmet needs from the first step, to one that can run or round a cycle.
-        let mut trail = vec![0];
-        let mut at = 0;
-        while let Some(next) = waiting[at].needs.iter().find_map(|need| among(&waiting, need)) {
-            if let Some(start) = trail.iter().position(|seen| *seen == next) {
-                let cycle = trail[start..].iter().chain([&next]).map(|index| waiting[*index].name.clone());
-                return Err(PipelineError::Cycle(cycle.collect()));
-            }
-            trail.push(next);
-            at = next;
-        }
-        ordered.push(waiting.remove(at));
-    }
-    Ok(ordered)
+    crate::order::by_needs(steps, |step| step.name.clone(), |step| &step.needs).map_err(PipelineError::Cycle)
 }
 
 #[cfg(test)]
