@@ -1,1 +1,104 @@
+//! job-runner: everything that touches charts and releases, in a Job or on its own.
+//!
+//! ```text
+//! cli ─▶ input ─▶ commands ─▶ release ─▶ helm
+//!                    │           └─▶ cluster
+//!                    └─▶ render ─▶ source, values, images ─▶ registry
+//! ```
+//!
+//! The command line and the report are the public interface; the library exposes only [`main`].
 
+mod chart;
+mod cli;
+mod cluster;
+mod commands;
+mod context;
+mod diff;
+mod digest;
+mod failure;
+mod helm;
+mod images;
+mod init;
+mod input;
+mod limits;
+mod manifest;
+mod process;
+mod redact;
+mod registry;
+mod release;
+mod render;
+mod reporter;
+mod source;
+mod stop;
+mod ui;
+mod values;
+mod yaml;
+
+use std::{ffi::OsString, panic::AssertUnwindSafe, process::ExitCode, time::Duration};
+
+use clap::Parser;
+use failure::{Failure, Result};
+use helm_job_api::Reason;
+use reporter::Reporter;
+
+/// How long a run has to wind down after a signal; well inside a pod's grace period.
+const WIND_DOWN: Duration = Duration::from_secs(15);
+
+/// Runs the command line of this process.
+pub fn main() -> ExitCode {
+    let args: Vec<OsString> = std::env::args_os().collect();
+    if let [_, verb, socket] = &args[..]
+        && verb == helm::bridge::VERB
+    {
+        return if helm::bridge::relay(socket.as_ref()).is_ok() {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::FAILURE
+        };
+    }
+    let reporter = Reporter::from_args(&args);
+    if std::process::id() == 1 {
+        return init::supervise().unwrap_or_else(|error| reporter.fail(&error.into())).into();
+    }
+    let cli = match cli::Cli::try_parse_from(&args) {
+        Ok(cli) => cli,
+        Err(error) => return reporter.usage(&error).into(),
+    };
+    let result = std::panic::catch_unwind(AssertUnwindSafe(|| run(cli, &reporter))).unwrap_or_else(|_| {
+        Err(Failure::new(
+            Reason::InternalError,
+            "job-runner crashed",
+            "please report this, with the lines above",
+        ))
+    });
+    result.unwrap_or_else(|failure| reporter.fail(&failure)).into()
+}
+
+fn run(cli: cli::Cli, reporter: &Reporter) -> Result<u8> {
+    // Fails only if one is installed already.
+    #[expect(deprecated, reason = "kube uses ring too, and it builds without cmake")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    // One thread: a child's death signal follows the thread that started it.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = runtime.block_on(async {
+        stop::on_signals()?;
+        let given_up = async {
+            let failure = stop::requested().await;
+            tokio::time::sleep(WIND_DOWN).await;
+            failure
+        };
+        tokio::select! {
+            result = Box::pin(commands::run(cli, reporter)) => result,
+            failure = given_up => Err(failure),
+        }
+    });
+    runtime.shutdown_background();
+    result
+}
+
+/// Settings that make a property test quick and the same on every run.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
+}

@@ -1,0 +1,188 @@
+//! A chart archive, read in memory: its identity, its crds/ folders, and what its templates may do.
+
+use std::{collections::BTreeMap, io::Read, path::Path};
+
+use helm_job_api::{Reason, report::ChartInfo};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use crate::{Failure, Result, digest, limits, manifest::text_at, yaml};
+
+const SUBCHART_DEPTH: usize = 16;
+
+pub struct Chart {
+    pub info: ChartInfo,
+    pub archive: Vec<u8>,
+    /// By path within the chart, with packed subcharts unpacked in place.
+    files: BTreeMap<String, Vec<u8>>,
+}
+
+fn malformed(cause: impl std::fmt::Display) -> Failure {
+    Failure::new(Reason::ChartNotFound, format!("this is not a chart archive: {cause}"), "check chart.url")
+}
+
+/// The path within the chart or subchart that holds the file.
+fn own_path(mut path: &str) -> &str {
+    while let Some((_, within)) = path.strip_prefix("charts/").and_then(|rest| rest.split_once('/')) {
+        path = within;
+    }
+    path
+}
+
+fn is_crd_file(path: &str) -> bool {
+    own_path(path).starts_with("crds/")
+        && [".yaml", ".yml", ".json"].iter().any(|end| path.to_lowercase().ends_with(end))
+}
+
+fn unpack(archive: &[u8], prefix: &str, files: &mut BTreeMap<String, Vec<u8>>, room: &mut u64) -> Result<()> {
+    let too_large = || {
+        let message = format!(
+            "the chart unpacks to more than the limit of {}",
+            limits::show(limits::UNPACKED_CHART_BYTES)
+        );
+        Failure::new(Reason::ReleaseTooLarge, message, "leave large files out with .helmignore")
+    };
+    // The limit is on the stream, so that headers and skipped entries count too.
+    let mut tar = tar::Archive::new(flate2::read::MultiGzDecoder::new(archive).take(*room + 1));
+    let mut subcharts = Vec::new();
+    let read = (|| {
+        for entry in tar.entries()? {
+            let mut entry = entry?;
+            let path = String::from_utf8_lossy(&entry.path_bytes()).replace('\\', "/");
+            let Some((_, path)) = path.split_once('/').filter(|_| entry.header().entry_type().is_file())
+            else {
+                continue;
+            };
+            let parts: Vec<_> = path.split('/').filter(|part| !["", "."].contains(part)).collect();
+            if parts.contains(&"..") {
+                return Err(std::io::Error::other("a file's path leads outside the chart"));
+            }
+            let path = format!("{prefix}{}", parts.join("/"));
+            let mut content = Vec::new();
+            entry.read_to_end(&mut content)?;
+            if own_path(&path).starts_with("charts/") && path.ends_with(".tgz") {
+                subcharts.push((path, content));
+            } else {
+                files.insert(path, content);
+            }
+        }
+        Ok(())
+    })();
+    *room = tar.into_inner().limit().checked_sub(1).ok_or_else(too_large)?;
+    read.map_err(malformed)?;
+    for (path, content) in subcharts {
+        if path.matches("charts/").count() > SUBCHART_DEPTH {
+            return Err(malformed("its subcharts are nested too deeply"));
+        }
+        unpack(&content, &format!("{}.packed/", path.trim_end_matches(".tgz")), files, room)?;
+    }
+    Ok(())
+}
+
+fn holds(content: &[u8], text: &str) -> bool {
+    String::from_utf8_lossy(content).contains(text)
+}
+
+impl Chart {
+    pub fn from_archive(archive: Vec<u8>) -> Result<Self> {
+        let mut files = BTreeMap::new();
+        unpack(&archive, "", &mut files, &mut { limits::UNPACKED_CHART_BYTES })?;
+        let metadata = yaml::decode(
+            "Chart.yaml",
+            files.get("Chart.yaml").ok_or_else(|| malformed("it has no Chart.yaml"))?,
+        )?;
+        let metadata = yaml::documents_of_text(&metadata).map_err(|error| error.in_file("Chart.yaml"))?;
+        let field = |pointer| text_at(metadata.first().unwrap_or(&Value::Null), pointer).to_owned();
+        let info = ChartInfo {
+            name: field("/name"),
+            version: field("/version"),
+            app_version: field("/appVersion"),
+            digest: digest::of(&archive),
+            latest_version: String::new(),
+        };
+        Ok(Self { info, archive, files })
+    }
+
+    /// For a folder, whose archive and lock files carry the time they were made.
+    pub fn identified_by_content(mut self) -> Self {
+        let mut hasher = Sha256::new();
+        let is_lock = |path: &str| ["Chart.lock", "requirements.lock"].contains(&own_path(path));
+        for (path, content) in self.files.iter().filter(|(path, _)| !is_lock(path)) {
+            hasher.update(format!("{path}\0{}\0", content.len()));
+            hasher.update(content);
+        }
+        self.info.digest = digest::finish(hasher);
+        self
+    }
+
+    /// Whether one template, of the chart or a subchart, holds all these texts.
+    pub fn has_template_with(&self, texts: &[&str]) -> bool {
+        let mut templates = self.files.iter().filter(|(path, _)| own_path(path).starts_with("templates/"));
+        templates.any(|(_, content)| texts.iter().all(|text| holds(content, text)))
+    }
+
+    /// The files of every crds/ folder, enabled or not.
+    pub fn crd_files(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        self.files
+            .iter()
+            .filter(|(path, _)| is_crd_file(path))
+            .map(|(path, content)| (path.as_str(), content.as_slice()))
+    }
+
+    /// Whether values can switch off a subchart that has a crds/ folder.
+    pub fn has_conditional_crds(&self) -> bool {
+        let lists_dependencies = |path: &str| ["Chart.yaml", "requirements.yaml"].contains(&own_path(path));
+        self.crd_files().any(|(path, _)| path.starts_with("charts/"))
+            && self.files.iter().any(|(path, content)| {
+                lists_dependencies(path) && (holds(content, "condition") || holds(content, "tags"))
+            })
+    }
+
+    /// Writes the chart with no templates, and with each CRD file holding only `#crd N`, its place in
+    /// [`Self::crd_files`]. Rendering that tells which subcharts helm enables, and cannot fail in a template.
+    pub fn write_outline(&self, folder: &Path) -> std::io::Result<()> {
+        let is_structure =
+            |path: &str| ["Chart.yaml", "requirements.yaml", "values.yaml"].contains(&own_path(path));
+        let structure = self
+            .files
+            .iter()
+            .filter(|(path, _)| is_structure(path))
+            .map(|(path, content)| (path.as_str(), content.clone()));
+        let markers = self
+            .crd_files()
+            .enumerate()
+            .map(|(index, (path, _))| (path, format!("#crd {index}\n").into_bytes()));
+        structure.chain(markers).try_for_each(|(path, content)| write(folder, path, &content))
+    }
+
+    /// Writes the chart with the output of some templates passed through Go template actions that edit
+    /// `$text`. The templates are named as helm's `# Source:` lines name them.
+    pub fn write_filtered(&self, folder: &Path, sources: &[&str], actions: &str) -> std::io::Result<()> {
+        let is_named = |path: &str| {
+            sources.iter().any(|source| {
+                source.split_once('/').is_some_and(|(_, source)| own_path(source) == own_path(path))
+            })
+        };
+        // The archive is already without what .helmignore lists.
+        for (path, content) in self.files.iter().filter(|(path, _)| *path != ".helmignore") {
+            let Some(name) = own_path(path).strip_prefix("templates/").filter(|_| is_named(path)) else {
+                write(folder, path, content)?;
+                continue;
+            };
+            // A leading underscore makes it a partial, which renders only where it is included.
+            let partial = format!("_unfiltered-{}", helm_job_api::names::hash(name, 16));
+            write(folder, &format!("{}{partial}", &path[..path.len() - name.len()]), content)?;
+            let wrapper = format!(
+                r#"{{{{ $text := include (print .Template.BasePath "/{partial}") . }}}}{actions}{{{{ $text }}}}"#
+            );
+            write(folder, path, wrapper.as_bytes())?;
+        }
+        Ok(())
+    }
+}
+
+fn write(folder: &Path, path: &str, content: &[u8]) -> std::io::Result<()> {
+    let file = folder.join(path);
+    std::fs::create_dir_all(file.parent().unwrap_or(folder))?;
+    std::fs::write(file, content)
+}

@@ -1,0 +1,303 @@
+//! Which releases a command is about: manifests, or `NAME CHART` with helm's flags.
+
+use std::path::{Path, PathBuf};
+
+use helm_job_api::{
+    HelmChart,
+    chart::{CrdPolicy, OnFailure},
+    post_render::{Exec, ImageLock, PostRenderer},
+    source::UpgradePolicy,
+};
+
+use crate::{
+    Failure, Result, digest,
+    input::{self, Flags, Sources, Target},
+    redact,
+    source::{Access, read_identity},
+    yaml,
+};
+
+#[derive(clap::Args)]
+pub struct Selection {
+    /// The release's name, in place of -f
+    name: Option<String>,
+    /// A folder, an archive, a URL, oci://host/path, or repo/chart
+    chart: Option<String>,
+    /// A manifest file or folder, or - for stdin. After NAME CHART, a values file, as in helm
+    #[arg(short = 'f', long = "filename", value_name = "FILE")]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    source: SourceFlags,
+    #[command(flatten)]
+    values: ValueFlags,
+    #[command(flatten)]
+    release: ReleaseFlags,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Chart")]
+struct SourceFlags {
+    /// A version or a range [default: the latest]
+    #[arg(long)]
+    version: Option<String>,
+    /// Let the latest version be a prerelease
+    #[arg(long)]
+    devel: bool,
+    /// The repository that holds CHART
+    #[arg(long, value_name = "URL", requires = "chart")]
+    repo: Option<String>,
+    /// Reach OCI registries without TLS
+    #[arg(long)]
+    plain_http: bool,
+    #[command(flatten)]
+    access: AccessFlags,
+    /// Send the login to other hosts that the index names for the chart
+    #[arg(long)]
+    pass_credentials: bool,
+    /// Verify the chart's .prov file
+    #[arg(long)]
+    verify: bool,
+    /// Public keys for --verify [default: ~/.gnupg/pubring.gpg]
+    #[arg(long, value_name = "FILE")]
+    keyring: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub struct AccessFlags {
+    #[arg(long)]
+    username: Option<String>,
+    /// Other processes can see this; prefer --password-stdin or a stored login
+    #[arg(long, requires = "username", conflicts_with = "password_stdin")]
+    password: Option<String>,
+    /// Read the password from stdin
+    #[arg(long, requires = "username")]
+    password_stdin: bool,
+    /// Further CA certificates to trust
+    #[arg(long, value_name = "FILE")]
+    ca_file: Option<PathBuf>,
+    /// A client certificate
+    #[arg(long, value_name = "FILE", requires = "key_file")]
+    cert_file: Option<PathBuf>,
+    /// The client certificate's key
+    #[arg(long, value_name = "FILE", requires = "cert_file")]
+    key_file: Option<PathBuf>,
+    /// Accept any server certificate
+    #[arg(long)]
+    insecure_skip_tls_verify: bool,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Values")]
+struct ValueFlags {
+    /// A values file; later ones win
+    #[arg(long, value_name = "FILE", value_delimiter = ',')]
+    values: Vec<PathBuf>,
+    /// As in helm; so are --set-string, --set-json, --set-literal and --set-file
+    #[arg(long, value_name = "K=V")]
+    set: Vec<String>,
+    #[arg(long, hide = true)]
+    set_string: Vec<String>,
+    #[arg(long, hide = true)]
+    set_json: Vec<String>,
+    #[arg(long, hide = true)]
+    set_literal: Vec<String>,
+    #[arg(long, hide = true)]
+    set_file: Vec<String>,
+    /// Do not check values against the chart's schema
+    #[arg(long)]
+    skip_schema_validation: bool,
+    /// A program that edits the manifests, from stdin to stdout
+    #[arg(long, value_name = "CMD")]
+    post_renderer: Option<String>,
+    /// One argument for it
+    #[arg(long, value_name = "ARG", requires = "post_renderer", allow_hyphen_values = true)]
+    post_renderer_args: Vec<String>,
+    /// Pin images with this lock, after any other post-renderer
+    #[arg(long, value_name = "FILE")]
+    image_lock: Option<String>,
+    /// Only warn about images that --image-lock lacks
+    #[arg(long, requires = "image_lock")]
+    allow_unlocked: bool,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Release")]
+struct ReleaseFlags {
+    /// Create the release's namespace if it is missing
+    #[arg(long)]
+    create_namespace: bool,
+    /// Wait until objects are ready; --wait=false does not [default: true]
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = ["true", "false", "watcher", "legacy", "hookOnly"], hide_possible_values = true)]
+    wait: Option<String>,
+    /// Also wait for Jobs to complete
+    #[arg(long)]
+    wait_for_jobs: bool,
+    /// The limit for each wait, hook and script [default: 5m]
+    #[arg(long, value_name = "DURATION")]
+    timeout: Option<String>,
+    /// Skip the chart's hooks
+    #[arg(long)]
+    no_hooks: bool,
+    /// Run the chart's tests
+    #[arg(long)]
+    test: bool,
+    /// Return to the last good revision after a failure; never uninstalls
+    #[arg(long, visible_alias = "atomic")]
+    rollback_on_failure: bool,
+    /// Take over objects or a release that belong to something else
+    #[arg(long, visible_alias = "adopt")]
+    take_ownership: bool,
+    /// Apply nothing from crds/
+    #[arg(long)]
+    skip_crds: bool,
+    /// Permit a CRD change that can lose data
+    #[arg(long)]
+    allow_unsafe_crds: bool,
+    /// Revisions to keep [default: 10]
+    #[arg(long, value_name = "N")]
+    history_max: Option<u32>,
+    /// The revision's description
+    #[arg(long)]
+    description: Option<String>,
+    /// Labels for the release record
+    #[arg(long, value_name = "K=V")]
+    labels: Vec<String>,
+    /// Helm flags for what job-runner always does.
+    #[arg(long, short, hide = true, aliases = ["reset-values", "dependency-update", "hide-notes", "ignore-not-found"], action = clap::ArgAction::Count)]
+    install: u8,
+}
+
+impl AccessFlags {
+    pub fn load(&self) -> Result<Access> {
+        let from_stdin = self.password_stdin.then(|| yaml::read_file(Path::new("-"))).transpose()?;
+        let password =
+            from_stdin.map(|bytes| String::from_utf8_lossy(&bytes).trim_end_matches(['\r', '\n']).to_owned());
+        let password = password.or(self.password.clone()).unwrap_or_default();
+        redact::register(&password);
+        let identity = self.cert_file.as_ref().zip(self.key_file.as_ref());
+        Ok(Access {
+            login: self.username.clone().map(|username| (username, password)),
+            ca: self.ca_file.as_deref().map(yaml::read_file).transpose()?,
+            identity: identity.map(|(certificate, key)| read_identity(certificate, key)).transpose()?,
+            skips_tls_verification: self.insecure_skip_tls_verify,
+            ..Access::default()
+        })
+    }
+}
+
+fn repeated<'a>(
+    flag: &'a str,
+    values: impl IntoIterator<Item = &'a String> + 'a,
+) -> impl Iterator<Item = String> + 'a {
+    values.into_iter().map(move |value| format!("--{flag}={value}"))
+}
+
+impl Selection {
+    /// The releases, with the flags applied to each. Only an uninstall can do without `CHART`.
+    pub fn targets(&self, sources: &mut Sources, needs_chart: bool) -> Result<Vec<Target>> {
+        let mut targets = match (&self.name, &self.chart) {
+            (None, _) if !self.files.is_empty() => input::read(&self.files, sources)?,
+            (Some(name), chart) if chart.is_some() || !needs_chart && self.files.is_empty() => {
+                vec![self.named(name, sources.cluster.args.default_namespace())]
+            }
+            _ => {
+                let hint = format!("pass -f FILE, or NAME{}", if needs_chart { " CHART" } else { "" });
+                return Err(Failure::invalid("it is not clear which release is meant", hint));
+            }
+        };
+        let flags = self.flags()?;
+        for target in &mut targets {
+            self.override_spec(&mut target.chart)?;
+            target.flags = flags.clone();
+        }
+        Ok(targets)
+    }
+
+    fn named(&self, name: &str, namespace: String) -> Target {
+        let mut chart = HelmChart::default();
+        (chart.metadata.name, chart.metadata.namespace) = (Some(name.into()), Some(namespace));
+        let source = &mut chart.spec.chart;
+        source.url = self.chart.clone().unwrap_or_default();
+        if let Some(repository) = &self.source.repo {
+            source.name = std::mem::replace(&mut source.url, repository.clone());
+        }
+        source.upgrade_policy = UpgradePolicy::Newest;
+        Target { chart, ..Target::default() }
+    }
+
+    fn flags(&self) -> Result<Flags> {
+        let (source, values, release) = (&self.source, &self.values, &self.release);
+        let values_files = self.files.iter().filter(|_| self.name.is_some()).chain(&values.values);
+        let set_files =
+            values.set_file.iter().flat_map(|pairs| pairs.split(',')).filter_map(|pair| pair.split_once('='));
+        let set_files = set_files
+            .map(|(_, file)| yaml::read_file(file.as_ref()).map(digest::of))
+            .collect::<Result<String>>()?;
+        let sets = [
+            ("set", &values.set),
+            ("set-string", &values.set_string),
+            ("set-json", &values.set_json),
+            ("set-literal", &values.set_literal),
+            ("set-file", &values.set_file),
+        ];
+        let default_keyring = || std::env::home_dir().unwrap_or_default().join(".gnupg/pubring.gpg");
+        Ok(Flags {
+            values_files: values_files
+                .map(|file| Ok((file.display().to_string(), yaml::read_file(file)?)))
+                .collect::<Result<_>>()?,
+            render_args: (sets.into_iter().flat_map(|(flag, pairs)| repeated(flag, pairs)))
+                .chain(values.skip_schema_validation.then(|| "--skip-schema-validation".into()))
+                .collect(),
+            set_files_digest: set_files,
+            install_args: (repeated("description", &release.description)
+                .chain(repeated("labels", &release.labels)))
+            .chain(release.wait_for_jobs.then(|| "--wait-for-jobs".into()))
+            .collect(),
+            access: Access { passes_login_on: source.pass_credentials, ..source.access.load()? },
+            keyring: source.keyring.clone().or_else(|| source.verify.then(default_keyring)),
+        })
+    }
+
+    fn override_spec(&self, chart: &mut HelmChart) -> Result<()> {
+        let (spec, source, values, release) = (&mut chart.spec, &self.source, &self.values, &self.release);
+        if let Some(version) = &source.version {
+            spec.chart.version.clone_from(version);
+        } else if source.devel && spec.chart.version.is_empty() {
+            spec.chart.version = ">0.0.0-0".into();
+        }
+        spec.chart.plain_http |= source.plain_http;
+        spec.release.create_namespace |= release.create_namespace;
+        spec.release.max_history = release.history_max.or(spec.release.max_history);
+        spec.wait = release.wait.as_deref().map(|wait| !["false", "hookOnly"].contains(&wait)).or(spec.wait);
+        spec.timeout = release.timeout.clone().or(spec.timeout.take());
+        spec.chart_hooks = release.no_hooks.then_some(false).or(spec.chart_hooks);
+        spec.test |= release.test;
+        spec.adopt |= release.take_ownership;
+        spec.crds.allow_unsafe |= release.allow_unsafe_crds;
+        if release.rollback_on_failure {
+            spec.on_failure = OnFailure::Rollback;
+        }
+        if release.skip_crds {
+            spec.crds.policy = CrdPolicy::Skip;
+        }
+        // A flag's path is relative to the working folder, not to a manifest.
+        let from_here = |path: &String| Ok::<_, Failure>(std::path::absolute(path)?.display().to_string());
+        if let Some(program) = &values.post_renderer {
+            let program = if program.contains('/') && self.name.is_none() {
+                from_here(program)?
+            } else {
+                program.clone()
+            };
+            let command = std::iter::once(program).chain(values.post_renderer_args.clone()).collect();
+            spec.post_renderers
+                .push(PostRenderer { exec: Some(Exec { command }), ..PostRenderer::default() });
+        }
+        if let Some(path) = &values.image_lock {
+            let path = if self.name.is_none() { from_here(path)? } else { path.clone() };
+            let lock =
+                ImageLock { path: Some(path), strict: Some(!values.allow_unlocked), ..ImageLock::default() };
+            spec.post_renderers.push(PostRenderer { image_lock: Some(lock), ..PostRenderer::default() });
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,220 @@
+//! `apply`, `uninstall` and `check` over the releases of one invocation, one after another.
+
+use std::{
+    cell::{Cell, RefCell},
+    time::Instant,
+};
+
+use helm_job_api::{
+    Outcome, Reason, Report,
+    chart::DeletionPolicy,
+    names::{API_VERSION, PIPELINE_STEP_LABEL},
+    report::ReleaseInfo,
+};
+
+use crate::{
+    Failure, Result,
+    cluster::{ApiError, collection, encode, object_path},
+    context::Context,
+    input::Target,
+    manifest::{each, text_at},
+    release::{self, Done, Run},
+    reporter::{Reporter, record_failure},
+    stop, ui,
+};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Verb {
+    Apply { force: bool },
+    Uninstall,
+    Check,
+}
+
+struct Batch<'a> {
+    context: &'a Context,
+    reporter: &'a Reporter,
+    changed: bool,
+    first_failure: Option<Outcome>,
+}
+
+/// A failure stops only the releases that depend on the failed one, or on uninstall, that it depends on.
+pub async fn run(context: &Context, mut targets: Vec<Target>, verb: Verb, reporter: &Reporter) -> Result<u8> {
+    if verb == Verb::Uninstall {
+        targets.reverse();
+    }
+    let mut batch = Batch { context, reporter, changed: false, first_failure: None };
+    let mut failed: Vec<&Target> = Vec::new();
+    for target in &targets {
+        let blocks = |other: &&&Target| match verb {
+            Verb::Apply { .. } => target.needs.contains(&other.key()),
+            Verb::Uninstall => other.needs.contains(&target.key()),
+            Verb::Check => false,
+        };
+        let gate = match failed.iter().find(blocks) {
+            Some(other) => Err(not_ready(target, &other.key(), "did not succeed")),
+            None if matches!(verb, Verb::Apply { .. }) => outside_needs(context, target, &targets).await,
+            None => Ok(()),
+        };
+        if !batch.act(target, verb, gate).await {
+            failed.push(target);
+        }
+        if stop::check().is_err() && !failed.is_empty() {
+            break;
+        }
+    }
+    if verb != Verb::Check && failed.is_empty() {
+        for removed in removed_steps(context, &targets).await? {
+            batch.act(&removed, Verb::Uninstall, Ok(())).await;
+        }
+    }
+    Ok(batch
+        .first_failure
+        .map_or(Outcome::Succeeded, |outcome| if batch.changed { Outcome::Failed } else { outcome })
+        .exit_code())
+}
+
+fn not_ready(target: &Target, other: &str, state: &str) -> Failure {
+    let message = format!("release `{}` was skipped, because `{other}` {state}", target.release());
+    Failure::new(Reason::DependencyNotReady, message, format!("see to `{other}`, then run this again"))
+}
+
+/// A dependency that is not in the files must be a Ready HelmChart, or a deployed release of that name.
+async fn outside_needs(context: &Context, target: &Target, targets: &[Target]) -> Result<()> {
+    for need in target
+        .needs
+        .iter()
+        .filter(|need| !context.managed && targets.iter().all(|other| other.key() != **need))
+    {
+        let cluster = context.cluster().await?;
+        let (namespace, name) = need.split_once('/').unwrap_or_default();
+        let is_ready = match cluster.get(&object_path(API_VERSION, "helmcharts", Some(namespace), name)).await
+        {
+            Ok(Some(chart)) => each(&chart["status"]["conditions"]).any(|condition| {
+                condition["type"] == "Ready"
+                    && condition["status"] == "True"
+                    && condition["observedGeneration"] == chart["metadata"]["generation"]
+            }),
+            _ => {
+                let query =
+                    format!("labelSelector={}", encode(&format!("owner=helm,status=deployed,name={name}")));
+                !cluster
+                    .list_metadata(&collection("v1", "secrets", Some(namespace)), &query)
+                    .await?
+                    .is_empty()
+            }
+        };
+        if !is_ready {
+            return Err(not_ready(target, need, "is neither a Ready HelmChart nor a deployed release"));
+        }
+    }
+    Ok(())
+}
+
+/// Releases that were installed as steps of these pipelines and are steps no longer, newest first.
+async fn removed_steps(context: &Context, targets: &[Target]) -> Result<Vec<Target>> {
+    let mut found = Vec::new();
+    let is_suspended = |pipeline: &String| {
+        targets
+            .iter()
+            .any(|target| target.pipeline.as_ref() == Some(pipeline) && target.chart.spec.is_suspended())
+    };
+    for pipeline in context.sources.pipelines.iter().filter(|pipeline| !is_suspended(pipeline)) {
+        let cluster = context.cluster().await?;
+        let selector = format!(
+            "owner=helm,status!=superseded,{PIPELINE_STEP_LABEL}={}",
+            release::pipeline_label(pipeline)
+        );
+        let query = format!("labelSelector={}", encode(&selector));
+        match cluster.list_metadata(&collection("v1", "secrets", None), &query).await {
+            Err(ApiError { code: 403, .. }) => {
+                let own = pipeline.split('/').next();
+                for namespace in targets
+                    .iter()
+                    .map(|target| target.chart.release_namespace())
+                    .chain(own)
+                    .collect::<std::collections::BTreeSet<_>>()
+                {
+                    found.extend(
+                        cluster
+                            .list_metadata(&collection("v1", "secrets", Some(namespace)), &query)
+                            .await
+                            .unwrap_or_default(),
+                    );
+                }
+            }
+            records => found.extend(records?),
+        }
+    }
+    found.sort_by(|a, b| {
+        text_at(b, "/metadata/creationTimestamp").cmp(text_at(a, "/metadata/creationTimestamp"))
+    });
+    let mut removed: Vec<Target> = Vec::new();
+    for record in found {
+        let mut target = Target::default();
+        let (namespace, name) =
+            (text_at(&record, "/metadata/namespace"), text_at(&record, "/metadata/labels/name"));
+        (target.chart.metadata.namespace, target.chart.metadata.name) =
+            (Some(namespace.into()), Some(name.into()));
+        if targets.iter().chain(&removed).any(|other| other.release() == target.release()) {
+            continue;
+        }
+        // Only the newest record says whose the release is now.
+        let history = release::History::load(context.cluster().await?, namespace, name).await?;
+        if history.last().and_then(|last| last.label(PIPELINE_STEP_LABEL))
+            == record["metadata"]["labels"][PIPELINE_STEP_LABEL].as_str()
+        {
+            removed.push(target);
+        }
+    }
+    Ok(removed)
+}
+
+impl Batch<'_> {
+    /// Acts on one release and reports it. Gives whether that succeeded.
+    async fn act(&mut self, target: &Target, verb: Verb, gate: Result<()>) -> bool {
+        let (started, changed) = (Instant::now(), Cell::new(false));
+        let report = RefCell::new(Report::new(Reason::Done, ""));
+        let (name, namespace) = (target.chart.release_name().into(), target.chart.release_namespace().into());
+        report.borrow_mut().release = Some(ReleaseInfo { name, namespace, revision: 0 });
+        let result = async {
+            let (spec, release) = (&target.chart.spec, target.release());
+            match verb {
+                _ if self.context.managed => {}
+                Verb::Uninstall if spec.deletion_policy == Some(DeletionPolicy::Orphan) => {
+                    return Ok(Done(
+                        Reason::Unchanged,
+                        format!("release `{release}` is left installed, as deletionPolicy Orphan asks"),
+                    ));
+                }
+                Verb::Apply { .. } | Verb::Check if spec.is_suspended() => {
+                    return Ok(Done(Reason::Suspended, format!("release `{release}` is suspended")));
+                }
+                _ => {}
+            }
+            gate.and(stop::check())?;
+            let run = Run::new(self.context, target, &report, &changed).await?;
+            match verb {
+                Verb::Apply { force } => release::apply(&run, force).await,
+                Verb::Uninstall => release::uninstall(&run).await,
+                Verb::Check => release::check(&run).await,
+            }
+        };
+        let result = Box::pin(result).await;
+        let mut report = report.into_inner();
+        report.duration_ms = started.elapsed().as_millis() as u64;
+        match &result {
+            Ok(Done(reason, message)) => {
+                ui::note(message);
+                (report.reason, report.message) = (*reason, message.clone());
+            }
+            Err(failure) => {
+                ui::error(failure);
+                record_failure(&mut report, failure, changed.get());
+                self.first_failure.get_or_insert(report.outcome);
+            }
+        }
+        self.changed |= changed.get();
+        self.reporter.deliver(report);
+        result.is_ok()
+    }
+}

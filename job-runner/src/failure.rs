@@ -1,0 +1,63 @@
+//! Why a run stopped, and what to do about it.
+
+use helm_job_api::Reason;
+
+pub type Result<T, E = Failure> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Failure {
+    pub reason: Reason,
+    /// Not yet redacted or shortened.
+    pub message: String,
+    pub hint: String,
+    pub retryable: bool,
+}
+
+impl Failure {
+    pub fn new(reason: Reason, message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { reason, message: message.into(), hint: hint.into(), retryable: reason.is_retryable() }
+    }
+
+    pub fn invalid(message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self::new(Reason::InvalidSpec, message, hint)
+    }
+
+    pub fn retryable(self, retryable: bool) -> Self {
+        Self { retryable, ..self }
+    }
+
+    /// Puts the place or the task in front of the message.
+    pub fn within(self, context: impl std::fmt::Display) -> Self {
+        Self { message: format!("{context}: {}", self.message), ..self }
+    }
+
+    pub fn with_detail(self, detail: &str) -> Self {
+        let lines = detail.lines().filter(|line| !line.trim().is_empty());
+        Self { message: lines.fold(self.message, |message, line| format!("{message}\n  {line}")), ..self }
+    }
+}
+
+/// For the runner's own scratch files. Files that the user names get their own messages.
+impl From<std::io::Error> for Failure {
+    fn from(error: std::io::Error) -> Self {
+        let hint = "check that the temporary folder (TMPDIR) is writable and has room";
+        Self::new(Reason::InternalError, format!("cannot use a temporary file: {error}"), hint)
+    }
+}
+
+/// An error and its causes, on one line.
+pub fn with_causes(error: &dyn std::error::Error) -> String {
+    let mut text = error.to_string();
+    for cause in std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string) {
+        if !text.contains(&cause) {
+            text = format!("{text}: {cause}");
+        }
+    }
+    text
+}
+
+/// The last lines of some output.
+pub fn last_lines(text: &str, count: usize) -> String {
+    let lines: Vec<_> = text.lines().filter(|line| !line.trim().is_empty()).collect();
+    lines[lines.len().saturating_sub(count)..].join("\n")
+}

@@ -1,0 +1,98 @@
+//! The helm program: finding it, telling 3 from 4, and running it.
+
+pub mod bridge;
+mod errors;
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+pub use errors::{classify, error_text};
+use helm_job_api::{Reason, duration};
+use object::{Object, ObjectSection};
+use tokio::{process::Command, sync::OnceCell};
+
+use crate::{
+    Failure, Result,
+    cluster::ClusterArgs,
+    process::{Finished, Process},
+};
+
+/// For commands that wait for nothing in the cluster.
+pub const LOCAL_TIMEOUT: Duration = Duration::from_secs(300);
+const INSTALL_HINT: &str = "install Helm 3.19 or 4, or name it with --helm or HELM_BIN";
+
+pub struct Helm {
+    program: PathBuf,
+    cluster: ClusterArgs,
+    is_v4: OnceCell<bool>,
+}
+
+/// Starting helm takes over 100 ms, and Go records the main module in the binary.
+fn is_v4_by_build_info(program: &Path) -> Option<bool> {
+    let on_path = || {
+        std::env::split_paths(&std::env::var_os("PATH")?)
+            .map(|dir| dir.join(program))
+            .find(|file| file.is_file())
+    };
+    let file = if program.components().count() > 1 { program.into() } else { on_path()? };
+    let cache = object::ReadCache::new(std::fs::File::open(file).ok()?);
+    let binary = object::File::parse(&cache).ok()?;
+    let section =
+        binary.section_by_name(".go.buildinfo").or_else(|| binary.section_by_name("__go_buildinfo"))?;
+    let info = String::from_utf8_lossy(section.data().ok()?);
+    [(3, false), (4, true)]
+        .into_iter()
+        .find(|(major, _)| info.contains(&format!("path\thelm.sh/helm/v{major}/")))
+        .map(|(_, is_v4)| is_v4)
+}
+
+impl Helm {
+    pub fn new(program: PathBuf, cluster: ClusterArgs) -> Self {
+        Self { program, cluster, is_v4: OnceCell::new() }
+    }
+
+    pub async fn is_v4(&self) -> Result<bool> {
+        let detect = async || {
+            if let Some(is_v4) = is_v4_by_build_info(&self.program) {
+                return Ok(is_v4);
+            }
+            let finished = self.run(self.command(&["version", "--short"]), LOCAL_TIMEOUT).await?;
+            match finished.stdout.trim_ascii_start() {
+                [b'v', major @ (b'3' | b'4'), b'.', ..] => Ok(*major == b'4'),
+                _ => {
+                    let message = format!("`{}` is not Helm 3 or 4", self.program.display());
+                    Err(Failure::new(Reason::HelmFailed, message, INSTALL_HINT).retryable(false))
+                }
+            }
+        };
+        self.is_v4.get_or_try_init(detect).await.copied()
+    }
+
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new(&self.program);
+        // Debug output holds values and manifests.
+        command.args(args).env_remove("HELM_DEBUG");
+        command.envs(self.cluster.kubeconfig.as_ref().map(|file| ("KUBECONFIG", file)));
+        command.envs(self.cluster.context().map(|context| ("HELM_KUBECONTEXT", context)));
+        command
+    }
+
+    /// A command on one release, with the time limit for each of its hooks and waits.
+    pub fn release_command(&self, args: &[&str], chart: &helm_job_api::HelmChart) -> Command {
+        let mut command = self.command(args);
+        command.args([chart.release_name(), "--namespace", chart.release_namespace()]);
+        command.args(["--timeout", &duration::format(chart.spec.step_timeout())]);
+        command
+    }
+
+    pub async fn run(&self, command: Command, limit: Duration) -> Result<Finished> {
+        Process::new(command, limit).run(Reason::HelmFailed, INSTALL_HINT).await
+    }
+}
+
+/// Helm applies `timeout` to each hook and wait by itself; this only ends a helm that hangs.
+pub fn backstop(timeout: Duration) -> Duration {
+    timeout * 10 + LOCAL_TIMEOUT
+}

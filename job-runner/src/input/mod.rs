@@ -1,0 +1,216 @@
+//! From `-f` files to the releases of a run, in the order they can be installed.
+
+mod schema;
+mod sources;
+
+use std::path::{Path, PathBuf};
+
+use helm_job_api::{
+    HelmChart, HelmPipeline, Reason, crd,
+    names::{API_VERSION, GROUP},
+};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+pub use sources::{DataRef, Sources};
+
+use crate::{
+    Failure, Result,
+    manifest::{each, is_list, text_at},
+    source::Access,
+    ui,
+    yaml::{self, Located},
+};
+
+/// One release to act on.
+#[derive(Clone, Default)]
+pub struct Target {
+    pub chart: HelmChart,
+    /// Where it was declared, for messages; empty for `NAME CHART`.
+    pub origin: String,
+    /// The folder of its manifest.
+    pub folder: PathBuf,
+    pub flags: Flags,
+    /// `namespace/name` of the HelmCharts that must succeed first.
+    pub needs: Vec<String>,
+    /// `namespace/name` of its HelmPipeline.
+    pub pipeline: Option<String>,
+}
+
+/// What only the command line can say about a release.
+#[derive(Clone, Default)]
+pub struct Flags {
+    pub values_files: Vec<(String, Vec<u8>)>,
+    /// `--set` and its kin. Helm parses them, so that they mean exactly what they mean to helm.
+    pub render_args: Vec<String>,
+    /// A digest of the files behind `--set-file`.
+    pub set_files_digest: String,
+    pub install_args: Vec<String>,
+    pub access: Access,
+    pub keyring: Option<PathBuf>,
+}
+
+impl Target {
+    pub fn key(&self) -> String {
+        format!("{}/{}", self.chart.own_namespace(), self.chart.name())
+    }
+
+    /// `namespace/name` of the release.
+    pub fn release(&self) -> String {
+        format!("{}/{}", self.chart.release_namespace(), self.chart.release_name())
+    }
+
+    /// A path in a manifest is beside the manifest, or else in the working folder.
+    pub fn locate(&self, path: &str) -> PathBuf {
+        Some(self.folder.join(path)).filter(|beside| beside.exists()).unwrap_or_else(|| path.into())
+    }
+}
+
+/// One object of a file.
+struct Entry<'a> {
+    file: &'a Path,
+    document: &'a Located,
+    pointer: String,
+    value: &'a Value,
+}
+
+impl Entry<'_> {
+    fn place(&self, pointer: &str) -> String {
+        format!("{}:{}", display_name(self.file), self.document.line(&format!("{}{pointer}", self.pointer)))
+    }
+
+    fn typed<T: DeserializeOwned>(&self, schema: &Value, namespace: &str) -> Result<T> {
+        let mut value = schema::conform(self.value, schema)
+            .map_err(|problem| problem.failure.within(self.place(&problem.pointer)))?;
+        let name = text_at(self.value, "/metadata/name");
+        if name.is_empty() {
+            return Err(Failure::invalid("metadata.name is missing or is not text", "give it a name")
+                .within(self.place("/metadata")));
+        }
+        value["metadata"] = serde_json::json!({"name": name, "namespace": namespace});
+        serde_json::from_value(value).map_err(|error| {
+            Failure::invalid(error.to_string(), "see docs/resources.md").within(self.place(""))
+        })
+    }
+}
+
+fn display_name(file: &Path) -> String {
+    if file == Path::new("-") { "stdin".into() } else { file.display().to_string() }
+}
+
+/// A folder stands for its .yaml, .yml and .json files, by name.
+fn expand(path: &Path) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.into()]);
+    }
+    let entries = std::fs::read_dir(path).map_err(|error| {
+        Failure::invalid(format!("cannot list {}: {error}", path.display()), "check the path")
+    })?;
+    let is_manifest = |file: &PathBuf| {
+        file.is_file() && file.extension().is_some_and(|e| e == "yaml" || e == "yml" || e == "json")
+    };
+    let mut files: Vec<_> = entries.flatten().map(|entry| entry.path()).filter(is_manifest).collect();
+    files.sort();
+    Ok(files)
+}
+
+/// Reads the releases, and gives the files' Secrets and ConfigMaps to `sources`.
+pub fn read(paths: &[PathBuf], sources: &mut Sources) -> Result<Vec<Target>> {
+    let mut targets = Vec::new();
+    for file in paths.iter().map(|path| expand(path)).collect::<Result<Vec<_>>>()?.concat() {
+        for document in &yaml::load(&display_name(&file), &yaml::read_file(&file)?)? {
+            let entry = |pointer, value| Entry { file: &file, document, pointer, value };
+            let entries: Vec<_> = if is_list(&document.value) {
+                each(&document.value["items"])
+                    .enumerate()
+                    .map(|(index, item)| entry(format!("/items/{index}"), item))
+                    .collect()
+            } else {
+                vec![entry(String::new(), &document.value)]
+            };
+            for entry in entries {
+                targets.extend(read_entry(&entry, sources)?);
+            }
+        }
+    }
+    if targets.is_empty() && sources.pipelines.is_empty() {
+        let hint = "pass a manifest with -f, or NAME CHART with --values";
+        return Err(Failure::invalid("the files hold no HelmChart or HelmPipeline", hint));
+    }
+    in_order(targets)
+}
+
+fn read_entry(entry: &Entry, sources: &mut Sources) -> Result<Vec<Target>> {
+    let (api_version, kind) = (text_at(entry.value, "/apiVersion"), text_at(entry.value, "/kind"));
+    let args = &sources.cluster.args;
+    let namespace = match (text_at(entry.value, "/metadata/namespace"), args.namespace.as_deref()) {
+        ("", _) => args.default_namespace(),
+        (own, Some(flag)) if own != flag && api_version == API_VERSION => {
+            let message = format!("the namespace is `{own}`, but -n says `{flag}`");
+            return Err(Failure::invalid(message, "leave out one of the two")
+                .within(entry.place("/metadata/namespace")));
+        }
+        (own, _) => own.to_owned(),
+    };
+    let target = |chart: HelmChart, mut needs: Vec<String>, pipeline| {
+        let others = chart.spec.depends_on.iter();
+        needs.extend(
+            others.map(|other| format!("{}/{}", other.namespace.as_ref().unwrap_or(&namespace), other.name)),
+        );
+        let folder = entry.file.parent().unwrap_or(Path::new("")).into();
+        Target { chart, origin: entry.place(""), folder, flags: Flags::default(), needs, pipeline }
+    };
+    match (api_version, kind) {
+        (API_VERSION, "HelmChart") => {
+            Ok(vec![target(entry.typed(&crd::schema::<HelmChart>(), &namespace)?, Vec::new(), None)])
+        }
+        (API_VERSION, "HelmPipeline") => {
+            let pipeline: HelmPipeline = entry.typed(&crd::schema::<HelmPipeline>(), &namespace)?;
+            let steps = pipeline.steps().map_err(|error| {
+                Failure::new(error.reason(), error.to_string(), "correct the pipeline's steps")
+                    .within(entry.place(""))
+            })?;
+            let key = format!("{namespace}/{}", text_at(entry.value, "/metadata/name"));
+            sources.pipelines.push(key.clone());
+            let charts_of = |names: &[String]| {
+                let needed = steps.iter().filter(|step| names.contains(&step.name));
+                needed.map(|step| format!("{namespace}/{}", step.chart.name())).collect()
+            };
+            Ok(steps
+                .iter()
+                .map(|step| target(step.chart.clone(), charts_of(&step.needs), Some(key.clone())))
+                .collect())
+        }
+        ("v1", "Secret" | "ConfigMap") => {
+            sources.add(entry.value, &namespace).map_err(|failure| failure.within(entry.place("")))?;
+            Ok(Vec::new())
+        }
+        _ if api_version.is_empty() || kind.is_empty() => {
+            let hint = "-f takes manifests; pass values with NAME CHART --values";
+            Err(Failure::invalid("this document has no apiVersion or no kind", hint).within(entry.place("")))
+        }
+        _ if api_version.starts_with(GROUP) || ["HelmChart", "HelmPipeline"].contains(&kind) => {
+            let hint = format!("write `apiVersion: {API_VERSION}` and `kind: HelmChart` or `HelmPipeline`");
+            Err(Failure::invalid(format!("`{kind}` of `{api_version}` is not known"), hint)
+                .within(entry.place("")))
+        }
+        _ => {
+            ui::warn(format!("{}: {kind} is not a release and is left for kubectl", entry.place("")));
+            Ok(Vec::new())
+        }
+    }
+}
+
+/// As written, but each after those of the run that it needs.
+fn in_order(targets: Vec<Target>) -> Result<Vec<Target>> {
+    for (index, target) in targets.iter().enumerate() {
+        if let Some(twin) = targets[..index].iter().find(|other| other.release() == target.release()) {
+            let message =
+                format!("{} and {} both declare release `{}`", twin.origin, target.origin, target.release());
+            return Err(Failure::invalid(message, "remove one, or rename its release"));
+        }
+    }
+    helm_job_api::order::by_needs(targets, Target::key, |target| &target.needs).map_err(|cycle| {
+        let message = format!("these depend on each other: {}", cycle.join(" -> "));
+        Failure::new(Reason::DependencyCycle, message, "remove one of their dependsOn entries")
+    })
+}

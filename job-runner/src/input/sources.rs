@@ -1,0 +1,115 @@
+//! The Secrets and ConfigMaps that manifests refer to: from the `-f` files, else from the cluster.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use base64::prelude::*;
+use helm_job_api::{HelmChart, Reason, source::DataKind};
+use serde_json::Value;
+
+use crate::{
+    Failure, Result,
+    cluster::{LazyCluster, object_path},
+    manifest::text_at,
+};
+
+pub type Data = BTreeMap<String, Vec<u8>>;
+
+#[derive(Clone, Copy)]
+pub struct DataRef<'a> {
+    pub kind: DataKind,
+    pub namespace: &'a str,
+    pub name: &'a str,
+}
+
+impl std::fmt::Display for DataRef<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{} `{}/{}`", self.kind, self.namespace, self.name)
+    }
+}
+
+pub struct Sources {
+    pub cluster: LazyCluster,
+    /// `namespace/name` of each HelmPipeline in the files, even one with no steps.
+    pub pipelines: Vec<String>,
+    from_files: HashMap<String, Data>,
+    future_exports: HashSet<String>,
+}
+
+fn data_of(object: &Value, kind: DataKind) -> Result<Data> {
+    let (encoded, plain) =
+        if kind == DataKind::Secret { ("data", "stringData") } else { ("binaryData", "data") };
+    let mut data = Data::new();
+    for section in [encoded, plain] {
+        for (key, value) in object[section].as_object().into_iter().flatten() {
+            let bytes = match value.as_str().or(value.is_null().then_some("")) {
+                Some(text) if section == plain => Some(text.into()),
+                Some(text) => BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).ok(),
+                None => None,
+            };
+            let (wanted, hint) =
+                if section == plain { ("a string", "put it in quotes") } else { ("base64", "encode it") };
+            data.insert(
+                key.clone(),
+                bytes.ok_or_else(|| Failure::invalid(format!("{section}.{key} is not {wanted}"), hint))?,
+            );
+        }
+    }
+    Ok(data)
+}
+
+impl Sources {
+    pub fn new(cluster: LazyCluster) -> Self {
+        Self { cluster, pipelines: Vec::new(), from_files: HashMap::new(), future_exports: HashSet::new() }
+    }
+
+    pub(super) fn add(&mut self, object: &Value, namespace: &str) -> Result<()> {
+        let kind = if object["kind"] == "Secret" { DataKind::Secret } else { DataKind::ConfigMap };
+        let reference = DataRef { kind, namespace, name: text_at(object, "/metadata/name") };
+        self.from_files.insert(reference.to_string(), data_of(object, kind)?);
+        Ok(())
+    }
+
+    /// For commands that write nothing: this chart's export may be missing without harm.
+    pub fn expect_export(&mut self, chart: &HelmChart) {
+        if let Some(export) = chart.complete_export() {
+            let secret = DataRef {
+                kind: DataKind::Secret,
+                namespace: chart.release_namespace(),
+                name: &export.via_secret,
+            };
+            self.future_exports.insert(secret.to_string());
+        }
+    }
+
+    pub fn is_future_export(&self, reference: DataRef) -> bool {
+        self.future_exports.contains(&reference.to_string())
+    }
+
+    /// A missing object is `ValuesNotFound`.
+    pub async fn data(&self, reference: DataRef<'_>) -> Result<Data> {
+        if let Some(data) = self.from_files.get(&reference.to_string()) {
+            return Ok(data.clone());
+        }
+        let missing = |why: &str| {
+            let hint = "create it, or pass its manifest with -f";
+            Failure::new(Reason::ValuesNotFound, format!("{reference} {why}"), hint)
+        };
+        let cluster =
+            self.cluster.get().await.map_err(|_| missing("is not in the files, and there is no cluster"))?;
+        let plural = if reference.kind == DataKind::Secret { "secrets" } else { "configmaps" };
+        match cluster.get(&object_path("v1", plural, Some(reference.namespace), reference.name)).await? {
+            Some(object) => data_of(&object, reference.kind),
+            None => Err(missing("does not exist")),
+        }
+    }
+
+    /// A missing key is `ValuesNotFound` too.
+    pub async fn key(&self, reference: DataRef<'_>, key: &str) -> Result<Vec<u8>> {
+        let mut data = self.data(reference).await?;
+        data.remove(key).ok_or_else(|| {
+            let keys = data.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+            let hint = format!("add the key, or name one that it has: [{keys}]");
+            Failure::new(Reason::ValuesNotFound, format!("{reference} has no key `{key}`"), hint)
+        })
+    }
+}

@@ -1,0 +1,216 @@
+//! A client of the OCI distribution API, over the same HTTP rules as chart repositories.
+
+mod login;
+mod reference;
+
+use std::{cell::RefCell, collections::HashMap};
+
+use helm_job_api::Reason;
+pub use reference::Reference;
+use reqwest::{Method, Response, StatusCode};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+use url::Url;
+
+use crate::{
+    Failure, Result, digest, limits,
+    manifest::each,
+    source::{
+        Access,
+        http::{self, BodySource, Http, Request, header, successful},
+    },
+};
+
+pub const CHART_LAYER: &str = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
+pub const OCI_MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
+pub const OCI_INDEX: &str = "application/vnd.oci.image.index.v1+json";
+const DOCKER_TYPES: &str = "application/vnd.docker.distribution.manifest.list.v2+json,application/vnd.docker.distribution.manifest.v2+json";
+pub const MANIFEST_BYTES: u64 = 8 << 20;
+
+pub struct Registry {
+    http: Http,
+    host: String,
+    root: Url,
+    /// The `Authorization` header that last worked for each repository.
+    authorizations: RefCell<HashMap<String, String>>,
+}
+
+/// An image manifest or an index of them.
+pub struct Manifest {
+    pub bytes: Vec<u8>,
+    pub json: Value,
+    pub media_type: String,
+    pub digest: String,
+}
+
+fn corrupt(what: &str, expected: &str, found: &str) -> Failure {
+    let message = format!("{what} should have digest {expected}, but has {found}");
+    Failure::new(Reason::VerificationFailed, message, "the registry or a proxy changed it; push it again")
+}
+
+impl Registry {
+    pub fn new(host: &str, plain_http: bool, access: Access) -> Result<Self> {
+        let address = if host == reference::DOCKER_HUB { "registry-1.docker.io" } else { host };
+        let root = Url::parse(&format!("{}://{address}/v2/", if plain_http { "http" } else { "https" }))
+            .map_err(|error| {
+                Failure::invalid(format!("`{host}` is not a registry: {error}"), "write host or host:port")
+            })?;
+        Ok(Self {
+            http: Http::new(root.clone(), access),
+            host: host.into(),
+            root,
+            authorizations: RefCell::default(),
+        })
+    }
+
+    fn request(&self, method: Method, repository: &str, path: &str) -> Result<Request<'static>> {
+        Ok(Request::new(method, self.locate(&format!("{repository}/{path}"))?))
+    }
+
+    fn locate(&self, address: &str) -> Result<Url> {
+        self.root.join(address).map_err(|error| http::unreachable(&self.root, error))
+    }
+
+    /// Sends a request, and logs in if the registry itself asks for that.
+    async fn send(&self, repository: &str, mut request: Request<'_>) -> Result<Response> {
+        let known = self.authorizations.borrow().get(repository).cloned();
+        let is_home = |url: &Url| url.origin() == self.root.origin();
+        request.headers.extend(known.filter(|_| is_home(&request.url)).map(|value| ("authorization", value)));
+        let response = self.http.send(&request).await?;
+        if response.status() != StatusCode::UNAUTHORIZED || !is_home(response.url()) || !is_home(&request.url)
+        {
+            return Ok(response);
+        }
+        let challenge = header(response.headers(), "www-authenticate");
+        let Some(authorization) = self.answer(challenge, repository).await? else { return Ok(response) };
+        self.authorizations.borrow_mut().insert(repository.into(), authorization.clone());
+        request.headers.retain(|(name, _)| *name != "authorization");
+        self.http.send(&request.header("authorization", authorization)).await
+    }
+
+    pub async fn tags(&self, repository: &str) -> Result<Vec<String>> {
+        let mut tags = Vec::new();
+        let mut request = self.request(Method::GET, repository, "tags/list")?;
+        loop {
+            let response = successful(self.send(repository, request).await?)?;
+            let next = header(response.headers(), "link")
+                .split(['<', '>'])
+                .nth(1)
+                .map(|link| self.locate(link))
+                .transpose()?;
+            let page: Value = serde_json::from_slice(&http::body(response, limits::FILE_BYTES).await?)
+                .map_err(|_| http::unreachable(&self.root, "its list of tags is not JSON"))?;
+            let before = tags.len();
+            tags.extend(each(&page["tags"]).filter_map(Value::as_str).map(String::from));
+            match next.filter(|_| tags.len() > before && tags.len() < 1_000_000) {
+                Some(url) => request = Request::new(Method::GET, url),
+                None => return Ok(tags),
+            }
+        }
+    }
+
+    fn manifest_request(&self, method: Method, repository: &str, version: &str) -> Result<Request<'static>> {
+        let request = self.request(method, repository, &format!("manifests/{version}"))?;
+        Ok(request.header("accept", format!("{OCI_INDEX},{OCI_MANIFEST},{DOCKER_TYPES}")))
+    }
+
+    /// By tag or by digest, which is then checked.
+    pub async fn manifest(&self, repository: &str, version: &str) -> Result<Manifest> {
+        let response = successful(
+            self.send(repository, self.manifest_request(Method::GET, repository, version)?).await?,
+        )?;
+        let media_type = header(response.headers(), "content-type").to_owned();
+        let bytes = http::body(response, MANIFEST_BYTES).await?;
+        let found = digest::of(&bytes);
+        if digest::is_valid(version) && version != found {
+            return Err(corrupt(&format!("a manifest of {repository}"), version, &found));
+        }
+        let json = serde_json::from_slice(&bytes)
+            .map_err(|_| http::unreachable(&self.root, "its manifest is not JSON"))?;
+        Ok(Manifest { bytes, json, media_type, digest: found })
+    }
+
+    /// The digest behind a tag; for a multi-arch image, that of its index. HEAD spares a pull quota.
+    pub async fn resolve(&self, repository: &str, tag: &str) -> Result<String> {
+        let response = self.send(repository, self.manifest_request(Method::HEAD, repository, tag)?).await?;
+        match header(response.headers(), "docker-content-digest") {
+            found if response.status().is_success() && digest::is_valid(found) => Ok(found.into()),
+            _ => Ok(self.manifest(repository, tag).await?.digest),
+        }
+    }
+
+    /// Hands a blob to `sink` piece by piece, and fails at the end if its digest is wrong.
+    pub async fn stream_blob(
+        &self,
+        repository: &str,
+        expected: &str,
+        limit: u64,
+        mut sink: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<()> {
+        if !digest::is_valid(expected) {
+            return Err(http::unreachable(&self.root, "a manifest names a blob without a SHA-256 digest")
+                .retryable(false));
+        }
+        let response = self
+            .send(repository, self.request(Method::GET, repository, &format!("blobs/{expected}"))?)
+            .await?;
+        let mut hasher = Sha256::new();
+        let hash_and_sink = |piece: &[u8]| {
+            hasher.update(piece);
+            sink(piece)
+        };
+        http::stream(successful(response)?, limit, hash_and_sink).await?;
+        let found = digest::finish(hasher);
+        if found == expected {
+            Ok(())
+        } else {
+            Err(corrupt(&format!("a blob of {repository}"), expected, &found))
+        }
+    }
+
+    pub async fn blob(&self, repository: &str, digest: &str, limit: u64) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.stream_blob(repository, digest, limit, |piece| {
+            Ok(std::io::Write::write_all(&mut bytes, piece)?)
+        })
+        .await?;
+        Ok(bytes)
+    }
+
+    /// Uploads a blob unless the repository has it.
+    pub async fn push_blob(
+        &self,
+        repository: &str,
+        digest: &str,
+        size: u64,
+        body: BodySource<'_>,
+    ) -> Result<()> {
+        let probe = self.request(Method::HEAD, repository, &format!("blobs/{digest}"))?;
+        if self.send(repository, probe).await?.status().is_success() {
+            return Ok(());
+        }
+        let start = self.request(Method::POST, repository, "blobs/uploads/")?.header("content-length", "0");
+        let started = successful(self.send(repository, start).await?)?;
+        let mut url = self.locate(header(started.headers(), "location"))?;
+        url.query_pairs_mut().append_pair("digest", digest);
+        let upload = Request { body: Some(body), ..Request::new(Method::PUT, url) };
+        let upload = upload
+            .header("content-type", "application/octet-stream")
+            .header("content-length", size.to_string());
+        successful(self.send(repository, upload).await?).map(drop)
+    }
+
+    pub async fn push_manifest(&self, repository: &str, version: &str, manifest: &Manifest) -> Result<()> {
+        let body = || Ok(manifest.bytes.clone().into());
+        let request = Request {
+            body: Some(&body),
+            ..self.request(Method::PUT, repository, &format!("manifests/{version}"))?
+        };
+        let response =
+            successful(self.send(repository, request.header("content-type", &manifest.media_type)).await?)?;
+        match header(response.headers(), "docker-content-digest") {
+            stored if stored.is_empty() || stored == manifest.digest => Ok(()),
+            stored => Err(corrupt(&format!("the manifest pushed to {repository}"), &manifest.digest, stored)),
+        }
+    }
+}

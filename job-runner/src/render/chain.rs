@@ -1,0 +1,212 @@
+//! A release's `postRenderers`, run in order.
+
+use std::{collections::BTreeSet, path::PathBuf, time::Duration};
+
+use helm_job_api::{
+    Reason,
+    post_render::{ImageLock, Patch},
+    source::one_reference,
+};
+use serde_json::{Value, json};
+use tokio::process::Command;
+
+use crate::{
+    Failure, Result, diff, digest,
+    failure::last_lines,
+    images::{self, Lock},
+    input::{DataRef, Sources, Target},
+    manifest::{self, Document},
+    process::Process,
+    redact, ui, yaml,
+};
+
+enum Step {
+    Patches(Vec<Patch>),
+    Exec { program: PathBuf, command: Vec<String> },
+    Lock { lock: Lock, strict: bool },
+}
+
+pub struct Chain {
+    steps: Vec<Step>,
+    limit: Duration,
+    /// Unlocked images of hooks that the chain will not see, so that one refusal lists all.
+    unlocked_in_hooks: BTreeSet<String>,
+}
+
+pub struct Processed {
+    pub documents: Vec<Document>,
+    pub images_pinned: usize,
+    /// With an `exec` step, a digest of what the chain changed. Unlike its output, that stays the same
+    /// when the chart renders random values.
+    pub effect: Option<String>,
+}
+
+async fn load_lock(source: &ImageLock, target: &Target, sources: &Sources) -> Result<Lock> {
+    let (name, bytes) =
+        if let Some((kind, reference)) = one_reference(&source.secret_ref, &source.config_map_ref) {
+            let object = DataRef { kind, namespace: target.chart.own_namespace(), name: &reference.name };
+            let key = reference.key.as_deref().unwrap_or("images.yml");
+            (format!("{object} key `{key}`"), sources.key(object, key).await?)
+        } else if let Some(path) = &source.path {
+            (path.clone(), yaml::read_file(&target.locate(path))?)
+        } else {
+            ("imageLock.inline".into(), source.inline.clone().unwrap_or_default().into())
+        };
+    Lock::parse(&name, &bytes)
+}
+
+impl Chain {
+    pub async fn load(target: &Target, sources: &Sources) -> Result<Self> {
+        let mut steps = Vec::new();
+        for renderer in &target.chart.spec.post_renderers {
+            steps.extend(renderer.patches.clone().filter(|patches| !patches.is_empty()).map(Step::Patches));
+            if let Some(command) = renderer.exec.as_ref().map(|exec| exec.command.clone()) {
+                let program = if command[0].contains('/') {
+                    target.locate(&command[0])
+                } else {
+                    command[0].as_str().into()
+                };
+                steps.push(Step::Exec { program, command });
+            }
+            if let Some(source) = &renderer.image_lock {
+                steps.push(Step::Lock {
+                    lock: load_lock(source, target, sources).await?,
+                    strict: source.is_strict(),
+                });
+            }
+        }
+        Ok(Self { steps, limit: target.chart.spec.step_timeout(), unlocked_in_hooks: BTreeSet::new() })
+    }
+
+    /// What the steps will do, as far as that can be known without running them.
+    pub fn identity(&self) -> Value {
+        let identity = |step: &Step| match step {
+            Step::Patches(patches) => json!({"patches": patches}),
+            Step::Exec { command, .. } => json!({"exec": command}),
+            Step::Lock { lock, strict } => json!({"lock": lock.digest, "strict": strict}),
+        };
+        self.steps.iter().map(identity).collect()
+    }
+
+    pub fn has_exec(&self) -> bool {
+        self.steps.iter().any(|step| matches!(step, Step::Exec { .. }))
+    }
+
+    fn locks(&self) -> impl Iterator<Item = (&Lock, bool)> {
+        self.steps.iter().filter_map(|step| {
+            if let Step::Lock { lock, strict } = step { Some((lock, *strict)) } else { None }
+        })
+    }
+
+    pub fn has_lock(&self) -> bool {
+        self.locks().next().is_some()
+    }
+
+    pub fn is_strict(&self) -> bool {
+        self.locks().any(|(_, strict)| strict)
+    }
+
+    /// Each reference in a document that the locks replace, and its final replacement.
+    pub(super) fn locks_would_change(&self, document: &Document) -> Vec<(String, String)> {
+        let mut document = document.clone();
+        let mut changes: Vec<(String, String)> = Vec::new();
+        for (lock, _) in self.locks() {
+            for (from, to) in images::pin(&mut document, lock).pinned {
+                let earlier: Vec<_> = changes.iter_mut().filter(|(_, earlier)| *earlier == from).collect();
+                let is_new = earlier.is_empty();
+                earlier.into_iter().for_each(|(_, earlier)| earlier.clone_from(&to));
+                changes.extend(is_new.then_some((from, to)));
+            }
+        }
+        changes
+    }
+
+    pub(super) fn remember_unlocked(&mut self, hooks: &[Document]) {
+        let mut unlocked = BTreeSet::new();
+        for mut hook in hooks.iter().cloned() {
+            for (lock, strict) in self.locks() {
+                let findings = images::pin(&mut hook, lock);
+                unlocked.extend(
+                    findings.unlocked.iter().filter(|_| strict).map(|image| format!("{image} in {hook}")),
+                );
+            }
+        }
+        self.unlocked_in_hooks = unlocked;
+    }
+
+    pub async fn run(&self, mut documents: Vec<Document>) -> Result<Processed> {
+        let before = self.has_exec().then(|| documents.clone());
+        let mut images_pinned = 0;
+        for step in &self.steps {
+            match step {
+                Step::Lock { lock, strict } => {
+                    let known = if *strict { self.unlocked_in_hooks.clone() } else { BTreeSet::new() };
+                    images_pinned += images::pin_all(&mut documents, lock, *strict, known)?;
+                }
+                _ if documents.is_empty() => {}
+                Step::Patches(patches) => {
+                    documents = super::patches::apply(documents, patches, self.limit).await?
+                }
+                Step::Exec { program, command } => {
+                    let mut process = Command::new(program);
+                    process.args(&command[1..]);
+                    let hint = "correct the program; in a Job it must be in jobVars.image, or in jobVars.files under /files";
+                    let name = format!("post-renderer `{}`", command[0]);
+                    documents = filter(&name, process, &manifest::join(&documents), self.limit, hint).await?;
+                }
+            }
+        }
+        let effect = before.map(|before| effect(&before, &documents));
+        Ok(Processed { documents, images_pinned, effect })
+    }
+}
+
+/// Runs a program that prints manifests. Printing none is a failure: helm would delete the whole release.
+pub(super) async fn filter(
+    name: &str,
+    command: Command,
+    input: &str,
+    limit: Duration,
+    hint: &str,
+) -> Result<Vec<Document>> {
+    let finished = Process { input: input.as_bytes(), ..Process::new(command, limit) }
+        .run(Reason::PostRenderFailed, hint)
+        .await?;
+    let failure = |problem: String| {
+        Failure::new(Reason::PostRenderFailed, format!("{name} {problem}"), hint)
+            .with_detail(&last_lines(&finished.stderr, 20))
+    };
+    if !finished.succeeded() {
+        return Err(failure(finished.end.to_string()));
+    }
+    let output = std::str::from_utf8(&finished.stdout)
+        .map_err(|_| failure("printed text that is not UTF-8".into()))?;
+    let documents = manifest::parse(output)
+        .map_err(|error| failure(format!("printed invalid YAML at line {}: {}", error.line, error.cause)))?;
+    if documents.is_empty() {
+        return Err(failure("printed no manifests, which would delete every object of the release".into()));
+    }
+    if documents.iter().any(|document| document.kind().is_empty() || document.api_version().is_empty()) {
+        return Err(failure("printed a document with no apiVersion or no kind".into()));
+    }
+    documents.iter().for_each(|document| redact::register_if_secret(document.value()));
+    last_lines(&finished.stderr, 20).lines().for_each(|line| ui::note(format!("{name}: {line}")));
+    Ok(documents)
+}
+
+fn effect(before: &[Document], after: &[Document]) -> String {
+    let by_id = |documents: &[Document]| {
+        let mut objects = json!({});
+        for document in documents {
+            let hook = manifest::annotation(document.value(), manifest::HOOK_ANNOTATION).unwrap_or_default();
+            let id = document.id("");
+            objects[format!("{} {} {} {} {hook}", id.group, id.kind, id.namespace, id.name)] =
+                document.object();
+        }
+        objects
+    };
+    let (before, after) = (by_id(before), by_id(after));
+    let changes =
+        diff::pointers(&before, &after).into_iter().map(|pointer| json!([pointer, after.pointer(&pointer)]));
+    digest::of(Value::from_iter(changes).to_string())
+}

@@ -1,0 +1,74 @@
+//! Image locks for hooks on Helm 3, which never shows hooks to a post-renderer.
+//!
+//! Helm is given a copy of the chart in which each hook's template replaces the locked references in its
+//! own output. A second render then checks that this worked.
+
+use std::collections::BTreeMap;
+
+use helm_job_api::Reason;
+
+use super::{Assumptions, Inputs};
+use crate::{Failure, Result, manifest::Document, registry::Reference, ui};
+
+/// A Go template action that replaces one reference. References hold no quotes, backticks or `$`.
+fn replacement(from: &str, to: &str) -> String {
+    let is_distinctive = from.contains([':', '/']);
+    let before = if is_distinctive { r#"[\s"'=,\[]"# } else { r#"image"?:\s*["']?"# };
+    let from = from.replace('.', r"\.").replace('[', r"\[");
+    format!(r#"{{{{ $text = regexReplaceAll `({before}){from}([\s"',\]}}]|$)` $text `${{1}}{to}${{2}}` }}}}"#)
+}
+
+impl Inputs<'_> {
+    async fn hooks(&self, assumptions: &Assumptions) -> Result<Vec<Document>> {
+        Ok(self.template(assumptions).await?.into_iter().filter(Document::is_hook).collect())
+    }
+
+    pub async fn needs_hook_pins(&self) -> Result<bool> {
+        Ok(self.chain.has_lock() && self.target.chart.spec.runs_chart_hooks() && !self.helm.is_v4().await?)
+    }
+
+    /// Gives the number of references pinned.
+    pub async fn pin_hooks(&mut self, assumptions: &Assumptions) -> Result<usize> {
+        let hooks = self.hooks(assumptions).await?;
+        let (mut sources, mut pins, mut count) = (Vec::new(), BTreeMap::new(), 0);
+        for hook in &hooks {
+            let findings = self.chain.locks_would_change(hook);
+            count += findings.len();
+            sources.extend(hook.source().filter(|_| !findings.is_empty()));
+            pins.extend(findings.into_iter().filter(|(from, _)| Reference::parse(from).is_some()));
+        }
+        self.chain.remember_unlocked(&hooks);
+        if sources.is_empty() && count == 0 {
+            return Ok(0);
+        }
+        let actions: String = pins.iter().map(|(from, to)| replacement(from, to)).collect();
+        self.chart_path = self.folder.path().join("pinned");
+        self.chart.write_filtered(&self.chart_path, &sources, &actions)?;
+
+        let mut missed = Vec::new();
+        for hook in self.hooks(assumptions).await? {
+            let findings = self
+                .chain
+                .locks_would_change(&hook)
+                .into_iter()
+                .filter(|(from, _)| pins.values().all(|to| to != from));
+            missed.extend(findings.map(|(image, _)| format!("{image} in hook {hook}")));
+        }
+        if missed.is_empty() {
+            return Ok(count);
+        }
+        let message =
+            "Helm 3 shows no hooks to post-renderers, and these could not be pinned in the chart's templates";
+        let failure = Failure::new(
+            Reason::ImageNotLocked,
+            message,
+            "use Helm 4, or set the digest through the chart's values",
+        );
+        let failure = failure.with_detail(&missed.join("\n"));
+        if self.chain.is_strict() {
+            return Err(failure);
+        }
+        ui::warn(failure.message);
+        Ok(count.saturating_sub(missed.len()))
+    }
+}

@@ -1,0 +1,200 @@
+//! Everything that decides a release's manifests, loaded and ready for helm.
+
+mod chain;
+mod hook_pins;
+mod patches;
+
+use std::path::PathBuf;
+
+pub use chain::{Chain, Processed};
+use helm_job_api::{Reason, chart::CrdPolicy};
+use serde_json::json;
+use tempfile::TempDir;
+use tokio::process::Command;
+
+use crate::{
+    Failure, Result,
+    chart::Chart,
+    cluster::Cluster,
+    context::Context,
+    digest,
+    helm::{self, Helm, LOCAL_TIMEOUT, bridge::Intercepted},
+    input::Target,
+    manifest::{self, Document},
+    redact,
+    source::Source,
+    stop,
+    values::Values,
+    yaml,
+};
+
+pub struct Inputs<'a> {
+    pub target: &'a Target,
+    pub helm: &'a Helm,
+    pub chart: Chart,
+    pub values: Values,
+    pub chain: Chain,
+    folder: TempDir,
+    /// What helm is given: the archive, or a copy whose hooks are pinned.
+    chart_path: PathBuf,
+}
+
+/// What `helm template` should assume about the cluster.
+#[derive(Clone, Default)]
+pub struct Assumptions {
+    pub kube_version: Option<String>,
+    pub apis: Vec<String>,
+    pub is_upgrade: bool,
+    /// Lets Helm 3 run `lookup`. Helm 4 cannot do that and take `apis` too.
+    pub is_connected: bool,
+}
+
+impl Assumptions {
+    pub async fn of(cluster: &Cluster, is_upgrade: bool) -> Result<Self> {
+        let (version, apis) = tokio::try_join!(cluster.version(), cluster.served_apis())?;
+        Ok(Self { kube_version: Some(version), apis, is_upgrade, is_connected: true })
+    }
+}
+
+/// Parses what helm rendered, and keeps its Secrets out of every message from here on.
+pub fn parse_rendered(stream: &str) -> Result<Vec<Document>> {
+    let mut documents = manifest::parse(stream).map_err(|error| {
+        let before = stream.lines().take(error.line);
+        let source = before.filter_map(|line| line.strip_prefix("# Source: ")).last().unwrap_or("the chart");
+        Failure::new(
+            Reason::RenderFailed,
+            format!("{source} renders invalid YAML: {}", error.cause),
+            "correct the template or the values",
+        )
+    })?;
+    for document in &mut documents {
+        redact::register_if_secret(document.value());
+        document.drop_leaked_source_annotation();
+    }
+    Ok(documents)
+}
+
+impl<'a> Inputs<'a> {
+    /// `installed` is the release's chart name and version, if there is one.
+    pub async fn load(
+        context: &'a Context,
+        target: &'a Target,
+        installed: Option<(&str, &str)>,
+    ) -> Result<Self> {
+        let Context { helm, sources, .. } = context;
+        let values = Values::load(target, sources).await?;
+        let chain = Chain::load(target, sources).await?;
+        let source = Source::open(target, sources).await?;
+        let chart = stop::unless_requested(source.fetch(target, sources, helm, installed)).await?;
+        let folder = tempfile::tempdir()?;
+        let chart_path = folder.path().join("chart.tgz");
+        std::fs::write(&chart_path, &chart.archive)?;
+        std::fs::write(folder.path().join("values.yaml"), yaml::to_string(&values.merged))?;
+        Ok(Self { target, helm, chart, values, chain, folder, chart_path })
+    }
+
+    /// Release records store this, so a change to its form would re-run every release.
+    pub fn digest(&self) -> String {
+        let (spec, flags) = (&self.target.chart.spec, &self.target.flags);
+        let parts = json!([
+            self.chart.info.digest,
+            self.values.merged,
+            flags.render_args,
+            flags.set_files_digest,
+            self.chain.identity(),
+            [spec.pre_install, spec.post_install],
+            spec.crds.policy,
+            spec.test,
+        ]);
+        digest::of(parts.to_string())
+    }
+
+    /// Adds the chart and its values to a command that already names the release.
+    pub fn add_chart(&self, command: &mut Command) {
+        command.arg(&self.chart_path);
+        self.add_values(command);
+    }
+
+    fn add_values(&self, command: &mut Command) {
+        command
+            .arg("--values")
+            .arg(self.folder.path().join("values.yaml"))
+            .args(&self.target.flags.render_args);
+    }
+
+    async fn run_template(&self, mut command: Command, assumptions: &Assumptions) -> Result<String> {
+        command.args(assumptions.kube_version.iter().flat_map(|version| ["--kube-version", version]));
+        command.args(assumptions.apis.iter().flat_map(|api| ["--api-versions", api]));
+        command.args(assumptions.is_upgrade.then_some("--is-upgrade"));
+        let finished = self.helm.run(command, LOCAL_TIMEOUT).await?;
+        if !finished.succeeded() {
+            return Err(helm::classify(&finished, false));
+        }
+        Ok(String::from_utf8_lossy(&finished.stdout).into_owned())
+    }
+
+    /// The chart's own output, hooks included, before any post-renderer.
+    pub async fn template(&self, assumptions: &Assumptions) -> Result<Vec<Document>> {
+        let mut command = self.helm.release_command(&["template"], &self.target.chart);
+        self.add_chart(&mut command);
+        if assumptions.is_connected && !self.helm.is_v4().await? {
+            command.arg("--dry-run=server");
+        }
+        parse_rendered(&self.run_template(command, assumptions).await?)
+    }
+
+    /// What an install or upgrade would hand to the post-renderers now. On Helm 3 that has no hooks.
+    pub async fn dry_run(&self, is_upgrade: bool) -> Result<Vec<Document>> {
+        let verb: &[&str] =
+            if is_upgrade { &["upgrade", "--reset-values"] } else { &["install", "--replace"] };
+        let mut command = self.helm.release_command(verb, &self.target.chart);
+        self.add_chart(&mut command);
+        command.args(["--dry-run=server", "--skip-crds"]);
+        match self.helm.run_intercepted(command, LOCAL_TIMEOUT, async |stream| Err(stream)).await? {
+            (_, Intercepted::Withheld(stream)) => parse_rendered(&stream),
+            (finished, _) => Err(helm::classify(&finished, false)),
+        }
+    }
+
+    /// Runs the post-renderers on [`Self::template`]'s output, as far as this helm would.
+    pub async fn post_render_template(&self, documents: Vec<Document>) -> Result<Processed> {
+        let is_v4 = self.helm.is_v4().await?;
+        let (seen, hooks): (Vec<_>, Vec<_>) =
+            documents.into_iter().partition(|document| is_v4 || !document.is_hook());
+        let mut processed = self.chain.run(seen).await?;
+        processed.documents.extend(hooks);
+        Ok(processed)
+    }
+
+    /// The objects in the crds/ folders of the chart and its enabled subcharts.
+    pub async fn crd_folder_objects(&self, kube_version: Option<String>) -> Result<Vec<Document>> {
+        if self.target.chart.spec.crds.policy == CrdPolicy::Skip {
+            return Ok(Vec::new());
+        }
+        let enabled = if self.chart.has_conditional_crds() {
+            Some(self.enabled_crd_markers(kube_version).await?)
+        } else {
+            None
+        };
+        let mut documents = Vec::new();
+        for (index, (path, content)) in self.chart.crd_files().enumerate() {
+            if enabled.as_ref().is_none_or(|markers| markers.contains(&format!("#crd {index}\n"))) {
+                let parsed = manifest::parse(&yaml::decode(path, content)?);
+                documents.extend(
+                    parsed
+                        .map_err(|error| Failure { reason: Reason::RenderFailed, ..error.in_file(path) })?,
+                );
+            }
+        }
+        Ok(documents)
+    }
+
+    async fn enabled_crd_markers(&self, kube_version: Option<String>) -> Result<String> {
+        let outline = tempfile::tempdir()?;
+        self.chart.write_outline(outline.path())?;
+        let mut command = self.helm.release_command(&["template", "--include-crds"], &self.target.chart);
+        command.arg(outline.path());
+        self.add_values(&mut command);
+        Ok(self.run_template(command, &Assumptions { kube_version, ..Assumptions::default() }).await? + "\n")
+    }
+}

@@ -1,0 +1,98 @@
+//! Delivers reports: to stdout with `--output json`, and to the `--report` file.
+
+use std::{ffi::OsString, path::PathBuf, time::Instant};
+
+use helm_job_api::{Outcome, Reason, Report};
+
+use crate::{Failure, redact, ui};
+
+pub struct Reporter {
+    file: Option<PathBuf>,
+    pub prints_json: bool,
+    started: Instant,
+}
+
+/// The value of a flag, read without clap so that a bad command line is reported too.
+fn flag(args: &[OsString], names: &[&str]) -> Option<String> {
+    let args: Vec<_> = args.iter().map(|arg| arg.to_string_lossy()).collect();
+    args.iter().enumerate().rev().find_map(|(index, arg)| {
+        let (name, rest) = names.iter().find_map(|name| Some((name, arg.strip_prefix(name)?)))?;
+        match rest.strip_prefix('=') {
+            Some(value) => Some(value.into()),
+            None if rest.is_empty() => args.get(index + 1).map(ToString::to_string),
+            None => (!name.starts_with("--")).then(|| rest.into()),
+        }
+    })
+}
+
+/// Records a failure in a report. `changed` says whether the run wrote anything before it.
+pub fn record_failure(report: &mut Report, failure: &Failure, changed: bool) {
+    report.reason = failure.reason;
+    report.outcome = if changed { Outcome::Failed } else { failure.reason.outcome() };
+    report.message = format!("{}\nhint: {}", failure.message, failure.hint);
+    report.retryable = failure.retryable;
+}
+
+impl Reporter {
+    pub fn from_args(args: &[OsString]) -> Self {
+        let prints_json = flag(args, &["--output", "-o"]).is_some_and(|format| format == "json");
+        Self { file: flag(args, &["--report"]).map(Into::into), prints_json, started: Instant::now() }
+    }
+
+    /// Redacts a report and gives it the warnings so far.
+    fn finish(&self, mut report: Report) -> String {
+        report.warnings = ui::take_warnings();
+        let drift = report.drift.iter_mut().map(|drift| &mut drift.message);
+        for text in [&mut report.message].into_iter().chain(&mut report.warnings).chain(drift) {
+            *text = redact::text(text);
+        }
+        if report.duration_ms == 0 {
+            report.duration_ms = self.started.elapsed().as_millis() as u64;
+        }
+        let line = report.to_json() + "\n";
+        if let Some(file) = &self.file
+            && let Err(error) = std::fs::write(file, &line)
+        {
+            ui::warn(format!("cannot write the report to {}: {error}", file.display()));
+        }
+        line
+    }
+
+    pub fn deliver(&self, report: Report) {
+        let line = self.finish(report);
+        if self.prints_json
+            && let Err(failure) = ui::data(&line)
+        {
+            ui::error(&failure);
+        }
+    }
+
+    /// For a command whose stdout is its own data.
+    pub fn done(&self, message: &str) {
+        self.finish(Report::new(Reason::Done, message));
+    }
+
+    /// Shows and reports a failure, and gives its exit code.
+    pub fn fail(&self, failure: &Failure) -> u8 {
+        ui::error(failure);
+        self.report_only(failure)
+    }
+
+    fn report_only(&self, failure: &Failure) -> u8 {
+        let mut report = Report::new(failure.reason, "");
+        record_failure(&mut report, failure, false);
+        self.deliver(report);
+        failure.reason.outcome().exit_code()
+    }
+
+    /// Help, the version, or a command line that does not parse.
+    pub fn usage(&self, error: &clap::Error) -> u8 {
+        let _ = error.print();
+        if !error.use_stderr() {
+            return 0;
+        }
+        let text = error.render().to_string();
+        let problem = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+        self.report_only(&Failure::invalid(problem, "see `job-runner --help`"))
+    }
+}

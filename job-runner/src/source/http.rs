@@ -1,0 +1,252 @@
+//! HTTP with time limits and retries, where credentials go only to the origin they belong to.
+
+use std::{cell::RefCell, collections::HashMap, time::Duration};
+
+use base64::prelude::*;
+use helm_job_api::Reason;
+use reqwest::{Certificate, Client, Identity, Method, Response, StatusCode, header::HeaderMap};
+use url::Url;
+
+use super::Access;
+use crate::{Failure, Result, failure::with_causes, limits, redact, stop, ui};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// The longest silence within an answer.
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
+/// For sending one image layer.
+const UPLOAD_TIMEOUT: Duration = Duration::from_secs(3600);
+const ATTEMPTS: u32 = 4;
+const REDIRECTS: usize = 10;
+
+pub struct Http {
+    /// Where the credentials and the client certificate may go.
+    home: Url,
+    pub access: Access,
+    /// By whether they speak TLS and show the client certificate; loading CA roots is slow.
+    clients: RefCell<HashMap<(bool, bool), Client>>,
+}
+
+/// Makes a request's body, once for each attempt.
+pub type BodySource<'a> = &'a dyn Fn() -> std::io::Result<reqwest::Body>;
+
+pub struct Request<'a> {
+    pub method: Method,
+    pub url: Url,
+    /// `authorization` is sent to the URL's own origin only.
+    pub headers: Vec<(&'static str, String)>,
+    pub body: Option<BodySource<'a>>,
+}
+
+impl Request<'_> {
+    pub fn new(method: Method, url: Url) -> Self {
+        Self { method, url, headers: Vec::new(), body: None }
+    }
+
+    pub fn header(mut self, name: &'static str, value: impl Into<String>) -> Self {
+        self.headers.push((name, value.into()));
+        self
+    }
+}
+
+/// A URL without the parts that may hold credentials.
+pub fn shown(url: &Url) -> String {
+    format!("{}://{}", url.scheme(), &url[url::Position::BeforeHost..url::Position::AfterPath])
+}
+
+pub fn basic(username: &str, password: &str) -> String {
+    let pair = format!("{username}:{password}");
+    [password, &pair].into_iter().for_each(redact::register);
+    format!("Basic {}", BASE64_STANDARD.encode(pair))
+}
+
+pub fn header<'a>(headers: &'a HeaderMap, name: &str) -> &'a str {
+    headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+}
+
+pub fn unreachable(url: &Url, cause: impl std::fmt::Display) -> Failure {
+    let hint = "check the address, DNS and any proxy, then try again";
+    Failure::new(Reason::SourceUnreachable, format!("cannot fetch {}: {cause}", shown(url)), hint)
+}
+
+/// A failed TLS handshake will fail again.
+fn broken(url: &Url, error: reqwest::Error) -> Failure {
+    let cause = with_causes(&error.without_url());
+    let hint = if cause.to_lowercase().contains("certificate") {
+        "put the CA in chart.secretRef's ca.crt, and a client certificate in tls.crt and tls.key \
+         (--ca-file, --cert-file, --key-file)"
+    } else if cause.contains("InvalidContentType") {
+        "the server speaks no TLS: use http://, or for a registry chart.plainHTTP (--plain-http)"
+    } else {
+        return unreachable(url, cause);
+    };
+    Failure { hint: hint.into(), retryable: false, ..unreachable(url, cause) }
+}
+
+/// The response if it is a success; each kind of status has its own reason.
+pub fn successful(response: Response) -> Result<Response> {
+    let message = || format!("{} answered {}", shown(response.url()), response.status());
+    match response.status().as_u16() {
+        200..300 => Ok(response),
+        401 | 403 | 407 => Err(Failure::new(
+            Reason::Unauthorized,
+            message(),
+            "check the credentials: chart.secretRef, or `helm repo add`, `helm registry login` or `docker login`",
+        )),
+        404 | 410 => Err(Failure::new(
+            Reason::ChartNotFound,
+            message(),
+            "check chart.url, chart.name and chart.version",
+        )),
+        _ => Err(unreachable(response.url(), format!("it answered {}", response.status()))),
+    }
+}
+
+/// Hands each piece of a body to `sink`, and refuses one of more than `limit` bytes.
+pub async fn stream(
+    mut response: Response,
+    limit: u64,
+    mut sink: impl FnMut(&[u8]) -> Result<()>,
+) -> Result<()> {
+    let url = response.url().clone();
+    let announced = response.content_length().unwrap_or(0);
+    let mut received = 0;
+    loop {
+        let piece = tokio::time::timeout(READ_TIMEOUT, response.chunk()).await.map_err(|_| silent(&url))?;
+        let Some(piece) = piece.map_err(|error| broken(&url, error))? else { return Ok(()) };
+        received += piece.len() as u64;
+        if received.max(announced) > limit {
+            let message = format!("{} is larger than the limit of {}", shown(&url), limits::show(limit));
+            return Err(Failure::invalid(message, "check that the address is the one you meant"));
+        }
+        sink(&piece)?;
+    }
+}
+
+pub async fn body(response: Response, limit: u64) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let append = |piece: &[u8]| {
+        bytes.extend_from_slice(piece);
+        Ok(())
+    };
+    stream(response, limit, append).await?;
+    Ok(bytes)
+}
+
+impl Http {
+    pub fn new(home: Url, access: Access) -> Self {
+        Self { home, access, clients: RefCell::default() }
+    }
+
+    fn is_home(&self, url: &Url) -> bool {
+        let is_upgrade = url.scheme() == "https"
+            && url.host() == self.home.host()
+            && url.port().or(self.home.port()).is_none();
+        url.origin() == self.home.origin() || is_upgrade
+    }
+
+    fn client(&self, url: &Url) -> Result<Client> {
+        let is_proxied = ["HTTP_PROXY", "http_proxy"]
+            .iter()
+            .any(|name| std::env::var(name).is_ok_and(|proxy| proxy.starts_with("https")));
+        let key @ (speaks_tls, is_home) = (url.scheme() == "https" || is_proxied, self.is_home(url));
+        if let Some(client) = self.clients.borrow().get(&key) {
+            return Ok(client.clone());
+        }
+        let unusable = |what: &str| {
+            Failure::invalid(format!("the {what} is not valid PEM"), "check the Secret or the file")
+        };
+        let mut builder = Client::builder()
+            .user_agent(concat!("job-runner/", env!("CARGO_PKG_VERSION")))
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT)
+            .tls_danger_accept_invalid_certs(self.access.skips_tls_verification);
+        if !speaks_tls {
+            builder = builder.tls_certs_only([]);
+        } else if let Some(bundle) = &self.access.ca {
+            let certificates = Certificate::from_pem_bundle(bundle).ok().filter(|found| !found.is_empty());
+            builder = builder.tls_certs_merge(certificates.ok_or_else(|| unusable("CA bundle"))?);
+        }
+        if let Some(pem) = self.access.identity.as_ref().filter(|_| is_home) {
+            builder =
+                builder.identity(Identity::from_pem(pem).map_err(|_| unusable("client certificate or key"))?);
+        }
+        let client =
+            builder.build().map_err(|error| unreachable(url, with_causes(&error)).retryable(false))?;
+        self.clients.borrow_mut().insert(key, client.clone());
+        Ok(client)
+    }
+
+    /// A GET with the password, if the URL is at home. Any status but success is a failure.
+    pub async fn get(&self, url: &Url, accepts_gzip: bool) -> Result<Response> {
+        let mut request = Request::new(Method::GET, url.clone());
+        if let Some((username, password)) =
+            self.access.login.as_ref().filter(|_| self.is_home(url) || self.access.passes_login_on)
+        {
+            request = request.header("authorization", basic(username, password));
+        }
+        if accepts_gzip {
+            request = request.header("accept-encoding", "gzip");
+        }
+        successful(self.send(&request).await?)
+    }
+
+    /// Follows redirects, and tries again after 429, 5xx or a broken connection.
+    pub async fn send(&self, request: &Request<'_>) -> Result<Response> {
+        for attempt in 1.. {
+            let result = self.follow(request).await;
+            let (cause, asked_wait) = match &result {
+                _ if attempt == ATTEMPTS => return result,
+                Ok(response)
+                    if response.status() == StatusCode::TOO_MANY_REQUESTS
+                        || response.status().is_server_error() =>
+                {
+                    (response.status().to_string(), header(response.headers(), "retry-after").parse().ok())
+                }
+                Err(failure) if failure.retryable => ("no answer".into(), None),
+                _ => return result,
+            };
+            ui::note(format!("{}: {cause}; trying again", shown(&request.url)));
+            let backoff = Duration::from_millis(125 << attempt);
+            stop::pause(asked_wait.map_or(backoff, |seconds: u64| Duration::from_secs(seconds.min(20))))
+                .await?;
+        }
+        unreachable!("the last attempt returns")
+    }
+
+    async fn follow(&self, request: &Request<'_>) -> Result<Response> {
+        let mut url = request.url.clone();
+        for _ in 0..REDIRECTS {
+            let mut builder = self.client(&url)?.request(request.method.clone(), url.clone());
+            let keeps_login =
+                url.origin() == request.url.origin() || self.is_home(&request.url) && self.is_home(&url);
+            for (name, value) in
+                request.headers.iter().filter(|(name, _)| keeps_login || *name != "authorization")
+            {
+                builder = builder.header(*name, value);
+            }
+            let mut limit = READ_TIMEOUT;
+            if let Some(body) = request.body {
+                (builder, limit) = (builder.body(body()?), UPLOAD_TIMEOUT);
+            }
+            let response = tokio::time::timeout(limit, builder.send()).await.map_err(|_| silent(&url))?;
+            let response = response.map_err(|error| broken(&url, error))?;
+            let location = header(response.headers(), "location");
+            if !response.status().is_redirection() || location.is_empty() {
+                return Ok(response);
+            }
+            url = url.join(location).map_err(|_| unreachable(&url, "it redirects to a malformed address"))?;
+            // The only POST with a body is a login.
+            if request.method == Method::POST
+                && request.body.is_some()
+                && url.origin() != request.url.origin()
+            {
+                return Ok(response);
+            }
+        }
+        Err(unreachable(&request.url, "it redirects too often").retryable(false))
+    }
+}
+
+fn silent(url: &Url) -> Failure {
+    unreachable(url, "it stopped answering")
+}

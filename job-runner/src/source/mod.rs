@@ -1,0 +1,249 @@
+//! Finding and fetching a chart. Helm is only ever given a local archive, so it sees no credentials.
+
+mod access;
+mod folder;
+pub mod http;
+mod index;
+mod oci;
+mod repository;
+pub mod version;
+
+use std::path::PathBuf;
+
+pub use access::{Access, TOKEN_USER, read_identity};
+use helm_job_api::{
+    Reason,
+    source::{DataKind, UpgradePolicy},
+};
+use url::Url;
+use version::{Range, Version};
+
+use self::{http::Http, oci::OciChart, repository::Repository};
+use crate::{
+    Failure, Result,
+    chart::Chart,
+    helm::Helm,
+    input::{DataRef, Sources, Target},
+    limits,
+};
+
+pub enum Source {
+    Repository(Box<Repository>),
+    Oci(Box<OciChart>),
+    Archive(Box<Http>, Url),
+    Path(PathBuf),
+}
+
+/// The best versions that a source lists.
+#[derive(Default)]
+pub struct Versions {
+    pub in_range: Option<String>,
+    /// The newest stable one.
+    pub newest: Option<String>,
+}
+
+struct Download {
+    archive: Vec<u8>,
+    /// Fetched only when it is asked for.
+    provenance: Option<Vec<u8>>,
+}
+
+fn no_such_version(chart: &str, range: &Range, newest: Option<&str>) -> Failure {
+    let wanted =
+        if range.text.is_empty() { "stable version".into() } else { format!("version `{}`", range.text) };
+    let hint = match newest {
+        Some(newest) => format!("set chart.version to one that exists; the newest is {newest}"),
+        None => "check chart.name; a prerelease needs a range such as >=0.0.0-0".into(),
+    };
+    Failure::new(Reason::ChartNotFound, format!("{chart} has no {wanted}"), hint)
+}
+
+impl Source {
+    pub async fn open(target: &Target, sources: &Sources) -> Result<Self> {
+        let spec = &target.chart.spec.chart;
+        let access = Access::of(target, sources).await?;
+        if let Some(address) = spec.url.strip_prefix("oci://") {
+            return Ok(Self::Oci(Box::new(OciChart::new(address, spec, access)?)));
+        }
+        let path = spec.url.strip_prefix("file://").unwrap_or(&spec.url);
+        if path.contains("://") {
+            return Self::at_url(&spec.url, &spec.name, access);
+        }
+        if target.locate(path).exists() {
+            return Ok(Self::Path(target.locate(path)));
+        }
+        let (alias, name) = path.split_once('/').unwrap_or((path, &spec.name));
+        match access::added_repositories()?.iter().find(|entry| entry["name"] == alias) {
+            Some(entry) => {
+                let access = access.or(Access::of_added_repository(entry)?);
+                Self::at_url(entry["url"].as_str().unwrap_or_default(), name, access)
+            }
+            None => Err(Failure::new(
+                Reason::ChartNotFound,
+                format!("`{path}` is neither a path nor a chart of an added repository"),
+                "check the path, run `helm repo add`, or give a URL",
+            )),
+        }
+    }
+
+    fn at_url(address: &str, name: &str, mut access: Access) -> Result<Self> {
+        let malformed = |cause: &dyn std::fmt::Display| {
+            Failure::invalid(format!("spec.chart.url: {cause}"), "correct the URL")
+        };
+        let mut url = Url::parse(address).map_err(|error| malformed(&error))?;
+        if !url.username().is_empty() || url.password().is_some() {
+            let decode = |text: &str| {
+                let escaped = text.replace('+', "%2B").replace('&', "%26").replace('=', "%3D");
+                url::form_urlencoded::parse(escaped.as_bytes()).map(|(text, _)| text).collect::<String>()
+            };
+            access.login.get_or_insert((decode(url.username()), decode(url.password().unwrap_or_default())));
+            url.set_username("")
+                .and_then(|()| url.set_password(None))
+                .map_err(|()| malformed(&"it has no host"))?;
+        }
+        access.login = access.given_login(url.authority());
+        let holds_url = |entry: &&serde_json::Value| {
+            let root = entry["url"].as_str().unwrap_or_default().trim_end_matches('/');
+            url.as_str()
+                .strip_prefix(root)
+                .is_some_and(|rest| !root.is_empty() && (rest.is_empty() || rest.starts_with('/')))
+        };
+        if let Some(entry) = access::added_repositories()?.iter().find(holds_url) {
+            access = access.or(Access::of_added_repository(entry)?);
+        }
+        let http = Http::new(url.clone(), access);
+        if name.is_empty() || url.path().ends_with(".tgz") || url.path().ends_with(".tar.gz") {
+            return Ok(Self::Archive(Box::new(http), url));
+        }
+        Ok(Self::Repository(Box::new(Repository::new(http, url, name))))
+    }
+
+    /// `None` for a source that holds one version and lists none.
+    pub async fn versions(&self, range: &Range) -> Result<Option<Versions>> {
+        match self {
+            Self::Repository(repository) => repository.versions(range).await.map(Some),
+            Self::Oci(chart) => chart.versions(range).await.map(Some),
+            Self::Archive(..) | Self::Path(_) => Ok(None),
+        }
+    }
+
+    /// The chart's name, where the source tells it without a download.
+    pub fn chart_name(&self) -> Option<&str> {
+        match self {
+            Self::Repository(repository) => Some(&repository.chart),
+            Self::Oci(chart) => chart.name(),
+            Self::Archive(..) | Self::Path(_) => None,
+        }
+    }
+
+    /// Fetches and verifies the chart. `installed` is the release's chart name and version, if there is one.
+    pub async fn fetch(
+        &self,
+        target: &Target,
+        sources: &Sources,
+        helm: &Helm,
+        installed: Option<(&str, &str)>,
+    ) -> Result<Chart> {
+        let spec = &target.chart.spec.chart;
+        let asked = Range::parse(&spec.version)?;
+        let kept = installed.filter(|(name, _)| {
+            spec.upgrade_policy == UpgradePolicy::OnChange && self.chart_name() == Some(name)
+        });
+        let kept = kept.map(|(_, version)| version).filter(|version| keeps(&asked, version));
+        let range = kept.map_or(Ok(asked.clone()), Range::parse)?;
+        let keyring = keyring(target, sources).await?;
+        let signed = keyring.is_some();
+        let download = match self {
+            Self::Repository(repository) => repository.download(&range, signed).await,
+            Self::Oci(chart) => chart.download(&range, signed).await,
+            Self::Archive(http, url) => repository::download_archive(http, url, signed).await,
+            Self::Path(path) if path.is_dir() && (signed || spec.digest.is_some()) => {
+                Err(Failure::invalid("a chart folder has no digest or signature", "use the packaged .tgz"))
+            }
+            Self::Path(path) if path.is_dir() => return folder::package(path, helm).await,
+            Self::Path(path) => folder::read_archive(path, signed),
+        };
+        let download = download.map_err(|failure| match kept {
+            Some(_) if failure.reason == Reason::ChartNotFound && range.text != asked.text => {
+                failure.with_detail("that is the installed version, which upgradePolicy OnChange keeps")
+            }
+            _ => failure,
+        })?;
+        let digest = crate::digest::of(&download.archive);
+        if let Some(expected) = spec.digest.as_ref().filter(|expected| **expected != digest) {
+            let message = format!("the chart's digest is {digest}, but chart.digest says {expected}");
+            return Err(Failure::new(
+                Reason::VerificationFailed,
+                message,
+                "find out why it changed before you update chart.digest",
+            ));
+        }
+        let chart = Chart::from_archive(download.archive).map_err(|failure| match self {
+            Self::Archive(..) => Failure { hint: "for a repository, set chart.name too".into(), ..failure },
+            _ => failure,
+        })?;
+        if self.chart_name().is_none()
+            && !asked.text.is_empty()
+            && !Version::parse(&chart.info.version).is_some_and(|v| asked.allows(&v))
+        {
+            crate::ui::warn(format!(
+                "chart.version is ignored: the archive holds version {}",
+                chart.info.version
+            ));
+        }
+        if let Some(keyring) = keyring {
+            verify(&chart, download.provenance, &keyring, helm).await?;
+        }
+        Ok(chart)
+    }
+}
+
+/// Whether OnChange stays on the installed version. A `+build` in the spec names one build exactly.
+fn keeps(asked: &Range, installed: &str) -> bool {
+    asked.text.is_empty()
+        || !asked.text.contains('+')
+            && Version::parse(installed).is_some_and(|version| asked.allows(&version))
+}
+
+async fn keyring(target: &Target, sources: &Sources) -> Result<Option<Vec<u8>>> {
+    if let Some(file) = &target.flags.keyring {
+        return crate::yaml::read_file(file).map(Some);
+    }
+    let Some(reference) = &target.chart.spec.chart.keyring_ref else { return Ok(None) };
+    let secret =
+        DataRef { kind: DataKind::Secret, namespace: target.chart.own_namespace(), name: &reference.name };
+    sources.key(secret, reference.key.as_deref().unwrap_or("pubring.gpg")).await.map(Some)
+}
+
+async fn verify(chart: &Chart, provenance: Option<Vec<u8>>, keyring: &[u8], helm: &Helm) -> Result<()> {
+    let refusal = |message: &str| {
+        let hint = "check that the chart is signed, by a key in the keyring (`gpg --export`, not armoured)";
+        Failure::new(Reason::VerificationFailed, format!("chart `{}` {message}", chart.info.name), hint)
+    };
+    let provenance = provenance.ok_or_else(|| refusal("has no .prov file"))?;
+    // The signature covers the archive's file name.
+    let name = format!("{}-{}.tgz", chart.info.name, chart.info.version).replace('/', "_");
+    let folder = tempfile::tempdir()?;
+    let file = |name: &str, content: &[u8]| {
+        std::fs::write(folder.path().join(name), content).map(|()| folder.path().join(name))
+    };
+    file(&format!("{name}.prov"), &provenance)?;
+    let mut command = helm.command(&["verify"]);
+    command.arg(file(&name, &chart.archive)?).arg("--keyring").arg(file("keyring.gpg", keyring)?);
+    let finished = helm.run(command, crate::helm::LOCAL_TIMEOUT).await?;
+    if finished.succeeded() {
+        Ok(())
+    } else {
+        Err(refusal("fails verification").with_detail(&finished.stderr))
+    }
+}
+
+/// A missing .prov file is for `verify` to refuse.
+fn unless_missing<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(failure) if failure.reason == Reason::ChartNotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+const ARCHIVE_BYTES: u64 = limits::MANIFEST_BYTES;

@@ -1,0 +1,121 @@
+//! Charts in a classic repository, and archives at a URL.
+
+use std::io::{Read, Seek, Write};
+
+use helm_job_api::Reason;
+use url::Url;
+
+use super::{
+    ARCHIVE_BYTES, Download, Versions,
+    http::{self, Http, shown},
+    index, no_such_version,
+    oci::OciChart,
+    unless_missing,
+    version::{Best, Range},
+};
+use crate::{Failure, Result, limits, manifest::text_at};
+
+pub struct Repository {
+    http: Http,
+    /// Ends in a slash.
+    root: Url,
+    pub chart: String,
+}
+
+#[derive(Clone)]
+struct Entry {
+    version: String,
+    url: String,
+}
+
+impl Repository {
+    pub fn new(http: Http, mut root: Url, chart: &str) -> Self {
+        root.set_path(&format!("{}/", root.path().trim_end_matches("/index.yaml").trim_end_matches('/')));
+        Self { http, root, chart: chart.into() }
+    }
+
+    /// A relative address keeps the repository's query, which may hold a token.
+    fn resolve(&self, address: &str) -> Result<Url> {
+        let mut url = self
+            .root
+            .join(address)
+            .map_err(|error| http::unreachable(&self.root, format!("it lists a malformed URL: {error}")))?;
+        if Url::parse(address).is_err() && url.query().is_none() && url.origin() == self.root.origin() {
+            url.set_query(self.root.query());
+        }
+        Ok(url)
+    }
+
+    /// The best entry in the range, and the newest stable one.
+    async fn search(&self, range: &Range) -> Result<[Option<Entry>; 2]> {
+        let url = self.resolve("index.yaml")?;
+        let response = self.http.get(&url, true).await?;
+        let is_compressed = http::header(response.headers(), "content-encoding") == "gzip";
+        let mut file = tempfile::tempfile()?;
+        http::stream(response, limits::INDEX_BYTES, |piece| Ok(file.write_all(piece)?)).await?;
+        file.rewind()?;
+
+        let (chart, mut best) =
+            (self.chart.clone(), [Best::new(range.clone()), Best::new(Range::parse("")?)]);
+        let scan = move || {
+            let text: Box<dyn Read> = if is_compressed {
+                Box::new(flate2::read::MultiGzDecoder::new(file))
+            } else {
+                Box::new(file)
+            };
+            let mut text = text.take(limits::INDEX_BYTES);
+            let mut count = 0;
+            let is_index = index::scan(&mut text, &chart, &mut |entry| {
+                let entry = Entry {
+                    version: text_at(&entry, "/version").into(),
+                    url: text_at(&entry, "/urls/0").into(),
+                };
+                best.iter_mut().for_each(|best| best.offer(&entry.version, &entry));
+                count += 1;
+            });
+            let too_large =
+                format!("it unpacks to more than the limit of {}", limits::show(limits::INDEX_BYTES));
+            (if text.limit() == 0 { Err(too_large) } else { is_index }, count, best.map(Best::into_item))
+        };
+        let not_found = |problem: String, hint| {
+            Failure::new(Reason::ChartNotFound, format!("{} {problem}", shown(&url)), hint)
+        };
+        match tokio::task::spawn_blocking(scan).await.map_err(std::io::Error::other)? {
+            (Err(cause), ..) => Err(http::unreachable(&url, format!("it is not a valid index: {cause}"))),
+            (Ok(false), ..) => Err(not_found("is not a chart repository's index".into(), "check chart.url")),
+            (Ok(true), 0, _) => {
+                Err(not_found(format!("lists no chart `{}`", self.chart), "check chart.name"))
+            }
+            (Ok(true), _, entries) => Ok(entries),
+        }
+    }
+
+    pub(super) async fn versions(&self, range: &Range) -> Result<Versions> {
+        let [in_range, newest] = self.search(range).await?.map(|entry| entry.map(|entry| entry.version));
+        Ok(Versions { in_range, newest })
+    }
+
+    pub(super) async fn download(&self, range: &Range, signed: bool) -> Result<Download> {
+        let [entry, newest] = self.search(range).await?;
+        let Some(entry) = entry.filter(|entry| !entry.url.is_empty()) else {
+            let chart = format!("chart `{}` in {}", self.chart, shown(&self.root));
+            return Err(no_such_version(&chart, range, newest.as_ref().map(|entry| entry.version.as_str())));
+        };
+        match entry.url.strip_prefix("oci://") {
+            Some(address) => {
+                let chart = OciChart::new(address, &Default::default(), self.http.access.for_other_hosts())?;
+                chart.download(&Range::parse(&entry.version)?, signed).await
+            }
+            None => download_archive(&self.http, &self.resolve(&entry.url)?, signed).await,
+        }
+    }
+}
+
+pub(super) async fn download_archive(http: &Http, url: &Url, signed: bool) -> Result<Download> {
+    let fetch = async |url: &Url| http::body(http.get(url, false).await?, ARCHIVE_BYTES).await;
+    let archive = fetch(url).await?;
+    let mut signature = url.clone();
+    signature.set_path(&format!("{}.prov", url.path()));
+    let provenance = if signed { unless_missing(fetch(&signature).await)? } else { None };
+    Ok(Download { archive, provenance })
+}

@@ -1,0 +1,86 @@
+//! Writing YAML that every reader, 1.1 or 1.2, takes the same way. JSON would not do: helm reads it as
+//! YAML, and trips over some of its escapes and raw characters.
+
+use std::fmt::Write;
+
+use serde_json::Value;
+
+/// Go's reader takes a longer key only after `? `.
+const LONGEST_SIMPLE_KEY: usize = 120;
+
+/// Block style, ending in a newline.
+pub fn to_string(value: &Value) -> String {
+    let mut out = String::new();
+    write_node(&mut out, value, 0);
+    out
+}
+
+fn is_block(value: &Value) -> bool {
+    value.as_object().is_some_and(|fields| !fields.is_empty())
+        || value.as_array().is_some_and(|items| !items.is_empty())
+}
+
+/// The cursor is at column `indent` already.
+fn write_node(out: &mut String, value: &Value, indent: usize) {
+    let pad = |out: &mut String, width| out.extend(std::iter::repeat_n(' ', width));
+    match value {
+        Value::Object(fields) if is_block(value) => {
+            for (index, (key, child)) in fields.iter().enumerate() {
+                pad(out, if index == 0 { 0 } else { indent });
+                if key.len() > LONGEST_SIMPLE_KEY {
+                    out.push_str("? ");
+                    write_text(out, key);
+                    out.push('\n');
+                    pad(out, indent);
+                } else {
+                    write_text(out, key);
+                }
+                let child_indent = if child.is_array() { indent } else { indent + 2 };
+                out.push_str(if is_block(child) { ":\n" } else { ": " });
+                pad(out, if is_block(child) { child_indent } else { 0 });
+                write_node(out, child, child_indent);
+            }
+        }
+        Value::Array(items) if is_block(value) => {
+            for (index, item) in items.iter().enumerate() {
+                pad(out, if index == 0 { 0 } else { indent });
+                out.push_str("- ");
+                write_node(out, item, indent + 2);
+            }
+        }
+        Value::String(text) => {
+            write_text(out, text);
+            out.push('\n');
+        }
+        other => drop(writeln!(out, "{other}")),
+    }
+}
+
+fn write_text(out: &mut String, text: &str) {
+    let is_plain = text.starts_with(|c: char| c.is_ascii_alphabetic())
+        && !text.ends_with(':')
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./:@".contains(&byte))
+        && (text.len() > 5 || super::scalar::resolve(text).is_ok_and(|value| value.is_string()));
+    if is_plain {
+        return out.push_str(text);
+    }
+    out.push('"');
+    for character in text.chars() {
+        match character {
+            '"' => out.push_str("\\\""),
+            '\\' => out.push_str("\\\\"),
+            '\n' => out.push_str("\\n"),
+            '\0'..' '
+            | '\u{7f}'..='\u{a0}'
+            | '\u{2028}'
+            | '\u{2029}'
+            | '\u{feff}'
+            | '\u{fffe}'
+            | '\u{ffff}' => {
+                let _ = write!(out, "\\u{:04x}", u32::from(character));
+            }
+            _ => out.push(character),
+        }
+    }
+    out.push('"');
+}

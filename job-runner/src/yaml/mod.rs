@@ -1,0 +1,211 @@
+//! YAML as helm and kubectl read it: YAML 1.1 scalars, merge keys, and the last duplicate winning.
+//!
+//! Errors give a line and a cause, and never quote the text, which may be a secret.
+
+mod emit;
+mod scalar;
+mod text;
+mod tree;
+
+use std::collections::HashMap;
+
+pub use emit::to_string;
+use serde_json::Value;
+use serde_saphyr::granit_parser::Parser;
+pub use text::{decode, read_file};
+pub use tree::Reader;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Error {
+    pub line: usize,
+    pub cause: String,
+}
+
+impl Error {
+    /// As invalid input in the named file.
+    pub fn in_file(&self, file: &str) -> crate::Failure {
+        crate::Failure::invalid(
+            format!("{file}:{}: {}", self.line, self.cause),
+            "correct the YAML at that line",
+        )
+    }
+}
+
+/// One document of a file that a person wrote.
+pub struct Located {
+    pub value: Value,
+    /// The line of each node, by JSON pointer.
+    lines: HashMap<String, usize>,
+}
+
+impl Located {
+    /// The line of the node at a pointer, or else of its nearest parent.
+    pub fn line(&self, pointer: &str) -> usize {
+        let mut parents =
+            std::iter::successors(Some(pointer), |path| path.rsplit_once('/').map(|split| split.0));
+        parents.find_map(|path| self.lines.get(path).copied()).unwrap_or(1)
+    }
+}
+
+/// Every document that is not empty.
+pub fn documents(text: &str) -> Result<Vec<Value>, Error> {
+    let mut reader = Reader::new(Parser::new_from_str(text));
+    std::iter::from_fn(|| reader.document().transpose()).collect()
+}
+
+/// The same with every scalar as it is written, so that `0755` stays `0755`.
+pub fn documents_of_text(text: &str) -> Result<Vec<Value>, Error> {
+    let mut reader = Reader::new(Parser::new_from_str(text));
+    reader.keeps_scalars_as_text = true;
+    std::iter::from_fn(|| reader.document().transpose()).collect()
+}
+
+/// The documents of a file in any encoding that editors save. JSON may also come as several values in a row.
+pub fn load(name: &str, bytes: &[u8]) -> crate::Result<Vec<Located>> {
+    let text = decode(name, bytes)?;
+    let mut reader = Reader::new(Parser::new_from_str(&text));
+    let mut located = Vec::new();
+    loop {
+        reader.lines = Some(HashMap::new());
+        match reader.document() {
+            Ok(Some(value)) => {
+                located.push(Located { value, lines: reader.lines.take().unwrap_or_default() })
+            }
+            Ok(None) => return Ok(located),
+            Err(error) => {
+                let json = serde_json::Deserializer::from_str(&text).into_iter::<serde_json::Map<_, _>>();
+                let json =
+                    json.map(|map| map.map(|map| Located { value: map.into(), lines: HashMap::new() }));
+                return json.collect::<Result<_, _>>().map_err(|_| error.in_file(name));
+            }
+        }
+    }
+}
+
+/// One step of a JSON pointer.
+pub fn pointer_step(parent: &str, key: &str) -> String {
+    format!("{parent}/{}", key.replace('~', "~0").replace('/', "~1"))
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use proptest::{collection, prelude::*};
+    use serde_json::json;
+
+    use super::*;
+
+    pub fn parse(text: &str) -> Value {
+        documents(text).unwrap().remove(0)
+    }
+
+    pub fn any_value() -> impl Strategy<Value = Value> {
+        let text = prop_oneof![
+            "[a-c]",
+            "(on|no|y|~|null|<<|=|0755|1_0|1e3|0x1F|.5|.inf|1:30|2001-01-01|-|---|a: b|a #b)",
+            "[ a\n\t\"'\\\\$#:{é🦀\u{0}\u{7f}\u{85}\u{2028}\u{feff}]{0,8}",
+        ];
+        let leaf = prop_oneof![
+            Just(Value::Null),
+            any::<bool>().prop_map(Value::from),
+            any::<i64>().prop_map(Value::from),
+            any::<i32>().prop_map(|n| Value::from(f64::from(n) + 0.5)),
+            text.clone().prop_map(Value::from),
+        ];
+        leaf.prop_recursive(4, 32, 4, move |inner| {
+            prop_oneof![
+                collection::vec(inner.clone(), 0..4).prop_map(Value::from),
+                collection::vec((text.clone(), inner), 0..4).prop_map(Value::from_iter),
+            ]
+        })
+    }
+
+    #[test]
+    fn scalars_read_as_helm_reads_them() {
+        let text = "[on, No, 'on', ~, 0755, 0o17, 089, 0x1F, -0b11, 1_000, 1.10, 1e3, .5, 1:30, 2001-01-01, \
+                    12345678901234567890, !!str 1, !!binary aGk=, 1.2.3, +1, 1e999]";
+        let expected = json!([
+            true,
+            false,
+            "on",
+            null,
+            493,
+            15,
+            89,
+            31,
+            -3,
+            1000,
+            1.1,
+            1000,
+            0.5,
+            "1:30",
+            "2001-01-01",
+            12345678901234567890u64,
+            "1",
+            "hi",
+            "1.2.3",
+            1,
+            "1e999"
+        ]);
+        assert_eq!(parse(text), expected);
+        assert_eq!(parse("on: 1\n2: a\n2: b"), json!({"true": 1, "2": "b"}));
+    }
+
+    #[test]
+    fn a_merge_key_wins_over_keys_before_it_only() {
+        let value = parse("base: &b {x: 1, z: 1}\nmore: &m {x: 2, w: 2}\nuse: {x: 0, <<: [*b, *m], z: 3}");
+        assert_eq!(value["use"], json!({"x": 1, "z": 3, "w": 2}));
+    }
+
+    #[test]
+    fn bombs_and_deep_nesting_are_refused_with_a_line() {
+        let mut bomb = "a0: &a0 [x, x, x, x, x, x, x, x]\n".to_owned();
+        for level in 1..12 {
+            bomb += &format!("a{level}: &a{level} [{}]\n", vec![format!("*a{}", level - 1); 8].join(", "));
+        }
+        assert!(documents(&bomb).unwrap_err().cause.contains("aliases"));
+        let deep: String = (0..200).map(|depth| format!("{}a:\n", " ".repeat(depth))).collect();
+        assert_eq!(documents(&deep).unwrap_err().line, 121);
+    }
+
+    #[test]
+    fn errors_do_not_quote_the_text() {
+        for text in ["a: *hunter2", "a: \"hunter2", "a: !hunter2!x b", "a: hunter2: b", "a: !!int hunter2"] {
+            let error = documents(text).unwrap_err();
+            assert!(!error.cause.contains("hunter2"), "{error:?}");
+        }
+    }
+
+    #[test]
+    fn files_read_the_same_in_every_encoding() {
+        let text = "# c\r\n---\r\n---\r\na: |\r\n  é\r\n  b\r\n";
+        let utf16 =
+            |order: fn(u16) -> [u8; 2], text: &str| text.encode_utf16().flat_map(order).collect::<Vec<_>>();
+        let marked = format!("\u{feff}{text}");
+        let files = [
+            marked.clone().into_bytes(),
+            utf16(u16::to_le_bytes, &marked),
+            utf16(u16::to_be_bytes, &marked),
+            utf16(u16::to_le_bytes, text),
+            r#"{"a":"\u00e9\nb\n"}"#.into(),
+        ];
+        for bytes in files {
+            assert_eq!(load("f", &bytes).unwrap()[0].value, json!({"a": "é\nb\n"}));
+        }
+        assert!(load("f", b"a: b\nc: \xe9").err().unwrap().message.starts_with("f:2: "));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn emitted_values_read_back(value in any_value()) {
+            let wrapped = json!({"value": value});
+            prop_assert_eq!(parse(&to_string(&wrapped)), wrapped);
+        }
+
+        #[test]
+        fn no_text_panics(text in "[-a1&*<:{}\\[\\]|>!?'\" \n]{0,40}") {
+            prop_assert!(documents(&text).err().is_none_or(|error| error.line >= 1));
+        }
+    }
+}
