@@ -25,6 +25,8 @@ pub enum Reason {
     Uninstalled,
     /// A command that writes no release has finished.
     Done,
+    /// `plan` found changes.
+    Planned,
 
     InvalidSpec,
     ChartNotFound,
@@ -74,7 +76,7 @@ impl Reason {
     pub fn outcome(self) -> Outcome {
         use Reason::*;
         match self {
-            Installed | Upgraded | Unchanged | Uninstalled | Done => Outcome::Succeeded,
+            Installed | Upgraded | Unchanged | Uninstalled | Done | Planned => Outcome::Succeeded,
             InvalidSpec | ChartNotFound | ValuesNotFound | RenderFailed | DependencyCycle => Outcome::Invalid,
             VerificationFailed | ImageNotLocked | UnsafeCRDChange | OwnedByOther | ReleaseBusy
             | NotTrusted => Outcome::Refused,

@@ -12,6 +12,8 @@ const SUBCHART_DEPTH: usize = 16;
 
 pub struct Chart {
     pub info: ChartInfo,
+    /// Chart.yaml.
+    pub metadata: Value,
     pub archive: Vec<u8>,
     /// By path within the chart, with packed subcharts unpacked in place.
     files: BTreeMap<String, Vec<u8>>,
@@ -100,7 +102,7 @@ impl Chart {
             digest: digest::of(&archive),
             latest_version: String::new(),
         };
-        Ok(Self { info, archive, files })
+        Ok(Self { info, metadata: metadata.into_iter().next().unwrap_or_default(), archive, files })
     }
 
     /// For a folder, whose archive and lock files carry the time they were made.

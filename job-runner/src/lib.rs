@@ -8,6 +8,7 @@
 //!
 //! The command line and the report are the public interface; the library exposes only [`main`].
 
+mod bundle;
 mod chart;
 mod cli;
 mod cluster;
@@ -22,6 +23,7 @@ mod init;
 mod input;
 mod limits;
 mod manifest;
+mod output_file;
 mod process;
 mod redact;
 mod registry;

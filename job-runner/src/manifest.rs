@@ -97,6 +97,14 @@ pub fn each(value: &Value) -> std::slice::Iter<'_, Value> {
     value.as_array().map_or(&[][..], Vec::as_slice).iter()
 }
 
+/// The `group/version` and `group/version/Kind` that a CRD serves.
+pub fn apis_of(crd: &Value) -> Vec<String> {
+    let served = each(&crd["spec"]["versions"]).filter(|version| version["served"] == true);
+    let versions =
+        served.map(|version| format!("{}/{}", text_at(crd, "/spec/group"), text_at(version, "/name")));
+    versions.flat_map(|api| [format!("{api}/{}", text_at(crd, "/spec/names/kind")), api]).collect()
+}
+
 pub fn annotation<'a>(object: &'a Value, key: &str) -> Option<&'a str> {
     object["metadata"]["annotations"][key].as_str()
 }

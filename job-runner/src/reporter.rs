@@ -8,7 +8,7 @@ use crate::{Failure, redact, ui};
 
 pub struct Reporter {
     file: Option<PathBuf>,
-    pub prints_json: bool,
+    prints_json: bool,
     started: Instant,
 }
 
@@ -39,8 +39,8 @@ impl Reporter {
         Self { file: flag(args, &["--report"]).map(Into::into), prints_json, started: Instant::now() }
     }
 
-    /// Redacts a report and gives it the warnings so far.
-    fn finish(&self, mut report: Report) -> String {
+    /// Redacts a report, gives it the warnings so far, writes it to the file, and gives its line.
+    pub fn finish(&self, mut report: Report) -> String {
         report.warnings = ui::take_warnings();
         let drift = report.drift.iter_mut().map(|drift| &mut drift.message);
         for text in [&mut report.message].into_iter().chain(&mut report.warnings).chain(drift) {

@@ -5,9 +5,9 @@ mod selection;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-pub use selection::Selection;
+pub use selection::{AccessFlags, Selection};
 
-use crate::cluster::ClusterArgs;
+use crate::{cluster::ClusterArgs, images::Format};
 
 /// Runs Helm safely: CRDs first, guards before any write, recovery without uninstalling.
 #[derive(Parser)]
@@ -66,7 +66,60 @@ Examples:
     /// Compare live objects with their release, as spec.interval does
     #[command(after_help = "Example:\n  job-runner check -f app.yaml --output json")]
     Check(RunArgs),
-    //COMMANDS
+    /// Show what apply would change, with every guard checked; change nothing
+    #[command(after_help = "\
+Examples:
+  job-runner plan -f app.yaml --exit-code
+  job-runner plan -f releases/ --output markdown > comment.md")]
+    Plan(PlanArgs),
+    /// Print the final manifests; needs no cluster
+    #[command(after_help = "Example:
+  job-runner template -f app.yaml --kube-version 1.34.0")]
+    Template(RenderArgs),
+    /// Resolve every image to a digest and write an image lock
+    #[command(after_help = "\
+Examples:
+  job-runner lock -f app.yaml --out images.yml
+  job-runner lock -f app.yaml --out images.yml --check")]
+    Lock(LockArgs),
+    /// Pin the images of manifests from stdin, as a post-renderer for plain helm
+    #[command(after_help = "Example:
+  helm template web ./chart | job-runner post-render --image-lock images.yml")]
+    PostRender {
+        #[arg(long, value_name = "FILE")]
+        image_lock: PathBuf,
+        /// Only warn about images that the lock lacks
+        #[arg(long)]
+        allow_unlocked: bool,
+    },
+    /// Carry charts and their images to another registry in one file
+    #[command(
+        subcommand,
+        after_help = "\
+Examples:
+  job-runner bundle pack -f app.yaml --out app.tar
+  job-runner bundle push app.tar registry.site.example/mirror --lock-out images.yml"
+    )]
+    Bundle(BundleCommand),
+    /// List each release's installed version, the newest in its range, and the newest
+    #[command(after_help = "Example:
+  job-runner outdated -f releases/")]
+    Outdated {
+        #[arg(short, long, value_enum, default_value_t, help_heading = "Output")]
+        output: Output,
+        #[command(flatten)]
+        selection: Selection,
+    },
+    /// Print the account and the least roles that can install, upgrade and uninstall these charts
+    #[command(after_help = "Example:
+  job-runner rbac -f app.yaml --service-account deployer > rbac.yaml")]
+    Rbac {
+        /// The account's name [default: spec.serviceAccountName, or RELEASE-deployer]
+        #[arg(long, value_name = "NAME")]
+        service_account: Option<String>,
+        #[command(flatten)]
+        render: RenderArgs,
+    },
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(job-runner completions bash)")]
     Completions { shell: clap_complete::Shell },
@@ -92,4 +145,82 @@ pub struct RunArgs {
     pub inherited: bool,
     #[command(flatten)]
     pub selection: Selection,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
+pub enum PlanOutput {
+    #[default]
+    Text,
+    Json,
+    Markdown,
+}
+
+#[derive(Args)]
+pub struct PlanArgs {
+    #[arg(short, long, value_enum, default_value_t, help_heading = "Output")]
+    pub output: PlanOutput,
+    /// Exit with 4 if apply would change anything
+    #[arg(long, help_heading = "Output")]
+    pub exit_code: bool,
+    #[command(flatten)]
+    pub selection: Selection,
+}
+
+/// For commands that render without a cluster.
+#[derive(Args)]
+pub struct RenderArgs {
+    /// The Kubernetes version that templates see
+    #[arg(long, value_name = "VERSION")]
+    pub kube_version: Option<String>,
+    /// Further APIs that templates see, such as monitoring.coreos.com/v1
+    #[arg(short, long, value_name = "API", value_delimiter = ',')]
+    pub api_versions: Vec<String>,
+    #[command(flatten)]
+    pub selection: Selection,
+}
+
+#[derive(Args)]
+pub struct LockArgs {
+    /// The lock to write or check [default: the manifest's imageLock.path, else stdout]
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
+    /// [default: that of the existing lock, else imgpkg]
+    #[arg(long, value_enum)]
+    pub format: Option<Format>,
+    /// Write nothing, and exit with 4 if the lock lacks an image; with --update, also if a tag has moved
+    #[arg(long)]
+    pub check: bool,
+    /// Resolve every tag again, and drop entries that are no longer used
+    #[arg(long)]
+    pub update: bool,
+    #[command(flatten)]
+    pub render: RenderArgs,
+}
+
+#[derive(Subcommand)]
+pub enum BundleCommand {
+    /// Write the charts and all their images to one tar in OCI layout
+    Pack {
+        #[arg(long, value_name = "TAR")]
+        out: PathBuf,
+        #[command(flatten)]
+        render: Box<RenderArgs>,
+    },
+    /// Copy a bundle to a registry, and write the lock that points there
+    Push(Box<PushArgs>),
+}
+
+#[derive(Args)]
+pub struct PushArgs {
+    pub tar: PathBuf,
+    /// A host, and optionally a path that every repository goes under
+    pub registry: String,
+    /// Where to write the relocated lock [default: stdout]
+    #[arg(long, value_name = "FILE")]
+    pub lock_out: Option<PathBuf>,
+    /// Allow a registry without TLS
+    #[arg(long)]
+    pub plain_http: bool,
+    #[command(flatten)]
+    pub access: AccessFlags,
 }

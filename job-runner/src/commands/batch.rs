@@ -111,7 +111,7 @@ async fn outside_needs(context: &Context, target: &Target, targets: &[Target]) -
 }
 
 /// Releases that were installed as steps of these pipelines and are steps no longer, newest first.
-async fn removed_steps(context: &Context, targets: &[Target]) -> Result<Vec<Target>> {
+pub(super) async fn removed_steps(context: &Context, targets: &[Target]) -> Result<Vec<Target>> {
     let mut found = Vec::new();
     let is_suspended = |pipeline: &String| {
         targets

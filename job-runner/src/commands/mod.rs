@@ -1,42 +1,87 @@
 //! One file for each command.
 
 mod batch;
+mod lock;
+mod outdated;
+mod plan;
+mod plan_output;
+mod post_render;
+mod rbac;
+mod template;
 
 use clap::CommandFactory;
 use helm_job_api::validate::{Caller, validate, validate_release};
 
 use self::batch::Verb;
 use crate::{
-    Failure, Result,
-    cli::{Cli, Command, RunArgs, Selection},
+    Failure, Result, bundle,
+    cli::{BundleCommand, Cli, Command, RunArgs, Selection},
     cluster::LazyCluster,
     context::Context,
     helm::Helm,
     input::{Sources, Target},
     reporter::Reporter,
-    ui,
+    stop, ui,
 };
+
+/// The exit code of `plan --exit-code` and `lock --check` when they find changes.
+const CHANGES_FOUND: u8 = 4;
 
 /// Gives the exit code.
 pub async fn run(cli: Cli, reporter: &Reporter) -> Result<u8> {
     let helm = Helm::new(cli.helm, cli.cluster.clone());
-    let context = Context {
+    let mut code = 0;
+    let mut context = Context {
         helm,
         sources: Sources::new(LazyCluster::new(cli.cluster)),
         managed: false,
         inherited: false,
     };
     match cli.command {
-        Command::Apply { force, run } => act(context, &run, Verb::Apply { force }, reporter).await,
-        Command::Uninstall(run) => act(context, &run, Verb::Uninstall, reporter).await,
-        Command::Check(run) => act(context, &run, Verb::Check, reporter).await,
-        //DISPATCH
+        Command::Apply { force, run } => return act(context, &run, Verb::Apply { force }, reporter).await,
+        Command::Uninstall(run) => return act(context, &run, Verb::Uninstall, reporter).await,
+        Command::Check(run) => return act(context, &run, Verb::Check, reporter).await,
+        Command::Plan(args) => {
+            let targets = preview(&mut context, &args.selection)?;
+            return plan::run(&context, &targets, &args, reporter).await;
+        }
+        Command::Template(args) => {
+            let targets = preview(&mut context, &args.selection)?;
+            template::run(&context, &targets, &args).await?;
+        }
+        Command::Lock(args) => {
+            let targets = preview(&mut context, &args.render.selection)?;
+            code = stop::unless_requested(lock::run(&context, &targets, &args)).await?;
+        }
+        Command::PostRender { image_lock, allow_unlocked } => post_render::run(&image_lock, !allow_unlocked)?,
+        Command::Bundle(BundleCommand::Pack { out, render }) => {
+            let targets = preview(&mut context, &render.selection)?;
+            stop::unless_requested(bundle::pack(&context, &targets, &render, &out)).await?;
+        }
+        Command::Bundle(BundleCommand::Push(args)) => stop::unless_requested(bundle::push(&args)).await?,
+        Command::Outdated { output, selection } => {
+            let targets = select(&mut context, &selection, true)?;
+            return stop::unless_requested(outdated::run(&context, &targets, output, reporter)).await;
+        }
+        Command::Rbac { service_account, render } => {
+            let targets = preview(&mut context, &render.selection)?;
+            rbac::run(&context, &targets, &render, service_account.as_deref()).await?;
+        }
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "job-runner", &mut script);
-            ui::data(&String::from_utf8_lossy(&script)).map(|()| 0)
+            ui::data(&String::from_utf8_lossy(&script))?;
         }
     }
+    reporter.done(if code == 0 { "done" } else { "changes were found" });
+    Ok(code)
+}
+
+/// Releases for a command that installs nothing, so that their exports may not exist yet.
+fn preview(context: &mut Context, selection: &Selection) -> Result<Vec<Target>> {
+    let targets = select(context, selection, true)?;
+    targets.iter().for_each(|target| context.sources.expect_export(&target.chart));
+    Ok(targets)
 }
 
 async fn act(context: Context, args: &RunArgs, verb: Verb, reporter: &Reporter) -> Result<u8> {

@@ -1,6 +1,7 @@
 //! Image locks: replacing the images in manifests with locked digests, with no network.
 
 mod lock;
+mod resolve;
 mod rules;
 mod search;
 
@@ -8,6 +9,7 @@ use std::collections::BTreeSet;
 
 use helm_job_api::Reason;
 pub use lock::{Format, Lock, is_kbld_document};
+pub use resolve::Wanted;
 pub use search::{Place, visit_images};
 
 use crate::{Failure, Result, manifest::Document, registry::Reference, ui};

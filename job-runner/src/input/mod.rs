@@ -59,6 +59,10 @@ impl Target {
         format!("{}/{}", self.chart.release_namespace(), self.chart.release_name())
     }
 
+    pub fn first_lock(&self) -> Option<&helm_job_api::post_render::ImageLock> {
+        self.chart.spec.post_renderers.iter().find_map(|step| step.image_lock.as_ref())
+    }
+
     /// A path in a manifest is beside the manifest, or else in the working folder.
     pub fn locate(&self, path: &str) -> PathBuf {
         Some(self.folder.join(path)).filter(|beside| beside.exists()).unwrap_or_else(|| path.into())

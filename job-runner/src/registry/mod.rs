@@ -1,11 +1,13 @@
 //! A client of the OCI distribution API, over the same HTTP rules as chart repositories.
 
 mod login;
+mod pool;
 mod reference;
 
 use std::{cell::RefCell, collections::HashMap};
 
 use helm_job_api::Reason;
+pub use pool::{Registries, about_image};
 pub use reference::Reference;
 use reqwest::{Method, Response, StatusCode};
 use serde_json::Value;

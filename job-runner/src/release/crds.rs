@@ -13,7 +13,7 @@ use super::{Run, crd_safety as safety, objects::release_of};
 use crate::{
     Failure, Result,
     cluster::{ApiError, FORBIDDEN_HINT, Write, collection, for_all, object_path},
-    manifest::{Document, each, set_metadata, text_at},
+    manifest::{Document, apis_of, each, set_metadata, text_at},
     stop, ui,
 };
 
@@ -34,14 +34,6 @@ pub(super) enum Verdict {
     Leave,
     /// Not even helm could touch it with this account.
     NoRights,
-}
-
-/// The `group/version` and `group/version/Kind` that a CRD serves.
-pub(super) fn apis_of(crd: &Value) -> Vec<String> {
-    let served = each(&crd["spec"]["versions"]).filter(|version| version["served"] == true);
-    let versions =
-        served.map(|version| format!("{}/{}", text_at(crd, "/spec/group"), text_at(version, "/name")));
-    versions.flat_map(|api| [format!("{api}/{}", text_at(crd, "/spec/names/kind")), api]).collect()
 }
 
 /// A chart's placeholder must not replace the bundle that an injector wrote.

@@ -18,6 +18,7 @@ mod leftovers;
 mod lock;
 mod objects;
 mod owner;
+mod preview;
 mod record;
 mod review;
 mod scripts;
@@ -28,13 +29,14 @@ mod write;
 
 use std::cell::{Cell, RefCell};
 
-pub use apply::{apply, is_current};
+pub use apply::apply;
 pub use check::check;
 use helm_job_api::{HelmChart, Reason, Report, report::ReleaseInfo};
 pub use owner::pipeline_label;
+pub use preview::{Preview, preview};
 pub use record::History;
-pub use review::{Review, Reviewer};
-pub use state::Operation;
+use review::{Review, Reviewer};
+use state::Operation;
 pub use uninstall::uninstall;
 
 use crate::{

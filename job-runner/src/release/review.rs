@@ -6,13 +6,13 @@ use helm_job_api::{Reason, chart::CrdPolicy};
 
 use super::{
     History, Operation, Run,
-    crds::{Change, Verdict, apis_of},
+    crds::{Change, Verdict},
     state,
 };
 use crate::{
     Failure, Result,
     cluster::{ApiError, for_all},
-    manifest::{Document, HOOK_ANNOTATION},
+    manifest::{Document, HOOK_ANNOTATION, apis_of},
     render::{Assumptions, Inputs, Processed},
     ui,
 };

@@ -23,7 +23,7 @@ use crate::{
 enum Step {
     Patches(Vec<Patch>),
     Exec { program: PathBuf, command: Vec<String> },
-    Lock { lock: Lock, strict: bool },
+    Lock { lock: Box<Lock>, strict: bool },
 }
 
 pub struct Chain {
@@ -41,7 +41,7 @@ pub struct Processed {
     pub effect: Option<String>,
 }
 
-async fn load_lock(source: &ImageLock, target: &Target, sources: &Sources) -> Result<Lock> {
+pub async fn load_lock(source: &ImageLock, target: &Target, sources: &Sources) -> Result<Lock> {
     let (name, bytes) =
         if let Some((kind, reference)) = one_reference(&source.secret_ref, &source.config_map_ref) {
             let object = DataRef { kind, namespace: target.chart.own_namespace(), name: &reference.name };
@@ -70,7 +70,7 @@ impl Chain {
             }
             if let Some(source) = &renderer.image_lock {
                 steps.push(Step::Lock {
-                    lock: load_lock(source, target, sources).await?,
+                    lock: Box::new(load_lock(source, target, sources).await?),
                     strict: source.is_strict(),
                 });
             }
@@ -94,7 +94,7 @@ impl Chain {
 
     fn locks(&self) -> impl Iterator<Item = (&Lock, bool)> {
         self.steps.iter().filter_map(|step| {
-            if let Step::Lock { lock, strict } = step { Some((lock, *strict)) } else { None }
+            if let Step::Lock { lock, strict } = step { Some((&**lock, *strict)) } else { None }
         })
     }
 

@@ -2,11 +2,12 @@
 
 mod chain;
 mod hook_pins;
+mod offline;
 mod patches;
 
 use std::path::PathBuf;
 
-pub use chain::{Chain, Processed};
+pub use chain::{Chain, Processed, load_lock};
 use helm_job_api::{Reason, chart::CrdPolicy};
 use serde_json::json;
 use tempfile::TempDir;

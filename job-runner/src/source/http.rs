@@ -15,6 +15,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 /// For sending one image layer.
 const UPLOAD_TIMEOUT: Duration = Duration::from_secs(3600);
+/// How rustls describes a plain HTTP answer to its greeting.
+pub const NO_TLS: &str = "InvalidContentType";
 const ATTEMPTS: u32 = 4;
 const REDIRECTS: usize = 10;
 
@@ -74,7 +76,7 @@ fn broken(url: &Url, error: reqwest::Error) -> Failure {
     let hint = if cause.to_lowercase().contains("certificate") {
         "put the CA in chart.secretRef's ca.crt, and a client certificate in tls.crt and tls.key \
          (--ca-file, --cert-file, --key-file)"
-    } else if cause.contains("InvalidContentType") {
+    } else if cause.contains(NO_TLS) {
         "the server speaks no TLS: use http://, or for a registry chart.plainHTTP (--plain-http)"
     } else {
         return unreachable(url, cause);
@@ -193,7 +195,7 @@ impl Http {
     /// Follows redirects, and tries again after 429, 5xx or a broken connection.
     pub async fn send(&self, request: &Request<'_>) -> Result<Response> {
         for attempt in 1.. {
-            let result = self.follow(request).await;
+            let result = self.send_once(request).await;
             let (cause, asked_wait) = match &result {
                 _ if attempt == ATTEMPTS => return result,
                 Ok(response)
@@ -213,7 +215,7 @@ impl Http {
         unreachable!("the last attempt returns")
     }
 
-    async fn follow(&self, request: &Request<'_>) -> Result<Response> {
+    pub async fn send_once(&self, request: &Request<'_>) -> Result<Response> {
         let mut url = request.url.clone();
         for _ in 0..REDIRECTS {
             let mut builder = self.client(&url)?.request(request.method.clone(), url.clone());

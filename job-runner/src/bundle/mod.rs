@@ -1,0 +1,54 @@
+//! Bundles: charts and their images in one tar, as an OCI image layout.
+//!
+//! `index.json` has one entry for each chart, and one for each image as the manifests spell it.
+
+mod archive;
+mod pack;
+mod push;
+
+use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
+pub use pack::pack;
+pub use push::push;
+use serde_json::Value;
+
+use crate::{manifest::each, ui};
+
+// Annotations in index.json. Bundles outlive releases, so none may change.
+const REF_NAME: &str = "org.opencontainers.image.ref.name";
+/// On an image: the reference that the relocated lock replaces.
+const ORIGINAL: &str = "kbld.carvel.dev/id";
+/// On every entry: its repository below the destination's path.
+const REPOSITORY: &str = "plugin-helm-chart.kloudlite.github.com/repository";
+/// On a chart: its version.
+const CHART_VERSION: &str = "plugin-helm-chart.kloudlite.github.com/chart-version";
+/// On the index: a lock with no entries, whose format and search rules the relocated lock keeps.
+const LOCK: &str = "plugin-helm-chart.kloudlite.github.com/lock";
+
+/// Indexes hold manifests, and in rare cases further indexes.
+const INDEX_DEPTH: usize = 4;
+
+/// The config and layers of an image manifest, without foreign layers, which registries do not hold.
+fn blobs_of(manifest: &Value) -> impl Iterator<Item = &Value> {
+    let is_foreign = |blob: &Value| {
+        blob["mediaType"]
+            .as_str()
+            .is_some_and(|kind| kind.contains("foreign") || kind.contains("nondistributable"))
+    };
+    manifest.get("config").into_iter().chain(each(&manifest["layers"])).filter(move |blob| !is_foreign(blob))
+}
+
+/// A bar on a terminal; elsewhere one line for each blob that takes a while.
+fn progress(label: &str, bytes: u64) -> ProgressBar {
+    if !ui::is_live() {
+        if bytes >= 1 << 20 {
+            ui::note(format!("  {label}: {}", HumanBytes(bytes)));
+        }
+        return ProgressBar::hidden();
+    }
+    let style =
+        ProgressStyle::with_template("  {msg} {wide_bar} {bytes}/{total_bytes}").expect("a valid template");
+    ProgressBar::new(bytes)
+        .with_style(style)
+        .with_message(label.to_owned())
+        .with_finish(indicatif::ProgressFinish::AndClear)
+}

@@ -1,0 +1,127 @@
+//! `bundle push`.
+
+use std::{
+    collections::BTreeMap,
+    io::{Seek, SeekFrom},
+};
+
+use futures::TryStreamExt;
+use serde_json::Value;
+use tokio::io::AsyncReadExt;
+use tokio_util::io::ReaderStream;
+
+use super::{
+    CHART_VERSION, LOCK, ORIGINAL, REPOSITORY,
+    archive::{Archive, Extent, damaged},
+    blobs_of, progress,
+};
+use crate::{
+    Failure, Result,
+    cli::PushArgs,
+    images::Lock,
+    manifest::{each, text_at},
+    output_file::{self, OutputFile},
+    registry::{Manifest, Reference, Registries, Registry},
+    ui,
+};
+
+/// One entry of the bundle, with its destination.
+struct Item<'a> {
+    destination: Reference,
+    /// `None` for a chart.
+    original: Option<&'a str>,
+    manifests: Vec<Manifest>,
+}
+
+fn item<'a>(archive: &Archive, entry: &'a Value, prefix: &str) -> Result<Item<'a>> {
+    let note = |key| entry["annotations"][key].as_str();
+    let manifests = archive.manifests(entry, 0)?;
+    // Images get a tag too, because some registries collect what has none.
+    let digest = text_at(entry, "/digest");
+    let tag = note(CHART_VERSION)
+        .map_or_else(|| format!("bundle-{}", &digest[7..39]), |version| version.replace('+', "_"));
+    let destination = note(REPOSITORY)
+        .and_then(|repository| Reference::parse_with_host(&format!("{prefix}/{repository}:{tag}@{digest}")));
+    let destination = destination.ok_or_else(|| {
+        damaged(&archive.path, "an entry has no valid repository; was it packed by job-runner?")
+    })?;
+    Ok(Item { destination, original: note(ORIGINAL), manifests })
+}
+
+async fn push_item(
+    archive: &Archive,
+    registry: &Registry,
+    Item { destination, manifests, .. }: &Item<'_>,
+) -> Result<()> {
+    for (position, manifest) in manifests.iter().enumerate() {
+        for blob in blobs_of(&manifest.json) {
+            let (digest, Extent { offset, size }) = (text_at(blob, "/digest"), archive.extent(blob)?);
+            let bar = progress(&digest[..19], size);
+            let body = || {
+                let mut file = std::fs::File::open(&archive.path)?;
+                file.seek(SeekFrom::Start(offset))?;
+                let bar = bar.clone();
+                bar.reset();
+                let pieces =
+                    ReaderStream::with_capacity(tokio::fs::File::from_std(file).take(size), 256 << 10);
+                Ok(reqwest::Body::wrap_stream(pieces.inspect_ok(move |piece| bar.inc(piece.len() as u64))))
+            };
+            registry.push_blob(&destination.repository, digest, size, &body).await?;
+        }
+        let tag = destination.tag.as_ref().filter(|_| position + 1 == manifests.len());
+        registry.push_manifest(&destination.repository, tag.unwrap_or(&manifest.digest), manifest).await?;
+    }
+    Ok(())
+}
+
+/// Checks the whole bundle before it pushes any of it. Pushing again skips the layers that are there.
+pub async fn push(args: &PushArgs) -> Result<()> {
+    let (scheme, prefix) = args.registry.split_once("://").unwrap_or(("", &args.registry));
+    let prefix = prefix.trim_end_matches('/');
+    let Some(Reference { host, .. }) =
+        Reference::parse_with_host(&format!("{prefix}/name")).filter(|probe| probe.tag.is_none())
+    else {
+        return Err(Failure::invalid(
+            "REGISTRY is not a registry's address",
+            "write host[:port][/path] in lower case, without a login",
+        ));
+    };
+    let lock_path = args.lock_out.as_deref();
+    // A lock that cannot be written should show before a long upload.
+    lock_path.filter(|path| path.as_os_str() != "-").map(OutputFile::create).transpose()?;
+    ui::note(format!("checking {}", args.tar.display()));
+    let path = args.tar.clone();
+    let archive =
+        tokio::task::spawn_blocking(move || Archive::open(&path)).await.map_err(std::io::Error::other)??;
+    let items = each(&archive.index["manifests"])
+        .map(|entry| item(&archive, entry, prefix))
+        .collect::<Result<Vec<_>>>()?;
+    let lock = match archive.index["annotations"][LOCK].as_str().unwrap_or_default() {
+        "" => Lock::default(),
+        text => Lock::parse("the bundle's lock", text.as_bytes())?,
+    };
+
+    let registry =
+        Registries::new(&host, args.access.load()?, args.plain_http || scheme == "http").get(&host).await?;
+    let mut entries = BTreeMap::new();
+    for item in &items {
+        let (name, tag) = (item.destination.name(), item.destination.tag.as_deref().unwrap_or_default());
+        ui::note(match item.original {
+            Some(image) => format!("pushing {image} to {name}"),
+            None => format!("pushing the chart to oci://{name}, version {tag}"),
+        });
+        push_item(&archive, &registry, item).await.map_err(|failure| Failure {
+            hint: format!(
+                "{}; pushing again continues where this stopped",
+                if failure.retryable {
+                    &failure.hint
+                } else {
+                    "check REGISTRY, --plain-http, --ca-file and the login"
+                }
+            ),
+            ..failure
+        })?;
+        entries.extend(item.original.map(|image| (image.to_owned(), item.destination.canonical())));
+    }
+    output_file::write_text(lock_path, &lock.write(&entries, lock.format)?)
+}

@@ -1,0 +1,99 @@
+//! `lock`.
+
+use std::path::PathBuf;
+
+use helm_job_api::Reason;
+
+use super::CHANGES_FOUND;
+use crate::{
+    Failure, Result,
+    cli::LockArgs,
+    context::Context,
+    images::{Lock, Wanted},
+    input::Target,
+    output_file, render, ui, yaml,
+};
+
+/// The lock to start from, and the file it is in. It need not exist yet.
+async fn existing(context: &Context, targets: &[Target], args: &LockArgs) -> Result<(Lock, Option<PathBuf>)> {
+    let mut declared: Vec<_> =
+        targets.iter().filter_map(|target| Some((target, target.first_lock()?))).collect();
+    let path_of = |target: &Target, path: &str| {
+        Some(target.locate(path)).filter(|found| found.exists()).unwrap_or_else(|| target.folder.join(path))
+    };
+    declared.dedup_by_key(|(target, lock)| {
+        (lock.path.as_deref().map(|path| path_of(target, path)), (*lock).clone())
+    });
+    let path = match (&args.out, &declared[..]) {
+        (Some(path), _) => Some(path.clone()),
+        (None, []) => None,
+        (None, [(target, lock)]) if lock.path.is_some() => {
+            lock.path.as_deref().map(|path| path_of(target, path))
+        }
+        (None, [(target, lock)]) => {
+            return match render::load_lock(lock, target, &context.sources).await {
+                Err(failure) if failure.reason == Reason::ValuesNotFound => Ok((Lock::default(), None)),
+                found => Ok((found?, None)),
+            };
+        }
+        (None, _) => {
+            return Err(Failure::invalid(
+                "the releases use different locks",
+                "lock one at a time, or name one lock with --out",
+            ));
+        }
+    };
+    if args.check && path.is_none() {
+        return Err(Failure::invalid("there is no lock to check", "name it with --out"));
+    }
+    match path.as_ref().filter(|path| path.metadata().is_ok_and(|file| file.len() > 0)) {
+        Some(file) => Ok((Lock::parse(&file.display().to_string(), &yaml::read_file(file)?)?, path)),
+        None => Ok((Lock::default(), path)),
+    }
+}
+
+pub async fn run(context: &Context, targets: &[Target], args: &LockArgs) -> Result<u8> {
+    let (lock, path) = existing(context, targets, args).await?;
+    let mut wanted = Wanted::default();
+    for target in targets {
+        wanted.add(context, target, &args.render, &lock).await?;
+    }
+    let old = lock.entries();
+    if !args.update {
+        old.keys()
+            .filter(|image| !wanted.contains(image))
+            .for_each(|image| ui::note(format!("{image} is no longer used; --update drops it")));
+    }
+    if args.check && !args.update {
+        return Ok(verdict(
+            wanted.unlocked(&lock).iter().map(|image| format!("{image} is not locked")).collect(),
+        ));
+    }
+    let (mut entries, known) =
+        if args.update { (Default::default(), &Lock::default()) } else { (old.clone(), &lock) };
+    entries.extend(wanted.resolve(known).await?);
+    if args.check {
+        let differing =
+            old.keys().chain(entries.keys()).filter(|image| old.get(*image) != entries.get(*image));
+        let problems: std::collections::BTreeSet<_> =
+            differing.map(|image| format!("the entry for {image} would change")).collect();
+        return Ok(verdict(problems.into_iter().collect()));
+    }
+    let format = args.format.unwrap_or(lock.format);
+    // An unchanged file keeps its comments.
+    if entries != old || format != lock.format || lock.name.is_empty() || path.is_none() {
+        output_file::write_text(path.as_deref(), &lock.write(&entries, format)?)?;
+    }
+    ui::note(format!("{} images are locked", entries.len()));
+    Ok(0)
+}
+
+fn verdict(problems: Vec<String>) -> u8 {
+    problems.iter().for_each(ui::note);
+    ui::note(if problems.is_empty() {
+        "the lock is up to date"
+    } else {
+        "the lock is stale; run this again without --check"
+    });
+    if problems.is_empty() { 0 } else { CHANGES_FOUND }
+}

@@ -1,0 +1,56 @@
+//! `outdated`.
+
+use serde_json::json;
+
+use crate::{
+    Result,
+    cli::Output,
+    context::Context,
+    input::Target,
+    release::History,
+    reporter::Reporter,
+    source::{Source, version::Range},
+    ui,
+};
+
+/// The installed version, the newest in range, and the newest.
+async fn versions(context: &Context, target: &Target) -> Result<[Option<String>; 3]> {
+    let chart = &target.chart;
+    let history =
+        History::load(context.cluster().await?, chart.release_namespace(), chart.release_name()).await?;
+    let source = Source::open(target, &context.sources).await?;
+    let listed = source.versions(&Range::parse(&chart.spec.chart.version)?).await?.unwrap_or_default();
+    Ok([history.installed_chart().map(|(_, version)| version.into()), listed.in_range, listed.newest])
+}
+
+/// One source that fails does not hide the others.
+pub async fn run(context: &Context, targets: &[Target], output: Output, reporter: &Reporter) -> Result<u8> {
+    let mut rows = vec![["RELEASE", "INSTALLED", "IN RANGE", "NEWEST"].map(String::from)];
+    let mut code = 0;
+    for target in targets {
+        match versions(context, target).await {
+            Ok([installed, in_range, newest]) if output == Output::Json => {
+                let release = json!({"name": target.chart.release_name(), "namespace": target.chart.release_namespace()});
+                ui::data(&format!(
+                    "{}\n",
+                    json!({"release": release, "installed": installed, "inRange": in_range, "newest": newest})
+                ))?;
+            }
+            Ok(found) => {
+                let [installed, in_range, newest] =
+                    found.map(|version| version.unwrap_or_else(|| "-".into()));
+                rows.push([target.release(), installed, in_range, newest]);
+            }
+            Err(failure) => code = reporter.fail(&failure.within(format!("release `{}`", target.release()))),
+        }
+    }
+    let [first, second, third] =
+        [0, 1, 2].map(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
+    for [release, installed, in_range, newest] in rows.iter().filter(|_| output == Output::Text) {
+        ui::data(&format!("{release:first$}  {installed:second$}  {in_range:third$}  {newest}\n"))?;
+    }
+    if code == 0 {
+        reporter.done("done");
+    }
+    Ok(code)
+}

@@ -1,0 +1,282 @@
+//! `rbac`: the account and roles that a release needs.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use helm_job_api::{HelmChart, names::shorten, source::DataKind};
+use serde_json::{Value, json};
+
+use crate::{
+    Result,
+    cli::RenderArgs,
+    cluster::{Cluster, Resource},
+    context::Context,
+    input::Target,
+    manifest::{self, Document, each, text_at},
+    render::{Assumptions, Inputs},
+    ui,
+};
+
+const RBAC: &str = "rbac.authorization.k8s.io";
+const ALL: [&str; 7] = ["create", "delete", "get", "list", "patch", "update", "watch"];
+/// Built-in kinds, for when there is no cluster to ask.
+const CLUSTER_WIDE: &str = "APIService CSIDriver CSINode CertificateSigningRequest ClusterRole ClusterRoleBinding \
+    CustomResourceDefinition DeviceClass FlowSchema IngressClass MutatingAdmissionPolicy MutatingAdmissionPolicyBinding \
+    MutatingWebhookConfiguration Namespace Node PersistentVolume PriorityClass PriorityLevelConfiguration RuntimeClass \
+    StorageClass ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration VolumeAttributesClass";
+
+/// The rules of one role.
+#[derive(Default)]
+struct Rules {
+    /// Names, by group, resource, verbs, and whether the rule is limited to names.
+    own: BTreeMap<(String, String, Vec<&'static str>, bool), BTreeSet<String>>,
+    /// Those of the chart's roles: nobody may grant what they do not hold.
+    held: Vec<Value>,
+}
+
+/// By namespace; `None` is the whole cluster.
+#[derive(Default)]
+struct Grants(BTreeMap<Option<String>, Rules>);
+
+impl Grants {
+    fn allow(
+        &mut self,
+        namespace: Option<&str>,
+        (group, resource): (&str, &str),
+        verbs: &[&'static str],
+        name: Option<&str>,
+    ) {
+        let rules = self.0.entry(namespace.map(Into::into)).or_default();
+        rules
+            .own
+            .entry((group.into(), resource.into(), verbs.into(), name.is_some()))
+            .or_default()
+            .extend(name.map(Into::into));
+    }
+
+    /// What the runner needs whatever the chart holds.
+    fn add_runner(&mut self, chart: &HelmChart) {
+        let namespace = Some(chart.release_namespace());
+        self.allow(namespace, ("", "secrets"), &ALL, None);
+        self.allow(namespace, ("coordination.k8s.io", "leases"), &["create"], None);
+        self.allow(
+            namespace,
+            ("coordination.k8s.io", "leases"),
+            &["delete", "get", "update"],
+            Some(&format!("job-runner.{}", chart.release_name())),
+        );
+        self.allow(namespace, ("", "events"), &["list"], None);
+        let spec = &chart.spec;
+        let values = spec
+            .values_from
+            .iter()
+            .filter_map(|source| source.reference())
+            .map(|(kind, from)| (kind, &from.name, from.namespace.as_deref()));
+        let locks = spec.post_renderers.iter().filter_map(|step| step.image_lock.as_ref());
+        let locks = locks
+            .filter_map(|lock| helm_job_api::source::one_reference(&lock.secret_ref, &lock.config_map_ref));
+        let secrets = spec
+            .chart
+            .secret_ref
+            .iter()
+            .map(|secret| &secret.name)
+            .chain(spec.chart.keyring_ref.iter().map(|keyring| &keyring.name));
+        for (kind, name, other) in values
+            .chain(locks.map(|(kind, lock)| (kind, &lock.name, None)))
+            .chain(secrets.map(|name| (DataKind::Secret, name, None)))
+        {
+            let resource = if kind == DataKind::Secret { "secrets" } else { "configmaps" };
+            self.allow(other.or(Some(chart.own_namespace())), ("", resource), &["get"], Some(name));
+        }
+        if chart.complete_export().is_some_and(|export| export.template.contains("config")) {
+            self.allow(namespace, ("", "configmaps"), &["get"], None);
+        }
+        if [&spec.pre_install, &spec.post_install, &spec.pre_uninstall, &spec.post_uninstall]
+            .iter()
+            .any(|script| !script.is_empty())
+        {
+            ui::warn(format!("`{}` has scripts; add whatever rights they need", chart.name()));
+        }
+    }
+
+    fn add_object(
+        &mut self,
+        document: &Document,
+        resource: &Resource,
+        release_namespace: &str,
+        all: &[Document],
+    ) {
+        let namespace = resource.namespaced.then(|| document.namespace_or(release_namespace));
+        let (kind, name) = ((document.group(), resource.plural.as_str()), Some(document.name()));
+        if namespace.is_some() {
+            self.allow(namespace, kind, &ALL, None);
+        } else if document.holds_other_objects() {
+            // We create these by server-side apply, which a rule can limit by name, and never delete them.
+            self.allow(None, kind, &["create", "get", "patch", "update"], name);
+            self.allow(None, kind, &["list", "watch"], None);
+        } else {
+            self.allow(None, kind, &["create", "list", "watch"], None);
+            self.allow(None, kind, &["delete", "get", "patch", "update"], name);
+        }
+        if ["Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "Job", "Pod"].contains(&document.kind()) {
+            self.allow(namespace, ("", "pods"), &["get", "list", "watch"], None);
+            self.allow(namespace, ("", "pods/log"), &["get"], None);
+            self.allow(namespace, ("apps", "replicasets"), &["get", "list", "watch"], None);
+        }
+        if document.group() == RBAC {
+            self.add_granted(document, namespace, all);
+        }
+    }
+
+    fn add_granted(&mut self, document: &Document, namespace: Option<&str>, all: &[Document]) {
+        let held = &mut self.0.entry(namespace.map(Into::into)).or_default().held;
+        for rule in each(&document.value()["rules"]) {
+            if !held.contains(rule) {
+                held.push(rule.clone());
+            }
+        }
+        if document.value()["aggregationRule"].is_object() {
+            ui::warn(format!(
+                "{document} aggregates other roles, which takes `escalate`; that is as good as cluster-admin"
+            ));
+            self.allow(None, (RBAC, "clusterroles"), &["escalate"], None);
+        }
+        let [kind, role] =
+            ["/roleRef/kind", "/roleRef/name"].map(|pointer| text_at(document.value(), pointer));
+        if role.is_empty() {
+            return;
+        }
+        // Also for the chart's own roles: a hook's binding may come before its role.
+        self.allow(
+            namespace,
+            (RBAC, if kind == "Role" { "roles" } else { "clusterroles" }),
+            &["bind"],
+            Some(role),
+        );
+        if !all.iter().any(|other| other.kind() == kind && other.name() == role) {
+            ui::warn(format!(
+                "{document} binds the existing {kind} `{role}`, so the account can give that role to anyone"
+            ));
+        }
+    }
+
+    fn documents(self, chart: &HelmChart, account: &str) -> Vec<Value> {
+        let name =
+            shorten(&format!("job-runner:{}:{}", chart.release_namespace(), chart.release_name()), 253);
+        let subject = json!({"kind": "ServiceAccount", "name": account, "namespace": chart.own_namespace()});
+        let mut documents = Vec::new();
+        for (namespace, Rules { own, held }) in self.0 {
+            let own = own.into_iter().map(|((group, resource, verbs, by_name), names)| {
+                let mut rule = json!({"apiGroups": [group], "resources": [resource], "verbs": verbs});
+                if by_name {
+                    rule["resourceNames"] = json!(names);
+                }
+                rule
+            });
+            let kind = if namespace.is_some() { "Role" } else { "ClusterRole" };
+            let metadata = namespace
+                .map_or(json!({"name": name}), |namespace| json!({"name": name, "namespace": namespace}));
+            let api_version = format!("{RBAC}/v1");
+            documents.push(json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "rules": Value::from_iter(own.chain(held))}));
+            documents.push(json!({
+                "apiVersion": api_version, "kind": format!("{kind}Binding"), "metadata": metadata,
+                "roleRef": {"apiGroup": RBAC, "kind": kind, "name": name}, "subjects": [subject],
+            }));
+        }
+        documents
+    }
+}
+
+/// From the run's own CRDs, else the cluster, else Kubernetes' rule for plurals.
+async fn resource_of(document: &Document, crds: &[Document], cluster: Option<&Cluster>) -> Result<Resource> {
+    let kind = document.kind();
+    let defines =
+        |crd: &&Value| crd["spec"]["group"] == document.group() && crd["spec"]["names"]["kind"] == kind;
+    if let Some(crd) = crds.iter().map(Document::value).find(defines) {
+        return Ok(Resource {
+            plural: text_at(crd, "/spec/names/plural").into(),
+            kind: kind.into(),
+            namespaced: crd["spec"]["scope"] != "Cluster",
+        });
+    }
+    if let Some(cluster) = cluster
+        && let Some(resource) = cluster.resource(document.api_version(), kind).await?
+    {
+        return Ok(resource);
+    }
+    if document.group().contains('.') && !document.group().ends_with(".k8s.io") {
+        ui::warn(format!("no cluster told the plural and scope of {kind}, so they are guessed"));
+    }
+    let lower = kind.to_lowercase();
+    let plural = match lower.strip_suffix('y') {
+        _ if lower == "endpoints" => lower,
+        Some(stem) if !stem.ends_with(['a', 'e', 'o', 'u']) => format!("{stem}ies"),
+        _ if lower.ends_with('s') => format!("{lower}es"),
+        _ => format!("{lower}s"),
+    };
+    Ok(Resource {
+        plural,
+        kind: kind.into(),
+        namespaced: !CLUSTER_WIDE.split(' ').any(|wide| wide == kind) && !kind.starts_with("Cluster"),
+    })
+}
+
+pub async fn run(
+    context: &Context,
+    targets: &[Target],
+    args: &RenderArgs,
+    account: Option<&str>,
+) -> Result<()> {
+    let mut assumptions = Assumptions::from(args);
+    let mut cluster = context.cluster().await.ok();
+    if let Some(live) = cluster {
+        match Assumptions::of(live, false).await {
+            Ok(served) => {
+                assumptions.apis.extend(served.apis);
+                assumptions.kube_version = assumptions.kube_version.or(served.kube_version);
+            }
+            Err(_) => cluster = None,
+        }
+    }
+    let (mut output, mut crds) = (Vec::new(), Vec::new());
+    for target in targets {
+        let chart = &target.chart;
+        let mut inputs = Inputs::load(context, target, None).await?;
+        let mut documents = inputs.render_offline(assumptions.clone()).await?;
+        documents.extend(
+            inputs
+                .render_offline(Assumptions { is_upgrade: true, ..assumptions.clone() })
+                .await
+                .unwrap_or_default(),
+        );
+        if inputs.chart.has_template_with(&["lookup"]) {
+            ui::warn(format!(
+                "chart `{}` may call `lookup`; if it reads other kinds, a run reports Forbidden and names them",
+                inputs.chart.info.name
+            ));
+        }
+        crds.extend(documents.iter().filter(|document| document.is_crd()).cloned());
+        let mut grants = Grants::default();
+        grants.add_runner(chart);
+        for document in &documents {
+            grants.add_object(
+                document,
+                &resource_of(document, &crds, cluster).await?,
+                chart.release_namespace(),
+                &documents,
+            );
+        }
+        let account = account
+            .or(chart.spec.service_account_name.as_deref())
+            .map_or_else(|| format!("{}-deployer", chart.release_name()), Into::into);
+        // Its Role needs the namespace, and the account then needs no right to create namespaces.
+        let namespace = chart.spec.release.create_namespace.then(|| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": chart.release_namespace()}}));
+        let service_account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": account, "namespace": chart.own_namespace()}});
+        for object in namespace.into_iter().chain([service_account]).chain(grants.documents(chart, &account))
+        {
+            if !output.contains(&object) {
+                output.push(object);
+            }
+        }
+    }
+    ui::data(&manifest::join(&output.into_iter().map(Document::new).collect::<Vec<_>>()))
+}

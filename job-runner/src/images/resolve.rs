@@ -1,0 +1,140 @@
+//! The images that releases use, and their digests.
+
+use std::{collections::BTreeMap, convert::Infallible, rc::Rc};
+
+use helm_job_api::Reason;
+
+use super::{Lock, Place, visit_images};
+use crate::{
+    Failure, Result,
+    chart::Chart,
+    cli::RenderArgs,
+    cluster::for_all,
+    context::Context,
+    input::Target,
+    registry::{Reference, Registries, about_image},
+    render::{Assumptions, Inputs},
+    source::Access,
+    ui,
+};
+
+struct Image {
+    /// False for a word in args or env that only looks like an image.
+    is_certain: bool,
+    registries: Rc<Registries>,
+}
+
+/// Each image as the manifests spell it.
+#[derive(Default)]
+pub struct Wanted(BTreeMap<String, Image>);
+
+/// A word of args or env counts if it has a path and a tag or digest, as `quay.io/a/b:1` has.
+fn looks_like_image(word: &str) -> bool {
+    word.contains('/')
+        && Reference::parse(word)
+            .is_some_and(|reference| reference.tag.is_some() || reference.digest.is_some())
+}
+
+impl Wanted {
+    /// Adds the images that a release's first `imageLock` would see, on install or on upgrade.
+    pub async fn add(
+        &mut self,
+        context: &Context,
+        target: &Target,
+        args: &RenderArgs,
+        lock: &Lock,
+    ) -> Result<Chart> {
+        let mut target = target.clone();
+        let renderers = &mut target.chart.spec.post_renderers;
+        renderers
+            .truncate(renderers.iter().position(|step| step.image_lock.is_some()).unwrap_or(renderers.len()));
+        let mut inputs = Inputs::load(context, &target, None).await?;
+        let mut documents = inputs.render_offline(args.into()).await?;
+        if inputs.chart.has_template_with(&[".Release.Is"]) {
+            // Such a chart may insist on something that only an installed release has.
+            documents.extend(
+                inputs
+                    .render_offline(Assumptions { is_upgrade: true, ..args.into() })
+                    .await
+                    .unwrap_or_default(),
+            );
+        }
+        let source = &target.chart.spec.chart;
+        let home = source.url.split('/').nth(2).unwrap_or_default();
+        let registries =
+            Rc::new(Registries::new(home, Access::of(&target, &context.sources).await?, source.plain_http));
+        for mut document in documents {
+            visit_images(document.edit(), &lock.rules, &mut |text, place| {
+                let is_certain = place.is_surely_image(text);
+                if is_certain
+                    || lock.exact_replacement(text).is_some()
+                    || place == Place::Argument && looks_like_image(text)
+                {
+                    let image = self
+                        .0
+                        .entry(text.into())
+                        .or_insert_with(|| Image { is_certain, registries: registries.clone() });
+                    image.is_certain |= is_certain;
+                }
+                None
+            });
+        }
+        Ok(inputs.chart)
+    }
+
+    pub fn contains(&self, image: &str) -> bool {
+        self.0.contains_key(image)
+    }
+
+    pub fn registries(&self, image: &str) -> &Registries {
+        &self.0[image].registries
+    }
+
+    /// The images that strict mode would refuse with this lock.
+    pub fn unlocked(&self, lock: &Lock) -> Vec<&str> {
+        let is_digest =
+            |text: &str| Reference::parse(text).is_some_and(|reference| reference.digest.is_some());
+        let unlocked = self
+            .0
+            .iter()
+            .filter(|(text, image)| image.is_certain && lock.replacement(text).is_none() && !is_digest(text));
+        unlocked.map(|(text, _)| text.as_str()).collect()
+    }
+
+    /// Each image's entry in `known`, or else its digest from its registry. Fails with every image that has none.
+    pub async fn resolve(&self, known: &Lock) -> Result<BTreeMap<String, String>> {
+        let resolve = async |text: &str, image: &Image| {
+            if let Some(entry) =
+                if image.is_certain { known.replacement(text) } else { known.exact_replacement(text) }
+            {
+                return Ok(entry.to_owned());
+            }
+            let mut reference = Reference::parse(text).ok_or_else(|| {
+                Failure::new(
+                    Reason::RenderFailed,
+                    "it is not a valid reference",
+                    "correct the chart's values",
+                )
+            })?;
+            if reference.digest.is_none() {
+                let registry = image.registries.get(&reference.host).await?;
+                reference.digest = Some(registry.resolve(&reference.repository, reference.version()).await?);
+                ui::note(format!("{text} is {}", reference.version()));
+            }
+            Result::<_>::Ok(reference.canonical())
+        };
+        let Ok(results) =
+            for_all(&self.0, async |(text, image)| Ok::<_, Infallible>(resolve(text, image).await)).await;
+        let (mut entries, mut failures) = (BTreeMap::new(), Vec::new());
+        for ((text, image), result) in self.0.iter().zip(results) {
+            match result {
+                Ok(entry) => drop(entries.insert(text.clone(), entry)),
+                Err(failure) if image.is_certain => failures.push(about_image(text, failure)),
+                Err(_) => ui::warn(format!(
+                    "`{text}` in args or env looks like an image but does not resolve, and is not locked"
+                )),
+            }
+        }
+        failures.into_iter().reduce(|first, next| first.with_detail(&next.message)).map_or(Ok(entries), Err)
+    }
+}

@@ -1,0 +1,69 @@
+//! The registries that a run's images live in, each with only the credentials that are its own.
+
+use std::{cell::RefCell, collections::HashMap, rc::Rc};
+
+use helm_job_api::Reason;
+use reqwest::Method;
+
+use super::Registry;
+use crate::{
+    Failure, Result,
+    source::{
+        Access,
+        http::{NO_TLS, Request},
+    },
+};
+
+pub struct Registries {
+    /// The one host that gets the login and the client certificate.
+    home: String,
+    access: Access,
+    allows_plain_http: bool,
+    open: RefCell<HashMap<String, Rc<Registry>>>,
+}
+
+fn is_loopback(host: &str) -> bool {
+    ["localhost", "127.0.0.1", "[::1]"]
+        .iter()
+        .any(|name| host.strip_prefix(name).is_some_and(|port| port.is_empty() || port.starts_with(':')))
+}
+
+impl Registries {
+    pub fn new(home: &str, access: Access, allows_plain_http: bool) -> Self {
+        Self { home: home.into(), access, allows_plain_http, open: RefCell::default() }
+    }
+
+    /// Uses TLS wherever the server speaks it. As with Docker, loopback may always do without.
+    pub async fn get(&self, host: &str) -> Result<Rc<Registry>> {
+        if let Some(registry) = self.open.borrow().get(host) {
+            return Ok(registry.clone());
+        }
+        let access = if host == self.home { self.access.clone() } else { self.access.for_other_hosts() };
+        let mut registry = Registry::new(host, false, access.clone())?;
+        if self.allows_plain_http || is_loopback(host) {
+            let greeting = registry.http.send_once(&Request::new(Method::GET, registry.root.clone())).await;
+            if greeting
+                .is_err_and(|failure| failure.message.contains(NO_TLS) || failure.message.contains("refused"))
+            {
+                registry = Registry::new(host, true, access)?;
+            }
+        }
+        Ok(self.open.borrow_mut().entry(host.into()).or_insert(Rc::new(registry)).clone())
+    }
+}
+
+/// Words a registry's failure for an image; its own hints are about charts.
+pub fn about_image(image: &str, failure: Failure) -> Failure {
+    let failure = match failure.reason {
+        Reason::ChartNotFound => Failure {
+            reason: Reason::SourceUnreachable,
+            hint: "check the image's name and tag".into(),
+            ..failure
+        },
+        Reason::Unauthorized => {
+            Failure { hint: "log in with `docker login`, and check the image's name".into(), ..failure }
+        }
+        _ => failure,
+    };
+    failure.within(format!("image `{image}`"))
+}
