@@ -11,10 +11,13 @@ metadata:
   name: helm-job-operator
   labels: {{- include "helm-job-operator.labels" . | nindent 4 }}
 rules:
-  # Patches change only the finalizer and the force-reconcile annotation.
+  # The operator creates and deletes only the HelmCharts of a pipeline's steps.
   - apiGroups: [plugin-helm-chart.kloudlite.github.com]
     resources: [helmcharts]
-    verbs: [get, list, watch, patch]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [plugin-helm-chart.kloudlite.github.com]
+    resources: [helmpipelines, helmpipelines/status, helmpipelines/finalizers]
+    verbs: [get, list, watch, update, patch]
   - apiGroups: [plugin-helm-chart.kloudlite.github.com]
     resources: [helmcharts/status]
     verbs: [patch]
