@@ -3,16 +3,19 @@ SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .DEFAULT_GOAL := help
 
-IMG ?= localhost/helm-job-operator:dev
-RUNNER_IMG ?= localhost/job-runner:dev
+CHART := deploy/helm-job-operator
+VERSION := $(shell sed -n 's/^version: //p' $(CHART)/Chart.yaml)
+# The chart's defaults, and so the images of install.yaml.
+IMG ?= localhost/helm-job-operator:$(VERSION)
+RUNNER_IMG ?= localhost/job-runner:$(VERSION)
 CONTAINER_TOOL ?= docker
 
 CARGO := tests/run cargo
 RUN := $(CARGO) run --quiet --locked --bin
 CLIPPY := $(CARGO) clippy --workspace --all-targets --locked
-CHART := deploy/helm-job-operator
 CRDS := $(CHART)/crds/crds.yaml
 WITH_TOOLS := tools=$$(tests/cluster/tools); PATH=$$tools:$$PATH;
+RENDER_DEFAULT := IMG= RUNNER_IMG= deploy/render-installer install.yaml
 WORKFLOWS := $(wildcard .github/workflows/*.y*ml examples/ci/*github*)
 
 .PHONY: help demo test test-e2e bench chaos lint lint-fix manifests run \
@@ -47,9 +50,10 @@ lint-fix: ## Apply clippy's and rustfmt's fixes
 	$(CLIPPY) --fix --allow-dirty --allow-staged
 	cargo fmt --all
 
-manifests: ## Regenerate the chart's CRDs from the Rust types
+manifests: ## Regenerate the chart's CRDs from the Rust types, and install.yaml from the chart
 	mkdir -p $(dir $(CRDS))
 	crds=$$($(RUN) helm-job-operator -- crds); echo "$$crds" >$(CRDS)
+	$(RENDER_DEFAULT)
 
 run: ## Run the operator on this machine against the current context, with ARGS
 	$(RUN) helm-job-operator -- --runner-image $(RUNNER_IMG) $(ARGS)
@@ -62,8 +66,9 @@ docker-push: ## Push IMG and RUNNER_IMG
 	$(CONTAINER_TOOL) push $(IMG)
 	$(CONTAINER_TOOL) push $(RUNNER_IMG)
 
-build-installer: ## Write dist/install.yaml for IMG and RUNNER_IMG
-	IMG=$(IMG) RUNNER_IMG=$(RUNNER_IMG) deploy/render-installer
+build-installer: ## Render install.yaml, and dist/install.yaml for IMG and RUNNER_IMG
+	$(RENDER_DEFAULT)
+	IMG=$(IMG) RUNNER_IMG=$(RUNNER_IMG) deploy/render-installer dist/install.yaml
 
 install: ## Install the CRDs in the current context
 	kubectl apply --server-side -f $(CRDS)

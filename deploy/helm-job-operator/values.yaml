@@ -23,6 +23,11 @@ defaultScope: Namespace
 namespaceRole: admin
 maxConcurrentJobs: 10
 
+# Runs a hook Job when the cluster's CRDs differ from the chart's, as helm never upgrades them.
+upgradeCRDs: true
+# A ValidatingAdmissionPolicy that keeps `kubectl apply` from taking this install over.
+installGuard: true
+
 # The operator's variables. HTTP_PROXY, HTTPS_PROXY and NO_PROXY are passed on to Jobs.
 env: []
 resources:

@@ -16,3 +16,58 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- else }}:{{ $image.tag | default (last .) }}
 {{- end }}
 {{- end }}
+
+{{/* The labels and annotations of a cluster-wide object, which install-guard.yaml reads. */}}
+{{- define "helm-job-operator.clusterMetadata" -}}
+annotations:
+  plugin-helm-chart.kloudlite.github.com/operator-namespace: {{ .Release.Namespace | quote }}
+labels: {{- include "helm-job-operator.labels" . | nindent 2 }}
+{{- end }}
+
+{{/* The fields that the chart's pods share: they pass the `restricted` level and go where the values say. */}}
+{{- define "helm-job-operator.pod" -}}
+enableServiceLinks: false
+securityContext:
+  runAsNonRoot: true
+  seccompProfile:
+    type: RuntimeDefault
+{{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+{{- with get $.Values $field }}
+{{ $field }}: {{ toJson . }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "helm-job-operator.containerSecurity" -}}
+allowPrivilegeEscalation: false
+readOnlyRootFilesystem: true
+capabilities:
+  drop: [ALL]
+{{- end }}
+
+{{/*
+The spec of a hook's Job, up to its container's command. Takes a list of the root context and an account.
+It uses the runner's image, which has bash, jq and kubectl.
+*/}}
+{{- define "helm-job-operator.hookJob" -}}
+{{- $root := first . -}}
+backoffLimit: 2
+template:
+  metadata:
+    # A mesh's sidecar would keep the Job from ending.
+    labels:
+      sidecar.istio.io/inject: "false"
+    annotations:
+      linkerd.io/inject: disabled
+  spec:
+    serviceAccountName: {{ last . }}
+    restartPolicy: Never
+    {{- include "helm-job-operator.pod" $root | nindent 4 }}
+    containers:
+      - name: hook
+        image: {{ include "helm-job-operator.image" (list $root.Values.runner.image $root.Chart.AppVersion) | quote }}
+        resources:
+          requests: {cpu: 50m, memory: 64Mi}
+          limits: {memory: 256Mi}
+        securityContext: {{- include "helm-job-operator.containerSecurity" $root | nindent 10 }}
+{{- end }}

@@ -19,11 +19,7 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: helm-job-operator
-      enableServiceLinks: false
-      securityContext:
-        runAsNonRoot: true
-        seccompProfile:
-          type: RuntimeDefault
+      {{- include "helm-job-operator.pod" . | nindent 6 }}
       containers:
         - name: operator
           image: {{ include "helm-job-operator.image" (list .Values.image .Chart.AppVersion) | quote }}
@@ -46,13 +42,4 @@ spec:
             periodSeconds: 2
             timeoutSeconds: 5
           resources: {{- toYaml .Values.resources | nindent 12 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
-      {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
-      {{- with get $.Values $field }}
-      {{ $field }}: {{ toJson . }}
-      {{- end }}
-      {{- end }}
+          securityContext: {{- include "helm-job-operator.containerSecurity" . | nindent 12 }}

@@ -9,7 +9,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: helm-job-operator
-  labels: {{- include "helm-job-operator.labels" . | nindent 4 }}
+  {{- include "helm-job-operator.clusterMetadata" . | nindent 2 }}
 rules:
   # The operator creates and deletes only the HelmCharts of a pipeline's steps.
   - apiGroups: [plugin-helm-chart.kloudlite.github.com]
@@ -18,6 +18,12 @@ rules:
   - apiGroups: [plugin-helm-chart.kloudlite.github.com]
     resources: [helmpipelines, helmpipelines/status, helmpipelines/finalizers]
     verbs: [get, list, watch, update, patch]
+  {{- if not .Chart.IsRoot }}
+  # For parent-uninstall.yaml.
+  - apiGroups: [plugin-helm-chart.kloudlite.github.com]
+    resources: [helmpipelines]
+    verbs: [delete]
+  {{- end }}
   - apiGroups: [plugin-helm-chart.kloudlite.github.com]
     resources: [helmcharts/status]
     verbs: [patch]
@@ -78,7 +84,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: helm-job-operator
-  labels: {{- include "helm-job-operator.labels" . | nindent 4 }}
+  {{- include "helm-job-operator.clusterMetadata" . | nindent 2 }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole

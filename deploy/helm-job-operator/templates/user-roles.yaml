@@ -3,8 +3,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: helm-job-operator-admin
-  labels:
-    {{- include "helm-job-operator.labels" . | nindent 4 }}
+  {{- include "helm-job-operator.clusterMetadata" . | nindent 2 }}
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
   - apiGroups: [plugin-helm-chart.kloudlite.github.com]
@@ -16,8 +15,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: helm-job-operator-reader
-  labels:
-    {{- include "helm-job-operator.labels" . | nindent 4 }}
+  {{- include "helm-job-operator.clusterMetadata" . | nindent 2 }}
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
   - apiGroups: [plugin-helm-chart.kloudlite.github.com]

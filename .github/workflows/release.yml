@@ -1,0 +1,106 @@
+# A tag vX.Y.Z publishes both images, the chart, install.yaml and job-runner's binaries.
+# Set the repository variable REGISTRY to HOST/PATH, and the secrets REGISTRY_USERNAME and
+# REGISTRY_PASSWORD unless the workflow's own token may push there.
+name: release
+
+on:
+  push:
+    tags: ["v[0-9]*"]
+
+permissions:
+  contents: read
+
+env:
+  REGISTRY: ${{ vars.REGISTRY }}
+  CHART: deploy/helm-job-operator
+
+defaults:
+  run:
+    shell: bash
+
+jobs:
+  check:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+      - name: The registry is set, and the tag is the version of the crates and the chart
+        run: |
+          [[ $REGISTRY ]] || { echo "::error::set the repository variable REGISTRY"; exit 1; }
+          version=${GITHUB_REF_NAME#v}
+          grep -xF "version = \"$version\"" Cargo.toml
+          grep -xF "version: $version" "$CHART/Chart.yaml"
+          grep -xF "appVersion: \"$version\"" "$CHART/Chart.yaml"
+
+  binaries:
+    needs: check
+    strategy:
+      matrix:
+        include:
+          - {os: linux, arch: amd64, runner: ubuntu-24.04}
+          - {os: linux, arch: arm64, runner: ubuntu-24.04-arm}
+    runs-on: ${{ matrix.runner }}
+    container: rust:1.95-bookworm
+    steps:
+      - uses: actions/checkout@v4
+      - run: images/cargo build --locked --release --workspace --bin job-runner --bin helm-job-operator
+      - run: install -D -t out target/*/release/{job-runner,helm-job-operator}
+      - uses: actions/upload-artifact@v4
+        with:
+          name: ${{ matrix.os }}-${{ matrix.arch }}
+          path: out
+          if-no-files-found: error
+
+  publish:
+    needs: binaries
+    runs-on: ubuntu-24.04
+    permissions:
+      contents: write
+      packages: write
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/download-artifact@v4
+        with:
+          path: ${{ runner.temp }}/binaries
+      - uses: docker/setup-qemu-action@v3
+      - uses: docker/setup-buildx-action@v3
+      - name: Install the pinned helm
+        run: |
+          images/download "$RUNNER_TEMP/tools"
+          echo "$RUNNER_TEMP/tools" >>"$GITHUB_PATH"
+          echo "VERSION=${GITHUB_REF_NAME#v}" >>"$GITHUB_ENV"
+          chmod 755 "$RUNNER_TEMP"/binaries/*/*
+      - name: Log in
+        env:
+          USERNAME: ${{ secrets.REGISTRY_USERNAME || github.actor }}
+          PASSWORD: ${{ secrets.REGISTRY_PASSWORD || github.token }}
+        run: |
+          docker login "${REGISTRY%%/*}" --username "$USERNAME" --password-stdin <<<"$PASSWORD"
+          helm registry login "${REGISTRY%%/*}" --username "$USERNAME" --password-stdin <<<"$PASSWORD"
+      - name: Push the images for amd64 and arm64
+        run: |
+          push() {
+            local image=$REGISTRY/$1:$VERSION arch
+            for arch in amd64 arm64; do
+              docker buildx build --platform "linux/$arch" --file "$2" --tag "$image-$arch" --push \
+                --build-context "binaries=$RUNNER_TEMP/binaries/linux-$arch" .
+            done
+            docker buildx imagetools create --tag "$image" "$image-amd64" "$image-arm64"
+          }
+          push helm-job-operator Dockerfile.operator
+          push job-runner Dockerfile.runner
+      - name: Push the chart, with the published images as its defaults
+        run: |
+          sed -i "s|registry: localhost$|registry: $REGISTRY|" "$CHART/values.yaml"
+          deploy/render-installer dist/install.yaml
+          helm package "$CHART" --destination dist
+          helm push "dist/helm-job-operator-$VERSION.tgz" "oci://$REGISTRY/charts"
+      - name: Create the release
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          for folder in "$RUNNER_TEMP"/binaries/*; do
+            tar -czf "dist/job-runner-$VERSION-${folder##*/}.tar.gz" LICENSE -C "$folder" job-runner
+          done
+          sums=$(cd dist && sha256sum -- *)
+          echo "$sums" >dist/SHA256SUMS
+          gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes dist/*

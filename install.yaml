@@ -1,0 +1,4751 @@
+# Rendered from deploy/helm-job-operator by `make build-installer`. Do not edit.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: helm-job-system
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: helmcharts.plugin-helm-chart.kloudlite.github.com
+spec:
+  group: plugin-helm-chart.kloudlite.github.com
+  names:
+    kind: HelmChart
+    plural: helmcharts
+    shortNames:
+    - hchart
+    singular: helmchart
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.chart.name
+      name: Chart
+      type: string
+    - jsonPath: .status.chart.version
+      name: Version
+      type: string
+    - jsonPath: .status.release.revision
+      name: Revision
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: One Helm release.
+        properties:
+          export:
+            description: A Secret in the release's namespace, written after each successful run.
+            properties:
+              template:
+                description: >-
+                  A Go template that gives a flat YAML map. It can call `secret "name/key"` and
+                  `config "name/key"`.
+                type: string
+              viaSecret:
+                description: The Secret's name.
+                type: string
+            type: object
+          spec:
+            properties:
+              adopt:
+                description: Take over objects or a release that belong to something else.
+                type: boolean
+              chart:
+                description: The chart to install.
+                properties:
+                  digest:
+                    description: SHA-256 of the chart archive; a mismatch is refused.
+                    pattern: ^sha256:[0-9a-f]{64}$
+                    type: string
+                  keyringRef:
+                    description: >-
+                      A Secret with a GPG keyring (default key pubring.gpg) that must verify the
+                      chart's .prov file.
+                    properties:
+                      key:
+                        type: string
+                      name:
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  name:
+                    description: The chart's name; appended to an oci:// url. Omit it if the url names the chart.
+                    type: string
+                  plainHTTP:
+                    description: Reach an OCI registry without TLS.
+                    type: boolean
+                  secretRef:
+                    description: >-
+                      A Secret with username and password, .dockerconfigjson, ca.crt, or tls.crt and
+                      tls.key.
+                    properties:
+                      name:
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  upgradePolicy:
+                    description: >-
+                      OnChange (default) keeps the installed version while it satisfies `version`.
+                      Newest follows the range.
+                    enum:
+                    - OnChange
+                    - Newest
+                    type: string
+                  url:
+                    description: >-
+                      A repository, `oci://host/path`, or a .tgz URL. The command line also takes a
+                      path.
+                    minLength: 1
+                    type: string
+                  version:
+                    description: A version or a Helm range. Absent means the latest.
+                    type: string
+                required:
+                - url
+                type: object
+              chartHooks:
+                description: Run the chart's hooks. Default true.
+                type: boolean
+              crds:
+                properties:
+                  allowUnsafe:
+                    description: >-
+                      Permit a change that drops a stored version, changes scope or removes a field
+                      in use.
+                    type: boolean
+                  policy:
+                    description: "For crds/ folders: Apply (default), Create only missing ones, or Skip."
+                    enum:
+                    - Apply
+                    - Create
+                    - Skip
+                    type: string
+                type: object
+              deletionPolicy:
+                description: Uninstall (default) removes the release with this object. Orphan leaves it.
+                enum:
+                - Uninstall
+                - Orphan
+                type: string
+              dependsOn:
+                description: HelmCharts that must be Ready first.
+                items:
+                  properties:
+                    name:
+                      type: string
+                    namespace:
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+              drift:
+                properties:
+                  ignore:
+                    items:
+                      description: Fields that may differ from the release. An empty kind or name matches any.
+                      properties:
+                        kind:
+                          type: string
+                        name:
+                          type: string
+                        paths:
+                          description: JSON pointers, such as /spec/replicas. None means the whole object.
+                          items:
+                            type: string
+                          type: array
+                      type: object
+                    type: array
+                  mode:
+                    description: Report (default), Correct or Ignore changes made by hand.
+                    enum:
+                    - Report
+                    - Correct
+                    - Ignore
+                    type: string
+                type: object
+              helmValues:
+                description: Values, over helmValuesYAML.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              helmValuesYAML:
+                description: >-
+                  Values as text, over valuesFrom. Keeps `null`, which client-side kubectl apply
+                  drops from helmValues.
+                type: string
+              interval:
+                description: How often to look for drift and newer versions, such as 1h. Unset means never.
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                type: string
+              jobVars:
+                description: Settings of the Job's pod. None can weaken its security context.
+                properties:
+                  affinity:
+                    description: Affinity is a group of affinity scheduling rules.
+                    properties:
+                      nodeAffinity:
+                        description: Describes node affinity scheduling rules for the pod.
+                        properties:
+                          preferredDuringSchedulingIgnoredDuringExecution:
+                            description: >-
+                              The scheduler will prefer to schedule pods to nodes that satisfy the affinity
+                              expressions specified by this field, but it may choose a node that violates one or
+                              more of the expressions. The node that is most preferred is the one with the
+                              greatest sum of weights, i.e. for each node that meets all of the scheduling
+                              requirements (resource request, requiredDuringScheduling affinity expressions, etc.),
+                              compute a sum by iterating through the elements of this field and adding "weight"
+                              to the sum if the node matches the corresponding matchExpressions; the node(s)
+                              with the highest sum are the most preferred.
+                            items:
+                              description: >-
+                                An empty preferred scheduling term matches all objects with implicit weight 0
+                                (i.e. it's a no-op). A null preferred scheduling term matches no objects (i.e. is
+                                also a no-op).
+                              properties:
+                                preference:
+                                  description: A node selector term, associated with the corresponding weight.
+                                  properties:
+                                    matchExpressions:
+                                      description: A list of node selector requirements by node's labels.
+                                      items:
+                                        description: >-
+                                          A node selector requirement is a selector that contains values, a key, and an
+                                          operator that relates the key and values.
+                                        properties:
+                                          key:
+                                            description: The label key that the selector applies to.
+                                            type: string
+                                          operator:
+                                            description: >-
+                                              Represents a key's relationship to a set of values. Valid operators are In,
+                                              NotIn, Exists, DoesNotExist. Gt, and Lt.
+                                            type: string
+                                          values:
+                                            description: >-
+                                              An array of string values. If the operator is In or NotIn, the values array
+                                              must be non-empty. If the operator is Exists or DoesNotExist, the values array must
+                                              be empty. If the operator is Gt or Lt, the values array must have a single
+                                              element, which will be interpreted as an integer. This array is replaced during a
+                                              strategic merge patch.
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                    matchFields:
+                                      description: A list of node selector requirements by node's fields.
+                                      items:
+                                        description: >-
+                                          A node selector requirement is a selector that contains values, a key, and an
+                                          operator that relates the key and values.
+                                        properties:
+                                          key:
+                                            description: The label key that the selector applies to.
+                                            type: string
+                                          operator:
+                                            description: >-
+                                              Represents a key's relationship to a set of values. Valid operators are In,
+                                              NotIn, Exists, DoesNotExist. Gt, and Lt.
+                                            type: string
+                                          values:
+                                            description: >-
+                                              An array of string values. If the operator is In or NotIn, the values array
+                                              must be non-empty. If the operator is Exists or DoesNotExist, the values array must
+                                              be empty. If the operator is Gt or Lt, the values array must have a single
+                                              element, which will be interpreted as an integer. This array is replaced during a
+                                              strategic merge patch.
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                  type: object
+                                weight:
+                                  description: >-
+                                    Weight associated with matching the corresponding nodeSelectorTerm, in the
+                                    range 1-100.
+                                  format: int32
+                                  type: integer
+                              required:
+                              - preference
+                              - weight
+                              type: object
+                            type: array
+                          requiredDuringSchedulingIgnoredDuringExecution:
+                            description: >-
+                              If the affinity requirements specified by this field are not met at scheduling
+                              time, the pod will not be scheduled onto the node. If the affinity requirements
+                              specified by this field cease to be met at some point during pod execution (e.g.
+                              due to an update), the system may or may not try to eventually evict the pod from
+                              its node.
+                            properties:
+                              nodeSelectorTerms:
+                                description: Required. A list of node selector terms. The terms are ORed.
+                                items:
+                                  description: >-
+                                    A null or empty node selector term matches no objects. The requirements of them
+                                    are ANDed. The TopologySelectorTerm type implements a subset of the
+                                    NodeSelectorTerm.
+                                  properties:
+                                    matchExpressions:
+                                      description: A list of node selector requirements by node's labels.
+                                      items:
+                                        description: >-
+                                          A node selector requirement is a selector that contains values, a key, and an
+                                          operator that relates the key and values.
+                                        properties:
+                                          key:
+                                            description: The label key that the selector applies to.
+                                            type: string
+                                          operator:
+                                            description: >-
+                                              Represents a key's relationship to a set of values. Valid operators are In,
+                                              NotIn, Exists, DoesNotExist. Gt, and Lt.
+                                            type: string
+                                          values:
+                                            description: >-
+                                              An array of string values. If the operator is In or NotIn, the values array
+                                              must be non-empty. If the operator is Exists or DoesNotExist, the values array must
+                                              be empty. If the operator is Gt or Lt, the values array must have a single
+                                              element, which will be interpreted as an integer. This array is replaced during a
+                                              strategic merge patch.
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                    matchFields:
+                                      description: A list of node selector requirements by node's fields.
+                                      items:
+                                        description: >-
+                                          A node selector requirement is a selector that contains values, a key, and an
+                                          operator that relates the key and values.
+                                        properties:
+                                          key:
+                                            description: The label key that the selector applies to.
+                                            type: string
+                                          operator:
+                                            description: >-
+                                              Represents a key's relationship to a set of values. Valid operators are In,
+                                              NotIn, Exists, DoesNotExist. Gt, and Lt.
+                                            type: string
+                                          values:
+                                            description: >-
+                                              An array of string values. If the operator is In or NotIn, the values array
+                                              must be non-empty. If the operator is Exists or DoesNotExist, the values array must
+                                              be empty. If the operator is Gt or Lt, the values array must have a single
+                                              element, which will be interpreted as an integer. This array is replaced during a
+                                              strategic merge patch.
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                  type: object
+                                type: array
+                            required:
+                            - nodeSelectorTerms
+                            type: object
+                        type: object
+                      podAffinity:
+                        description: >-
+                          Describes pod affinity scheduling rules (e.g. co-locate this pod in the same
+                          node, zone, etc. as some other pod(s)).
+                        properties:
+                          preferredDuringSchedulingIgnoredDuringExecution:
+                            description: >-
+                              The scheduler will prefer to schedule pods to nodes that satisfy the affinity
+                              expressions specified by this field, but it may choose a node that violates one or
+                              more of the expressions. The node that is most preferred is the one with the
+                              greatest sum of weights, i.e. for each node that meets all of the scheduling
+                              requirements (resource request, requiredDuringScheduling affinity expressions, etc.),
+                              compute a sum by iterating through the elements of this field and adding "weight"
+                              to the sum if the node has pods which matches the corresponding podAffinityTerm;
+                              the node(s) with the highest sum are the most preferred.
+                            items:
+                              description: >-
+                                The weights of all of the matched WeightedPodAffinityTerm fields are added
+                                per-node to find the most preferred node(s)
+                              properties:
+                                podAffinityTerm:
+                                  description: Required. A pod affinity term, associated with the corresponding weight.
+                                  properties:
+                                    labelSelector:
+                                      description: >-
+                                        A label query over a set of resources, in this case pods. If it's null, this
+                                        PodAffinityTerm matches with no Pods.
+                                      properties:
+                                        matchExpressions:
+                                          description: >-
+                                            matchExpressions is a list of label selector requirements. The requirements are
+                                            ANDed.
+                                          items:
+                                            description: >-
+                                              A label selector requirement is a selector that contains values, a key, and an
+                                              operator that relates the key and values.
+                                            properties:
+                                              key:
+                                                description: key is the label key that the selector applies to.
+                                                type: string
+                                              operator:
+                                                description: >-
+                                                  operator represents a key's relationship to a set of values. Valid operators
+                                                  are In, NotIn, Exists and DoesNotExist.
+                                                type: string
+                                              values:
+                                                description: >-
+                                                  values is an array of string values. If the operator is In or NotIn, the values
+                                                  array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                                  array must be empty. This array is replaced during a strategic merge patch.
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                        matchLabels:
+                                          additionalProperties:
+                                            type: string
+                                          description: >-
+                                            matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                            matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                            "key", the operator is "In", and the values array contains only "value". The
+                                            requirements are ANDed.
+                                          type: object
+                                      type: object
+                                    matchLabelKeys:
+                                      description: >-
+                                        MatchLabelKeys is a set of pod label keys to select which pods will be taken
+                                        into consideration. The keys are used to lookup values from the incoming pod
+                                        labels, those key-value labels are merged with `labelSelector` as `key in (value)` to
+                                        select the group of existing pods which pods will be taken into consideration for
+                                        the incoming pod's pod (anti) affinity. Keys that don't exist in the incoming pod
+                                        labels will be ignored. The default value is empty. The same key is forbidden to
+                                        exist in both matchLabelKeys and labelSelector. Also, matchLabelKeys cannot be
+                                        set when labelSelector isn't set.
+                                      items:
+                                        type: string
+                                      type: array
+                                    mismatchLabelKeys:
+                                      description: >-
+                                        MismatchLabelKeys is a set of pod label keys to select which pods will be taken
+                                        into consideration. The keys are used to lookup values from the incoming pod
+                                        labels, those key-value labels are merged with `labelSelector` as `key notin
+                                        (value)` to select the group of existing pods which pods will be taken into
+                                        consideration for the incoming pod's pod (anti) affinity. Keys that don't exist in the
+                                        incoming pod labels will be ignored. The default value is empty. The same key is
+                                        forbidden to exist in both mismatchLabelKeys and labelSelector. Also, mismatchLabelKeys
+                                        cannot be set when labelSelector isn't set.
+                                      items:
+                                        type: string
+                                      type: array
+                                    namespaceSelector:
+                                      description: >-
+                                        A label query over the set of namespaces that the term applies to. The term is
+                                        applied to the union of the namespaces selected by this field and the ones listed
+                                        in the namespaces field. null selector and null or empty namespaces list means
+                                        "this pod's namespace". An empty selector ({}) matches all namespaces.
+                                      properties:
+                                        matchExpressions:
+                                          description: >-
+                                            matchExpressions is a list of label selector requirements. The requirements are
+                                            ANDed.
+                                          items:
+                                            description: >-
+                                              A label selector requirement is a selector that contains values, a key, and an
+                                              operator that relates the key and values.
+                                            properties:
+                                              key:
+                                                description: key is the label key that the selector applies to.
+                                                type: string
+                                              operator:
+                                                description: >-
+                                                  operator represents a key's relationship to a set of values. Valid operators
+                                                  are In, NotIn, Exists and DoesNotExist.
+                                                type: string
+                                              values:
+                                                description: >-
+                                                  values is an array of string values. If the operator is In or NotIn, the values
+                                                  array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                                  array must be empty. This array is replaced during a strategic merge patch.
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                        matchLabels:
+                                          additionalProperties:
+                                            type: string
+                                          description: >-
+                                            matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                            matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                            "key", the operator is "In", and the values array contains only "value". The
+                                            requirements are ANDed.
+                                          type: object
+                                      type: object
+                                    namespaces:
+                                      description: >-
+                                        namespaces specifies a static list of namespace names that the term applies to.
+                                        The term is applied to the union of the namespaces listed in this field and the
+                                        ones selected by namespaceSelector. null or empty namespaces list and null
+                                        namespaceSelector means "this pod's namespace".
+                                      items:
+                                        type: string
+                                      type: array
+                                    topologyKey:
+                                      description: >-
+                                        This pod should be co-located (affinity) or not co-located (anti-affinity) with
+                                        the pods matching the labelSelector in the specified namespaces, where
+                                        co-located is defined as running on a node whose value of the label with key topologyKey
+                                        matches that of any node on which any of the selected pods is running. Empty
+                                        topologyKey is not allowed.
+                                      type: string
+                                  required:
+                                  - topologyKey
+                                  type: object
+                                weight:
+                                  description: >-
+                                    weight associated with matching the corresponding podAffinityTerm, in the range
+                                    1-100.
+                                  format: int32
+                                  type: integer
+                              required:
+                              - podAffinityTerm
+                              - weight
+                              type: object
+                            type: array
+                          requiredDuringSchedulingIgnoredDuringExecution:
+                            description: >-
+                              If the affinity requirements specified by this field are not met at scheduling
+                              time, the pod will not be scheduled onto the node. If the affinity requirements
+                              specified by this field cease to be met at some point during pod execution (e.g.
+                              due to a pod label update), the system may or may not try to eventually evict the
+                              pod from its node. When there are multiple elements, the lists of nodes
+                              corresponding to each podAffinityTerm are intersected, i.e. all terms must be satisfied.
+                            items:
+                              description: >-
+                                Defines a set of pods (namely those matching the labelSelector relative to the
+                                given namespace(s)) that this pod should be co-located (affinity) or not
+                                co-located (anti-affinity) with, where co-located is defined as running on a node whose
+                                value of the label with key <topologyKey> matches that of any node on which a pod
+                                of the set of pods is running
+                              properties:
+                                labelSelector:
+                                  description: >-
+                                    A label query over a set of resources, in this case pods. If it's null, this
+                                    PodAffinityTerm matches with no Pods.
+                                  properties:
+                                    matchExpressions:
+                                      description: >-
+                                        matchExpressions is a list of label selector requirements. The requirements are
+                                        ANDed.
+                                      items:
+                                        description: >-
+                                          A label selector requirement is a selector that contains values, a key, and an
+                                          operator that relates the key and values.
+                                        properties:
+                                          key:
+                                            description: key is the label key that the selector applies to.
+                                            type: string
+                                          operator:
+                                            description: >-
+                                              operator represents a key's relationship to a set of values. Valid operators
+                                              are In, NotIn, Exists and DoesNotExist.
+                                            type: string
+                                          values:
+                                            description: >-
+                                              values is an array of string values. If the operator is In or NotIn, the values
+                                              array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                              array must be empty. This array is replaced during a strategic merge patch.
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                    matchLabels:
+                                      additionalProperties:
+                                        type: string
+                                      description: >-
+                                        matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                        matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                        "key", the operator is "In", and the values array contains only "value". The
+                                        requirements are ANDed.
+                                      type: object
+                                  type: object
+                                matchLabelKeys:
+                                  description: >-
+                                    MatchLabelKeys is a set of pod label keys to select which pods will be taken
+                                    into consideration. The keys are used to lookup values from the incoming pod
+                                    labels, those key-value labels are merged with `labelSelector` as `key in (value)` to
+                                    select the group of existing pods which pods will be taken into consideration for
+                                    the incoming pod's pod (anti) affinity. Keys that don't exist in the incoming pod
+                                    labels will be ignored. The default value is empty. The same key is forbidden to
+                                    exist in both matchLabelKeys and labelSelector. Also, matchLabelKeys cannot be
+                                    set when labelSelector isn't set.
+                                  items:
+                                    type: string
+                                  type: array
+                                mismatchLabelKeys:
+                                  description: >-
+                                    MismatchLabelKeys is a set of pod label keys to select which pods will be taken
+                                    into consideration. The keys are used to lookup values from the incoming pod
+                                    labels, those key-value labels are merged with `labelSelector` as `key notin
+                                    (value)` to select the group of existing pods which pods will be taken into
+                                    consideration for the incoming pod's pod (anti) affinity. Keys that don't exist in the
+                                    incoming pod labels will be ignored. The default value is empty. The same key is
+                                    forbidden to exist in both mismatchLabelKeys and labelSelector. Also, mismatchLabelKeys
+                                    cannot be set when labelSelector isn't set.
+                                  items:
+                                    type: string
+                                  type: array
+                                namespaceSelector:
+                                  description: >-
+                                    A label query over the set of namespaces that the term applies to. The term is
+                                    applied to the union of the namespaces selected by this field and the ones listed
+                                    in the namespaces field. null selector and null or empty namespaces list means
+                                    "this pod's namespace". An empty selector ({}) matches all namespaces.
+                                  properties:
+                                    matchExpressions:
+                                      description: >-
+                                        matchExpressions is a list of label selector requirements. The requirements are
+                                        ANDed.
+                                      items:
+                                        description: >-
+                                          A label selector requirement is a selector that contains values, a key, and an
+                                          operator that relates the key and values.
+                                        properties:
+                                          key:
+                                            description: key is the label key that the selector applies to.
+                                            type: string
+                                          operator:
+                                            description: >-
+                                              operator represents a key's relationship to a set of values. Valid operators
+                                              are In, NotIn, Exists and DoesNotExist.
+                                            type: string
+                                          values:
+                                            description: >-
+                                              values is an array of string values. If the operator is In or NotIn, the values
+                                              array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                              array must be empty. This array is replaced during a strategic merge patch.
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                    matchLabels:
+                                      additionalProperties:
+                                        type: string
+                                      description: >-
+                                        matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                        matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                        "key", the operator is "In", and the values array contains only "value". The
+                                        requirements are ANDed.
+                                      type: object
+                                  type: object
+                                namespaces:
+                                  description: >-
+                                    namespaces specifies a static list of namespace names that the term applies to.
+                                    The term is applied to the union of the namespaces listed in this field and the
+                                    ones selected by namespaceSelector. null or empty namespaces list and null
+                                    namespaceSelector means "this pod's namespace".
+                                  items:
+                                    type: string
+                                  type: array
+                                topologyKey:
+                                  description: >-
+                                    This pod should be co-located (affinity) or not co-located (anti-affinity) with
+                                    the pods matching the labelSelector in the specified namespaces, where
+                                    co-located is defined as running on a node whose value of the label with key topologyKey
+                                    matches that of any node on which any of the selected pods is running. Empty
+                                    topologyKey is not allowed.
+                                  type: string
+                              required:
+                              - topologyKey
+                              type: object
+                            type: array
+                        type: object
+                      podAntiAffinity:
+                        description: >-
+                          Describes pod anti-affinity scheduling rules (e.g. avoid putting this pod in
+                          the same node, zone, etc. as some other pod(s)).
+                        properties:
+                          preferredDuringSchedulingIgnoredDuringExecution:
+                            description: >-
+                              The scheduler will prefer to schedule pods to nodes that satisfy the
+                              anti-affinity expressions specified by this field, but it may choose a node that violates
+                              one or more of the expressions. The node that is most preferred is the one with
+                              the greatest sum of weights, i.e. for each node that meets all of the scheduling
+                              requirements (resource request, requiredDuringScheduling anti-affinity expressions,
+                              etc.), compute a sum by iterating through the elements of this field and adding
+                              "weight" to the sum if the node has pods which matches the corresponding
+                              podAffinityTerm; the node(s) with the highest sum are the most preferred.
+                            items:
+                              description: >-
+                                The weights of all of the matched WeightedPodAffinityTerm fields are added
+                                per-node to find the most preferred node(s)
+                              properties:
+                                podAffinityTerm:
+                                  description: Required. A pod affinity term, associated with the corresponding weight.
+                                  properties:
+                                    labelSelector:
+                                      description: >-
+                                        A label query over a set of resources, in this case pods. If it's null, this
+                                        PodAffinityTerm matches with no Pods.
+                                      properties:
+                                        matchExpressions:
+                                          description: >-
+                                            matchExpressions is a list of label selector requirements. The requirements are
+                                            ANDed.
+                                          items:
+                                            description: >-
+                                              A label selector requirement is a selector that contains values, a key, and an
+                                              operator that relates the key and values.
+                                            properties:
+                                              key:
+                                                description: key is the label key that the selector applies to.
+                                                type: string
+                                              operator:
+                                                description: >-
+                                                  operator represents a key's relationship to a set of values. Valid operators
+                                                  are In, NotIn, Exists and DoesNotExist.
+                                                type: string
+                                              values:
+                                                description: >-
+                                                  values is an array of string values. If the operator is In or NotIn, the values
+                                                  array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                                  array must be empty. This array is replaced during a strategic merge patch.
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                        matchLabels:
+                                          additionalProperties:
+                                            type: string
+                                          description: >-
+                                            matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                            matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                            "key", the operator is "In", and the values array contains only "value". The
+                                            requirements are ANDed.
+                                          type: object
+                                      type: object
+                                    matchLabelKeys:
+                                      description: >-
+                                        MatchLabelKeys is a set of pod label keys to select which pods will be taken
+                                        into consideration. The keys are used to lookup values from the incoming pod
+                                        labels, those key-value labels are merged with `labelSelector` as `key in (value)` to
+                                        select the group of existing pods which pods will be taken into consideration for
+                                        the incoming pod's pod (anti) affinity. Keys that don't exist in the incoming pod
+                                        labels will be ignored. The default value is empty. The same key is forbidden to
+                                        exist in both matchLabelKeys and labelSelector. Also, matchLabelKeys cannot be
+                                        set when labelSelector isn't set.
+                                      items:
+                                        type: string
+                                      type: array
+                                    mismatchLabelKeys:
+                                      description: >-
+                                        MismatchLabelKeys is a set of pod label keys to select which pods will be taken
+                                        into consideration. The keys are used to lookup values from the incoming pod
+                                        labels, those key-value labels are merged with `labelSelector` as `key notin
+                                        (value)` to select the group of existing pods which pods will be taken into
+                                        consideration for the incoming pod's pod (anti) affinity. Keys that don't exist in the
+                                        incoming pod labels will be ignored. The default value is empty. The same key is
+                                        forbidden to exist in both mismatchLabelKeys and labelSelector. Also, mismatchLabelKeys
+                                        cannot be set when labelSelector isn't set.
+                                      items:
+                                        type: string
+                                      type: array
+                                    namespaceSelector:
+                                      description: >-
+                                        A label query over the set of namespaces that the term applies to. The term is
+                                        applied to the union of the namespaces selected by this field and the ones listed
+                                        in the namespaces field. null selector and null or empty namespaces list means
+                                        "this pod's namespace". An empty selector ({}) matches all namespaces.
+                                      properties:
+                                        matchExpressions:
+                                          description: >-
+                                            matchExpressions is a list of label selector requirements. The requirements are
+                                            ANDed.
+                                          items:
+                                            description: >-
+                                              A label selector requirement is a selector that contains values, a key, and an
+                                              operator that relates the key and values.
+                                            properties:
+                                              key:
+                                                description: key is the label key that the selector applies to.
+                                                type: string
+                                              operator:
+                                                description: >-
+                                                  operator represents a key's relationship to a set of values. Valid operators
+                                                  are In, NotIn, Exists and DoesNotExist.
+                                                type: string
+                                              values:
+                                                description: >-
+                                                  values is an array of string values. If the operator is In or NotIn, the values
+                                                  array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                                  array must be empty. This array is replaced during a strategic merge patch.
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                        matchLabels:
+                                          additionalProperties:
+                                            type: string
+                                          description: >-
+                                            matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                            matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                            "key", the operator is "In", and the values array contains only "value". The
+                                            requirements are ANDed.
+                                          type: object
+                                      type: object
+                                    namespaces:
+                                      description: >-
+                                        namespaces specifies a static list of namespace names that the term applies to.
+                                        The term is applied to the union of the namespaces listed in this field and the
+                                        ones selected by namespaceSelector. null or empty namespaces list and null
+                                        namespaceSelector means "this pod's namespace".
+                                      items:
+                                        type: string
+                                      type: array
+                                    topologyKey:
+                                      description: >-
+                                        This pod should be co-located (affinity) or not co-located (anti-affinity) with
+                                        the pods matching the labelSelector in the specified namespaces, where
+                                        co-located is defined as running on a node whose value of the label with key topologyKey
+                                        matches that of any node on which any of the selected pods is running. Empty
+                                        topologyKey is not allowed.
+                                      type: string
+                                  required:
+                                  - topologyKey
+                                  type: object
+                                weight:
+                                  description: >-
+                                    weight associated with matching the corresponding podAffinityTerm, in the range
+                                    1-100.
+                                  format: int32
+                                  type: integer
+                              required:
+                              - podAffinityTerm
+                              - weight
+                              type: object
+                            type: array
+                          requiredDuringSchedulingIgnoredDuringExecution:
+                            description: >-
+                              If the anti-affinity requirements specified by this field are not met at
+                              scheduling time, the pod will not be scheduled onto the node. If the anti-affinity
+                              requirements specified by this field cease to be met at some point during pod
+                              execution (e.g. due to a pod label update), the system may or may not try to eventually
+                              evict the pod from its node. When there are multiple elements, the lists of nodes
+                              corresponding to each podAffinityTerm are intersected, i.e. all terms must be
+                              satisfied.
+                            items:
+                              description: >-
+                                Defines a set of pods (namely those matching the labelSelector relative to the
+                                given namespace(s)) that this pod should be co-located (affinity) or not
+                                co-located (anti-affinity) with, where co-located is defined as running on a node whose
+                                value of the label with key <topologyKey> matches that of any node on which a pod
+                                of the set of pods is running
+                              properties:
+                                labelSelector:
+                                  description: >-
+                                    A label query over a set of resources, in this case pods. If it's null, this
+                                    PodAffinityTerm matches with no Pods.
+                                  properties:
+                                    matchExpressions:
+                                      description: >-
+                                        matchExpressions is a list of label selector requirements. The requirements are
+                                        ANDed.
+                                      items:
+                                        description: >-
+                                          A label selector requirement is a selector that contains values, a key, and an
+                                          operator that relates the key and values.
+                                        properties:
+                                          key:
+                                            description: key is the label key that the selector applies to.
+                                            type: string
+                                          operator:
+                                            description: >-
+                                              operator represents a key's relationship to a set of values. Valid operators
+                                              are In, NotIn, Exists and DoesNotExist.
+                                            type: string
+                                          values:
+                                            description: >-
+                                              values is an array of string values. If the operator is In or NotIn, the values
+                                              array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                              array must be empty. This array is replaced during a strategic merge patch.
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                    matchLabels:
+                                      additionalProperties:
+                                        type: string
+                                      description: >-
+                                        matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                        matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                        "key", the operator is "In", and the values array contains only "value". The
+                                        requirements are ANDed.
+                                      type: object
+                                  type: object
+                                matchLabelKeys:
+                                  description: >-
+                                    MatchLabelKeys is a set of pod label keys to select which pods will be taken
+                                    into consideration. The keys are used to lookup values from the incoming pod
+                                    labels, those key-value labels are merged with `labelSelector` as `key in (value)` to
+                                    select the group of existing pods which pods will be taken into consideration for
+                                    the incoming pod's pod (anti) affinity. Keys that don't exist in the incoming pod
+                                    labels will be ignored. The default value is empty. The same key is forbidden to
+                                    exist in both matchLabelKeys and labelSelector. Also, matchLabelKeys cannot be
+                                    set when labelSelector isn't set.
+                                  items:
+                                    type: string
+                                  type: array
+                                mismatchLabelKeys:
+                                  description: >-
+                                    MismatchLabelKeys is a set of pod label keys to select which pods will be taken
+                                    into consideration. The keys are used to lookup values from the incoming pod
+                                    labels, those key-value labels are merged with `labelSelector` as `key notin
+                                    (value)` to select the group of existing pods which pods will be taken into
+                                    consideration for the incoming pod's pod (anti) affinity. Keys that don't exist in the
+                                    incoming pod labels will be ignored. The default value is empty. The same key is
+                                    forbidden to exist in both mismatchLabelKeys and labelSelector. Also, mismatchLabelKeys
+                                    cannot be set when labelSelector isn't set.
+                                  items:
+                                    type: string
+                                  type: array
+                                namespaceSelector:
+                                  description: >-
+                                    A label query over the set of namespaces that the term applies to. The term is
+                                    applied to the union of the namespaces selected by this field and the ones listed
+                                    in the namespaces field. null selector and null or empty namespaces list means
+                                    "this pod's namespace". An empty selector ({}) matches all namespaces.
+                                  properties:
+                                    matchExpressions:
+                                      description: >-
+                                        matchExpressions is a list of label selector requirements. The requirements are
+                                        ANDed.
+                                      items:
+                                        description: >-
+                                          A label selector requirement is a selector that contains values, a key, and an
+                                          operator that relates the key and values.
+                                        properties:
+                                          key:
+                                            description: key is the label key that the selector applies to.
+                                            type: string
+                                          operator:
+                                            description: >-
+                                              operator represents a key's relationship to a set of values. Valid operators
+                                              are In, NotIn, Exists and DoesNotExist.
+                                            type: string
+                                          values:
+                                            description: >-
+                                              values is an array of string values. If the operator is In or NotIn, the values
+                                              array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                              array must be empty. This array is replaced during a strategic merge patch.
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                    matchLabels:
+                                      additionalProperties:
+                                        type: string
+                                      description: >-
+                                        matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                        matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                        "key", the operator is "In", and the values array contains only "value". The
+                                        requirements are ANDed.
+                                      type: object
+                                  type: object
+                                namespaces:
+                                  description: >-
+                                    namespaces specifies a static list of namespace names that the term applies to.
+                                    The term is applied to the union of the namespaces listed in this field and the
+                                    ones selected by namespaceSelector. null or empty namespaces list and null
+                                    namespaceSelector means "this pod's namespace".
+                                  items:
+                                    type: string
+                                  type: array
+                                topologyKey:
+                                  description: >-
+                                    This pod should be co-located (affinity) or not co-located (anti-affinity) with
+                                    the pods matching the labelSelector in the specified namespaces, where
+                                    co-located is defined as running on a node whose value of the label with key topologyKey
+                                    matches that of any node on which any of the selected pods is running. Empty
+                                    topologyKey is not allowed.
+                                  type: string
+                              required:
+                              - topologyKey
+                              type: object
+                            type: array
+                        type: object
+                    type: object
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    type: object
+                  env:
+                    items:
+                      description: EnvVar represents an environment variable present in a Container.
+                      properties:
+                        name:
+                          description: Name of the environment variable. Must be a C_IDENTIFIER.
+                          type: string
+                        value:
+                          description: "Variable references $(VAR_NAME) are expanded using the previously defined environment variables in the container and any service environment variables. If a variable cannot be resolved, the reference in the input string will be unchanged. Double $$ are reduced to a single $, which allows for escaping the $(VAR_NAME) syntax: i.e. \"$$(VAR_NAME)\" will produce the string literal \"$(VAR_NAME)\". Escaped references will never be expanded, regardless of whether the variable exists or not. Defaults to \"\"."
+                          type: string
+                        valueFrom:
+                          description: >-
+                            Source for the environment variable's value. Cannot be used if value is not
+                            empty.
+                          properties:
+                            configMapKeyRef:
+                              description: Selects a key of a ConfigMap.
+                              properties:
+                                key:
+                                  description: The key to select.
+                                  type: string
+                                name:
+                                  description: "Name of the referent. This field is effectively required, but due to backwards compatibility is allowed to be empty. Instances of this type with an empty value here are almost certainly wrong. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names"
+                                  type: string
+                                optional:
+                                  description: Specify whether the ConfigMap or its key must be defined
+                                  type: boolean
+                              required:
+                              - key
+                              - name
+                              type: object
+                            fieldRef:
+                              description: "Selects a field of the pod: supports metadata.name, metadata.namespace, `metadata.labels['<KEY>']`, `metadata.annotations['<KEY>']`, spec.nodeName, spec.serviceAccountName, status.hostIP, status.podIP, status.podIPs."
+                              properties:
+                                apiVersion:
+                                  description: Version of the schema the FieldPath is written in terms of, defaults to "v1".
+                                  type: string
+                                fieldPath:
+                                  description: Path of the field to select in the specified API version.
+                                  type: string
+                              required:
+                              - fieldPath
+                              type: object
+                            resourceFieldRef:
+                              description: "Selects a resource of the container: only resources limits and requests (limits.cpu, limits.memory, limits.ephemeral-storage, requests.cpu, requests.memory and requests.ephemeral-storage) are currently supported."
+                              properties:
+                                containerName:
+                                  description: "Container name: required for volumes, optional for env vars"
+                                  type: string
+                                divisor:
+                                  description: Specifies the output format of the exposed resources, defaults to "1"
+                                  x-kubernetes-int-or-string: true
+                                resource:
+                                  description: "Required: resource to select"
+                                  type: string
+                              required:
+                              - resource
+                              type: object
+                            secretKeyRef:
+                              description: Selects a key of a secret in the pod's namespace
+                              properties:
+                                key:
+                                  description: The key of the secret to select from.  Must be a valid secret key.
+                                  type: string
+                                name:
+                                  description: "Name of the referent. This field is effectively required, but due to backwards compatibility is allowed to be empty. Instances of this type with an empty value here are almost certainly wrong. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names"
+                                  type: string
+                                optional:
+                                  description: Specify whether the Secret or its key must be defined
+                                  type: boolean
+                              required:
+                              - key
+                              - name
+                              type: object
+                          type: object
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  files:
+                    description: Objects whose keys are mounted as files under /files.
+                    items:
+                      description: Exactly one of a Secret and a ConfigMap.
+                      properties:
+                        configMapRef:
+                          properties:
+                            name:
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        secretRef:
+                          properties:
+                            name:
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                          required:
+                          - name
+                          type: object
+                      type: object
+                    type: array
+                  image:
+                    description: An image with job-runner and helm on PATH, in place of the default runner.
+                    type: string
+                  imagePullSecrets:
+                    items:
+                      properties:
+                        name:
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  labels:
+                    additionalProperties:
+                      type: string
+                    type: object
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    type: object
+                  priorityClassName:
+                    type: string
+                  resources:
+                    description: Either requests and limits, or cpu and memory with min and max.
+                    properties:
+                      cpu:
+                        properties:
+                          max:
+                            description: The limit.
+                            type: string
+                          min:
+                            description: The request.
+                            type: string
+                        type: object
+                      limits:
+                        additionalProperties:
+                          description: >-
+                            IntOrString is a type that can hold an int32 or a string.  When used in JSON or
+                            YAML marshalling and unmarshalling, it produces or consumes the inner type. 
+                            This allows you to have, for example, a JSON field that can accept a name or number.
+                          x-kubernetes-int-or-string: true
+                        type: object
+                      memory:
+                        properties:
+                          max:
+                            description: The limit.
+                            type: string
+                          min:
+                            description: The request.
+                            type: string
+                        type: object
+                      requests:
+                        additionalProperties:
+                          description: >-
+                            IntOrString is a type that can hold an int32 or a string.  When used in JSON or
+                            YAML marshalling and unmarshalling, it produces or consumes the inner type. 
+                            This allows you to have, for example, a JSON field that can accept a name or number.
+                          x-kubernetes-int-or-string: true
+                        type: object
+                    type: object
+                  tolerations:
+                    items:
+                      description: >-
+                        The pod this Toleration is attached to tolerates any taint that matches the
+                        triple <key,value,effect> using the matching operator <operator>.
+                      properties:
+                        effect:
+                          description: >-
+                            Effect indicates the taint effect to match. Empty means match all taint
+                            effects. When specified, allowed values are NoSchedule, PreferNoSchedule and NoExecute.
+                          type: string
+                        key:
+                          description: >-
+                            Key is the taint key that the toleration applies to. Empty means match all
+                            taint keys. If the key is empty, operator must be Exists; this combination means to
+                            match all values and all keys.
+                          type: string
+                        operator:
+                          description: >-
+                            Operator represents a key's relationship to the value. Valid operators are
+                            Exists and Equal. Defaults to Equal. Exists is equivalent to wildcard for value, so
+                            that a pod can tolerate all taints of a particular category.
+                          type: string
+                        tolerationSeconds:
+                          description: >-
+                            TolerationSeconds represents the period of time the toleration (which must be
+                            of effect NoExecute, otherwise this field is ignored) tolerates the taint. By
+                            default, it is not set, which means tolerate the taint forever (do not evict). Zero
+                            and negative values will be treated as 0 (evict immediately) by the system.
+                          format: int64
+                          type: integer
+                        value:
+                          description: >-
+                            Value is the taint value the toleration matches to. If the operator is Exists,
+                            the value should be empty, otherwise just a regular string.
+                          type: string
+                      type: object
+                    type: array
+                type: object
+              onFailure:
+                description: >-
+                  Keep (default) leaves a failed revision. Rollback returns to the last good one;
+                  it never uninstalls.
+                enum:
+                - Keep
+                - Rollback
+                type: string
+              postInstall:
+                description: Bash, run after each install or upgrade.
+                type: string
+              postRenderers:
+                description: Run in order on the rendered manifests.
+                items:
+                  description: Exactly one of patches, exec and imageLock.
+                  properties:
+                    exec:
+                      description: A program that reads manifests on stdin and prints them on stdout.
+                      properties:
+                        command:
+                          description: The program and its arguments. No shell reads them.
+                          items:
+                            type: string
+                          minItems: 1
+                          type: array
+                      required:
+                      - command
+                      type: object
+                    imageLock:
+                      description: >-
+                        An imgpkg ImagesLock or kbld Config, from exactly one of configMapRef,
+                        secretRef, inline and path.
+                      properties:
+                        configMapRef:
+                          description: The key defaults to images.yml.
+                          properties:
+                            key:
+                              type: string
+                            name:
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        inline:
+                          type: string
+                        path:
+                          description: A file, relative to the manifest.
+                          type: string
+                        secretRef:
+                          description: The key defaults to images.yml.
+                          properties:
+                            key:
+                              type: string
+                            name:
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        strict:
+                          description: Refuse an image that is neither locked nor a digest. Default true.
+                          type: boolean
+                      type: object
+                    patches:
+                      description: Kustomize's `patches`.
+                      items:
+                        properties:
+                          patch:
+                            description: A strategic-merge or JSON patch.
+                            type: string
+                          target:
+                            properties:
+                              annotationSelector:
+                                type: string
+                              group:
+                                type: string
+                              kind:
+                                type: string
+                              labelSelector:
+                                type: string
+                              name:
+                                type: string
+                              namespace:
+                                type: string
+                              version:
+                                type: string
+                            type: object
+                        required:
+                        - patch
+                        type: object
+                      type: array
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set exactly one of patches, exec and imageLock
+                    rule: "(has(self.patches) ? 1 : 0) + (has(self.exec) ? 1 : 0) + (has(self.imageLock) ? 1 : 0) == 1"
+                maxItems: 50
+                type: array
+              postUninstall:
+                description: Bash, run after the uninstall.
+                type: string
+              preInstall:
+                description: Bash, run before each install or upgrade.
+                type: string
+              preUninstall:
+                description: Bash, run before the uninstall.
+                type: string
+              rbac:
+                description: What the operator grants to the Job's own account.
+                properties:
+                  rules:
+                    description: Extra rules for the release's Role, in a trusted namespace.
+                    items:
+                      description: >-
+                        PolicyRule holds information that describes a policy rule, but does not contain
+                        information about who the rule applies to or which namespace the rule applies to.
+                      properties:
+                        apiGroups:
+                          description: >-
+                            APIGroups is the name of the APIGroup that contains the resources.  If multiple
+                            API groups are specified, any action requested against one of the enumerated
+                            resources in any API group will be allowed. "" represents the core API group and "*"
+                            represents all API groups.
+                          items:
+                            type: string
+                          type: array
+                        nonResourceURLs:
+                          description: >-
+                            NonResourceURLs is a set of partial urls that a user should have access to.  *s
+                            are allowed, but only as the full, final step in the path Since non-resource
+                            URLs are not namespaced, this field is only applicable for ClusterRoles referenced
+                            from a ClusterRoleBinding. Rules can either apply to API resources (such as "pods"
+                            or "secrets") or non-resource URL paths (such as "/api"),  but not both.
+                          items:
+                            type: string
+                          type: array
+                        resourceNames:
+                          description: >-
+                            ResourceNames is an optional white list of names that the rule applies to.  An
+                            empty set means that everything is allowed.
+                          items:
+                            type: string
+                          type: array
+                        resources:
+                          description: >-
+                            Resources is a list of resources this rule applies to. '*' represents all
+                            resources.
+                          items:
+                            type: string
+                          type: array
+                        verbs:
+                          description: >-
+                            Verbs is a list of Verbs that apply to ALL the ResourceKinds contained in this
+                            rule. '*' represents all verbs.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - verbs
+                      type: object
+                    type: array
+                  scope:
+                    description: >-
+                      Namespace, or Cluster in a trusted namespace. Default the operator's
+                      --default-scope.
+                    enum:
+                    - Namespace
+                    - Cluster
+                    type: string
+                type: object
+              release:
+                description: The name and namespace cannot be added, changed or removed later.
+                properties:
+                  createNamespace:
+                    type: boolean
+                  maxHistory:
+                    description: Revisions to keep; 0 keeps all. Default 10.
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                  name:
+                    description: Default metadata.name.
+                    maxLength: 53
+                    minLength: 1
+                    type: string
+                  namespace:
+                    description: Default metadata.namespace.
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                type: object
+              retries:
+                description: Further Jobs after a retryable failure, with backoff. Default 3.
+                format: int32
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              serviceAccountName:
+                description: Run as this account; the operator then grants nothing.
+                type: string
+              suspend:
+                description: Start no Jobs.
+                type: boolean
+              test:
+                description: Run the chart's tests; a failure fails the run.
+                type: boolean
+              timeout:
+                description: >-
+                  The longest that helm, a script or a post-renderer may take, such as 90s.
+                  Default 5m.
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                type: string
+              valuesFrom:
+                description: Values from Secrets and ConfigMaps; later entries win.
+                items:
+                  description: Values from exactly one of a Secret and a ConfigMap.
+                  properties:
+                    configMapRef:
+                      properties:
+                        key:
+                          description: Default values.yaml.
+                          type: string
+                        name:
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        namespace:
+                          description: Default the HelmChart's namespace.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    optional:
+                      description: Go on if the object or key is missing.
+                      type: boolean
+                    secretRef:
+                      properties:
+                        key:
+                          description: Default values.yaml.
+                          type: string
+                        name:
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        namespace:
+                          description: Default the HelmChart's namespace.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    targetPath:
+                      description: >-
+                        Put the key's text, as one string, at this path, such as db.hosts[0]. Wins over
+                        all other values.
+                      type: string
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set exactly one of secretRef and configMapRef
+                    rule: has(self.secretRef) != has(self.configMapRef)
+                maxItems: 100
+                type: array
+              wait:
+                description: Wait until the release's objects are ready. Default true.
+                type: boolean
+            required:
+            - chart
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            properties:
+              chart:
+                properties:
+                  appVersion:
+                    type: string
+                  digest:
+                    description: SHA-256 of the chart archive.
+                    type: string
+                  latestVersion:
+                    description: The newest stable version at the source, as of the last interval check.
+                    type: string
+                  name:
+                    type: string
+                  version:
+                    type: string
+                type: object
+              conditions:
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              forceToken:
+                description: The last value of the force-reconcile annotation that started a run.
+                type: string
+              history:
+                description: The last few finished runs, newest first.
+                items:
+                  properties:
+                    action:
+                      enum:
+                      - Apply
+                      - Uninstall
+                      type: string
+                    chartVersion:
+                      type: string
+                    finishedAt:
+                      description: >-
+                        Time is a wrapper around time.Time which supports correct marshaling to YAML
+                        and JSON.  Wrappers are provided for many of the factory methods that the time
+                        package offers.
+                      format: date-time
+                      type: string
+                    jobName:
+                      type: string
+                    reason:
+                      type: string
+                    revision:
+                      format: int32
+                      maximum: 2147483647
+                      minimum: 0
+                      type: integer
+                  type: object
+                type: array
+              isReady:
+                type: boolean
+              jobName:
+                description: The newest Job.
+                type: string
+              lastFailedJobName:
+                description: The newest Job that failed. It is kept for its logs.
+                type: string
+              lastReadyGeneration:
+                format: int64
+                type: integer
+              lastRun:
+                description: One Job. It is recorded here before it is created.
+                properties:
+                  action:
+                    enum:
+                    - Apply
+                    - Uninstall
+                    type: string
+                  forced:
+                    type: boolean
+                  hasGrants:
+                    description: The run has rights that are revoked when it ends.
+                    type: boolean
+                  inputs:
+                    description: A digest of what decides the release. A change starts a run.
+                    type: string
+                  jobSettings:
+                    description: >-
+                      A digest of the Job's rights, placement and limits. A change starts a run after
+                      a failure.
+                    type: string
+                  jobUid:
+                    description: Empty until the Job exists.
+                    type: string
+                  number:
+                    description: Counts every run of this HelmChart, from 1.
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                  result:
+                    description: Absent while the run lasts.
+                    properties:
+                      finishedAt:
+                        description: >-
+                          Time is a wrapper around time.Time which supports correct marshaling to YAML
+                          and JSON.  Wrappers are provided for many of the factory methods that the time
+                          package offers.
+                        format: date-time
+                        type: string
+                      message:
+                        type: string
+                      reason:
+                        type: string
+                      retryable:
+                        type: boolean
+                      succeeded:
+                        type: boolean
+                    type: object
+                  retry:
+                    description: How many runs with the same digests failed before this one.
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                  startedAt:
+                    description: >-
+                      Time is a wrapper around time.Time which supports correct marshaling to YAML
+                      and JSON.  Wrappers are provided for many of the factory methods that the time
+                      package offers.
+                    format: date-time
+                    type: string
+                type: object
+              needsUninstall:
+                description: A runner has started, so there may be a release to uninstall.
+                type: boolean
+              observedGeneration:
+                format: int64
+                type: integer
+              phase:
+                description: PENDING, RUNNING, FAILED or SUCCEEDED.
+                type: string
+              release:
+                properties:
+                  name:
+                    type: string
+                  namespace:
+                    type: string
+                  revision:
+                    description: The newest revision when the run ended; absent if there is none.
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                type: object
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: spec.release.name cannot be added, changed or removed; create another HelmChart
+          rule: "(has(self.spec) && has(self.spec.release) && has(self.spec.release.name) ? self.spec.release.name : '') == (has(oldSelf.spec) && has(oldSelf.spec.release) && has(oldSelf.spec.release.name) ? oldSelf.spec.release.name : '')"
+        - message: >-
+            spec.release.namespace cannot be added, changed or removed; create another
+            HelmChart
+          rule: "(has(self.spec) && has(self.spec.release) && has(self.spec.release.__namespace__) ? self.spec.release.__namespace__ : '') == (has(oldSelf.spec) && has(oldSelf.spec.release) && has(oldSelf.spec.release.__namespace__) ? oldSelf.spec.release.__namespace__ : '')"
+        - message: >-
+            metadata.name is the release name and Helm allows 53 characters; set a shorter
+            spec.release.name
+          optionalOldSelf: true
+          rule: >-
+            oldSelf.hasValue() || size(self.metadata.name) <= 53 || (has(self.spec) &&
+            has(self.spec.release) && has(self.spec.release.name))
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: helmpipelines.plugin-helm-chart.kloudlite.github.com
+spec:
+  group: plugin-helm-chart.kloudlite.github.com
+  names:
+    kind: HelmPipeline
+    plural: helmpipelines
+    shortNames:
+    - hpipe
+    singular: helmpipeline
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: Helm releases that are installed in order and uninstalled in reverse.
+        properties:
+          spec:
+            description: The steps, and defaults for them.
+            properties:
+              deletionPolicy:
+                enum:
+                - Uninstall
+                - Orphan
+                type: string
+              jobVars:
+                description: Settings of the Job's pod. None can weaken its security context.
+                properties:
+                  affinity:
+                    description: Affinity is a group of affinity scheduling rules.
+                    properties:
+                      nodeAffinity:
+                        description: Describes node affinity scheduling rules for the pod.
+                        properties:
+                          preferredDuringSchedulingIgnoredDuringExecution:
+                            description: >-
+                              The scheduler will prefer to schedule pods to nodes that satisfy the affinity
+                              expressions specified by this field, but it may choose a node that violates one or
+                              more of the expressions. The node that is most preferred is the one with the
+                              greatest sum of weights, i.e. for each node that meets all of the scheduling
+                              requirements (resource request, requiredDuringScheduling affinity expressions, etc.),
+                              compute a sum by iterating through the elements of this field and adding "weight"
+                              to the sum if the node matches the corresponding matchExpressions; the node(s)
+                              with the highest sum are the most preferred.
+                            items:
+                              description: >-
+                                An empty preferred scheduling term matches all objects with implicit weight 0
+                                (i.e. it's a no-op). A null preferred scheduling term matches no objects (i.e. is
+                                also a no-op).
+                              properties:
+                                preference:
+                                  description: A node selector term, associated with the corresponding weight.
+                                  properties:
+                                    matchExpressions:
+                                      description: A list of node selector requirements by node's labels.
+                                      items:
+                                        description: >-
+                                          A node selector requirement is a selector that contains values, a key, and an
+                                          operator that relates the key and values.
+                                        properties:
+                                          key:
+                                            description: The label key that the selector applies to.
+                                            type: string
+                                          operator:
+                                            description: >-
+                                              Represents a key's relationship to a set of values. Valid operators are In,
+                                              NotIn, Exists, DoesNotExist. Gt, and Lt.
+                                            type: string
+                                          values:
+                                            description: >-
+                                              An array of string values. If the operator is In or NotIn, the values array
+                                              must be non-empty. If the operator is Exists or DoesNotExist, the values array must
+                                              be empty. If the operator is Gt or Lt, the values array must have a single
+                                              element, which will be interpreted as an integer. This array is replaced during a
+                                              strategic merge patch.
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                    matchFields:
+                                      description: A list of node selector requirements by node's fields.
+                                      items:
+                                        description: >-
+                                          A node selector requirement is a selector that contains values, a key, and an
+                                          operator that relates the key and values.
+                                        properties:
+                                          key:
+                                            description: The label key that the selector applies to.
+                                            type: string
+                                          operator:
+                                            description: >-
+                                              Represents a key's relationship to a set of values. Valid operators are In,
+                                              NotIn, Exists, DoesNotExist. Gt, and Lt.
+                                            type: string
+                                          values:
+                                            description: >-
+                                              An array of string values. If the operator is In or NotIn, the values array
+                                              must be non-empty. If the operator is Exists or DoesNotExist, the values array must
+                                              be empty. If the operator is Gt or Lt, the values array must have a single
+                                              element, which will be interpreted as an integer. This array is replaced during a
+                                              strategic merge patch.
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                  type: object
+                                weight:
+                                  description: >-
+                                    Weight associated with matching the corresponding nodeSelectorTerm, in the
+                                    range 1-100.
+                                  format: int32
+                                  type: integer
+                              required:
+                              - preference
+                              - weight
+                              type: object
+                            type: array
+                          requiredDuringSchedulingIgnoredDuringExecution:
+                            description: >-
+                              If the affinity requirements specified by this field are not met at scheduling
+                              time, the pod will not be scheduled onto the node. If the affinity requirements
+                              specified by this field cease to be met at some point during pod execution (e.g.
+                              due to an update), the system may or may not try to eventually evict the pod from
+                              its node.
+                            properties:
+                              nodeSelectorTerms:
+                                description: Required. A list of node selector terms. The terms are ORed.
+                                items:
+                                  description: >-
+                                    A null or empty node selector term matches no objects. The requirements of them
+                                    are ANDed. The TopologySelectorTerm type implements a subset of the
+                                    NodeSelectorTerm.
+                                  properties:
+                                    matchExpressions:
+                                      description: A list of node selector requirements by node's labels.
+                                      items:
+                                        description: >-
+                                          A node selector requirement is a selector that contains values, a key, and an
+                                          operator that relates the key and values.
+                                        properties:
+                                          key:
+                                            description: The label key that the selector applies to.
+                                            type: string
+                                          operator:
+                                            description: >-
+                                              Represents a key's relationship to a set of values. Valid operators are In,
+                                              NotIn, Exists, DoesNotExist. Gt, and Lt.
+                                            type: string
+                                          values:
+                                            description: >-
+                                              An array of string values. If the operator is In or NotIn, the values array
+                                              must be non-empty. If the operator is Exists or DoesNotExist, the values array must
+                                              be empty. If the operator is Gt or Lt, the values array must have a single
+                                              element, which will be interpreted as an integer. This array is replaced during a
+                                              strategic merge patch.
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                    matchFields:
+                                      description: A list of node selector requirements by node's fields.
+                                      items:
+                                        description: >-
+                                          A node selector requirement is a selector that contains values, a key, and an
+                                          operator that relates the key and values.
+                                        properties:
+                                          key:
+                                            description: The label key that the selector applies to.
+                                            type: string
+                                          operator:
+                                            description: >-
+                                              Represents a key's relationship to a set of values. Valid operators are In,
+                                              NotIn, Exists, DoesNotExist. Gt, and Lt.
+                                            type: string
+                                          values:
+                                            description: >-
+                                              An array of string values. If the operator is In or NotIn, the values array
+                                              must be non-empty. If the operator is Exists or DoesNotExist, the values array must
+                                              be empty. If the operator is Gt or Lt, the values array must have a single
+                                              element, which will be interpreted as an integer. This array is replaced during a
+                                              strategic merge patch.
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                  type: object
+                                type: array
+                            required:
+                            - nodeSelectorTerms
+                            type: object
+                        type: object
+                      podAffinity:
+                        description: >-
+                          Describes pod affinity scheduling rules (e.g. co-locate this pod in the same
+                          node, zone, etc. as some other pod(s)).
+                        properties:
+                          preferredDuringSchedulingIgnoredDuringExecution:
+                            description: >-
+                              The scheduler will prefer to schedule pods to nodes that satisfy the affinity
+                              expressions specified by this field, but it may choose a node that violates one or
+                              more of the expressions. The node that is most preferred is the one with the
+                              greatest sum of weights, i.e. for each node that meets all of the scheduling
+                              requirements (resource request, requiredDuringScheduling affinity expressions, etc.),
+                              compute a sum by iterating through the elements of this field and adding "weight"
+                              to the sum if the node has pods which matches the corresponding podAffinityTerm;
+                              the node(s) with the highest sum are the most preferred.
+                            items:
+                              description: >-
+                                The weights of all of the matched WeightedPodAffinityTerm fields are added
+                                per-node to find the most preferred node(s)
+                              properties:
+                                podAffinityTerm:
+                                  description: Required. A pod affinity term, associated with the corresponding weight.
+                                  properties:
+                                    labelSelector:
+                                      description: >-
+                                        A label query over a set of resources, in this case pods. If it's null, this
+                                        PodAffinityTerm matches with no Pods.
+                                      properties:
+                                        matchExpressions:
+                                          description: >-
+                                            matchExpressions is a list of label selector requirements. The requirements are
+                                            ANDed.
+                                          items:
+                                            description: >-
+                                              A label selector requirement is a selector that contains values, a key, and an
+                                              operator that relates the key and values.
+                                            properties:
+                                              key:
+                                                description: key is the label key that the selector applies to.
+                                                type: string
+                                              operator:
+                                                description: >-
+                                                  operator represents a key's relationship to a set of values. Valid operators
+                                                  are In, NotIn, Exists and DoesNotExist.
+                                                type: string
+                                              values:
+                                                description: >-
+                                                  values is an array of string values. If the operator is In or NotIn, the values
+                                                  array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                                  array must be empty. This array is replaced during a strategic merge patch.
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                        matchLabels:
+                                          additionalProperties:
+                                            type: string
+                                          description: >-
+                                            matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                            matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                            "key", the operator is "In", and the values array contains only "value". The
+                                            requirements are ANDed.
+                                          type: object
+                                      type: object
+                                    matchLabelKeys:
+                                      description: >-
+                                        MatchLabelKeys is a set of pod label keys to select which pods will be taken
+                                        into consideration. The keys are used to lookup values from the incoming pod
+                                        labels, those key-value labels are merged with `labelSelector` as `key in (value)` to
+                                        select the group of existing pods which pods will be taken into consideration for
+                                        the incoming pod's pod (anti) affinity. Keys that don't exist in the incoming pod
+                                        labels will be ignored. The default value is empty. The same key is forbidden to
+                                        exist in both matchLabelKeys and labelSelector. Also, matchLabelKeys cannot be
+                                        set when labelSelector isn't set.
+                                      items:
+                                        type: string
+                                      type: array
+                                    mismatchLabelKeys:
+                                      description: >-
+                                        MismatchLabelKeys is a set of pod label keys to select which pods will be taken
+                                        into consideration. The keys are used to lookup values from the incoming pod
+                                        labels, those key-value labels are merged with `labelSelector` as `key notin
+                                        (value)` to select the group of existing pods which pods will be taken into
+                                        consideration for the incoming pod's pod (anti) affinity. Keys that don't exist in the
+                                        incoming pod labels will be ignored. The default value is empty. The same key is
+                                        forbidden to exist in both mismatchLabelKeys and labelSelector. Also, mismatchLabelKeys
+                                        cannot be set when labelSelector isn't set.
+                                      items:
+                                        type: string
+                                      type: array
+                                    namespaceSelector:
+                                      description: >-
+                                        A label query over the set of namespaces that the term applies to. The term is
+                                        applied to the union of the namespaces selected by this field and the ones listed
+                                        in the namespaces field. null selector and null or empty namespaces list means
+                                        "this pod's namespace". An empty selector ({}) matches all namespaces.
+                                      properties:
+                                        matchExpressions:
+                                          description: >-
+                                            matchExpressions is a list of label selector requirements. The requirements are
+                                            ANDed.
+                                          items:
+                                            description: >-
+                                              A label selector requirement is a selector that contains values, a key, and an
+                                              operator that relates the key and values.
+                                            properties:
+                                              key:
+                                                description: key is the label key that the selector applies to.
+                                                type: string
+                                              operator:
+                                                description: >-
+                                                  operator represents a key's relationship to a set of values. Valid operators
+                                                  are In, NotIn, Exists and DoesNotExist.
+                                                type: string
+                                              values:
+                                                description: >-
+                                                  values is an array of string values. If the operator is In or NotIn, the values
+                                                  array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                                  array must be empty. This array is replaced during a strategic merge patch.
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                        matchLabels:
+                                          additionalProperties:
+                                            type: string
+                                          description: >-
+                                            matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                            matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                            "key", the operator is "In", and the values array contains only "value". The
+                                            requirements are ANDed.
+                                          type: object
+                                      type: object
+                                    namespaces:
+                                      description: >-
+                                        namespaces specifies a static list of namespace names that the term applies to.
+                                        The term is applied to the union of the namespaces listed in this field and the
+                                        ones selected by namespaceSelector. null or empty namespaces list and null
+                                        namespaceSelector means "this pod's namespace".
+                                      items:
+                                        type: string
+                                      type: array
+                                    topologyKey:
+                                      description: >-
+                                        This pod should be co-located (affinity) or not co-located (anti-affinity) with
+                                        the pods matching the labelSelector in the specified namespaces, where
+                                        co-located is defined as running on a node whose value of the label with key topologyKey
+                                        matches that of any node on which any of the selected pods is running. Empty
+                                        topologyKey is not allowed.
+                                      type: string
+                                  required:
+                                  - topologyKey
+                                  type: object
+                                weight:
+                                  description: >-
+                                    weight associated with matching the corresponding podAffinityTerm, in the range
+                                    1-100.
+                                  format: int32
+                                  type: integer
+                              required:
+                              - podAffinityTerm
+                              - weight
+                              type: object
+                            type: array
+                          requiredDuringSchedulingIgnoredDuringExecution:
+                            description: >-
+                              If the affinity requirements specified by this field are not met at scheduling
+                              time, the pod will not be scheduled onto the node. If the affinity requirements
+                              specified by this field cease to be met at some point during pod execution (e.g.
+                              due to a pod label update), the system may or may not try to eventually evict the
+                              pod from its node. When there are multiple elements, the lists of nodes
+                              corresponding to each podAffinityTerm are intersected, i.e. all terms must be satisfied.
+                            items:
+                              description: >-
+                                Defines a set of pods (namely those matching the labelSelector relative to the
+                                given namespace(s)) that this pod should be co-located (affinity) or not
+                                co-located (anti-affinity) with, where co-located is defined as running on a node whose
+                                value of the label with key <topologyKey> matches that of any node on which a pod
+                                of the set of pods is running
+                              properties:
+                                labelSelector:
+                                  description: >-
+                                    A label query over a set of resources, in this case pods. If it's null, this
+                                    PodAffinityTerm matches with no Pods.
+                                  properties:
+                                    matchExpressions:
+                                      description: >-
+                                        matchExpressions is a list of label selector requirements. The requirements are
+                                        ANDed.
+                                      items:
+                                        description: >-
+                                          A label selector requirement is a selector that contains values, a key, and an
+                                          operator that relates the key and values.
+                                        properties:
+                                          key:
+                                            description: key is the label key that the selector applies to.
+                                            type: string
+                                          operator:
+                                            description: >-
+                                              operator represents a key's relationship to a set of values. Valid operators
+                                              are In, NotIn, Exists and DoesNotExist.
+                                            type: string
+                                          values:
+                                            description: >-
+                                              values is an array of string values. If the operator is In or NotIn, the values
+                                              array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                              array must be empty. This array is replaced during a strategic merge patch.
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                    matchLabels:
+                                      additionalProperties:
+                                        type: string
+                                      description: >-
+                                        matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                        matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                        "key", the operator is "In", and the values array contains only "value". The
+                                        requirements are ANDed.
+                                      type: object
+                                  type: object
+                                matchLabelKeys:
+                                  description: >-
+                                    MatchLabelKeys is a set of pod label keys to select which pods will be taken
+                                    into consideration. The keys are used to lookup values from the incoming pod
+                                    labels, those key-value labels are merged with `labelSelector` as `key in (value)` to
+                                    select the group of existing pods which pods will be taken into consideration for
+                                    the incoming pod's pod (anti) affinity. Keys that don't exist in the incoming pod
+                                    labels will be ignored. The default value is empty. The same key is forbidden to
+                                    exist in both matchLabelKeys and labelSelector. Also, matchLabelKeys cannot be
+                                    set when labelSelector isn't set.
+                                  items:
+                                    type: string
+                                  type: array
+                                mismatchLabelKeys:
+                                  description: >-
+                                    MismatchLabelKeys is a set of pod label keys to select which pods will be taken
+                                    into consideration. The keys are used to lookup values from the incoming pod
+                                    labels, those key-value labels are merged with `labelSelector` as `key notin
+                                    (value)` to select the group of existing pods which pods will be taken into
+                                    consideration for the incoming pod's pod (anti) affinity. Keys that don't exist in the
+                                    incoming pod labels will be ignored. The default value is empty. The same key is
+                                    forbidden to exist in both mismatchLabelKeys and labelSelector. Also, mismatchLabelKeys
+                                    cannot be set when labelSelector isn't set.
+                                  items:
+                                    type: string
+                                  type: array
+                                namespaceSelector:
+                                  description: >-
+                                    A label query over the set of namespaces that the term applies to. The term is
+                                    applied to the union of the namespaces selected by this field and the ones listed
+                                    in the namespaces field. null selector and null or empty namespaces list means
+                                    "this pod's namespace". An empty selector ({}) matches all namespaces.
+                                  properties:
+                                    matchExpressions:
+                                      description: >-
+                                        matchExpressions is a list of label selector requirements. The requirements are
+                                        ANDed.
+                                      items:
+                                        description: >-
+                                          A label selector requirement is a selector that contains values, a key, and an
+                                          operator that relates the key and values.
+                                        properties:
+                                          key:
+                                            description: key is the label key that the selector applies to.
+                                            type: string
+                                          operator:
+                                            description: >-
+                                              operator represents a key's relationship to a set of values. Valid operators
+                                              are In, NotIn, Exists and DoesNotExist.
+                                            type: string
+                                          values:
+                                            description: >-
+                                              values is an array of string values. If the operator is In or NotIn, the values
+                                              array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                              array must be empty. This array is replaced during a strategic merge patch.
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                    matchLabels:
+                                      additionalProperties:
+                                        type: string
+                                      description: >-
+                                        matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                        matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                        "key", the operator is "In", and the values array contains only "value". The
+                                        requirements are ANDed.
+                                      type: object
+                                  type: object
+                                namespaces:
+                                  description: >-
+                                    namespaces specifies a static list of namespace names that the term applies to.
+                                    The term is applied to the union of the namespaces listed in this field and the
+                                    ones selected by namespaceSelector. null or empty namespaces list and null
+                                    namespaceSelector means "this pod's namespace".
+                                  items:
+                                    type: string
+                                  type: array
+                                topologyKey:
+                                  description: >-
+                                    This pod should be co-located (affinity) or not co-located (anti-affinity) with
+                                    the pods matching the labelSelector in the specified namespaces, where
+                                    co-located is defined as running on a node whose value of the label with key topologyKey
+                                    matches that of any node on which any of the selected pods is running. Empty
+                                    topologyKey is not allowed.
+                                  type: string
+                              required:
+                              - topologyKey
+                              type: object
+                            type: array
+                        type: object
+                      podAntiAffinity:
+                        description: >-
+                          Describes pod anti-affinity scheduling rules (e.g. avoid putting this pod in
+                          the same node, zone, etc. as some other pod(s)).
+                        properties:
+                          preferredDuringSchedulingIgnoredDuringExecution:
+                            description: >-
+                              The scheduler will prefer to schedule pods to nodes that satisfy the
+                              anti-affinity expressions specified by this field, but it may choose a node that violates
+                              one or more of the expressions. The node that is most preferred is the one with
+                              the greatest sum of weights, i.e. for each node that meets all of the scheduling
+                              requirements (resource request, requiredDuringScheduling anti-affinity expressions,
+                              etc.), compute a sum by iterating through the elements of this field and adding
+                              "weight" to the sum if the node has pods which matches the corresponding
+                              podAffinityTerm; the node(s) with the highest sum are the most preferred.
+                            items:
+                              description: >-
+                                The weights of all of the matched WeightedPodAffinityTerm fields are added
+                                per-node to find the most preferred node(s)
+                              properties:
+                                podAffinityTerm:
+                                  description: Required. A pod affinity term, associated with the corresponding weight.
+                                  properties:
+                                    labelSelector:
+                                      description: >-
+                                        A label query over a set of resources, in this case pods. If it's null, this
+                                        PodAffinityTerm matches with no Pods.
+                                      properties:
+                                        matchExpressions:
+                                          description: >-
+                                            matchExpressions is a list of label selector requirements. The requirements are
+                                            ANDed.
+                                          items:
+                                            description: >-
+                                              A label selector requirement is a selector that contains values, a key, and an
+                                              operator that relates the key and values.
+                                            properties:
+                                              key:
+                                                description: key is the label key that the selector applies to.
+                                                type: string
+                                              operator:
+                                                description: >-
+                                                  operator represents a key's relationship to a set of values. Valid operators
+                                                  are In, NotIn, Exists and DoesNotExist.
+                                                type: string
+                                              values:
+                                                description: >-
+                                                  values is an array of string values. If the operator is In or NotIn, the values
+                                                  array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                                  array must be empty. This array is replaced during a strategic merge patch.
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                        matchLabels:
+                                          additionalProperties:
+                                            type: string
+                                          description: >-
+                                            matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                            matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                            "key", the operator is "In", and the values array contains only "value". The
+                                            requirements are ANDed.
+                                          type: object
+                                      type: object
+                                    matchLabelKeys:
+                                      description: >-
+                                        MatchLabelKeys is a set of pod label keys to select which pods will be taken
+                                        into consideration. The keys are used to lookup values from the incoming pod
+                                        labels, those key-value labels are merged with `labelSelector` as `key in (value)` to
+                                        select the group of existing pods which pods will be taken into consideration for
+                                        the incoming pod's pod (anti) affinity. Keys that don't exist in the incoming pod
+                                        labels will be ignored. The default value is empty. The same key is forbidden to
+                                        exist in both matchLabelKeys and labelSelector. Also, matchLabelKeys cannot be
+                                        set when labelSelector isn't set.
+                                      items:
+                                        type: string
+                                      type: array
+                                    mismatchLabelKeys:
+                                      description: >-
+                                        MismatchLabelKeys is a set of pod label keys to select which pods will be taken
+                                        into consideration. The keys are used to lookup values from the incoming pod
+                                        labels, those key-value labels are merged with `labelSelector` as `key notin
+                                        (value)` to select the group of existing pods which pods will be taken into
+                                        consideration for the incoming pod's pod (anti) affinity. Keys that don't exist in the
+                                        incoming pod labels will be ignored. The default value is empty. The same key is
+                                        forbidden to exist in both mismatchLabelKeys and labelSelector. Also, mismatchLabelKeys
+                                        cannot be set when labelSelector isn't set.
+                                      items:
+                                        type: string
+                                      type: array
+                                    namespaceSelector:
+                                      description: >-
+                                        A label query over the set of namespaces that the term applies to. The term is
+                                        applied to the union of the namespaces selected by this field and the ones listed
+                                        in the namespaces field. null selector and null or empty namespaces list means
+                                        "this pod's namespace". An empty selector ({}) matches all namespaces.
+                                      properties:
+                                        matchExpressions:
+                                          description: >-
+                                            matchExpressions is a list of label selector requirements. The requirements are
+                                            ANDed.
+                                          items:
+                                            description: >-
+                                              A label selector requirement is a selector that contains values, a key, and an
+                                              operator that relates the key and values.
+                                            properties:
+                                              key:
+                                                description: key is the label key that the selector applies to.
+                                                type: string
+                                              operator:
+                                                description: >-
+                                                  operator represents a key's relationship to a set of values. Valid operators
+                                                  are In, NotIn, Exists and DoesNotExist.
+                                                type: string
+                                              values:
+                                                description: >-
+                                                  values is an array of string values. If the operator is In or NotIn, the values
+                                                  array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                                  array must be empty. This array is replaced during a strategic merge patch.
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                        matchLabels:
+                                          additionalProperties:
+                                            type: string
+                                          description: >-
+                                            matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                            matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                            "key", the operator is "In", and the values array contains only "value". The
+                                            requirements are ANDed.
+                                          type: object
+                                      type: object
+                                    namespaces:
+                                      description: >-
+                                        namespaces specifies a static list of namespace names that the term applies to.
+                                        The term is applied to the union of the namespaces listed in this field and the
+                                        ones selected by namespaceSelector. null or empty namespaces list and null
+                                        namespaceSelector means "this pod's namespace".
+                                      items:
+                                        type: string
+                                      type: array
+                                    topologyKey:
+                                      description: >-
+                                        This pod should be co-located (affinity) or not co-located (anti-affinity) with
+                                        the pods matching the labelSelector in the specified namespaces, where
+                                        co-located is defined as running on a node whose value of the label with key topologyKey
+                                        matches that of any node on which any of the selected pods is running. Empty
+                                        topologyKey is not allowed.
+                                      type: string
+                                  required:
+                                  - topologyKey
+                                  type: object
+                                weight:
+                                  description: >-
+                                    weight associated with matching the corresponding podAffinityTerm, in the range
+                                    1-100.
+                                  format: int32
+                                  type: integer
+                              required:
+                              - podAffinityTerm
+                              - weight
+                              type: object
+                            type: array
+                          requiredDuringSchedulingIgnoredDuringExecution:
+                            description: >-
+                              If the anti-affinity requirements specified by this field are not met at
+                              scheduling time, the pod will not be scheduled onto the node. If the anti-affinity
+                              requirements specified by this field cease to be met at some point during pod
+                              execution (e.g. due to a pod label update), the system may or may not try to eventually
+                              evict the pod from its node. When there are multiple elements, the lists of nodes
+                              corresponding to each podAffinityTerm are intersected, i.e. all terms must be
+                              satisfied.
+                            items:
+                              description: >-
+                                Defines a set of pods (namely those matching the labelSelector relative to the
+                                given namespace(s)) that this pod should be co-located (affinity) or not
+                                co-located (anti-affinity) with, where co-located is defined as running on a node whose
+                                value of the label with key <topologyKey> matches that of any node on which a pod
+                                of the set of pods is running
+                              properties:
+                                labelSelector:
+                                  description: >-
+                                    A label query over a set of resources, in this case pods. If it's null, this
+                                    PodAffinityTerm matches with no Pods.
+                                  properties:
+                                    matchExpressions:
+                                      description: >-
+                                        matchExpressions is a list of label selector requirements. The requirements are
+                                        ANDed.
+                                      items:
+                                        description: >-
+                                          A label selector requirement is a selector that contains values, a key, and an
+                                          operator that relates the key and values.
+                                        properties:
+                                          key:
+                                            description: key is the label key that the selector applies to.
+                                            type: string
+                                          operator:
+                                            description: >-
+                                              operator represents a key's relationship to a set of values. Valid operators
+                                              are In, NotIn, Exists and DoesNotExist.
+                                            type: string
+                                          values:
+                                            description: >-
+                                              values is an array of string values. If the operator is In or NotIn, the values
+                                              array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                              array must be empty. This array is replaced during a strategic merge patch.
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                    matchLabels:
+                                      additionalProperties:
+                                        type: string
+                                      description: >-
+                                        matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                        matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                        "key", the operator is "In", and the values array contains only "value". The
+                                        requirements are ANDed.
+                                      type: object
+                                  type: object
+                                matchLabelKeys:
+                                  description: >-
+                                    MatchLabelKeys is a set of pod label keys to select which pods will be taken
+                                    into consideration. The keys are used to lookup values from the incoming pod
+                                    labels, those key-value labels are merged with `labelSelector` as `key in (value)` to
+                                    select the group of existing pods which pods will be taken into consideration for
+                                    the incoming pod's pod (anti) affinity. Keys that don't exist in the incoming pod
+                                    labels will be ignored. The default value is empty. The same key is forbidden to
+                                    exist in both matchLabelKeys and labelSelector. Also, matchLabelKeys cannot be
+                                    set when labelSelector isn't set.
+                                  items:
+                                    type: string
+                                  type: array
+                                mismatchLabelKeys:
+                                  description: >-
+                                    MismatchLabelKeys is a set of pod label keys to select which pods will be taken
+                                    into consideration. The keys are used to lookup values from the incoming pod
+                                    labels, those key-value labels are merged with `labelSelector` as `key notin
+                                    (value)` to select the group of existing pods which pods will be taken into
+                                    consideration for the incoming pod's pod (anti) affinity. Keys that don't exist in the
+                                    incoming pod labels will be ignored. The default value is empty. The same key is
+                                    forbidden to exist in both mismatchLabelKeys and labelSelector. Also, mismatchLabelKeys
+                                    cannot be set when labelSelector isn't set.
+                                  items:
+                                    type: string
+                                  type: array
+                                namespaceSelector:
+                                  description: >-
+                                    A label query over the set of namespaces that the term applies to. The term is
+                                    applied to the union of the namespaces selected by this field and the ones listed
+                                    in the namespaces field. null selector and null or empty namespaces list means
+                                    "this pod's namespace". An empty selector ({}) matches all namespaces.
+                                  properties:
+                                    matchExpressions:
+                                      description: >-
+                                        matchExpressions is a list of label selector requirements. The requirements are
+                                        ANDed.
+                                      items:
+                                        description: >-
+                                          A label selector requirement is a selector that contains values, a key, and an
+                                          operator that relates the key and values.
+                                        properties:
+                                          key:
+                                            description: key is the label key that the selector applies to.
+                                            type: string
+                                          operator:
+                                            description: >-
+                                              operator represents a key's relationship to a set of values. Valid operators
+                                              are In, NotIn, Exists and DoesNotExist.
+                                            type: string
+                                          values:
+                                            description: >-
+                                              values is an array of string values. If the operator is In or NotIn, the values
+                                              array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                              array must be empty. This array is replaced during a strategic merge patch.
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                    matchLabels:
+                                      additionalProperties:
+                                        type: string
+                                      description: >-
+                                        matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                        matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                        "key", the operator is "In", and the values array contains only "value". The
+                                        requirements are ANDed.
+                                      type: object
+                                  type: object
+                                namespaces:
+                                  description: >-
+                                    namespaces specifies a static list of namespace names that the term applies to.
+                                    The term is applied to the union of the namespaces listed in this field and the
+                                    ones selected by namespaceSelector. null or empty namespaces list and null
+                                    namespaceSelector means "this pod's namespace".
+                                  items:
+                                    type: string
+                                  type: array
+                                topologyKey:
+                                  description: >-
+                                    This pod should be co-located (affinity) or not co-located (anti-affinity) with
+                                    the pods matching the labelSelector in the specified namespaces, where
+                                    co-located is defined as running on a node whose value of the label with key topologyKey
+                                    matches that of any node on which any of the selected pods is running. Empty
+                                    topologyKey is not allowed.
+                                  type: string
+                              required:
+                              - topologyKey
+                              type: object
+                            type: array
+                        type: object
+                    type: object
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    type: object
+                  env:
+                    items:
+                      description: EnvVar represents an environment variable present in a Container.
+                      properties:
+                        name:
+                          description: Name of the environment variable. Must be a C_IDENTIFIER.
+                          type: string
+                        value:
+                          description: "Variable references $(VAR_NAME) are expanded using the previously defined environment variables in the container and any service environment variables. If a variable cannot be resolved, the reference in the input string will be unchanged. Double $$ are reduced to a single $, which allows for escaping the $(VAR_NAME) syntax: i.e. \"$$(VAR_NAME)\" will produce the string literal \"$(VAR_NAME)\". Escaped references will never be expanded, regardless of whether the variable exists or not. Defaults to \"\"."
+                          type: string
+                        valueFrom:
+                          description: >-
+                            Source for the environment variable's value. Cannot be used if value is not
+                            empty.
+                          properties:
+                            configMapKeyRef:
+                              description: Selects a key of a ConfigMap.
+                              properties:
+                                key:
+                                  description: The key to select.
+                                  type: string
+                                name:
+                                  description: "Name of the referent. This field is effectively required, but due to backwards compatibility is allowed to be empty. Instances of this type with an empty value here are almost certainly wrong. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names"
+                                  type: string
+                                optional:
+                                  description: Specify whether the ConfigMap or its key must be defined
+                                  type: boolean
+                              required:
+                              - key
+                              - name
+                              type: object
+                            fieldRef:
+                              description: "Selects a field of the pod: supports metadata.name, metadata.namespace, `metadata.labels['<KEY>']`, `metadata.annotations['<KEY>']`, spec.nodeName, spec.serviceAccountName, status.hostIP, status.podIP, status.podIPs."
+                              properties:
+                                apiVersion:
+                                  description: Version of the schema the FieldPath is written in terms of, defaults to "v1".
+                                  type: string
+                                fieldPath:
+                                  description: Path of the field to select in the specified API version.
+                                  type: string
+                              required:
+                              - fieldPath
+                              type: object
+                            resourceFieldRef:
+                              description: "Selects a resource of the container: only resources limits and requests (limits.cpu, limits.memory, limits.ephemeral-storage, requests.cpu, requests.memory and requests.ephemeral-storage) are currently supported."
+                              properties:
+                                containerName:
+                                  description: "Container name: required for volumes, optional for env vars"
+                                  type: string
+                                divisor:
+                                  description: Specifies the output format of the exposed resources, defaults to "1"
+                                  x-kubernetes-int-or-string: true
+                                resource:
+                                  description: "Required: resource to select"
+                                  type: string
+                              required:
+                              - resource
+                              type: object
+                            secretKeyRef:
+                              description: Selects a key of a secret in the pod's namespace
+                              properties:
+                                key:
+                                  description: The key of the secret to select from.  Must be a valid secret key.
+                                  type: string
+                                name:
+                                  description: "Name of the referent. This field is effectively required, but due to backwards compatibility is allowed to be empty. Instances of this type with an empty value here are almost certainly wrong. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names"
+                                  type: string
+                                optional:
+                                  description: Specify whether the Secret or its key must be defined
+                                  type: boolean
+                              required:
+                              - key
+                              - name
+                              type: object
+                          type: object
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  files:
+                    description: Objects whose keys are mounted as files under /files.
+                    items:
+                      description: Exactly one of a Secret and a ConfigMap.
+                      properties:
+                        configMapRef:
+                          properties:
+                            name:
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        secretRef:
+                          properties:
+                            name:
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                          required:
+                          - name
+                          type: object
+                      type: object
+                    type: array
+                  image:
+                    description: An image with job-runner and helm on PATH, in place of the default runner.
+                    type: string
+                  imagePullSecrets:
+                    items:
+                      properties:
+                        name:
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  labels:
+                    additionalProperties:
+                      type: string
+                    type: object
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    type: object
+                  priorityClassName:
+                    type: string
+                  resources:
+                    description: Either requests and limits, or cpu and memory with min and max.
+                    properties:
+                      cpu:
+                        properties:
+                          max:
+                            description: The limit.
+                            type: string
+                          min:
+                            description: The request.
+                            type: string
+                        type: object
+                      limits:
+                        additionalProperties:
+                          description: >-
+                            IntOrString is a type that can hold an int32 or a string.  When used in JSON or
+                            YAML marshalling and unmarshalling, it produces or consumes the inner type. 
+                            This allows you to have, for example, a JSON field that can accept a name or number.
+                          x-kubernetes-int-or-string: true
+                        type: object
+                      memory:
+                        properties:
+                          max:
+                            description: The limit.
+                            type: string
+                          min:
+                            description: The request.
+                            type: string
+                        type: object
+                      requests:
+                        additionalProperties:
+                          description: >-
+                            IntOrString is a type that can hold an int32 or a string.  When used in JSON or
+                            YAML marshalling and unmarshalling, it produces or consumes the inner type. 
+                            This allows you to have, for example, a JSON field that can accept a name or number.
+                          x-kubernetes-int-or-string: true
+                        type: object
+                    type: object
+                  tolerations:
+                    items:
+                      description: >-
+                        The pod this Toleration is attached to tolerates any taint that matches the
+                        triple <key,value,effect> using the matching operator <operator>.
+                      properties:
+                        effect:
+                          description: >-
+                            Effect indicates the taint effect to match. Empty means match all taint
+                            effects. When specified, allowed values are NoSchedule, PreferNoSchedule and NoExecute.
+                          type: string
+                        key:
+                          description: >-
+                            Key is the taint key that the toleration applies to. Empty means match all
+                            taint keys. If the key is empty, operator must be Exists; this combination means to
+                            match all values and all keys.
+                          type: string
+                        operator:
+                          description: >-
+                            Operator represents a key's relationship to the value. Valid operators are
+                            Exists and Equal. Defaults to Equal. Exists is equivalent to wildcard for value, so
+                            that a pod can tolerate all taints of a particular category.
+                          type: string
+                        tolerationSeconds:
+                          description: >-
+                            TolerationSeconds represents the period of time the toleration (which must be
+                            of effect NoExecute, otherwise this field is ignored) tolerates the taint. By
+                            default, it is not set, which means tolerate the taint forever (do not evict). Zero
+                            and negative values will be treated as 0 (evict immediately) by the system.
+                          format: int64
+                          type: integer
+                        value:
+                          description: >-
+                            Value is the taint value the toleration matches to. If the operator is Exists,
+                            the value should be empty, otherwise just a regular string.
+                          type: string
+                      type: object
+                    type: array
+                type: object
+              pipeline:
+                items:
+                  description: Every field of a HelmChart's spec, with release.name required.
+                  properties:
+                    adopt:
+                      description: Take over objects or a release that belong to something else.
+                      type: boolean
+                    chart:
+                      description: The chart to install.
+                      properties:
+                        digest:
+                          description: SHA-256 of the chart archive; a mismatch is refused.
+                          pattern: ^sha256:[0-9a-f]{64}$
+                          type: string
+                        keyringRef:
+                          description: >-
+                            A Secret with a GPG keyring (default key pubring.gpg) that must verify the
+                            chart's .prov file.
+                          properties:
+                            key:
+                              type: string
+                            name:
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        name:
+                          description: The chart's name; appended to an oci:// url. Omit it if the url names the chart.
+                          type: string
+                        plainHTTP:
+                          description: Reach an OCI registry without TLS.
+                          type: boolean
+                        secretRef:
+                          description: >-
+                            A Secret with username and password, .dockerconfigjson, ca.crt, or tls.crt and
+                            tls.key.
+                          properties:
+                            name:
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        upgradePolicy:
+                          description: >-
+                            OnChange (default) keeps the installed version while it satisfies `version`.
+                            Newest follows the range.
+                          enum:
+                          - OnChange
+                          - Newest
+                          type: string
+                        url:
+                          description: >-
+                            A repository, `oci://host/path`, or a .tgz URL. The command line also takes a
+                            path.
+                          minLength: 1
+                          type: string
+                        version:
+                          description: A version or a Helm range. Absent means the latest.
+                          type: string
+                      required:
+                      - url
+                      type: object
+                    chartHooks:
+                      description: Run the chart's hooks. Default true.
+                      type: boolean
+                    crds:
+                      properties:
+                        allowUnsafe:
+                          description: >-
+                            Permit a change that drops a stored version, changes scope or removes a field
+                            in use.
+                          type: boolean
+                        policy:
+                          description: "For crds/ folders: Apply (default), Create only missing ones, or Skip."
+                          enum:
+                          - Apply
+                          - Create
+                          - Skip
+                          type: string
+                      type: object
+                    deletionPolicy:
+                      description: Uninstall (default) removes the release with this object. Orphan leaves it.
+                      enum:
+                      - Uninstall
+                      - Orphan
+                      type: string
+                    dependsOn:
+                      description: HelmCharts that must be Ready first.
+                      items:
+                        properties:
+                          name:
+                            type: string
+                          namespace:
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      type: array
+                    drift:
+                      properties:
+                        ignore:
+                          items:
+                            description: Fields that may differ from the release. An empty kind or name matches any.
+                            properties:
+                              kind:
+                                type: string
+                              name:
+                                type: string
+                              paths:
+                                description: JSON pointers, such as /spec/replicas. None means the whole object.
+                                items:
+                                  type: string
+                                type: array
+                            type: object
+                          type: array
+                        mode:
+                          description: Report (default), Correct or Ignore changes made by hand.
+                          enum:
+                          - Report
+                          - Correct
+                          - Ignore
+                          type: string
+                      type: object
+                    export:
+                      description: viaSecret defaults to <release.name>-exports.
+                      properties:
+                        template:
+                          description: >-
+                            A Go template that gives a flat YAML map. It can call `secret "name/key"` and
+                            `config "name/key"`.
+                          type: string
+                        viaSecret:
+                          description: The Secret's name.
+                          type: string
+                      type: object
+                    helmValues:
+                      description: Values, over helmValuesYAML.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    helmValuesYAML:
+                      description: >-
+                        Values as text, over valuesFrom. Keeps `null`, which client-side kubectl apply
+                        drops from helmValues.
+                      type: string
+                    interval:
+                      description: How often to look for drift and newer versions, such as 1h. Unset means never.
+                      pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                      type: string
+                    jobVars:
+                      description: Settings of the Job's pod. None can weaken its security context.
+                      properties:
+                        affinity:
+                          description: Affinity is a group of affinity scheduling rules.
+                          properties:
+                            nodeAffinity:
+                              description: Describes node affinity scheduling rules for the pod.
+                              properties:
+                                preferredDuringSchedulingIgnoredDuringExecution:
+                                  description: >-
+                                    The scheduler will prefer to schedule pods to nodes that satisfy the affinity
+                                    expressions specified by this field, but it may choose a node that violates one or
+                                    more of the expressions. The node that is most preferred is the one with the
+                                    greatest sum of weights, i.e. for each node that meets all of the scheduling
+                                    requirements (resource request, requiredDuringScheduling affinity expressions, etc.),
+                                    compute a sum by iterating through the elements of this field and adding "weight"
+                                    to the sum if the node matches the corresponding matchExpressions; the node(s)
+                                    with the highest sum are the most preferred.
+                                  items:
+                                    description: >-
+                                      An empty preferred scheduling term matches all objects with implicit weight 0
+                                      (i.e. it's a no-op). A null preferred scheduling term matches no objects (i.e. is
+                                      also a no-op).
+                                    properties:
+                                      preference:
+                                        description: A node selector term, associated with the corresponding weight.
+                                        properties:
+                                          matchExpressions:
+                                            description: A list of node selector requirements by node's labels.
+                                            items:
+                                              description: >-
+                                                A node selector requirement is a selector that contains values, a key, and an
+                                                operator that relates the key and values.
+                                              properties:
+                                                key:
+                                                  description: The label key that the selector applies to.
+                                                  type: string
+                                                operator:
+                                                  description: >-
+                                                    Represents a key's relationship to a set of values. Valid operators are In,
+                                                    NotIn, Exists, DoesNotExist. Gt, and Lt.
+                                                  type: string
+                                                values:
+                                                  description: >-
+                                                    An array of string values. If the operator is In or NotIn, the values array
+                                                    must be non-empty. If the operator is Exists or DoesNotExist, the values array must
+                                                    be empty. If the operator is Gt or Lt, the values array must have a single
+                                                    element, which will be interpreted as an integer. This array is replaced during a
+                                                    strategic merge patch.
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                              required:
+                                              - key
+                                              - operator
+                                              type: object
+                                            type: array
+                                          matchFields:
+                                            description: A list of node selector requirements by node's fields.
+                                            items:
+                                              description: >-
+                                                A node selector requirement is a selector that contains values, a key, and an
+                                                operator that relates the key and values.
+                                              properties:
+                                                key:
+                                                  description: The label key that the selector applies to.
+                                                  type: string
+                                                operator:
+                                                  description: >-
+                                                    Represents a key's relationship to a set of values. Valid operators are In,
+                                                    NotIn, Exists, DoesNotExist. Gt, and Lt.
+                                                  type: string
+                                                values:
+                                                  description: >-
+                                                    An array of string values. If the operator is In or NotIn, the values array
+                                                    must be non-empty. If the operator is Exists or DoesNotExist, the values array must
+                                                    be empty. If the operator is Gt or Lt, the values array must have a single
+                                                    element, which will be interpreted as an integer. This array is replaced during a
+                                                    strategic merge patch.
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                              required:
+                                              - key
+                                              - operator
+                                              type: object
+                                            type: array
+                                        type: object
+                                      weight:
+                                        description: >-
+                                          Weight associated with matching the corresponding nodeSelectorTerm, in the
+                                          range 1-100.
+                                        format: int32
+                                        type: integer
+                                    required:
+                                    - preference
+                                    - weight
+                                    type: object
+                                  type: array
+                                requiredDuringSchedulingIgnoredDuringExecution:
+                                  description: >-
+                                    If the affinity requirements specified by this field are not met at scheduling
+                                    time, the pod will not be scheduled onto the node. If the affinity requirements
+                                    specified by this field cease to be met at some point during pod execution (e.g.
+                                    due to an update), the system may or may not try to eventually evict the pod from
+                                    its node.
+                                  properties:
+                                    nodeSelectorTerms:
+                                      description: Required. A list of node selector terms. The terms are ORed.
+                                      items:
+                                        description: >-
+                                          A null or empty node selector term matches no objects. The requirements of them
+                                          are ANDed. The TopologySelectorTerm type implements a subset of the
+                                          NodeSelectorTerm.
+                                        properties:
+                                          matchExpressions:
+                                            description: A list of node selector requirements by node's labels.
+                                            items:
+                                              description: >-
+                                                A node selector requirement is a selector that contains values, a key, and an
+                                                operator that relates the key and values.
+                                              properties:
+                                                key:
+                                                  description: The label key that the selector applies to.
+                                                  type: string
+                                                operator:
+                                                  description: >-
+                                                    Represents a key's relationship to a set of values. Valid operators are In,
+                                                    NotIn, Exists, DoesNotExist. Gt, and Lt.
+                                                  type: string
+                                                values:
+                                                  description: >-
+                                                    An array of string values. If the operator is In or NotIn, the values array
+                                                    must be non-empty. If the operator is Exists or DoesNotExist, the values array must
+                                                    be empty. If the operator is Gt or Lt, the values array must have a single
+                                                    element, which will be interpreted as an integer. This array is replaced during a
+                                                    strategic merge patch.
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                              required:
+                                              - key
+                                              - operator
+                                              type: object
+                                            type: array
+                                          matchFields:
+                                            description: A list of node selector requirements by node's fields.
+                                            items:
+                                              description: >-
+                                                A node selector requirement is a selector that contains values, a key, and an
+                                                operator that relates the key and values.
+                                              properties:
+                                                key:
+                                                  description: The label key that the selector applies to.
+                                                  type: string
+                                                operator:
+                                                  description: >-
+                                                    Represents a key's relationship to a set of values. Valid operators are In,
+                                                    NotIn, Exists, DoesNotExist. Gt, and Lt.
+                                                  type: string
+                                                values:
+                                                  description: >-
+                                                    An array of string values. If the operator is In or NotIn, the values array
+                                                    must be non-empty. If the operator is Exists or DoesNotExist, the values array must
+                                                    be empty. If the operator is Gt or Lt, the values array must have a single
+                                                    element, which will be interpreted as an integer. This array is replaced during a
+                                                    strategic merge patch.
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                              required:
+                                              - key
+                                              - operator
+                                              type: object
+                                            type: array
+                                        type: object
+                                      type: array
+                                  required:
+                                  - nodeSelectorTerms
+                                  type: object
+                              type: object
+                            podAffinity:
+                              description: >-
+                                Describes pod affinity scheduling rules (e.g. co-locate this pod in the same
+                                node, zone, etc. as some other pod(s)).
+                              properties:
+                                preferredDuringSchedulingIgnoredDuringExecution:
+                                  description: >-
+                                    The scheduler will prefer to schedule pods to nodes that satisfy the affinity
+                                    expressions specified by this field, but it may choose a node that violates one or
+                                    more of the expressions. The node that is most preferred is the one with the
+                                    greatest sum of weights, i.e. for each node that meets all of the scheduling
+                                    requirements (resource request, requiredDuringScheduling affinity expressions, etc.),
+                                    compute a sum by iterating through the elements of this field and adding "weight"
+                                    to the sum if the node has pods which matches the corresponding podAffinityTerm;
+                                    the node(s) with the highest sum are the most preferred.
+                                  items:
+                                    description: >-
+                                      The weights of all of the matched WeightedPodAffinityTerm fields are added
+                                      per-node to find the most preferred node(s)
+                                    properties:
+                                      podAffinityTerm:
+                                        description: Required. A pod affinity term, associated with the corresponding weight.
+                                        properties:
+                                          labelSelector:
+                                            description: >-
+                                              A label query over a set of resources, in this case pods. If it's null, this
+                                              PodAffinityTerm matches with no Pods.
+                                            properties:
+                                              matchExpressions:
+                                                description: >-
+                                                  matchExpressions is a list of label selector requirements. The requirements are
+                                                  ANDed.
+                                                items:
+                                                  description: >-
+                                                    A label selector requirement is a selector that contains values, a key, and an
+                                                    operator that relates the key and values.
+                                                  properties:
+                                                    key:
+                                                      description: key is the label key that the selector applies to.
+                                                      type: string
+                                                    operator:
+                                                      description: >-
+                                                        operator represents a key's relationship to a set of values. Valid operators
+                                                        are In, NotIn, Exists and DoesNotExist.
+                                                      type: string
+                                                    values:
+                                                      description: >-
+                                                        values is an array of string values. If the operator is In or NotIn, the values
+                                                        array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                                        array must be empty. This array is replaced during a strategic merge patch.
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                type: array
+                                              matchLabels:
+                                                additionalProperties:
+                                                  type: string
+                                                description: >-
+                                                  matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                                  matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                                  "key", the operator is "In", and the values array contains only "value". The
+                                                  requirements are ANDed.
+                                                type: object
+                                            type: object
+                                          matchLabelKeys:
+                                            description: >-
+                                              MatchLabelKeys is a set of pod label keys to select which pods will be taken
+                                              into consideration. The keys are used to lookup values from the incoming pod
+                                              labels, those key-value labels are merged with `labelSelector` as `key in (value)` to
+                                              select the group of existing pods which pods will be taken into consideration for
+                                              the incoming pod's pod (anti) affinity. Keys that don't exist in the incoming pod
+                                              labels will be ignored. The default value is empty. The same key is forbidden to
+                                              exist in both matchLabelKeys and labelSelector. Also, matchLabelKeys cannot be
+                                              set when labelSelector isn't set.
+                                            items:
+                                              type: string
+                                            type: array
+                                          mismatchLabelKeys:
+                                            description: >-
+                                              MismatchLabelKeys is a set of pod label keys to select which pods will be taken
+                                              into consideration. The keys are used to lookup values from the incoming pod
+                                              labels, those key-value labels are merged with `labelSelector` as `key notin
+                                              (value)` to select the group of existing pods which pods will be taken into
+                                              consideration for the incoming pod's pod (anti) affinity. Keys that don't exist in the
+                                              incoming pod labels will be ignored. The default value is empty. The same key is
+                                              forbidden to exist in both mismatchLabelKeys and labelSelector. Also, mismatchLabelKeys
+                                              cannot be set when labelSelector isn't set.
+                                            items:
+                                              type: string
+                                            type: array
+                                          namespaceSelector:
+                                            description: >-
+                                              A label query over the set of namespaces that the term applies to. The term is
+                                              applied to the union of the namespaces selected by this field and the ones listed
+                                              in the namespaces field. null selector and null or empty namespaces list means
+                                              "this pod's namespace". An empty selector ({}) matches all namespaces.
+                                            properties:
+                                              matchExpressions:
+                                                description: >-
+                                                  matchExpressions is a list of label selector requirements. The requirements are
+                                                  ANDed.
+                                                items:
+                                                  description: >-
+                                                    A label selector requirement is a selector that contains values, a key, and an
+                                                    operator that relates the key and values.
+                                                  properties:
+                                                    key:
+                                                      description: key is the label key that the selector applies to.
+                                                      type: string
+                                                    operator:
+                                                      description: >-
+                                                        operator represents a key's relationship to a set of values. Valid operators
+                                                        are In, NotIn, Exists and DoesNotExist.
+                                                      type: string
+                                                    values:
+                                                      description: >-
+                                                        values is an array of string values. If the operator is In or NotIn, the values
+                                                        array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                                        array must be empty. This array is replaced during a strategic merge patch.
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                type: array
+                                              matchLabels:
+                                                additionalProperties:
+                                                  type: string
+                                                description: >-
+                                                  matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                                  matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                                  "key", the operator is "In", and the values array contains only "value". The
+                                                  requirements are ANDed.
+                                                type: object
+                                            type: object
+                                          namespaces:
+                                            description: >-
+                                              namespaces specifies a static list of namespace names that the term applies to.
+                                              The term is applied to the union of the namespaces listed in this field and the
+                                              ones selected by namespaceSelector. null or empty namespaces list and null
+                                              namespaceSelector means "this pod's namespace".
+                                            items:
+                                              type: string
+                                            type: array
+                                          topologyKey:
+                                            description: >-
+                                              This pod should be co-located (affinity) or not co-located (anti-affinity) with
+                                              the pods matching the labelSelector in the specified namespaces, where
+                                              co-located is defined as running on a node whose value of the label with key topologyKey
+                                              matches that of any node on which any of the selected pods is running. Empty
+                                              topologyKey is not allowed.
+                                            type: string
+                                        required:
+                                        - topologyKey
+                                        type: object
+                                      weight:
+                                        description: >-
+                                          weight associated with matching the corresponding podAffinityTerm, in the range
+                                          1-100.
+                                        format: int32
+                                        type: integer
+                                    required:
+                                    - podAffinityTerm
+                                    - weight
+                                    type: object
+                                  type: array
+                                requiredDuringSchedulingIgnoredDuringExecution:
+                                  description: >-
+                                    If the affinity requirements specified by this field are not met at scheduling
+                                    time, the pod will not be scheduled onto the node. If the affinity requirements
+                                    specified by this field cease to be met at some point during pod execution (e.g.
+                                    due to a pod label update), the system may or may not try to eventually evict the
+                                    pod from its node. When there are multiple elements, the lists of nodes
+                                    corresponding to each podAffinityTerm are intersected, i.e. all terms must be satisfied.
+                                  items:
+                                    description: >-
+                                      Defines a set of pods (namely those matching the labelSelector relative to the
+                                      given namespace(s)) that this pod should be co-located (affinity) or not
+                                      co-located (anti-affinity) with, where co-located is defined as running on a node whose
+                                      value of the label with key <topologyKey> matches that of any node on which a pod
+                                      of the set of pods is running
+                                    properties:
+                                      labelSelector:
+                                        description: >-
+                                          A label query over a set of resources, in this case pods. If it's null, this
+                                          PodAffinityTerm matches with no Pods.
+                                        properties:
+                                          matchExpressions:
+                                            description: >-
+                                              matchExpressions is a list of label selector requirements. The requirements are
+                                              ANDed.
+                                            items:
+                                              description: >-
+                                                A label selector requirement is a selector that contains values, a key, and an
+                                                operator that relates the key and values.
+                                              properties:
+                                                key:
+                                                  description: key is the label key that the selector applies to.
+                                                  type: string
+                                                operator:
+                                                  description: >-
+                                                    operator represents a key's relationship to a set of values. Valid operators
+                                                    are In, NotIn, Exists and DoesNotExist.
+                                                  type: string
+                                                values:
+                                                  description: >-
+                                                    values is an array of string values. If the operator is In or NotIn, the values
+                                                    array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                                    array must be empty. This array is replaced during a strategic merge patch.
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                              required:
+                                              - key
+                                              - operator
+                                              type: object
+                                            type: array
+                                          matchLabels:
+                                            additionalProperties:
+                                              type: string
+                                            description: >-
+                                              matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                              matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                              "key", the operator is "In", and the values array contains only "value". The
+                                              requirements are ANDed.
+                                            type: object
+                                        type: object
+                                      matchLabelKeys:
+                                        description: >-
+                                          MatchLabelKeys is a set of pod label keys to select which pods will be taken
+                                          into consideration. The keys are used to lookup values from the incoming pod
+                                          labels, those key-value labels are merged with `labelSelector` as `key in (value)` to
+                                          select the group of existing pods which pods will be taken into consideration for
+                                          the incoming pod's pod (anti) affinity. Keys that don't exist in the incoming pod
+                                          labels will be ignored. The default value is empty. The same key is forbidden to
+                                          exist in both matchLabelKeys and labelSelector. Also, matchLabelKeys cannot be
+                                          set when labelSelector isn't set.
+                                        items:
+                                          type: string
+                                        type: array
+                                      mismatchLabelKeys:
+                                        description: >-
+                                          MismatchLabelKeys is a set of pod label keys to select which pods will be taken
+                                          into consideration. The keys are used to lookup values from the incoming pod
+                                          labels, those key-value labels are merged with `labelSelector` as `key notin
+                                          (value)` to select the group of existing pods which pods will be taken into
+                                          consideration for the incoming pod's pod (anti) affinity. Keys that don't exist in the
+                                          incoming pod labels will be ignored. The default value is empty. The same key is
+                                          forbidden to exist in both mismatchLabelKeys and labelSelector. Also, mismatchLabelKeys
+                                          cannot be set when labelSelector isn't set.
+                                        items:
+                                          type: string
+                                        type: array
+                                      namespaceSelector:
+                                        description: >-
+                                          A label query over the set of namespaces that the term applies to. The term is
+                                          applied to the union of the namespaces selected by this field and the ones listed
+                                          in the namespaces field. null selector and null or empty namespaces list means
+                                          "this pod's namespace". An empty selector ({}) matches all namespaces.
+                                        properties:
+                                          matchExpressions:
+                                            description: >-
+                                              matchExpressions is a list of label selector requirements. The requirements are
+                                              ANDed.
+                                            items:
+                                              description: >-
+                                                A label selector requirement is a selector that contains values, a key, and an
+                                                operator that relates the key and values.
+                                              properties:
+                                                key:
+                                                  description: key is the label key that the selector applies to.
+                                                  type: string
+                                                operator:
+                                                  description: >-
+                                                    operator represents a key's relationship to a set of values. Valid operators
+                                                    are In, NotIn, Exists and DoesNotExist.
+                                                  type: string
+                                                values:
+                                                  description: >-
+                                                    values is an array of string values. If the operator is In or NotIn, the values
+                                                    array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                                    array must be empty. This array is replaced during a strategic merge patch.
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                              required:
+                                              - key
+                                              - operator
+                                              type: object
+                                            type: array
+                                          matchLabels:
+                                            additionalProperties:
+                                              type: string
+                                            description: >-
+                                              matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                              matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                              "key", the operator is "In", and the values array contains only "value". The
+                                              requirements are ANDed.
+                                            type: object
+                                        type: object
+                                      namespaces:
+                                        description: >-
+                                          namespaces specifies a static list of namespace names that the term applies to.
+                                          The term is applied to the union of the namespaces listed in this field and the
+                                          ones selected by namespaceSelector. null or empty namespaces list and null
+                                          namespaceSelector means "this pod's namespace".
+                                        items:
+                                          type: string
+                                        type: array
+                                      topologyKey:
+                                        description: >-
+                                          This pod should be co-located (affinity) or not co-located (anti-affinity) with
+                                          the pods matching the labelSelector in the specified namespaces, where
+                                          co-located is defined as running on a node whose value of the label with key topologyKey
+                                          matches that of any node on which any of the selected pods is running. Empty
+                                          topologyKey is not allowed.
+                                        type: string
+                                    required:
+                                    - topologyKey
+                                    type: object
+                                  type: array
+                              type: object
+                            podAntiAffinity:
+                              description: >-
+                                Describes pod anti-affinity scheduling rules (e.g. avoid putting this pod in
+                                the same node, zone, etc. as some other pod(s)).
+                              properties:
+                                preferredDuringSchedulingIgnoredDuringExecution:
+                                  description: >-
+                                    The scheduler will prefer to schedule pods to nodes that satisfy the
+                                    anti-affinity expressions specified by this field, but it may choose a node that violates
+                                    one or more of the expressions. The node that is most preferred is the one with
+                                    the greatest sum of weights, i.e. for each node that meets all of the scheduling
+                                    requirements (resource request, requiredDuringScheduling anti-affinity expressions,
+                                    etc.), compute a sum by iterating through the elements of this field and adding
+                                    "weight" to the sum if the node has pods which matches the corresponding
+                                    podAffinityTerm; the node(s) with the highest sum are the most preferred.
+                                  items:
+                                    description: >-
+                                      The weights of all of the matched WeightedPodAffinityTerm fields are added
+                                      per-node to find the most preferred node(s)
+                                    properties:
+                                      podAffinityTerm:
+                                        description: Required. A pod affinity term, associated with the corresponding weight.
+                                        properties:
+                                          labelSelector:
+                                            description: >-
+                                              A label query over a set of resources, in this case pods. If it's null, this
+                                              PodAffinityTerm matches with no Pods.
+                                            properties:
+                                              matchExpressions:
+                                                description: >-
+                                                  matchExpressions is a list of label selector requirements. The requirements are
+                                                  ANDed.
+                                                items:
+                                                  description: >-
+                                                    A label selector requirement is a selector that contains values, a key, and an
+                                                    operator that relates the key and values.
+                                                  properties:
+                                                    key:
+                                                      description: key is the label key that the selector applies to.
+                                                      type: string
+                                                    operator:
+                                                      description: >-
+                                                        operator represents a key's relationship to a set of values. Valid operators
+                                                        are In, NotIn, Exists and DoesNotExist.
+                                                      type: string
+                                                    values:
+                                                      description: >-
+                                                        values is an array of string values. If the operator is In or NotIn, the values
+                                                        array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                                        array must be empty. This array is replaced during a strategic merge patch.
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                type: array
+                                              matchLabels:
+                                                additionalProperties:
+                                                  type: string
+                                                description: >-
+                                                  matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                                  matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                                  "key", the operator is "In", and the values array contains only "value". The
+                                                  requirements are ANDed.
+                                                type: object
+                                            type: object
+                                          matchLabelKeys:
+                                            description: >-
+                                              MatchLabelKeys is a set of pod label keys to select which pods will be taken
+                                              into consideration. The keys are used to lookup values from the incoming pod
+                                              labels, those key-value labels are merged with `labelSelector` as `key in (value)` to
+                                              select the group of existing pods which pods will be taken into consideration for
+                                              the incoming pod's pod (anti) affinity. Keys that don't exist in the incoming pod
+                                              labels will be ignored. The default value is empty. The same key is forbidden to
+                                              exist in both matchLabelKeys and labelSelector. Also, matchLabelKeys cannot be
+                                              set when labelSelector isn't set.
+                                            items:
+                                              type: string
+                                            type: array
+                                          mismatchLabelKeys:
+                                            description: >-
+                                              MismatchLabelKeys is a set of pod label keys to select which pods will be taken
+                                              into consideration. The keys are used to lookup values from the incoming pod
+                                              labels, those key-value labels are merged with `labelSelector` as `key notin
+                                              (value)` to select the group of existing pods which pods will be taken into
+                                              consideration for the incoming pod's pod (anti) affinity. Keys that don't exist in the
+                                              incoming pod labels will be ignored. The default value is empty. The same key is
+                                              forbidden to exist in both mismatchLabelKeys and labelSelector. Also, mismatchLabelKeys
+                                              cannot be set when labelSelector isn't set.
+                                            items:
+                                              type: string
+                                            type: array
+                                          namespaceSelector:
+                                            description: >-
+                                              A label query over the set of namespaces that the term applies to. The term is
+                                              applied to the union of the namespaces selected by this field and the ones listed
+                                              in the namespaces field. null selector and null or empty namespaces list means
+                                              "this pod's namespace". An empty selector ({}) matches all namespaces.
+                                            properties:
+                                              matchExpressions:
+                                                description: >-
+                                                  matchExpressions is a list of label selector requirements. The requirements are
+                                                  ANDed.
+                                                items:
+                                                  description: >-
+                                                    A label selector requirement is a selector that contains values, a key, and an
+                                                    operator that relates the key and values.
+                                                  properties:
+                                                    key:
+                                                      description: key is the label key that the selector applies to.
+                                                      type: string
+                                                    operator:
+                                                      description: >-
+                                                        operator represents a key's relationship to a set of values. Valid operators
+                                                        are In, NotIn, Exists and DoesNotExist.
+                                                      type: string
+                                                    values:
+                                                      description: >-
+                                                        values is an array of string values. If the operator is In or NotIn, the values
+                                                        array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                                        array must be empty. This array is replaced during a strategic merge patch.
+                                                      items:
+                                                        type: string
+                                                      type: array
+                                                  required:
+                                                  - key
+                                                  - operator
+                                                  type: object
+                                                type: array
+                                              matchLabels:
+                                                additionalProperties:
+                                                  type: string
+                                                description: >-
+                                                  matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                                  matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                                  "key", the operator is "In", and the values array contains only "value". The
+                                                  requirements are ANDed.
+                                                type: object
+                                            type: object
+                                          namespaces:
+                                            description: >-
+                                              namespaces specifies a static list of namespace names that the term applies to.
+                                              The term is applied to the union of the namespaces listed in this field and the
+                                              ones selected by namespaceSelector. null or empty namespaces list and null
+                                              namespaceSelector means "this pod's namespace".
+                                            items:
+                                              type: string
+                                            type: array
+                                          topologyKey:
+                                            description: >-
+                                              This pod should be co-located (affinity) or not co-located (anti-affinity) with
+                                              the pods matching the labelSelector in the specified namespaces, where
+                                              co-located is defined as running on a node whose value of the label with key topologyKey
+                                              matches that of any node on which any of the selected pods is running. Empty
+                                              topologyKey is not allowed.
+                                            type: string
+                                        required:
+                                        - topologyKey
+                                        type: object
+                                      weight:
+                                        description: >-
+                                          weight associated with matching the corresponding podAffinityTerm, in the range
+                                          1-100.
+                                        format: int32
+                                        type: integer
+                                    required:
+                                    - podAffinityTerm
+                                    - weight
+                                    type: object
+                                  type: array
+                                requiredDuringSchedulingIgnoredDuringExecution:
+                                  description: >-
+                                    If the anti-affinity requirements specified by this field are not met at
+                                    scheduling time, the pod will not be scheduled onto the node. If the anti-affinity
+                                    requirements specified by this field cease to be met at some point during pod
+                                    execution (e.g. due to a pod label update), the system may or may not try to eventually
+                                    evict the pod from its node. When there are multiple elements, the lists of nodes
+                                    corresponding to each podAffinityTerm are intersected, i.e. all terms must be
+                                    satisfied.
+                                  items:
+                                    description: >-
+                                      Defines a set of pods (namely those matching the labelSelector relative to the
+                                      given namespace(s)) that this pod should be co-located (affinity) or not
+                                      co-located (anti-affinity) with, where co-located is defined as running on a node whose
+                                      value of the label with key <topologyKey> matches that of any node on which a pod
+                                      of the set of pods is running
+                                    properties:
+                                      labelSelector:
+                                        description: >-
+                                          A label query over a set of resources, in this case pods. If it's null, this
+                                          PodAffinityTerm matches with no Pods.
+                                        properties:
+                                          matchExpressions:
+                                            description: >-
+                                              matchExpressions is a list of label selector requirements. The requirements are
+                                              ANDed.
+                                            items:
+                                              description: >-
+                                                A label selector requirement is a selector that contains values, a key, and an
+                                                operator that relates the key and values.
+                                              properties:
+                                                key:
+                                                  description: key is the label key that the selector applies to.
+                                                  type: string
+                                                operator:
+                                                  description: >-
+                                                    operator represents a key's relationship to a set of values. Valid operators
+                                                    are In, NotIn, Exists and DoesNotExist.
+                                                  type: string
+                                                values:
+                                                  description: >-
+                                                    values is an array of string values. If the operator is In or NotIn, the values
+                                                    array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                                    array must be empty. This array is replaced during a strategic merge patch.
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                              required:
+                                              - key
+                                              - operator
+                                              type: object
+                                            type: array
+                                          matchLabels:
+                                            additionalProperties:
+                                              type: string
+                                            description: >-
+                                              matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                              matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                              "key", the operator is "In", and the values array contains only "value". The
+                                              requirements are ANDed.
+                                            type: object
+                                        type: object
+                                      matchLabelKeys:
+                                        description: >-
+                                          MatchLabelKeys is a set of pod label keys to select which pods will be taken
+                                          into consideration. The keys are used to lookup values from the incoming pod
+                                          labels, those key-value labels are merged with `labelSelector` as `key in (value)` to
+                                          select the group of existing pods which pods will be taken into consideration for
+                                          the incoming pod's pod (anti) affinity. Keys that don't exist in the incoming pod
+                                          labels will be ignored. The default value is empty. The same key is forbidden to
+                                          exist in both matchLabelKeys and labelSelector. Also, matchLabelKeys cannot be
+                                          set when labelSelector isn't set.
+                                        items:
+                                          type: string
+                                        type: array
+                                      mismatchLabelKeys:
+                                        description: >-
+                                          MismatchLabelKeys is a set of pod label keys to select which pods will be taken
+                                          into consideration. The keys are used to lookup values from the incoming pod
+                                          labels, those key-value labels are merged with `labelSelector` as `key notin
+                                          (value)` to select the group of existing pods which pods will be taken into
+                                          consideration for the incoming pod's pod (anti) affinity. Keys that don't exist in the
+                                          incoming pod labels will be ignored. The default value is empty. The same key is
+                                          forbidden to exist in both mismatchLabelKeys and labelSelector. Also, mismatchLabelKeys
+                                          cannot be set when labelSelector isn't set.
+                                        items:
+                                          type: string
+                                        type: array
+                                      namespaceSelector:
+                                        description: >-
+                                          A label query over the set of namespaces that the term applies to. The term is
+                                          applied to the union of the namespaces selected by this field and the ones listed
+                                          in the namespaces field. null selector and null or empty namespaces list means
+                                          "this pod's namespace". An empty selector ({}) matches all namespaces.
+                                        properties:
+                                          matchExpressions:
+                                            description: >-
+                                              matchExpressions is a list of label selector requirements. The requirements are
+                                              ANDed.
+                                            items:
+                                              description: >-
+                                                A label selector requirement is a selector that contains values, a key, and an
+                                                operator that relates the key and values.
+                                              properties:
+                                                key:
+                                                  description: key is the label key that the selector applies to.
+                                                  type: string
+                                                operator:
+                                                  description: >-
+                                                    operator represents a key's relationship to a set of values. Valid operators
+                                                    are In, NotIn, Exists and DoesNotExist.
+                                                  type: string
+                                                values:
+                                                  description: >-
+                                                    values is an array of string values. If the operator is In or NotIn, the values
+                                                    array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                                    array must be empty. This array is replaced during a strategic merge patch.
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                              required:
+                                              - key
+                                              - operator
+                                              type: object
+                                            type: array
+                                          matchLabels:
+                                            additionalProperties:
+                                              type: string
+                                            description: >-
+                                              matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                              matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                              "key", the operator is "In", and the values array contains only "value". The
+                                              requirements are ANDed.
+                                            type: object
+                                        type: object
+                                      namespaces:
+                                        description: >-
+                                          namespaces specifies a static list of namespace names that the term applies to.
+                                          The term is applied to the union of the namespaces listed in this field and the
+                                          ones selected by namespaceSelector. null or empty namespaces list and null
+                                          namespaceSelector means "this pod's namespace".
+                                        items:
+                                          type: string
+                                        type: array
+                                      topologyKey:
+                                        description: >-
+                                          This pod should be co-located (affinity) or not co-located (anti-affinity) with
+                                          the pods matching the labelSelector in the specified namespaces, where
+                                          co-located is defined as running on a node whose value of the label with key topologyKey
+                                          matches that of any node on which any of the selected pods is running. Empty
+                                          topologyKey is not allowed.
+                                        type: string
+                                    required:
+                                    - topologyKey
+                                    type: object
+                                  type: array
+                              type: object
+                          type: object
+                        annotations:
+                          additionalProperties:
+                            type: string
+                          type: object
+                        env:
+                          items:
+                            description: EnvVar represents an environment variable present in a Container.
+                            properties:
+                              name:
+                                description: Name of the environment variable. Must be a C_IDENTIFIER.
+                                type: string
+                              value:
+                                description: "Variable references $(VAR_NAME) are expanded using the previously defined environment variables in the container and any service environment variables. If a variable cannot be resolved, the reference in the input string will be unchanged. Double $$ are reduced to a single $, which allows for escaping the $(VAR_NAME) syntax: i.e. \"$$(VAR_NAME)\" will produce the string literal \"$(VAR_NAME)\". Escaped references will never be expanded, regardless of whether the variable exists or not. Defaults to \"\"."
+                                type: string
+                              valueFrom:
+                                description: >-
+                                  Source for the environment variable's value. Cannot be used if value is not
+                                  empty.
+                                properties:
+                                  configMapKeyRef:
+                                    description: Selects a key of a ConfigMap.
+                                    properties:
+                                      key:
+                                        description: The key to select.
+                                        type: string
+                                      name:
+                                        description: "Name of the referent. This field is effectively required, but due to backwards compatibility is allowed to be empty. Instances of this type with an empty value here are almost certainly wrong. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names"
+                                        type: string
+                                      optional:
+                                        description: Specify whether the ConfigMap or its key must be defined
+                                        type: boolean
+                                    required:
+                                    - key
+                                    - name
+                                    type: object
+                                  fieldRef:
+                                    description: "Selects a field of the pod: supports metadata.name, metadata.namespace, `metadata.labels['<KEY>']`, `metadata.annotations['<KEY>']`, spec.nodeName, spec.serviceAccountName, status.hostIP, status.podIP, status.podIPs."
+                                    properties:
+                                      apiVersion:
+                                        description: Version of the schema the FieldPath is written in terms of, defaults to "v1".
+                                        type: string
+                                      fieldPath:
+                                        description: Path of the field to select in the specified API version.
+                                        type: string
+                                    required:
+                                    - fieldPath
+                                    type: object
+                                  resourceFieldRef:
+                                    description: "Selects a resource of the container: only resources limits and requests (limits.cpu, limits.memory, limits.ephemeral-storage, requests.cpu, requests.memory and requests.ephemeral-storage) are currently supported."
+                                    properties:
+                                      containerName:
+                                        description: "Container name: required for volumes, optional for env vars"
+                                        type: string
+                                      divisor:
+                                        description: Specifies the output format of the exposed resources, defaults to "1"
+                                        x-kubernetes-int-or-string: true
+                                      resource:
+                                        description: "Required: resource to select"
+                                        type: string
+                                    required:
+                                    - resource
+                                    type: object
+                                  secretKeyRef:
+                                    description: Selects a key of a secret in the pod's namespace
+                                    properties:
+                                      key:
+                                        description: The key of the secret to select from.  Must be a valid secret key.
+                                        type: string
+                                      name:
+                                        description: "Name of the referent. This field is effectively required, but due to backwards compatibility is allowed to be empty. Instances of this type with an empty value here are almost certainly wrong. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names"
+                                        type: string
+                                      optional:
+                                        description: Specify whether the Secret or its key must be defined
+                                        type: boolean
+                                    required:
+                                    - key
+                                    - name
+                                    type: object
+                                type: object
+                            required:
+                            - name
+                            type: object
+                          type: array
+                        files:
+                          description: Objects whose keys are mounted as files under /files.
+                          items:
+                            description: Exactly one of a Secret and a ConfigMap.
+                            properties:
+                              configMapRef:
+                                properties:
+                                  name:
+                                    maxLength: 253
+                                    minLength: 1
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                              secretRef:
+                                properties:
+                                  name:
+                                    maxLength: 253
+                                    minLength: 1
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                            type: object
+                          type: array
+                        image:
+                          description: An image with job-runner and helm on PATH, in place of the default runner.
+                          type: string
+                        imagePullSecrets:
+                          items:
+                            properties:
+                              name:
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          type: array
+                        labels:
+                          additionalProperties:
+                            type: string
+                          type: object
+                        nodeSelector:
+                          additionalProperties:
+                            type: string
+                          type: object
+                        priorityClassName:
+                          type: string
+                        resources:
+                          description: Either requests and limits, or cpu and memory with min and max.
+                          properties:
+                            cpu:
+                              properties:
+                                max:
+                                  description: The limit.
+                                  type: string
+                                min:
+                                  description: The request.
+                                  type: string
+                              type: object
+                            limits:
+                              additionalProperties:
+                                description: >-
+                                  IntOrString is a type that can hold an int32 or a string.  When used in JSON or
+                                  YAML marshalling and unmarshalling, it produces or consumes the inner type. 
+                                  This allows you to have, for example, a JSON field that can accept a name or number.
+                                x-kubernetes-int-or-string: true
+                              type: object
+                            memory:
+                              properties:
+                                max:
+                                  description: The limit.
+                                  type: string
+                                min:
+                                  description: The request.
+                                  type: string
+                              type: object
+                            requests:
+                              additionalProperties:
+                                description: >-
+                                  IntOrString is a type that can hold an int32 or a string.  When used in JSON or
+                                  YAML marshalling and unmarshalling, it produces or consumes the inner type. 
+                                  This allows you to have, for example, a JSON field that can accept a name or number.
+                                x-kubernetes-int-or-string: true
+                              type: object
+                          type: object
+                        tolerations:
+                          items:
+                            description: >-
+                              The pod this Toleration is attached to tolerates any taint that matches the
+                              triple <key,value,effect> using the matching operator <operator>.
+                            properties:
+                              effect:
+                                description: >-
+                                  Effect indicates the taint effect to match. Empty means match all taint
+                                  effects. When specified, allowed values are NoSchedule, PreferNoSchedule and NoExecute.
+                                type: string
+                              key:
+                                description: >-
+                                  Key is the taint key that the toleration applies to. Empty means match all
+                                  taint keys. If the key is empty, operator must be Exists; this combination means to
+                                  match all values and all keys.
+                                type: string
+                              operator:
+                                description: >-
+                                  Operator represents a key's relationship to the value. Valid operators are
+                                  Exists and Equal. Defaults to Equal. Exists is equivalent to wildcard for value, so
+                                  that a pod can tolerate all taints of a particular category.
+                                type: string
+                              tolerationSeconds:
+                                description: >-
+                                  TolerationSeconds represents the period of time the toleration (which must be
+                                  of effect NoExecute, otherwise this field is ignored) tolerates the taint. By
+                                  default, it is not set, which means tolerate the taint forever (do not evict). Zero
+                                  and negative values will be treated as 0 (evict immediately) by the system.
+                                format: int64
+                                type: integer
+                              value:
+                                description: >-
+                                  Value is the taint value the toleration matches to. If the operator is Exists,
+                                  the value should be empty, otherwise just a regular string.
+                                type: string
+                            type: object
+                          type: array
+                      type: object
+                    name:
+                      description: Default release.name.
+                      type: string
+                    needs:
+                      description: Steps that must be Ready first. Default the step before; [] starts at once.
+                      items:
+                        type: string
+                      type: array
+                    onFailure:
+                      description: >-
+                        Keep (default) leaves a failed revision. Rollback returns to the last good one;
+                        it never uninstalls.
+                      enum:
+                      - Keep
+                      - Rollback
+                      type: string
+                    postInstall:
+                      description: Bash, run after each install or upgrade.
+                      type: string
+                    postRenderers:
+                      description: Run in order on the rendered manifests.
+                      items:
+                        description: Exactly one of patches, exec and imageLock.
+                        properties:
+                          exec:
+                            description: A program that reads manifests on stdin and prints them on stdout.
+                            properties:
+                              command:
+                                description: The program and its arguments. No shell reads them.
+                                items:
+                                  type: string
+                                minItems: 1
+                                type: array
+                            required:
+                            - command
+                            type: object
+                          imageLock:
+                            description: >-
+                              An imgpkg ImagesLock or kbld Config, from exactly one of configMapRef,
+                              secretRef, inline and path.
+                            properties:
+                              configMapRef:
+                                description: The key defaults to images.yml.
+                                properties:
+                                  key:
+                                    type: string
+                                  name:
+                                    maxLength: 253
+                                    minLength: 1
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                              inline:
+                                type: string
+                              path:
+                                description: A file, relative to the manifest.
+                                type: string
+                              secretRef:
+                                description: The key defaults to images.yml.
+                                properties:
+                                  key:
+                                    type: string
+                                  name:
+                                    maxLength: 253
+                                    minLength: 1
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                              strict:
+                                description: Refuse an image that is neither locked nor a digest. Default true.
+                                type: boolean
+                            type: object
+                          patches:
+                            description: Kustomize's `patches`.
+                            items:
+                              properties:
+                                patch:
+                                  description: A strategic-merge or JSON patch.
+                                  type: string
+                                target:
+                                  properties:
+                                    annotationSelector:
+                                      type: string
+                                    group:
+                                      type: string
+                                    kind:
+                                      type: string
+                                    labelSelector:
+                                      type: string
+                                    name:
+                                      type: string
+                                    namespace:
+                                      type: string
+                                    version:
+                                      type: string
+                                  type: object
+                              required:
+                              - patch
+                              type: object
+                            type: array
+                        type: object
+                        x-kubernetes-validations:
+                        - message: set exactly one of patches, exec and imageLock
+                          rule: "(has(self.patches) ? 1 : 0) + (has(self.exec) ? 1 : 0) + (has(self.imageLock) ? 1 : 0) == 1"
+                      maxItems: 50
+                      type: array
+                    postUninstall:
+                      description: Bash, run after the uninstall.
+                      type: string
+                    preInstall:
+                      description: Bash, run before each install or upgrade.
+                      type: string
+                    preUninstall:
+                      description: Bash, run before the uninstall.
+                      type: string
+                    rbac:
+                      description: What the operator grants to the Job's own account.
+                      properties:
+                        rules:
+                          description: Extra rules for the release's Role, in a trusted namespace.
+                          items:
+                            description: >-
+                              PolicyRule holds information that describes a policy rule, but does not contain
+                              information about who the rule applies to or which namespace the rule applies to.
+                            properties:
+                              apiGroups:
+                                description: >-
+                                  APIGroups is the name of the APIGroup that contains the resources.  If multiple
+                                  API groups are specified, any action requested against one of the enumerated
+                                  resources in any API group will be allowed. "" represents the core API group and "*"
+                                  represents all API groups.
+                                items:
+                                  type: string
+                                type: array
+                              nonResourceURLs:
+                                description: >-
+                                  NonResourceURLs is a set of partial urls that a user should have access to.  *s
+                                  are allowed, but only as the full, final step in the path Since non-resource
+                                  URLs are not namespaced, this field is only applicable for ClusterRoles referenced
+                                  from a ClusterRoleBinding. Rules can either apply to API resources (such as "pods"
+                                  or "secrets") or non-resource URL paths (such as "/api"),  but not both.
+                                items:
+                                  type: string
+                                type: array
+                              resourceNames:
+                                description: >-
+                                  ResourceNames is an optional white list of names that the rule applies to.  An
+                                  empty set means that everything is allowed.
+                                items:
+                                  type: string
+                                type: array
+                              resources:
+                                description: >-
+                                  Resources is a list of resources this rule applies to. '*' represents all
+                                  resources.
+                                items:
+                                  type: string
+                                type: array
+                              verbs:
+                                description: >-
+                                  Verbs is a list of Verbs that apply to ALL the ResourceKinds contained in this
+                                  rule. '*' represents all verbs.
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - verbs
+                            type: object
+                          type: array
+                        scope:
+                          description: >-
+                            Namespace, or Cluster in a trusted namespace. Default the operator's
+                            --default-scope.
+                          enum:
+                          - Namespace
+                          - Cluster
+                          type: string
+                      type: object
+                    release:
+                      description: The name and namespace cannot be added, changed or removed later.
+                      properties:
+                        createNamespace:
+                          type: boolean
+                        maxHistory:
+                          description: Revisions to keep; 0 keeps all. Default 10.
+                          format: int32
+                          maximum: 2147483647
+                          minimum: 0
+                          type: integer
+                        name:
+                          description: Default metadata.name.
+                          maxLength: 53
+                          minLength: 1
+                          type: string
+                        namespace:
+                          description: Default metadata.namespace.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                      type: object
+                    retries:
+                      description: Further Jobs after a retryable failure, with backoff. Default 3.
+                      format: int32
+                      maximum: 2147483647
+                      minimum: 0
+                      type: integer
+                    serviceAccountName:
+                      description: Run as this account; the operator then grants nothing.
+                      type: string
+                    suspend:
+                      description: Start no Jobs.
+                      type: boolean
+                    test:
+                      description: Run the chart's tests; a failure fails the run.
+                      type: boolean
+                    timeout:
+                      description: >-
+                        The longest that helm, a script or a post-renderer may take, such as 90s.
+                        Default 5m.
+                      pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                      type: string
+                    valuesFrom:
+                      description: Values from Secrets and ConfigMaps; later entries win.
+                      items:
+                        description: Values from exactly one of a Secret and a ConfigMap.
+                        properties:
+                          configMapRef:
+                            properties:
+                              key:
+                                description: Default values.yaml.
+                                type: string
+                              name:
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                              namespace:
+                                description: Default the HelmChart's namespace.
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          optional:
+                            description: Go on if the object or key is missing.
+                            type: boolean
+                          secretRef:
+                            properties:
+                              key:
+                                description: Default values.yaml.
+                                type: string
+                              name:
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                              namespace:
+                                description: Default the HelmChart's namespace.
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          targetPath:
+                            description: >-
+                              Put the key's text, as one string, at this path, such as db.hosts[0]. Wins over
+                              all other values.
+                            type: string
+                        type: object
+                        x-kubernetes-validations:
+                        - message: set exactly one of secretRef and configMapRef
+                          rule: has(self.secretRef) != has(self.configMapRef)
+                      maxItems: 100
+                      type: array
+                    wait:
+                      description: Wait until the release's objects are ready. Default true.
+                      type: boolean
+                  required:
+                  - chart
+                  type: object
+                  x-kubernetes-validations:
+                  - message: a step needs release.name
+                    rule: has(self.release) && has(self.release.name)
+                maxItems: 200
+                type: array
+              rbac:
+                description: What the operator grants to the Job's own account.
+                properties:
+                  rules:
+                    description: Extra rules for the release's Role, in a trusted namespace.
+                    items:
+                      description: >-
+                        PolicyRule holds information that describes a policy rule, but does not contain
+                        information about who the rule applies to or which namespace the rule applies to.
+                      properties:
+                        apiGroups:
+                          description: >-
+                            APIGroups is the name of the APIGroup that contains the resources.  If multiple
+                            API groups are specified, any action requested against one of the enumerated
+                            resources in any API group will be allowed. "" represents the core API group and "*"
+                            represents all API groups.
+                          items:
+                            type: string
+                          type: array
+                        nonResourceURLs:
+                          description: >-
+                            NonResourceURLs is a set of partial urls that a user should have access to.  *s
+                            are allowed, but only as the full, final step in the path Since non-resource
+                            URLs are not namespaced, this field is only applicable for ClusterRoles referenced
+                            from a ClusterRoleBinding. Rules can either apply to API resources (such as "pods"
+                            or "secrets") or non-resource URL paths (such as "/api"),  but not both.
+                          items:
+                            type: string
+                          type: array
+                        resourceNames:
+                          description: >-
+                            ResourceNames is an optional white list of names that the rule applies to.  An
+                            empty set means that everything is allowed.
+                          items:
+                            type: string
+                          type: array
+                        resources:
+                          description: >-
+                            Resources is a list of resources this rule applies to. '*' represents all
+                            resources.
+                          items:
+                            type: string
+                          type: array
+                        verbs:
+                          description: >-
+                            Verbs is a list of Verbs that apply to ALL the ResourceKinds contained in this
+                            rule. '*' represents all verbs.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - verbs
+                      type: object
+                    type: array
+                  scope:
+                    description: >-
+                      Namespace, or Cluster in a trusted namespace. Default the operator's
+                      --default-scope.
+                    enum:
+                    - Namespace
+                    - Cluster
+                    type: string
+                type: object
+              serviceAccountName:
+                type: string
+              suspend:
+                type: boolean
+            required:
+            - pipeline
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            properties:
+              conditions:
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              isReady:
+                type: boolean
+              lastReadyGeneration:
+                format: int64
+                type: integer
+              observedGeneration:
+                format: int64
+                type: integer
+              phase:
+                description: PENDING, RUNNING, FAILED or SUCCEEDED.
+                type: string
+              steps:
+                items:
+                  properties:
+                    helmChart:
+                      type: string
+                    message:
+                      type: string
+                    name:
+                      type: string
+                    phase:
+                      type: string
+                    revision:
+                      format: int32
+                      maximum: 2147483647
+                      minimum: 0
+                      type: integer
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: helm-job-operator
+  namespace: "helm-job-system"
+  labels:
+    app.kubernetes.io/name: helm-job-operator
+    app.kubernetes.io/version: "0.1.0"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: helm-job-operator
+  annotations:
+    plugin-helm-chart.kloudlite.github.com/operator-namespace: "helm-job-system"
+  labels:
+    app.kubernetes.io/name: helm-job-operator
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  # The operator creates and deletes only the HelmCharts of a pipeline's steps.
+  - apiGroups: [plugin-helm-chart.kloudlite.github.com]
+    resources: [helmcharts]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [plugin-helm-chart.kloudlite.github.com]
+    resources: [helmpipelines, helmpipelines/status, helmpipelines/finalizers]
+    verbs: [get, list, watch, update, patch]
+  - apiGroups: [plugin-helm-chart.kloudlite.github.com]
+    resources: [helmcharts/status]
+    verbs: [patch]
+  # For owner references that block deletion.
+  - apiGroups: [plugin-helm-chart.kloudlite.github.com]
+    resources: [helmcharts/finalizers]
+    verbs: [update]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+  # The operator asks only for metadata, which RBAC cannot express. It writes each Job's input.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch]
+  # Events say why a pod does not start.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, create]
+  # To see that a namespace is terminating.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
+  # Each HelmChart's own account, and its role.
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [get, create, delete]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [rolebindings]
+    verbs: [get, list, create, delete]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: ["admin"]
+    verbs: [bind]
+  # Only for trusted namespaces: rbac.scope Cluster, rbac.rules, and other namespaces.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterrolebindings]
+    verbs: [get, list, create, delete]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [cluster-admin]
+    verbs: [bind]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles]
+    verbs: [get, list, create, delete, bind, escalate]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [create]
+---
+# Whoever writes a HelmChart acts as its namespace's admin, so `edit` does not get this.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: helm-job-operator-admin
+  annotations:
+    plugin-helm-chart.kloudlite.github.com/operator-namespace: "helm-job-system"
+  labels:
+    app.kubernetes.io/name: helm-job-operator
+    app.kubernetes.io/version: "0.1.0"
+    rbac.authorization.k8s.io/aggregate-to-admin: "true"
+rules:
+  - apiGroups: [plugin-helm-chart.kloudlite.github.com]
+    resources: [helmcharts, helmpipelines]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+---
+# A spec may hold passwords, so reading starts at `edit`, which can read Secrets, and not at `view`.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: helm-job-operator-reader
+  annotations:
+    plugin-helm-chart.kloudlite.github.com/operator-namespace: "helm-job-system"
+  labels:
+    app.kubernetes.io/name: helm-job-operator
+    app.kubernetes.io/version: "0.1.0"
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+  - apiGroups: [plugin-helm-chart.kloudlite.github.com]
+    resources: [helmcharts, helmpipelines]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: helm-job-operator
+  annotations:
+    plugin-helm-chart.kloudlite.github.com/operator-namespace: "helm-job-system"
+  labels:
+    app.kubernetes.io/name: helm-job-operator
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: helm-job-operator
+subjects:
+  - kind: ServiceAccount
+    name: helm-job-operator
+    namespace: "helm-job-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: helm-job-operator-leader
+  namespace: "helm-job-system"
+  labels:
+    app.kubernetes.io/name: helm-job-operator
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  # RBAC cannot limit `create` by name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [helm-job-operator]
+    verbs: [get, list, watch, update, patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: helm-job-operator-leader
+  namespace: "helm-job-system"
+  labels:
+    app.kubernetes.io/name: helm-job-operator
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: helm-job-operator-leader
+subjects:
+  - kind: ServiceAccount
+    name: helm-job-operator
+    namespace: "helm-job-system"
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: helm-job-operator
+  namespace: "helm-job-system"
+  labels:
+    app.kubernetes.io/name: helm-job-operator
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  # One at a time, so that maxConcurrentJobs holds. Jobs keep running meanwhile.
+  replicas: 1
+  strategy:
+    type: Recreate
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: helm-job-operator
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: helm-job-operator
+        app.kubernetes.io/version: 0.1.0
+    spec:
+      serviceAccountName: helm-job-operator
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: operator
+          image: "localhost/helm-job-operator:0.1.0"
+          args:
+            - "--runner-image=localhost/job-runner:0.1.0"
+            - "--trusted-namespaces=helm-job-system"
+            - "--default-scope=Namespace"
+            - "--namespace-role=admin"
+            - --max-concurrent-jobs=10
+          ports:
+            - {name: probes, containerPort: 8081}
+          livenessProbe:
+            httpGet: {path: /healthz, port: probes}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: probes}
+            periodSeconds: 2
+            timeoutSeconds: 5
+          resources:
+            limits:
+              memory: 256Mi
+            requests:
+              cpu: 10m
+              memory: 32Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+---
+# Helm refuses objects that are not its own; `kubectl apply` does not, so the API server refuses for it.
+# No policy can protect a policy, so this one is the same in every install: overwriting it changes nothing.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: helm-job-operator
+  labels:
+    app.kubernetes.io/name: helm-job-operator
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    objectSelector:
+      matchLabels:
+        app.kubernetes.io/name: helm-job-operator
+    resourceRules:
+      - apiGroups: ["", apps]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [serviceaccounts, services, configmaps, deployments]
+      - apiGroups: [rbac.authorization.k8s.io]
+        apiVersions: [v1]
+        operations: [UPDATE]
+        resources: ["*"]
+  variables:
+    - name: old
+      expression: "oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})"
+    - name: new
+      expression: object.metadata.?annotations.orValue({})
+    - name: isApply
+      expression: >-
+        request.options.?fieldManager.orValue('') in ['kubectl', 'kubectl-client-side-apply'] ||
+        variables.new[?'kubectl.kubernetes.io/last-applied-configuration'].orValue('') !=
+        variables.old[?'kubectl.kubernetes.io/last-applied-configuration'].orValue('')
+    - name: home
+      expression: variables.old[?'plugin-helm-chart.kloudlite.github.com/operator-namespace'].orValue('')
+  validations:
+    - expression: "!('meta.helm.sh/release-name' in variables.old && variables.isApply)"
+      reason: Forbidden
+      messageExpression: >-
+        'this belongs to Helm release ' + variables.old['meta.helm.sh/release-namespace'] + '/' +
+        variables.old['meta.helm.sh/release-name'] + '; upgrade that release, or uninstall it first'
+    - expression: >-
+        variables.new[?'plugin-helm-chart.kloudlite.github.com/operator-namespace'].orValue(variables.home) == variables.home ||
+        variables.home == ''
+      reason: Forbidden
+      messageExpression: "'this belongs to the operator in namespace ' + variables.home + '; remove that one first'"
+    # A second install was refused the ClusterRoleBinding, and is known by that.
+    - expression: >-
+        request.operation != 'CREATE' || request.kind.kind != 'Deployment' || request.name != 'helm-job-operator' ||
+        dyn(object).spec.template.spec.containers[0].?args.orValue([]).exists(arg, arg.startsWith('--watch-namespace')) ||
+        authorizer.serviceAccount(request.namespace, 'helm-job-operator').group('plugin-helm-chart.kloudlite.github.com')
+        .resource('helmcharts').check('watch').allowed()
+      reason: Forbidden
+      message: the ClusterRoleBinding helm-job-operator is not for this namespace; remove the other operator first
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: helm-job-operator
+  labels:
+    app.kubernetes.io/name: helm-job-operator
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: helm-job-operator
+  validationActions: [Deny]

@@ -1,0 +1,71 @@
+//! What the chart and install.yaml hold.
+
+use super::*;
+
+fn committed_installer() -> String {
+    std::fs::read_to_string(project_path("install.yaml")).unwrap()
+}
+
+fn container(helm: Helm, flags: &[&str]) -> Value {
+    let objects = documents(&template(helm, "ops", flags).exits(0).stdout);
+    let deployment = objects.iter().find(|object| object["kind"] == "Deployment").unwrap();
+    deployment["spec"]["template"]["spec"]["containers"][0].clone()
+}
+
+#[test]
+fn install_yaml_is_fresh() {
+    assert!(committed_installer() == installer("", ""), "install.yaml is stale; run `make manifests`");
+}
+
+#[test]
+fn the_installer_takes_images_by_tag_or_digest() {
+    let runner = format!("r.test:5000/team/runner@sha256:{}", "a".repeat(64));
+    let manifest = operator_only(&installer("operator:12345678", &runner));
+    assert_contains!(manifest, "\"image\":\"operator:12345678\"", format!("\"--runner-image={runner}\""));
+}
+
+fn install_yaml_has_the_charts_objects_and_the_namespace(helm: Helm) {
+    let sorted = |text: &str| {
+        let mut objects = documents(text);
+        objects.sort_by_key(|object| format!("{} {}", object["kind"], object["metadata"]["name"]));
+        objects
+    };
+    let (namespaces, rest): (Vec<_>, Vec<_>) =
+        sorted(&committed_installer()).into_iter().partition(|object| object["kind"] == "Namespace");
+    assert_eq!(namespaces.len(), 1);
+    assert_eq!(namespaces[0]["metadata"]["name"], OPERATOR_NAMESPACE);
+    let from_chart = sorted(&template(helm, OPERATOR_NAMESPACE, &["--include-crds"]).exits(0).stdout);
+    assert!(rest == from_chart, "install.yaml and the chart differ; run `make manifests`");
+}
+
+fn the_schema_is_strict_in_our_objects_and_open_at_the_root(helm: Helm) {
+    for (value, named) in [
+        ("runner.imag.tag=1", "imag"),
+        ("resources.limit.cpu=1", "limit"),
+        ("env[0].name=A,env[0].vaule=b", "vaule"),
+        ("image.digest=abc", "digest"),
+        ("maxConcurrentJobs=0", "maxConcurrentJobs"),
+        ("defaultScope=cluster", "defaultScope"),
+    ] {
+        assert_contains!(template(helm, "ops", &["--set", value]).exits(1).stderr, "schema", named);
+    }
+    let injected = "global.region=eu,enabled=true,createNamespace=true,namespace.create=true";
+    assert_eq!(
+        template(helm, "ops", &["--set", injected]).exits(0).stdout,
+        template(helm, "ops", &[]).exits(0).stdout
+    );
+}
+
+fn values_with_commas_survive(helm: Helm) {
+    let values = json!([{"name": "NO_PROXY", "value": ".corp,10.0.0.0/8"}]);
+    let flags = ["--set-json", &format!("env={values}"), "--set", "trustedNamespaces={a,b}"];
+    let container = container(helm, &flags);
+    assert_eq!(container["env"], values);
+    assert_contains!(container["args"], "\"--trusted-namespaces=a,b\"");
+}
+
+on_both_helms!(
+    install_yaml_has_the_charts_objects_and_the_namespace,
+    the_schema_is_strict_in_our_objects_and_open_at_the_root,
+    values_with_commas_survive,
+);
