@@ -69,7 +69,14 @@ fn items(mut value: Value) -> Vec<Value> {
     if !is_list(&value) {
         return vec![value];
     }
-    let Value::Array(listed) = value["items"].take() else { return Vec::new() };
+    let Value::Array(mut listed) = value["items"].take() else { return Vec::new() };
+    // Helm's uninstall reads the list's own policy, and that must still hold for its items.
+    if let Some(policy) = annotation(&value, KEEP_ANNOTATION) {
+        listed
+            .iter_mut()
+            .filter(|item| item.is_object())
+            .for_each(|item| set_metadata(item, "annotations", KEEP_ANNOTATION, policy));
+    }
     listed.into_iter().filter(|item| !item.is_null()).flat_map(items).collect()
 }
 
@@ -237,13 +244,19 @@ impl Document {
         annotation(&self.value, HOOK_ANNOTATION).is_some_and(|events| events.contains(event))
     }
 
+    /// Helm's uninstall spares an object with any policy, however it is spelt.
     pub fn is_kept(&self) -> bool {
-        annotation(&self.value, KEEP_ANNOTATION) == Some("keep")
+        annotation(&self.value, KEEP_ANNOTATION).is_some()
+    }
+
+    /// Whether the document is no longer the text it was read from, as an item of a list is not.
+    pub fn is_edited(&self) -> bool {
+        self.edited
     }
 
     /// Tells helm never to delete this object.
     pub fn keep(&mut self) {
-        if !self.is_kept() {
+        if annotation(&self.value, KEEP_ANNOTATION) != Some("keep") {
             set_metadata(self.edit(), "annotations", KEEP_ANNOTATION, "keep");
         }
     }

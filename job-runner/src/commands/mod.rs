@@ -87,6 +87,9 @@ fn preview(context: &mut Context, selection: &Selection) -> Result<Vec<Target>> 
 async fn act(context: Context, args: &RunArgs, verb: Verb, reporter: &Reporter) -> Result<u8> {
     let mut context = Context { managed: args.managed, inherited: args.inherited, ..context };
     let targets = select(&mut context, &args.selection, verb != Verb::Uninstall)?;
+    for target in &targets {
+        context.sources.register_job_secrets(&target.chart, context.managed).await;
+    }
     batch::run(&context, targets, verb, reporter).await
 }
 

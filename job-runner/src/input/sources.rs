@@ -10,6 +10,7 @@ use crate::{
     Failure, Result,
     cluster::{LazyCluster, object_path},
     manifest::text_at,
+    redact,
 };
 
 pub type Data = BTreeMap<String, Vec<u8>>;
@@ -83,6 +84,44 @@ impl Sources {
 
     pub fn is_future_export(&self, reference: DataRef) -> bool {
         self.future_exports.contains(&reference.to_string())
+    }
+
+    /// Keeps what the pod was given from Secrets, and any proxy's password, out of scripts' output.
+    pub async fn register_job_secrets(&self, chart: &HelmChart, is_in_job: bool) {
+        let vars = &chart.spec.job_vars;
+        let from_secrets = vars
+            .env
+            .iter()
+            .filter(|var| var.value_from.as_ref().is_some_and(|from| from.secret_key_ref.is_some()));
+        from_secrets
+            .filter_map(|var| std::env::var_os(&var.name))
+            .for_each(|value| redact::register(value.as_encoded_bytes()));
+        for (_, proxy) in
+            std::env::vars_os().filter(|(name, _)| name.to_string_lossy().to_lowercase().ends_with("_proxy"))
+        {
+            url::Url::parse(&proxy.to_string_lossy())
+                .ok()
+                .inspect(|url| url.password().into_iter().for_each(redact::register));
+        }
+        for secret in vars.files.iter().filter(|_| is_in_job).filter_map(|file| file.secret_ref.as_ref()) {
+            match self
+                .data(DataRef {
+                    kind: DataKind::Secret,
+                    namespace: chart.own_namespace(),
+                    name: &secret.name,
+                })
+                .await
+            {
+                Ok(data) => data.values().for_each(redact::register),
+                // Without the Secret's keys, any of the files may be its.
+                Err(_) => std::fs::read_dir("/files")
+                    .into_iter()
+                    .flatten()
+                    .flatten()
+                    .flat_map(|file| std::fs::read(file.path()))
+                    .for_each(redact::register),
+            }
+        }
     }
 
     /// A missing object is `ValuesNotFound`.

@@ -3,11 +3,7 @@
 use helm_job_api::{Reason, chart::OnFailure, duration, names::INPUTS_LABEL};
 
 use super::{
-    Done, History, Operation, Reviewer, Run,
-    hooks::HookLogs,
-    record::{LabelChanges, Record},
-    state,
-    write::Written,
+    Done, History, Operation, Reviewer, Run, hooks::HookLogs, record::LabelChanges, state, write::Written,
 };
 use crate::{Failure, Result, helm, render::Inputs, ui};
 
@@ -85,7 +81,10 @@ async fn converge(run: &Run<'_>, force: bool) -> Result<Done> {
         Err(failure) => return Err(after_failure(&reviewer, failure, &labels, &hook_logs).await),
     };
     let revision = history.revision() + 1;
-    run.remove_leftovers(reviewer.failed.iter().flatten(), &written.documents).await;
+    // The release itself is right, so this is no reason to fail it.
+    if let Err(failure) = run.remove_leftovers(reviewer.failed.iter().flatten(), &written.documents).await {
+        ui::warn(failure.message);
+    }
     let label = state::inputs_label(revision, &reviewer.inputs.digest(), written.effect.as_deref());
     run.record_of(revision)
         .set_labels(run.cluster, &LabelChanges::from([(INPUTS_LABEL, Some(label))]))
@@ -162,7 +161,7 @@ async fn after_failure(
     if run.chart().spec.on_failure == OnFailure::Keep {
         return failure;
     }
-    match roll_back(reviewer, good, &after, labels).await {
+    match reviewer.roll_back(good, &after, labels).await {
         Ok(()) => {
             failure.message = format!(
                 "rolled back to revision {} after {}: {}",
@@ -176,24 +175,4 @@ async fn after_failure(
             good.revision, second.message
         )),
     }
-}
-
-async fn roll_back(
-    reviewer: &Reviewer<'_>,
-    good: &Record,
-    after: &History,
-    labels: &LabelChanges,
-) -> Result<()> {
-    let (run, spec) = (reviewer.run, &reviewer.run.chart().spec);
-    ui::note(format!("rolling back to revision {}", good.revision));
-    let max_history = format!("--history-max={}", spec.max_history());
-    let mut command =
-        run.writing_command(&["rollback", &max_history], reviewer.is_server_side().await?).await?;
-    command.arg(good.revision.to_string());
-    // Helm gives the new revision the labels of the one it returns to.
-    good.set_labels(run.cluster, labels).await?;
-    run.announce(after.revision() + 1, false).await?;
-    let finished = run.context.helm.run(command, helm::backstop(spec.step_timeout())).await?;
-    run.history().await?;
-    if finished.succeeded() { Ok(()) } else { Err(helm::classify(&finished, true)) }
 }

@@ -29,6 +29,14 @@ pub struct Change {
     pub live: Option<Value>,
 }
 
+/// Whose objects count as using a field.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Instances {
+    All,
+    /// For a rollback, which takes the release's own objects back too.
+    OfOthers,
+}
+
 pub(super) enum Verdict {
     Apply(Box<Change>),
     Leave,
@@ -61,8 +69,9 @@ fn instances(crd: &Value, version: &str, namespace: Option<&str>) -> String {
 }
 
 impl Run<'_> {
-    pub(super) async fn may_write_all_crds(&self) -> Result<bool> {
-        Ok(self.cluster.may("patch", GROUP, PLURAL, "").await?)
+    /// An empty name means all.
+    pub(super) async fn may_write_crd(&self, name: &str) -> Result<bool> {
+        Ok(self.cluster.may("patch", GROUP, PLURAL, name).await?)
     }
 
     /// Decides about one CRD. `templated` ones belong to the release, and `crds.policy` is not about them.
@@ -80,7 +89,7 @@ impl Run<'_> {
             );
             return Err(Failure::new(Reason::RenderFailed, message, "use a newer version of the chart"));
         }
-        let may_write = may_write_all || self.cluster.may("patch", GROUP, PLURAL, &name).await?;
+        let may_write = may_write_all || self.may_write_crd(&name).await?;
         let live = match self.cluster.get(&path).await {
             Ok(live) if may_write => live,
             Ok(_) | Err(ApiError { code: 403, .. }) => {
@@ -100,7 +109,7 @@ impl Run<'_> {
             }
             keep_injected_ca(document, live);
             if !self.chart().spec.crds.allow_unsafe {
-                self.check_safety(live, document.value()).await?;
+                self.check_safety(live, document.value(), Instances::All).await?;
             }
         }
         // Also on one from crds/: the last revision may have had it as a template, which helm now drops.
@@ -137,7 +146,7 @@ impl Run<'_> {
         Ok(Verdict::NoRights)
     }
 
-    async fn check_safety(&self, live: &Value, new: &Value) -> Result<()> {
+    pub(super) async fn check_safety(&self, live: &Value, new: &Value, counted: Instances) -> Result<()> {
         let dropped = safety::dropped_versions(live, new);
         let mut problems: Vec<_> = dropped
             .iter()
@@ -150,6 +159,9 @@ impl Run<'_> {
         for narrowing in safety::narrowings(live, new) {
             let mut reported = BTreeSet::new();
             let check = |object: Value| {
+                if counted == Instances::OfOthers && self.owns(&object) {
+                    return;
+                }
                 let mut pruned = BTreeSet::new();
                 safety::pruned_fields(&object, narrowing.schema, "", &mut pruned);
                 let name = format!(

@@ -10,7 +10,7 @@ use crate::{
     Result,
     cluster::{ApiError, Write, for_all},
     diff,
-    manifest::{Document, annotation},
+    manifest::Document,
     ui,
 };
 
@@ -79,7 +79,7 @@ impl Run<'_> {
                 description: format!("{document} is missing"),
             }));
         };
-        if annotation(&live, crate::manifest::RELEASE_NAME_ANNOTATION).is_some() && !self.owns(&live) {
+        if self.belongs_to_other(&live) {
             ui::warn(format!("{document} now belongs to another release, and is not checked"));
             return Ok(None);
         }

@@ -11,23 +11,20 @@ use crate::{
 };
 
 impl Run<'_> {
-    /// Deletes what helm would have, had it known. A failure here is only a warning: the release is right.
+    /// Deletes what helm would have, had it known.
     pub(super) async fn remove_leftovers(
         &self,
         earlier: impl IntoIterator<Item = &Document>,
         current: &[Document],
-    ) {
+    ) -> Result<()> {
         let mut handled: HashSet<_> = current.iter().map(|document| document.id(self.namespace())).collect();
-        for document in earlier {
-            if handled.insert(document.id(self.namespace()))
-                && let Err(failure) = self.remove_leftover(document, current).await
-            {
-                ui::warn(format!(
-                    "{document} of an earlier revision could not be removed: {}",
-                    failure.message
-                ));
-            }
+        for document in earlier.into_iter().filter(|document| handled.insert(document.id(self.namespace()))) {
+            let removed = self.remove_leftover(document, current).await;
+            removed.map_err(|failure| {
+                failure.within(format!("cannot remove {document} of an earlier revision"))
+            })?;
         }
+        Ok(())
     }
 
     async fn remove_leftover(&self, document: &Document, current: &[Document]) -> Result<()> {
@@ -47,7 +44,7 @@ impl Run<'_> {
                 return Ok(());
             }
         }
-        if !self.owns(&live) || annotation(&live, KEEP_ANNOTATION) == Some("keep") {
+        if !self.owns(&live) || annotation(&live, KEEP_ANNOTATION).is_some() {
             return Ok(());
         }
         if document.kind().starts_with("PersistentVolume") {

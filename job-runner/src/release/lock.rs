@@ -152,7 +152,7 @@ impl Run<'_> {
                 ui::stop_waiting();
                 return Ok(history);
             };
-            if state::writer_is_gone(record, self.announced().as_deref(), now, timeout) {
+            if state::writer_is_gone(&history, self.announced().as_deref(), now, timeout) {
                 self.mark_failed(record).await?;
             } else if started.elapsed() > timeout {
                 return Err(
@@ -177,7 +177,7 @@ impl Run<'_> {
             if let Some(announced) = self.announced().filter(|_| !succeeded)
                 && in_time(lease.annotate(WRITING_ANNOTATION, &announced)).await?
                 && let Some(record) = self.history().await?.last().filter(|record| record.is_unfinished())
-                && state::writer_is_gone(record, Some(&announced), 0, Duration::ZERO)
+                && state::is_announced(record, Some(&announced))
             {
                 self.mark_failed(record).await?;
             }

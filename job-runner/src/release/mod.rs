@@ -21,6 +21,7 @@ mod owner;
 mod preview;
 mod record;
 mod review;
+mod rollback;
 mod scripts;
 mod stale_fields;
 mod state;

@@ -47,6 +47,10 @@ impl Run<'_> {
         release_of(live) == Some(self.target.release())
     }
 
+    pub(super) fn belongs_to_other(&self, live: &Value) -> bool {
+        release_of(live).is_some() && !self.owns(live)
+    }
+
     /// Marks an object as helm would, so that helm accepts it as part of the release.
     pub(super) fn mark_as_own(&self, object: &mut Value) {
         set_metadata(object, "labels", MANAGED_BY, "Helm");

@@ -51,19 +51,31 @@ impl Run<'_> {
     /// Refuses a release that belongs to another HelmChart.
     pub async fn check_owner(&self, history: &History) -> Result<()> {
         let Some(record) = history.live() else { return Ok(()) };
-        let me = self.own_identity();
-        let Some(owner) = owner_of(record).filter(|owner| Some(owner) != me.as_ref()) else { return Ok(()) };
+        let (me, owner) = (self.own_identity(), owner_of(record));
         let was_taken_from_me =
-            me.is_some_and(|me| record.label(TAKEN_FROM_LABEL) == Some(&fingerprint(&me)));
-        if self.chart().spec.adopt && !was_taken_from_me || !self.may_exist(&owner).await {
-            return Ok(());
-        }
-        let hint = if was_taken_from_me {
-            "it was adopted from this HelmChart; delete one of the two"
-        } else {
-            ADOPT_HINT
+            me.as_ref().is_some_and(|me| record.label(TAKEN_FROM_LABEL) == Some(&fingerprint(me)));
+        let (problem, hint) = match owner {
+            _ if owner == me => return Ok(()),
+            None if was_taken_from_me => (
+                "was taken from this HelmChart by job-runner with --take-ownership".into(),
+                format!(
+                    "delete this HelmChart, or to take it back, remove the label {TAKEN_FROM_LABEL} from the release's newest Secret"
+                ),
+            ),
+            None => return Ok(()),
+            Some(_) if self.chart().spec.adopt && !was_taken_from_me => return Ok(()),
+            Some(owner) if !self.may_exist(&owner).await => return Ok(()),
+            Some(owner) => (
+                format!("belongs to HelmChart `{owner}`"),
+                if was_taken_from_me {
+                    "it was adopted from this HelmChart; delete one of the two"
+                } else {
+                    ADOPT_HINT
+                }
+                .into(),
+            ),
         };
-        Err(Failure::new(Reason::OwnedByOther, format!("{self} belongs to HelmChart `{owner}`"), hint))
+        Err(Failure::new(Reason::OwnedByOther, format!("{self} {problem}"), hint))
     }
 
     /// Refuses to replace or remove a release of another chart, unless this HelmChart owns it.
@@ -87,7 +99,10 @@ impl Run<'_> {
     pub(super) fn owner_labels(&self, history: &History) -> LabelChanges {
         let (chart, managed) = (self.chart(), self.context.managed);
         let taken_from = history.live().and_then(|record| match owner_of(record) {
-            Some(owner) if Some(&owner) != self.own_identity().as_ref() => Some(fingerprint(&owner)),
+            // Taking over from an owner that is gone must not bar a new HelmChart of its name.
+            Some(owner) if Some(&owner) != self.own_identity().as_ref() => {
+                chart.spec.adopt.then(|| fingerprint(&owner))
+            }
             _ => record.label(TAKEN_FROM_LABEL).map(String::from),
         });
         let goes_with_step = chart.spec.deletion_policy != Some(DeletionPolicy::Orphan);

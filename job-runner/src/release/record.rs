@@ -53,6 +53,10 @@ fn unreadable(path: &str) -> Failure {
         .retryable(false)
 }
 
+pub(super) fn unix_seconds(time: &Value) -> Option<i64> {
+    time.as_str()?.parse::<jiff::Timestamp>().ok().map(jiff::Timestamp::as_second)
+}
+
 fn decode(secret: &Value) -> Option<Value> {
     let bytes =
         BASE64_STANDARD.decode(BASE64_STANDARD.decode(secret["data"]["release"].as_str()?).ok()?).ok()?;
@@ -130,6 +134,15 @@ impl Body {
 
     pub fn was_written_by_install(&self) -> bool {
         self.0["info"]["first_deployed"] == self.0["info"]["last_deployed"]
+    }
+
+    /// When helm last did something for this revision, in Unix seconds. The record's time labels do not
+    /// tell: helm copies them from the revision before.
+    pub fn last_activity(&self) -> i64 {
+        let of_hooks = each(&self.0["hooks"])
+            .flat_map(|hook| [&hook["last_run"]["started_at"], &hook["last_run"]["completed_at"]]);
+        let times = of_hooks.chain([&self.0["info"]["last_deployed"], &self.0["info"]["deleted"]]);
+        times.filter_map(unix_seconds).max().unwrap_or(0)
     }
 
     pub fn uses_server_side_apply(&self) -> bool {
@@ -229,10 +242,25 @@ impl History {
         }
     }
 
+    /// The revisions before the newest whose objects may exist, unless the newest replaced them.
+    pub fn earlier_in_effect(&self) -> &[Record] {
+        let earlier = self.records.split_last().map_or(&[][..], |(_, earlier)| earlier);
+        // A revision that succeeded has superseded the deployed one and removed what it dropped.
+        let was_replaced = earlier.iter().all(|record| record.status != DEPLOYED)
+            && earlier.iter().any(|record| record.status == "superseded");
+        if was_replaced { &[] } else { in_effect(earlier) }
+    }
+
     /// Every revision whose objects may exist: the last deployed one and the failures since.
     pub fn in_effect(&self) -> &[Record] {
-        let settled = |record: &Record| record.status != FAILED && !record.is_unfinished();
-        let start = self.records.iter().rposition(settled);
-        &self.records[start.map_or(0, |at| at + usize::from(self.records[at].status == UNINSTALLED))..]
+        in_effect(&self.records)
     }
+}
+
+fn in_effect(records: &[Record]) -> &[Record] {
+    let last_with =
+        |statuses: &[&str]| records.iter().rposition(|record| statuses.contains(&record.status.as_str()));
+    // A failed rollback supersedes the failed revision and leaves the deployed one as it is.
+    let start = last_with(&[DEPLOYED, UNINSTALLED]).or_else(|| last_with(&["superseded"]));
+    &records[start.map_or(0, |at| at + usize::from(records[at].status == UNINSTALLED))..]
 }

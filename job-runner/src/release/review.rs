@@ -12,7 +12,7 @@ use super::{
 use crate::{
     Failure, Result,
     cluster::{ApiError, for_all},
-    manifest::{Document, HOOK_ANNOTATION, apis_of},
+    manifest::{Document, apis_of},
     render::{Assumptions, Inputs, Processed},
     ui,
 };
@@ -75,9 +75,8 @@ impl<'a> Reviewer<'a> {
 
     /// Helm deletes a hook before it makes it again, and Helm 3 gives us no way to take it out.
     async fn refuse_namespace_hooks(&self) -> Result<()> {
-        if !self.inputs.chart.has_template_with(&[HOOK_ANNOTATION, "kind: Namespace"])
-            || self.inputs.helm.is_v4().await?
-        {
+        let declares_one = |quote| self.inputs.chart.has_template_with(&[&format!(": {quote}Namespace")]);
+        if !["", "\"", "'"].into_iter().any(declares_one) || self.inputs.helm.is_v4().await? {
             return Ok(());
         }
         for hook in self.inputs.template(&self.assumptions().await?).await? {
@@ -143,7 +142,7 @@ impl<'a> Reviewer<'a> {
         let is_templated_crd = |document: &Document| document.is_crd() && !document.is_hook();
         let has_crds =
             outside.iter().any(Document::is_crd) || processed.documents.iter().any(is_templated_crd);
-        let may_write_all = has_crds && run.may_write_all_crds().await?;
+        let may_write_all = has_crds && run.may_write_crd("").await?;
 
         // Where subcharts bring the same CRD, the first counts, and a template wins over crds/.
         let mut seen: HashSet<_> = processed

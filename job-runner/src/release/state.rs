@@ -41,13 +41,16 @@ pub fn announcement(revision: u32, is_uninstall: bool) -> String {
     format!("{} {revision}", if is_uninstall { "uninstall" } else { "revision" })
 }
 
-/// Whether nobody can still be writing an unfinished record. `dead_holder` is what the Lease's expired
+/// Whether an unfinished record is the one that a Lease's holder announced.
+pub fn is_announced(record: &Record, announced: Option<&str>) -> bool {
+    announced == Some(&announcement(record.revision, record.status == UNINSTALLING))
+}
+
+/// Whether nobody can still be writing the newest record. `dead_holder` is what the Lease's expired
 /// holder announced; plain helm holds no Lease, so its record counts as dead only by age.
-pub fn writer_is_gone(record: &Record, dead_holder: Option<&str>, now: i64, timeout: Duration) -> bool {
-    let written =
-        ["createdAt", "modifiedAt"].iter().filter_map(|key| record.label(key)?.parse::<i64>().ok()).max();
-    dead_holder == Some(&announcement(record.revision, record.status == UNINSTALLING))
-        || now - written.unwrap_or(0) > timeout.as_secs() as i64
+pub fn writer_is_gone(history: &History, dead_holder: Option<&str>, now: i64, timeout: Duration) -> bool {
+    history.last().is_some_and(|record| is_announced(record, dead_holder))
+        || now - history.body.last_activity() > timeout.as_secs() as i64
 }
 
 #[cfg(test)]
@@ -98,11 +101,31 @@ mod tests {
             ("pending-upgrade", None, 160, false),
             ("pending-upgrade", None, 161, true),
         ] {
-            let record = record(2, status, &[("createdAt", "10"), ("modifiedAt", "100")]);
+            // Helm copies the time labels from one revision to the next, so only the body tells.
+            let records = vec![record(2, status, &[("modifiedAt", "1")])];
+            let info = json!({"last_deployed": "1970-01-01T00:00:10Z", "deleted": ""});
+            let body = Body(
+                json!({"info": info, "hooks": [{"last_run": {"started_at": "1970-01-01T01:01:40.5+01:00"}}]}),
+            );
+            let found = writer_is_gone(&History { records, body }, dead_holder, now, Duration::from_secs(60));
+            assert_eq!(found, gone, "{status} {dead_holder:?} {now}");
+        }
+    }
+
+    #[test]
+    fn the_deployed_revision_stays_in_effect_after_a_failed_rollback() {
+        for (statuses, expected) in [
+            (&["superseded", "deployed", "superseded", "failed"][..], &[2, 3, 4][..]),
+            (&["superseded", "uninstalled", "failed"], &[3]),
+            (&["deployed", "uninstalled"], &[]),
+            (&["failed", "failed"], &[1, 2]),
+        ] {
+            let records =
+                (1..).zip(statuses).map(|(revision, status)| record(revision, status, &[])).collect();
+            let history = History { records, body: Body::default() };
             assert_eq!(
-                writer_is_gone(&record, dead_holder, now, Duration::from_secs(60)),
-                gone,
-                "{status} {dead_holder:?} {now}"
+                history.in_effect().iter().map(|record| record.revision).collect::<Vec<_>>(),
+                expected
             );
         }
     }

@@ -7,7 +7,6 @@ use helm_job_api::{Reason, duration};
 use super::{
     Done, History, Run,
     hooks::HookLogs,
-    objects::release_of,
     owner::owner_of,
     record::{Record, UNINSTALLED},
 };
@@ -16,7 +15,7 @@ use crate::{
     cluster::{Write, for_all},
     helm,
     manifest::{Document, each},
-    stop, ui,
+    redact, stop, ui,
     values::Values,
 };
 
@@ -61,14 +60,20 @@ async fn remove(run: &Run<'_>) -> Result<Done> {
     if let Some(done) = nothing_to_do(run, &history).await? {
         return Ok(done);
     }
-    // Only so that scripts and hooks cannot print them; the Secrets may well be gone.
-    if let Ok(values) = Values::load(run.target, &run.context.sources).await {
-        values.register_earlier_secrets(&history.body.0["config"]);
+    // Only so that scripts and hooks cannot print them. If the Secrets are gone, any value may be theirs.
+    let (spec, stored_values) = (&run.chart().spec, &history.body.0["config"]);
+    match Values::load(run.target, &run.context.sources).await {
+        Ok(values) if spec.values_from.iter().all(|source| !source.optional) => {
+            values.register_earlier_secrets(stored_values)
+        }
+        _ if spec.values_from.iter().any(|source| source.secret_ref.is_some()) => {
+            redact::register_leaves(stored_values)
+        }
+        _ => {}
     }
-    let spec = &run.chart().spec;
     let mut earlier = Vec::new();
-    for record in history.in_effect().iter().filter(|record| Some(*record) != history.last()) {
-        earlier.extend(history.documents_of(record, run.cluster).await?);
+    for record in history.earlier_in_effect() {
+        earlier.extend(record.body(run.cluster).await?.documents()?);
     }
     let (documents, is_edited) = safe_manifest(run, history.body.documents()?).await?;
     let doomed: Vec<_> = documents.iter().filter(|document| !document.is_kept()).collect();
@@ -82,7 +87,6 @@ async fn remove(run: &Run<'_>) -> Result<Done> {
         }
         run.clear_spent_hooks(&history).await?;
         run_helm(run, record, &history).await?;
-        run.remove_leftovers(&earlier, &documents).await;
     }
     // Helm calls the release uninstalled even when a deletion or a last hook failed.
     let finish = async |document: &Document| match run.find(document).await? {
@@ -93,6 +97,7 @@ async fn remove(run: &Run<'_>) -> Result<Done> {
     };
     run.changed.set(true);
     for_all(doomed.iter().copied(), finish).await?;
+    run.remove_leftovers(&earlier, &documents).await?;
     if spec.waits() {
         run.await_deletion(&doomed).await?;
     }
@@ -116,17 +121,14 @@ async fn safe_manifest(run: &Run<'_>, stored: Vec<Document>) -> Result<(Vec<Docu
             return Ok((None, true));
         }
         let is_foreign = async || {
-            Result::<_>::Ok(
-                run.find(&document)
-                    .await?
-                    .is_some_and(|(_, live)| release_of(&live).is_some() && !run.owns(&live)),
-            )
+            Result::<_>::Ok(run.find(&document).await?.is_some_and(|(_, live)| run.belongs_to_other(&live)))
         };
         let must_stay = !document.is_kept() && (document.holds_other_objects() || is_foreign().await?);
         if must_stay {
             document.keep();
         }
-        Result::<_>::Ok((Some(document), must_stay))
+        let is_edited = document.is_edited();
+        Result::<_>::Ok((Some(document), is_edited))
     };
     let (documents, edits): (Vec<_>, Vec<bool>) = for_all(stored, check).await?.into_iter().unzip();
     Ok((documents.into_iter().flatten().collect(), edits.contains(&true)))

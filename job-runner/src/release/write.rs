@@ -217,7 +217,19 @@ impl Reviewer<'_> {
                 .retryable(true));
             }
         }
-        run.acquire().await
+        if run.is_locked() || self.history.last().is_some() {
+            return Ok(());
+        }
+        // There was no namespace to hold a Lease in, so another run may have come first.
+        run.acquire().await?;
+        if run.history().await?.last() == self.history.last() {
+            return Ok(());
+        }
+        Err(Failure::new(
+            Reason::ReleaseBusy,
+            format!("{run} was written by another run at the same time"),
+            "try again",
+        ))
     }
 
     /// Helm deletes what a revision drops, unless the live object says `keep`.
@@ -226,26 +238,34 @@ impl Reviewer<'_> {
         for dropped in
             self.base.iter().filter(|old| old.holds_other_objects() && !staying.contains(&old.id("")))
         {
-            // Helm leaves alone what it cannot read.
-            let found = self.run.find(dropped).await;
-            match found {
-                Err(failure) if failure.reason == Reason::Forbidden => {}
-                Ok(Some((path, live))) if annotation(&live, KEEP_ANNOTATION) != Some("keep") => {
-                    self.run.changed.set(true);
-                    self.run
-                        .cluster
-                        .merge_patch(&path, &json!({"metadata": {"annotations": {KEEP_ANNOTATION: "keep"}}}))
-                        .await?;
-                }
-                Err(failure) => return Err(failure),
-                Ok(_) => {}
+            if !self.is_beyond_us(dropped).await?
+                && let Some((path, live)) = self.run.find(dropped).await?
+                && annotation(&live, KEEP_ANNOTATION) != Some("keep")
+            {
+                self.run.changed.set(true);
+                self.run
+                    .cluster
+                    .merge_patch(&path, &json!({"metadata": {"annotations": {KEEP_ANNOTATION: "keep"}}}))
+                    .await?;
             }
         }
         Ok(())
     }
 
+    /// Whether a dropped object is now another release's, or one that this account cannot mark as kept.
+    async fn is_beyond_us(&self, dropped: &Document) -> Result<bool> {
+        let run = self.run;
+        match run.find(dropped).await {
+            Ok(None) => Ok(false),
+            Ok(Some((_, live))) if run.belongs_to_other(&live) => Ok(true),
+            Ok(Some(_)) => Ok(dropped.is_crd() && !run.may_write_crd(dropped.name()).await?),
+            Err(failure) if failure.reason == Reason::Forbidden => Ok(dropped.holds_other_objects()),
+            Err(failure) => Err(failure),
+        }
+    }
+
     /// Takes out of the stored manifest what helm must not or cannot touch: kinds that are no longer
-    /// served, and dropped objects that are now another release's or beyond this account.
+    /// served, and dropped objects that are beyond us. Gives whether it did.
     async fn forget_unreachable(&self, documents: &[Document]) -> Result<bool> {
         let run = self.run;
         let staying: HashSet<_> = documents.iter().map(|document| document.id(run.namespace())).collect();
@@ -253,16 +273,9 @@ impl Reviewer<'_> {
         for old in &self.base {
             let id = old.id(run.namespace());
             let is_served = run.cluster.resource(old.api_version(), old.kind()).await?.is_some();
-            let is_beyond_us = is_served
-                && !staying.contains(&id)
-                && match run.find(old).await {
-                    Ok(found) => found.is_some_and(|(_, live)| {
-                        super::objects::release_of(&live).is_some() && !run.owns(&live)
-                    }),
-                    Err(failure) if failure.reason == Reason::Forbidden => old.holds_other_objects(),
-                    Err(failure) => return Err(failure),
-                };
-            forgotten.extend((!is_served || is_beyond_us).then_some(id));
+            if !is_served || !staying.contains(&id) && self.is_beyond_us(old).await? {
+                forgotten.insert(id);
+            }
         }
         let Some(record) = self.history.base().filter(|_| !forgotten.is_empty()) else { return Ok(false) };
         let mut stored = record.body(run.cluster).await?.documents()?;
@@ -271,13 +284,13 @@ impl Reviewer<'_> {
         if removed.is_empty() {
             return Ok(false);
         }
-        removed.iter().for_each(|old| {
+        for old in removed {
             ui::note(format!(
                 "taking {old} ({}) out of revision {}'s manifest",
                 old.api_version(),
                 record.revision
-            ))
-        });
+            ));
+        }
         run.changed.set(true);
         record.set_manifest(run.cluster, &stored).await?;
         Ok(true)
