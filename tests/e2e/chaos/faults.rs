@@ -1,0 +1,186 @@
+//! The ways in which things break.
+
+use std::{
+    cell::{Cell, RefCell},
+    path::{Path, PathBuf},
+    thread::JoinHandle,
+    time::{Duration, Instant},
+};
+
+use helm_job_tests::*;
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
+use serde_json::{Value, json};
+
+use super::{
+    api::{call, list, name_of, path_of},
+    workload::Workload,
+};
+
+const OUTAGE: Duration = Duration::from_secs(5);
+const VICTIM_WAIT: Duration = Duration::from_secs(4);
+/// In a runner's pod: SIGKILL to the child of its init process, which is the runner proper.
+const KILL_RUNNER: &str = r#"for stat in /proc/[0-9]*/stat; do
+    read -r pid _ _ parent _ <"$stat" && [[ $parent == 1 ]] && kill -KILL "$pid" && echo killed && break
+done"#;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fault {
+    /// With no grace period, so that its successor starts while it may still run.
+    DeleteOperatorPod,
+    KillRunner,
+    /// With no grace period, so that the next run starts while this one may still write.
+    DeleteRunnerPod,
+    EvictRunnerPod,
+    DeleteJob,
+    RepositoryOutage,
+    RegistryOutage,
+    RestartApiServer,
+}
+
+pub struct Saboteur {
+    /// The folder of the local cluster's PID files. Another cluster's components are not ours to kill.
+    components: Option<PathBuf>,
+    repository_back_at: Cell<Option<Instant>>,
+    registry_outage: RefCell<Option<JoinHandle<()>>>,
+}
+
+/// Kills a component of the local cluster, which starts it again a second later.
+fn kill_component(components: &Path, name: &str) -> Option<i32> {
+    let pid: i32 = std::fs::read_to_string(components.join(name)).ok()?.trim().parse().ok()?;
+    // Between a death and the restart, the file names a PID that is free for reuse.
+    let program = std::fs::read_to_string(format!("/proc/{pid}/comm")).ok()?;
+    (program.trim() == name && kill(Pid::from_raw(pid), Signal::SIGKILL).is_ok()).then_some(pid)
+}
+
+fn pick(mut objects: Vec<Value>, choice: usize) -> Option<Value> {
+    (!objects.is_empty()).then(|| objects.swap_remove(choice % objects.len()))
+}
+
+fn is_running(pod: &Value) -> bool {
+    pod["metadata"]["deletionTimestamp"].is_null()
+        && pod["status"]["containerStatuses"][0]["state"]["running"].is_object()
+}
+
+/// A running runner: one whose helm is in the middle of a release, if there soon is one.
+fn runner(workload: &Workload, choice: usize) -> Option<Value> {
+    let running = || workload.made("pods").into_iter().filter(is_running);
+    let writing = || {
+        let unfinished = "owner=helm,status!=superseded,status!=failed,status!=deployed";
+        let records = list("secrets", Some(&workload.ns.name), unfinished);
+        let is_writing = |pod: &Value| {
+            let chart = &pod["metadata"]["labels"][HELMCHART_LABEL];
+            records.iter().any(|record| record["metadata"]["labels"]["name"] == *chart)
+        };
+        pick(running().filter(is_writing).collect(), choice)
+    };
+    poll(VICTIM_WAIT / 2, writing).or_else(|| poll(VICTIM_WAIT / 2, || pick(running().collect(), choice)))
+}
+
+fn delete_at_once(pod: &Value) -> Option<String> {
+    call("DELETE", &path_of("pods", pod), Some(&json!({"gracePeriodSeconds": 0})))?;
+    Some(name_of(pod).into())
+}
+
+impl Saboteur {
+    pub fn new() -> Self {
+        let cluster = std::env::var_os("CLUSTER_DIR").map(PathBuf::from);
+        let cluster = cluster.filter(|folder| folder.join("kubeconfig") == Path::new(&env("KUBECONFIG")));
+        if cluster.is_none() {
+            println!("chaos: this is not the local cluster, so its API server and registry are left alone");
+        }
+        let components = cluster.map(|folder| folder.join("run"));
+        Self { components, repository_back_at: Cell::default(), registry_outage: RefCell::default() }
+    }
+
+    /// One round of faults, each as often as it should come.
+    pub fn deck(&self) -> Vec<Fault> {
+        use Fault::*;
+        let local = usize::from(self.components.is_some());
+        let counts = [
+            (DeleteOperatorPod, 3),
+            (KillRunner, 3),
+            (DeleteRunnerPod, 3),
+            (EvictRunnerPod, 2),
+            (DeleteJob, 2),
+            (RepositoryOutage, 1),
+            (RegistryOutage, local),
+            (RestartApiServer, local),
+        ];
+        counts.into_iter().flat_map(|(fault, count)| vec![fault; count]).collect()
+    }
+
+    /// Names the victim, or gives `None` if there was none to be had.
+    pub fn inflict(&self, fault: Fault, workload: &Workload, choice: usize) -> Option<String> {
+        if self.repository_back_at.get().is_some_and(|at| at <= Instant::now()) {
+            workload.repository.fail_next(&[]);
+        }
+        match fault {
+            Fault::DeleteOperatorPod => delete_at_once(&poll(VICTIM_WAIT, || {
+                let pods = list("pods", Some(OPERATOR_NAMESPACE), "app.kubernetes.io/name=helm-job-operator");
+                pick(pods.into_iter().filter(is_running).collect(), choice)
+            })?),
+            Fault::KillRunner => {
+                let pod = runner(workload, choice)?;
+                let namespace = pod["metadata"]["namespace"].as_str().unwrap();
+                let exec = ["--request-timeout=20s", "-n", namespace, "exec", name_of(&pod), "--"];
+                let output = cmd("kubectl", &exec).args(&["bash", "-c", KILL_RUNNER]).run();
+                output.stdout.contains("killed").then(|| name_of(&pod).into())
+            }
+            Fault::DeleteRunnerPod => delete_at_once(&runner(workload, choice)?),
+            Fault::EvictRunnerPod => {
+                let pod = runner(workload, choice)?;
+                let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name_of(&pod)}});
+                call("POST", &format!("{}/eviction", path_of("pods", &pod)), Some(&eviction))?;
+                Some(name_of(&pod).into())
+            }
+            Fault::DeleteJob => {
+                let is_active = |job: &Value| job["status"]["active"] == 1;
+                let job = poll(VICTIM_WAIT, || {
+                    pick(workload.made("jobs").into_iter().filter(is_active).collect(), choice)
+                })?;
+                call("DELETE", &path_of("jobs", &job), Some(&json!({"propagationPolicy": "Background"})))?;
+                Some(name_of(&job).into())
+            }
+            Fault::RepositoryOutage => {
+                workload.repository.fail_next(&[503; 1000]);
+                self.repository_back_at.set(Some(Instant::now() + OUTAGE));
+                Some(workload.repository.url.clone())
+            }
+            Fault::RegistryOutage => {
+                self.await_registry_outage();
+                let components = self.components.clone()?;
+                let pid = poll(VICTIM_WAIT, || kill_component(&components, "docker-registry"))?;
+                let keep_down = move || {
+                    poll(OUTAGE, || kill_component(&components, "docker-registry").and(None::<()>));
+                };
+                self.registry_outage.replace(Some(std::thread::spawn(keep_down)));
+                Some(format!("PID {pid}"))
+            }
+            Fault::RestartApiServer => {
+                let pid = kill_component(self.components.as_ref()?, "kube-apiserver")?;
+                wait_until("the API server to die", || !Path::new(&format!("/proc/{pid}")).exists());
+                // A ready server answers `ok`, which is not JSON, so kubectl asks.
+                wait_until("the API server to be back", || {
+                    request("GET", "/version", None).is_ok()
+                        && cmd("kubectl", &["get", "--raw", "/readyz"]).run().code == 0
+                });
+                Some(format!("PID {pid}"))
+            }
+        }
+    }
+
+    fn await_registry_outage(&self) {
+        if let Some(outage) = self.registry_outage.take() {
+            outage.join().unwrap();
+        }
+    }
+
+    /// Ends the outages.
+    pub fn stand_down(&self, workload: &Workload) {
+        workload.repository.fail_next(&[]);
+        self.await_registry_outage();
+    }
+}

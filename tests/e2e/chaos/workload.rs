@@ -1,0 +1,240 @@
+//! The HelmCharts and pipelines of the campaign, and what each was last asked to be.
+
+use std::{cell::RefCell, collections::BTreeMap};
+
+use helm_job_tests::*;
+use serde_json::{Value, json};
+
+use super::{
+    api::{call, list},
+    dice::Dice,
+};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Shape {
+    /// One ConfigMap, from a chart repository.
+    Settings,
+    /// A Deployment that every edit rolls, so that helm is pending for seconds. From the registry.
+    Web,
+    /// A CRD, a Namespace and a claim, installed with cluster-wide rights. Deleted only at the end.
+    Stateful,
+    /// Two or three steps of `Settings`.
+    Pipeline,
+}
+
+pub struct Subject {
+    shape: Shape,
+    namespace: String,
+    pub name: String,
+    /// The number of the last edit, or `None` after a deletion.
+    pub edit: Option<usize>,
+}
+
+/// A run's script calling in, which it does while it holds the release.
+pub struct Mark {
+    pub release: String,
+    pub pod: String,
+    pub is_end: bool,
+}
+
+pub struct Workload {
+    /// Holds every release.
+    pub ns: Namespace,
+    /// The namespace that the stateful chart owns.
+    pub owned: Namespace,
+    pub repository: Server,
+    pub subjects: Vec<Subject>,
+    pub changes: BTreeMap<&'static str, usize>,
+    charts: [Value; 3],
+    witness: Server,
+    marks: RefCell<Vec<Mark>>,
+    edits: usize,
+}
+
+impl Subject {
+    pub fn resource(&self) -> &'static str {
+        if self.shape == Shape::Pipeline { "helmpipelines" } else { "helmcharts" }
+    }
+
+    pub fn path(&self) -> String {
+        format!("{}/{}", collection(self.resource(), Some(&self.namespace)), self.name)
+    }
+
+    /// Every release that it may have had, and the greeting that each should have now.
+    pub fn releases(&self) -> Vec<(String, Option<String>)> {
+        let greeting = |edit: usize| format!("edit-{edit}");
+        if self.shape != Shape::Pipeline {
+            return vec![(self.name.clone(), self.edit.map(greeting))];
+        }
+        let step = |index| {
+            (format!("{}-{index}", self.name), self.edit.filter(|edit| index < 2 + edit % 2).map(greeting))
+        };
+        (0..3).map(step).collect()
+    }
+}
+
+fn stateful_chart(owned: &str) -> Chart {
+    let schema = json!({"openAPIV3Schema": {"type": "object", "description": "{{ .Values.greeting }}"}});
+    let crd = json!({
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("widgets.{owned}.test")},
+        "spec": {
+            "group": format!("{owned}.test"), "scope": "Namespaced", "names": {"kind": "Widget", "plural": "widgets"},
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+        },
+    });
+    let claim = json!({
+        "apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"},
+        "spec": {"storageClassName": "", "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}},
+    });
+    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": owned}});
+    Chart::settings("stateful")
+        .template("crd", crd.to_string())
+        .template("claim", claim.to_string())
+        .template("namespace", namespace.to_string())
+}
+
+impl Workload {
+    /// Creates every subject.
+    pub fn start() -> Self {
+        let (ns, owned, repository) = (Namespace::restricted(), Namespace::absent(), Server::start());
+        let web = deployment("{{ .Release.Name }}", &busybox(), "sleep 9999 # {{ .Values.greeting }}");
+        let charts = [
+            repository.publish(&Chart::settings("settings")),
+            Chart::settings("web").template("web", web).push(&ns),
+            stateful_chart(&owned.name).push(&ns),
+        ];
+        let subject =
+            |shape, namespace: &str, name| Subject { shape, namespace: namespace.into(), name, edit: None };
+        let mut subjects = vec![subject(Shape::Stateful, OPERATOR_NAMESPACE, format!("{}-data", ns.name))];
+        for (shape, name, count) in [(Shape::Settings, "settings", 6), (Shape::Web, "web", 8)] {
+            subjects.extend((0..count).map(|index| subject(shape, &ns.name, format!("{name}-{index}"))));
+        }
+        let (witness, marks, changes) = (Server::start(), RefCell::default(), BTreeMap::new());
+        let mut workload =
+            Self { ns, owned, repository, subjects, changes, charts, witness, marks, edits: 0 };
+        (0..workload.subjects.len()).for_each(|index| workload.write(index));
+        workload
+    }
+
+    fn release_spec(&self, shape: Shape, release: &str, greeting: &str) -> Value {
+        let mark = |edge| format!("curl -s -m 5 {}/{edge}/$RELEASE_NAME/$HOSTNAME || true", self.witness.url);
+        let mut spec = json!({
+            "chart": self.charts[0], "release": {"name": release}, "helmValues": {"greeting": greeting},
+            "timeout": "1m", "retries": 10,
+            "preInstall": mark("begin"), "postInstall": mark("end"),
+            "preUninstall": mark("begin"), "postUninstall": mark("end"),
+        });
+        match shape {
+            Shape::Settings | Shape::Pipeline => {}
+            Shape::Web => spec["chart"] = self.charts[1].clone(),
+            Shape::Stateful => {
+                spec["chart"] = self.charts[2].clone();
+                spec["release"]["namespace"] = self.ns.name.as_str().into();
+                spec["rbac"] = json!({"scope": "Cluster"});
+                // No volume will ever bind the claim.
+                spec["wait"] = false.into();
+            }
+        }
+        spec
+    }
+
+    /// Creates or edits a subject. One that is still being deleted is left to that.
+    fn write(&mut self, index: usize) {
+        self.edits += 1;
+        let before = self.subjects[index].edit.replace(self.edits);
+        let subject = &self.subjects[index];
+        let specs = subject
+            .releases()
+            .into_iter()
+            .filter_map(|(release, greeting)| Some(self.release_spec(subject.shape, &release, &greeting?)));
+        let mut specs: Vec<_> = specs.collect();
+        let (kind, spec) = match subject.shape {
+            Shape::Pipeline => ("HelmPipeline", json!({"pipeline": specs})),
+            _ => ("HelmChart", specs.remove(0)),
+        };
+        let object = json!({"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": subject.name}, "spec": spec});
+        let change = if before.is_some() {
+            call("PATCH", &subject.path(), Some(&object))
+                .unwrap_or_else(|| panic!("{} vanished", subject.name));
+            "edit"
+        } else if call("GET", &subject.path(), None).is_none() {
+            call("POST", &collection(subject.resource(), Some(&subject.namespace)), Some(&object));
+            "create"
+        } else {
+            self.subjects[index].edit = None;
+            return;
+        };
+        *self.changes.entry(change).or_default() += 1;
+    }
+
+    fn delete(&mut self, index: usize, propagation: &str) {
+        if self.subjects[index].edit.take().is_some() {
+            call("DELETE", &self.subjects[index].path(), Some(&json!({"propagationPolicy": propagation})));
+            *self.changes.entry("delete").or_default() += 1;
+        }
+    }
+
+    /// Creates, edits or deletes one subject.
+    pub fn change(&mut self, dice: &mut Dice) {
+        let (index, action) = (dice.below(self.subjects.len()), dice.below(10));
+        let subject = &self.subjects[index];
+        match action {
+            0 | 1 if subject.shape != Shape::Stateful && subject.edit.is_some() => {
+                self.delete(index, ["Background", "Foreground"][action]);
+            }
+            _ => self.write(index),
+        }
+    }
+
+    pub fn delete_all(&mut self) {
+        (0..self.subjects.len()).for_each(|index| self.delete(index, "Background"));
+    }
+
+    /// The objects of one resource, anywhere, that the operator made for the campaign's HelmCharts.
+    pub fn made(&self, resource: &str) -> Vec<Value> {
+        let mut objects = list(resource, None, HELMCHART_LABEL);
+        objects.retain(|object| {
+            let owner = &object["metadata"]["annotations"]["plugin-helm-chart.kloudlite.github.com/made-for"];
+            owner.as_str().is_some_and(|owner| owner.contains(&self.ns.name))
+        });
+        objects
+    }
+
+    /// Since the last call.
+    pub fn witness_saw_a_run_end(&self) -> bool {
+        let mut saw_end = false;
+        for seen in self.witness.take_requests() {
+            if let [_, edge, release, pod] = seen.path.split('/').collect::<Vec<_>>()[..] {
+                saw_end |= edge == "end";
+                self.marks.borrow_mut().push(Mark {
+                    release: release.into(),
+                    pod: pod.into(),
+                    is_end: edge == "end",
+                });
+            }
+        }
+        saw_end
+    }
+
+    /// Every mark, in the order of arrival.
+    pub fn marks(&self) -> Vec<Mark> {
+        self.witness_saw_a_run_end();
+        self.marks.take()
+    }
+
+    pub fn crd_path(&self) -> String {
+        format!("{}/widgets.{}.test", collection("customresourcedefinitions", None), self.owned.name)
+    }
+}
+
+impl Drop for Workload {
+    /// Removes what the namespaces' deletion does not.
+    fn drop(&mut self) {
+        let stateful = self.subjects[0].path();
+        let _ = request("PATCH", &stateful, Some(&json!({"spec": {"deletionPolicy": "Orphan"}})));
+        for path in [stateful, self.crd_path()] {
+            let _ = request("DELETE", &path, None);
+        }
+    }
+}
