@@ -28,10 +28,16 @@ fields! {
         pub force_token: String,
         /// A runner has started, so there may be a release to uninstall.
         pub needs_uninstall: bool,
+        /// While lastRun is a check: the result of the apply before it, which still stands.
+        pub last_apply: Option<RunResult>,
+        /// What the last check of this revision found.
+        pub last_check: Option<RunResult>,
+        /// Kloudlite's operator ran this, and no run of ours has succeeded yet.
+        pub inherited: bool,
     }
 }
 
-choices! { pub enum Action { #[default] Apply, Uninstall } }
+choices! { pub enum Action { #[default] Apply, Uninstall, Check } }
 
 fields! {
     /// One Job. It is recorded here before it is created.
@@ -48,6 +54,10 @@ fields! {
         /// How many runs with the same digests failed before this one.
         pub retry: u32,
         pub forced: bool,
+        /// How many runs in a row, up to this one, undid a change made by hand.
+        pub corrections: u32,
+        /// The runner may take over what Kloudlite's operator left unmarked.
+        pub inherited: bool,
         /// The run has rights that are revoked when it ends.
         pub has_grants: bool,
         pub started_at: Option<Time>,
@@ -82,6 +92,12 @@ impl HelmChartStatus {
     pub fn active_run(&self) -> Option<&Run> {
         self.last_run.as_ref().filter(|run| run.result.is_none())
     }
+
+    /// The result that readiness rests on: the last run's, unless that is only a check.
+    pub fn outcome(&self) -> Option<&RunResult> {
+        let run = self.last_run.as_ref()?;
+        if run.action == Action::Check { self.last_apply.as_ref() } else { run.result.as_ref() }
+    }
 }
 
 impl Run {
@@ -99,6 +115,10 @@ fields! {
         pub is_ready: Option<bool>,
         pub last_ready_generation: i64,
         pub steps: Vec<StepStatus>,
+        /// The last value of the force-reconcile annotation that was passed on to the steps.
+        pub force_token: String,
+        /// Kloudlite's operator ran this, and its steps have no HelmCharts yet.
+        pub inherited: bool,
     }
 }
 

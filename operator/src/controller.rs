@@ -1,9 +1,9 @@
-//! The main loop: watches wake HelmCharts, and a few are reconciled at a time.
+//! The main loop: watches wake HelmCharts and HelmPipelines, and a few are reconciled at a time.
 
 use std::{
     collections::HashMap,
     panic::AssertUnwindSafe,
-    sync::{Arc, Mutex},
+    sync::{Mutex, OnceLock},
     time::Duration,
 };
 
@@ -17,7 +17,10 @@ use tracing::{Instrument, debug, info, info_span, warn};
 
 use crate::{
     cluster::{cache::Cache, grants},
-    names::Key,
+    metrics::Metrics,
+    names::{Item, Key},
+    pipeline,
+    probes::Health,
     reconcile::reconcile,
     settings::Settings,
     slots::Slots,
@@ -28,6 +31,8 @@ const CONCURRENT_PASSES: usize = 16;
 /// The client has no read timeout, so a lost connection would otherwise hold a pass for ever.
 const PASS_LIMIT: Duration = Duration::from_secs(60);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(600);
+/// The longest that the loop sleeps, so that `/healthz` can tell idle from stuck.
+const HEARTBEAT: Duration = Duration::from_secs(10);
 
 /// What every pass shares.
 pub struct Context {
@@ -37,56 +42,76 @@ pub struct Context {
     pub slots: Mutex<Slots>,
     /// Asks for a sweep of grants whose run is over.
     pub sweep: Notify,
-    woken: mpsc::UnboundedSender<Key>,
+    pub metrics: Metrics,
+    pub health: Health,
+    /// Set by [`Self::act`]. A standby keeps its cache current and has no one to wake.
+    woken: OnceLock<mpsc::UnboundedSender<Item>>,
 }
 
 impl Context {
-    /// Has a HelmChart reconciled soon.
-    pub fn wake(&self, key: Key) {
+    pub fn new(client: Client, settings: Settings) -> Self {
+        Self {
+            slots: Mutex::new(Slots::new(settings.max_concurrent_jobs.get())),
+            client,
+            settings,
+            cache: Cache::default(),
+            sweep: Notify::new(),
+            metrics: Metrics::new(),
+            health: Health::default(),
+            woken: OnceLock::new(),
+        }
+    }
+
+    pub fn is_acting(&self) -> bool {
+        self.woken.get().is_some()
+    }
+
+    /// Has an object reconciled soon.
+    pub fn wake(&self, item: Item) {
         // The receiver goes only when the process is ending.
-        let _ = self.woken.send(key);
+        let _ = self.woken.get().map(|sender| sender.send(item));
     }
 
     pub fn release_slot(&self, key: &Key) {
-        let next = self.slots.lock().unwrap().release(key);
-        next.into_iter().for_each(|key| self.wake(key));
+        self.slots.lock().unwrap().release(key);
+        self.offer_slots();
     }
-}
 
-pub struct Controller {
-    context: Arc<Context>,
-    woken: mpsc::UnboundedReceiver<Key>,
-}
+    /// Wakes those for whom a slot is free.
+    pub fn offer_slots(&self) {
+        let next = self.slots.lock().unwrap().next_in_line(Instant::now());
+        next.into_iter().for_each(|key| self.wake(Item::Chart(key)));
+    }
 
-impl Controller {
-    pub fn new(client: Client, settings: Settings) -> Self {
+    /// Keeps the cache current. Never returns.
+    pub async fn watch(&self) {
+        self.cache.watch(&self.client, &self.settings, |item| self.wake(item)).await;
+    }
+
+    /// Reconciles everything, and then whatever changes. Never returns; call it once, with the cache filled.
+    pub async fn act(&self) {
         let (sender, woken) = mpsc::unbounded_channel();
-        let slots = Mutex::new(Slots::new(settings.max_concurrent_jobs.get()));
-        let context =
-            Context { client, settings, cache: Cache::default(), slots, sweep: Notify::new(), woken: sender };
-        Self { context: Arc::new(context), woken }
-    }
-
-    pub fn context(&self) -> Arc<Context> {
-        self.context.clone()
-    }
-
-    /// Never returns.
-    pub async fn run(self) {
-        let context = &*self.context;
-        let watch = context.cache.watch(&context.client, |key| context.wake(key));
-        let act = async {
-            context.cache.filled().await;
-            info!(runner = context.settings.runner_image(), "watching HelmCharts");
-            tokio::join!(work(context, self.woken), sweep(context));
-        };
-        tokio::join!(watch, act);
+        self.woken.get_or_init(|| sender);
+        for stored in self.cache.charts.rows_where(|_| true) {
+            let key = Key::of(&stored.chart.metadata);
+            if let Some(run) = stored.chart.status.as_ref().and_then(|status| status.active_run()) {
+                self.slots.lock().unwrap().occupy(&key, run.action.into(), Instant::now());
+            }
+            self.wake(Item::Chart(key));
+        }
+        self.cache
+            .pipelines
+            .keys_where(|_, _| true)
+            .into_iter()
+            .for_each(|key| self.wake(Item::Pipeline(key)));
+        info!(runner = self.settings.runner_image(), "watching HelmCharts");
+        tokio::join!(work(self, woken), sweep(self));
     }
 }
 
 async fn sweep(context: &Context) {
     loop {
-        let pause = match timeout(PASS_LIMIT, grants::sweep(&context.client)).await {
+        let pause = match timeout(PASS_LIMIT, grants::sweep(&context.client, &context.settings)).await {
             Ok(Ok(())) => SWEEP_INTERVAL,
             failure => {
                 warn!(?failure, "cannot sweep the grants of finished runs; trying again");
@@ -97,32 +122,34 @@ async fn sweep(context: &Context) {
     }
 }
 
-async fn work(context: &Context, mut woken: mpsc::UnboundedReceiver<Key>) {
-    for key in context.cache.charts_with_active_runs() {
-        context.slots.lock().unwrap().occupy(&key);
-    }
+async fn work(context: &Context, mut woken: mpsc::UnboundedReceiver<Item>) {
     let (mut queue, mut passes) = (WorkQueue::default(), FuturesUnordered::new());
-    let mut failures: HashMap<Key, u32> = HashMap::new();
+    let mut failures: HashMap<Item, u32> = HashMap::new();
     loop {
+        context.health.beat();
         while passes.len() < CONCURRENT_PASSES
-            && let Some(key) = queue.take(Instant::now())
+            && let Some(item) = queue.take(Instant::now())
         {
-            let span = info_span!("helmchart", name = %key);
-            passes.push(async move { (pass(context, &key).await, key) }.instrument(span));
+            let span = match &item {
+                Item::Chart(key) => info_span!("helmchart", helmchart = %key),
+                Item::Pipeline(key) => info_span!("helmpipeline", helmpipeline = %key),
+            };
+            passes.push(async move { (pass(context, &item).await, item) }.instrument(span));
         }
         let due = queue.next_due().filter(|_| passes.len() < CONCURRENT_PASSES);
+        let heartbeat = Instant::now() + HEARTBEAT;
         tokio::select! {
-            Some(key) = woken.recv() => queue.schedule(key, Instant::now()),
-            () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {}
-            Some((result, key)) = passes.next() => {
-                queue.done(&key);
-                let failed_before = failures.remove(&key).unwrap_or(0);
+            Some(item) = woken.recv() => queue.schedule(item, Instant::now()),
+            () = sleep_until(due.map_or(heartbeat, |due| due.min(heartbeat))) => {}
+            Some((result, item)) = passes.next() => {
+                queue.done(&item);
+                let failed_before = failures.remove(&item).unwrap_or(0);
                 let pause = result.unwrap_or_else(|Failed| {
-                    failures.insert(key.clone(), failed_before + 1);
+                    failures.insert(item.clone(), failed_before + 1);
                     Some(Duration::from_millis(250 << failed_before.min(6)))
                 });
                 if let Some(pause) = pause {
-                    queue.schedule(key, Instant::now() + pause);
+                    queue.schedule(item, Instant::now() + pause);
                 }
             }
         }
@@ -132,14 +159,22 @@ async fn work(context: &Context, mut woken: mpsc::UnboundedReceiver<Key>) {
 /// A pass did not finish, and the log says why.
 struct Failed;
 
-/// Reconciles one HelmChart, keeping whatever goes wrong away from the others.
-async fn pass(context: &Context, key: &Key) -> Result<Option<Duration>, Failed> {
-    match timeout(PASS_LIMIT, AssertUnwindSafe(reconcile(context, key)).catch_unwind()).await {
+/// Reconciles one object, keeping whatever goes wrong away from the others.
+async fn pass(context: &Context, item: &Item) -> Result<Option<Duration>, Failed> {
+    let pass = match item {
+        Item::Chart(key) => reconcile(context, key).boxed_local(),
+        Item::Pipeline(key) => pipeline::reconcile(context, key).boxed_local(),
+    };
+    match timeout(PASS_LIMIT, AssertUnwindSafe(pass).catch_unwind()).await {
         Ok(Ok(Ok(recheck))) => return Ok(recheck),
-        Ok(Ok(Err(kube::Error::Api(status)))) if status.is_conflict() => debug!("changed meanwhile"),
+        Ok(Ok(Err(kube::Error::Api(status)))) if status.code == 409 => {
+            debug!("changed meanwhile");
+            return Err(Failed);
+        }
         Ok(Ok(Err(error))) => warn!(%error, "a request failed; trying again"),
         Ok(Err(_)) => warn!("the operator has a bug; please report the panic above"),
         Err(_) => warn!("the API server did not answer in time; trying again"),
     }
+    context.metrics.count_error();
     Err(Failed)
 }

@@ -1,11 +1,25 @@
 //! Objects for unit tests.
 
 use clap::Parser;
-use helm_job_api::{HelmChart, status::Run};
+use helm_job_api::{
+    HelmChart, Reason, Report,
+    status::{Action, HelmChartStatus, Run},
+};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::{Cli, decide::access::Access, job::manifest, names::FINALIZER, settings::Settings};
+use crate::{
+    Cli,
+    decide::{
+        access::Access,
+        conditions::{self, Stage, Standing},
+        inputs::{Versions, digests},
+        record,
+    },
+    job::manifest,
+    names::FINALIZER,
+    settings::Settings,
+};
 
 /// The settings of an operator in the namespace `system`.
 pub fn settings(flags: &[&str]) -> Settings {
@@ -19,6 +33,17 @@ pub fn chart(mut spec: Value) -> HelmChart {
     spec.as_object_mut().unwrap().entry("chart").or_insert(json!({"url": "oci://example.com/web"}));
     let metadata = json!({"name": "web", "namespace": "shop", "uid": "chart-uid", "generation": 1, "finalizers": [FINALIZER]});
     serde_json::from_value(json!({"metadata": metadata, "spec": spec})).unwrap()
+}
+
+/// The HelmChart after a run of its current inputs has ended like this.
+pub fn settled(mut chart: HelmChart, stage: Stage, reason: Reason) -> HelmChart {
+    chart.metadata.generation = Some(1);
+    let (mut status, inputs) =
+        (HelmChartStatus::default(), digests(&chart, Action::Apply, &Versions::new()).inputs);
+    record::start(&mut status, &chart, Run { inputs, ..Run::default() });
+    record::finish(&mut status, &chart, Report::new(reason, "report"), second(0));
+    conditions::show(&mut status, &chart, &Standing::new(stage, reason, "report"), second(0));
+    HelmChart { status: Some(status), ..chart }
 }
 
 pub fn job_json(spec: Value, run: &Run) -> Value {

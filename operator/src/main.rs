@@ -5,30 +5,44 @@
 //!       ▲                             │
 //!       └──── API server ◀────────────┘ status, Jobs, grants, Events
 //! ```
+//!
+//! `pipeline` turns each HelmPipeline into HelmCharts, which then take the same path.
 
 mod cluster;
 mod controller;
 mod decide;
 #[cfg(test)]
 mod fixtures;
+mod http;
 mod job;
+mod kloudlite;
+mod leader;
+mod metrics;
 mod names;
+mod pipeline;
 mod probes;
 mod reconcile;
+mod release_record;
 mod settings;
 mod slots;
 mod stored;
 mod work_queue;
 
-use std::{error::Error, io::Write, process::ExitCode};
+use std::{error::Error, io::Write, process::ExitCode, sync::Arc};
 
 use clap::{Parser, Subcommand};
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::OnceCell,
+};
 use tracing_subscriber::EnvFilter;
 
-use crate::{controller::Controller, settings::Settings};
+use crate::{
+    controller::Context,
+    settings::{LogFormat, Settings},
+};
 
-/// Turns HelmChart resources into hardened Kubernetes Jobs.
+/// Turns HelmChart and HelmPipeline resources into hardened Kubernetes Jobs.
 #[derive(Parser)]
 #[command(version, args_conflicts_with_subcommands = true)]
 struct Cli {
@@ -49,26 +63,53 @@ fn crds() -> String {
     helm_job_api::crd::definitions().map(|definition| format!("---\n{}", document(definition))).concat()
 }
 
+fn start_logging(format: LogFormat) {
+    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("info"));
+    let logs =
+        tracing_subscriber::fmt().with_env_filter(filter).with_ansi(false).with_writer(std::io::stderr);
+    match format {
+        LogFormat::Json => logs.json().flatten_event(true).with_span_list(false).init(),
+        LogFormat::Text => logs.init(),
+    }
+}
+
 #[tokio::main(flavor = "current_thread")]
 async fn operate(settings: Settings) -> Result<(), Box<dyn Error>> {
-    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("info"));
-    tracing_subscriber::fmt().with_env_filter(filter).with_ansi(false).with_writer(std::io::stderr).init();
+    start_logging(settings.log_format);
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let client = kube::Client::try_default()
         .await
         .map_err(|error| format!("cannot find a cluster: {error}\nhint: run in a pod, or set KUBECONFIG"))?;
     let settings = settings.with_environment(client.default_namespace());
-    let probes = probes::listen(&settings.health_probe_bind_address).await?;
-    let controller = Controller::new(client, settings);
-    let probes = probes::serve(probes, controller.context());
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let probes = http::listen("--health-probe-bind-address", &settings.health_probe_bind_address).await?;
+    let metrics = http::listen("--metrics-bind-address", &settings.metrics_bind_address).await?;
+    let (context, lease) = (Arc::new(Context::new(client, settings)), OnceCell::new());
+    let lead = async {
+        // Only a replica that can see everything may take the Lease.
+        context.cache.filled().await;
+        if !context.settings.leader_elect {
+            return context.act().await;
+        }
+        let lease = lease.get_or_init(|| leader::acquire(&context.client)).await;
+        tokio::select! {
+            () = lease.keep() => {}
+            () = context.act() => {}
+        }
+    };
     // Every step can be taken again from status, so stopping needs no draining.
-    tokio::select! {
-        () = controller.run() => {}
-        served = probes => served?,
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
+    let result = tokio::select! {
+        () = context.watch() => Ok(()),
+        () = lead => Err("lost the Lease, so another replica may be acting\nhint: a restart rejoins the election".into()),
+        problem = probes::keep_contact(&context) => Err(problem.into()),
+        served = http::serve(probes, probes::routes(&context)) => served.map_err(Into::into),
+        served = http::serve(metrics, metrics::routes(&context)) => served.map_err(Into::into),
+        _ = terminate.recv() => Ok(()),
+        _ = interrupt.recv() => Ok(()),
+    };
+    if let Some(lease) = lease.get() {
+        leader::hand_over(lease).await;
     }
-    Ok(())
+    result
 }
 
 fn main() -> ExitCode {

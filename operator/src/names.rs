@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use helm_job_api::{
     HelmChart,
-    names::{API_VERSION, HELMCHART_LABEL, hash, label_value, shorten},
+    names::{API_VERSION, HELMCHART_LABEL, hash, is_dns_subdomain, label_value, shorten},
 };
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::core::ObjectMeta;
 use serde_json::{Value, json};
 
@@ -17,6 +18,15 @@ pub const UID_LABEL: &str = "plugin-helm-chart.kloudlite.github.com/helmchart-ui
 pub const GRANT_LABEL: &str = "plugin-helm-chart.kloudlite.github.com/granted-to";
 /// On everything made for a HelmChart: its `namespace/name`, which a label may be too short for.
 pub const HELMCHART_ANNOTATION: &str = "plugin-helm-chart.kloudlite.github.com/made-for";
+/// On the HelmChart of a step: its HelmPipeline's name.
+pub const PIPELINE_LABEL: &str = "plugin-helm-chart.kloudlite.github.com/helmpipeline";
+
+/// Something to reconcile.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Item {
+    Chart(Key),
+    Pipeline(Key),
+}
 
 /// Identifies a namespaced object of a known kind.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -48,6 +58,18 @@ impl std::fmt::Display for Key {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(f, "{}/{}", self.namespace, self.name)
     }
+}
+
+pub fn has_finalizer(metadata: &ObjectMeta, name: &str) -> bool {
+    metadata.finalizers.iter().flatten().any(|finalizer| finalizer == name)
+}
+
+/// The HelmPipeline that a HelmChart is a step of.
+pub fn pipeline_of(metadata: &ObjectMeta) -> Option<&OwnerReference> {
+    let mut owners = metadata.owner_references.iter().flatten();
+    owners.find(|owner| {
+        owner.kind == "HelmPipeline" && owner.api_version == API_VERSION && is_dns_subdomain(&owner.name)
+    })
 }
 
 pub fn uid(chart: &HelmChart) -> &str {

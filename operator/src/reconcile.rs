@@ -2,10 +2,14 @@
 
 use std::{ops::ControlFlow, time::Duration};
 
-use helm_job_api::{Outcome, Report, names::FORCE_ANNOTATION, status::Run};
+use helm_job_api::{
+    Outcome, Report,
+    names::FORCE_ANNOTATION,
+    status::{Action, Run},
+};
 use k8s_openapi::api::batch::v1::Job;
-use kube::ResourceExt;
 use serde_json::json;
+use tokio::time::Instant;
 
 use crate::{
     cluster::{
@@ -13,16 +17,17 @@ use crate::{
         launch::{clean_up, launch},
         objects::Objects,
         observe,
-        writer::Writer,
+        writer::{self, Writer},
     },
     controller::Context,
     decide::{
         Facts, Observed, Step,
         access::Access,
         conditions::{self, Standing},
-        next_step, progress, record,
+        drift, next_step, progress, record,
     },
-    names::{self, FINALIZER, Key},
+    kloudlite,
+    names::{self, Item, Key},
 };
 
 /// How soon to look again even if nothing changes.
@@ -33,7 +38,7 @@ const RECHECK_WHILE_DELETING: Duration = Duration::from_secs(10);
 
 pub async fn reconcile(context: &Context, key: &Key) -> kube::Result<Recheck> {
     let Some(stored) = context.cache.charts.get(key) else {
-        context.cache.follow(key, &[]);
+        context.cache.follow(key, Vec::new());
         if context.slots.lock().unwrap().is_running(key) {
             // It vanished during a run, so its finalizer may have been removed by hand.
             context.sweep.notify_one();
@@ -41,11 +46,16 @@ pub async fn reconcile(context: &Context, key: &Key) -> kube::Result<Recheck> {
         context.release_slot(key);
         return Ok(None);
     };
+    let was_ready = stored.chart.status.iter().any(|status| status.is_ready == Some(true));
     let writer = Writer::new(context, stored);
     let facts = observe::from_cache(context, writer.chart(), writer.status.active_run()).await?;
     let mut pass = Pass { context, key, writer, facts, is_queued: false, is_released: false };
     let result = pass.run().await;
     pass.settle_slot();
+    if was_ready && pass.writer.status.is_ready != Some(true) && pass.facts.upstream.charts.len() > 1 {
+        // While Ready it followed only its direct dependencies.
+        context.wake(Item::Chart(key.clone()));
+    }
     let is_deleting = pass.writer.chart().metadata.deletion_timestamp.is_some() && !pass.is_released;
     Ok(result?.into_iter().chain(is_deleting.then_some(RECHECK_WHILE_DELETING)).min())
 }
@@ -61,11 +71,14 @@ struct Pass<'a> {
 }
 
 impl Pass<'_> {
+    fn observed(&self) -> Observed<'_> {
+        let (stored, status) = (&*self.writer.stored, &self.writer.status);
+        Observed { stored, status, facts: &self.facts, settings: &self.context.settings }
+    }
+
     async fn run(&mut self) -> kube::Result<Recheck> {
         loop {
-            let (stored, status) = (&*self.writer.stored, &self.writer.status);
-            let step =
-                next_step(&Observed { stored, status, facts: &self.facts, settings: &self.context.settings });
+            let step = next_step(&self.observed());
             if let ControlFlow::Break(recheck) = self.take(step).await? {
                 return Ok(recheck);
             }
@@ -73,11 +86,16 @@ impl Pass<'_> {
     }
 
     async fn take(&mut self, step: Step) -> kube::Result<ControlFlow<Recheck>> {
-        if matches!(step, Step::Start { .. }) && !self.context.slots.lock().unwrap().acquire(self.key) {
+        let needs_confirmed_facts = step.needs_confirmed_facts() || drift::is_news(&self.observed());
+        if let Step::Start(run) = &step
+            && !self.context.slots.lock().unwrap().acquire(self.key, run.action.into(), Instant::now())
+            && (self.facts.confirmed || !drift::is_news(&self.observed()))
+        {
             self.is_queued = true;
-            return self.rest(Standing::queued(self.context.settings.max_concurrent_jobs.get())).await;
+            let queued = Standing::queued(self.context.settings.max_concurrent_jobs.get());
+            return self.rest(Standing { recheck: None, ..self.unless_checking(run, queued) }).await;
         }
-        if step.needs_confirmed_facts() && !self.facts.confirmed {
+        if needs_confirmed_facts && !self.facts.confirmed {
             return self.confirm().await;
         }
         match step {
@@ -89,9 +107,12 @@ impl Pass<'_> {
             }
             Step::Rest(standing) => return self.rest(standing).await,
             Step::Launch { run, access } => return self.launch(&run, &access).await,
+            Step::Inherit => {
+                record::inherit(&mut self.writer.status);
+                self.show(&Standing::inheriting()).await?;
+            }
             Step::AddFinalizer => {
-                let finalizers = [self.writer.chart().finalizers(), &[FINALIZER.to_owned()]].concat();
-                self.writer.patch_metadata(json!({"finalizers": finalizers})).await?;
+                self.writer.patch_metadata(kloudlite::hold(&self.writer.chart().metadata)).await?
             }
             Step::RemoveFinalizer => self.remove_finalizer().await?,
             Step::RemoveForceAnnotation => {
@@ -99,7 +120,8 @@ impl Pass<'_> {
             }
             Step::ForgetForceToken => self.writer.status.force_token.clear(),
             Step::Start(run) => {
-                let standing = Standing::running(self.writer.chart(), &run);
+                let standing = self.unless_checking(&run, Standing::running(self.writer.chart(), &run));
+                self.show_drift();
                 record::start(&mut self.writer.status, &self.writer.stored.chart, run);
                 self.show(&standing).await?;
             }
@@ -116,20 +138,34 @@ impl Pass<'_> {
     async fn confirm(&mut self) -> kube::Result<ControlFlow<Recheck>> {
         let run = self.writer.status.active_run();
         // A new run is guarded by its commit. One under way may have ended in a version we have not seen.
-        if run.is_some() && !self.writer.is_current().await? {
+        if run.is_some() && !writer::is_current(self.context, &*self.writer.stored).await? {
             return Ok(ControlFlow::Break(Some(Duration::from_secs(1))));
         }
         observe::confirm(self.context, self.writer.chart(), run, &mut self.facts).await?;
         Ok(ControlFlow::Continue(()))
     }
 
+    fn unless_checking(&self, run: &Run, standing: Standing) -> Standing {
+        if run.action == Action::Check { Standing::checking(&self.writer.status) } else { standing }
+    }
+
+    fn show_drift(&mut self) {
+        let statement = drift::statement(&self.observed());
+        if statement.holds == Some(true) && drift::is_news(&self.observed()) {
+            self.writer.events.push(Event::warning(drift::DRIFTED, &statement.message));
+        }
+        let generation = self.writer.chart().metadata.generation.unwrap_or_default();
+        statement.set(&mut self.writer.status.conditions, generation, self.facts.now);
+    }
+
     async fn show(&mut self, standing: &Standing) -> kube::Result<()> {
         let writer = &mut self.writer;
-        if conditions::is_new_problem(&writer.status, standing) && writer.events.is_empty() {
+        if conditions::is_new_problem(&writer.status.conditions, standing) && writer.events.is_empty() {
             writer.events.push(Event::warning(&standing.reason, &standing.message));
         }
         conditions::show(&mut writer.status, &writer.stored.chart, standing, self.facts.now);
-        writer.commit().await
+        self.show_drift();
+        self.writer.commit().await
     }
 
     /// Ends the pass: says where the HelmChart stands and deletes the Jobs that it no longer needs.
@@ -151,15 +187,15 @@ impl Pass<'_> {
         match launch(client, settings, self.writer.chart(), run, access).await {
             Ok(uid) => {
                 self.record_job(uid);
-                self.rest(Standing::running(self.writer.chart(), run)).await
+                self.rest(self.unless_checking(run, Standing::running(self.writer.chart(), run))).await
             }
-            Err(error)
-                if error.is_refusal() || progress::is_late(self.writer.chart(), run, self.facts.now) =>
-            {
+            Err(error) if error.is_refusal() || progress::is_late(&self.observed(), run) => {
                 self.finish(error.report()).await?;
                 Ok(ControlFlow::Continue(()))
             }
-            Err(error) => self.rest(Standing::blocked(error.report().message)).await,
+            Err(error) => {
+                self.rest(self.unless_checking(run, Standing::blocked(error.report().message))).await
+            }
         }
     }
 
@@ -175,7 +211,7 @@ impl Pass<'_> {
     /// Comes before the end of a run is written, so that a crash leaves no grant behind.
     async fn end_run(&mut self) -> kube::Result<()> {
         if let Some(run) = self.writer.status.active_run() {
-            clean_up(&self.context.client, self.writer.chart(), run).await?;
+            clean_up(&self.context.client, &self.context.settings, self.writer.chart(), run).await?;
         }
         (self.facts.job, self.facts.pod, self.facts.warning) = (None, None, None);
         self.context.release_slot(self.key);
@@ -185,6 +221,10 @@ impl Pass<'_> {
     async fn finish(&mut self, report: Report) -> kube::Result<()> {
         self.end_run().await?;
         let writer = &mut self.writer;
+        if let Some(run) = writer.status.active_run() {
+            let took = progress::elapsed(run.started_at.as_ref(), self.facts.now);
+            self.context.metrics.count_run(run.action, &report, took);
+        }
         writer.events.extend(report.warnings.iter().map(|warning| Event::warning("RunnerWarning", warning)));
         writer.events.push(match report.outcome {
             Outcome::Succeeded => Event::normal(report.reason, &report.message),
@@ -197,10 +237,9 @@ impl Pass<'_> {
     async fn remove_finalizer(&mut self) -> kube::Result<()> {
         self.end_run().await?;
         let chart = self.writer.chart();
-        let others: Vec<_> = chart.finalizers().iter().filter(|name| *name != FINALIZER).collect();
         let leftovers =
             record::leftovers(&self.writer.status, chart).filter(|_| self.facts.namespace_terminating);
-        self.writer.patch_metadata(json!({"finalizers": others})).await?;
+        self.writer.patch_metadata(kloudlite::let_go(&chart.metadata)).await?;
         self.writer.publish_events().await;
         if let Some(message) = leftovers {
             let event = Event::warning("NotUninstalled", message);
@@ -212,9 +251,12 @@ impl Pass<'_> {
     /// A slot is held exactly while the stored status has a run under way.
     fn settle_slot(&self) {
         let chart = self.writer.chart();
-        let is_running = chart.status.iter().any(|status| status.active_run().is_some());
-        if is_running && !self.is_released {
-            self.context.slots.lock().unwrap().occupy(self.key);
+        if let Some(run) =
+            chart.status.as_ref().and_then(|status| status.active_run()).filter(|_| !self.is_released)
+        {
+            self.context.slots.lock().unwrap().occupy(self.key, run.action.into(), Instant::now());
+            // A run that has grown old lends a slot.
+            self.context.offer_slots();
         } else if !self.is_queued {
             self.context.release_slot(self.key);
         }

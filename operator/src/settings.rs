@@ -1,8 +1,10 @@
 //! The operator's flags and environment.
 
-use std::{collections::BTreeMap, num::NonZeroUsize};
+use std::{collections::BTreeMap, num::NonZeroUsize, time::Duration};
 
-use helm_job_api::{chart::Scope, names::is_dns_label};
+use helm_job_api::{chart::Scope, crd, duration, job_vars::JobVars, names::is_dns_label};
+use kube::{Api, Client, Resource, core::NamespaceResourceScope};
+use serde_json::Value;
 
 const DEFAULT_RUNNER: &str = concat!("localhost/job-runner:", env!("CARGO_PKG_VERSION"));
 
@@ -28,6 +30,35 @@ pub struct Settings {
     #[arg(long, value_name = "COUNT", default_value = "10")]
     pub max_concurrent_jobs: NonZeroUsize,
 
+    /// The longest that any Job may last, whatever its spec.timeout
+    #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = max_timeout)]
+    pub max_timeout: Duration,
+
+    /// A YAML file of jobVars, for whatever a HelmChart leaves unset
+    #[arg(long, value_name = "FILE", value_parser = job_vars_file)]
+    pub default_job_vars: Option<JobVars>,
+
+    /// Watch only this namespace, which needs no cluster-wide rights [default: all]
+    #[arg(long, value_name = "NAME", value_parser = watched_namespace)]
+    watch_namespace: Option<String>,
+
+    /// Handle only HelmCharts and HelmPipelines with these labels, as in `kubectl get -l` [default: all]
+    #[arg(long, value_name = "SELECTOR")]
+    pub selector: Option<String>,
+
+    /// Act only while holding the Lease `helm-job-operator` in the operator's namespace
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, action = clap::ArgAction::Set)]
+    #[arg(default_value = "false", default_missing_value = "true")]
+    pub leader_elect: bool,
+
+    /// How log lines are written
+    #[arg(long, value_name = "FORMAT", default_value = "json")]
+    pub log_format: LogFormat,
+
+    /// Where /metrics is served, over plain HTTP; 0 turns it off
+    #[arg(long, value_name = "ADDRESS", default_value = "0")]
+    pub metrics_bind_address: String,
+
     /// Where /healthz and /readyz are served; 0 turns them off
     #[arg(long, value_name = "ADDRESS", default_value = ":8081")]
     pub health_probe_bind_address: String,
@@ -35,6 +66,53 @@ pub struct Settings {
     /// The proxy variables of Jobs.
     #[arg(skip)]
     pub proxy: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub enum LogFormat {
+    Json,
+    Text,
+}
+
+fn max_timeout(text: &str) -> Result<Duration, &'static str> {
+    let limit = duration::parse(text).filter(|limit| limit.as_secs() > 0);
+    limit.ok_or("expected a duration between 1s and a year, such as 30m")
+}
+
+fn watched_namespace(name: &str) -> Result<String, &'static str> {
+    (name.is_empty() || is_dns_label(name))
+        .then(|| name.to_owned())
+        .ok_or("expected the name of one namespace")
+}
+
+fn job_vars_file(path: &str) -> Result<JobVars, String> {
+    job_vars(&std::fs::read_to_string(path).map_err(|error| format!("cannot read it: {error}"))?)
+}
+
+fn job_vars(text: &str) -> Result<JobVars, String> {
+    // Only the first line: the rest quotes the file, which may hold a password.
+    let not_yaml =
+        |error: serde_saphyr::Error| error.to_string().lines().next().unwrap_or_default().to_owned();
+    let value: Value = serde_saphyr::from_str(text).map_err(not_yaml)?;
+    if let Some(field) = unknown_field(&value, &crd::schema::<JobVars>()) {
+        return Err(format!(
+            "`{field}` is not a field of jobVars; see `kubectl explain helmchart.spec.jobVars`"
+        ));
+    }
+    let vars: Option<JobVars> = serde_path_to_error::deserialize(value)
+        .map_err(|error| format!("`{}` has the wrong type, or lacks a required field", error.path()))?;
+    Ok(vars.unwrap_or_default())
+}
+
+fn unknown_field(value: &Value, schema: &Value) -> Option<String> {
+    if let Value::Array(items) = value {
+        return items.iter().find_map(|item| unknown_field(item, &schema["items"]));
+    }
+    let known = schema["properties"].as_object()?;
+    value.as_object()?.iter().find_map(|(name, field)| match known.get(name) {
+        Some(schema) => unknown_field(field, schema).map(|inner| format!("{name}.{inner}")),
+        None => Some(name.clone()),
+    })
 }
 
 fn trusted_namespace(name: &str) -> Result<String, &'static str> {
@@ -49,12 +127,40 @@ impl Settings {
         let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
         self.trusted_namespaces.get_or_insert_with(|| vec![own_namespace.to_owned()]);
         self.runner_image = self.runner_image.or_else(|| variable("HELM_JOB_RUNNER_IMAGE"));
+        self.watch_namespace.take_if(|name| name.is_empty());
+        self.selector.take_if(|selector| selector.trim().is_empty());
         self.proxy = proxy_variables(variable);
         self
     }
 
     pub fn runner_image(&self) -> &str {
         self.runner_image.as_deref().unwrap_or(DEFAULT_RUNNER)
+    }
+
+    pub fn watched_namespace(&self) -> Option<&str> {
+        self.watch_namespace.as_deref()
+    }
+
+    pub fn watches(&self, namespace: &str) -> bool {
+        self.watched_namespace().is_none_or(|watched| watched == namespace)
+    }
+
+    /// All objects of a kind that the operator watches.
+    pub fn api<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(
+        &self,
+        client: &Client,
+    ) -> Api<K> {
+        match self.watched_namespace() {
+            Some(namespace) => Api::namespaced(client.clone(), namespace),
+            None => Api::all(client.clone()),
+        }
+    }
+
+    /// Whether `--selector` mentions a label.
+    pub fn selects_by(&self, label: &str) -> bool {
+        let mut words =
+            self.selector.iter().flat_map(|text| text.split([' ', ',', '=', '!', '(', ')', '<', '>']));
+        words.any(|word| word == label)
     }
 
     pub fn trusts(&self, namespace: &str) -> bool {
@@ -97,6 +203,21 @@ mod tests {
             (&["--trusted-namespaces=*"], [true, true]),
         ] {
             assert_eq!(["system", "shop"].map(|name| settings(flags).trusts(name)), expected, "{flags:?}");
+        }
+    }
+
+    #[test]
+    fn default_job_vars_are_checked_by_name_and_never_quoted() {
+        assert_eq!(job_vars("nodeSelector: {pool: ops}").unwrap().node_selector["pool"], "ops");
+        assert_eq!(job_vars("# none\n").unwrap(), JobVars::default());
+        for (text, expected) in [
+            ("nodeSelecter: {}", "`nodeSelecter` is not a field"),
+            ("tolerations: [{kee: canary}]", "`tolerations.kee` is not a field"),
+            ("env: canary", "`env` has the wrong type"),
+            ("env: [canary", "line 1"),
+        ] {
+            let error = job_vars(text).unwrap_err();
+            assert!(error.contains(expected) && !error.contains("canary"), "{error}");
         }
     }
 

@@ -1,52 +1,144 @@
-//! `--max-concurrent-jobs`: who may start a Job, first come, first served.
+//! `--max-concurrent-jobs`: who may start a Job.
+//!
+//! A free slot goes to the namespace with the fewest runs, then to the one served longest ago, and
+//! within it to whoever came first. Checks come after all changes and take at most half the slots.
 
-use std::collections::{HashSet, VecDeque};
+use std::{
+    collections::{BTreeMap, HashMap, VecDeque},
+    time::Duration,
+};
+
+use helm_job_api::status::Action;
+use tokio::time::Instant;
 
 use crate::names::Key;
 
+/// A run this old is mostly waiting. It lends one more slot, to a namespace that has no run.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Class {
+    Change,
+    Check,
+}
+
+impl From<Action> for Class {
+    fn from(action: Action) -> Self {
+        if action == Action::Check { Self::Check } else { Self::Change }
+    }
+}
+
 pub struct Slots {
     limit: usize,
-    running: HashSet<Key>,
+    running: HashMap<Key, (Class, Instant)>,
+    /// By class and namespace. None is empty.
+    lines: BTreeMap<(Class, String), Line>,
+    /// Counts arrivals and starts, to order them.
+    clock: u64,
+}
+
+struct Line {
+    /// When it formed or was last served.
+    since: u64,
     waiting: VecDeque<Key>,
 }
 
 impl Slots {
     pub fn new(limit: usize) -> Self {
-        Self { limit, running: HashSet::new(), waiting: VecDeque::new() }
+        Self { limit, running: HashMap::new(), lines: BTreeMap::new(), clock: 0 }
     }
 
     /// Those for whom a slot is free.
-    fn next_in_line(&self) -> impl Iterator<Item = &Key> {
-        self.waiting.iter().take(self.limit.saturating_sub(self.running.len()))
+    pub fn next_in_line(&self, now: Instant) -> Vec<Key> {
+        let lent =
+            self.running.values().filter(|(_, since)| now - *since >= PATIENCE).count().min(self.limit);
+        let mut runs: HashMap<&str, usize> = HashMap::new();
+        self.running.keys().for_each(|key| *runs.entry(&key.namespace).or_default() += 1);
+        let mut checks = self.running.values().filter(|(class, _)| *class == Class::Check).count();
+        let mut lines: Vec<_> = self
+            .lines
+            .iter()
+            .map(|((class, namespace), line)| (*class, namespace.as_str(), line, 0))
+            .collect();
+        let mut next = Vec::new();
+        for taken in self.running.len()..self.limit + lent {
+            let runs_of = |namespace: &str| runs.get(namespace).copied().unwrap_or(0);
+            let may_start = |class, namespace| match class {
+                Class::Change => taken < self.limit || runs_of(namespace) == 0,
+                Class::Check => taken < self.limit && checks < self.limit.div_ceil(2),
+            };
+            let open = lines.iter_mut().filter(|(class, namespace, line, served)| {
+                *served < line.waiting.len() && may_start(*class, *namespace)
+            });
+            let Some((class, namespace, line, served)) =
+                open.min_by_key(|(class, namespace, line, _)| (*class, runs_of(namespace), line.since))
+            else {
+                break;
+            };
+            next.push(line.waiting[*served].clone());
+            *served += 1;
+            *runs.entry(namespace).or_default() += 1;
+            checks += usize::from(*class == Class::Check);
+        }
+        next
     }
 
     /// Takes a slot, or else a place in the line.
-    pub fn acquire(&mut self, key: &Key) -> bool {
-        if !self.running.contains(key) && !self.waiting.contains(key) {
-            self.waiting.push_back(key.clone());
+    pub fn acquire(&mut self, key: &Key, class: Class, now: Instant) -> bool {
+        let place = (class, key.namespace.clone());
+        if !self.is_running(key) && !self.lines.get(&place).is_some_and(|line| line.waiting.contains(key)) {
+            self.leave_lines(key);
+            self.clock += 1;
+            let line =
+                self.lines.entry(place).or_insert(Line { since: self.clock, waiting: VecDeque::new() });
+            line.waiting.push_back(key.clone());
         }
-        if self.next_in_line().any(|next| next == key) {
-            self.occupy(key);
+        if self.next_in_line(now).contains(key) {
+            self.occupy(key, class, now);
         }
         self.is_running(key)
     }
 
     pub fn is_running(&self, key: &Key) -> bool {
-        self.running.contains(key)
+        self.running.contains_key(key)
     }
 
     /// Counts a run that is already under way, even beyond the limit.
-    pub fn occupy(&mut self, key: &Key) {
-        if self.running.insert(key.clone()) {
-            self.waiting.retain(|waiting| waiting != key);
+    pub fn occupy(&mut self, key: &Key, class: Class, now: Instant) {
+        if self.is_running(key) {
+            return;
+        }
+        self.running.insert(key.clone(), (class, now));
+        self.leave_lines(key);
+        self.clock += 1;
+        if let Some(line) = self.lines.get_mut(&(class, key.namespace.clone())) {
+            line.since = self.clock;
         }
     }
 
-    /// Gives up a slot or a place in the line, and returns those who can now start.
-    pub fn release(&mut self, key: &Key) -> Vec<Key> {
+    /// Gives up a slot or a place in the line.
+    pub fn release(&mut self, key: &Key) {
         self.running.remove(key);
-        self.waiting.retain(|waiting| waiting != key);
-        self.next_in_line().cloned().collect()
+        self.leave_lines(key);
+    }
+
+    fn leave_lines(&mut self, key: &Key) {
+        for place in [Class::Change, Class::Check].map(|class| (class, key.namespace.clone())) {
+            let Some(line) = self.lines.get_mut(&place) else { continue };
+            line.waiting.retain(|waiting| waiting != key);
+            if line.waiting.is_empty() {
+                self.lines.remove(&place);
+            }
+        }
+    }
+
+    /// How many of a class are running, and how many are waiting.
+    pub fn count(&self, class: Class) -> (usize, usize) {
+        let lines = self.lines.iter().filter(|((of, _), _)| *of == class);
+        (
+            self.running.values().filter(|(of, _)| *of == class).count(),
+            lines.map(|(_, line)| line.waiting.len()).sum(),
+        )
     }
 }
 
@@ -54,33 +146,43 @@ impl Slots {
 mod tests {
     use super::*;
 
-    fn keys() -> [Key; 3] {
-        ["a", "b", "c"].map(|name| Key::new("shop", name))
+    /// Plays words such as `a1` (namespace `a` asks), `a1?` (for a check), `a1!` (is found running),
+    /// `-a1` (leaves) and `+` (half a minute passes). Gives who is running and who may start.
+    fn play(limit: usize, script: &str) -> String {
+        let (mut slots, mut now) = (Slots::new(limit), Instant::now());
+        let key = |word: &str| Key::new(&word[..1], &word[..2]);
+        for word in script.split(' ') {
+            match word.as_bytes() {
+                [b'+'] => now += PATIENCE,
+                [b'-', ..] => slots.release(&key(&word[1..])),
+                [.., b'!'] => slots.occupy(&key(word), Class::Change, now),
+                [.., b'?'] => drop(slots.acquire(&key(word), Class::Check, now)),
+                _ => drop(slots.acquire(&key(word), Class::Change, now)),
+            }
+        }
+        let mut running: Vec<_> = slots.running.keys().map(|key| key.name.as_str()).collect();
+        running.sort_unstable();
+        let next: Vec<_> = slots.next_in_line(now).into_iter().map(|key| key.name).collect();
+        format!("{} > {}", running.join(" "), next.join(" ")).trim().into()
     }
 
     #[test]
-    fn a_freed_slot_goes_to_whoever_waited_longest() {
-        let ([a, b, c], mut slots) = (keys(), Slots::new(1));
-        assert_eq!([&a, &b, &c, &a].map(|key| slots.acquire(key)), [true, false, false, true]);
-        assert_eq!(slots.release(&a), std::slice::from_ref(&b));
-        assert_eq!([&a, &c, &b].map(|key| slots.acquire(key)), [false, false, true]);
-    }
-
-    #[test]
-    fn leaving_the_line_passes_the_turn_on() {
-        let ([a, b, c], mut slots) = (keys(), Slots::new(1));
-        assert_eq!([&a, &b, &c].map(|key| slots.acquire(key)), [true, false, false]);
-        slots.release(&a);
-        assert_eq!(slots.release(&b), [c]);
-    }
-
-    #[test]
-    fn runs_found_at_start_up_count_even_beyond_the_limit() {
-        let ([a, b, c], mut slots) = (keys(), Slots::new(1));
-        slots.occupy(&a);
-        slots.occupy(&b);
-        assert!(!slots.acquire(&c));
-        assert_eq!(slots.release(&a), []);
-        assert_eq!(slots.release(&b), [c]);
+    fn slots_are_shared_fairly() {
+        for (why, limit, script, expected) in [
+            ("first come", 1, "a1 a2 a3 -a1 a1 a3", "> a2"),
+            ("leaving passes the turn on", 1, "a1 a2 a3 -a1 -a2", "> a3"),
+            ("runs found at start-up count", 1, "a1! a2! a3 -a1", "a2 >"),
+            ("fewest runs first", 2, "a1 a2 a3 a4 b1 -a1", "a2 > b1"),
+            ("namespaces take turns", 1, "a1 a2 a3 b1 b2 -a1 a2 -a2 b1 -b1", "> a3"),
+            ("several free slots are shared", 3, "c1 c2 c3 a1 a2 a3 b1 -c1 -c2 -c3", "> a1 b1 a2"),
+            ("changes pass checks", 1, "a1 b1? a2 -a1", "> a2"),
+            ("checks leave half free", 4, "a1? a2? a3? a4", "a1 a2 a4 >"),
+            ("a check becomes a change", 1, "a1 a2? a3? a3 -a1", "> a3"),
+            ("young runs lend nothing", 2, "a1 a2 b1", "a1 a2 >"),
+            ("old runs lend one each to others", 2, "a1 a2 a3 b1 b2 c1? d1 e1 +", "a1 a2 > b1 d1"),
+            ("never more than twice the limit", 1, "a1 + b1 + c1", "a1 b1 >"),
+        ] {
+            assert_eq!(play(limit, script), expected, "{why}");
+        }
     }
 }

@@ -1,72 +1,82 @@
-//! A HelmChart as the API server holds it, which may be one that our types cannot read.
+//! Our resources as the API server holds them, which may be in a shape that our types cannot read.
+//! Reading one never fails, so a malformed object cannot stop the watch of the others.
 
 use std::borrow::Cow;
 
-use helm_job_api::{HelmChart, HelmChartSpec};
+use helm_job_api::{HelmChart, HelmPipeline};
 use kube::{Resource, core::ObjectMeta};
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::Value;
-
-/// Reading one never fails, so a malformed object cannot stop the watch of the others.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Stored {
-    /// If the spec is unreadable, this holds only its `deletionPolicy`.
-    pub chart: HelmChart,
-    /// What is wrong with the spec.
-    pub unreadable: Option<String>,
-}
 
 fn or_default<T: DeserializeOwned + Default>(value: &Value) -> T {
     T::deserialize(value).unwrap_or_default()
 }
 
-impl<'de> Deserialize<'de> for Stored {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut object = Value::Object(Deserialize::deserialize(deserializer)?);
-        let status = or_default(&object["status"].take());
-        let (mut chart, unreadable) = match serde_path_to_error::deserialize(&object) {
-            Ok(chart) => (chart, None),
-            Err(error) => {
-                let deletion_policy = or_default(&object["spec"]["deletionPolicy"]);
-                let spec = HelmChartSpec { deletion_policy, ..HelmChartSpec::default() };
-                let chart =
-                    HelmChart { metadata: or_default(&object["metadata"]), spec, ..HelmChart::default() };
-                (chart, Some(error.to_string()))
-            }
-        };
-        chart.status = status;
-        // These two are often larger than the rest of the object.
-        chart.metadata.managed_fields = None;
-        if let Some(annotations) = &mut chart.metadata.annotations {
-            annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+/// Drops two things that are often larger than the rest of the object.
+fn slim(metadata: &mut ObjectMeta) {
+    metadata.managed_fields = None;
+    if let Some(annotations) = &mut metadata.annotations {
+        annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+    }
+}
+
+macro_rules! stored {
+    ($name:ident { $field:ident: $kind:ident }) => {
+        #[derive(Clone, Debug, PartialEq)]
+        pub struct $name {
+            /// If the spec is unreadable, this holds only its `deletionPolicy`.
+            pub $field: $kind,
+            /// What is wrong with the spec.
+            pub unreadable: Option<String>,
         }
-        Ok(Self { chart, unreadable })
-    }
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                let mut object = Value::Object(Deserialize::deserialize(deserializer)?);
+                let status = or_default(&object["status"].take());
+                let (mut $field, unreadable) = match serde_path_to_error::deserialize(&object) {
+                    Ok(readable) => (readable, None),
+                    Err(error) => {
+                        let mut rest =
+                            $kind { metadata: or_default(&object["metadata"]), ..$kind::default() };
+                        rest.spec.deletion_policy = or_default(&object["spec"]["deletionPolicy"]);
+                        (rest, Some(error.to_string()))
+                    }
+                };
+                $field.status = status;
+                slim(&mut $field.metadata);
+                Ok(Self { $field, unreadable })
+            }
+        }
+
+        impl Resource for $name {
+            type DynamicType = ();
+            type Scope = <$kind as Resource>::Scope;
+
+            fn kind(_: &()) -> Cow<'_, str> {
+                $kind::kind(&())
+            }
+            fn group(_: &()) -> Cow<'_, str> {
+                $kind::group(&())
+            }
+            fn version(_: &()) -> Cow<'_, str> {
+                $kind::version(&())
+            }
+            fn plural(_: &()) -> Cow<'_, str> {
+                $kind::plural(&())
+            }
+            fn meta(&self) -> &ObjectMeta {
+                &self.$field.metadata
+            }
+            fn meta_mut(&mut self) -> &mut ObjectMeta {
+                &mut self.$field.metadata
+            }
+        }
+    };
 }
 
-impl Resource for Stored {
-    type DynamicType = ();
-    type Scope = <HelmChart as Resource>::Scope;
-
-    fn kind(_: &()) -> Cow<'_, str> {
-        HelmChart::kind(&())
-    }
-    fn group(_: &()) -> Cow<'_, str> {
-        HelmChart::group(&())
-    }
-    fn version(_: &()) -> Cow<'_, str> {
-        HelmChart::version(&())
-    }
-    fn plural(_: &()) -> Cow<'_, str> {
-        HelmChart::plural(&())
-    }
-    fn meta(&self) -> &ObjectMeta {
-        &self.chart.metadata
-    }
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.chart.metadata
-    }
-}
+stored!(Stored { chart: HelmChart });
+stored!(StoredPipeline { pipeline: HelmPipeline });
 
 #[cfg(test)]
 mod tests {

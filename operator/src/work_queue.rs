@@ -4,18 +4,18 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use tokio::time::Instant;
 
-use crate::names::Key;
+use crate::names::Item;
 
 #[derive(Default)]
 pub struct WorkQueue {
-    by_time: BTreeSet<(Instant, Key)>,
-    due: HashMap<Key, Instant>,
-    busy: HashSet<Key>,
+    by_time: BTreeSet<(Instant, Item)>,
+    due: HashMap<Item, Instant>,
+    busy: HashSet<Item>,
 }
 
 impl WorkQueue {
     /// Of two requests for one object, the earlier stands.
-    pub fn schedule(&mut self, key: Key, at: Instant) {
+    pub fn schedule(&mut self, key: Item, at: Instant) {
         if self.due.get(&key).is_some_and(|due| *due <= at) {
             return;
         }
@@ -25,7 +25,7 @@ impl WorkQueue {
         self.by_time.insert((at, key));
     }
 
-    fn first(&self) -> Option<&(Instant, Key)> {
+    fn first(&self) -> Option<&(Instant, Item)> {
         self.by_time.iter().find(|(_, key)| !self.busy.contains(key))
     }
 
@@ -34,7 +34,7 @@ impl WorkQueue {
     }
 
     /// Takes an object that is due. It is not given out again before [`Self::done`].
-    pub fn take(&mut self, now: Instant) -> Option<Key> {
+    pub fn take(&mut self, now: Instant) -> Option<Item> {
         let entry = self.first().filter(|(at, _)| *at <= now)?.clone();
         self.by_time.remove(&entry);
         self.due.remove(&entry.1);
@@ -42,7 +42,7 @@ impl WorkQueue {
         Some(entry.1)
     }
 
-    pub fn done(&mut self, key: &Key) {
+    pub fn done(&mut self, key: &Item) {
         self.busy.remove(key);
     }
 }
@@ -52,10 +52,15 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
+    use crate::names::Key;
+
+    fn web() -> Item {
+        Item::Chart(Key::new("shop", "web"))
+    }
 
     #[test]
     fn a_request_during_a_pass_waits_for_its_end() {
-        let (key, now, mut queue) = (Key::new("shop", "web"), Instant::now(), WorkQueue::default());
+        let (key, now, mut queue) = (web(), Instant::now(), WorkQueue::default());
         queue.schedule(key.clone(), now);
         assert_eq!(queue.take(now), Some(key.clone()));
         queue.schedule(key.clone(), now);
@@ -66,7 +71,7 @@ mod tests {
 
     #[test]
     fn requests_for_one_object_merge_into_the_earliest() {
-        let (key, now, mut queue) = (Key::new("shop", "web"), Instant::now(), WorkQueue::default());
+        let (key, now, mut queue) = (web(), Instant::now(), WorkQueue::default());
         let after = |seconds| now + Duration::from_secs(seconds);
         for seconds in [5, 2, 9] {
             queue.schedule(key.clone(), after(seconds));

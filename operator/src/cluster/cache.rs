@@ -1,45 +1,43 @@
-//! What the operator keeps in memory: HelmCharts, a summary of its own Jobs and pods, and the
-//! resourceVersion, and nothing else, of each Secret and ConfigMap.
+//! What the operator keeps in memory: HelmCharts and HelmPipelines, a summary of its own Jobs and pods
+//! and of release records, and the resourceVersion, and nothing else, of each Secret and ConfigMap.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    sync::{Arc, Mutex},
-};
+use std::sync::{Arc, Mutex};
 
 use helm_job_api::source::DataKind;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use kube::{Api, Client, Resource, core::PartialObjectMeta, runtime::watcher::Config};
+use kube::{Client, Resource, core::PartialObjectMeta, runtime::watcher::Config};
 use tokio::sync::SetOnce;
 
-use super::table::{Row, Table};
+use super::{
+    followers::{Followers, Subject},
+    table::{Row, Table},
+};
 use crate::{
     decide::inputs::Reference,
     job::view::{JobView, PodView},
-    names::{Key, UID_LABEL},
-    stored::Stored,
+    names::{self, Item, Key, UID_LABEL},
+    release_record::{self, Record},
+    settings::Settings,
+    stored::{Stored, StoredPipeline},
 };
 
 #[derive(Default)]
 pub struct Cache {
     pub charts: Table<Arc<Stored>>,
+    pub pipelines: Table<Arc<StoredPipeline>>,
     pub jobs: Table<JobView>,
     pub pods: Table<PodView>,
+    records: Table<Record>,
     secrets: Table<String>,
     config_maps: Table<String>,
     followers: Mutex<Followers>,
 }
 
-/// Which HelmCharts refer to which objects.
-#[derive(Default)]
-struct Followers {
-    by_object: BTreeSet<(Reference, Key)>,
-    by_chart: HashMap<Key, Vec<Reference>>,
-}
-
 impl Row for String {}
 impl Row for JobView {}
 impl Row for PodView {}
-impl Row for Arc<Stored> {
+impl Row for Record {}
+impl<K: Resource + PartialEq> Row for Arc<K> {
     fn is_older_than(&self, other: &Self) -> bool {
         let version = |stored: &Self| stored.meta().resource_version.as_deref()?.parse::<u128>().ok();
         version(self).zip(version(other)).is_some_and(|(own, other)| own < other)
@@ -51,40 +49,58 @@ fn version<K>(object: PartialObjectMeta<K>) -> String {
 }
 
 impl Cache {
-    /// Keeps the cache current for ever, and calls `wake` with each HelmChart that a change concerns.
-    pub async fn watch(&self, client: &Client, wake: impl Fn(Key)) {
-        let wake_followers = |kind, key: &Key| {
-            let object = Reference { kind, key: key.clone() };
-            let followers = self.followers.lock().unwrap();
-            let from_first = followers.by_object.range((object.clone(), Key::default())..);
-            from_first.take_while(|(other, _)| *other == object).for_each(|(_, chart)| wake(chart.clone()));
-        };
-        let ours = || Config::default().labels(UID_LABEL);
-        let no_release_records = Config::default().fields("type!=helm.sh/release.v1");
+    /// Keeps the cache current for ever, and calls `wake` with each object that a change concerns.
+    pub async fn watch(&self, client: &Client, settings: &Settings, wake: impl Fn(Item)) {
+        let wake_chart = |key: &Key| wake(Item::Chart(key.clone()));
+        let wake_followers = |subject| self.followers_of(&subject).iter().for_each(wake_chart);
+        let wake_readers =
+            |kind, key: &Key| wake_followers(Subject::Data(Reference { kind, key: key.clone() }));
+        let all = Config::default;
+        let selected = || Config { label_selector: settings.selector.clone(), ..all() };
+        let ours = || all().labels(UID_LABEL);
+        let secrets = |relation| all().fields(&format!("type{relation}helm.sh/release.v1"));
+        let record = |secret: PartialObjectMeta<Secret>| Record::of(&secret.metadata);
         tokio::join!(
-            self.charts
-                .mirror(Api::all(client.clone()), Config::default(), Arc::new, |key, _| wake(key.clone())),
-            self.jobs.mirror(Api::all(client.clone()), ours(), JobView::of, |_, job| wake(job.chart.clone())),
-            self.pods.mirror(Api::all(client.clone()), ours(), PodView::of, |_, pod| wake(pod.chart.clone())),
-            self.secrets.mirror(Api::all(client.clone()), no_release_records, version::<Secret>, |key, _| {
-                wake_followers(DataKind::Secret, key);
+            self.charts.mirror(settings.api(client), selected(), Arc::new, |key, stored| {
+                wake_chart(key);
+                self.concerned_by(stored).into_iter().for_each(&wake);
             }),
-            self.config_maps.mirror(
-                Api::all(client.clone()),
-                Config::default(),
-                version::<ConfigMap>,
-                |key, _| {
-                    wake_followers(DataKind::ConfigMap, key);
-                }
-            ),
+            self.pipelines.mirror(settings.api(client), selected(), Arc::new, |key, _| wake(Item::Pipeline(
+                key.clone()
+            ))),
+            self.jobs.mirror(settings.api(client), ours(), JobView::of, |_, job| wake_chart(&job.chart)),
+            self.pods.mirror(settings.api(client), ours(), PodView::of, |_, pod| wake_chart(&pod.chart)),
+            self.records.mirror(settings.api(client), secrets("="), record, |key, _| {
+                release_record::release_of(key).map(Subject::Release).into_iter().for_each(wake_followers);
+            }),
+            self.secrets.mirror(settings.api(client), secrets("!="), version::<Secret>, |key, _| {
+                wake_readers(DataKind::Secret, key);
+            }),
+            self.config_maps.mirror(settings.api(client), all(), version::<ConfigMap>, |key, _| {
+                wake_readers(DataKind::ConfigMap, key);
+            }),
         );
     }
 
-    fn first_lists(&self) -> [&SetOnce<()>; 5] {
+    fn followers_of(&self, subject: &Subject) -> Vec<Key> {
+        self.followers.lock().unwrap().of(subject)
+    }
+
+    /// The other objects that a change to this HelmChart concerns.
+    pub fn concerned_by(&self, stored: &Stored) -> Vec<Item> {
+        let key = Key::of(stored.meta());
+        let pipeline = names::pipeline_of(stored.meta()).map(|owner| Key::new(&key.namespace, &owner.name));
+        let charts = self.followers_of(&Subject::Chart(key)).into_iter().map(Item::Chart);
+        charts.chain(pipeline.map(Item::Pipeline)).collect()
+    }
+
+    fn first_lists(&self) -> [&SetOnce<()>; 7] {
         [
             &self.charts.filled,
+            &self.pipelines.filled,
             &self.jobs.filled,
             &self.pods.filled,
+            &self.records.filled,
             &self.secrets.filled,
             &self.config_maps.filled,
         ]
@@ -101,21 +117,9 @@ impl Cache {
         }
     }
 
-    pub fn charts_with_active_runs(&self) -> Vec<Key> {
-        self.charts
-            .keys_where(|_, stored| stored.chart.status.iter().any(|status| status.active_run().is_some()))
-    }
-
     /// From now on, changes to these objects and no others wake the HelmChart.
-    pub fn follow(&self, chart: &Key, objects: &[Reference]) {
-        let mut followers = self.followers.lock().unwrap();
-        for old in followers.by_chart.remove(chart).unwrap_or_default() {
-            followers.by_object.remove(&(old, chart.clone()));
-        }
-        if !objects.is_empty() {
-            followers.by_object.extend(objects.iter().map(|object| (object.clone(), chart.clone())));
-            followers.by_chart.insert(chart.clone(), objects.to_vec());
-        }
+    pub fn follow(&self, chart: &Key, subjects: Vec<Subject>) {
+        self.followers.lock().unwrap().set(chart, subjects);
     }
 
     pub fn version_of(&self, object: &Reference) -> Option<String> {
@@ -123,5 +127,10 @@ impl Cache {
             DataKind::Secret => self.secrets.get(&object.key),
             DataKind::ConfigMap => self.config_maps.get(&object.key),
         }
+    }
+
+    pub fn records_of(&self, release: &Key) -> Vec<Record> {
+        let is_own = |secret: &Key| release_record::release_of(secret).as_ref() == Some(release);
+        self.records.starting_with_where(&release_record::prefix(release), is_own)
     }
 }

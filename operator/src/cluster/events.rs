@@ -1,6 +1,6 @@
 //! Kubernetes Events. They are a courtesy: one that cannot be written is only logged.
 
-use helm_job_api::{HelmChart, report::cut_middle};
+use helm_job_api::report::cut_middle;
 use jiff::Timestamp;
 use k8s_openapi::{
     api::core::v1::{self as core, EventSource, ObjectReference},
@@ -26,8 +26,8 @@ impl Event {
         Self { is_warning: true, ..Self::normal(reason, message) }
     }
 
-    pub async fn publish(self, client: &Client, chart: &HelmChart) {
-        self.publish_about(client, chart.object_ref(&())).await;
+    pub async fn publish(self, client: &Client, object: &impl Resource<DynamicType = ()>) {
+        self.publish_about(client, object.object_ref(&())).await;
     }
 
     /// A terminating namespace accepts no Event, so this one is about the Namespace and lives in `default`.

@@ -11,12 +11,13 @@ use kube::{
     core::ObjectMeta,
 };
 use serde_json::{Value, json};
-use tracing::{debug, info};
+use tracing::info;
 
-use super::objects::{MakeError, Objects};
+use super::objects::{MakeError, Objects, unless_forbidden};
 use crate::{
     decide::access::{Access, Grant},
     names::{self, GRANT_LABEL, Key},
+    settings::Settings,
     stored::Stored,
 };
 
@@ -105,20 +106,24 @@ async fn give(
     bindings.ensure(chart, binding).await.map(drop)
 }
 
-/// Every grant that matches a label selector.
-async fn find(client: &Client, selector: &str) -> kube::Result<Vec<(ApiResource, ObjectMeta)>> {
-    let mut found = Vec::new();
-    for kind in [
-        ApiResource::erase::<ClusterRoleBinding>(&()),
-        ApiResource::erase::<RoleBinding>(&()),
-        ApiResource::erase::<Role>(&()),
+/// Every grant that matches a label selector, wherever the operator may look. It makes none elsewhere.
+async fn find(
+    client: &Client,
+    settings: &Settings,
+    selector: &str,
+) -> kube::Result<Vec<(ApiResource, ObjectMeta)>> {
+    let (mut found, params) = (Vec::new(), ListParams::default().labels(selector));
+    for (kind, fallback) in [
+        (ApiResource::erase::<ClusterRoleBinding>(&()), None),
+        (ApiResource::erase::<RoleBinding>(&()), settings.watched_namespace()),
+        (ApiResource::erase::<Role>(&()), settings.watched_namespace()),
     ] {
-        let objects = Objects::at(client, kind.clone(), None);
-        match objects.api.list_metadata(&ListParams::default().labels(selector)).await {
-            Ok(list) => found.extend(list.into_iter().map(|grant| (kind.clone(), grant.metadata))),
-            // An operator that trusts no namespace has no rights on these kinds, and makes none.
-            Err(kube::Error::Api(status)) if status.is_forbidden() => debug!("may not list {}", kind.plural),
-            Err(error) => return Err(error),
+        for namespace in [None].into_iter().chain(fallback.map(Some)) {
+            let objects = Objects::at(client, kind.clone(), namespace);
+            if let Some(list) = unless_forbidden(objects.api.list_metadata(&params).await)? {
+                found.extend(list.into_iter().map(|grant| (kind.clone(), grant.metadata)));
+                break;
+            }
         }
     }
     Ok(found)
@@ -129,8 +134,8 @@ async fn delete(client: &Client, kind: ApiResource, grant: &ObjectMeta) -> kube:
     objects.delete(&Key::of(grant).name, grant.uid.as_deref().unwrap_or_default()).await
 }
 
-pub async fn revoke(client: &Client, job: &str) -> kube::Result<()> {
-    for (kind, grant) in find(client, &format!("{GRANT_LABEL}={job}")).await? {
+pub async fn revoke(client: &Client, settings: &Settings, job: &str) -> kube::Result<()> {
+    for (kind, grant) in find(client, settings, &format!("{GRANT_LABEL}={job}")).await? {
         delete(client, kind, &grant).await?;
     }
     Ok(())
@@ -138,11 +143,11 @@ pub async fn revoke(client: &Client, job: &str) -> kube::Result<()> {
 
 /// Revokes grants whose run is over, as when a finalizer was removed by hand. It is safe at any
 /// time: a run is recorded before its grants are made, and is read here after they are listed.
-pub async fn sweep(client: &Client) -> kube::Result<()> {
-    for (kind, grant) in find(client, GRANT_LABEL).await? {
+pub async fn sweep(client: &Client, settings: &Settings) -> kube::Result<()> {
+    for (kind, grant) in find(client, settings, GRANT_LABEL).await? {
         let is_name = helm_job_api::names::is_dns_subdomain;
         let owner = Key::of_owner(&grant).filter(|owner| is_name(&owner.namespace) && is_name(&owner.name));
-        let Some(owner) = owner else { continue };
+        let Some(owner) = owner.filter(|owner| settings.watches(&owner.namespace)) else { continue };
         let stored = Api::<Stored>::namespaced(client.clone(), &owner.namespace).get_opt(&owner.name).await?;
         let running = stored.and_then(|Stored { chart, .. }| {
             Some(names::job(&chart, chart.status.as_ref()?.active_run()?.number))

@@ -30,10 +30,15 @@ pub async fn launch(
 }
 
 /// Revokes a run's grants and deletes its input, without which its pod can no longer start.
-pub async fn clean_up(client: &Client, chart: &HelmChart, run: &Run) -> kube::Result<()> {
+pub async fn clean_up(
+    client: &Client,
+    settings: &Settings,
+    chart: &HelmChart,
+    run: &Run,
+) -> kube::Result<()> {
     let name = names::job(chart, run.number);
     if run.has_grants {
-        grants::revoke(client, &name).await?;
+        grants::revoke(client, settings, &name).await?;
     }
     Objects::of::<Secret>(client, Some(chart.own_namespace())).remove(chart, &name).await
 }

@@ -2,9 +2,11 @@
 
 pub mod cache;
 pub mod events;
+pub mod followers;
 pub mod grants;
 pub mod launch;
 pub mod objects;
 pub mod observe;
+pub mod peers;
 pub mod table;
 pub mod writer;

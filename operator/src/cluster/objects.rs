@@ -24,6 +24,14 @@ fn api_message(error: &kube::Error) -> String {
     }
 }
 
+/// `None` if the operator lacks the right, as it may with narrower RBAC than the chart's default.
+pub fn unless_forbidden<T>(answer: kube::Result<T>) -> kube::Result<Option<T>> {
+    match answer {
+        Err(kube::Error::Api(status)) if status.is_forbidden() => Ok(None),
+        other => other.map(Some),
+    }
+}
+
 /// One kind of object, in one namespace or across the cluster.
 pub struct Objects {
     pub api: Api<DynamicObject>,

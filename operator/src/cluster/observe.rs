@@ -1,33 +1,76 @@
 //! Gathering the facts that a decision needs: from the cache, and from the API server before a
 //! step that a lagging watch would make wrong.
 
-use helm_job_api::{HelmChart, names::is_dns_subdomain, source::DataKind, status::Run};
+use helm_job_api::{HelmChart, names::is_dns_subdomain, status::Run};
 use jiff::Timestamp;
 use k8s_openapi::api::{
     batch::v1::Job,
-    core::v1::{ConfigMap, Namespace, Pod, Secret, ServiceAccount},
+    core::v1::{Namespace, Pod, Secret, ServiceAccount},
 };
-use kube::{Api, api::ListParams};
+use kube::{Api, Client, api::ListParams};
 
-use super::{events::last_warning, objects::Objects};
+use super::{
+    events::last_warning,
+    followers::Subject,
+    objects::{Objects, unless_forbidden},
+    peers,
+};
 use crate::{
     controller::Context,
-    decide::{Facts, access::given_account, inputs::references, progress::warnings_matter},
+    decide::{
+        Facts,
+        access::given_account,
+        dependencies,
+        inputs::{references, watched_release},
+        progress::warnings_matter,
+    },
     job::view::{JobView, PodView},
+    kloudlite,
     names::{self, Key},
+    release_record::Record,
 };
 
-/// Makes no request for a HelmChart that is neither running nor being deleted.
+pub async fn is_terminating(client: &Client, namespace: &str) -> kube::Result<bool> {
+    let answer = unless_forbidden(Api::<Namespace>::all(client.clone()).get_metadata_opt(namespace).await)?;
+    Ok(answer.is_some_and(|found| found.is_none_or(|found| found.metadata.deletion_timestamp.is_some())))
+}
+
+/// Has the HelmChart woken by whatever these facts rest on.
+fn follow(context: &Context, chart: &HelmChart, facts: &Facts) {
+    let mut charts = dependencies::direct(chart, &context.settings);
+    // Only one that may have to wait needs more than its own: a long pipeline would square the list.
+    if chart.status.as_ref().is_none_or(|status| status.is_ready != Some(true)) {
+        charts.extend(facts.upstream.charts.keys().cloned());
+    }
+    charts.extend(facts.dependents.iter().map(|other| Key::of(&other.chart.metadata)));
+    let subjects = (facts.versions.keys().cloned().map(Subject::Data))
+        .chain(watched_release(chart, &context.settings).map(Subject::Release))
+        .chain(charts.into_iter().map(Subject::Chart));
+    context.cache.follow(&Key::of(&chart.metadata), subjects.collect());
+}
+
+/// Makes no request for a HelmChart at rest, unless it depends on one that is not watched.
 pub async fn from_cache(context: &Context, chart: &HelmChart, run: Option<&Run>) -> kube::Result<Facts> {
     let (cache, namespace) = (&context.cache, chart.own_namespace());
-    let objects = references(chart, &context.settings);
-    cache.follow(&Key::of(&chart.metadata), &objects);
     let mut facts = Facts::at(Timestamp::now());
-    facts.versions = objects.into_iter().map(|object| (object.clone(), cache.version_of(&object))).collect();
-    if chart.metadata.deletion_timestamp.is_some() {
-        let found = Api::<Namespace>::all(context.client.clone()).get_metadata_opt(namespace).await?;
-        facts.namespace_terminating = found.is_none_or(|found| found.metadata.deletion_timestamp.is_some());
+    let is_inherited =
+        kloudlite::has_finalizer(&chart.metadata) || chart.status.iter().any(|it| it.inherited);
+    if is_inherited && chart.status.iter().all(|status| status.last_run.is_none()) {
+        facts.kloudlite_job = kloudlite::running_job(&context.client, &chart.metadata).await?;
     }
+    facts.pipeline_deleting = peers::is_pipeline_deleting(context, chart).await?;
+    if chart.metadata.deletion_timestamp.is_some() {
+        facts.namespace_terminating = is_terminating(&context.client, namespace).await?;
+    }
+    facts.upstream = peers::upstream(context, chart).await?;
+    // Nothing is awaited from here to `follow`, so no change can slip between reading and following.
+    if chart.metadata.deletion_timestamp.is_some() {
+        facts.dependents = peers::dependents(context, &Key::of(&chart.metadata));
+    }
+    let objects = references(chart, &context.settings);
+    facts.versions = objects.into_iter().map(|object| (object.clone(), cache.version_of(&object))).collect();
+    facts.records = watched_release(chart, &context.settings).map(|release| cache.records_of(&release));
+    follow(context, chart, &facts);
     if let Some(run) = run {
         facts.set_job(chart, run, cache.jobs.get(&Key::new(namespace, &names::job(chart, run.number))));
         facts.set_pod(run, cache.pods.starting_with(&Key::new(namespace, &names::job_prefix(chart))));
@@ -47,13 +90,12 @@ pub async fn confirm(
     facts: &mut Facts,
 ) -> kube::Result<()> {
     let (client, namespace) = (&context.client, chart.own_namespace());
-    for (object, version) in &mut facts.versions {
-        let objects = match object.kind {
-            DataKind::Secret => Objects::of::<Secret>(client, Some(&object.key.namespace)),
-            DataKind::ConfigMap => Objects::of::<ConfigMap>(client, Some(&object.key.namespace)),
-        };
-        let found = objects.api.get_metadata_opt(&object.key.name).await?;
-        *version = found.and_then(|found| found.metadata.resource_version);
+    peers::confirm_versions(context, &mut facts.versions).await?;
+    peers::confirm_versions(context, &mut facts.upstream.versions).await?;
+    if let Some(release) = watched_release(chart, &context.settings) {
+        let own = ListParams::default().labels(&format!("owner=helm,name={}", release.name));
+        let records = Objects::of::<Secret>(client, Some(&release.namespace)).api.list_metadata(&own).await?;
+        facts.records = Some(records.iter().map(|secret| Record::of(&secret.metadata)).collect());
     }
     if let Some(name) = given_account(chart) {
         let accounts = Objects::of::<ServiceAccount>(client, Some(namespace));

@@ -47,9 +47,21 @@ impl<V: Row> Table<V> {
 
     /// The rows in `prefix`'s namespace whose names start with its name.
     pub fn starting_with(&self, prefix: &Key) -> Vec<V> {
+        self.starting_with_where(prefix, |_| true)
+    }
+
+    pub fn starting_with_where(&self, prefix: &Key, holds: impl Fn(&Key) -> bool) -> Vec<V> {
         let matches = |key: &Key| key.namespace == prefix.namespace && key.name.starts_with(&prefix.name);
         let rows = self.rows.lock().unwrap();
-        rows.range(prefix..).take_while(|(key, _)| matches(key)).map(|(_, row)| row.clone()).collect()
+        rows.range(prefix..)
+            .take_while(|(key, _)| matches(key))
+            .filter(|(key, _)| holds(key))
+            .map(|(_, row)| row.clone())
+            .collect()
+    }
+
+    pub fn rows_where(&self, holds: impl Fn(&V) -> bool) -> Vec<V> {
+        self.rows.lock().unwrap().values().filter(|row| holds(row)).cloned().collect()
     }
 
     pub fn keys_where(&self, holds: impl Fn(&Key, &V) -> bool) -> Vec<Key> {

@@ -1,20 +1,22 @@
-//! Writes to one HelmChart. Each names the resourceVersion that it was decided on, so a stale
+//! Writes to our resources. Each names the resourceVersion that it was decided on, so a stale
 //! decision, or a second operator's, is refused by the API server.
 
-use std::sync::Arc;
+use std::{fmt::Debug, sync::Arc};
 
 use helm_job_api::{HelmChart, status::HelmChartStatus};
 use kube::{
-    Api,
+    Api, Resource,
     api::{Patch, PatchParams},
+    core::NamespaceResourceScope,
 };
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::events::Event;
 use crate::{
     controller::Context,
     names::{Key, OPERATOR},
-    stored::Stored,
+    stored::{Stored, StoredPipeline},
 };
 
 pub struct Writer<'a> {
@@ -36,21 +38,10 @@ impl<'a> Writer<'a> {
         &self.stored.chart
     }
 
-    fn api(&self) -> Api<Stored> {
-        Api::namespaced(self.context.client.clone(), self.chart().own_namespace())
-    }
-
-    /// Whether the API server still holds the version that decisions are being made on.
-    pub async fn is_current(&self) -> kube::Result<bool> {
-        let live = self.api().get_metadata_opt(self.chart().name()).await?;
-        Ok(live.is_some_and(|live| live.metadata.resource_version == self.chart().metadata.resource_version))
-    }
-
     /// Writes the status if it has changed.
     pub async fn commit(&mut self) -> kube::Result<()> {
-        if self.chart().status.as_ref() != Some(&self.status) {
-            let changes = merge_patch(&json!(self.chart().status), json!(self.status));
-            self.patch(json!({"status": changes})).await?;
+        if let Some(patch) = status_patch(&self.chart().status, &self.status) {
+            self.patch(patch).await?;
         }
         self.publish_events().await;
         Ok(())
@@ -66,17 +57,55 @@ impl<'a> Writer<'a> {
         self.patch(json!({"metadata": changes})).await
     }
 
-    async fn patch(&mut self, mut patch: Value) -> kube::Result<()> {
-        patch["metadata"]["resourceVersion"] = json!(self.chart().metadata.resource_version);
-        let params = PatchParams { field_manager: Some(OPERATOR.into()), ..PatchParams::default() };
-        let (api, name) = (self.api(), self.chart().name());
-        self.stored = Arc::new(match patch.get("status") {
-            Some(_) => api.patch_status(name, &params, &Patch::Merge(&patch)).await?,
-            None => api.patch(name, &params, &Patch::Merge(&patch)).await?,
-        });
-        self.context.cache.charts.update(&Key::of(&self.chart().metadata), self.stored.clone());
+    async fn patch(&mut self, changes: Value) -> kube::Result<()> {
+        let context = self.context;
+        self.stored = Arc::new(patch(context, &*self.stored, changes).await?);
+        remember(context, &self.stored);
         Ok(())
     }
+}
+
+/// Caches the answer to a write, and wakes the others that it concerns: the watch will find nothing new in it.
+pub fn remember(context: &Context, written: &Arc<Stored>) {
+    context.cache.charts.update(&Key::of(written.meta()), written.clone());
+    context.cache.concerned_by(written).into_iter().for_each(|item| context.wake(item));
+}
+
+/// One of our two resources.
+pub trait Own:
+    Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned
+{
+}
+impl Own for Stored {}
+impl Own for StoredPipeline {}
+
+fn locate<K: Own>(context: &Context, object: &K) -> (Api<K>, String) {
+    let Key { namespace, name } = Key::of(object.meta());
+    (Api::namespaced(context.client.clone(), &namespace), name)
+}
+
+/// Whether the API server still holds the version that decisions are being made on.
+pub async fn is_current(context: &Context, object: &impl Own) -> kube::Result<bool> {
+    let (api, name) = locate(context, object);
+    let live = api.get_metadata_opt(&name).await?;
+    Ok(live.is_some_and(|live| live.metadata.resource_version == object.meta().resource_version))
+}
+
+/// Applies a merge patch, of either the status or the metadata, to exactly this version of an object.
+pub async fn patch<K: Own>(context: &Context, object: &K, mut patch: Value) -> kube::Result<K> {
+    patch["metadata"]["resourceVersion"] = json!(object.meta().resource_version);
+    let params = PatchParams { field_manager: Some(OPERATOR.into()), ..PatchParams::default() };
+    let (api, name) = locate(context, object);
+    match patch.get("status") {
+        Some(_) => api.patch_status(&name, &params, &Patch::Merge(&patch)).await,
+        None => api.patch(&name, &params, &Patch::Merge(&patch)).await,
+    }
+}
+
+/// `None` if the status is the same as stored, where times have whole seconds.
+pub fn status_patch<S: Serialize>(old: &Option<S>, new: &S) -> Option<Value> {
+    let (old, new) = (json!(old), json!(new));
+    (old != new).then(|| json!({"status": merge_patch(&old, new)}))
 }
 
 /// `new`, with a null for each field that only `old` has.

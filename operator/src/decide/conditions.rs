@@ -22,6 +22,17 @@ pub enum Stage {
     Stalled,
 }
 
+impl Stage {
+    pub fn phase(self) -> &'static str {
+        match self {
+            Self::Ready => "SUCCEEDED",
+            Self::Running => "RUNNING",
+            Self::Waiting | Self::Suspended => "PENDING",
+            Self::Stalled => "FAILED",
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Standing {
     pub stage: Stage,
@@ -52,7 +63,11 @@ impl Standing {
     }
 
     pub fn running(chart: &HelmChart, run: &Run) -> Self {
-        let verb = if run.action == Action::Uninstall { "uninstalling" } else { "applying" };
+        let verb = match run.action {
+            Action::Apply => "applying",
+            Action::Uninstall => "uninstalling",
+            Action::Check => "checking",
+        };
         let retry = if run.retry > 0 { format!(" (retry {})", run.retry) } else { String::new() };
         let message = format!("Job `{}` is {verb} the release{retry}", names::job(chart, run.number));
         Self::new(Stage::Running, Reason::Progressing, message).recheck_in(RECHECK_RUN)
@@ -62,16 +77,91 @@ impl Standing {
         Self::new(Stage::Waiting, Reason::PodNotStarted, message).recheck_in(RECHECK_RUN)
     }
 
+    /// A HelmChart stays Ready while a check is queued or running, whatever becomes of that.
+    pub fn checking(status: &HelmChartStatus) -> Self {
+        let result = status.outcome().cloned().unwrap_or_default();
+        Self::new(Stage::Ready, result.reason, result.message).recheck_in(RECHECK_RUN)
+    }
+
+    pub fn inheriting() -> Self {
+        Self::new(Stage::Waiting, Reason::Progressing, "taking over from Kloudlite's operator")
+    }
+
+    pub fn behind_kloudlite(job: &str) -> Self {
+        let message = format!("waiting for Kloudlite's Job `{job}` to end\nhint: if it is stuck, delete it");
+        Self::new(Stage::Waiting, Reason::ReleaseBusy, message).recheck_in(Duration::from_secs(2))
+    }
+
+    /// The conditions that kstatus reads.
+    pub fn statements(&self) -> [Statement; 3] {
+        let abnormal =
+            |kind, holds| Statement::new(kind, holds, &self.reason, if holds { &self.message } else { "" });
+        [
+            Statement::new("Ready", self.stage == Stage::Ready, &self.reason, &self.message),
+            abnormal("Reconciling", matches!(self.stage, Stage::Running | Stage::Waiting)),
+            abnormal("Stalled", self.stage == Stage::Stalled),
+        ]
+    }
+
     /// Whether someone should look at this.
     pub fn is_problem(&self) -> bool {
         self.stage == Stage::Stalled || self.reason == Reason::PodNotStarted.to_string()
     }
 }
 
-/// Whether this standing deserves a Warning Event that the status does not already reflect.
-pub fn is_new_problem(status: &HelmChartStatus, standing: &Standing) -> bool {
-    let is_shown = |condition: &Condition| condition.type_ == "Ready" && condition.reason == standing.reason;
-    standing.is_problem() && !status.conditions.iter().any(is_shown)
+/// A condition without its times.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Statement {
+    pub kind: String,
+    /// `None` is `Unknown`.
+    pub holds: Option<bool>,
+    pub reason: String,
+    pub message: String,
+}
+
+impl Statement {
+    pub fn new(kind: &str, holds: bool, reason: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { kind: kind.into(), holds: Some(holds), reason: reason.into(), message: message.into() }
+    }
+
+    pub fn of(shown: &Condition) -> Self {
+        let holds = (shown.status != "Unknown").then(|| shown.status == "True");
+        Self { holds, ..Self::new(&shown.type_, false, &shown.reason, &shown.message) }
+    }
+
+    /// Replaces the condition of the same type, keeping its time unless its status changes.
+    pub fn set(self, conditions: &mut Vec<Condition>, generation: i64, now: Timestamp) {
+        let new = Condition {
+            type_: self.kind,
+            status: self.holds.map_or("Unknown", |holds| if holds { "True" } else { "False" }).into(),
+            reason: self.reason,
+            message: self.message,
+            observed_generation: Some(generation),
+            last_transition_time: Time(now),
+        };
+        match conditions.iter_mut().find(|old| old.type_ == new.type_) {
+            Some(old) if old.status == new.status => {
+                *old = Condition { last_transition_time: old.last_transition_time.clone(), ..new };
+            }
+            Some(old) => *old = new,
+            None => conditions.push(new),
+        }
+    }
+}
+
+pub fn find<'a>(conditions: &'a [Condition], kind: &str) -> Option<&'a Condition> {
+    conditions.iter().find(|condition| condition.type_ == kind)
+}
+
+/// A HelmChart's condition, unless it is about an earlier generation.
+pub fn current<'a>(chart: &'a HelmChart, kind: &str) -> Option<&'a Condition> {
+    find(&chart.status.as_ref()?.conditions, kind)
+        .filter(|found| found.observed_generation == chart.metadata.generation)
+}
+
+/// Whether this standing deserves a Warning Event that the conditions do not already reflect.
+pub fn is_new_problem(conditions: &[Condition], standing: &Standing) -> bool {
+    standing.is_problem() && find(conditions, "Ready").is_none_or(|ready| ready.reason != standing.reason)
 }
 
 /// Sets the conditions, the phase and the generations. Showing the same standing again changes nothing.
@@ -81,57 +171,25 @@ pub fn show(status: &mut HelmChartStatus, chart: &HelmChart, standing: &Standing
     let job = run
         .filter(|run| !run.job_uid.is_empty())
         .map(|run| format!("Job `{}`", names::job(chart, run.number)));
-    let result = run.and_then(|run| run.result.as_ref());
-    let reason = standing.reason.as_str();
-    let abnormal = |kind, holds| (kind, holds, reason, if holds { standing.message.as_str() } else { "" });
-    let created = if job.is_some() { "JobCreated" } else { reason };
-    let job = job.as_deref();
-    let wanted = [
-        ("Ready", stage == Stage::Ready, reason, standing.message.as_str()),
-        abnormal("Reconciling", matches!(stage, Stage::Running | Stage::Waiting)),
-        abnormal("Stalled", stage == Stage::Stalled),
-        ("JobCreated", job.is_some(), created, job.unwrap_or_default()),
-        (
+    let (has_job, job, outcome) = (job.is_some(), job.unwrap_or_default(), status.outcome());
+    let of_jobs = [
+        Statement::new("JobCreated", has_job, if has_job { "JobCreated" } else { &standing.reason }, &job),
+        Statement::new(
             "JobCompleted",
-            run.is_some_and(Run::succeeded),
-            result.map_or(reason, |result| &result.reason),
-            job.unwrap_or_default(),
+            outcome.is_some_and(|result| result.succeeded),
+            outcome.map_or(&standing.reason, |result| &result.reason),
+            &job,
         ),
     ];
-    for (kind, holds, reason, message) in wanted {
-        let condition = Condition {
-            type_: kind.into(),
-            status: if holds { "True" } else { "False" }.into(),
-            reason: reason.into(),
-            message: message.into(),
-            observed_generation: Some(generation),
-            last_transition_time: Time(now),
-        };
-        set(&mut status.conditions, condition);
+    for statement in standing.statements().into_iter().chain(of_jobs) {
+        statement.set(&mut status.conditions, generation, now);
     }
     status.observed_generation = generation;
     status.is_ready = Some(stage == Stage::Ready);
     if stage == Stage::Ready {
         status.last_ready_generation = generation;
     }
-    let phase = match stage {
-        Stage::Ready => "SUCCEEDED",
-        Stage::Running => "RUNNING",
-        Stage::Waiting | Stage::Suspended => "PENDING",
-        Stage::Stalled => "FAILED",
-    };
-    status.phase = phase.into();
-}
-
-/// Replaces the condition of the same type, keeping its time unless its status changes.
-fn set(conditions: &mut Vec<Condition>, new: Condition) {
-    match conditions.iter_mut().find(|old| old.type_ == new.type_) {
-        Some(old) if old.status == new.status => {
-            *old = Condition { last_transition_time: old.last_transition_time.clone(), ..new };
-        }
-        Some(old) => *old = new,
-        None => conditions.push(new),
-    }
+    status.phase = stage.phase().into();
 }
 
 #[cfg(test)]

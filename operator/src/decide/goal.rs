@@ -12,6 +12,7 @@ use super::{
     Observed,
     access::{Access, access},
     conditions::{Stage, Standing},
+    dependencies,
     inputs::{Digests, digests},
 };
 
@@ -33,9 +34,20 @@ pub struct Wanted {
 pub fn goal(observed: &Observed) -> Goal {
     let chart = &observed.stored.chart;
     if chart.metadata.deletion_timestamp.is_none() {
-        return wanted(observed, Action::Apply).map_or_else(Goal::Hold, Goal::Run);
+        return match (wanted(observed, Action::Apply), dependencies::cycle(observed)) {
+            (Err(standing), _) | (_, Some(standing)) => Goal::Hold(standing),
+            (Ok(wanted), None) => Goal::Run(wanted),
+        };
     }
-    if !observed.status.needs_uninstall || chart.spec.deletion_policy == Some(DeletionPolicy::Orphan) {
+    let uninstalls =
+        observed.status.needs_uninstall && chart.spec.deletion_policy != Some(DeletionPolicy::Orphan);
+    // One with nothing to uninstall still keeps the order between those before it and those after.
+    if (uninstalls || !chart.spec.depends_on.is_empty())
+        && let Some(standing) = dependencies::before_removal(observed)
+    {
+        return Goal::Hold(standing);
+    }
+    if !uninstalls {
         return Goal::Disappear;
     }
     // Until then the collector would delete, or disown, whatever an uninstall is given.
@@ -49,7 +61,7 @@ pub fn goal(observed: &Observed) -> Goal {
 fn wanted(observed: &Observed, action: Action) -> Result<Wanted, Standing> {
     let chart = &observed.stored.chart;
     let checked = match action {
-        Action::Apply => validate(chart, Caller::Operator),
+        Action::Apply | Action::Check => validate(chart, Caller::Operator),
         Action::Uninstall => validate_release(chart),
     };
     if let Some(problem) = observed.stored.unreadable.clone().or(checked.err().map(|error| error.to_string()))

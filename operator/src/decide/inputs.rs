@@ -11,6 +11,7 @@ use helm_job_api::{
     names::{hash, is_dns_label, is_dns_subdomain},
     source::DataKind::{self, ConfigMap, Secret},
     status::Action,
+    validate::validate_release,
 };
 use serde_json::{Value, json};
 
@@ -56,9 +57,17 @@ pub fn references(chart: &HelmChart, settings: &Settings) -> Vec<Reference> {
     let may_look_away = settings.trusts(home) && given_account(chart).is_none();
     (local.into_iter().map(|(kind, name)| (kind, home, name)).chain(values))
         .filter(|(_, namespace, _)| *namespace == home || may_look_away)
+        .filter(|(_, namespace, _)| settings.watches(namespace))
         .filter(|(_, namespace, name)| is_dns_label(namespace) && is_dns_subdomain(name))
         .map(|(kind, namespace, name)| Reference { kind, key: Key::new(namespace, name) })
         .collect()
+}
+
+/// The release, if its records may tell this HelmChart of drift. A tenant learns nothing of another namespace.
+pub fn watched_release(chart: &HelmChart, settings: &Settings) -> Option<Key> {
+    let (home, namespace) = (chart.own_namespace(), chart.release_namespace());
+    let may_look = (namespace == home || settings.trusts(home)) && settings.watches(namespace);
+    (may_look && validate_release(chart).is_ok()).then(|| Key::new(namespace, chart.release_name()))
 }
 
 fn digest(mut value: Value) -> String {

@@ -2,13 +2,18 @@
 
 pub mod access;
 pub mod conditions;
+pub mod dependencies;
+pub mod drift;
 mod goal;
 pub mod inputs;
+mod interval;
 pub mod progress;
 pub mod record;
 mod step;
 #[cfg(test)]
 mod tests;
+
+use std::sync::Arc;
 
 use helm_job_api::{
     HelmChart,
@@ -22,6 +27,7 @@ pub use step::{Step, next_step};
 use crate::{
     job::view::{JobView, PodView},
     names,
+    release_record::Record,
     settings::Settings,
     stored::Stored,
 };
@@ -39,6 +45,16 @@ pub struct Observed<'a> {
 pub struct Facts {
     pub now: Timestamp,
     pub versions: inputs::Versions,
+    /// The release's records; `None` if they are not watched for this HelmChart.
+    pub records: Option<Vec<Record>>,
+    /// Those HelmCharts that exist of all that this one depends on, directly or not.
+    pub upstream: dependencies::Peers,
+    /// The HelmCharts that depend on this one. Looked up only for one that is being deleted.
+    pub dependents: Vec<Arc<Stored>>,
+    /// It is a step of a pipeline that is being deleted.
+    pub pipeline_deleting: bool,
+    /// A Job of Kloudlite's operator that is still at work on the release.
+    pub kloudlite_job: Option<String>,
     /// The Job of the run under way.
     pub job: Option<JobView>,
     /// That Job's pod.

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use helm_job_api::{HelmChart, Outcome, Reason, Report, report::cut_middle, status::Run};
+use helm_job_api::{Outcome, Reason, Report, report::cut_middle, status::Run};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use super::Facts;
+use super::{Facts, Observed};
 use crate::job::view::{PodView, Runner};
 
 #[derive(Debug, PartialEq)]
@@ -23,8 +23,9 @@ pub fn elapsed(since: Option<&Time>, now: Timestamp) -> Duration {
 }
 
 /// Whether a run that has not started has held its slot for long enough.
-pub fn is_late(chart: &HelmChart, run: &Run, now: Timestamp) -> bool {
-    elapsed(run.started_at.as_ref(), now) > chart.spec.step_timeout().max(Duration::from_secs(120))
+pub fn is_late(observed: &Observed, run: &Run) -> bool {
+    let allowed = observed.stored.chart.spec.step_timeout().max(Duration::from_secs(120));
+    elapsed(run.started_at.as_ref(), observed.facts.now) > allowed.min(observed.settings.max_timeout)
 }
 
 /// Whether the start is slow and only Events could say why.
@@ -60,9 +61,10 @@ pub fn progress(job: &str, facts: &Facts) -> Progress {
         (None, None) => died(format!("Job `{job}` was deleted before it reported"), SAFE),
     };
     Progress::Ended(Box::new(match ended {
-        Some(Some("DeadlineExceeded")) if report.outcome != Outcome::Succeeded => {
-            died(format!("Job `{job}` passed its deadline and was stopped"), "raise spec.timeout")
-        }
+        Some(Some("DeadlineExceeded")) if report.outcome != Outcome::Succeeded => died(
+            format!("Job `{job}` passed its deadline and was stopped"),
+            "raise spec.timeout, or the operator's --max-timeout",
+        ),
         _ => report,
     }))
 }

@@ -3,13 +3,13 @@
 use helm_job_api::{
     HelmChart, Outcome, Reason, Report,
     chart::DeletionPolicy,
-    report::ReleaseInfo,
+    report::{ChartInfo, ReleaseInfo},
     status::{Action, HelmChartStatus, PastRun, Run, RunResult},
 };
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use super::force_token;
+use super::{drift, force_token, interval};
 use crate::{job::view::JobView, names};
 
 const HISTORY_LENGTH: usize = 5;
@@ -18,13 +18,21 @@ pub fn start(status: &mut HelmChartStatus, chart: &HelmChart, run: Run) {
     if let Some(token) = force_token(chart) {
         status.force_token = token.into();
     }
+    status.last_apply = status.outcome().filter(|_| run.action == Action::Check).cloned();
     status.last_run = Some(run);
+}
+
+/// Kloudlite's status does not say whether it ever installed the release, so it may have.
+pub fn inherit(status: &mut HelmChartStatus) {
+    (status.inherited, status.needs_uninstall) = (true, true);
 }
 
 /// Ends a run whose runner never started and is no longer wanted. No later state counts as its retry.
 pub fn abandon(status: &mut HelmChartStatus, now: Timestamp) {
     let Some(run) = &mut status.last_run else { return };
-    run.inputs.clear();
+    if run.action != Action::Check {
+        run.inputs.clear();
+    }
     run.result = Some(RunResult {
         reason: Reason::PodNotStarted.to_string(),
         message: "the HelmChart changed before the pod started".into(),
@@ -33,10 +41,72 @@ pub fn abandon(status: &mut HelmChartStatus, now: Timestamp) {
     });
 }
 
-pub fn finish(status: &mut HelmChartStatus, chart: &HelmChart, report: Report, now: Timestamp) {
+/// Whether a check went on to upgrade the release, or tried to and left a new revision.
+fn has_applied(status: &HelmChartStatus, chart: &HelmChart, report: &Report) -> bool {
+    let revision = |release: &Option<ReleaseInfo>| release.as_ref().map_or(0, |release| release.revision);
+    match report.outcome {
+        Outcome::Succeeded => report.reason != Reason::Unchanged,
+        _ => {
+            interval::may_change_things(chart)
+                && revision(&report.release) > revision(&status.release)
+                && !drift::shows_change_by_hand(status)
+        }
+    }
+}
+
+fn result_of(report: &Report, now: Timestamp) -> RunResult {
+    RunResult {
+        succeeded: report.outcome == Outcome::Succeeded,
+        reason: report.reason.to_string(),
+        message: report.message.clone(),
+        retryable: report.retryable,
+        finished_at: Some(Time(now)),
+    }
+}
+
+/// A check that made no revision leaves readiness, the release and the history as they were.
+fn finish_check(status: &mut HelmChartStatus, chart: &HelmChart, report: Report, now: Timestamp) {
     let Some(run) = &mut status.last_run else { return };
+    let mut result = run.result.insert(result_of(&report, now)).clone();
+    if result.succeeded {
+        let (reason, message) = match report.drift {
+            Some(found) if found.corrected => (drift::CORRECTED, found.message),
+            Some(found) => (drift::OBJECTS_CHANGED, found.message),
+            None => (drift::NO_DRIFT, report.message),
+        };
+        (result.reason, result.message) = (reason.into(), message);
+    } else if report.reason != Reason::PodNotStarted {
+        status.last_failed_job_name = names::job(chart, run.number);
+    }
+    status.last_check = Some(result);
+    let latest = report.chart.map(|chart| chart.latest_version).filter(|version| !version.is_empty());
+    if let Some((chart, latest)) = status.chart.as_mut().zip(latest) {
+        chart.latest_version = latest;
+    }
+}
+
+/// Only a check looks for the latest version, so an apply keeps what is known of the same chart.
+fn with_latest_version(mut new: ChartInfo, old: Option<ChartInfo>) -> ChartInfo {
+    if let Some(old) = old.filter(|old| old.name == new.name && new.latest_version.is_empty()) {
+        new.latest_version = old.latest_version;
+    }
+    new
+}
+
+pub fn finish(status: &mut HelmChartStatus, chart: &HelmChart, report: Report, now: Timestamp) {
+    let has_applied = has_applied(status, chart, &report);
+    let Some(run) = &mut status.last_run else { return };
+    match run.action {
+        Action::Check if has_applied => (run.action, status.last_apply) = (Action::Apply, None),
+        Action::Check => return finish_check(status, chart, report, now),
+        Action::Apply | Action::Uninstall => {}
+    }
+    run.result = Some(result_of(&report, now));
     let (job_name, succeeded) = (names::job(chart, run.number), report.outcome == Outcome::Succeeded);
-    let (reason, finished_at) = (report.reason.to_string(), Some(Time(now)));
+    status.inherited &= !succeeded;
+    if report.reason != Reason::Unchanged {
+        status.last_check = None;
+    }
     if !run.job_uid.is_empty() && report.reason != Reason::PodNotStarted {
         status.needs_uninstall = !(succeeded && run.action == Action::Uninstall);
         if !succeeded {
@@ -46,10 +116,10 @@ pub fn finish(status: &mut HelmChartStatus, chart: &HelmChart, report: Report, n
     let past = PastRun {
         job_name,
         action: run.action,
-        reason: reason.clone(),
+        reason: report.reason.to_string(),
         revision: report.release.as_ref().map_or(0, |release| release.revision),
         chart_version: report.chart.as_ref().map(|chart| chart.version.clone()).unwrap_or_default(),
-        finished_at: finished_at.clone(),
+        finished_at: Some(Time(now)),
     };
     // A run that failed before it read the release's records knows no revision.
     if past.revision > 0 {
@@ -57,17 +127,10 @@ pub fn finish(status: &mut HelmChartStatus, chart: &HelmChart, report: Report, n
         status.release = Some(ReleaseInfo { name, namespace, revision: past.revision });
     }
     if report.chart.is_some() && (succeeded || status.chart.is_none()) {
-        status.chart = report.chart;
+        status.chart = report.chart.map(|new| with_latest_version(new, status.chart.take()));
     }
     status.history.insert(0, past);
     status.history.truncate(HISTORY_LENGTH);
-    run.result = Some(RunResult {
-        succeeded,
-        reason,
-        message: report.message,
-        retryable: report.retryable,
-        finished_at,
-    });
 }
 
 /// The newest Job and the last failed one stay. One that was given up goes, so that its pod stops waiting.

@@ -5,25 +5,27 @@ use std::time::Duration;
 use helm_job_api::{
     Reason, Report, duration,
     names::FORCE_ANNOTATION,
-    status::{Run, RunResult},
+    status::{Action, Run, RunResult},
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kube::ResourceExt;
 
 use super::{
     Observed,
-    access::Access,
+    access::{Access, given_account},
     conditions::{Stage, Standing},
-    force_token,
+    dependencies, drift, force_token,
     goal::{Goal, Wanted, goal},
+    interval,
     progress::{Progress, elapsed, is_late, progress},
 };
-use crate::names::{self, FINALIZER};
+use crate::{kloudlite, names};
 
 #[derive(Debug, PartialEq)]
 pub enum Step {
     /// The HelmChart is being deleted, and not held by us.
     Nothing,
+    /// Note that Kloudlite ran this HelmChart, before its finalizer, the only sign of that, is replaced.
+    Inherit,
     AddFinalizer,
     RemoveFinalizer,
     /// The annotation's value `true` has been taken.
@@ -62,11 +64,13 @@ impl Step {
 pub fn next_step(observed: &Observed) -> Step {
     let chart = &observed.stored.chart;
     let is_deleting = chart.metadata.deletion_timestamp.is_some();
-    match (chart.finalizers().iter().any(|name| name == FINALIZER), is_deleting) {
+    let is_new_to_us = !observed.status.inherited && observed.status.last_run.is_none();
+    match (kloudlite::is_held(&chart.metadata), is_deleting) {
         (false, true) => return Step::Nothing,
-        (false, false) => return Step::AddFinalizer,
         (true, true) if observed.facts.namespace_terminating => return Step::RemoveFinalizer,
-        (true, _) => {}
+        _ if is_new_to_us && kloudlite::has_finalizer(&chart.metadata) => return Step::Inherit,
+        _ if kloudlite::needs_hold(&chart.metadata) => return Step::AddFinalizer,
+        _ => {}
     }
     match (observed.status.force_token.as_str(), force_token(chart)) {
         ("true", Some("true")) => return Step::RemoveForceAnnotation,
@@ -95,8 +99,10 @@ fn has_new_force_token(observed: &Observed) -> bool {
 
 /// Whether `run` is what is wanted. How its Job was set up matters only until it succeeds.
 fn is_current(observed: &Observed, run: &Run, wanted: &Wanted) -> bool {
-    (run.action, &run.inputs) == (wanted.action, &wanted.digests.inputs)
-        && (run.succeeded() || run.job_settings == wanted.digests.job_settings)
+    let is_check = run.action == Action::Check;
+    (if is_check { Action::Apply } else { run.action }, &run.inputs)
+        == (wanted.action, &wanted.digests.inputs)
+        && (run.succeeded() || is_check || run.job_settings == wanted.digests.job_settings)
         && !has_new_force_token(observed)
 }
 
@@ -119,43 +125,92 @@ fn follow(observed: &Observed, run: &Run, goal: Goal) -> Step {
     }
     let job = names::job(chart, run.number);
     let give_up = |message| Step::Finish(Box::new(Report::new(Reason::PodNotStarted, message)));
+    let is_late = is_late(observed, run);
+    let is_mere_check = run.action == Action::Check && still_wanted.is_some();
     match progress(&job, facts) {
         Progress::Ended(report) => Step::Finish(report),
         Progress::Blocked(_) if still_wanted.is_none() => Step::Abandon,
-        Progress::Blocked(message) if is_late(chart, run, facts.now) => give_up(message),
+        Progress::Blocked(message) if is_late => give_up(message),
+        Progress::Blocked(_) if is_mere_check => Step::Rest(Standing::checking(observed.status)),
         Progress::Blocked(message) => Step::Rest(Standing::blocked(message)),
-        Progress::Starting if is_late(chart, run, facts.now) => give_up(format!(
+        Progress::Starting if is_late => give_up(format!(
             "the pod of Job `{job}` did not start in time\nhint: check its node, or raise spec.timeout"
         )),
+        _ if is_mere_check => Step::Rest(Standing::checking(observed.status)),
         Progress::Starting | Progress::Running => Step::Rest(Standing::running(chart, run)),
     }
 }
 
 /// With no run under way: start one, unless the last one settles the matter for now.
 fn pursue(observed: &Observed, wanted: Wanted) -> Step {
-    let (chart, last) = (&observed.stored.chart, observed.status.last_run.as_ref());
+    let (chart, status) = (&observed.stored.chart, observed.status);
+    let last = status.last_run.as_ref();
     let same = last.filter(|last| is_current(observed, last, &wanted));
-    let verdict = same.and_then(|run| verdict(observed, run, run.result.as_ref()?));
-    match verdict {
-        Some(standing) if standing.stage != Stage::Waiting || !chart.spec.is_suspended() => {
+    let next = Run {
+        number: last.map_or(0, |last| last.number) + 1,
+        action: wanted.action,
+        inputs: wanted.digests.inputs,
+        job_settings: wanted.digests.job_settings,
+        forced: has_new_force_token(observed) || last.is_some_and(|last| last.forced && !last.succeeded()),
+        inherited: status.inherited,
+        has_grants: !wanted.access.grants.is_empty(),
+        started_at: Some(Time(observed.facts.now)),
+        ..Run::default()
+    };
+    match same.and_then(|run| Some((run, verdict(observed, run, status.outcome()?)?))) {
+        Some((_, standing)) if standing.stage != Stage::Waiting && chart.spec.is_suspended() => {
             Step::Rest(standing)
         }
         _ if chart.spec.is_suspended() => {
             let message = "a run is due, but spec.suspend is true\nhint: set it to false to go on";
             Step::Rest(Standing::new(Stage::Suspended, Reason::Suspended, message))
         }
-        _ if observed.facts.account_missing => Step::Rest(account_missing(observed, &wanted.access)),
-        _ => Step::Start(Run {
-            number: last.map_or(0, |last| last.number) + 1,
-            action: wanted.action,
-            inputs: wanted.digests.inputs,
-            job_settings: wanted.digests.job_settings,
-            retry: same.map_or(0, |failed| failed.retry + 1),
-            forced: has_new_force_token(observed)
-                || last.is_some_and(|last| last.forced && !last.succeeded()),
-            has_grants: !wanted.access.grants.is_empty(),
-            started_at: Some(Time(observed.facts.now)),
-            ..Run::default()
+        Some((last, standing)) if standing.stage != Stage::Waiting && next.action == Action::Apply => {
+            maintain(observed, last, standing, next)
+        }
+        Some((_, standing)) => Step::Rest(standing),
+        None => start(observed, Run { retry: same.map_or(0, |failed| failed.retry + 1), ..next }),
+    }
+}
+
+/// What keeps a run that is due from starting.
+fn obstacle(observed: &Observed, action: Action) -> Option<Standing> {
+    let writes = action == Action::Apply
+        || action == Action::Check && interval::may_change_things(&observed.stored.chart);
+    (observed.facts.kloudlite_job.as_deref().map(Standing::behind_kloudlite))
+        .or_else(|| writes.then(|| dependencies::before_apply(observed)).flatten())
+        .or_else(|| observed.facts.account_missing.then(|| account_missing(observed)))
+}
+
+fn start(observed: &Observed, run: Run) -> Step {
+    obstacle(observed, run.action).map_or(Step::Start(run), Step::Rest)
+}
+
+/// For a HelmChart that is Ready or Stalled on its current inputs: what drift and `interval` ask for.
+fn maintain(observed: &Observed, last: &Run, standing: Standing, next: Run) -> Step {
+    let (chart, is_ready) = (&observed.stored.chart, standing.stage == Stage::Ready);
+    if let Some(correction) = drift::correction(observed).filter(|_| is_ready) {
+        return match correction.due_in.is_zero() {
+            true => start(observed, Run { corrections: correction.count, ..next }),
+            false => Step::Rest(standing.recheck_in(correction.due_in)),
+        };
+    }
+    // A newer version may mend what the last one broke.
+    let due_in = interval::due_in(chart, last, observed.facts.now)
+        .filter(|_| is_ready || interval::follows_range(chart));
+    let action = if is_ready { Action::Check } else { Action::Apply };
+    match due_in {
+        None => Step::Rest(standing),
+        Some(left) if !left.is_zero() => Step::Rest(standing.recheck_in(left)),
+        Some(_) if obstacle(observed, action).is_some() => {
+            Step::Rest(standing.recheck_in(Duration::from_secs(10)))
+        }
+        // One attempt at each beat: the retries of a Stalled HelmChart stay used up.
+        Some(_) => Step::Start(Run {
+            action,
+            retry: if is_ready { 0 } else { last.retry },
+            corrections: last.corrections,
+            ..next
         }),
     }
 }
@@ -186,14 +241,14 @@ fn verdict(observed: &Observed, run: &Run, result: &RunResult) -> Option<Standin
 }
 
 /// 10 s, doubling up to 10 min.
-fn backoff(retries_so_far: u32) -> Duration {
+pub fn backoff(retries_so_far: u32) -> Duration {
     Duration::from_secs((10 << retries_so_far.min(6)).min(600))
 }
 
-fn account_missing(observed: &Observed, access: &Access) -> Standing {
+fn account_missing(observed: &Observed) -> Standing {
     let message = format!(
         "ServiceAccount `{}` of spec.serviceAccountName does not exist in namespace `{}`\nhint: create it",
-        access.given_account.as_deref().unwrap_or_default(),
+        given_account(&observed.stored.chart).unwrap_or_default(),
         observed.stored.chart.own_namespace(),
     );
     Standing::new(Stage::Stalled, Reason::PodNotStarted, message).recheck_in(Duration::from_secs(5))

@@ -1,9 +1,13 @@
 //! Whole histories of one HelmChart, played against [`next_step`].
 
+use std::sync::Arc;
+
 use helm_job_api::{
+    HelmChart,
     Reason::{self, *},
     Report,
     names::FORCE_ANNOTATION,
+    report::{DriftInfo, ReleaseInfo},
     source::DataKind,
     status::HelmChartStatus,
 };
@@ -11,11 +15,13 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::{Facts, Observed, Step, inputs::Reference, next_step, record};
+use super::{Facts, Observed, Step, conditions::Stage, drift, inputs::Reference, next_step, record};
 use crate::{
-    fixtures::{chart, second, settings},
+    fixtures::{chart, second, settings, settled},
     job::view::{JobView, PodView, Runner},
+    kloudlite,
     names::Key,
+    release_record::{Record, State},
     stored::Stored,
 };
 
@@ -32,7 +38,11 @@ impl World {
     }
 
     fn step(&self) -> Step {
-        next_step(&Observed {
+        self.observe(next_step)
+    }
+
+    fn observe<T>(&self, ask: impl FnOnce(&Observed) -> T) -> T {
+        ask(&Observed {
             stored: &self.stored,
             status: &self.status,
             facts: &self.facts,
@@ -101,8 +111,22 @@ impl World {
     }
 
     fn ran(self, reason: Reason) -> Self {
+        self.reported(reason, 1, None)
+    }
+
+    fn record(self, revision: u32, state: State) -> Self {
+        self.with(|world| world.facts.records = Some(vec![Record { revision, state }]))
+    }
+
+    fn upstream(self, other: Arc<Stored>) -> Self {
+        self.with(|world| drop(world.facts.upstream.charts.insert(Key::of(&other.chart.metadata), other)))
+    }
+
+    fn reported(self, reason: Reason, revision: u32, drift: Option<DriftInfo>) -> Self {
+        let release = Some(ReleaseInfo { revision, ..ReleaseInfo::default() });
+        let report = Report { release, drift, ..Report::new(reason, "") };
         self.pod(Runner::Running).with(|world| {
-            record::finish(&mut world.status, &world.stored.chart, Report::new(reason, ""), world.facts.now);
+            record::finish(&mut world.status, &world.stored.chart, report, world.facts.now);
             world.facts = Facts::at(world.facts.now);
         })
     }
@@ -221,5 +245,125 @@ fn deletion_uninstalls_when_it_can_and_names_the_way_out_when_it_cannot() {
             "RemoveFinalizer",
         ),
         (deleted().with(|world| world.stored.chart.finalizers_mut().clear()), "Nothing"),
+    ]);
+}
+
+fn depending_on(name: &str) -> Value {
+    json!({"dependsOn": [{"name": name}]})
+}
+
+/// Another HelmChart, Ready until `change` is made.
+fn peer(name: &str, spec: Value, change: impl FnOnce(&mut HelmChart)) -> Arc<Stored> {
+    let mut chart = settled(chart(spec), Stage::Ready, Installed);
+    chart.metadata.name = Some(name.into());
+    change(&mut chart);
+    Arc::new(Stored { chart, unreadable: None })
+}
+
+#[test]
+fn a_run_waits_until_everything_upstream_is_ready_for_its_current_inputs() {
+    let new = || World::new().spec(depending_on("db"));
+    let (ready, waiting) = (|name| peer(name, json!({}), |_| {}), "Waiting DependencyNotReady");
+    let edited = |name| peer(name, json!({}), |chart| chart.metadata.generation = Some(2));
+    let mut secret_changed =
+        new().upstream(peer("db", json!({"valuesFrom": [{"secretRef": {"name": "s"}}]}), |_| {}));
+    let secret = Reference { kind: DataKind::Secret, key: Key::new("shop", "s") };
+    secret_changed.facts.upstream.versions.insert(secret, Some("8".into()));
+    check([
+        (new(), waiting),
+        (new().upstream(ready("db")), "Apply #1 retry 0"),
+        (new().upstream(edited("db")), waiting),
+        (secret_changed, waiting),
+        (new().upstream(peer("db", depending_on("crds"), |_| {})).upstream(edited("crds")), waiting),
+        (installed().spec(depending_on("db")), "Ready Installed"),
+        (new().upstream(peer("db", depending_on("web"), |_| {})), "Stalled DependencyCycle"),
+        (World::new().spec(depending_on("web")), "Stalled DependencyCycle"),
+        (World::new().with(|world| world.facts.pipeline_deleting = true), "Waiting Progressing"),
+    ]);
+}
+
+#[test]
+fn dependents_that_are_being_deleted_go_first() {
+    let staying = || peer("app", depending_on("web"), |_| {});
+    let going = || {
+        peer("app", depending_on("web"), |chart| chart.metadata.deletion_timestamp = Some(Time(second(0))))
+    };
+    let before = |other| installed().deleted().with(|world| world.facts.dependents.push(other));
+    check([
+        (before(going()).at(99), "Waiting DependencyNotReady"),
+        (before(staying()), "Waiting Progressing"),
+        (before(staying()).at(3), "Uninstall #2 retry 0"),
+        (
+            before(staying()).at(3).with(|world| world.facts.pipeline_deleting = true),
+            "Waiting DependencyNotReady",
+        ),
+        (before(going()).spec(depending_on("app")).upstream(going()), "Uninstall #2 retry 0"),
+        (before(going()).spec(json!({"deletionPolicy": "Orphan"})), "RemoveFinalizer"),
+    ]);
+}
+
+#[test]
+fn drift_and_checks_start_only_the_runs_that_were_asked_for() {
+    let correcting = || installed().spec(json!({"drift": {"mode": "Correct"}}));
+    let fought = || {
+        (0..3)
+            .fold(correcting(), |world, _| world.record(2, State::Other).ran(Upgraded))
+            .record(2, State::Other)
+    };
+    let hourly = || installed().spec(json!({"interval": "1h"})).at(3601);
+    let newest = json!({"interval": "1h", "retries": 0, "chart": {"url": "oci://example.com/web", "upgradePolicy": "Newest"}});
+    let following = || World::new().spec(newest.clone()).ran(Installed).at(3601);
+    let found = |corrected| Some(DriftInfo { message: "ConfigMap".into(), corrected });
+    for (row, (world, step, drifted)) in [
+        (installed().record(1, State::Completed), "Ready Installed", "NoDrift"),
+        (installed().record(2, State::Other), "Ready Installed", "ReleaseChanged"),
+        (installed().record(2, State::Completed), "Ready Installed", "ReleaseChanged"),
+        (
+            installed().spec(json!({"drift": {"mode": "Ignore"}})).record(2, State::Other),
+            "Ready Installed",
+            "Ignored",
+        ),
+        (World::new().ran(ChartNotFound).record(2, State::Other), "Stalled ChartNotFound", "NoDrift"),
+        (
+            correcting().with(|world| world.facts.records = Some(Vec::new())),
+            "Apply #2 retry 0",
+            "ReleaseChanged",
+        ),
+        (correcting().record(2, State::Unfinished), "Ready Installed", "ReleaseChanged"),
+        (fought().at(9), "Ready Upgraded", "ReleaseChanged"),
+        (fought().at(10), "Apply #5 retry 0", "ReleaseChanged"),
+        (hourly().at(0), "Ready Installed", "NoDrift"),
+        (hourly(), "Check #2 retry 0", "NoDrift"),
+        (hourly().spec(json!({"interval": "1h", "suspend": true})), "Ready Installed", "NoDrift"),
+        (hourly().pod(Runner::Running), "Ready Installed", "NoDrift"),
+        (hourly().pod(Runner::Running).edited(), "Running Progressing", "NoDrift"),
+        (hourly().blocked().edited(), "Abandon", "NoDrift"),
+        (hourly().reported(Unchanged, 1, found(false)), "Ready Installed", "ObjectsChanged"),
+        (hourly().reported(Unchanged, 1, found(true)), "Ready Installed", "Corrected"),
+        (hourly().reported(Forbidden, 7, None), "Ready Installed", "CheckFailed"),
+        (following().reported(Upgraded, 2, None), "Ready Upgraded", "NoDrift"),
+        (following().reported(NotReady, 2, None), "Stalled NotReady", "NoDrift"),
+        (following().reported(NotReady, 2, None).at(7202), "Apply #3 retry 0", "NoDrift"),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        assert_eq!([world.summary(), world.observe(drift::statement).reason], [step, drifted], "row {row}");
+    }
+}
+
+#[test]
+fn kloudlites_helmcharts_are_taken_over_even_while_being_deleted() {
+    let theirs = || {
+        World::new().with(|world| *world.stored.chart.finalizers_mut() = vec![kloudlite::FINALIZER.into()])
+    };
+    let inherit = |world: &mut World| record::inherit(&mut world.status);
+    check([
+        (theirs(), "Inherit"),
+        (theirs().with(inherit), "AddFinalizer"),
+        (World::new().with(|world| world.facts.kloudlite_job = Some("j".into())), "Waiting ReleaseBusy"),
+        (theirs().deleted(), "Inherit"),
+        (theirs().deleted().with(inherit), "Uninstall #1 retry 0"),
+        (theirs().deleted().with(inherit).ran(Uninstalled), "RemoveFinalizer"),
     ]);
 }

@@ -3,7 +3,7 @@
 use std::{sync::LazyLock, time::Duration};
 
 use helm_job_api::{
-    HelmChart,
+    HelmChart, duration,
     names::API_VERSION,
     status::{Action, Run},
 };
@@ -26,9 +26,14 @@ static TEMPLATE: LazyLock<Tera> = LazyLock::new(|| {
 });
 
 /// `spec.timeout` bounds each phase of a run. This only ends a runner that has stopped keeping to it.
-fn deadline(chart: &HelmChart) -> Duration {
+fn deadline(chart: &HelmChart, settings: &Settings) -> Duration {
     let phases = 12 + 2 * chart.spec.post_renderers.len() as u32;
-    chart.spec.step_timeout() * phases + Duration::from_secs(600)
+    (chart.spec.step_timeout() * phases + Duration::from_secs(600)).min(settings.max_timeout)
+}
+
+/// The longest `spec.timeout` that leaves the runner time to say what it waited for, before `--max-timeout`.
+fn longest_timeout(settings: &Settings) -> Duration {
+    settings.max_timeout - (settings.max_timeout / 2).min(Duration::from_secs(30))
 }
 
 fn skeleton(chart: &HelmChart, run: &Run, settings: &Settings) -> Job {
@@ -36,7 +41,7 @@ fn skeleton(chart: &HelmChart, run: &Run, settings: &Settings) -> Job {
     let mut context = tera::Context::new();
     for (variable, value) in [
         ("metadata", names::metadata(chart, Some(chart.own_namespace()), &name)),
-        ("deadline_seconds", json!(deadline(chart).as_secs().min(i32::MAX as u64))),
+        ("deadline_seconds", json!(deadline(chart, settings).as_secs().min(i32::MAX as u64))),
         ("container", json!(CONTAINER)),
         ("image", json!(settings.runner_image())),
         ("verb", json!(run.action.to_string().to_lowercase())),
@@ -45,6 +50,7 @@ fn skeleton(chart: &HelmChart, run: &Run, settings: &Settings) -> Job {
         context.insert(variable, &value.to_string());
     }
     context.insert("forced", &(run.forced && run.action == Action::Apply));
+    context.insert("inherited", &run.inherited);
     let text = TEMPLATE.render("job", &context).expect("the Job template has all its variables");
     // By way of JSON, so that the Job's deserializer is compiled for one format.
     serde_json::from_value(serde_saphyr::from_str(&text).expect("the Job template is YAML"))
@@ -70,7 +76,8 @@ pub fn job(chart: &HelmChart, run: &Run, access: &Access, settings: &Settings) -
         EnvVar { name: key.clone(), value: None, value_from: Some(source) }
     };
     pod.containers[0].env.get_or_insert_default().extend(settings.proxy.keys().map(from_input));
-    vars::merge(&mut job, &chart.spec.job_vars, run.action);
+    let defaults = settings.default_job_vars.clone().unwrap_or_default();
+    vars::merge(&mut job, &chart.spec.job_vars.clone().over(&defaults), run.action);
     job
 }
 
@@ -82,6 +89,9 @@ pub fn input_secret(chart: &HelmChart, run: &Run, settings: &Settings) -> Value 
         "metadata": {"name": chart.name(), "namespace": chart.own_namespace()},
         "spec": chart.spec,
     });
+    if chart.spec.step_timeout() > longest_timeout(settings) {
+        input["spec"]["timeout"] = duration::format(longest_timeout(settings)).into();
+    }
     if let Some(export) = &chart.export {
         input["export"] = json!(export);
     }
@@ -102,11 +112,24 @@ mod tests {
         for (action, forced, expected) in [
             (Action::Apply, false, format!("apply {flags}")),
             (Action::Apply, true, format!("apply {flags} --force")),
+            (Action::Check, false, format!("check {flags}")),
             (Action::Uninstall, true, format!("uninstall {flags}")),
         ] {
             let job = job_json(json!({}), &Run { action, forced, ..Run::default() });
             let expected: Vec<_> = expected.split(' ').collect();
             assert_eq!(job["spec"]["template"]["spec"]["containers"][0]["args"], json!(expected));
+        }
+    }
+
+    #[test]
+    fn max_timeout_caps_the_deadline_and_the_runners_timeout() {
+        let (run, settings) = (Run::default(), settings(&["--max-timeout=10m"]));
+        for (timeout, expected) in [("1m", "1m"), ("2h", "9m30s")] {
+            let chart = chart(json!({"timeout": timeout}));
+            let job = job(&chart, &run, &Access::default(), &settings);
+            assert_eq!(job.spec.unwrap().active_deadline_seconds, Some(600));
+            let input = input_secret(&chart, &run, &settings)["stringData"]["helmchart.json"].take();
+            assert!(input.as_str().unwrap().contains(&format!(r#""timeout":"{expected}""#)), "{input}");
         }
     }
 

@@ -1,0 +1,118 @@
+//! Whether a release is still as the last run left it, and when to put it back.
+
+use std::time::Duration;
+
+use helm_job_api::{
+    chart::DriftMode,
+    status::{Action, HelmChartStatus, RunResult},
+};
+
+use super::{
+    Observed,
+    conditions::{self, Statement},
+    progress::elapsed,
+    step::backoff,
+};
+use crate::release_record::{Record, State};
+
+pub const DRIFTED: &str = "Drifted";
+const RELEASE_CHANGED: &str = "ReleaseChanged";
+pub const OBJECTS_CHANGED: &str = "ObjectsChanged";
+pub const CORRECTED: &str = "Corrected";
+pub const NO_DRIFT: &str = "NoDrift";
+const CHECK_FAILED: &str = "CheckFailed";
+
+/// Corrections in a row that start at once. More suggest a fight with another tool, and back off.
+const PROMPT_CORRECTIONS: u32 = 3;
+/// A correction this long after the last run is the first of a new row.
+const CALM: Duration = Duration::from_secs(900);
+
+fn newest(observed: &Observed) -> Option<Record> {
+    observed.facts.records.iter().flatten().copied().max_by_key(|record| record.revision)
+}
+
+/// What someone else has done to the release's records since a run succeeded.
+fn by_hand(observed: &Observed) -> Option<String> {
+    let left = observed.status.release.as_ref()?.revision;
+    observed.facts.records.as_ref()?;
+    Some(match newest(observed) {
+        Some(Record { state: State::Completed, revision }) if revision == left => return None,
+        None | Some(Record { state: State::Uninstalled, .. }) => {
+            "the release was uninstalled by someone else".into()
+        }
+        Some(Record { state: State::Unfinished, revision }) => {
+            format!("another helm has begun to change the release, at revision {revision}")
+        }
+        Some(Record { revision, .. }) => {
+            format!("someone else wrote revision {revision}; the last run left revision {left}")
+        }
+    })
+}
+
+/// Whether the status says that someone else wrote the release's newest record.
+pub fn shows_change_by_hand(status: &HelmChartStatus) -> bool {
+    conditions::find(&status.conditions, DRIFTED).is_some_and(|shown| shown.reason == RELEASE_CHANGED)
+}
+
+/// The `Drifted` condition. While a run may be writing, or after one that failed, it stays as it is.
+pub fn statement(observed: &Observed) -> Statement {
+    let (chart, status) = (&observed.stored.chart, observed.status);
+    let no_drift = || Statement::new(DRIFTED, false, NO_DRIFT, "");
+    if chart.spec.drift.mode == DriftMode::Ignore {
+        return Statement::new(DRIFTED, false, "Ignored", "");
+    }
+    let is_at_rest = status.active_run().is_none() && chart.metadata.deletion_timestamp.is_none();
+    if !is_at_rest || !status.outcome().is_some_and(|result| result.succeeded) {
+        return conditions::find(&status.conditions, DRIFTED).map_or_else(no_drift, Statement::of);
+    }
+    let drifted = |reason, what: &str| {
+        let hint = "put the change in the spec, or set spec.drift.mode: Correct to undo it";
+        let message = match chart.spec.drift.mode {
+            DriftMode::Correct => what.to_owned(),
+            _ => format!("{what}\nhint: {hint}"),
+        };
+        Statement::new(DRIFTED, true, reason, message)
+    };
+    match (by_hand(observed), status.last_check.as_ref().filter(|_| chart.spec.interval.is_some())) {
+        (Some(what), _) => drifted(RELEASE_CHANGED, &what),
+        (None, Some(RunResult { succeeded: false, reason, message, .. })) => Statement {
+            holds: None,
+            ..Statement::new(DRIFTED, false, CHECK_FAILED, format!("{reason}: {message}"))
+        },
+        (None, Some(check)) if check.reason == OBJECTS_CHANGED => drifted(OBJECTS_CHANGED, &check.message),
+        (None, Some(check)) => Statement::new(DRIFTED, false, &check.reason, &check.message),
+        (None, None) => no_drift(),
+    }
+}
+
+/// Whether drift has begun, changed or ended since it was shown. A watch that lags behind a run's
+/// end looks just like that.
+pub fn is_news(observed: &Observed) -> bool {
+    let shown = conditions::find(&observed.status.conditions, DRIFTED).map(Statement::of);
+    let found = statement(observed);
+    shown.as_ref() != Some(&found) && shown.iter().chain([&found]).any(|one| one.holds == Some(true))
+}
+
+pub struct Correction {
+    pub due_in: Duration,
+    /// Its place in a row of corrections, from 1.
+    pub count: u32,
+}
+
+/// The run that `drift.mode: Correct` asks of a HelmChart that is otherwise at rest.
+pub fn correction(observed: &Observed) -> Option<Correction> {
+    let (spec, status, now) = (&observed.stored.chart.spec, observed.status, observed.facts.now);
+    let last = status.last_run.as_ref().filter(|run| run.action != Action::Uninstall)?;
+    by_hand(observed).filter(|_| spec.drift.mode == DriftMode::Correct)?;
+    let rested = elapsed(status.outcome()?.finished_at.as_ref(), now);
+    let before = if rested < CALM { last.corrections } else { 0 };
+    let mut due_in =
+        before.checked_sub(PROMPT_CORRECTIONS).map(backoff).unwrap_or_default().saturating_sub(rested);
+    // The other helm may still be at work; the runner too takes it for dead only after the timeout.
+    if newest(observed).is_some_and(|record| record.state == State::Unfinished) {
+        let shown = conditions::find(&status.conditions, DRIFTED).filter(|shown| shown.status == "True");
+        let waited = elapsed(shown.map(|shown| &shown.last_transition_time), now);
+        due_in = due_in.max(spec.step_timeout().saturating_sub(waited));
+    }
+    Some(Correction { due_in, count: before + 1 })
+}

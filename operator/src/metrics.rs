@@ -1,0 +1,110 @@
+//! `/metrics`. Gauges are read from the cache at each scrape, so a deleted object leaves no series.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{Router, http::header::CONTENT_TYPE, routing::get};
+use helm_job_api::{Report, status::Action};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use prometheus_client::{
+    encoding::text::encode,
+    metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
+    registry::Registry,
+};
+
+use crate::{controller::Context, decide::conditions, names::Key, slots::Class};
+
+/// Values are names and enums, which need no escaping.
+type Labels = Vec<(&'static str, String)>;
+
+const SECONDS: [f64; 11] = [1.0, 2.0, 3.0, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, 900.0, 3600.0];
+
+pub struct Metrics {
+    runs: Family<Labels, Histogram, fn() -> Histogram>,
+    errors: Counter,
+}
+
+impl Metrics {
+    pub fn new() -> Self {
+        Self { runs: Family::new_with_constructor(|| Histogram::new(SECONDS)), errors: Counter::default() }
+    }
+
+    pub fn count_run(&self, action: Action, report: &Report, took: Duration) {
+        let labels = vec![
+            ("action", action.to_string()),
+            ("outcome", report.outcome.to_string()),
+            ("reason", report.reason.to_string()),
+        ];
+        self.runs.get_or_create(&labels).observe(took.as_secs_f64());
+    }
+
+    pub fn count_error(&self) {
+        self.errors.inc();
+    }
+}
+
+fn gauges(registry: &mut Registry, name: &str, help: &str) -> Family<Labels, Gauge> {
+    let family = Family::default();
+    registry.register(name, help, family.clone());
+    family
+}
+
+fn add_objects(registry: &mut Registry, context: &Context) {
+    let families = ["Ready", "Stalled", "Drifted"].map(|kind| {
+        (
+            kind,
+            gauges(registry, &kind.to_lowercase(), &format!("Whether an object's {kind} condition is True")),
+        )
+    });
+    let add = |kind: &str, key: Key, shown: &[Condition]| {
+        let labels = vec![("kind", kind.into()), ("object_namespace", key.namespace), ("name", key.name)];
+        for (condition, family) in &families {
+            let holds = conditions::find(shown, condition).is_some_and(|found| found.status == "True");
+            family.get_or_create(&labels).set(holds.into());
+        }
+    };
+    for stored in context.cache.charts.rows_where(|_| true) {
+        let chart = &stored.chart;
+        add("HelmChart", Key::of(&chart.metadata), chart.status.as_ref().map_or(&[], |it| &it.conditions));
+    }
+    for stored in context.cache.pipelines.rows_where(|_| true) {
+        let pipeline = &stored.pipeline;
+        add(
+            "HelmPipeline",
+            Key::of(&pipeline.metadata),
+            pipeline.status.as_ref().map_or(&[], |it| &it.conditions),
+        );
+    }
+}
+
+fn add_slots(registry: &mut Registry, context: &Context) {
+    let running = gauges(registry, "running_jobs", "Runs that hold a slot");
+    let queued = gauges(registry, "queue_depth", "Runs that wait for a slot");
+    for (class, name) in [(Class::Change, "change"), (Class::Check, "check")] {
+        let (labels, counts) = (vec![("class", name.into())], context.slots.lock().unwrap().count(class));
+        running.get_or_create(&labels).set(counts.0 as i64);
+        queued.get_or_create(&labels).set(counts.1 as i64);
+    }
+}
+
+fn render(context: &Context) -> String {
+    let (mut registry, leader) = (Registry::with_prefix("helm_job"), Gauge::<i64>::default());
+    leader.set(context.is_acting().into());
+    registry.register("leader", "Whether this replica is the one that acts", leader);
+    // Only from the leader, so that sums over replicas are right.
+    if context.is_acting() {
+        add_objects(&mut registry, context);
+        add_slots(&mut registry, context);
+    }
+    let Metrics { runs, errors } = &context.metrics;
+    registry.register("run_duration_seconds", "Time from a run's start to its result", runs.clone());
+    registry.register("reconcile_errors", "Passes that failed and are tried again", errors.clone());
+    let mut text = String::new();
+    encode(&mut text, &registry).expect("writing to a String cannot fail");
+    text
+}
+
+pub fn routes(context: &Arc<Context>) -> Router {
+    const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    let context = context.clone();
+    Router::new().route("/metrics", get(async move || ([(CONTENT_TYPE, OPEN_METRICS)], render(&context))))
+}

@@ -1,0 +1,63 @@
+//! HelmPipelines. Each step is a HelmChart whose `dependsOn` holds the step's `needs`, so the order
+//! of runs and of uninstalls is decided where it is for any HelmChart.
+
+mod plan;
+mod reconcile;
+mod status;
+#[cfg(test)]
+mod tests;
+
+use helm_job_api::{HelmChart, HelmPipeline, pipeline::Step};
+pub use reconcile::reconcile;
+
+use crate::{
+    decide::{conditions::Standing, dependencies::Peers},
+    names::{self, Key},
+    settings::Settings,
+};
+
+/// A pipeline, and the HelmCharts that it owns or that have the name of one of its steps.
+struct Observed<'a> {
+    pipeline: &'a HelmPipeline,
+    /// From [`plan::steps`].
+    steps: &'a Result<Vec<Step>, Standing>,
+    peers: &'a Peers,
+    settings: &'a Settings,
+}
+
+impl Observed<'_> {
+    fn is_deleting(&self) -> bool {
+        self.pipeline.metadata.deletion_timestamp.is_some()
+    }
+
+    fn valid_steps(&self) -> &[Step] {
+        self.steps.as_deref().unwrap_or_default()
+    }
+
+    /// The HelmChart of the step's name, whoever's it is.
+    fn namesake(&self, step: &Step) -> Option<&HelmChart> {
+        self.peers.charts.get(&Key::of(&step.chart.metadata)).map(|stored| &stored.chart)
+    }
+
+    fn chart_of(&self, step: &Step) -> Option<&HelmChart> {
+        self.namesake(step).filter(|chart| owns(self.pipeline, chart))
+    }
+
+    fn owned(&self) -> impl Iterator<Item = &HelmChart> {
+        self.peers.charts.values().map(|stored| &stored.chart).filter(|chart| owns(self.pipeline, chart))
+    }
+
+    /// The HelmCharts of steps that are no longer in the spec.
+    fn removed(&self) -> impl Iterator<Item = &HelmChart> {
+        self.owned().filter(|chart| self.valid_steps().iter().all(|step| step.chart.name() != chart.name()))
+    }
+
+    fn is_ready(&self, step: &Step) -> bool {
+        self.chart_of(step).is_some_and(|chart| self.peers.is_ready(chart, self.settings))
+    }
+}
+
+fn owns(pipeline: &HelmPipeline, chart: &HelmChart) -> bool {
+    names::pipeline_of(&chart.metadata)
+        .is_some_and(|owner| Some(&owner.uid) == pipeline.metadata.uid.as_ref())
+}

@@ -1,0 +1,135 @@
+//! Which HelmCharts a pipeline writes and deletes. Pure.
+
+use std::time::Duration;
+
+use helm_job_api::{
+    HelmChart, Reason,
+    chart::Dependency,
+    names::{API_VERSION, FORCE_ANNOTATION, label_value},
+    pipeline::Step,
+    validate::{Caller, validate},
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::ResourceExt;
+
+use super::Observed;
+use crate::{
+    decide::conditions::{Stage, Standing},
+    kloudlite,
+    names::{self, PIPELINE_LABEL},
+    stored::StoredPipeline,
+};
+
+/// The steps in order, with each one's `needs` added to its HelmChart's `dependsOn`.
+pub fn steps(stored: &StoredPipeline) -> Result<Vec<Step>, Standing> {
+    let invalid = |reason, problem: String| {
+        Standing::new(
+            Stage::Stalled,
+            reason,
+            format!("{problem}\nhint: correct the spec; nothing was changed"),
+        )
+    };
+    if let Some(problem) = &stored.unreadable {
+        return Err(invalid(Reason::InvalidSpec, problem.clone()));
+    }
+    let mut steps = stored.pipeline.steps().map_err(|error| invalid(error.reason(), error.to_string()))?;
+    for index in 0..steps.len() {
+        let (before, [step, ..]) = steps.split_at_mut(index) else { break };
+        validate(&step.chart, Caller::Operator)
+            .map_err(|error| invalid(Reason::InvalidSpec, format!("step `{}`: {error}", step.name)))?;
+        let needed = before.iter().filter(|other| step.needs.contains(&other.name));
+        let needed = needed.map(|other| Dependency { name: other.chart.name().into(), namespace: None });
+        step.chart.spec.depends_on.extend(needed);
+    }
+    Ok(steps)
+}
+
+/// Why nothing may be written: the spec is invalid, or a step's name is taken.
+pub fn refusal(observed: &Observed) -> Option<Standing> {
+    let steps = match observed.steps {
+        Ok(steps) => steps,
+        Err(standing) => return Some(standing.clone()),
+    };
+    let step =
+        steps.iter().find(|step| observed.namesake(step).is_some() && observed.chart_of(step).is_none())?;
+    let message = format!(
+        "step `{}` needs the name of HelmChart `{}`, which is not this pipeline's\nhint: use another \
+         release.name, or delete that HelmChart; with deletionPolicy: Orphan its release stays for this step",
+        step.name,
+        step.chart.name(),
+    );
+    // That HelmChart's changes wake only its own pipeline.
+    Some(Standing::new(Stage::Stalled, Reason::OwnedByOther, message).recheck_in(Duration::from_secs(5)))
+}
+
+/// The pipeline's force token, unless its steps have been given it.
+pub fn new_force_token<'a>(observed: &Observed<'a>) -> Option<&'a String> {
+    let taken = observed.pipeline.status.as_ref().map_or("", |status| &status.force_token);
+    observed
+        .pipeline
+        .annotations()
+        .get(FORCE_ANNOTATION)
+        .filter(|token| !["", taken].contains(&token.as_str()))
+}
+
+/// The HelmCharts to create, or with a resourceVersion to replace. In this order, a step never has its
+/// new spec before those that it needs have theirs, and no cycle appears on the way.
+///
+/// A deleted pipeline still passes edits on, as `deletionPolicy: Orphan` is the way out of a failed
+/// uninstall. It creates HelmCharts only to uninstall releases that Kloudlite made.
+pub fn writes(observed: &Observed, inherited: bool) -> Vec<HelmChart> {
+    let write = |step: &Step| {
+        let found = observed.chart_of(step);
+        let mut chart = step.chart.clone();
+        match found {
+            Some(found) => chart.metadata = found.metadata.clone(),
+            None if observed.namesake(step).is_some() || observed.is_deleting() && !inherited => return None,
+            None => {
+                chart.metadata.owner_references = Some(vec![owner_reference(observed)]);
+                // The HelmChart then takes its release over as any of Kloudlite's does.
+                chart
+                    .finalizers_mut()
+                    .push(if inherited { kloudlite::FINALIZER } else { names::FINALIZER }.into());
+            }
+        }
+        mark(observed, &mut chart);
+        let is_same = |found: &HelmChart| {
+            (&found.metadata, &found.spec, &found.export) == (&chart.metadata, &chart.spec, &chart.export)
+        };
+        (!found.is_some_and(is_same)).then_some(chart)
+    };
+    observed.valid_steps().iter().filter_map(write).collect()
+}
+
+fn owner_reference(observed: &Observed) -> OwnerReference {
+    OwnerReference {
+        api_version: API_VERSION.into(),
+        kind: "HelmPipeline".into(),
+        name: observed.pipeline.name_any(),
+        uid: observed.pipeline.uid().unwrap_or_default(),
+        controller: Some(true),
+        block_owner_deletion: Some(true),
+    }
+}
+
+/// Passes on only the labels that `--selector` reads: others could make a GitOps tool prune the step.
+fn mark(observed: &Observed, chart: &mut HelmChart) {
+    let (pipeline, labels) = (observed.pipeline, chart.labels_mut());
+    labels.retain(|key, _| !observed.settings.selects_by(key));
+    labels.extend(pipeline.labels().clone().into_iter().filter(|(key, _)| observed.settings.selects_by(key)));
+    labels.insert(PIPELINE_LABEL.into(), label_value(&pipeline.name_any()));
+    if let Some(token) = new_force_token(observed) {
+        chart.annotations_mut().insert(FORCE_ANNOTATION.into(), token.clone());
+    }
+}
+
+/// The HelmCharts to delete, once [`writes`] are done. A removed step goes when all others are Ready,
+/// as until then one of them may still use it.
+pub fn deletions<'a>(observed: &'a Observed) -> Vec<&'a HelmChart> {
+    let doomed: Vec<_> = match observed.steps {
+        _ if observed.is_deleting() => observed.owned().collect(),
+        Ok(steps) if steps.iter().all(|step| observed.is_ready(step)) => observed.removed().collect(),
+        _ => Vec::new(),
+    };
+    doomed.into_iter().filter(|chart| chart.metadata.deletion_timestamp.is_none()).collect()
+}

@@ -1,0 +1,142 @@
+//! Where a pipeline stands, read from its HelmCharts. Pure.
+
+use std::collections::HashSet;
+
+use helm_job_api::{
+    HelmChart, Reason,
+    status::{HelmPipelineStatus, StepStatus},
+};
+use jiff::Timestamp;
+
+use super::Observed;
+use crate::decide::{
+    conditions::{self, Stage, Standing, Statement},
+    drift::{DRIFTED, NO_DRIFT},
+};
+
+/// What a HelmChart's status says, unless it has been overtaken by an edit or a changed input.
+fn of_chart(observed: &Observed, chart: Option<&HelmChart>) -> Standing {
+    let pending = || Standing::new(Stage::Waiting, Reason::Progressing, "waiting for its turn");
+    let Some((chart, ready)) = chart.and_then(|chart| Some((chart, conditions::current(chart, "Ready")?)))
+    else {
+        return pending();
+    };
+    let holds = |kind| conditions::current(chart, kind).is_some_and(|found| found.status == "True");
+    let status = chart.status.as_ref().expect("it has a condition");
+    let tells_of_last_run = status.outcome().is_some_and(|result| ready.message.starts_with(&result.message));
+    if tells_of_last_run
+        && chart.metadata.deletion_timestamp.is_none()
+        && !observed.peers.has_run_current_inputs(chart, observed.settings)
+    {
+        return pending();
+    }
+    let stage = match () {
+        () if holds("Ready") => Stage::Ready,
+        () if holds("Stalled") => Stage::Stalled,
+        () if status.active_run().is_some() => Stage::Running,
+        () if holds("Reconciling") => Stage::Waiting,
+        () => Stage::Suspended,
+    };
+    Standing::new(stage, &ready.reason, &ready.message)
+}
+
+/// The standing that says most: a pipeline is Stalled only when nothing in it can go on.
+fn foremost(candidates: impl Iterator<Item = (String, Standing)>) -> Option<Standing> {
+    let rank = |standing: &Standing| match standing.stage {
+        Stage::Running => 0,
+        Stage::Waiting if standing.reason == Reason::DependencyNotReady.to_string() => 4,
+        Stage::Waiting => 1,
+        Stage::Stalled => 2,
+        Stage::Suspended => 3,
+        Stage::Ready => 5,
+    };
+    let (who, standing) = candidates.min_by_key(|(_, standing)| rank(standing))?;
+    let stage = if standing.stage == Stage::Ready { Stage::Waiting } else { standing.stage };
+    Some(Standing { stage, message: format!("{who}: {}", standing.message), ..standing })
+}
+
+/// Where a pipeline stands whose HelmCharts have all been written.
+pub fn standing(observed: &Observed) -> Standing {
+    let leaving = |chart: &HelmChart| {
+        let standing = match chart.metadata.deletion_timestamp {
+            Some(_) => of_chart(observed, Some(chart)),
+            None => Standing::new(Stage::Waiting, Reason::Progressing, "about to be deleted"),
+        };
+        (format!("removing HelmChart `{}`", chart.name()), standing)
+    };
+    if observed.is_deleting() {
+        let done = || Standing::new(Stage::Waiting, Reason::Uninstalled, "every step is gone");
+        return foremost(observed.owned().map(leaving)).unwrap_or_else(done);
+    }
+    // A step's old failure does not count while one before it is still to be done.
+    let (mut done, mut in_turn) = (HashSet::new(), Vec::new());
+    for step in observed.valid_steps() {
+        match (step.needs.iter().all(|need| done.contains(need)), observed.is_ready(step)) {
+            (true, true) => drop(done.insert(&step.name)),
+            (true, false) => {
+                in_turn.push((format!("step `{}`", step.name), of_chart(observed, observed.chart_of(step))))
+            }
+            (false, _) => {}
+        }
+    }
+    foremost(in_turn.into_iter()).or_else(|| foremost(observed.removed().map(leaving))).unwrap_or_else(|| {
+        Standing::new(Stage::Ready, Reason::Done, format!("{0} of {0} steps are Ready", done.len()))
+    })
+}
+
+fn steps(observed: &Observed) -> Vec<StepStatus> {
+    let status_of = |name: &str, helm_chart: &str, chart: Option<&HelmChart>| {
+        let standing = match chart {
+            None if observed.is_deleting() => Standing::new(Stage::Ready, Reason::Uninstalled, "removed"),
+            _ => of_chart(observed, chart),
+        };
+        StepStatus {
+            name: name.into(),
+            helm_chart: helm_chart.into(),
+            phase: standing.stage.phase().into(),
+            revision: chart
+                .and_then(|chart| chart.status.as_ref()?.release.as_ref())
+                .map_or(0, |it| it.revision),
+            message: standing.message,
+        }
+    };
+    let declared = observed.valid_steps().iter();
+    let declared = declared.map(|step| status_of(&step.name, step.chart.name(), observed.chart_of(step)));
+    declared
+        .chain(observed.removed().map(|chart| status_of(chart.release_name(), chart.name(), Some(chart))))
+        .collect()
+}
+
+/// Sets everything that a status shows. Showing the same again changes nothing.
+pub fn show(status: &mut HelmPipelineStatus, observed: &Observed, standing: &Standing, now: Timestamp) {
+    let generation = observed.pipeline.metadata.generation.unwrap_or_default();
+    let holds = |chart: &HelmChart, kind| {
+        let found = chart.status.as_ref().and_then(|status| conditions::find(&status.conditions, kind));
+        found.filter(|found| found.status == "True").cloned()
+    };
+    let drifted = observed.owned().find_map(|chart| {
+        let found = holds(chart, DRIFTED)?;
+        Some(Statement::new(
+            DRIFTED,
+            true,
+            found.reason,
+            format!("HelmChart `{}`: {}", chart.name(), found.message),
+        ))
+    });
+    let has_job = observed.owned().any(|chart| holds(chart, "JobCreated").is_some());
+    let own = [
+        Statement::new("JobCreated", has_job, if has_job { "JobCreated" } else { &standing.reason }, ""),
+        Statement::new("JobCompleted", standing.stage == Stage::Ready, &standing.reason, ""),
+        drifted.unwrap_or_else(|| Statement::new(DRIFTED, false, NO_DRIFT, "")),
+    ];
+    for statement in standing.statements().into_iter().chain(own) {
+        statement.set(&mut status.conditions, generation, now);
+    }
+    status.steps = steps(observed);
+    status.observed_generation = generation;
+    status.phase = standing.stage.phase().into();
+    status.is_ready = Some(standing.stage == Stage::Ready);
+    if standing.stage == Stage::Ready {
+        status.last_ready_generation = generation;
+    }
+}
