@@ -83,6 +83,10 @@ pub fn condition<'a>(chart: &'a Value, kind: &str) -> &'a Value {
     conditions.find(|found| found["type"] == kind).filter(is_current).unwrap_or(&Value::Null)
 }
 
+fn is_settled(object: &Value) -> bool {
+    ["Ready", "Stalled"].iter().any(|kind| condition(object, kind)["status"] == "True")
+}
+
 pub fn ready_message(chart: &Value) -> &str {
     condition(chart, "Ready")["message"].as_str().unwrap_or_default()
 }
@@ -119,9 +123,24 @@ impl Namespace {
     /// Waits until a HelmChart is Ready or Stalled for its current generation.
     #[track_caller]
     fn await_settled(&self, name: &str) -> Value {
-        self.await_chart(name, "Ready or Stalled", |chart| {
-            ["Ready", "Stalled"].iter().any(|kind| condition(chart, kind)["status"] == "True")
+        self.await_chart(name, "Ready or Stalled", is_settled)
+    }
+
+    /// Waits until a HelmPipeline is Ready or Stalled for its current generation.
+    #[track_caller]
+    pub fn await_pipeline_settled(&self, name: &str) -> Value {
+        let get = || self.get("helmpipelines", name);
+        let found = poll(Duration::from_secs(180), || get().filter(is_settled));
+        found.unwrap_or_else(|| {
+            panic!("gave up waiting for {name}: {:#}", get().unwrap_or_default()["status"])
         })
+    }
+
+    #[track_caller]
+    pub fn await_pipeline_ready(&self, name: &str) -> Value {
+        let pipeline = self.await_pipeline_settled(name);
+        assert_eq!(condition(&pipeline, "Ready")["status"], "True", "{:#}", pipeline["status"]);
+        pipeline
     }
 
     /// Waits for Ready at the current generation, and fails at once on Stalled.

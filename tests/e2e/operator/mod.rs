@@ -1,9 +1,13 @@
 //! The operator, running as a pod.
 
 mod deletion;
+mod drift;
+mod example;
 mod failures;
 mod installation;
+mod kloudlite;
 mod lifecycle;
+mod pipelines;
 mod restarts;
 mod tenants;
 
@@ -38,6 +42,14 @@ impl Scene {
         self.ns.await_ready(name)
     }
 
+    /// The HelmPipeline `platform`, whose steps are all of `settings`.
+    fn pipeline(&self, steps: &[Value]) -> Value {
+        let mut steps = steps.to_vec();
+        steps.iter_mut().for_each(|step| step["chart"] = self.chart.clone());
+        let spec = json!({"pipeline": steps});
+        json!({"apiVersion": API_VERSION, "kind": "HelmPipeline", "metadata": {"name": "platform"}, "spec": spec})
+    }
+
     fn greeting(&self, release: &str) -> Value {
         self.ns.object("configmaps", release)["data"]["greeting"].take()
     }
@@ -63,6 +75,27 @@ impl Scene {
 const GATE: &str = "home=$(cat /var/run/secrets/kubernetes.io/serviceaccount/namespace)
     kubectl -n $home create configmap at-gate || true
     kubectl -n $home wait --for=create configmap/gate --timeout=5m";
+
+/// A script that leaves a mark for [`marks`].
+fn mark(ns: &Namespace, name: &str) -> String {
+    format!("kubectl -n {} create configmap mark-{name}", ns.name)
+}
+
+/// The marks that scripts left, oldest first.
+fn marks(ns: &Namespace) -> Vec<String> {
+    let mut all = ns.list("configmaps");
+    all.sort_by_key(|map| map["metadata"]["resourceVersion"].as_str().unwrap().parse::<u64>().unwrap());
+    all.iter().filter_map(|map| name_of(map).strip_prefix("mark-")).map(String::from).collect()
+}
+
+fn step_phases(pipeline: &Value) -> Vec<&str> {
+    pipeline["status"]["steps"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|step| step["phase"].as_str().unwrap())
+        .collect()
+}
 
 fn values_secret(name: &str, greeting: &str) -> Value {
     let data = json!({"values.yaml": format!("greeting: {greeting}")});

@@ -1,0 +1,4 @@
+image: busybox:latest
+database:
+  host: ""
+  password: ""

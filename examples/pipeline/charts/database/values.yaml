@@ -1,0 +1,2 @@
+size: small
+image: busybox:latest
