@@ -1588,6 +1588,7 @@ spec:
                       enum:
                       - Apply
                       - Uninstall
+                      - Check
                       type: string
                     chartVersion:
                       type: string
@@ -1609,11 +1610,52 @@ spec:
                       type: integer
                   type: object
                 type: array
+              inherited:
+                description: Kloudlite's operator ran this, and no run of ours has succeeded yet.
+                type: boolean
               isReady:
                 type: boolean
               jobName:
                 description: The newest Job.
                 type: string
+              lastApply:
+                description: "While lastRun is a check: the result of the apply before it, which still stands."
+                properties:
+                  finishedAt:
+                    description: >-
+                      Time is a wrapper around time.Time which supports correct marshaling to YAML
+                      and JSON.  Wrappers are provided for many of the factory methods that the time
+                      package offers.
+                    format: date-time
+                    type: string
+                  message:
+                    type: string
+                  reason:
+                    type: string
+                  retryable:
+                    type: boolean
+                  succeeded:
+                    type: boolean
+                type: object
+              lastCheck:
+                description: What the last check of this revision found.
+                properties:
+                  finishedAt:
+                    description: >-
+                      Time is a wrapper around time.Time which supports correct marshaling to YAML
+                      and JSON.  Wrappers are provided for many of the factory methods that the time
+                      package offers.
+                    format: date-time
+                    type: string
+                  message:
+                    type: string
+                  reason:
+                    type: string
+                  retryable:
+                    type: boolean
+                  succeeded:
+                    type: boolean
+                type: object
               lastFailedJobName:
                 description: The newest Job that failed. It is kept for its logs.
                 type: string
@@ -1627,11 +1669,21 @@ spec:
                     enum:
                     - Apply
                     - Uninstall
+                    - Check
                     type: string
+                  corrections:
+                    description: How many runs in a row, up to this one, undid a change made by hand.
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
                   forced:
                     type: boolean
                   hasGrants:
                     description: The run has rights that are revoked when it ends.
+                    type: boolean
+                  inherited:
+                    description: The runner may take over what Kloudlite's operator left unmarked.
                     type: boolean
                   inputs:
                     description: A digest of what decides the release. A change starts a run.
@@ -4422,6 +4474,14 @@ spec:
                   - type
                   type: object
                 type: array
+              forceToken:
+                description: >-
+                  The last value of the force-reconcile annotation that was passed on to the
+                  steps.
+                type: string
+              inherited:
+                description: Kloudlite's operator ran this, and its steps have no HelmCharts yet.
+                type: boolean
               isReady:
                 type: boolean
               lastReadyGeneration:

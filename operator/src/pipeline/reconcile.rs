@@ -116,8 +116,8 @@ impl Pass<'_> {
         let (client, is_deleting) = (&self.context.client, self.observed().is_deleting());
         if self.status.inherited && is_deleting {
             let leaves_releases = self.pipeline().spec.deletion_policy == Some(DeletionPolicy::Orphan);
-            self.status.inherited = !(leaves_releases && self.steps.is_err())
-                && !observe::is_terminating(client, &self.key.namespace).await?;
+            self.status.inherited = !(leaves_releases && self.steps.is_err()
+                || observe::is_terminating(client, &self.key.namespace).await?);
         }
         if self.status.inherited
             && let Some(job) = kloudlite::running_job(client, self.stored.meta()).await?
