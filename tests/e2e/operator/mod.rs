@@ -9,6 +9,7 @@ mod kloudlite;
 mod lifecycle;
 mod pipelines;
 mod restarts;
+mod running;
 mod tenants;
 
 use helm_job_tests::*;

@@ -36,3 +36,18 @@ fn a_restart_a_new_runner_image_and_deleted_jobs_start_no_job() {
     assert!(ns.made_for("app", "jobs").is_empty());
     assert_eq!((ns.runs("running"), ns.revisions("running").len(), ns.revisions("app").len()), (1, 1, 1));
 }
+
+#[test]
+fn a_job_that_only_waits_does_not_starve_another_namespace() {
+    let (operator, busy, other) = (ExclusiveOperator::take(), Scene::new(), Scene::new());
+    operator.restart(&["--max-concurrent-jobs=1"]);
+    busy.create("waiting", json!({"preInstall": GATE}));
+    busy.await_gate();
+    busy.create("next", json!({}));
+    busy.ns.await_reason("next", "Queued");
+    other.install("app", json!({}));
+    assert_eq!(busy.ns.object("helmcharts", "waiting")["status"]["phase"], "RUNNING");
+    assert_eq!(busy.ns.runs("next"), 0);
+    busy.open_gate();
+    busy.ns.await_ready("next");
+}
