@@ -4685,6 +4685,20 @@ subjects:
     name: helm-job-operator
     namespace: "helm-job-system"
 ---
+apiVersion: v1
+kind: Service
+metadata:
+  name: helm-job-operator-metrics
+  namespace: "helm-job-system"
+  labels:
+    app.kubernetes.io/name: helm-job-operator
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    app.kubernetes.io/name: helm-job-operator
+  ports:
+    - {name: metrics, port: 8080, targetPort: metrics}
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -4694,9 +4708,9 @@ metadata:
     app.kubernetes.io/name: helm-job-operator
     app.kubernetes.io/version: "0.1.0"
 spec:
-  # One at a time, so that maxConcurrentJobs holds. Jobs keep running meanwhile.
   replicas: 1
   strategy:
+    # Never two at once, with or without a Lease. Jobs keep running meanwhile.
     type: Recreate
   selector:
     matchLabels:
@@ -4722,8 +4736,12 @@ spec:
             - "--default-scope=Namespace"
             - "--namespace-role=admin"
             - --max-concurrent-jobs=10
+            - "--max-timeout=1h"
+            - --leader-elect=true
+            - --metrics-bind-address=:8080
           ports:
             - {name: probes, containerPort: 8081}
+            - {name: metrics, containerPort: 8080}
           livenessProbe:
             httpGet: {path: /healthz, port: probes}
             timeoutSeconds: 5

@@ -22,6 +22,23 @@ defaultScope: Namespace
 # The ClusterRole that a Job is given in its namespace.
 namespaceRole: admin
 maxConcurrentJobs: 10
+# The longest that any Job may last, whatever its spec.timeout.
+maxTimeout: 1h
+# A HelmChart's spec.jobVars, for whatever it leaves unset.
+defaultJobVars: {}
+
+# Serve one namespace only. The release then has no cluster-wide object, trusts no namespace, and
+# neither upgrades CRDs nor guards its install.
+watchNamespace: ""
+# Serve only HelmCharts and HelmPipelines with these labels, as in `kubectl get -l`.
+selector: ""
+
+# One replica acts and the others stand by.
+replicas: 1
+leaderElection: true
+metrics:
+  # Plain HTTP on port 8080, behind the Service helm-job-operator-metrics.
+  enabled: true
 
 # Runs a hook Job when the cluster's CRDs differ from the chart's, as helm never upgrades them.
 upgradeCRDs: true

@@ -17,7 +17,7 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- end }}
 {{- end }}
 
-{{/* The labels and annotations of a cluster-wide object, which install-guard.yaml reads. */}}
+{{/* The labels and annotations of a role or binding outside the release's namespace, which install-guard.yaml reads. */}}
 {{- define "helm-job-operator.clusterMetadata" -}}
 annotations:
   plugin-helm-chart.kloudlite.github.com/operator-namespace: {{ .Release.Namespace | quote }}

@@ -5,7 +5,7 @@ cluster's CRDs differ from the chart's: most upgrades start no Job, and `helm te
 {{- $crds := .Files.Get "crds/crds.yaml" }}
 {{- $names := list }}
 {{- $stale := false }}
-{{- if .Values.upgradeCRDs }}
+{{- if and .Values.upgradeCRDs (not .Values.watchNamespace) }}
 {{- range $text := splitList "\n---\n" $crds }}
 {{- $crd := fromYaml $text }}
 {{- $names = append $names $crd.metadata.name }}

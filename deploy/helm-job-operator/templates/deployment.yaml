@@ -1,3 +1,6 @@
+{{- if and (gt (int .Values.replicas) 1) (not .Values.leaderElection) }}
+{{- fail "more than one replica needs leaderElection: true" }}
+{{- end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -5,16 +8,27 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "helm-job-operator.labels" . | nindent 4 }}
 spec:
-  # One at a time, so that maxConcurrentJobs holds. Jobs keep running meanwhile.
-  replicas: 1
+  replicas: {{ int .Values.replicas }}
   strategy:
+    {{- if gt (int .Values.replicas) 1 }}
+    type: RollingUpdate
+    # Spelled out, so that helm removes it on the way back to Recreate.
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+    {{- else }}
+    # Never two at once, with or without a Lease. Jobs keep running meanwhile.
     type: Recreate
+    {{- end }}
   selector:
     matchLabels: {{- include "helm-job-operator.selector" . | nindent 6 }}
   template:
     metadata:
       labels: {{- merge (include "helm-job-operator.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
-      {{- with .Values.podAnnotations }}
+      {{- $annotations := deepCopy (.Values.podAnnotations | default dict) }}
+      {{- with .Values.defaultJobVars }}
+      {{- /* The file is read at start-up, so a change must roll the pods. */}}
+      {{- $_ := set $annotations "checksum/default-job-vars" (toJson . | sha256sum) }}
+      {{- end }}
+      {{- with $annotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
@@ -25,15 +39,33 @@ spec:
           image: {{ include "helm-job-operator.image" (list .Values.image .Chart.AppVersion) | quote }}
           args:
             - {{ include "helm-job-operator.image" (list .Values.runner.image .Chart.AppVersion) | print "--runner-image=" | quote }}
-            - {{ tpl (join "," .Values.trustedNamespaces) . | print "--trusted-namespaces=" | quote }}
+            {{- /* With rights in one namespace only, there is nothing beyond it to grant. */}}
+            - {{ empty .Values.watchNamespace | ternary (tpl (join "," .Values.trustedNamespaces) .) "" | print "--trusted-namespaces=" | quote }}
             - {{ print "--default-scope=" .Values.defaultScope | quote }}
             - {{ print "--namespace-role=" .Values.namespaceRole | quote }}
             - --max-concurrent-jobs={{ int .Values.maxConcurrentJobs }}
+            - {{ print "--max-timeout=" .Values.maxTimeout | quote }}
+            - --leader-elect={{ .Values.leaderElection }}
+            {{- if .Values.metrics.enabled }}
+            - --metrics-bind-address=:8080
+            {{- end }}
+            {{- with .Values.watchNamespace }}
+            - {{ print "--watch-namespace=" . | quote }}
+            {{- end }}
+            {{- with .Values.selector }}
+            - {{ print "--selector=" . | quote }}
+            {{- end }}
+            {{- if .Values.defaultJobVars }}
+            - --default-job-vars=/etc/helm-job-operator/job-vars.yaml
+            {{- end }}
           {{- with .Values.env }}
           env: {{- toYaml . | nindent 12 }}
           {{- end }}
           ports:
             - {name: probes, containerPort: 8081}
+            {{- if .Values.metrics.enabled }}
+            - {name: metrics, containerPort: 8080}
+            {{- end }}
           livenessProbe:
             httpGet: {path: /healthz, port: probes}
             timeoutSeconds: 5
@@ -43,3 +75,11 @@ spec:
             timeoutSeconds: 5
           resources: {{- toYaml .Values.resources | nindent 12 }}
           securityContext: {{- include "helm-job-operator.containerSecurity" . | nindent 12 }}
+      {{- if .Values.defaultJobVars }}
+          volumeMounts:
+            - {name: job-vars, mountPath: /etc/helm-job-operator, readOnly: true}
+      volumes:
+        - name: job-vars
+          configMap:
+            name: helm-job-operator-job-vars
+      {{- end }}

@@ -1,4 +1,4 @@
-{{- if .Values.installGuard -}}
+{{- if and .Values.installGuard (not .Values.watchNamespace) -}}
 # Helm refuses objects that are not its own; `kubectl apply` does not, so the API server refuses for it.
 # No policy can protect a policy, so this one is the same in every install: overwriting it changes nothing.
 apiVersion: admissionregistration.k8s.io/v1

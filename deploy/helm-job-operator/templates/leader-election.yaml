@@ -1,3 +1,4 @@
+{{- if .Values.leaderElection -}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -28,3 +29,4 @@ subjects:
   - kind: ServiceAccount
     name: helm-job-operator
     namespace: {{ .Release.Namespace | quote }}
+{{- end }}

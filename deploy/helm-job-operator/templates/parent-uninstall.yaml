@@ -18,7 +18,8 @@ spec:
           args:
             - |
               group=plugin-helm-chart.kloudlite.github.com
-              own=$(kubectl get "helmpipelines.$group,helmcharts.$group" --all-namespaces \
+              own=$(kubectl get "helmpipelines.$group,helmcharts.$group" \
+                  {{ with .Values.watchNamespace }}--namespace {{ . }}{{ else }}--all-namespaces{{ end }} \
                   --selector app.kubernetes.io/managed-by=Helm --output json |
                 jq '.items[] | select(.metadata.annotations |
                   ."meta.helm.sh/release-name" == env.RELEASE_NAME and

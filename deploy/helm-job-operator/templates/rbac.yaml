@@ -1,3 +1,4 @@
+{{- $kind := empty .Values.watchNamespace | ternary "ClusterRole" "Role" -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -6,9 +7,12 @@ metadata:
   labels: {{- include "helm-job-operator.labels" . | nindent 4 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
+kind: {{ $kind }}
 metadata:
   name: helm-job-operator
+  {{- with .Values.watchNamespace }}
+  namespace: {{ quote . }}
+  {{- end }}
   {{- include "helm-job-operator.clusterMetadata" . | nindent 2 }}
 rules:
   # The operator creates and deletes only the HelmCharts of a pipeline's steps.
@@ -63,7 +67,7 @@ rules:
     resources: [clusterroles]
     resourceNames: [{{ .Values.namespaceRole | quote }}]
     verbs: [bind]
-  {{- if .Values.trustedNamespaces }}
+  {{- if and .Values.trustedNamespaces (not .Values.watchNamespace) }}
   # Only for trusted namespaces: rbac.scope Cluster, rbac.rules, and other namespaces.
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterrolebindings]
@@ -81,13 +85,16 @@ rules:
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
+kind: {{ $kind }}Binding
 metadata:
   name: helm-job-operator
+  {{- with .Values.watchNamespace }}
+  namespace: {{ quote . }}
+  {{- end }}
   {{- include "helm-job-operator.clusterMetadata" . | nindent 2 }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
-  kind: ClusterRole
+  kind: {{ $kind }}
   name: helm-job-operator
 subjects:
   - kind: ServiceAccount

@@ -1,3 +1,4 @@
+{{- if not .Values.watchNamespace -}}
 # Whoever writes a HelmChart acts as its namespace's admin, so `edit` does not get this.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -21,3 +22,4 @@ rules:
   - apiGroups: [plugin-helm-chart.kloudlite.github.com]
     resources: [helmcharts, helmpipelines]
     verbs: [get, list, watch]
+{{- end }}

@@ -2,6 +2,7 @@
 
 mod lifecycle;
 mod rendering;
+mod settings;
 mod takeover;
 
 use helm_job_tests::*;

@@ -44,6 +44,9 @@ fn the_schema_is_strict_in_our_objects_and_open_at_the_root(helm: Helm) {
         ("resources.limit.cpu=1", "limit"),
         ("env[0].name=A,env[0].vaule=b", "vaule"),
         ("image.digest=abc", "digest"),
+        ("metrics.enable=true", "enable"),
+        ("defaultJobVars.nodeSelecter.a=b", "nodeSelecter"),
+        ("maxTimeout=soon", "maxTimeout"),
         ("maxConcurrentJobs=0", "maxConcurrentJobs"),
         ("defaultScope=cluster", "defaultScope"),
     ] {
@@ -64,7 +67,13 @@ fn values_with_commas_survive(helm: Helm) {
     assert_contains!(container["args"], "\"--trusted-namespaces=a,b\"");
 }
 
+fn replicas_need_leader_election(helm: Helm) {
+    let refusal = template(helm, "ops", &["--set", "replicas=2,leaderElection=false"]).exits(1);
+    assert_contains!(refusal.stderr, "needs leaderElection");
+}
+
 on_both_helms!(
+    replicas_need_leader_election,
     install_yaml_has_the_charts_objects_and_the_namespace,
     the_schema_is_strict_in_our_objects_and_open_at_the_root,
     values_with_commas_survive,
