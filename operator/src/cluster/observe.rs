@@ -92,11 +92,6 @@ pub async fn confirm(
     let (client, namespace) = (&context.client, chart.own_namespace());
     peers::confirm_versions(context, &mut facts.versions).await?;
     peers::confirm_versions(context, &mut facts.upstream.versions).await?;
-    if let Some(release) = watched_release(chart, &context.settings) {
-        let own = ListParams::default().labels(&format!("owner=helm,name={}", release.name));
-        let records = Objects::of::<Secret>(client, Some(&release.namespace)).api.list_metadata(&own).await?;
-        facts.records = Some(records.iter().map(|secret| Record::of(&secret.metadata)).collect());
-    }
     if let Some(name) = given_account(chart) {
         let accounts = Objects::of::<ServiceAccount>(client, Some(namespace));
         facts.account_missing =
@@ -109,6 +104,12 @@ pub async fn confirm(
         let ours = ListParams::default().labels(&format!("{}={}", names::UID_LABEL, names::uid(chart)));
         let pods = Api::<Pod>::namespaced(client.clone(), namespace).list(&ours).await?;
         facts.set_pod(run, pods.into_iter().map(PodView::of).collect());
+    }
+    // After the pod, so that a run that has ended is never judged by records from before its end.
+    if let Some(release) = watched_release(chart, &context.settings) {
+        let own = ListParams::default().labels(&format!("owner=helm,name={}", release.name));
+        let records = Objects::of::<Secret>(client, Some(&release.namespace)).api.list_metadata(&own).await?;
+        facts.records = Some(records.iter().map(|secret| Record::of(&secret.metadata)).collect());
     }
     facts.confirmed = true;
     Ok(())

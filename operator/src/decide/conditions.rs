@@ -83,6 +83,11 @@ impl Standing {
         Self::new(Stage::Ready, result.reason, result.message).recheck_in(RECHECK_RUN)
     }
 
+    pub fn suspended() -> Self {
+        let message = "a run is due, but spec.suspend is true\nhint: set it to false to go on";
+        Self::new(Stage::Suspended, Reason::Suspended, message)
+    }
+
     pub fn inheriting() -> Self {
         Self::new(Stage::Waiting, Reason::Progressing, "taking over from Kloudlite's operator")
     }

@@ -161,10 +161,7 @@ fn pursue(observed: &Observed, wanted: Wanted) -> Step {
         Some((_, standing)) if standing.stage != Stage::Waiting && chart.spec.is_suspended() => {
             Step::Rest(standing)
         }
-        _ if chart.spec.is_suspended() => {
-            let message = "a run is due, but spec.suspend is true\nhint: set it to false to go on";
-            Step::Rest(Standing::new(Stage::Suspended, Reason::Suspended, message))
-        }
+        _ if chart.spec.is_suspended() => Step::Rest(Standing::suspended()),
         Some((last, standing)) if standing.stage != Stage::Waiting && next.action == Action::Apply => {
             maintain(observed, last, standing, next)
         }

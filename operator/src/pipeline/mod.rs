@@ -30,6 +30,10 @@ impl Observed<'_> {
         self.pipeline.metadata.deletion_timestamp.is_some()
     }
 
+    fn is_suspended(&self) -> bool {
+        self.pipeline.spec.suspend == Some(true)
+    }
+
     fn valid_steps(&self) -> &[Step] {
         self.steps.as_deref().unwrap_or_default()
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use helm_job_api::{
     HelmChart, Reason,
-    chart::Dependency,
+    chart::{DeletionPolicy, Dependency},
     names::{API_VERSION, FORCE_ANNOTATION, label_value},
     pipeline::Step,
     validate::{Caller, validate},
@@ -98,7 +98,19 @@ pub fn writes(observed: &Observed, inherited: bool) -> Vec<HelmChart> {
         };
         (!found.is_some_and(is_same)).then_some(chart)
     };
-    observed.valid_steps().iter().filter_map(write).collect()
+    let removed = observed.removed().filter_map(|chart| retire(observed, chart));
+    removed.chain(observed.valid_steps().iter().filter_map(write)).collect()
+}
+
+/// A removed step starts nothing until it is deleted, and the pipeline can still suspend or orphan it.
+fn retire(observed: &Observed, found: &HelmChart) -> Option<HelmChart> {
+    let (defaults, mut chart) = (&observed.pipeline.spec, found.clone());
+    chart.spec.suspend =
+        if found.metadata.deletion_timestamp.is_some() { defaults.suspend } else { Some(true) };
+    if defaults.deletion_policy == Some(DeletionPolicy::Orphan) {
+        chart.spec.deletion_policy = defaults.deletion_policy;
+    }
+    (chart.spec != found.spec).then_some(chart)
 }
 
 fn owner_reference(observed: &Observed) -> OwnerReference {
@@ -128,6 +140,7 @@ fn mark(observed: &Observed, chart: &mut HelmChart) {
 pub fn deletions<'a>(observed: &'a Observed) -> Vec<&'a HelmChart> {
     let doomed: Vec<_> = match observed.steps {
         _ if observed.is_deleting() => observed.owned().collect(),
+        _ if observed.is_suspended() => Vec::new(),
         Ok(steps) if steps.iter().all(|step| observed.is_ready(step)) => observed.removed().collect(),
         _ => Vec::new(),
     };

@@ -60,6 +60,7 @@ pub fn standing(observed: &Observed) -> Standing {
     let leaving = |chart: &HelmChart| {
         let standing = match chart.metadata.deletion_timestamp {
             Some(_) => of_chart(observed, Some(chart)),
+            None if observed.is_suspended() => Standing::suspended(),
             None => Standing::new(Stage::Waiting, Reason::Progressing, "about to be deleted"),
         };
         (format!("removing HelmChart `{}`", chart.name()), standing)

@@ -27,11 +27,19 @@ impl World {
         let metadata =
             json!({"name": "p", "namespace": "shop", "uid": "p", "labels": {"shard": "1", "app": "x"}});
         let stored = serde_json::from_value(json!({"metadata": metadata, "spec": {"pipeline": []}})).unwrap();
-        let mut world = Self { stored, peers: Peers::default() }.steps(letters);
-        for chart in world.observe(|observed| plan::writes(observed, false)) {
-            world.put(settled(chart, Stage::Ready, Reason::Installed));
+        Self { stored, peers: Peers::default() }.steps(letters).written()
+    }
+
+    fn written(mut self) -> Self {
+        for chart in self.observe(|observed| plan::writes(observed, false)) {
+            self.put(settled(chart, Stage::Ready, Reason::Installed));
         }
-        world
+        self
+    }
+
+    fn suspended(mut self) -> Self {
+        self.stored.pipeline.spec.suspend = Some(true);
+        self
     }
 
     fn steps(mut self, letters: &str) -> Self {
@@ -92,6 +100,7 @@ impl World {
 fn a_pipeline_writes_what_changed_and_names_the_step_in_turn() {
     let abc = || World::installed("abc");
     let failed = |world: World, name| world.at(name, Stage::Stalled, Reason::NotReady);
+    let mark_deleted = |chart: &mut HelmChart| chart.metadata.deletion_timestamp = Some(Time(second(0)));
     for (world, expected) in [
         (World::installed("").steps("ab"), "+a+b"),
         (abc(), "Ready 3 of 3 steps are Ready"),
@@ -101,8 +110,10 @@ fn a_pipeline_writes_what_changed_and_names_the_step_in_turn() {
         (failed(abc(), "b"), "Stalled step `b`"),
         (failed(abc(), "b").outdated("b"), "Waiting step `b`"),
         (failed(abc(), "c").outdated("a"), "Waiting step `a`"),
-        (abc().steps("ab"), "-c"),
-        (failed(abc(), "b").steps("ab"), "Stalled step `b`"),
+        (abc().steps("ab"), "+c-c"),
+        (failed(abc().steps("ab").written(), "b"), "Stalled step `b`"),
+        (abc().steps("ab").suspended().written(), "Suspended removing HelmChart `c`"),
+        (abc().steps("ab").written().chart("c", mark_deleted), "+c"),
         (abc().chart("b", |chart| chart.metadata.owner_references = None), "refused OwnedByOther"),
         (abc().steps("aa"), "refused InvalidSpec"),
         (abc().steps("aB"), "refused InvalidSpec"),

@@ -40,6 +40,17 @@ fn a_changed_secret_runs_steps_in_order_and_an_export_reaches_a_later_one() {
     ns.apply(scene.pipeline(&steps[1..]));
     assert_eq!(step_phases(&ns.await_pipeline_ready("platform")), ["SUCCEEDED"; 2]);
     assert!(ns.get("helmcharts", "middle").is_none() && ns.revisions("middle").is_empty());
+
+    ns.patch("helmpipelines", "platform", json!({"metadata": {"annotations": {FORCE_ANNOTATION: "true"}}}));
+    ns.await_revision("last", 3);
+    assert!(ns.await_pipeline_ready("platform")["metadata"]["annotations"][FORCE_ANNOTATION].is_null());
+    assert_eq!([ns.runs("first"), ns.runs("last")], [3, 3]);
+
+    ns.kubectl(&["delete", "hpipe", "platform", "--cascade=orphan", "--timeout=2m"]).ok();
+    let is_left = |chart: &Value| {
+        ["ownerReferences", "deletionTimestamp"].iter().all(|it| chart["metadata"][it].is_null())
+    };
+    assert_eq!(ns.list("helmcharts").into_iter().filter(is_left).count(), 2);
 }
 
 #[test]
