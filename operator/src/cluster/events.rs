@@ -37,10 +37,10 @@ impl Event {
     }
 
     async fn publish_about(self, client: &Client, object: ObjectReference) {
-        // Debug formatting keeps a tenant's text on one line of the log.
+        // As a field, which both formats escape, a tenant's text stays on one line of the log.
         match self.is_warning {
-            true => warn!(reason = self.reason, detail = ?self.message),
-            false => info!(reason = self.reason, detail = ?self.message),
+            true => warn!(reason = self.reason, detail = self.message),
+            false => info!(reason = self.reason, detail = self.message),
         }
         let api = Api::namespaced(client.clone(), object.namespace.as_deref().unwrap_or("default"));
         let now = Some(Time(Timestamp::now()));
