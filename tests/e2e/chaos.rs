@@ -22,7 +22,7 @@ use self::{
 };
 
 /// The longest that one fault is given to take effect before the next.
-const PACE: Duration = Duration::from_secs(2);
+const PACE: Duration = Duration::from_secs(1);
 
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} is no number")))
@@ -32,9 +32,11 @@ fn setting(name: &str, default: u64) -> u64 {
 #[ignore = "restarts the API server, so tests/run runs it after the others"]
 fn campaign() {
     let _alone = ExclusiveOperator::take();
-    let (wanted, seed) = (setting("CHAOS_FAULTS", 16) as usize, setting("CHAOS_SEED", 1));
+    let (wanted, seed) = (setting("CHAOS_FAULTS", 24) as usize, setting("CHAOS_SEED", 1));
     println!("chaos: {wanted} faults, CHAOS_SEED={seed}");
-    let (mut dice, mut workload, saboteur) = (Dice::new(seed), Workload::start(), Saboteur::new());
+    // A long campaign needs more subjects, or all would be waiting for a retry and no fault find a victim.
+    let mut workload = Workload::start((wanted / 50).clamp(2, 4));
+    let (mut dice, saboteur) = (Dice::new(seed), Saboteur::new());
     let mut problems = audit::await_last_specs(&workload);
     assert!(problems.is_empty(), "before any fault:\n{}", problems.join("\n"));
     let precious = audit::precious(&workload);
@@ -53,6 +55,8 @@ fn campaign() {
         if let Some(victim) = saboteur.inflict(fault, &workload, dice.roll()) {
             println!("{:4.0} s  {fault:?} {victim}", started.elapsed().as_secs_f64());
             *landed.entry(fault).or_default() += 1;
+        } else {
+            deck.insert(0, fault);
         }
         poll(PACE, || workload.witness_saw_a_run_end().then_some(()));
     }

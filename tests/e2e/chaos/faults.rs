@@ -76,7 +76,7 @@ fn runner(workload: &Workload, choice: usize) -> Option<Value> {
         };
         pick(running().filter(is_writing).collect(), choice)
     };
-    poll(VICTIM_WAIT / 2, writing).or_else(|| poll(VICTIM_WAIT / 2, || pick(running().collect(), choice)))
+    poll(VICTIM_WAIT / 4, writing).or_else(|| poll(VICTIM_WAIT / 2, || pick(running().collect(), choice)))
 }
 
 fn delete_at_once(pod: &Value) -> Option<String> {
@@ -100,11 +100,11 @@ impl Saboteur {
         use Fault::*;
         let local = usize::from(self.components.is_some());
         let counts = [
-            (DeleteOperatorPod, 3),
-            (KillRunner, 3),
-            (DeleteRunnerPod, 3),
-            (EvictRunnerPod, 2),
-            (DeleteJob, 2),
+            (DeleteOperatorPod, 2),
+            (KillRunner, 5),
+            (DeleteRunnerPod, 5),
+            (EvictRunnerPod, 5),
+            (DeleteJob, 4),
             (RepositoryOutage, 1),
             (RegistryOutage, local),
             (RestartApiServer, local),

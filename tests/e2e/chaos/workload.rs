@@ -95,8 +95,8 @@ fn stateful_chart(owned: &str) -> Chart {
 }
 
 impl Workload {
-    /// Creates every subject.
-    pub fn start() -> Self {
+    /// Creates `size` pipelines and about four times as many HelmCharts.
+    pub fn start(size: usize) -> Self {
         let (ns, owned, repository) = (Namespace::restricted(), Namespace::absent(), Server::start());
         let web = deployment("{{ .Release.Name }}", &busybox(), "sleep 9999 # {{ .Values.greeting }}");
         let charts = [
@@ -107,7 +107,11 @@ impl Workload {
         let subject =
             |shape, namespace: &str, name| Subject { shape, namespace: namespace.into(), name, edit: None };
         let mut subjects = vec![subject(Shape::Stateful, OPERATOR_NAMESPACE, format!("{}-data", ns.name))];
-        for (shape, name, count) in [(Shape::Settings, "settings", 6), (Shape::Web, "web", 8)] {
+        for (shape, name, count) in [
+            (Shape::Settings, "settings", 2 * size),
+            (Shape::Web, "web", 2 * size),
+            (Shape::Pipeline, "pipeline", size),
+        ] {
             subjects.extend((0..count).map(|index| subject(shape, &ns.name, format!("{name}-{index}"))));
         }
         let (witness, marks, changes) = (Server::start(), RefCell::default(), BTreeMap::new());
@@ -175,15 +179,18 @@ impl Workload {
         }
     }
 
-    /// Creates, edits or deletes one subject.
+    /// Creates, edits or deletes one subject, passing over those that are still being deleted.
     pub fn change(&mut self, dice: &mut Dice) {
-        let (index, action) = (dice.below(self.subjects.len()), dice.below(10));
-        let subject = &self.subjects[index];
-        match action {
-            0 | 1 if subject.shape != Shape::Stateful && subject.edit.is_some() => {
-                self.delete(index, ["Background", "Foreground"][action]);
+        let (first, action, count) = (dice.below(self.subjects.len()), dice.below(12), self.subjects.len());
+        for index in (first..first + count).map(|index| index % count) {
+            let subject = &self.subjects[index];
+            if action < 2 && subject.shape != Shape::Stateful && subject.edit.is_some() {
+                return self.delete(index, ["Background", "Foreground"][action]);
             }
-            _ => self.write(index),
+            self.write(index);
+            if self.subjects[index].edit.is_some() {
+                return;
+            }
         }
     }
 

@@ -12,8 +12,12 @@ fn a_release_for_one_namespace_runs_with_two_replicas_and_no_cluster_wide_object
     });
     let values = home.file("values.json", values.to_string());
     let upgrade = || {
-        home.helm(Helm::V4, &["upgrade", "--install", NAME, &chart(), "--wait"])
-            .args(&["--values", &deployed.values, "--values", &values])
+        home.helm(Helm::V4, &["upgrade", "--install", NAME, &chart(), "--wait"]).args(&[
+            "--values",
+            &deployed.values,
+            "--values",
+            &values,
+        ])
     };
     upgrade().ok();
     for object in documents(&home.helm(Helm::V4, &["get", "manifest", NAME]).ok()) {
