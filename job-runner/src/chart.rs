@@ -117,10 +117,23 @@ impl Chart {
         self
     }
 
-    /// Whether one template, of the chart or a subchart, holds all these texts.
-    pub fn has_template_with(&self, texts: &[&str]) -> bool {
-        let mut templates = self.files.iter().filter(|(path, _)| own_path(path).starts_with("templates/"));
-        templates.any(|(_, content)| texts.iter().all(|text| holds(content, text)))
+    fn templates(&self) -> impl Iterator<Item = std::borrow::Cow<'_, str>> {
+        let templates = self.files.iter().filter(|(path, _)| own_path(path).starts_with("templates/"));
+        templates.map(|(_, content)| String::from_utf8_lossy(content))
+    }
+
+    /// Whether a `{{ }}` action of the chart or a subchart holds this text.
+    pub fn has_action_with(&self, text: &str) -> bool {
+        let holds_it =
+            |after_start: &str| after_start.split("}}").next().is_some_and(|action| action.contains(text));
+        self.templates().any(|template| template.contains(text) && template.split("{{").skip(1).any(holds_it))
+    }
+
+    pub fn may_declare_kind(&self, kind: &str) -> bool {
+        let is_declaration = |line: &str| {
+            line.contains("kind") && line.split(|c: char| !c.is_alphanumeric()).any(|word| word == kind)
+        };
+        self.templates().any(|template| template.lines().any(is_declaration))
     }
 
     /// The files of every crds/ folder, enabled or not.

@@ -165,9 +165,9 @@ impl Document {
         object
     }
 
-    /// Where `annotations` has an anchor, Helm 4's own annotation reaches every alias of it, such as a
-    /// pod template's, and helm removes it only at the top.
-    pub fn drop_leaked_source_annotation(&mut self) {
+    /// Undoes what Helm 4 changed by rewriting the document for the post-renderer: folded scalars gain line
+    /// breaks, and its own annotation reaches every alias of an anchored `annotations`.
+    pub fn undo_helm_rewrite(&mut self) {
         fn remove(node: &mut Value) {
             match node {
                 Value::Object(fields) => {
@@ -179,7 +179,18 @@ impl Document {
             }
         }
         let Some(source) = annotation(&self.value, SOURCE_ANNOTATION).map(String::from) else { return };
-        if self.text.contains('&') && self.text.contains('*') {
+        let is_folded = |line: &str| {
+            line.trim_end_matches(['+', '-']).trim_end_matches(char::is_numeric).ends_with(" >")
+                || line.contains(" # ") && line.contains(": >")
+        };
+        let has_aliases = self.text.contains('&') && self.text.contains('*');
+        if !self.edited
+            && self.text.lines().any(is_folded)
+            && let Some(original) = yaml::before_go_wrote(&self.text)
+        {
+            self.replace(original);
+        }
+        if has_aliases {
             let mut value = self.value.clone();
             remove(&mut value);
             set_metadata(&mut value, "annotations", SOURCE_ANNOTATION, &source);

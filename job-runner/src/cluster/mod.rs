@@ -14,6 +14,8 @@ use serde_json::{Value, json};
 use crate::{Failure, failure::with_causes};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long an API server that is starting may forbid what it will allow.
+pub const STARTUP: Duration = Duration::from_secs(2);
 const JSON: &str = "application/json";
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const METADATA_LIST: &str =
@@ -226,11 +228,56 @@ impl Cluster {
 
     /// Whether this account may use a verb on a cluster-wide resource; an empty name means all.
     pub async fn may(&self, verb: &str, group: &str, resource: &str, name: &str) -> ApiResult<bool> {
-        let attributes = json!({"verb": verb, "group": group, "resource": resource, "name": name});
+        self.review(json!({"verb": verb, "group": group, "resource": resource, "name": name})).await
+    }
+
+    async fn review(&self, attributes: Value) -> ApiResult<bool> {
         let reviews = collection("authorization.k8s.io/v1", "selfsubjectaccessreviews", None);
-        Ok(
-            self.create(&reviews, &json!({"spec": {"resourceAttributes": attributes}})).await?["status"]["allowed"]
-                == true,
-        )
+        let review = self.create(&reviews, &json!({"spec": {"resourceAttributes": attributes}})).await?;
+        Ok(review["status"]["allowed"] == true)
+    }
+
+    /// Makes a `Forbidden` retryable if the API server now allows what it refused.
+    pub async fn confirm_forbidden(&self, failure: Failure) -> Failure {
+        let Some(attributes) =
+            refused_access(&failure.message).filter(|_| failure.reason == Reason::Forbidden)
+        else {
+            return failure;
+        };
+        tokio::time::sleep(STARTUP).await;
+        match self.review(attributes).await {
+            Ok(false) => failure,
+            _ => Failure::new(
+                Reason::ClusterUnreachable,
+                failure.message,
+                "the API server refused this only for a moment; try again",
+            ),
+        }
+    }
+}
+
+/// What a refusal by RBAC was about, as the attributes of an access review.
+fn refused_access(message: &str) -> Option<Value> {
+    let (before, after) = message.split_once(" resource \"")?;
+    let quoted =
+        |label| after.split_once(label).and_then(|(_, rest)| rest.split('"').next()).unwrap_or_default();
+    let resource = after.split('"').next()?;
+    let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
+    Some(json!({
+        "verb": before.rsplit_once(" cannot ")?.1, "resource": resource, "subresource": subresource,
+        "group": quoted("in API group \""), "namespace": quoted("in the namespace \""),
+    }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refusal_tells_what_to_ask_about() {
+        let message = r#"x is forbidden: User "u" cannot watch resource "deployments/scale" in API group "apps" in the namespace "n""#;
+        let expected = json!({"verb": "watch", "resource": "deployments", "subresource": "scale", "group": "apps", "namespace": "n"});
+        assert_eq!(refused_access(message), Some(expected));
+        assert_eq!(refused_access("is attempting to grant RBAC permissions not currently held"), None);
     }
 }

@@ -193,10 +193,15 @@ impl Batch<'_> {
             }
             gate.and(stop::check())?;
             let run = Run::new(self.context, target, &report, &changed).await?;
-            match verb {
+            let result = match verb {
                 Verb::Apply { force } => release::apply(&run, force).await,
                 Verb::Uninstall => release::uninstall(&run).await,
                 Verb::Check => release::check(&run).await,
+            };
+            match result {
+                // The operator would otherwise stall for good.
+                Err(failure) if self.context.managed => Err(run.cluster.confirm_forbidden(failure).await),
+                other => other,
             }
         };
         let result = Box::pin(result).await;

@@ -248,7 +248,7 @@ pub async fn run(
                 .await
                 .unwrap_or_default(),
         );
-        if inputs.chart.has_template_with(&["lookup"]) {
+        if inputs.chart.has_action_with("lookup") {
             ui::warn(format!(
                 "chart `{}` may call `lookup`; if it reads other kinds, a run reports Forbidden and names them",
                 inputs.chart.info.name

@@ -74,6 +74,8 @@ impl Helm {
         let mut command = Command::new(&self.program);
         // Debug output holds values and manifests.
         command.args(args).env_remove("HELM_DEBUG");
+        // No discovery cache: another helm on this machine may put back what was served before our CRDs.
+        command.env("KUBECACHEDIR", "/dev/null/none");
         command.envs(self.cluster.kubeconfig.as_ref().map(|file| ("KUBECONFIG", file)));
         command.envs(self.cluster.context().map(|context| ("HELM_KUBECONTEXT", context)));
         command

@@ -50,7 +50,7 @@ impl Wanted {
             .truncate(renderers.iter().position(|step| step.image_lock.is_some()).unwrap_or(renderers.len()));
         let mut inputs = Inputs::load(context, &target, None).await?;
         let mut documents = inputs.render_offline(args.into()).await?;
-        if inputs.chart.has_template_with(&[".Release.Is"]) {
+        if inputs.chart.has_action_with(".Release.Is") {
             // Such a chart may insist on something that only an installed release has.
             documents.extend(
                 inputs

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     Failure, Result,
-    cluster::{ApiError, in_time, is_about_rights},
+    cluster::{ApiError, STARTUP, in_time, is_about_rights},
     stop, ui,
 };
 
@@ -86,6 +86,9 @@ impl Run<'_> {
                     ui::waiting(format!("waiting for `{other}` to finish with {self}"))
                 }
                 Err(ApiError { code: 404, .. }) => return Ok(()),
+                // An API server that is starting forbids everything for a moment.
+                Err(ApiError { code: 403, message })
+                    if is_about_rights(&message) && started.elapsed() < STARTUP => {}
                 Err(ApiError { code: 403, message }) => {
                     if is_about_rights(&message) {
                         ui::warn(format!(

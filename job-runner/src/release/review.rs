@@ -39,7 +39,7 @@ pub struct Review {
 }
 
 impl<'a> Reviewer<'a> {
-    pub async fn new(run: &'a Run<'a>, mut inputs: Inputs<'a>, history: &'a History) -> Result<Self> {
+    pub async fn new(run: &'a Run<'a>, inputs: Inputs<'a>, history: &'a History) -> Result<Self> {
         let operation = state::operation(history);
         let (mut base, mut failed) = (Vec::new(), Vec::new());
         for record in history.in_effect() {
@@ -53,19 +53,21 @@ impl<'a> Reviewer<'a> {
         let kube_version =
             if inputs.chart.has_conditional_crds() { Some(run.cluster.version().await?) } else { None };
         let crd_folder = inputs.crd_folder_objects(kube_version).await?;
-        let mut hook_images_pinned = 0;
-        if inputs.needs_hook_pins().await? {
-            let mut assumptions = Assumptions::of(run.cluster, operation == Operation::Upgrade).await?;
-            assumptions.apis.extend(crd_folder.iter().flat_map(|crd| apis_of(crd.value())));
-            hook_images_pinned = inputs.pin_hooks(&assumptions).await?;
+        let mut reviewer =
+            Self { run, inputs, history, operation, base, failed, crd_folder, hook_images_pinned: 0 };
+        if reviewer.inputs.needs_hook_pins().await? {
+            let assumptions = reviewer.assumptions().await?;
+            reviewer.hook_images_pinned = reviewer.inputs.pin_hooks(&assumptions).await?;
         }
-        let reviewer = Self { run, inputs, history, operation, base, failed, crd_folder, hook_images_pinned };
         reviewer.refuse_namespace_hooks().await?;
         Ok(reviewer)
     }
 
+    /// The cluster as it will be once crds/ is applied.
     pub async fn assumptions(&self) -> Result<Assumptions> {
-        Assumptions::of(self.run.cluster, self.operation == Operation::Upgrade).await
+        let mut assumptions = Assumptions::of(self.run.cluster, self.operation == Operation::Upgrade).await?;
+        assumptions.apis.extend(self.apis(&[]));
+        Ok(assumptions)
     }
 
     fn runs_now(&self, hook: &Document) -> bool {
@@ -75,8 +77,7 @@ impl<'a> Reviewer<'a> {
 
     /// Helm deletes a hook before it makes it again, and Helm 3 gives us no way to take it out.
     async fn refuse_namespace_hooks(&self) -> Result<()> {
-        let declares_one = |quote| self.inputs.chart.has_template_with(&[&format!(": {quote}Namespace")]);
-        if !["", "\"", "'"].into_iter().any(declares_one) || self.inputs.helm.is_v4().await? {
+        if self.inputs.helm.is_v4().await? || !self.inputs.chart.may_declare_kind("Namespace") {
             return Ok(());
         }
         for hook in self.inputs.template(&self.assumptions().await?).await? {
@@ -90,7 +91,7 @@ impl<'a> Reviewer<'a> {
 
     /// Whether these CRDs bring an API that templates could be waiting for.
     pub async fn may_render_more(&self, documents: &[Document]) -> Result<bool> {
-        if !self.inputs.chart.has_template_with(&["APIVersions"]) {
+        if !self.inputs.chart.has_action_with("APIVersions") {
             return Ok(false);
         }
         let wanted = self.apis(documents);
@@ -115,8 +116,7 @@ impl<'a> Reviewer<'a> {
             Ok(documents) => self.inputs.post_render_template(documents).await?,
             // Without `lookup` this proves nothing; the real render follows, and is reviewed too.
             Err(failure)
-                if failure.reason == Reason::RenderFailed
-                    && self.inputs.chart.has_template_with(&["lookup"]) =>
+                if failure.reason == Reason::RenderFailed && self.inputs.chart.has_action_with("lookup") =>
             {
                 Processed { documents: Vec::new(), images_pinned: 0, effect: None }
             }

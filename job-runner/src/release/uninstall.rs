@@ -53,7 +53,11 @@ async fn nothing_to_do(run: &Run<'_>, history: &History) -> Result<Option<Done>>
 }
 
 async fn remove(run: &Run<'_>) -> Result<Done> {
-    if let Some(done) = nothing_to_do(run, &run.history().await?).await? {
+    // An earlier Job may have died holding the Lease, or still be installing, with no record yet.
+    let seen = run.history().await?;
+    if (seen.last().is_some() || !run.context.managed)
+        && let Some(done) = nothing_to_do(run, &seen).await?
+    {
         return Ok(done);
     }
     let history = run.settle().await?;

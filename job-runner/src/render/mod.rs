@@ -69,8 +69,8 @@ pub fn parse_rendered(stream: &str) -> Result<Vec<Document>> {
         )
     })?;
     for document in &mut documents {
+        document.undo_helm_rewrite();
         redact::register_if_secret(document.value());
-        document.drop_leaked_source_annotation();
     }
     Ok(documents)
 }

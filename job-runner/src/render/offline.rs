@@ -29,7 +29,7 @@ impl Inputs<'_> {
             self.pin_hooks(&assumptions).await?;
         }
         let mut rendered = self.template(&assumptions).await?;
-        if !apis(&rendered).is_empty() && self.chart.has_template_with(&["APIVersions"]) {
+        if !apis(&rendered).is_empty() && self.chart.has_action_with("APIVersions") {
             assumptions.apis.extend(apis(&rendered));
             let mut again = self.template(&assumptions).await?;
             // A CRD that is rendered only while its API is missing.

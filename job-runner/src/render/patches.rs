@@ -3,11 +3,11 @@
 use std::{collections::HashMap, time::Duration};
 
 use helm_job_api::post_render::Patch;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::process::Command;
 
 use crate::{
-    Result,
+    Result, diff,
     manifest::{self, Document, annotation},
     ui, yaml,
 };
@@ -45,8 +45,9 @@ pub(super) async fn apply(
         for document in patched {
             let mut original =
                 originals.remove(&document.id("default")).unwrap_or_else(|| Document::new(json!({})));
-            changed_any |= original.value() != document.value();
-            original.replace(document.value().clone());
+            let value = with_line_separators_of(original.value(), document.value().clone());
+            changed_any |= *original.value() != value;
+            original.replace(value);
             result.push(original);
         }
     }
@@ -54,6 +55,20 @@ pub(super) async fn apply(
         ui::warn("the patches changed nothing; check their targets");
     }
     Ok(result)
+}
+
+/// Kustomize takes U+0085 in any string for a line break, and folds it away.
+fn with_line_separators_of(original: &Value, mut patched: Value) -> Value {
+    for pointer in diff::pointers(original, &patched) {
+        if let (Some(Value::String(before)), Some(Value::String(after))) =
+            (original.pointer(&pointer), patched.pointer_mut(&pointer))
+            && before.contains('\u{85}')
+            && before.split_whitespace().eq(after.split_whitespace())
+        {
+            after.clone_from(before);
+        }
+    }
+    patched
 }
 
 async fn kustomize(documents: &[Document], patches: &[&Patch], limit: Duration) -> Result<Vec<Document>> {

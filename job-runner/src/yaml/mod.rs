@@ -53,7 +53,14 @@ pub fn documents(text: &str) -> Result<Vec<Value>, Error> {
     std::iter::from_fn(|| reader.document().transpose()).collect()
 }
 
-/// The same with every scalar as it is written, so that `0755` stays `0755`.
+/// The values that Go's writer was given, where it wrote this document.
+pub fn before_go_wrote(text: &str) -> Option<Value> {
+    let mut reader = Reader::new(Parser::new_from_str(text));
+    reader.undoes_go_folding = true;
+    reader.document().ok()?
+}
+
+/// Every document with each scalar as it is written, so that `0755` stays `0755`.
 pub fn documents_of_text(text: &str) -> Result<Vec<Value>, Error> {
     let mut reader = Reader::new(Parser::new_from_str(text));
     reader.keeps_scalars_as_text = true;
@@ -72,7 +79,12 @@ pub fn load(name: &str, bytes: &[u8]) -> crate::Result<Vec<Located>> {
                 located.push(Located { value, lines: reader.lines.take().unwrap_or_default() })
             }
             Ok(None) => return Ok(located),
-            Err(error) => {
+            Err(mut error) => {
+                // The parser names the line of the scalar before the tab.
+                if error.cause.contains("a tab") {
+                    let has_tab = |line: &str| line.trim_start_matches(' ').starts_with('\t');
+                    error.line += text.lines().skip(error.line - 1).position(has_tab).unwrap_or(0);
+                }
                 let json = serde_json::Deserializer::from_str(&text).into_iter::<serde_json::Map<_, _>>();
                 let json =
                     json.map(|map| map.map(|map| Located { value: map.into(), lines: HashMap::new() }));

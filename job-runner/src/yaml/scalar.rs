@@ -52,3 +52,18 @@ fn float(text: &str) -> Option<Value> {
     let is_whole = number.fract() == 0.0 && number.abs() < 2f64.powi(53);
     Some(if is_whole { (number as i64).into() } else { number.into() })
 }
+
+/// Go's writer adds a line break to a folded (`>`) scalar wherever an unindented line is followed by an
+/// indented one or by kept blank lines. This takes it out again.
+pub fn without_added_breaks(text: &str) -> String {
+    let mut original = String::new();
+    let mut rest = text;
+    while let Some((line, after)) = rest.split_once('\n') {
+        let next = after.trim_start_matches('\n');
+        let is_unindented = !line.is_empty() && !line.starts_with([' ', '\t']);
+        let got_one = is_unindented && (next.starts_with([' ', '\t']) || next.is_empty() && after.len() >= 2);
+        original.extend([line, "\n"]);
+        rest = after.strip_prefix('\n').filter(|_| got_one).unwrap_or(after);
+    }
+    original + rest
+}

@@ -16,6 +16,7 @@ pub struct Reader<Events> {
     anchors: HashMap<usize, (Value, u64, usize)>,
     alias_weight: u64,
     pub keeps_scalars_as_text: bool,
+    pub(super) undoes_go_folding: bool,
     /// When set, collects the line of each node by JSON pointer.
     pub(super) lines: Option<HashMap<String, usize>>,
 }
@@ -41,6 +42,7 @@ impl<'text, Events: Iterator<Item = ParseResult<'text>>> Reader<Events> {
             anchors: HashMap::new(),
             alias_weight: 0,
             keeps_scalars_as_text: false,
+            undoes_go_folding: false,
             lines: None,
         }
     }
@@ -154,6 +156,9 @@ impl<'text, Events: Iterator<Item = ParseResult<'text>>> Reader<Events> {
         let resolved = || scalar::resolve(text).map_err(|cause| self.error(cause));
         let suffix = tag.map(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:").unwrap_or_default());
         match suffix.as_deref() {
+            None if style == ScalarStyle::Folded && self.undoes_go_folding => {
+                Ok(scalar::without_added_breaks(text).into())
+            }
             None if style != ScalarStyle::Plain => Ok(text.into()),
             None if self.keeps_scalars_as_text && !text.is_empty() && text != "~" => Ok(text.into()),
             None => resolved(),
