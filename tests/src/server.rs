@@ -29,6 +29,7 @@ struct State {
     redirects: HashMap<String, String>,
     failures: VecDeque<u16>,
     required_authorization: Option<String>,
+    challenge: Option<String>,
     requests: Vec<Seen>,
     index: Value,
 }
@@ -73,7 +74,8 @@ fn answer(state: &mut State, path: &str, headers: &HeaderMap) -> Response {
         return StatusCode::from_u16(status).unwrap().into_response();
     }
     if state.required_authorization.is_some() && state.required_authorization != authorization {
-        return (StatusCode::UNAUTHORIZED, [("www-authenticate", "Basic realm=\"charts\"")]).into_response();
+        let challenge = state.challenge.as_deref().unwrap_or("Basic realm=\"charts\"");
+        return (StatusCode::UNAUTHORIZED, [("www-authenticate", challenge)]).into_response();
     }
     if let Some(target) = state.redirects.get(path) {
         return (StatusCode::FOUND, [("location", target.clone())]).into_response();
@@ -141,6 +143,11 @@ impl Server {
 
     pub fn require_authorization(&self, header: &str) {
         self.state.lock().unwrap().required_authorization = Some(header.into());
+    }
+
+    /// Sets the `WWW-Authenticate` header of a refusal.
+    pub fn challenge_with(&self, challenge: &str) {
+        self.state.lock().unwrap().challenge = Some(challenge.into());
     }
 
     /// The requests since the last call.

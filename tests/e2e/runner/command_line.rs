@@ -1,0 +1,237 @@
+//! Flags, reports, signals, and several releases in one run.
+
+use helm_job_tests::*;
+use nix::sys::signal::Signal;
+use serde_json::{Value, json};
+
+use super::{fixtures::*, stage::*};
+
+on_both_helms!(
+    name_and_chart_take_helms_flags,
+    sigterm_reaches_helm_and_is_reported,
+    a_wrapper_script_can_stand_for_helm
+);
+
+fn name_and_chart_take_helms_flags(helm: Helm) {
+    let stage = Stage::alone(helm);
+    let chart = Chart::settings("demo")
+        .template("number", config_map("number", "{number: '{{ .Values.big }}'}"))
+        .folder(&stage.ns);
+    let (values, text) = (stage.ns.file("values.yaml", "greeting: file\nf: 1"), stage.ns.file("text", "one"));
+    let set_file = format!("t={text}");
+    let args = [
+        "apply",
+        APP,
+        &chart,
+        "-f",
+        &values,
+        "--set",
+        "big=1000000,greeting=set",
+        "--set-file",
+        &set_file,
+        "--install",
+        "--wait",
+        "-o",
+        "json",
+    ];
+    stage.ns.job_runner(helm, &args).run().reports(0, "Installed");
+    assert_eq!(
+        yaml(&stage.setting("values")),
+        json!({"greeting": "set", "f": 1, "big": 1000000, "t": "one"})
+    );
+    assert_eq!(stage.ns.object("configmaps", "number")["data"]["number"], "1000000");
+
+    stage.ns.job_runner(helm, &args).run().reports(0, "Unchanged");
+    stage.ns.file("text", "two");
+    stage.ns.job_runner(helm, &args).run().reports(0, "Upgraded");
+}
+
+fn sigterm_reaches_helm_and_is_reported(helm: Helm) {
+    let stage = Stage::alone(helm);
+    let chart = Chart::settings("demo").with_deployment();
+    let report = stage.ns.path("report");
+    let running = stage
+        .command("apply", &chart, json!({"helmValues": {"image": "absent:1"}}))
+        .args(&["--report", &report])
+        .spawn();
+    wait_until("progress", || running.stderr_so_far().contains("waiting: Deployment `web` has 0 of 1 pods"));
+    running.signal(Signal::SIGTERM);
+    let output = running.wait();
+    assert_eq!(output.reports(1, "Interrupted"), yaml(&read(&stage.ns, "report")));
+    assert!(!output.stderr.contains('\u{1b}'), "{output}");
+    assert_contains!(stage.ns.helm(helm, &["history", APP]).ok(), "failed", "context canceled");
+    assert!(stage.ns.list("leases").is_empty());
+}
+
+fn a_wrapper_script_can_stand_for_helm(helm: Helm) {
+    let stage = Stage::alone(helm);
+    let wrapper = script(&stage.ns, "my helm", &format!("exec {} \"$@\"", helm.program()));
+    let scratch = stage.ns.file("with space/x", "").trim_end_matches("/x").to_owned();
+    let command = stage.command("apply", &Chart::settings("demo"), json!({})).args(&["--helm", &wrapper]);
+    command.env("TMPDIR", &scratch).run().reports(0, "Installed");
+    assert_eq!(std::fs::read_dir(scratch).unwrap().count(), 1, "scratch files are left");
+}
+
+#[test]
+fn every_exit_path_leaves_a_report() {
+    let stage = Stage::alone(Helm::V4);
+    let chart = Chart::settings("demo");
+    let loud = json!({"preInstall": "for i in {1..20}; do printf '\"%.0s' {1..2000}; echo; done; exit 1"});
+    for (spec, args, code, reason) in [
+        (json!({}), &["--no-such-flag"][..], 2, "InvalidSpec"),
+        (json!({}), &["-f", "absent.yaml"], 2, "InvalidSpec"),
+        (json!({}), &["--kubeconfig", "absent"], 1, "ClusterUnreachable"),
+        (json!({}), &["--helm", "absent-helm"], 1, "HelmFailed"),
+        (loud, &[], 1, "ScriptFailed"),
+        (json!({"preInstall": "sleep 1000", "timeout": "200ms"}), &[], 1, "ScriptFailed"),
+    ] {
+        let path = stage.ns.file("report", "");
+        let printed = stage
+            .command("apply", &chart, spec)
+            .args(args)
+            .args(&["--report", &path])
+            .run()
+            .reports(code, reason);
+        let written = read(&stage.ns, "report");
+        assert!(
+            written.len() <= 2048 && serde_json::from_str::<Value>(&written).unwrap() == printed,
+            "{written}"
+        );
+        assert_contains!(printed["message"], "hint: ");
+    }
+    assert!(stage.revisions().is_empty());
+}
+
+#[test]
+fn helm_and_scripts_use_the_chosen_context() {
+    let stage = Stage::alone(Helm::V4);
+    let mut config = yaml(&cmd("kubectl", &["config", "view", "--raw", "--minify", "--flatten"]).ok());
+    config["contexts"][0]["name"] = "chosen".into();
+    config["contexts"][0]["context"]["namespace"] = stage.ns.name.as_str().into();
+    config["current-context"] = "absent".into();
+    let file = stage.ns.file("kubeconfig", config.to_string());
+    let command =
+        stage.command("apply", &Chart::settings("demo"), json!({"postInstall": "kubectl get configmap app"}));
+    command
+        .env("HELM_NAMESPACE", "")
+        .args(&["--kubeconfig", &file, "--kube-context", "chosen"])
+        .run()
+        .reports(0, "Installed");
+    assert_eq!(stage.revisions(), ["deployed"]);
+}
+
+#[test]
+fn as_pid_1_it_reaps_orphans_and_passes_sigterm_on() {
+    let _operator = shared_operator();
+    let stage = Stage::new(Way { helm: Helm::V4, in_job: true });
+    let script = "(sleep 0.1 & echo $! >/tmp/orphan)\nwhile [[ -e /proc/$(</tmp/orphan) ]]; do sleep 0.05; done\n\
+                  grep -q job-runner /proc/1/cmdline\nkill -TERM 1\nsleep 1000";
+    let message = stage.apply(
+        &Chart::settings("demo"),
+        json!({"preInstall": script, "timeout": "1m"}),
+        1,
+        "Interrupted",
+    );
+    assert_contains!(message, "SIGTERM");
+}
+
+#[test]
+fn one_manifest_works_with_kubectl_and_with_an_installed_runner() {
+    let _operator = shared_operator();
+    let (server, through_operator) = (Server::start(), Namespace::restricted());
+    let manifest = helm_chart(
+        APP,
+        json!({"chart": server.publish(&Chart::settings("demo")), "helmValues": {"greeting": "hi"}}),
+    );
+    let file = through_operator.file("app.yaml", manifest.to_string());
+    through_operator.kubectl(&["apply", "-f", &file]).ok();
+    through_operator.await_ready(APP);
+    for runner in env("E2E_INSTALLED_RUNNERS").split(':') {
+        let ns = Namespace::restricted();
+        cmd(runner, &["apply", "-f", &file, "-n", &ns.name, "-o", "json"])
+            .dir(&ns.dir)
+            .run()
+            .reports(0, "Installed");
+        assert_eq!(ns.object("configmaps", APP)["data"], through_operator.object("configmaps", APP)["data"]);
+    }
+}
+
+fn reasons(output: &Output) -> Vec<String> {
+    let name_and_reason = |report: Value| {
+        format!("{} {}", report["release"]["name"].as_str().unwrap(), report["reason"].as_str().unwrap())
+    };
+    output.stdout.lines().map(yaml).map(name_and_reason).collect()
+}
+
+#[test]
+fn a_folder_runs_in_dependency_order_and_a_failure_stops_only_its_dependents() {
+    let stage = Stage::alone(Helm::V4);
+    let source = stage.server.publish(&Chart::settings("demo"));
+    let release = |name, spec| helm_chart(name, merged(json!({"chart": source}), spec));
+    let web = release(
+        "web",
+        json!({"dependsOn": [{"name": "db"}], "valuesFrom": [{"secretRef": {"name": "local"}}]}),
+    );
+    stage.ns.file(
+        "all/1.yaml",
+        format!("{web}\n---\n{}", secret("local", json!({"values.yaml": "greeting: from-a-file"}))),
+    );
+    stage.ns.file("all/2.json", release("db", json!({"preInstall": "false"})).to_string());
+    stage.ns.file("all/3.yml", release("cache", json!({})).to_string());
+    let run = |verb| stage.ns.job_runner(Helm::V4, &[verb, "-f", &stage.ns.path("all"), "-o", "json"]).run();
+    assert_eq!(
+        reasons(&run("apply").exits(1)),
+        ["db ScriptFailed", "web DependencyNotReady", "cache Installed"]
+    );
+
+    stage.ns.file("all/2.json", release("db", json!({})).to_string());
+    assert_eq!(reasons(&run("apply").exits(0)), ["db Installed", "web Installed", "cache Unchanged"]);
+    assert_eq!(stage.ns.object("configmaps", "web")["data"]["greeting"], "from-a-file");
+    assert_eq!(
+        reasons(&run("uninstall").exits(0)),
+        ["cache Uninstalled", "web Uninstalled", "db Uninstalled"]
+    );
+}
+
+#[test]
+fn a_step_that_leaves_a_pipeline_is_uninstalled_and_a_cycle_changes_nothing() {
+    let stage = Stage::alone(Helm::V4);
+    let source = stage.server.publish(&Chart::settings("demo"));
+    let run = |verb, steps: &[(&str, Value)]| {
+        let steps = steps
+            .iter()
+            .map(|(name, extra)| merged(json!({"chart": source, "release": {"name": name}}), extra.clone()));
+        let pipeline = json!({"apiVersion": API_VERSION, "kind": "HelmPipeline", "metadata": {"name": "p"}, "spec": {"pipeline": Value::from_iter(steps)}});
+        stage.ns.run_manifest(Helm::V4, verb, pipeline).run()
+    };
+    let cycle = run("apply", &[("a", json!({"needs": ["b"]})), ("b", json!({}))]);
+    assert_contains!(cycle.reports(2, "DependencyCycle")["message"], "a -> b -> a");
+    assert!(stage.snapshot().is_empty());
+
+    run("apply", &[("a", json!({})), ("b", json!({})), ("kept", json!({"deletionPolicy": "Orphan"}))])
+        .exits(0);
+    let renamed = [("b", json!({"name": "renamed"}))];
+    assert_contains!(run("plan", &renamed).reports(0, "Planned")["message"], "uninstall release", "/a`");
+    assert_eq!(reasons(&run("apply", &renamed).exits(0)), ["b Unchanged", "a Uninstalled"]);
+    assert_eq!(stage.ns.revisions("kept"), ["deployed"]);
+}
+
+#[test]
+fn help_has_examples_and_completions_know_the_commands() {
+    for command in [
+        "apply",
+        "uninstall",
+        "check",
+        "plan",
+        "template",
+        "lock",
+        "post-render",
+        "bundle",
+        "outdated",
+        "rbac",
+    ] {
+        assert_contains!(cmd("job-runner", &[command, "--help"]).ok(), "Example");
+    }
+    let ask = "source <(job-runner completions bash); COMP_WORDS=(job-runner outd); COMP_CWORD=1; _job__runner job-runner outd job-runner; echo ${COMPREPLY[@]}";
+    assert_eq!(cmd("bash", &["-c", ask]).ok(), "outdated\n");
+}

@@ -1,0 +1,82 @@
+//! A failure names its object and the cause under it.
+
+use helm_job_tests::*;
+use serde_json::json;
+
+use super::{fixtures::*, stage::*};
+
+every_way!(
+    not_ready_names_each_object_and_its_cause,
+    a_hooks_log_outlives_its_pod,
+    forbidden_and_too_large_say_what_to_do
+);
+
+fn not_ready_names_each_object_and_its_cause(stage: &Stage) {
+    let mut unplaceable = yaml(&deployment("nowhere", &busybox(), "sleep 9999"));
+    unplaceable["spec"]["template"]["spec"]["nodeSelector"] = json!({"no": "such"});
+    // A container that is briefly running would count as ready.
+    let mut crashing = yaml(&deployment("crash", &busybox(), "echo no config file; exit 3"));
+    crashing["spec"]["template"]["spec"]["containers"][0]["readinessProbe"] =
+        json!({"exec": {"command": ["false"]}});
+    let claim = "apiVersion: v1\nkind: PersistentVolumeClaim\nmetadata: {name: data}\n\
+                 spec: {storageClassName: none, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}";
+    let chart = Chart::empty("demo")
+        .template("pull", deployment("pull", &format!("{}/absent:1", env("E2E_REGISTRY")), "true"))
+        .template("crash", serde_saphyr::to_string(&crashing).unwrap())
+        .template("nowhere", serde_saphyr::to_string(&unplaceable).unwrap())
+        .template("claim", claim);
+    stage.plain_helm(stage.helm, &chart, &[]).ok();
+    for cause in ["ImagePull", "\"restartCount\":1"] {
+        wait_until(cause, || {
+            stage.ns.list("pods").iter().any(|pod| pod["status"].to_string().contains(cause))
+        });
+    }
+    let message = stage.apply(&chart, json!({"timeout": "2s"}), 1, "NotReady");
+    assert_contains!(
+        message,
+        "not ready after 2s",
+        "Deployment `pull`",
+        "cannot pull",
+        "absent:1",
+        "Deployment `crash`",
+        "crash loop",
+        "| no config file"
+    );
+    assert_contains!(
+        message,
+        "Deployment `nowhere`",
+        "cannot be scheduled",
+        "PersistentVolumeClaim `data` is not bound",
+        "\"none\" not found"
+    );
+}
+
+fn a_hooks_log_outlives_its_pod(stage: &Stage) {
+    let hook = annotated(
+        &job("migrate", &busybox(), "seq 100; echo bad column; exit 1"),
+        "helm.sh/hook: pre-install, helm.sh/hook-delete-policy: hook-failed",
+    );
+    let message = stage.apply(&Chart::settings("demo").template("hook", hook), json!({}), 1, "HookFailed");
+    assert_contains!(message, "hook Job `migrate`", "| 100", "| bad column");
+    assert!(!message.contains("| 50") && stage.ns.get("jobs", "migrate").is_none(), "{message}");
+}
+
+fn forbidden_and_too_large_say_what_to_do(stage: &Stage) {
+    stage.use_namespace_admin();
+    let role = format!(
+        "apiVersion: rbac.authorization.k8s.io/v1\nkind: ClusterRole\nmetadata: {{name: {}}}",
+        stage.ns.name
+    );
+    let message = stage.refuses(&Chart::settings("demo").template("role", role), json!({}), 1, "Forbidden");
+    assert_contains!(message, "clusterroles", "job-runner rbac", "rbac.scope");
+
+    let noise: String = (0..40_000u32).map(|number| sha256(&number.to_be_bytes())).collect();
+    // Stalled although retries are left.
+    let message = stage.refuses(
+        &Chart::settings("demo").file("noise", noise),
+        json!({"retries": 3}),
+        1,
+        "ReleaseTooLarge",
+    );
+    assert_contains!(message, "1 MiB", ".helmignore");
+}

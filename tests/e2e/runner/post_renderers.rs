@@ -1,0 +1,161 @@
+//! Patches and programs between helm's render and its apply.
+
+use helm_job_tests::*;
+use proptest::{collection::vec, prelude::*, strategy::ValueTree, test_runner::TestRunner};
+use serde_json::{Value, json};
+
+use super::{fixtures::*, stage::*};
+
+every_way!(patches_and_programs_run_in_order);
+on_both_helms!(
+    a_failing_or_silent_program_changes_nothing,
+    a_program_is_judged_by_what_it_changes,
+    a_chart_that_renders_nothing_installs,
+    every_other_value_arrives_as_from_plain_helm,
+);
+
+fn patches_and_programs_run_in_order(stage: &Stage) {
+    let twin = annotated(
+        &config_map(APP, "{greeting: hook}"),
+        "helm.sh/hook: pre-install, helm.sh/hook-delete-policy: hook-succeeded",
+    );
+    let chart = Chart::settings("demo").template("twin", twin);
+    let edit = "sed s/patched/patched-then-edited/";
+    stage.ns.apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "tools"}, "data": {"edit": format!("#!/bin/sh\n{edit}")}}));
+    let program = if stage.in_job { "/files/edit".into() } else { script(&stage.ns, "edit", edit) };
+    let json_patch = "- {op: add, path: /data/added, value: 'no'}";
+    let patches = json!([{"patch": config_map(APP, "{greeting: patched}")}, {"target": {"kind": "ConfigMap"}, "patch": json_patch}]);
+    let renderers = json!([{"patches": patches}, {"exec": {"command": [program]}}]);
+    stage.apply(
+        &chart,
+        json!({"postRenderers": renderers, "jobVars": {"files": [{"configMapRef": {"name": "tools"}}]}}),
+        0,
+        "Installed",
+    );
+    assert_eq!([stage.setting("greeting"), stage.setting("added")], ["patched-then-edited", "no"]);
+}
+
+fn a_failing_or_silent_program_changes_nothing(helm: Helm) {
+    let stage = Stage::alone(helm);
+    let kind = Widgets::new(&stage.ns, "a");
+    stage.apply(&Chart::settings("demo"), json!({}), 0, "Installed");
+    let chart = Chart::settings("demo").file("crds/w.yaml", kind.crd_yaml(&["a"]));
+    for (body, expected) in [
+        ("exit 3", "exited with code 3"),
+        ("sleep 1000", "did not finish within 1s"),
+        ("true", "printed no manifests"),
+        ("printf '# a comment\\n---\\n'", "printed no manifests"),
+        ("echo 'a: b: c'", "invalid YAML"),
+        ("echo 'status: fine'", "no apiVersion"),
+    ] {
+        let spec = json!({"timeout": "1s", "postRenderers": [{"exec": {"command": ["sh", "-c", format!("echo policy says no >&2; {body}")]}}]});
+        assert_contains!(stage.refuses(&chart, spec, 1, "PostRenderFailed"), expected, "policy says no");
+    }
+    let missing = json!({"postRenderers": [{"exec": {"command": ["no-such-program"]}}]});
+    assert_contains!(
+        stage.refuses(&chart, missing, 1, "PostRenderFailed"),
+        "no-such-program",
+        "jobVars.image"
+    );
+    let unmatched = json!({"postRenderers": [{"patches": [{"patch": config_map("absent", "{}")}]}]});
+    assert_contains!(stage.refuses(&chart, unmatched, 1, "PostRenderFailed"), "kustomize", "absent");
+    assert!(kind.live().is_none());
+}
+
+fn a_program_is_judged_by_what_it_changes(helm: Helm) {
+    let stage = Stage::alone(helm);
+    let chart = Chart::settings("demo")
+        .with_deployment()
+        .template("random", config_map("random", "{key: 'x{{ randAlpha 9 }}' }"))
+        .folder(&stage.ns);
+    let wrapper = script(
+        &stage.ns,
+        "wrapper",
+        &format!("exec job-runner post-render --image-lock {}", stage.ns.path("lock.yml")),
+    );
+    let apply = |digit: &str, reason| {
+        let image = format!("mirror.example/web@sha256:{}", digit.repeat(64));
+        stage.ns.file("lock.yml", images_lock(&[(&busybox(), &image)]));
+        stage
+            .ns
+            .job_runner(
+                helm,
+                &["apply", APP, &chart, "--post-renderer", &wrapper, "--wait=false", "-o", "json"],
+            )
+            .run()
+            .reports(0, reason);
+        assert_eq!(image_of(&stage.ns.object("deployments", "web")), image);
+    };
+    apply("1", "Installed");
+    apply("1", "Unchanged");
+    apply("2", "Upgraded");
+}
+
+fn a_chart_that_renders_nothing_installs(helm: Helm) {
+    let stage = Stage::alone(helm);
+    let renderers = json!([{"exec": {"command": ["cat"]}}, {"imageLock": {"inline": images_lock(&[])}}]);
+    stage.apply(
+        &Chart::empty("demo").template("blank", "# nothing here"),
+        json!({"postRenderers": renderers}),
+        0,
+        "Installed",
+    );
+    assert_eq!(stage.revisions(), ["deployed"]);
+}
+
+/// A YAML node as a chart might spell it, for a key at an indentation of four.
+fn spelling() -> impl Strategy<Value = String> {
+    let scalars = "(yes|No|on|OFF|y|n|0755|0o17|089|0x1F|1_000|1e3|1\\.10|-\\.5|\\+1|1:30|2001-01-01|9007199254740993|\
+                   '0755'|\"no\"|!!str 1|a#b|a b|\"\\\\u0085\\\\t\"|'it''s'|é🦀|\\$\\(x\\)|\\*anchor|\\[on, \\*anchor\\]|\\{on: 1, <<: \\*map\\}|\\{\\}|\\[\\])";
+    let block = ("[|>][-+]?", "[a-c]{1,3}", vec("( {0,2}[a#:-]{1,3}( a)?)?", 0..4)).prop_map(
+        |(header, first, rest)| {
+            [first].iter().chain(&rest).fold(header, |text, line| format!("{text}\n      {line}"))
+        },
+    );
+    prop_oneof![2 => scalars.boxed(), 1 => block.boxed()]
+}
+
+fn every_other_value_arrives_as_from_plain_helm(helm: Helm) {
+    let (stage, plain) = (Stage::alone(helm), Namespace::restricted());
+    let kind = Widgets::new(&stage.ns, "a");
+    let mut crd = kind.crd(&[]);
+    crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"] =
+        json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    let mut seeded = TestRunner::deterministic();
+    let mut widget = |number: usize| {
+        let values = vec(spelling(), 12).new_tree(&mut seeded).unwrap().current();
+        let values: String =
+            values.iter().enumerate().map(|(index, value)| format!("    k{index}: {value}\n")).collect();
+        let image = if number % 2 == 0 { "web:1" } else { "none" };
+        let spec = format!(
+            "\n  first: [&anchor 010, &map {{m: off}}]\n  notes: *notes\n  values:\n{values}  image: {image}"
+        );
+        kind.widget(&format!("w{number}"), &spec)
+            .replace("metadata:\n", "metadata:\n  annotations: &notes {a: b}\n")
+    };
+    let listed = widget(24).replace('\n', "\n  ");
+    let documents: Vec<_> =
+        (0..24).map(widget).chain([format!("apiVersion: v1\nkind: List\nitems:\n- {listed}\n")]).collect();
+    let chart =
+        Chart::empty("demo").file("crds/w.json", crd.to_string()).template("all", documents.join("---\n"));
+    let pinned = format!("mirror.example/web@sha256:{}", "1".repeat(64));
+    let patch = json!({"target": {"name": "w[0-9]"}, "patch": "- {op: add, path: /spec/patched, value: 1}"});
+    let renderers =
+        json!([{"imageLock": {"inline": images_lock(&[("web:1", &pinned)])}}, {"patches": [patch]}]);
+    stage.apply(&chart, json!({"wait": false, "postRenderers": renderers}), 0, "Installed");
+    plain.helm(helm, &["install", APP, &chart.folder(&plain), "--skip-crds"]).ok();
+
+    let (ours, theirs) = (stage.ns.list(&kind.resource()), plain.list(&kind.resource()));
+    assert_eq!((ours.len(), theirs.len()), (25, 25));
+    for (ours, theirs) in ours.iter().zip(&theirs) {
+        let name = theirs["metadata"]["name"].as_str().unwrap();
+        let mut expected: Value = theirs["spec"].clone();
+        if expected["image"] == "web:1" {
+            expected["image"] = pinned.as_str().into();
+        }
+        if name.len() == 2 {
+            expected["patched"] = 1.into();
+        }
+        assert_eq!(ours["spec"], expected, "{}", documents[name[1..].parse::<usize>().unwrap()]);
+    }
+}

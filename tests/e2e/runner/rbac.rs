@@ -1,0 +1,67 @@
+//! The roles that `rbac` prints are enough, and no more.
+
+use helm_job_tests::*;
+use serde_json::json;
+
+use super::{fixtures::*, stage::*};
+
+on_both_helms!(a_tenant_can_do_everything_with_the_printed_roles_and_nothing_else);
+
+fn a_tenant_can_do_everything_with_the_printed_roles_and_nothing_else(helm: Helm) {
+    let _operator = shared_operator();
+    let stage = Stage::new(Way { helm, in_job: true });
+    let (name, [folder, templated]) =
+        (&stage.ns.name, ["a", "b"].map(|label| Widgets::new(&stage.ns, label)));
+    let roles = format!(
+        "apiVersion: rbac.authorization.k8s.io/v1\nkind: ClusterRole\nmetadata: {{name: {name}}}\n\
+         rules: [{{apiGroups: [''], resources: [nodes], verbs: [get]}}]\n---\n\
+         apiVersion: rbac.authorization.k8s.io/v1\nkind: ClusterRoleBinding\nmetadata: {{name: {name}}}\n\
+         roleRef: {{apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {name}}}\n\
+         subjects: [{{kind: ServiceAccount, name: default, namespace: {name}}}]\n"
+    );
+    let upgrade_only = format!(
+        "{{{{ if .Release.IsUpgrade }}}}\n{}{{{{ end }}}}",
+        as_hook(&job("migrate", &busybox(), "true"), "pre-upgrade")
+    );
+    let chart = |fields| {
+        let crds = Chart::settings("demo")
+            .file("crds/w.yaml", folder.crd_yaml(fields))
+            .template("crd", templated.crd_yaml(fields));
+        crds.with_deployment()
+            .template("roles", &roles)
+            .template("hook", &upgrade_only)
+            .template("w", folder.widget("w", "{}"))
+    };
+    let spec = json!({"serviceAccountName": "deployer"});
+    let printed = stage
+        .ns
+        .job_runner(helm, &["rbac", "-f", "-"])
+        .stdin(stage.manifest(&chart(&["a"]), spec.clone()).to_string())
+        .ok();
+    stage.ns.apply(&printed);
+
+    stage.apply(&chart(&["a"]), spec.clone(), 0, "Installed");
+    stage.apply(&chart(&["a", "b"]), spec, 0, "Upgraded");
+    assert!(!stage.log().contains("warning") && folder.live_fields() == ["a", "b"], "{}", stage.log());
+    stage.uninstall();
+    assert!(get_cluster_wide("clusterroles", name).is_none());
+
+    let user = format!("--as=system:serviceaccount:{name}:deployer");
+    for action in [
+        "create services",
+        "list secrets -A",
+        "delete clusterroles/admin",
+        "patch crd/helmcharts.plugin-helm-chart.kloudlite.github.com",
+        "delete crd",
+    ] {
+        let answer =
+            stage.ns.kubectl(&["auth", "can-i", &user]).args(&action.split(' ').collect::<Vec<_>>()).run();
+        assert!(answer.stdout.starts_with("no"), "{answer}");
+    }
+    let escalation = stage
+        .ns
+        .kubectl(&["create", "clusterrolebinding", name, "--clusterrole=cluster-admin", "--user=x", &user])
+        .run();
+    assert_contains!(escalation.exits(1).stderr, "not currently held");
+    stage.ns.kubectl(&["delete", "-f", "-"]).stdin(printed).ok();
+}
