@@ -1,5 +1,6 @@
 //! `bench [CASE...]`: each case with its baseline, measured in the same run. See docs/benchmarks.md.
 
+mod operator;
 mod runner;
 
 use std::process::ExitCode;
@@ -11,7 +12,7 @@ pub struct Case {
 }
 
 fn main() -> ExitCode {
-    let cases = runner::cases();
+    let cases: Vec<_> = runner::cases().into_iter().chain(operator::cases()).collect();
     let wanted: Vec<String> = std::env::args().skip(1).collect();
     if let Some(unknown) = wanted.iter().find(|name| cases.iter().all(|case| case.name != *name)) {
         let names: Vec<_> = cases.iter().map(|case| case.name).collect();

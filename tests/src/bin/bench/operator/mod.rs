@@ -1,0 +1,158 @@
+//! The operator's benchmarks. The baseline is a bare Job that runs helm from the same image.
+
+mod meters;
+mod scale;
+mod stage;
+
+use std::time::Duration;
+
+use helm_job_tests::*;
+use serde_json::json;
+
+use self::{
+    meters::WriteMeter,
+    stage::{Stage, in_parallel, seconds},
+};
+use crate::Case;
+
+/// The operator's default for `--max-concurrent-jobs`.
+const CONCURRENCY: usize = 10;
+const STEPS: usize = 5;
+const FINE_TICK: Duration = Duration::from_millis(25);
+const COARSE_TICK: Duration = Duration::from_millis(200);
+
+pub fn cases() -> Vec<Case> {
+    vec![
+        Case { name: "operator-latency", run: latency },
+        Case { name: "operator-pipeline", run: pipeline },
+        Case { name: "operator-burst", run: burst },
+        // Last, as it leaves a namespace that takes minutes to go.
+        Case { name: "operator-scale", run: scale },
+    ]
+}
+
+fn verdict(value: f64, target: f64) -> &'static str {
+    if value <= target { "met" } else { "MISSED" }
+}
+
+fn against_bare_jobs(what: String, [ours, bare]: [f64; 2], target: f64) -> String {
+    let ratio = ours / bare;
+    format!(
+        "{what}: {ours:.2} s, bare {bare:.2} s, {ratio:.2}x (at most {target}x: {})",
+        verdict(ratio, target)
+    )
+}
+
+fn figure(what: String, value: f64, unit: &str, target: Option<f64>) -> String {
+    let amount = if unit.is_empty() { value.to_string() } else { format!("{value:.2} {unit}") };
+    let judged = target.map(|target| format!(" (at most {target}: {})", verdict(value, target)));
+    format!("{what}: {amount}{}", judged.unwrap_or_default())
+}
+
+fn size(variable: &str, default: usize) -> usize {
+    std::env::var(variable).map_or(default, |text| text.parse().expect(variable))
+}
+
+fn names(numbers: std::ops::Range<usize>) -> Vec<String> {
+    numbers.map(|number| format!("app-{number}")).collect()
+}
+
+/// The mean times of both ways. They take turns, so that a slow spell of the machine hits both.
+fn means(rounds: usize, ours: impl Fn(usize), bare: impl Fn(usize)) -> [f64; 2] {
+    let times: Vec<_> = (0..rounds).map(|round| [seconds(|| ours(round)), seconds(|| bare(round))]).collect();
+    [0, 1].map(|way| times.iter().map(|pair| pair[way]).sum::<f64>() / rounds as f64)
+}
+
+fn latency() -> Vec<String> {
+    let (stage, rounds) = (Stage::new(FINE_TICK), size("BENCH_ROUNDS", 20));
+    let times = means(
+        rounds,
+        |round| stage.helm_chart(&format!("app-{round}")),
+        |round| stage.bare_job(&format!("bare-{round}")),
+    );
+    stage.clear();
+    vec![against_bare_jobs(format!("HelmChart created to Ready, mean of {rounds}"), times, 0.6)]
+}
+
+fn pipeline() -> Vec<String> {
+    let (stage, rounds) = (Stage::new(FINE_TICK), size("BENCH_PIPELINES", 3));
+    let ours = |round| {
+        let name = format!("pipeline-{round}");
+        let step =
+            |index| json!({"chart": stage.spec()["chart"], "release": {"name": format!("{name}-{index}")}});
+        let spec = json!({"pipeline": (0..STEPS).map(step).collect::<Vec<_>>()});
+        let object = json!({"apiVersion": API_VERSION, "kind": "HelmPipeline", "metadata": {"name": name}, "spec": spec});
+        stage.create("helmpipelines", &object);
+        stage.await_ready("helmpipelines", &name);
+    };
+    let times = means(rounds, ours, |round| {
+        (0..STEPS).for_each(|index| stage.bare_job(&format!("bare-{round}-{index}")))
+    });
+    stage.clear();
+    vec![against_bare_jobs(format!("Five-step pipeline, mean of {rounds}"), times, 0.6)]
+}
+
+/// Each way has a stage of its own, cleared before the next, as finished pods slow the kubelet.
+fn burst() -> Vec<String> {
+    let count = size("BENCH_BURST", 100);
+    let alone = |work: &dyn Fn(&Stage)| {
+        let stage = Stage::new(COARSE_TICK);
+        let time = seconds(|| work(&stage));
+        stage.clear();
+        time
+    };
+    let times = [
+        alone(&|stage| stage.helm_charts(&names(0..count))),
+        alone(&|stage| in_parallel(count, CONCURRENCY, |number| stage.bare_job(&format!("bare-{number}")))),
+    ];
+    vec![against_bare_jobs(format!("{count} HelmCharts at once, {CONCURRENCY} Jobs at a time"), times, 1.15)]
+}
+
+/// At a tenth of the size and then at all of it. The first `BENCH_INSTALLED` HelmCharts are installed by
+/// Jobs; the others are restored copies, which take seconds to make where installs would take minutes.
+fn scale() -> Vec<String> {
+    let (charts, secrets) = (size("BENCH_CHARTS", 1000), size("BENCH_SECRETS", 10_000));
+    let installed = size("BENCH_INSTALLED", charts / 10).clamp(1, charts);
+    let (operator, mut meter) = (ExclusiveOperator::take(), WriteMeter::install());
+    assert!(list_cluster_wide("helmcharts").is_empty(), "this case needs a cluster with no HelmChart");
+    let empty = scale::restart(&operator, &mut meter);
+    let mut rows = vec![
+        figure("Peak RSS, empty".into(), empty.peak_rss, "MiB", Some(16.0)),
+        figure("Restart to ready, empty".into(), empty.seconds, "s", None),
+    ];
+
+    let stage = Stage::new(COARSE_TICK);
+    stage.ns.delete("helmcharts", "warm-chart");
+    stage.ns.await_gone("warm-chart");
+    for (from, to) in [(0, 1), (1, 10)] {
+        let (first, count) = (charts * from / 10, charts * to / 10);
+        scale::add_unrelated_secrets(&stage.ns, secrets * from / 10..secrets * to / 10);
+        let real = installed.clamp(first, count);
+        let at = format!("{count} HelmCharts ({} restored), {} Secrets", count - real, secrets * to / 10);
+        let mut busy_rss = 0.0_f64;
+        if real > first {
+            let time = seconds(|| stage.helm_charts(&names(first..real)));
+            busy_rss = meters::peak_rss();
+            let what = format!("Time per install, HelmCharts {} to {real}", first + 1);
+            rows.push(figure(what, time / (real - first) as f64, "s", None));
+        }
+        if real < count {
+            operator.stop();
+            scale::restore_copies(&stage, "app-0", &names(real..count));
+            // The first operator to see the copies corrects their status, which is no write at rest.
+            operator.restart(&[]);
+            wait_until("the copies to be taken in", || scale::watch_writes(&mut meter, 1.0) == 0.0);
+            busy_rss = meters::peak_rss().max(busy_rss);
+        }
+        let restart = scale::restart(&operator, &mut meter);
+        let is_ready = |chart: &&_| condition(chart, "Ready")["status"] == "True";
+        assert_eq!(stage.ns.list("helmcharts").iter().filter(is_ready).count(), count);
+        rows.extend([
+            figure(format!("Peak RSS, {at}"), restart.peak_rss.max(busy_rss), "MiB", Some(48.0)),
+            figure(format!("Restart to ready, {at}"), restart.seconds, "s", None),
+            figure(format!("Jobs from a restart and 15 s at rest, {at}"), restart.jobs as f64, "", Some(0.0)),
+            figure(format!("Writes but the Lease in that time, {at}"), restart.writes, "", Some(0.0)),
+        ]);
+    }
+    rows
+}
