@@ -23,6 +23,8 @@ pub const OWNER_NAMESPACE_LABEL: &str = key!("owner-namespace");
 pub const TAKEN_FROM_LABEL: &str = key!("taken-from");
 /// On release records: the revision and a digest of its inputs, set once the whole run has succeeded.
 pub const INPUTS_LABEL: &str = key!("inputs");
+/// On release records: present if some of the values came from a Secret.
+pub const SECRET_VALUES_LABEL: &str = key!("has-secret-values");
 /// On release records: a hash of the HelmPipeline that job-runner, on its own, installed it for.
 pub const PIPELINE_STEP_LABEL: &str = key!("step-of");
 /// On an export's Secret: the release that it belongs to.

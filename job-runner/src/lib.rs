@@ -80,10 +80,11 @@ fn run(cli: cli::Cli, reporter: &Reporter) -> Result<u8> {
     // Fails only if one is installed already.
     #[expect(deprecated, reason = "kube uses ring too, and it builds without cmake")]
     let _ = rustls::crypto::ring::default_provider().install_default();
+    let last_resort = reporter.clone();
+    stop::on_signals(move |failure| std::process::exit(last_resort.fail(&failure).into()))?;
     // One thread: a child's death signal follows the thread that started it.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(async {
-        stop::on_signals()?;
         let given_up = async {
             let failure = stop::requested().await;
             tokio::time::sleep(WIND_DOWN).await;

@@ -6,6 +6,7 @@ use helm_job_api::{Outcome, Reason, Report};
 
 use crate::{Failure, redact, ui};
 
+#[derive(Clone)]
 pub struct Reporter {
     file: Option<PathBuf>,
     prints_json: bool,

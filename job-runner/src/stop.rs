@@ -1,6 +1,9 @@
 //! Stopping a run early: on a signal, or when the release's Lease is lost.
 
-use std::sync::{LazyLock, OnceLock};
+use std::sync::{
+    LazyLock, OnceLock,
+    atomic::{AtomicBool, Ordering},
+};
 
 use helm_job_api::Reason;
 use tokio::signal::unix::{SignalKind, signal};
@@ -9,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{Failure, Result};
 
 static REQUESTED: LazyLock<CancellationToken> = LazyLock::new(CancellationToken::new);
+static IS_BLOCKED: AtomicBool = AtomicBool::new(false);
 static CAUSE: OnceLock<&'static str> = OnceLock::new();
 
 pub fn request(cause: &'static str) {
@@ -16,17 +20,34 @@ pub fn request(cause: &'static str) {
     REQUESTED.cancel();
 }
 
-pub fn on_signals() -> std::io::Result<()> {
-    let signals = [
-        (SignalKind::terminate(), "SIGTERM"),
-        (SignalKind::interrupt(), "SIGINT"),
-        (SignalKind::hangup(), "SIGHUP"),
-    ];
-    for (kind, name) in signals {
-        let mut stream = signal(kind)?;
-        tokio::spawn(async move { stream.recv().await.map(|()| request(name)) });
-    }
-    Ok(())
+/// Listens on a thread of its own. `give_up` is called if the run is blocked outside the runtime, where it
+/// cannot see the request, and must end the process.
+pub fn on_signals(give_up: impl FnOnce(Failure) + Send + 'static) -> std::io::Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let entered = runtime.enter();
+    let (mut terminate, mut interrupt, mut hangup) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?);
+    drop(entered);
+    let listen = async move {
+        request(tokio::select! {
+            _ = terminate.recv() => "SIGTERM",
+            _ = interrupt.recv() => "SIGINT",
+            _ = hangup.recv() => "SIGHUP",
+        });
+        while !IS_BLOCKED.load(Ordering::SeqCst) {
+            tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+        }
+        give_up(failure());
+    };
+    std::thread::Builder::new().spawn(move || runtime.block_on(listen)).map(drop)
+}
+
+/// For a read that may never return, such as of stdin. A signal during it ends the process.
+pub fn while_blocked<T>(read: impl FnOnce() -> T) -> T {
+    IS_BLOCKED.store(true, Ordering::SeqCst);
+    let result = read();
+    IS_BLOCKED.store(false, Ordering::SeqCst);
+    result
 }
 
 fn failure() -> Failure {

@@ -81,6 +81,22 @@ impl Values {
         Ok(())
     }
 
+    pub fn has_secrets(&self) -> bool {
+        self.secret != json!({})
+    }
+
+    /// Redacts what an earlier revision had and these values lack, as when a password has moved elsewhere.
+    pub fn register_removed(&self, earlier: &Value) {
+        fn walk(earlier: &Value, now: &Value) {
+            match earlier.as_object() {
+                Some(fields) => fields.iter().for_each(|(key, child)| walk(child, &now[key])),
+                None if now.is_null() || now == "" => redact::register_leaves(earlier),
+                None => {}
+            }
+        }
+        walk(earlier, &self.merged);
+    }
+
     /// Redacts what an earlier revision had where Secrets now give the values, as after a rotation.
     pub fn register_earlier_secrets(&self, earlier: &Value) {
         fn walk(secret: &Value, earlier: &Value) {

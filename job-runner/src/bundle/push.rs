@@ -21,7 +21,7 @@ use crate::{
     images::Lock,
     manifest::{each, text_at},
     output_file::{self, OutputFile},
-    registry::{Manifest, Reference, Registries, Registry},
+    registry::{Manifest, PlainHttp, Reference, Registries, Registry},
     ui,
 };
 
@@ -101,8 +101,9 @@ pub async fn push(args: &PushArgs) -> Result<()> {
         text => Lock::parse("the bundle's lock", text.as_bytes())?,
     };
 
-    let registry =
-        Registries::new(&host, args.access.load()?, args.plain_http || scheme == "http").get(&host).await?;
+    let plain_http =
+        if args.plain_http || scheme == "http" { PlainHttp::AtHome } else { PlainHttp::Loopback };
+    let registry = Registries::new(&host, args.access.load()?, plain_http).get(&host).await?;
     let mut entries = BTreeMap::new();
     for item in &items {
         let (name, tag) = (item.destination.name(), item.destination.tag.as_deref().unwrap_or_default());

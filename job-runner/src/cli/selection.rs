@@ -1,6 +1,9 @@
 //! Which releases a command is about: manifests, or `NAME CHART` with helm's flags.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use helm_job_api::{
     HelmChart,
@@ -46,7 +49,7 @@ struct SourceFlags {
     /// The repository that holds CHART
     #[arg(long, value_name = "URL", requires = "chart")]
     repo: Option<String>,
-    /// Reach OCI registries without TLS
+    /// Reach the chart's registry without TLS, and for lock and bundle, any registry that has none
     #[arg(long)]
     plain_http: bool,
     #[command(flatten)]
@@ -185,6 +188,20 @@ impl AccessFlags {
     }
 }
 
+/// Helm reads the file again, so it must be one that can be read twice.
+fn set_file_digest(file: &Path) -> Result<String> {
+    if file == Path::new("-")
+        || file.starts_with("/dev")
+        || file.metadata().is_ok_and(|found| !found.is_file())
+    {
+        return Err(Failure::invalid(
+            format!("--set-file: {} is not a regular file", file.display()),
+            "save it to a file, or pipe it to --values",
+        ));
+    }
+    yaml::read_file(file).map(digest::of)
+}
+
 fn repeated<'a>(
     flag: &'a str,
     values: impl IntoIterator<Item = &'a String> + 'a,
@@ -206,6 +223,17 @@ impl Selection {
             }
         };
         let flags = self.flags()?;
+        let hosts: BTreeSet<_> = targets.iter().filter_map(Target::chart_host).collect();
+        if hosts.len() > 1 && (flags.access.login.is_some() || flags.access.identity.is_some()) {
+            let message = format!(
+                "the login on the command line would go to several hosts: {}",
+                Vec::from_iter(hosts).join(", ")
+            );
+            return Err(Failure::invalid(
+                message,
+                "use chart.secretRef or a stored login, or run once for each host",
+            ));
+        }
         for target in &mut targets {
             self.override_spec(&mut target.chart)?;
             target.flags = flags.clone();
@@ -227,12 +255,17 @@ impl Selection {
 
     fn flags(&self) -> Result<Flags> {
         let (source, values, release) = (&self.source, &self.values, &self.release);
+        if self.name.is_some() && !self.files.is_empty() && !values.values.is_empty() {
+            return Err(Failure::invalid(
+                "values files are given with both -f and --values",
+                "use one of the two, so that their order is clear",
+            ));
+        }
         let values_files = self.files.iter().filter(|_| self.name.is_some()).chain(&values.values);
         let set_files =
             values.set_file.iter().flat_map(|pairs| pairs.split(',')).filter_map(|pair| pair.split_once('='));
-        let set_files = set_files
-            .map(|(_, file)| yaml::read_file(file.as_ref()).map(digest::of))
-            .collect::<Result<String>>()?;
+        let set_files =
+            set_files.map(|(_, file)| set_file_digest(file.as_ref())).collect::<Result<String>>()?;
         let sets = [
             ("set", &values.set),
             ("set-string", &values.set_string),
@@ -249,6 +282,7 @@ impl Selection {
                 .chain(values.skip_schema_validation.then(|| "--skip-schema-validation".into()))
                 .collect(),
             set_files_digest: set_files,
+            plain_http: source.plain_http,
             install_args: (repeated("description", &release.description)
                 .chain(repeated("labels", &release.labels)))
             .chain(release.wait_for_jobs.then(|| "--wait-for-jobs".into()))

@@ -11,7 +11,9 @@ use crate::{
 pub fn run(lock: &Path, strict: bool) -> Result<()> {
     let lock = Lock::parse(&lock.display().to_string(), &yaml::read_file(lock)?)?;
     let mut input = Vec::new();
-    if std::io::stdin().take(limits::MANIFEST_BYTES).read_to_end(&mut input)? as u64 == limits::MANIFEST_BYTES
+    if crate::stop::while_blocked(|| std::io::stdin().take(limits::MANIFEST_BYTES).read_to_end(&mut input))?
+        as u64
+        == limits::MANIFEST_BYTES
     {
         let message = format!("stdin is larger than the limit of {}", limits::show(limits::MANIFEST_BYTES));
         return Err(Failure::invalid(message, "split the release"));

@@ -12,9 +12,9 @@ use crate::{
     cluster::for_all,
     context::Context,
     input::Target,
-    registry::{Reference, Registries, about_image},
+    registry::{PlainHttp, Reference, Registries, about_image},
     render::{Assumptions, Inputs},
-    source::Access,
+    source::{Access, http::is_from_overloaded_server},
     ui,
 };
 
@@ -59,17 +59,18 @@ impl Wanted {
                     .unwrap_or_default(),
             );
         }
-        let source = &target.chart.spec.chart;
-        let home = source.url.split('/').nth(2).unwrap_or_default();
-        let registries =
-            Rc::new(Registries::new(home, Access::of(&target, &context.sources).await?, source.plain_http));
+        let (home, access) =
+            (target.chart_host().unwrap_or_default(), Access::of(&target, &context.sources).await?);
+        let plain_http = match (target.flags.plain_http, target.chart.spec.chart.plain_http) {
+            (true, _) => PlainHttp::Anywhere,
+            (_, true) => PlainHttp::AtHome,
+            _ => PlainHttp::Loopback,
+        };
+        let registries = Rc::new(Registries::new(home, access, plain_http));
         for mut document in documents {
             visit_images(document.edit(), &lock.rules, &mut |text, place| {
-                let is_certain = place.is_surely_image(text);
-                if is_certain
-                    || lock.exact_replacement(text).is_some()
-                    || place == Place::Argument && looks_like_image(text)
-                {
+                let is_certain = place.is_surely_image(text) || lock.exact_replacement(text).is_some();
+                if is_certain || place == Place::Argument && looks_like_image(text) {
                     let image = self
                         .0
                         .entry(text.into())
@@ -129,7 +130,9 @@ impl Wanted {
         for ((text, image), result) in self.0.iter().zip(results) {
             match result {
                 Ok(entry) => drop(entries.insert(text.clone(), entry)),
-                Err(failure) if image.is_certain => failures.push(about_image(text, failure)),
+                Err(failure) if image.is_certain || is_from_overloaded_server(&failure) => {
+                    failures.push(about_image(text, failure))
+                }
                 Err(_) => ui::warn(format!(
                     "`{text}` in args or env looks like an image but does not resolve, and is not locked"
                 )),

@@ -46,6 +46,8 @@ pub struct Flags {
     pub set_files_digest: String,
     pub install_args: Vec<String>,
     pub access: Access,
+    /// Unlike `chart.plainHTTP`, also for the registries of images.
+    pub plain_http: bool,
     pub keyring: Option<PathBuf>,
 }
 
@@ -57,6 +59,11 @@ impl Target {
     /// `namespace/name` of the release.
     pub fn release(&self) -> String {
         format!("{}/{}", self.chart.release_namespace(), self.chart.release_name())
+    }
+
+    /// The host and port in the chart's URL.
+    pub fn chart_host(&self) -> Option<&str> {
+        self.chart.spec.chart.url.split_once("://")?.1.split('/').next()?.rsplit('@').next()
     }
 
     pub fn first_lock(&self) -> Option<&helm_job_api::post_render::ImageLock> {

@@ -7,7 +7,7 @@ mod reference;
 use std::{cell::RefCell, collections::HashMap};
 
 use helm_job_api::Reason;
-pub use pool::{Registries, about_image};
+pub use pool::{PlainHttp, Registries, about_image};
 pub use reference::Reference;
 use reqwest::{Method, Response, StatusCode};
 use serde_json::Value;

@@ -14,11 +14,19 @@ use crate::{
     },
 };
 
+/// Which registries may do without TLS.
+#[derive(Clone, Copy, PartialEq)]
+pub enum PlainHttp {
+    Loopback,
+    AtHome,
+    Anywhere,
+}
+
 pub struct Registries {
     /// The one host that gets the login and the client certificate.
     home: String,
     access: Access,
-    allows_plain_http: bool,
+    plain_http: PlainHttp,
     open: RefCell<HashMap<String, Rc<Registry>>>,
 }
 
@@ -29,8 +37,8 @@ fn is_loopback(host: &str) -> bool {
 }
 
 impl Registries {
-    pub fn new(home: &str, access: Access, allows_plain_http: bool) -> Self {
-        Self { home: home.into(), access, allows_plain_http, open: RefCell::default() }
+    pub fn new(home: &str, access: Access, plain_http: PlainHttp) -> Self {
+        Self { home: home.into(), access, plain_http, open: RefCell::default() }
     }
 
     /// Uses TLS wherever the server speaks it. As with Docker, loopback may always do without.
@@ -40,7 +48,10 @@ impl Registries {
         }
         let access = if host == self.home { self.access.clone() } else { self.access.for_other_hosts() };
         let mut registry = Registry::new(host, false, access.clone())?;
-        if self.allows_plain_http || is_loopback(host) {
+        if self.plain_http == PlainHttp::Anywhere
+            || self.plain_http == PlainHttp::AtHome && host == self.home
+            || is_loopback(host)
+        {
             let greeting = registry.http.send_once(&Request::new(Method::GET, registry.root.clone())).await;
             if greeting
                 .is_err_and(|failure| failure.message.contains(NO_TLS) || failure.message.contains("refused"))

@@ -1,6 +1,11 @@
 //! Bringing a release to its declared state.
 
-use helm_job_api::{Reason, chart::OnFailure, duration, names::INPUTS_LABEL};
+use helm_job_api::{
+    Reason,
+    chart::OnFailure,
+    duration,
+    names::{INPUTS_LABEL, SECRET_VALUES_LABEL},
+};
 
 use super::{
     Done, History, Operation, Reviewer, Run, hooks::HookLogs, record::LabelChanges, state, write::Written,
@@ -23,6 +28,9 @@ impl<'a> Run<'a> {
         self.check_owner(history).await?;
         let inputs = Inputs::load(self.context, self.target, history.installed_chart()).await?;
         inputs.values.register_earlier_secrets(&history.body.0["config"]);
+        if history.last().is_some_and(|record| record.label(SECRET_VALUES_LABEL).is_some()) {
+            inputs.values.register_removed(&history.body.0["config"]);
+        }
         self.report.borrow_mut().chart = Some(inputs.chart.info.clone());
         self.check_chart(history, &inputs.chart.info.name)?;
         Ok(inputs)

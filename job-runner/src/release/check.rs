@@ -29,12 +29,16 @@ pub async fn check(run: &Run<'_>) -> Result<Done> {
     let has_newer = spec.chart.upgrade_policy == UpgradePolicy::Newest
         && versions.in_range.as_ref().is_some_and(|version| version != history.body.chart_version());
     // Someone's own `helm rollback` stands until the spec changes, unless drift is to be corrected.
-    let result = if is_as_left && has_newer || !is_as_left && spec.drift.mode == DriftMode::Correct {
-        apply(run, false).await
-    } else {
-        let result = compare(run, &history, is_as_left).await;
-        run.unlock(true).await;
-        result
+    let applies = if is_as_left { has_newer } else { spec.drift.mode == DriftMode::Correct };
+    let applied = if applies { Some(apply(run, false).await) } else { None };
+    let result = match applied {
+        // A tag such as `stable` differs from the version without being newer.
+        None | Some(Ok(Done(Reason::Unchanged, _))) => {
+            let result = compare(run, &history, is_as_left).await;
+            run.unlock(true).await;
+            result
+        }
+        Some(result) => result,
     };
     let installed = |pointer| text_at(&history.body.0["chart"]["metadata"], pointer).to_owned();
     let of_record = || ChartInfo {

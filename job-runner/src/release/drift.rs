@@ -2,6 +2,7 @@
 //!
 //! The API server does the comparing, by a dry-run apply, so defaults and fields that others add are no drift.
 
+use base64::prelude::*;
 use helm_job_api::chart::DriftIgnore;
 use serde_json::Value;
 
@@ -48,6 +49,20 @@ fn defer_to_live(desired: &mut Value, live: &Value, pointer: &str) {
     }
 }
 
+/// As the API server stores it, so that an ignored `/data/key` is there to be deferred.
+fn encode_string_data(secret: &mut Value) {
+    let Some(Value::Object(plain)) = secret.as_object_mut().and_then(|fields| fields.remove("stringData"))
+    else {
+        return;
+    };
+    if !secret["data"].is_object() {
+        secret["data"] = serde_json::json!({});
+    }
+    for (key, value) in plain {
+        secret["data"][key] = BASE64_STANDARD.encode(value.as_str().unwrap_or_default()).into();
+    }
+}
+
 impl Run<'_> {
     pub(super) async fn drifted(&self, documents: &[Document]) -> Result<Vec<Drifted>> {
         Ok(for_all(documents, async |document| self.compare(document).await)
@@ -70,6 +85,9 @@ impl Run<'_> {
         }
         let mut desired = document.object();
         self.mark_as_own(&mut desired);
+        if document.kind() == "Secret" {
+            encode_string_data(&mut desired);
+        }
         let Some(live) = self.cluster.get(&path).await? else {
             let removes_itself =
                 document.kind() == "Job" && !desired["spec"]["ttlSecondsAfterFinished"].is_null();
@@ -87,7 +105,18 @@ impl Run<'_> {
         ignored.iter().for_each(|pointer| defer_to_live(&mut desired, &live, pointer));
         let corrected = match self.cluster.apply(&path, &desired, Write::DryRun).await {
             Ok(corrected) => corrected,
-            Err(ApiError { code: 400 | 422 | 500, message }) => {
+            // The release's own fields no longer fit with what someone has added.
+            Err(ApiError { code: 422, message }) => {
+                return Ok(Some(Drifted {
+                    path,
+                    desired,
+                    description: format!("{document} differs and cannot be put back in place: {message}"),
+                }));
+            }
+            // Client-side apply accepts duplicates and unknown fields that server-side apply does not.
+            Err(ApiError { code: 400 | 500, message })
+                if message.contains("typed patch") || message.contains("typed live") =>
+            {
                 ui::warn(format!("{document} cannot be checked for drift: {message}"));
                 return Ok(None);
             }

@@ -35,6 +35,24 @@ impl Run<'_> {
         self.remove_exports(export.map(|export| export.via_secret.as_str())).await
     }
 
+    /// The export's Secret now and as an apply would leave it, by name, where they differ.
+    pub(super) async fn export_changes(&self) -> Result<Vec<(String, [Option<Value>; 2])>> {
+        let shown = |data: &Value| Some(json!({"kind": "Secret", "data": data}));
+        let export = self.chart().complete_export();
+        let stale = self.exports_except(export.map(|export| export.via_secret.as_str())).await?;
+        let mut changes: Vec<_> = stale.into_iter().map(|name| (name, [shown(&json!({})), None])).collect();
+        if let Some(export) = export {
+            let data = self.evaluate(&export.template).await?;
+            let live = self.own_export(&export.via_secret, &data).await?;
+            changes.push((
+                export.via_secret.clone(),
+                [live.and_then(|live| shown(&live["data"])), shown(&data)],
+            ));
+        }
+        changes.retain(|(_, [before, after])| before != after);
+        Ok(changes)
+    }
+
     /// Templates cannot wait, so each lookup that one lacks is fetched and it is run again.
     async fn evaluate(&self, template: &str) -> Result<Value> {
         const MOST_LOOKUPS: usize = 1000;
@@ -69,50 +87,59 @@ impl Run<'_> {
         Err(failed(format!("it reads more than {MOST_LOOKUPS} keys"), "export fewer").retryable(false))
     }
 
-    async fn write_export(&self, name: &str, data: Value) -> Result<()> {
-        let path = secret_path(self.namespace(), name);
-        let Some(mut secret) = self.cluster.get(&path).await? else {
-            let secret =
-                json!({"metadata": {"name": name, "labels": {EXPORT_LABEL: self.name()}}, "data": data});
-            return Ok(self
-                .cluster
-                .create(&collection("v1", "secrets", Some(self.namespace())), &secret)
-                .await
-                .map(drop)?);
+    /// The Secret if it exists; it must be this release's.
+    async fn own_export(&self, name: &str, data: &Value) -> Result<Option<Value>> {
+        let Some(secret) = self.cluster.get(&secret_path(self.namespace(), name)).await? else {
+            return Ok(None);
         };
         let label = secret["metadata"]["labels"][EXPORT_LABEL].as_str();
         // Kloudlite wrote exports with no mark. One that holds just this data loses nothing by becoming ours.
-        let is_unmarked_twin = label.is_none()
-            && secret["data"] == data
+        let is_unmarked = label.is_none()
             && super::objects::release_of(&secret).is_none()
-            && secret["metadata"]["ownerReferences"].is_null()
-            && self.context.inherited;
-        if label != Some(self.name()) && !is_unmarked_twin {
-            let message =
-                format!("Secret `{}/{name}` exists and is not the export of {self}", self.namespace());
-            let hint = format!(
-                "choose another export.viaSecret, or hand the Secret over with the label {EXPORT_LABEL}={}",
-                self.name()
-            );
-            return Err(failed(message, &hint).retryable(false));
+            && secret["metadata"]["ownerReferences"].is_null();
+        if label == Some(self.name()) || self.context.inherited && is_unmarked && secret["data"] == *data {
+            return Ok(Some(secret));
         }
-        if secret["data"] != data || is_unmarked_twin {
-            secret["data"] = data;
-            crate::manifest::set_metadata(&mut secret, "labels", EXPORT_LABEL, self.name());
-            self.cluster.replace(&path, &secret).await?;
+        let message = format!("Secret `{}/{name}` exists and is not the export of {self}", self.namespace());
+        let hint = format!(
+            "choose another export.viaSecret, or hand the Secret over with the label {EXPORT_LABEL}={}",
+            self.name()
+        );
+        Err(failed(message, &hint).retryable(false))
+    }
+
+    async fn write_export(&self, name: &str, data: Value) -> Result<()> {
+        let live = self.own_export(name, &data).await?;
+        let mut secret = live.clone().unwrap_or_else(|| json!({"metadata": {"name": name}}));
+        secret["data"] = data;
+        crate::manifest::set_metadata(&mut secret, "labels", EXPORT_LABEL, self.name());
+        match live {
+            None => drop(
+                self.cluster.create(&collection("v1", "secrets", Some(self.namespace())), &secret).await?,
+            ),
+            Some(live) if live != secret => {
+                drop(self.cluster.replace(&secret_path(self.namespace(), name), &secret).await?)
+            }
+            Some(_) => {}
         }
         Ok(())
     }
 
-    pub(super) async fn remove_exports(&self, except: Option<&str>) -> Result<()> {
+    async fn exports_except(&self, except: Option<&str>) -> Result<Vec<String>> {
         let query = format!("labelSelector={}", encode(&format!("{EXPORT_LABEL}={}", self.name())));
-        for secret in
-            self.cluster.list_metadata(&collection("v1", "secrets", Some(self.namespace())), &query).await?
-        {
-            let name = text_at(&secret, "/metadata/name");
-            if Some(name) != except {
-                self.cluster.delete(&secret_path(self.namespace(), name), Write::Real).await?;
-            }
+        let secrets =
+            self.cluster.list_metadata(&collection("v1", "secrets", Some(self.namespace())), &query).await?;
+        Ok(secrets
+            .iter()
+            .map(|secret| text_at(secret, "/metadata/name"))
+            .filter(|name| Some(*name) != except)
+            .map(Into::into)
+            .collect())
+    }
+
+    pub(super) async fn remove_exports(&self, except: Option<&str>) -> Result<()> {
+        for name in self.exports_except(except).await? {
+            self.cluster.delete(&secret_path(self.namespace(), &name), Write::Real).await?;
         }
         Ok(())
     }

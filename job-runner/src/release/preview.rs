@@ -14,7 +14,7 @@ use crate::{
 
 #[derive(Default)]
 pub struct Preview {
-    /// `install` or `upgrade`, unless there would be no new revision.
+    /// What would be done to the release, if anything.
     pub operation: Option<&'static str>,
     /// The version of the chart that is installed now.
     pub from_version: Option<String>,
@@ -26,7 +26,25 @@ pub async fn preview(run: &Run<'_>) -> Result<Preview> {
     let history = run.history().await?;
     let inputs = run.prepare(&history).await?;
     if is_current(&inputs, &history).await? {
-        return Ok(Preview::default());
+        // With a new revision, the export is known only afterwards.
+        let id = |name| {
+            (
+                ObjectId {
+                    kind: "Secret".into(),
+                    name,
+                    namespace: run.namespace().into(),
+                    group: String::new(),
+                },
+                false,
+            )
+        };
+        let objects: BTreeMap<_, _> =
+            run.export_changes().await?.into_iter().map(|(name, change)| (id(name), change)).collect();
+        return Ok(Preview {
+            operation: (!objects.is_empty()).then_some("update the export of"),
+            from_version: None,
+            objects,
+        });
     }
     let reviewer = Reviewer::new(run, inputs, &history).await?;
     let (inputs, is_upgrade) = (&reviewer.inputs, reviewer.operation == Operation::Upgrade);

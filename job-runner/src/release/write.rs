@@ -2,7 +2,10 @@
 
 use std::{cell::RefCell, collections::HashSet};
 
-use helm_job_api::{Reason, names::INPUTS_LABEL};
+use helm_job_api::{
+    Reason,
+    names::{INPUTS_LABEL, SECRET_VALUES_LABEL},
+};
 use serde_json::json;
 use tokio::process::Command;
 
@@ -91,7 +94,10 @@ impl Reviewer<'_> {
             self.operation == Operation::Upgrade
                 && self.history.last().is_some_and(|record| record.label(key).is_some())
         };
-        for (key, value) in labels.iter().chain([(&INPUTS_LABEL, &None)]) {
+        let has_secrets = self.inputs.values.has_secrets().then(|| "true".into());
+        for (key, value) in
+            labels.iter().chain([(&INPUTS_LABEL, &None), (&SECRET_VALUES_LABEL, &has_secrets)])
+        {
             command.args(
                 value
                     .as_deref()

@@ -45,7 +45,7 @@ pub(super) async fn apply(
         for document in patched {
             let mut original =
                 originals.remove(&document.id("default")).unwrap_or_else(|| Document::new(json!({})));
-            let value = with_line_separators_of(original.value(), document.value().clone());
+            let value = without_side_effects(original.value(), document.value().clone());
             changed_any |= *original.value() != value;
             original.replace(value);
             result.push(original);
@@ -57,14 +57,20 @@ pub(super) async fn apply(
     Ok(result)
 }
 
-/// Kustomize takes U+0085 in any string for a line break, and folds it away.
-fn with_line_separators_of(original: &Value, mut patched: Value) -> Value {
+/// Kustomize folds U+0085 in any string away, and a JSON patch rounds the large integers of its object.
+fn without_side_effects(original: &Value, mut patched: Value) -> Value {
     for pointer in diff::pointers(original, &patched) {
-        if let (Some(Value::String(before)), Some(Value::String(after))) =
-            (original.pointer(&pointer), patched.pointer_mut(&pointer))
-            && before.contains('\u{85}')
-            && before.split_whitespace().eq(after.split_whitespace())
-        {
+        let (Some(before), Some(after)) = (original.pointer(&pointer), patched.pointer_mut(&pointer)) else {
+            continue;
+        };
+        let is_side_effect = match (before, &*after) {
+            (Value::String(before), Value::String(after)) => {
+                before.contains('\u{85}') && before.split_whitespace().eq(after.split_whitespace())
+            }
+            (Value::Number(before), Value::Number(after)) => before.as_f64() == after.as_f64(),
+            _ => false,
+        };
+        if is_side_effect {
             after.clone_from(before);
         }
     }

@@ -14,6 +14,7 @@ use crate::{
     redact, yaml,
 };
 
+const HELPER_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(60);
 /// Docker's user name for a password that is an OAuth refresh token.
 pub const TOKEN_USER: &str = "<token>";
 
@@ -154,19 +155,30 @@ impl Access {
     }
 
     /// The login for a registry: the one given, else that of `helm registry login`, else Docker's.
-    pub fn registry_login(&self, host: &str) -> Option<(String, String)> {
-        let server = if registry_key(host) == "docker.io" { "https://index.docker.io/v1/" } else { host };
-        let of_helm = || {
-            let file = std::fs::File::open(helm_config_file("HELM_REGISTRY_CONFIG", "registry/config.json")?)
-                .ok()?;
-            docker_credential::get_credential_from_reader(file, server).ok()
-        };
-        self.given_login(host).or_else(|| {
-            match of_helm().or_else(|| docker_credential::get_credential(server).ok())? {
-                DockerCredential::IdentityToken(token) => Some((TOKEN_USER.into(), token)),
-                DockerCredential::UsernamePassword(user, password) => Some((user, password)),
-            }
-        })
+    pub async fn registry_login(&self, host: &str) -> Option<(String, String)> {
+        if let Some(login) = self.given_login(host) {
+            return Some(login);
+        }
+        let server =
+            if registry_key(host) == "docker.io" { "https://index.docker.io/v1/" } else { host }.to_owned();
+        let stored = tokio::task::spawn_blocking(move || {
+            let of_helm = || {
+                let file =
+                    std::fs::File::open(helm_config_file("HELM_REGISTRY_CONFIG", "registry/config.json")?)
+                        .ok()?;
+                docker_credential::get_credential_from_reader(file, &server).ok()
+            };
+            of_helm().or_else(|| docker_credential::get_credential(&server).ok())
+        });
+        let stored = tokio::time::timeout(HELPER_TIMEOUT, stored).await;
+        match stored
+            .inspect_err(|_| crate::ui::warn(format!("the credential helper for {host} does not answer")))
+            .ok()?
+            .ok()??
+        {
+            DockerCredential::IdentityToken(token) => Some((TOKEN_USER.into(), token)),
+            DockerCredential::UsernamePassword(user, password) => Some((user, password)),
+        }
     }
 }
 

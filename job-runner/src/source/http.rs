@@ -226,9 +226,14 @@ impl Http {
             {
                 builder = builder.header(*name, value);
             }
-            let mut limit = READ_TIMEOUT;
-            if let Some(body) = request.body {
-                (builder, limit) = (builder.body(body()?), UPLOAD_TIMEOUT);
+            let body = request.body.map(|body| body()).transpose()?;
+            let limit = if body.as_ref().is_some_and(|body| body.as_bytes().is_none()) {
+                UPLOAD_TIMEOUT
+            } else {
+                READ_TIMEOUT
+            };
+            if let Some(body) = body {
+                builder = builder.body(body);
             }
             let response = tokio::time::timeout(limit, builder.send()).await.map_err(|_| silent(&url))?;
             let response = response.map_err(|error| broken(&url, error))?;
@@ -251,4 +256,11 @@ impl Http {
 
 fn silent(url: &Url) -> Failure {
     unreachable(url, "it stopped answering")
+}
+
+/// Whether a server is there, and may well answer another time.
+pub fn is_from_overloaded_server(failure: &Failure) -> bool {
+    [": it answered 5", ": it answered 429", ": it stopped answering"]
+        .iter()
+        .any(|cause| failure.message.contains(cause))
 }

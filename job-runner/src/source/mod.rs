@@ -146,8 +146,11 @@ impl Source {
     ) -> Result<Chart> {
         let spec = &target.chart.spec.chart;
         let asked = Range::parse(&spec.version)?;
+        // A mirror's repository need not be named after its chart; only the archive tells.
+        let is_unsure = installed
+            .is_some_and(|(name, _)| matches!(self, Self::Oci(_)) && self.chart_name() != Some(name));
         let kept = installed.filter(|(name, _)| {
-            spec.upgrade_policy == UpgradePolicy::OnChange && self.chart_name() == Some(name)
+            spec.upgrade_policy == UpgradePolicy::OnChange && (is_unsure || self.chart_name() == Some(name))
         });
         let kept = kept.map(|(_, version)| version).filter(|version| keeps(&asked, version));
         let range = kept.map_or(Ok(asked.clone()), Range::parse)?;
@@ -163,6 +166,16 @@ impl Source {
             Self::Path(path) if path.is_dir() => return folder::package(path, helm).await,
             Self::Path(path) => folder::read_archive(path, signed),
         };
+        if is_unsure && kept.is_some() {
+            let found = unless_missing(download.as_ref().map_err(Clone::clone))?;
+            let name = found
+                .map(|found| Chart::from_archive(found.archive.clone()))
+                .transpose()?
+                .map(|chart| chart.info.name);
+            if name.as_deref() != installed.map(|(name, _)| name) {
+                return Box::pin(self.fetch(target, sources, helm, None)).await;
+            }
+        }
         let download = download.map_err(|failure| match kept {
             Some(_) if failure.reason == Reason::ChartNotFound && range.text != asked.text => {
                 failure.with_detail("that is the installed version, which upgradePolicy OnChange keeps")

@@ -235,3 +235,40 @@ fn help_has_examples_and_completions_know_the_commands() {
     let ask = "source <(job-runner completions bash); COMP_WORDS=(job-runner outd); COMP_CWORD=1; _job__runner job-runner outd job-runner; echo ${COMPREPLY[@]}";
     assert_eq!(cmd("bash", &["-c", ask]).ok(), "outdated\n");
 }
+
+#[test]
+fn flags_that_could_mislead_are_refused() {
+    let (stage, other) = (Stage::alone(Helm::V4), Server::start());
+    let chart = Chart::settings("demo");
+    let two_hosts = format!(
+        "{}\n---\n{}",
+        stage.manifest(&chart, json!({})),
+        helm_chart("other", json!({"chart": other.publish(&chart)}))
+    );
+    let (manifests, values, folder) =
+        (stage.ns.file("two.yaml", two_hosts), stage.ns.file("values.yaml", "{}"), chart.folder(&stage.ns));
+    for (args, expected) in [
+        (&["-f", &manifests, "--username", "user", "--password", "password"][..], "several hosts"),
+        (&[APP, &folder, "--values", &values, "-f", &values], "both -f and --values"),
+        (&[APP, &folder, "--set-file", "key=/dev/stdin"], "not a regular file"),
+    ] {
+        let output = stage.ns.job_runner(Helm::V4, &["apply", "-o", "json"]).args(args).run();
+        assert_contains!(output.reports(2, "InvalidSpec")["message"], expected);
+    }
+    assert!(
+        stage.revisions().is_empty()
+            && stage.server.take_requests().is_empty()
+            && other.take_requests().is_empty()
+    );
+}
+
+#[test]
+fn a_signal_ends_a_wait_for_input() {
+    let ns = Namespace::absent();
+    cmd("mkfifo", &[&ns.path("pipe")]).ok();
+    let running = ns.job_runner(Helm::V4, &["apply", "-f", &ns.path("pipe"), "-o", "json"]).spawn();
+    // Opening returns once the runner has the other end.
+    let _writer = std::fs::File::options().write(true).open(ns.path("pipe")).unwrap();
+    running.signal(Signal::SIGINT);
+    running.wait().reports(1, "Interrupted");
+}

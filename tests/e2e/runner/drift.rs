@@ -37,6 +37,17 @@ fn check_names_what_differs_and_corrects_only_if_asked(helm: Helm) {
     );
     assert_eq!((check(json!({"mode": "Ignore"})), stage.snapshot()), (Value::Null, before));
 
+    let keeps_key = json!({"mode": "Correct", "ignore": [{"kind": "Secret", "paths": ["/data/password"]}, {"kind": "Deployment"}]});
+    stage.ns.patch(
+        "secrets",
+        "random",
+        json!({"metadata": {"labels": {"app.kubernetes.io/managed-by": "someone"}}}),
+    );
+    assert_eq!(
+        (check(keeps_key)["corrected"].take(), stage.ns.secret_text("random", "password")),
+        (json!(true), "changed".into())
+    );
+
     let correct = json!({"mode": "Correct", "ignore": [{"kind": "Deployment", "paths": ["/spec/replicas"]}]});
     assert_eq!(check(correct.clone())["corrected"], true);
     assert_eq!(

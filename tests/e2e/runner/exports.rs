@@ -34,6 +34,17 @@ fn an_export_is_exact_owns_only_itself_and_goes_with_its_release(stage: &Stage) 
     );
     assert_eq!(before, ["first", "source"].map(|name| stage.ns.object("secrets", name)));
 
+    if !stage.in_job {
+        let plan = |name| {
+            stage.ns.run_manifest(stage.helm, "plan", exporting(name, template)).args(&["--exit-code"]).run()
+        };
+        plan("first").reports(0, "Unchanged");
+        plan("source").reports(1, "ExportFailed");
+        assert_contains!(
+            plan("second").reports(4, "Planned")["message"],
+            "1 to create, 0 to update, 1 to delete"
+        );
+    }
     stage.apply_manifest(exporting("second", template), 0, "Unchanged");
     assert!(stage.ns.get("secrets", "first").is_none() && stage.ns.get("secrets", "second").is_some());
     stage.uninstall();

@@ -81,6 +81,10 @@ fn a_plan_shows_masked_changes_and_writes_nothing(helm: Helm) {
     );
     assert!(!format!("{text}{markdown}{plan}").contains("canary") && !text.contains('\u{1b}'), "{text}");
     assert_contains!(show("text").env("CLICOLOR_FORCE", "1").ok(), "\u{1b}[32m+  greeting");
+    assert!(
+        !stage.command("plan", &first, json!({})).ok().contains("canary"),
+        "a value that is no longer read from its Secret"
+    );
     assert_eq!((stage.snapshot(), kind.live_fields()), (before, vec!["a".into()]));
 }
 

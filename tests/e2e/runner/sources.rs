@@ -244,3 +244,21 @@ fn the_operators_proxy_carries_charts_and_not_the_api_server() {
     let paths: Vec<_> = stage.server.take_requests().into_iter().map(|seen| seen.path).collect();
     assert_eq!(paths, ["/index.yaml", "/demo-1.0.0.tgz"]);
 }
+
+#[test]
+fn a_mirror_under_another_name_keeps_the_installed_version_too() {
+    let stage = Stage::alone(Helm::V4);
+    let repository = format!("{}/{}", env("E2E_REGISTRY"), stage.ns.name);
+    for (version, reason) in [("1.0.0", "Installed"), ("1.1.0", "Unchanged")] {
+        Chart::settings("demo").version(version).push(&stage.ns);
+        crane(&["copy", &format!("{repository}/demo:{version}"), &format!("{repository}/renamed:{version}")]);
+        stage.apply_manifest(
+            helm_chart(
+                APP,
+                json!({"chart": {"url": format!("oci://{repository}/renamed"), "plainHTTP": true}}),
+            ),
+            0,
+            reason,
+        );
+    }
+}
