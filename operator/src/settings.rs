@@ -163,6 +163,10 @@ impl Settings {
         words.any(|word| word == label)
     }
 
+    pub fn trusts_any(&self) -> bool {
+        self.trusted_namespaces.iter().flatten().any(|trusted| !trusted.is_empty())
+    }
+
     pub fn trusts(&self, namespace: &str) -> bool {
         self.trusted_namespaces.iter().flatten().any(|trusted| trusted == "*" || trusted == namespace)
     }

@@ -106,6 +106,13 @@ async fn give(
     bindings.ensure(chart, binding).await.map(drop)
 }
 
+/// Whether the operator's chart gives it the right to list this kind here. If so, a 403 does not mean
+/// that there are no grants: an API server that is starting refuses everything for a moment.
+fn may_list(settings: &Settings, kind: &str, namespace: Option<&str>) -> bool {
+    namespace == settings.watched_namespace()
+        && (kind == "RoleBinding" || namespace.is_none() && settings.trusts_any())
+}
+
 /// Every grant that matches a label selector, wherever the operator may look. It makes none elsewhere.
 async fn find(
     client: &Client,
@@ -119,8 +126,12 @@ async fn find(
         (ApiResource::erase::<Role>(&()), settings.watched_namespace()),
     ] {
         for namespace in [None].into_iter().chain(fallback.map(Some)) {
-            let objects = Objects::at(client, kind.clone(), namespace);
-            if let Some(list) = unless_forbidden(objects.api.list_metadata(&params).await)? {
+            let answer = Objects::at(client, kind.clone(), namespace).api.list_metadata(&params).await;
+            let list = match may_list(settings, &kind.kind, namespace) {
+                true => Some(answer?),
+                false => unless_forbidden(answer)?,
+            };
+            if let Some(list) = list {
                 found.extend(list.into_iter().map(|grant| (kind.clone(), grant.metadata)));
                 break;
             }
@@ -158,4 +169,23 @@ pub async fn sweep(client: &Client, settings: &Settings) -> kube::Result<()> {
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::settings;
+
+    #[test]
+    fn a_refusal_means_no_grants_only_where_the_operator_lacks_the_right() {
+        for (flags, namespace, expected) in [
+            (&[][..], None, [true, true, true]),
+            (&["--trusted-namespaces="], None, [false, true, false]),
+            (&["--watch-namespace=shop"], None, [false, false, false]),
+            (&["--watch-namespace=shop"], Some("shop"), [false, true, false]),
+        ] {
+            let kinds = ["ClusterRoleBinding", "RoleBinding", "Role"];
+            assert_eq!(kinds.map(|kind| may_list(&settings(flags), kind, namespace)), expected, "{flags:?}");
+        }
+    }
 }
