@@ -4,21 +4,24 @@ use std::{
     collections::{BTreeMap, HashSet},
     fmt::Debug,
     sync::Mutex,
+    time::Duration,
 };
 
 use futures::StreamExt;
 use kube::{
     Api, Resource,
-    runtime::{
-        WatchStreamExt,
-        watcher::{Config, Event, watcher},
-    },
+    runtime::watcher::{Config, Event, watcher},
 };
 use serde::de::DeserializeOwned;
-use tokio::sync::SetOnce;
+use tokio::{sync::SetOnce, time::sleep};
 use tracing::warn;
 
 use crate::names::Key;
+
+/// Half a second, doubling up to 3 s. Any longer, and changes go unseen after the API server is back.
+fn pause(failed_before: u32) -> Duration {
+    Duration::from_millis((500 << failed_before.min(3)).min(3000))
+}
 
 /// What is kept of an object.
 pub trait Row: Clone + PartialEq {
@@ -101,9 +104,13 @@ impl<V: Row> Table<V> {
             last.inspect(|row| changed(key, row));
         };
         // Small pages bound the memory of a list, whose objects arrive whole.
-        let mut events = watcher(api, config.page_size(100)).default_backoff().boxed();
-        let mut listed = HashSet::new();
+        let mut events = watcher(api, config.page_size(100)).boxed();
+        let (mut listed, mut failures) = (HashSet::new(), 0);
         while let Some(event) = events.next().await {
+            // `Init` comes before each attempt to list, so it is no sign of recovery.
+            if !matches!(event, Err(_) | Ok(Event::Init)) {
+                failures = 0;
+            }
             match event {
                 Ok(Event::Apply(object)) => {
                     let (key, row) = (Key::of(object.meta()), to_row(object));
@@ -123,12 +130,25 @@ impl<V: Row> Table<V> {
                     self.keys_where(|key, _| !listed.contains(key)).iter().for_each(remove);
                     let _ = self.filled.set(());
                 }
-                Err(error) => warn!(
-                    %error,
-                    "cannot watch {}; trying again. If this lasts, check the CRDs and the operator's RBAC",
-                    K::plural(&())
-                ),
+                Err(error) => {
+                    warn!(
+                        %error,
+                        "cannot watch {}; trying again. If this lasts, check the CRDs and the operator's RBAC",
+                        K::plural(&())
+                    );
+                    sleep(pause(failures)).await;
+                    failures = failures.saturating_add(1);
+                }
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_broken_watch_is_tried_again_within_three_seconds() {
+        let pauses = [0, 1, 2, 3, u32::MAX].map(|failures| super::pause(failures).as_millis());
+        assert_eq!(pauses, [500, 1000, 2000, 3000, 3000]);
     }
 }
