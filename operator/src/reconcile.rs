@@ -237,13 +237,15 @@ impl Pass<'_> {
     async fn remove_finalizer(&mut self) -> kube::Result<()> {
         self.end_run().await?;
         let chart = self.writer.chart();
-        let leftovers =
-            record::leftovers(&self.writer.status, chart).filter(|_| self.facts.namespace_terminating);
+        let leftovers = record::leftovers(&self.writer.status, chart, &self.facts);
         self.writer.patch_metadata(kloudlite::let_go(&chart.metadata)).await?;
         self.writer.publish_events().await;
         if let Some(message) = leftovers {
             let event = Event::warning("NotUninstalled", message);
-            event.publish_about_namespace(&self.context.client, &self.key.namespace).await;
+            match self.facts.namespace_terminating {
+                true => event.publish_about_namespace(&self.context.client, &self.key.namespace).await,
+                false => event.publish(&self.context.client, self.writer.chart()).await,
+            }
         }
         Ok(())
     }

@@ -1,7 +1,11 @@
 //! Gathering the facts that a decision needs: from the cache, and from the API server before a
 //! step that a lagging watch would make wrong.
 
-use helm_job_api::{HelmChart, names::is_dns_subdomain, status::Run};
+use helm_job_api::{
+    HelmChart,
+    names::{is_dns_label, is_dns_subdomain},
+    status::Run,
+};
 use jiff::Timestamp;
 use k8s_openapi::api::{
     batch::v1::Job,
@@ -61,6 +65,10 @@ pub async fn from_cache(context: &Context, chart: &HelmChart, run: Option<&Run>)
     facts.pipeline_deleting = peers::is_pipeline_deleting(context, chart).await?;
     if chart.metadata.deletion_timestamp.is_some() {
         facts.namespace_terminating = is_terminating(&context.client, namespace).await?;
+        let target = chart.release_namespace();
+        if target != namespace && is_dns_label(target) && context.settings.trusts(namespace) {
+            facts.release_namespace_gone = is_terminating(&context.client, target).await?;
+        }
     }
     facts.upstream = peers::upstream(context, chart).await?;
     // Nothing is awaited from here to `follow`, so no change can slip between reading and following.

@@ -39,8 +39,10 @@ pub fn goal(observed: &Observed) -> Goal {
             (Ok(wanted), None) => Goal::Run(wanted),
         };
     }
-    let uninstalls =
-        observed.status.needs_uninstall && chart.spec.deletion_policy != Some(DeletionPolicy::Orphan);
+    // A release's records go with its namespace, where no Job can be given rights any more.
+    let uninstalls = observed.status.needs_uninstall
+        && chart.spec.deletion_policy != Some(DeletionPolicy::Orphan)
+        && !observed.facts.release_namespace_gone;
     // One with nothing to uninstall still keeps the order between those before it and those after.
     if (uninstalls || !chart.spec.depends_on.is_empty())
         && let Some(standing) = dependencies::before_removal(observed)

@@ -63,6 +63,9 @@ pub struct Facts {
     pub warning: Option<String>,
     /// Looked up only for a HelmChart that is being deleted.
     pub namespace_terminating: bool,
+    /// The release is in another namespace, which is gone or terminating. Looked up only for a HelmChart
+    /// that is being deleted, in a trusted namespace.
+    pub release_namespace_gone: bool,
     /// `spec.serviceAccountName` names no account. Looked up only when facts are confirmed.
     pub account_missing: bool,
     /// These come from the API server, not from watches.

@@ -248,6 +248,21 @@ fn deletion_uninstalls_when_it_can_and_names_the_way_out_when_it_cannot() {
     ]);
 }
 
+#[test]
+fn a_release_whose_namespace_is_gone_is_let_go_with_a_warning() {
+    let gone = |world: World| world.deleted().with(|world| world.facts.release_namespace_gone = true);
+    check([
+        (gone(installed()), "RemoveFinalizer"),
+        (gone(installed().deleted().ran(Forbidden)), "RemoveFinalizer"),
+        (gone(installed().deleted().committed()), "Abandon"),
+        (gone(installed().edited().pod(Runner::Running)), "Running Progressing"),
+    ]);
+    let warning = |world: World| record::leftovers(&world.status, &world.stored.chart, &world.facts);
+    assert!(warning(gone(installed())).unwrap().contains("is gone or being deleted"));
+    assert_eq!(warning(gone(installed().deleted().ran(Uninstalled))), None);
+    assert_eq!(warning(installed().deleted()), None);
+}
+
 fn depending_on(name: &str) -> Value {
     json!({"dependsOn": [{"name": name}]})
 }

@@ -74,3 +74,17 @@ fn deleting_a_namespace_never_hangs_and_warns_of_what_may_be_left() {
         "objects elsewhere"
     );
 }
+
+#[test]
+fn a_helmchart_can_be_deleted_after_the_namespace_of_its_release() {
+    let (operator, scene, target) = (ExclusiveOperator::take(), Scene::new(), Namespace::restricted());
+    let ns = &scene.ns;
+    operator.restart(&[&format!("--trusted-namespaces={}", ns.name)]);
+    scene.install("away", json!({"release": {"namespace": target.name}}));
+
+    ns.kubectl(&["delete", "namespace", &target.name, "--wait=false"]).ok();
+    ns.delete("helmcharts", "away");
+    scene.await_nothing_left_of("away");
+    let warnings = || ns.kubectl(&["get", "events", "--field-selector=reason=NotUninstalled"]).ok();
+    wait_until("the warning", || warnings().contains(&format!("{}/away", target.name)));
+}
