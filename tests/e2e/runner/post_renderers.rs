@@ -126,7 +126,7 @@ fn every_other_value_arrives_as_from_plain_helm(helm: Helm) {
         let values = vec(spelling(), 12).new_tree(&mut seeded).unwrap().current();
         let values: String =
             values.iter().enumerate().map(|(index, value)| format!("    k{index}: {value}\n")).collect();
-        let image = if number % 2 == 0 { "web:1" } else { "none" };
+        let image = if number.is_multiple_of(2) { "web:1" } else { "none" };
         let spec = format!(
             "\n  first: [&anchor 010, &map {{m: off}}]\n  notes: *notes\n  values:\n{values}  image: {image}"
         );

@@ -1,0 +1,34 @@
+# Plans on a pull request and applies on main. Needs a secret KUBECONFIG, and the runner's image.
+name: releases
+on:
+  pull_request:
+  push:
+    branches: [main]
+permissions:
+  contents: read
+  pull-requests: write
+jobs:
+  releases:
+    runs-on: ubuntu-latest
+    container:
+      image: registry.example.com/job-runner:0.1.0
+      options: --user 0 # The checkout belongs to the host's user.
+    env:
+      KUBECONFIG: /tmp/kubeconfig
+    steps:
+      - uses: actions/checkout@v4
+      - run: umask 077 && printenv CONTENT >"$KUBECONFIG"
+        env:
+          CONTENT: ${{ secrets.KUBECONFIG }}
+      - if: github.event_name == 'pull_request'
+        shell: bash
+        run: |
+          job-runner plan -f releases/ --output markdown >plan.md || status=$?
+          jq --raw-input --slurp '{body: .}' plan.md |
+            curl --fail --silent --show-error --header @<(echo "Authorization: Bearer $TOKEN") --data @- "$COMMENTS"
+          exit "${status:-0}"
+        env:
+          TOKEN: ${{ github.token }}
+          COMMENTS: ${{ github.event.pull_request.comments_url }}
+      - if: github.event_name == 'push'
+        run: job-runner apply -f releases/

@@ -1,0 +1,20 @@
+# Plans on a merge request and applies on the default branch. Needs a variable KUBECONFIG of type File,
+# and the runner's image.
+default:
+  image:
+    name: registry.example.com/job-runner:0.1.0
+    entrypoint: [""]
+
+plan:
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+  script:
+    - job-runner plan -f releases/ --exit-code
+  allow_failure:
+    exit_codes: 4 # Shows as a warning when there are changes.
+
+apply:
+  rules:
+    - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
+  script:
+    - job-runner apply -f releases/
