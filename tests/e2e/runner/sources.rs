@@ -171,7 +171,7 @@ fn a_wrong_digest_or_signature_is_refused() {
     let gpg = |args: &str| {
         cmd(
             "sh",
-            &["-c", &format!("gpg --batch --homedir . --passphrase '' --pinentry-mode loopback {args}")],
+            &["-c", &format!("gpg --agent-program $(command -v gpg-agent) --batch --homedir . --passphrase '' --pinentry-mode loopback {args}")],
         )
         .dir(&stage.ns.dir)
         .ok()
@@ -186,7 +186,7 @@ fn a_wrong_digest_or_signature_is_refused() {
             .ok();
     }
     gpg("--export-secret-keys signer >secret.gpg");
-    cmd("gpgconf", &["--homedir", ".", "--kill", "gpg-agent"]).dir(&stage.ns.dir).ok();
+    cmd("gpg-connect-agent", &["--homedir", ".", "killagent", "/bye"]).dir(&stage.ns.dir).ok();
     cmd(
         "helm",
         &["package", &chart.folder(&stage.ns), "--sign", "--key", "signer", "--keyring", "secret.gpg"],
