@@ -30,33 +30,36 @@ pub struct ObjectId {
 
 /// Splits a stream where helm does, at lines that start with `---`. Lists give their items.
 pub fn parse(stream: &str) -> Result<Vec<Document>, yaml::Error> {
-    let mut documents = Vec::new();
-    let mut lines_before = 0;
-    let mut starts = stream.match_indices("\n---").map(|(at, _)| at + 1).chain([stream.len()]);
+    parse_lazily(stream).collect()
+}
+
+/// The same, one document at a time.
+pub fn parse_lazily(stream: &str) -> impl Iterator<Item = Result<Document, yaml::Error>> {
     let mut start = 0;
-    for end in &mut starts {
-        let chunk = &stream[std::mem::replace(&mut start, end)..end];
-        let text = chunk.strip_prefix("---").unwrap_or(chunk);
-        let located = |error: yaml::Error| yaml::Error { line: lines_before + error.line, ..error };
-        let values = yaml::documents(text).map_err(located)?;
-        let is_whole = values.len() == 1 && !is_list(&values[0]);
-        for value in values.into_iter().flat_map(items) {
-            if !value.is_object() {
-                return Err(located(yaml::Error {
-                    line: 1,
-                    cause: "a document is not a Kubernetes object".into(),
-                }));
-            }
-            let mut document =
-                Document { value, text: text.trim_start_matches(['\r', '\n']).into(), edited: false };
-            if !is_whole {
-                document.edit();
-            }
-            documents.push(document);
+    stream.match_indices("\n---").map(|(at, _)| at + 1).chain([stream.len()]).flat_map(move |end| {
+        let (before, chunk) = stream[..end].split_at(std::mem::replace(&mut start, end));
+        match parse_chunk(chunk.strip_prefix("---").unwrap_or(chunk)) {
+            Ok(documents) => documents.into_iter().map(Ok).collect(),
+            Err(error) => vec![Err(yaml::Error { line: before.matches('\n').count() + error.line, ..error })],
         }
-        lines_before += chunk.bytes().filter(|byte| *byte == b'\n').count();
-    }
-    Ok(documents)
+    })
+}
+
+fn parse_chunk(text: &str) -> Result<Vec<Document>, yaml::Error> {
+    let values = yaml::documents(text)?;
+    let is_whole = values.len() == 1 && !is_list(&values[0]);
+    let document = |value: Value| {
+        if !value.is_object() {
+            return Err(yaml::Error { line: 1, cause: "a document is not a Kubernetes object".into() });
+        }
+        let mut document =
+            Document { value, text: text.trim_start_matches(['\r', '\n']).into(), edited: false };
+        if !is_whole {
+            document.edit();
+        }
+        Ok(document)
+    };
+    values.into_iter().flat_map(items).map(document).collect()
 }
 
 pub fn is_list(value: &Value) -> bool {

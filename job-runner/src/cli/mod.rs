@@ -1,11 +1,13 @@
 //! The command line.
 
+mod helm_flags;
 mod selection;
 
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-pub use selection::{AccessFlags, Selection};
+use helm_flags::AccessFlags;
+pub use selection::Selection;
 
 use crate::{cluster::ClusterArgs, images::Format};
 

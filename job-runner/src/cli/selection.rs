@@ -12,6 +12,7 @@ use helm_job_api::{
     source::UpgradePolicy,
 };
 
+use super::helm_flags::{AccessFlags, ReleaseFlags, SourceFlags, ValueFlags};
 use crate::{
     Failure, Result, digest,
     input::{self, Flags, Sources, Target},
@@ -35,139 +36,6 @@ pub struct Selection {
     values: ValueFlags,
     #[command(flatten)]
     release: ReleaseFlags,
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Chart")]
-struct SourceFlags {
-    /// A version or a range [default: the latest]
-    #[arg(long)]
-    version: Option<String>,
-    /// Let the latest version be a prerelease
-    #[arg(long)]
-    devel: bool,
-    /// The repository that holds CHART
-    #[arg(long, value_name = "URL", requires = "chart")]
-    repo: Option<String>,
-    /// Reach the chart's registry without TLS, and for lock and bundle, any registry that has none
-    #[arg(long)]
-    plain_http: bool,
-    #[command(flatten)]
-    access: AccessFlags,
-    /// Send the login to other hosts that the index names for the chart
-    #[arg(long)]
-    pass_credentials: bool,
-    /// Verify the chart's .prov file
-    #[arg(long)]
-    verify: bool,
-    /// Public keys for --verify [default: ~/.gnupg/pubring.gpg]
-    #[arg(long, value_name = "FILE")]
-    keyring: Option<PathBuf>,
-}
-
-#[derive(clap::Args)]
-pub struct AccessFlags {
-    #[arg(long)]
-    username: Option<String>,
-    /// Other processes can see this; prefer --password-stdin or a stored login
-    #[arg(long, requires = "username", conflicts_with = "password_stdin")]
-    password: Option<String>,
-    /// Read the password from stdin
-    #[arg(long, requires = "username")]
-    password_stdin: bool,
-    /// Further CA certificates to trust
-    #[arg(long, value_name = "FILE")]
-    ca_file: Option<PathBuf>,
-    /// A client certificate
-    #[arg(long, value_name = "FILE", requires = "key_file")]
-    cert_file: Option<PathBuf>,
-    /// The client certificate's key
-    #[arg(long, value_name = "FILE", requires = "cert_file")]
-    key_file: Option<PathBuf>,
-    /// Accept any server certificate
-    #[arg(long)]
-    insecure_skip_tls_verify: bool,
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Values")]
-struct ValueFlags {
-    /// A values file; later ones win
-    #[arg(long, value_name = "FILE", value_delimiter = ',')]
-    values: Vec<PathBuf>,
-    /// As in helm; so are --set-string, --set-json, --set-literal and --set-file
-    #[arg(long, value_name = "K=V")]
-    set: Vec<String>,
-    #[arg(long, hide = true)]
-    set_string: Vec<String>,
-    #[arg(long, hide = true)]
-    set_json: Vec<String>,
-    #[arg(long, hide = true)]
-    set_literal: Vec<String>,
-    #[arg(long, hide = true)]
-    set_file: Vec<String>,
-    /// Do not check values against the chart's schema
-    #[arg(long)]
-    skip_schema_validation: bool,
-    /// A program that edits the manifests, from stdin to stdout
-    #[arg(long, value_name = "CMD")]
-    post_renderer: Option<String>,
-    /// One argument for it
-    #[arg(long, value_name = "ARG", requires = "post_renderer", allow_hyphen_values = true)]
-    post_renderer_args: Vec<String>,
-    /// Pin images with this lock, after any other post-renderer
-    #[arg(long, value_name = "FILE")]
-    image_lock: Option<String>,
-    /// Only warn about images that --image-lock lacks
-    #[arg(long, requires = "image_lock")]
-    allow_unlocked: bool,
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Release")]
-struct ReleaseFlags {
-    /// Create the release's namespace if it is missing
-    #[arg(long)]
-    create_namespace: bool,
-    /// Wait until objects are ready; --wait=false does not [default: true]
-    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = ["true", "false", "watcher", "legacy", "hookOnly"], hide_possible_values = true)]
-    wait: Option<String>,
-    /// Also wait for Jobs to complete
-    #[arg(long)]
-    wait_for_jobs: bool,
-    /// The limit for each wait, hook and script [default: 5m]
-    #[arg(long, value_name = "DURATION")]
-    timeout: Option<String>,
-    /// Skip the chart's hooks
-    #[arg(long)]
-    no_hooks: bool,
-    /// Run the chart's tests
-    #[arg(long)]
-    test: bool,
-    /// Return to the last good revision after a failure; never uninstalls
-    #[arg(long, visible_alias = "atomic")]
-    rollback_on_failure: bool,
-    /// Take over objects or a release that belong to something else
-    #[arg(long, visible_alias = "adopt")]
-    take_ownership: bool,
-    /// Apply nothing from crds/
-    #[arg(long)]
-    skip_crds: bool,
-    /// Permit a CRD change that can lose data
-    #[arg(long)]
-    allow_unsafe_crds: bool,
-    /// Revisions to keep [default: 10]
-    #[arg(long, value_name = "N")]
-    history_max: Option<u32>,
-    /// The revision's description
-    #[arg(long)]
-    description: Option<String>,
-    /// Labels for the release record
-    #[arg(long, value_name = "K=V")]
-    labels: Vec<String>,
-    /// Helm flags for what job-runner always does.
-    #[arg(long, short, hide = true, aliases = ["reset-values", "dependency-update", "hide-notes", "ignore-not-found"], action = clap::ArgAction::Count)]
-    install: u8,
 }
 
 impl AccessFlags {

@@ -18,9 +18,10 @@ pub fn run(lock: &Path, strict: bool) -> Result<()> {
         let message = format!("stdin is larger than the limit of {}", limits::show(limits::MANIFEST_BYTES));
         return Err(Failure::invalid(message, "split the release"));
     }
-    let mut documents = render::parse_rendered(&yaml::decode("stdin", &input)?)?;
-    drop(input);
-    images::pin_all(&mut documents, &lock, strict, BTreeSet::new())?;
+    let (text, mut output) = (yaml::decode("stdin", &input)?, String::new());
+    // Parsed, a release is many times the size of its text, so only one document is held at a time.
+    let write = |pinned| output += &manifest::join([&pinned]);
+    images::pin_all(render::parse_rendered_lazily(&text), &lock, strict, BTreeSet::new(), write)?;
     // Helm 4 takes no output at all as an error, even from a chart that renders nothing.
-    ui::data(&if documents.is_empty() { "# nothing\n".into() } else { manifest::join(&documents) })
+    ui::data(if output.is_empty() { "# nothing\n" } else { &output })
 }

@@ -44,23 +44,28 @@ pub fn pin(document: &mut Document, lock: &Lock) -> Findings {
     findings
 }
 
-/// Gives the number of references pinned. `unlocked` starts with those found elsewhere.
+/// Hands each pinned document to `keep`, and gives the number of references pinned. `unlocked` starts with
+/// those found elsewhere.
 pub fn pin_all(
-    documents: &mut Vec<Document>,
+    documents: impl Iterator<Item = Result<Document>>,
     lock: &Lock,
     strict: bool,
     mut unlocked: BTreeSet<String>,
+    mut keep: impl FnMut(Document),
 ) -> Result<usize> {
-    let count = documents.len();
-    documents.retain(|document| !is_kbld_document(document.value()));
-    if documents.len() < count {
-        ui::warn("the chart renders kbld configuration; it is not obeyed, and is left out of the release");
-    }
     let mut pinned = 0;
     for document in documents {
-        let findings = pin(document, lock);
+        let mut document = document?;
+        if is_kbld_document(document.value()) {
+            ui::warn(
+                "the chart renders kbld configuration; it is not obeyed, and is left out of the release",
+            );
+            continue;
+        }
+        let findings = pin(&mut document, lock);
         pinned += findings.pinned.len();
         unlocked.extend(findings.unlocked.iter().map(|image| format!("{image} in {document}")));
+        keep(document);
     }
     if unlocked.is_empty() {
         return Ok(pinned);

@@ -141,7 +141,9 @@ impl Chain {
             match step {
                 Step::Lock { lock, strict } => {
                     let known = if *strict { self.unlocked_in_hooks.clone() } else { BTreeSet::new() };
-                    images_pinned += images::pin_all(&mut documents, lock, *strict, known)?;
+                    let unpinned = std::mem::take(&mut documents).into_iter().map(Ok);
+                    images_pinned +=
+                        images::pin_all(unpinned, lock, *strict, known, |pinned| documents.push(pinned))?;
                 }
                 _ if documents.is_empty() => {}
                 Step::Patches(patches) => {

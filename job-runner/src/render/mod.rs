@@ -59,20 +59,22 @@ impl Assumptions {
 
 /// Parses what helm rendered, and keeps its Secrets out of every message from here on.
 pub fn parse_rendered(stream: &str) -> Result<Vec<Document>> {
-    let mut documents = manifest::parse(stream).map_err(|error| {
-        let before = stream.lines().take(error.line);
-        let source = before.filter_map(|line| line.strip_prefix("# Source: ")).last().unwrap_or("the chart");
-        Failure::new(
-            Reason::RenderFailed,
-            format!("{source} renders invalid YAML: {}", error.cause),
-            "correct the template or the values",
-        )
-    })?;
-    for document in &mut documents {
+    parse_rendered_lazily(stream).collect()
+}
+
+pub fn parse_rendered_lazily(stream: &str) -> impl Iterator<Item = Result<Document>> {
+    manifest::parse_lazily(stream).map(|parsed| {
+        let mut document = parsed.map_err(|error| {
+            let before = stream.lines().take(error.line);
+            let source =
+                before.filter_map(|line| line.strip_prefix("# Source: ")).last().unwrap_or("the chart");
+            let message = format!("{source} renders invalid YAML: {}", error.cause);
+            Failure::new(Reason::RenderFailed, message, "correct the template or the values")
+        })?;
         document.undo_helm_rewrite();
         redact::register_if_secret(document.value());
-    }
-    Ok(documents)
+        Ok(document)
+    })
 }
 
 impl<'a> Inputs<'a> {
