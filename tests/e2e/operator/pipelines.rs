@@ -108,3 +108,18 @@ fn dependencies_order_installs_and_deletions_and_a_cycle_is_reported() {
     ns.kubectl(&["delete", "hchart", "db", "app", "--timeout=2m"]).ok();
     assert_eq!(marks(ns), ["app", "db"]);
 }
+
+#[test]
+fn steps_run_side_by_side_as_needs_allows() {
+    let (_operator, scene) = (shared_operator(), Scene::new());
+    scene.ns.apply(scene.pipeline(&[
+        json!({"release": {"name": "slow"}, "preInstall": GATE}),
+        json!({"release": {"name": "quick"}, "needs": []}),
+        json!({"release": {"name": "both"}, "needs": ["slow", "quick"]}),
+    ]));
+    scene.await_gate();
+    scene.ns.await_ready("quick");
+    assert!(scene.ns.revisions("slow").is_empty() && scene.ns.revisions("both").is_empty());
+    scene.open_gate();
+    assert_eq!(step_phases(&scene.ns.await_pipeline_ready("platform")), ["SUCCEEDED"; 3]);
+}

@@ -127,3 +127,44 @@ fn a_trusted_namespace_has_rights_elsewhere_only_while_its_job_runs() {
     ns.await_gone("wide");
     assert_eq!(grants_of(&wide), [""; 0]);
 }
+
+#[test]
+fn an_object_that_merely_has_the_operators_name_is_neither_used_nor_deleted() {
+    let (_operator, ns, server) = (shared_operator(), Namespace::restricted(), Server::start());
+    ns.create_chart(
+        "app",
+        json!({"chart": server.publish(&Chart::settings("demo")), "suspend": true, "retries": 0}),
+    );
+    let uid = ns.await_reason("app", "Suspended")["metadata"]["uid"].take();
+    let name = format!("app-{}-runner", &sha256(uid.as_str().unwrap().as_bytes())["sha256:".len()..][..10]);
+    ns.kubectl(&["create", "serviceaccount", &name]).ok();
+    let before = ns.object("serviceaccounts", &name);
+
+    ns.edit_chart("app", json!({"suspend": false}));
+    assert_contains!(ns.await_stalled("app", "PodNotStarted"), name, "was not made for this HelmChart");
+    assert!(ns.list("jobs").is_empty() && ns.list("rolebindings").is_empty());
+    ns.delete("helmcharts", "app");
+    ns.await_gone("app");
+    assert_eq!(ns.object("serviceaccounts", &name), before);
+}
+
+#[test]
+fn a_tenant_can_neither_weaken_the_pod_nor_pass_off_a_failure_as_success() {
+    let (_operator, ns, server) = (shared_operator(), Namespace::restricted(), Server::start());
+    let report =
+        json!({"version": 1, "outcome": "Succeeded", "reason": "Installed", "message": "all is well"});
+    let apparmor = "container.apparmor.security.beta.kubernetes.io/runner";
+    let job_vars = json!({
+        "labels": {HELMCHART_LABEL: "other", "sidecar.istio.io/inject": "true"},
+        "annotations": {apparmor: "unconfined"},
+    });
+    let script = format!("echo '{report}' >/dev/termination-log; kill -KILL $PPID");
+    let chart = server.publish(&Chart::settings("demo"));
+    ns.create_chart("app", json!({"chart": chart, "retries": 0, "preInstall": script, "jobVars": job_vars}));
+    assert!(!ns.await_stalled("app", "RunnerDied").contains("all is well") && ns.revisions("app").is_empty());
+
+    let pod = ns.made_for("app", "pods").remove(0);
+    assert_contains!(pod["status"]["containerStatuses"], "all is well");
+    assert_eq!(pod["metadata"]["labels"]["sidecar.istio.io/inject"], "false");
+    assert!(pod["metadata"]["annotations"][apparmor].is_null());
+}
