@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use crate::{
     cluster::{
         events::Event,
-        launch::{clean_up, launch},
+        launch::{clean_up, launch, remove_belongings},
         objects::Objects,
         observe,
         writer::{self, Writer},
@@ -246,6 +246,9 @@ impl Pass<'_> {
                 true => event.publish_about_namespace(&self.context.client, &self.key.namespace).await,
                 false => event.publish(&self.context.client, self.writer.chart()).await,
             }
+        }
+        if let Err(error) = remove_belongings(&self.context.client, self.writer.chart()).await {
+            tracing::warn!(%error, "left the account and Jobs to the garbage collector");
         }
         Ok(())
     }

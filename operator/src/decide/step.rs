@@ -226,7 +226,10 @@ fn verdict(observed: &Observed, run: &Run, result: &RunResult) -> Option<Standin
         let hint = format!("no retries are left; to run again unchanged, annotate {FORCE_ANNOTATION}=true");
         return Some(standing(Stage::Stalled, &format!("{}\nhint: {hint}", result.message)));
     }
-    let pause = backoff(run.retry);
+    // A lost pod says nothing about the chart, so a string of them must not add up to a long pause.
+    let was_lost =
+        [Reason::RunnerDied, Reason::Interrupted].iter().any(|lost| result.reason == lost.to_string());
+    let pause = backoff(if was_lost { run.retry.min(3) } else { run.retry });
     let left = pause.checked_sub(elapsed(result.finished_at.as_ref(), observed.facts.now))?;
     let message = format!(
         "{}\nretry {} of {limit} starts {} after this failure",

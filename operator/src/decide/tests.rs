@@ -210,6 +210,19 @@ fn retryable_failures_are_retried_with_backoff_up_to_the_limit() {
 }
 
 #[test]
+fn lost_pods_pause_for_at_most_80_seconds() {
+    let six_times = |reason| {
+        let world = World::new().spec(json!({"retries": 9}));
+        (0..6).fold(world, |world, run| world.at(run * 1000).ran(reason))
+    };
+    check([
+        (six_times(Interrupted).at(5079), "Waiting Interrupted"),
+        (six_times(Interrupted).at(5080), "Apply #7 retry 6"),
+        (six_times(NotReady).at(5080), "Waiting NotReady"),
+    ]);
+}
+
+#[test]
 fn each_new_force_token_forces_one_run_and_its_retries() {
     let unset = |world: &mut World| world.stored.chart.annotations_mut().clear();
     check([

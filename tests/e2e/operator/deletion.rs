@@ -88,3 +88,12 @@ fn a_helmchart_can_be_deleted_after_the_namespace_of_its_release() {
     let warnings = || ns.kubectl(&["get", "events", "--field-selector=reason=NotUninstalled"]).ok();
     wait_until("the warning", || warnings().contains(&format!("{}/away", target.name)));
 }
+
+#[test]
+fn nothing_is_left_even_where_the_garbage_collector_does_not_act() {
+    let (_operator, scene) = (shared_operator(), Scene::new());
+    scene.install("app", json!({}));
+    scene.ns.kubectl(&["delete", "hchart/app", "--cascade=orphan", "--timeout=2m"]).ok();
+    assert!(scene.ns.revisions("app").is_empty());
+    scene.await_nothing_left_of("app");
+}
