@@ -29,7 +29,7 @@ pub struct Helm {
     is_v4: OnceCell<bool>,
 }
 
-/// Starting helm takes over 100 ms, and Go records the main module in the binary.
+/// Starting helm only to ask would slow every run, and Go records the main module in the binary.
 fn is_v4_by_build_info(program: &Path) -> Option<bool> {
     let on_path = || {
         std::env::split_paths(&std::env::var_os("PATH")?)
