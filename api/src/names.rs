@@ -52,6 +52,11 @@ pub fn label_value(name: &str) -> String {
     shorten(name, 63)
 }
 
+pub fn is_sha256_digest(digest: &str) -> bool {
+    let hex = digest.strip_prefix("sha256:").unwrap_or_default();
+    hex.len() == 64 && hex.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+}
+
 /// Whether this is a DNS-1123 label, as namespaces are.
 pub fn is_dns_label(name: &str) -> bool {
     name.len() <= 63 && !name.contains('.') && is_dns_subdomain(name)

@@ -2,7 +2,7 @@
 
 use crate::{
     HelmChart, duration,
-    names::{is_dns_label, is_dns_subdomain},
+    names::{is_dns_label, is_dns_subdomain, is_sha256_digest},
     post_render::PostRenderer,
     source::ChartSource,
 };
@@ -103,9 +103,11 @@ fn source(source: &ChartSource, caller: Caller) -> Result<(), Invalid> {
         _ => require(false, FIELD, "must start with https://, http:// or oci://")?,
     }
     if let Some(digest) = &source.digest {
-        let hex = digest.strip_prefix("sha256:").unwrap_or_default();
-        let valid = hex.len() == 64 && hex.bytes().all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f'));
-        require(valid, "spec.chart.digest", "must be `sha256:` and 64 lower-case hex digits")?;
+        require(
+            is_sha256_digest(digest),
+            "spec.chart.digest",
+            "must be `sha256:` and 64 lower-case hex digits",
+        )?;
     }
     if let Some(secret) = &source.secret_ref {
         object_name("spec.chart.secretRef", &secret.name)?;

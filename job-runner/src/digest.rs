@@ -1,5 +1,6 @@
 //! SHA-256 digests as registries write them.
 
+pub use helm_job_api::names::is_sha256_digest as is_valid;
 use sha2::{Digest, Sha256};
 
 pub fn of(bytes: impl AsRef<[u8]>) -> String {
@@ -8,9 +9,4 @@ pub fn of(bytes: impl AsRef<[u8]>) -> String {
 
 pub fn finish(hasher: Sha256) -> String {
     format!("sha256:{}", hex::encode(hasher.finalize()))
-}
-
-pub fn is_valid(digest: &str) -> bool {
-    let hex = digest.strip_prefix("sha256:").unwrap_or_default();
-    hex.len() == 64 && hex.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
 }
