@@ -103,6 +103,11 @@ pub fn secret_path(namespace: &str, name: &str) -> String {
     object_path("v1", "secrets", Some(namespace), name)
 }
 
+/// The query of a list that has only the objects with these labels.
+pub fn labelled(selector: &str) -> String {
+    format!("labelSelector={}", encode(selector))
+}
+
 pub fn encode(text: &str) -> String {
     url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
 }
@@ -160,7 +165,7 @@ impl Cluster {
         self.text("GET", &path, "*/*", None).await
     }
 
-    /// `query` is empty or encoded, such as `labelSelector=a%3Db`. A missing collection is empty.
+    /// `query` is empty or encoded, as by [`labelled`]. A missing collection is empty.
     pub async fn list(&self, collection: &str, query: &str) -> ApiResult<Vec<Value>> {
         let mut items = Vec::new();
         self.scan(collection, query, JSON, |item| items.push(item)).await?;

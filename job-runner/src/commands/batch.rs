@@ -14,7 +14,7 @@ use helm_job_api::{
 
 use crate::{
     Failure, Result,
-    cluster::{ApiError, collection, encode, object_path},
+    cluster::{ApiError, collection, labelled, object_path},
     context::Context,
     input::Target,
     manifest::{each, text_at},
@@ -95,8 +95,7 @@ async fn outside_needs(context: &Context, target: &Target, targets: &[Target]) -
                     && condition["observedGeneration"] == chart["metadata"]["generation"]
             }),
             _ => {
-                let query =
-                    format!("labelSelector={}", encode(&format!("owner=helm,status=deployed,name={name}")));
+                let query = labelled(&format!("owner=helm,status=deployed,name={name}"));
                 !cluster
                     .list_metadata(&collection("v1", "secrets", Some(namespace)), &query)
                     .await?
@@ -124,7 +123,7 @@ pub(super) async fn removed_steps(context: &Context, targets: &[Target]) -> Resu
             "owner=helm,status!=superseded,{PIPELINE_STEP_LABEL}={}",
             release::pipeline_label(pipeline)
         );
-        let query = format!("labelSelector={}", encode(&selector));
+        let query = labelled(&selector);
         match cluster.list_metadata(&collection("v1", "secrets", None), &query).await {
             Err(ApiError { code: 403, .. }) => {
                 let own = pipeline.split('/').next();

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::Run;
 use crate::{
-    cluster::{collection, encode, for_all, object_path},
+    cluster::{collection, encode, for_all, labelled, object_path},
     manifest::{Document, each, text_at},
     ui,
 };
@@ -97,11 +97,7 @@ impl Run<'_> {
                 .map(|(key, value)| format!("{key}={}", value.as_str().unwrap_or_default()))
                 .collect();
             let pods = collection("v1", "pods", object["metadata"]["namespace"].as_str());
-            let mut pods = self
-                .cluster
-                .list(&pods, &format!("labelSelector={}", encode(&selector.join(","))))
-                .await
-                .unwrap_or_default();
+            let mut pods = self.cluster.list(&pods, &labelled(&selector.join(","))).await.unwrap_or_default();
             pods.sort_by(|a, b| {
                 text_at(b, "/metadata/creationTimestamp").cmp(text_at(a, "/metadata/creationTimestamp"))
             });

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     Failure, Result,
-    cluster::{Write, collection, encode, secret_path},
+    cluster::{Write, collection, labelled, secret_path},
     input::DataRef,
     manifest::text_at,
     redact, ui,
@@ -126,7 +126,7 @@ impl Run<'_> {
     }
 
     async fn exports_except(&self, except: Option<&str>) -> Result<Vec<String>> {
-        let query = format!("labelSelector={}", encode(&format!("{EXPORT_LABEL}={}", self.name())));
+        let query = labelled(&format!("{EXPORT_LABEL}={}", self.name()));
         let secrets =
             self.cluster.list_metadata(&collection("v1", "secrets", Some(self.namespace())), &query).await?;
         Ok(secrets

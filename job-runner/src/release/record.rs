@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Failure, Result,
-    cluster::{Cluster, collection, encode, secret_path},
+    cluster::{Cluster, collection, labelled, secret_path},
     limits,
     manifest::{self, Document, each, text_at},
     redact,
@@ -185,7 +185,7 @@ impl Body {
 
 impl History {
     pub async fn load(cluster: &Cluster, namespace: &str, name: &str) -> Result<Self> {
-        let query = format!("labelSelector={}", encode(&format!("owner=helm,name={name}")));
+        let query = labelled(&format!("owner=helm,name={name}"));
         let record = |secret: Value| {
             let labels = BTreeMap::<String, String>::deserialize(&secret["metadata"]["labels"]).ok()?;
             let path = secret_path(namespace, text_at(&secret, "/metadata/name"));
