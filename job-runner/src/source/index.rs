@@ -9,6 +9,7 @@ use serde::{
 use serde_json::Value;
 use serde_saphyr::granit_parser::{Event, ParseResult, Parser};
 
+use super::skim::Skim;
 use crate::yaml;
 
 type Visit<'a> = &'a mut dyn FnMut(Value);
@@ -26,27 +27,28 @@ pub fn scan(index: impl Read, chart: &str, visit: Visit) -> Result<bool, String>
             .deserialize(&mut json)
             .map_err(|error| error.to_string());
     }
-    let mut characters = Characters { source: index, line: String::new(), position: 0, error: None };
+    let mut characters =
+        Characters { source: Skim::new(index, chart), line: String::new(), position: 0, error: None };
     let found = scan_yaml(&mut yaml::Reader::new(Parser::new_from_iter(&mut characters)), chart, visit);
     characters.error.map_or(Ok(()), Err)?;
     found.map_err(|error| format!("line {}: {}", error.line, error.cause))
 }
 
-struct Characters<R> {
-    source: R,
+struct Characters<'a, R> {
+    source: Skim<'a, R>,
     line: String,
     position: usize,
     error: Option<String>,
 }
 
-impl<R: BufRead> Iterator for Characters<R> {
+impl<R: BufRead> Iterator for Characters<'_, R> {
     type Item = char;
 
     fn next(&mut self) -> Option<char> {
         if self.position == self.line.len() {
             self.line.clear();
             self.position = 0;
-            if let Err(error) = (&mut self.source).take(crate::limits::FILE_BYTES).read_line(&mut self.line) {
+            if let Err(error) = self.source.read(&mut self.line) {
                 self.error = Some(error.to_string());
             }
         }

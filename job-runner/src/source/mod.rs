@@ -6,6 +6,7 @@ pub mod http;
 mod index;
 mod oci;
 mod repository;
+mod skim;
 pub mod version;
 
 use std::path::PathBuf;
