@@ -23,6 +23,7 @@ mod init;
 mod input;
 mod limits;
 mod manifest;
+mod name_service;
 mod output_file;
 mod process;
 mod redact;
@@ -77,6 +78,7 @@ pub fn main() -> ExitCode {
 }
 
 fn run(cli: cli::Cli, reporter: &Reporter) -> Result<u8> {
+    name_service::use_built_in_sources();
     // Fails only if one is installed already.
     #[expect(deprecated, reason = "kube uses ring too, and it builds without cmake")]
     let _ = rustls::crypto::ring::default_provider().install_default();

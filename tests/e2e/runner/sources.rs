@@ -262,3 +262,18 @@ fn a_mirror_under_another_name_keeps_the_installed_version_too() {
         );
     }
 }
+
+#[test]
+fn the_static_binary_finds_hosts_without_the_machines_name_service_modules() {
+    let (ns, server) = (Namespace::absent(), Server::start());
+    server.publish(&Chart::settings("demo"));
+    let repository = format!("http://localhost:{}", server.url.rsplit(':').next().unwrap());
+    let only_a_module = ns.file("nsswitch.conf", "hosts: absent\n");
+    let script =
+        r#"mount --bind "$0" /etc/nsswitch.conf && ! getent hosts localhost && exec job-runner "$@""#;
+    let rendered = cmd("unshare", &["--mount", "sh", "-c", script, &only_a_module]);
+    assert_contains!(
+        rendered.args(&["template", "app", "demo", "--repo", &repository]).ok(),
+        "kind: ConfigMap"
+    );
+}
