@@ -13,7 +13,7 @@ use tokio::time::Instant;
 
 use crate::names::Key;
 
-/// A run this old is mostly waiting. It lends one more slot, to a namespace that has no run.
+/// A run this old is mostly waiting. It lends one more slot; half of those are kept for namespaces with no run.
 const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -64,7 +64,7 @@ impl Slots {
         for taken in self.running.len()..self.limit + lent {
             let runs_of = |namespace: &str| runs.get(namespace).copied().unwrap_or(0);
             let may_start = |class, namespace| match class {
-                Class::Change => taken < self.limit || runs_of(namespace) == 0,
+                Class::Change => taken < self.limit + lent / 2 || runs_of(namespace) == 0,
                 Class::Check => taken < self.limit && checks < self.limit.div_ceil(2),
             };
             let open = lines.iter_mut().filter(|(class, namespace, line, served)| {
@@ -180,6 +180,8 @@ mod tests {
             ("a check becomes a change", 1, "a1 a2? a3? a3 -a1", "> a3"),
             ("young runs lend nothing", 2, "a1 a2 b1", "a1 a2 >"),
             ("old runs lend one each to others", 2, "a1 a2 a3 b1 b2 c1? d1 e1 +", "a1 a2 > b1 d1"),
+            ("a busy namespace borrows half", 4, "a1 a2 a3 a4 a5 a6 a7 +", "a1 a2 a3 a4 > a5 a6"),
+            ("and never the other half", 2, "a1 a2 + a3 + a4 b1", "a1 a2 a3 b1 >"),
             ("never more than twice the limit", 1, "a1 + b1 + c1", "a1 b1 >"),
         ] {
             assert_eq!(play(limit, script), expected, "{why}");
