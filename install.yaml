@@ -4577,7 +4577,7 @@ rules:
   # Each HelmChart's own account, and its role.
   - apiGroups: [""]
     resources: [serviceaccounts]
-    verbs: [get, create, delete]
+    verbs: [get, list, create, delete]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [rolebindings]
     verbs: [get, list, create, delete]
@@ -4742,6 +4742,7 @@ spec:
           ports:
             - {name: probes, containerPort: 8081}
             - {name: metrics, containerPort: 8080}
+          terminationMessagePolicy: FallbackToLogsOnError
           livenessProbe:
             httpGet: {path: /healthz, port: probes}
             timeoutSeconds: 5

@@ -42,7 +42,9 @@ jobs:
     container: rust:1.95-bookworm
     steps:
       - uses: actions/checkout@v4
-      - run: images/cargo build --locked --release --workspace --bin job-runner --bin helm-job-operator
+      - run: |
+          export HELM_JOB_DEFAULT_RUNNER_IMAGE=$REGISTRY/job-runner:${GITHUB_REF_NAME#v}
+          images/cargo build --locked --release --workspace --bin job-runner --bin helm-job-operator
       - run: install -D -t out target/*/release/{job-runner,helm-job-operator}
       - uses: actions/upload-artifact@v4
         with:

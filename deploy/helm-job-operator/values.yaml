@@ -1,4 +1,5 @@
 # The operator's image. The tag defaults to the chart's appVersion; a digest wins over it.
+# Quote a tag such as "2.0", which YAML would read as the number 2.
 image:
   registry: localhost
   repository: helm-job-operator
@@ -28,7 +29,7 @@ maxTimeout: 1h
 defaultJobVars: {}
 
 # Serve one namespace only. The release then has no cluster-wide object, trusts no namespace, and
-# neither upgrades CRDs nor guards its install.
+# has no CRD hook and no admission policy.
 watchNamespace: ""
 # Serve only HelmCharts and HelmPipelines with these labels, as in `kubectl get -l`.
 selector: ""

@@ -16,7 +16,7 @@ use tokio::{
 use tracing::{Instrument, debug, info, info_span, warn};
 
 use crate::{
-    cluster::{cache::Cache, grants},
+    cluster::{belongings, cache::Cache, grants, rivals},
     metrics::Metrics,
     names::{Item, Key},
     pipeline,
@@ -40,7 +40,7 @@ pub struct Context {
     pub settings: Settings,
     pub cache: Cache,
     pub slots: Mutex<Slots>,
-    /// Asks for a sweep of grants whose run is over.
+    /// Asks for a sweep of grants whose run is over, and of what deleted HelmCharts left.
     pub sweep: Notify,
     pub metrics: Metrics,
     pub health: Health,
@@ -111,10 +111,15 @@ impl Context {
 
 async fn sweep(context: &Context) {
     loop {
-        let pause = match timeout(PASS_LIMIT, grants::sweep(&context.client, &context.settings)).await {
+        let all = async {
+            grants::sweep(&context.client, &context.settings).await?;
+            belongings::sweep(context).await?;
+            rivals::report(context).await
+        };
+        let pause = match timeout(PASS_LIMIT, all).await {
             Ok(Ok(())) => SWEEP_INTERVAL,
             failure => {
-                warn!(?failure, "cannot sweep the grants of finished runs; trying again");
+                warn!(?failure, "cannot sweep what finished runs and deleted HelmCharts left; trying again");
                 Duration::from_secs(10)
             }
         };

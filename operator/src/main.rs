@@ -81,6 +81,7 @@ async fn operate(settings: Settings) -> Result<(), Box<dyn Error>> {
         .await
         .map_err(|error| format!("cannot find a cluster: {error}\nhint: run in a pod, or set KUBECONFIG"))?;
     let settings = settings.with_environment(client.default_namespace());
+    settings.check_install()?;
     let probes = http::listen("--health-probe-bind-address", &settings.health_probe_bind_address).await?;
     let metrics = http::listen("--metrics-bind-address", &settings.metrics_bind_address).await?;
     let (context, lease) = (Arc::new(Context::new(client, settings)), OnceCell::new());

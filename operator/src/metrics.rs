@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use axum::{Router, http::header::CONTENT_TYPE, routing::get};
-use helm_job_api::{Report, status::Action};
+use helm_job_api::{Reason, Report, status::Action};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use prometheus_client::{
     encoding::text::encode,
@@ -21,11 +21,16 @@ const SECONDS: [f64; 11] = [1.0, 2.0, 3.0, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, 
 pub struct Metrics {
     runs: Family<Labels, Histogram, fn() -> Histogram>,
     errors: Counter,
+    contested: Gauge,
 }
 
 impl Metrics {
     pub fn new() -> Self {
-        Self { runs: Family::new_with_constructor(|| Histogram::new(SECONDS)), errors: Counter::default() }
+        Self {
+            runs: Family::new_with_constructor(|| Histogram::new(SECONDS)),
+            errors: Counter::default(),
+            contested: Gauge::default(),
+        }
     }
 
     pub fn count_run(&self, action: Action, report: &Report, took: Duration) {
@@ -39,6 +44,10 @@ impl Metrics {
 
     pub fn count_error(&self) {
         self.errors.inc();
+    }
+
+    pub fn set_contested_namespaces(&self, count: usize) {
+        self.contested.set(count as i64);
     }
 }
 
@@ -55,12 +64,16 @@ fn add_objects(registry: &mut Registry, context: &Context) {
             gauges(registry, &kind.to_lowercase(), &format!("Whether an object's {kind} condition is True")),
         )
     });
+    let suspended = gauges(registry, "suspended", "Whether a run is due that suspend holds back");
     let add = |kind: &str, key: Key, shown: &[Condition]| {
         let labels = vec![("kind", kind.into()), ("object_namespace", key.namespace), ("name", key.name)];
         for (condition, family) in &families {
             let holds = conditions::find(shown, condition).is_some_and(|found| found.status == "True");
             family.get_or_create(&labels).set(holds.into());
         }
+        let is_held = conditions::find(shown, "Ready")
+            .is_some_and(|ready| ready.reason == Reason::Suspended.to_string());
+        suspended.get_or_create(&labels).set(is_held.into());
     };
     for stored in context.cache.charts.rows_where(|_| true) {
         let chart = &stored.chart;
@@ -90,12 +103,17 @@ fn render(context: &Context) -> String {
     let (mut registry, leader) = (Registry::with_prefix("helm_job"), Gauge::<i64>::default());
     leader.set(context.is_acting().into());
     registry.register("leader", "Whether this replica is the one that acts", leader);
+    let Metrics { runs, errors, contested } = &context.metrics;
     // Only from the leader, so that sums over replicas are right.
     if context.is_acting() {
         add_objects(&mut registry, context);
         add_slots(&mut registry, context);
+        registry.register(
+            "contested_namespaces",
+            "Namespaces that another operator serves too",
+            contested.clone(),
+        );
     }
-    let Metrics { runs, errors } = &context.metrics;
     registry.register("run_duration_seconds", "Time from a run's start to its result", runs.clone());
     registry.register("reconcile_errors", "Passes that failed and are tried again", errors.clone());
     let mut text = String::new();

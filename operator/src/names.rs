@@ -47,6 +47,11 @@ impl Key {
         )
     }
 
+    /// Whether it can go into a request's path. An annotation, which anyone may write, can hold anything.
+    pub fn is_legal(&self) -> bool {
+        is_dns_subdomain(&self.namespace) && is_dns_subdomain(&self.name)
+    }
+
     /// The HelmChart that an object was made for.
     pub fn of_owner(metadata: &ObjectMeta) -> Option<Self> {
         let (namespace, name) = metadata.annotations.as_ref()?.get(HELMCHART_ANNOTATION)?.split_once('/')?;

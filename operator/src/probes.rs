@@ -43,12 +43,14 @@ impl Health {
         }
     }
 
-    fn readiness(&self, is_filled: bool, now: Instant) -> Verdict {
+    /// `stale_for` is that of the cache, once it is filled.
+    fn readiness(&self, stale_for: Option<Duration>, now: Instant) -> Verdict {
         match *self.cut_off.lock().unwrap() {
-            _ if !is_filled => Err("a watch has not started; the log says why"),
+            _ if stale_for.is_none() => Err("a watch has not started; the log says why"),
             Some(since) if now - since >= CUT_OFF_AFTER => {
                 Err("HelmCharts cannot be read; check the API server, the CRDs and the operator's RBAC")
             }
+            _ if stale_for >= Some(CUT_OFF_AFTER) => Err("a watch keeps failing; the log says why"),
             _ => Ok("ok"),
         }
     }
@@ -81,7 +83,10 @@ pub fn routes(context: &Arc<Context>) -> Router {
     };
     Router::new().route("/healthz", probe(|context| context.health.liveness(Instant::now()))).route(
         "/readyz",
-        probe(|context| context.health.readiness(context.cache.is_filled(), Instant::now())),
+        probe(|Context { health, cache, .. }| {
+            let now = Instant::now();
+            health.readiness(cache.is_filled().then(|| cache.stale_for(now)), now)
+        }),
     )
 }
 
@@ -92,13 +97,15 @@ mod tests {
     #[test]
     fn a_lost_api_server_fails_readiness_and_only_a_stuck_loop_fails_liveness() {
         let (health, after) = (Health::default(), |seconds| Instant::now() + Duration::from_secs(seconds));
-        assert!(health.readiness(false, after(0)).is_err());
+        let fresh = Some(Duration::ZERO);
+        assert!(health.readiness(None, after(0)).is_err());
         health.note_contact(false);
-        assert!(health.readiness(true, after(5)).is_ok() && health.readiness(true, after(31)).is_err());
+        assert!(health.readiness(fresh, after(5)).is_ok() && health.readiness(fresh, after(31)).is_err());
         assert!(health.liveness(after(999)).is_ok());
         health.note_contact(true);
         health.beat();
-        assert!(health.readiness(true, after(31)).is_ok());
+        assert!(health.readiness(fresh, after(31)).is_ok());
+        assert!(health.readiness(Some(CUT_OFF_AFTER), after(31)).is_err());
         assert!(health.liveness(after(60)).is_ok() && health.liveness(after(121)).is_err());
     }
 }

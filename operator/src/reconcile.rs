@@ -13,8 +13,9 @@ use tokio::time::Instant;
 
 use crate::{
     cluster::{
+        belongings,
         events::Event,
-        launch::{clean_up, launch, remove_belongings},
+        launch::{clean_up, launch},
         objects::Objects,
         observe,
         writer::{self, Writer},
@@ -238,7 +239,12 @@ impl Pass<'_> {
         self.end_run().await?;
         let chart = self.writer.chart();
         let leftovers = record::leftovers(&self.writer.status, chart, &self.facts);
-        self.writer.patch_metadata(kloudlite::let_go(&chart.metadata)).await?;
+        self.writer.patch_metadata(kloudlite::let_go(&chart.metadata)).await.inspect_err(|error| {
+            // Only the answer may have been lost, and then no later pass sees this HelmChart.
+            if !matches!(error, kube::Error::Api(status) if status.code < 500) {
+                self.context.sweep.notify_one();
+            }
+        })?;
         self.writer.publish_events().await;
         if let Some(message) = leftovers {
             let event = Event::warning("NotUninstalled", message);
@@ -247,8 +253,9 @@ impl Pass<'_> {
                 false => event.publish(&self.context.client, self.writer.chart()).await,
             }
         }
-        if let Err(error) = remove_belongings(&self.context.client, self.writer.chart()).await {
-            tracing::warn!(%error, "left the account and Jobs to the garbage collector");
+        if let Err(error) = belongings::remove(&self.context.client, self.writer.chart()).await {
+            tracing::warn!(%error, "left the account and Jobs to the next sweep");
+            self.context.sweep.notify_one();
         }
         Ok(())
     }

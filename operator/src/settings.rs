@@ -6,7 +6,13 @@ use helm_job_api::{chart::Scope, crd, duration, job_vars::JobVars, names::is_dns
 use kube::{Api, Client, Resource, core::NamespaceResourceScope};
 use serde_json::Value;
 
-const DEFAULT_RUNNER: &str = concat!("localhost/job-runner:", env!("CARGO_PKG_VERSION"));
+/// The release workflow builds with the image that it publishes.
+const DEFAULT_RUNNER: &str = match option_env!("HELM_JOB_DEFAULT_RUNNER_IMAGE") {
+    Some(published) => published,
+    None => concat!("localhost/job-runner:", env!("CARGO_PKG_VERSION")),
+};
+/// The chart sets this to `watchNamespace`. `kubectl apply` replaces a container's flags, and keeps its variables.
+const INSTALLED_FOR: &str = "HELM_JOB_INSTALLED_FOR";
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Settings {
@@ -131,6 +137,18 @@ impl Settings {
         self.selector.take_if(|selector| selector.trim().is_empty());
         self.proxy = proxy_variables(variable);
         self
+    }
+
+    /// Fails in the pod of a release for one namespace that `install.yaml` was applied over.
+    pub fn check_install(&self) -> Result<(), String> {
+        match std::env::var(INSTALLED_FOR) {
+            Ok(namespace) if self.watched_namespace() != Some(&namespace) => Err(format!(
+                "this Deployment belongs to a Helm release with `watchNamespace: {namespace}`, and its flags were \
+                 overwritten\nhint: after `kubectl apply`, run `kubectl delete -f install.yaml -l \
+                 app.kubernetes.io/name=helm-job-operator`; then upgrade or uninstall the release"
+            )),
+            _ => Ok(()),
+        }
     }
 
     pub fn runner_image(&self) -> &str {

@@ -58,7 +58,12 @@ spec:
             {{- if .Values.defaultJobVars }}
             - --default-job-vars=/etc/helm-job-operator/job-vars.yaml
             {{- end }}
-          {{- with .Values.env }}
+          {{- $env := .Values.env | default list }}
+          {{- with .Values.watchNamespace }}
+          {{- /* Outlasts a `kubectl apply` of install.yaml, and so lets the operator report one. */}}
+          {{- $env = append $env (dict "name" "HELM_JOB_INSTALLED_FOR" "value" .) }}
+          {{- end }}
+          {{- with $env }}
           env: {{- toYaml . | nindent 12 }}
           {{- end }}
           ports:
@@ -66,6 +71,7 @@ spec:
             {{- if .Values.metrics.enabled }}
             - {name: metrics, containerPort: 8080}
             {{- end }}
+          terminationMessagePolicy: FallbackToLogsOnError
           livenessProbe:
             httpGet: {path: /healthz, port: probes}
             timeoutSeconds: 5

@@ -59,7 +59,7 @@ rules:
   # Each HelmChart's own account, and its role.
   - apiGroups: [""]
     resources: [serviceaccounts]
-    verbs: [get, create, delete]
+    verbs: [get, list, create, delete]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [rolebindings]
     verbs: [get, list, create, delete]

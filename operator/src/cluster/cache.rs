@@ -1,16 +1,20 @@
 //! What the operator keeps in memory: HelmCharts and HelmPipelines, a summary of its own Jobs and pods
 //! and of release records, and the resourceVersion, and nothing else, of each Secret and ConfigMap.
 
-use std::sync::{Arc, Mutex};
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use helm_job_api::source::DataKind;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::{Client, Resource, core::PartialObjectMeta, runtime::watcher::Config};
-use tokio::sync::SetOnce;
+use tokio::time::Instant;
 
 use super::{
     followers::{Followers, Subject},
     table::{Row, Table},
+    watch_state::WatchState,
 };
 use crate::{
     decide::inputs::Reference,
@@ -94,27 +98,32 @@ impl Cache {
         charts.chain(pipeline.map(Item::Pipeline)).collect()
     }
 
-    fn first_lists(&self) -> [&SetOnce<()>; 7] {
+    fn watches(&self) -> [&WatchState; 7] {
         [
-            &self.charts.filled,
-            &self.pipelines.filled,
-            &self.jobs.filled,
-            &self.pods.filled,
-            &self.records.filled,
-            &self.secrets.filled,
-            &self.config_maps.filled,
+            &self.charts.watch,
+            &self.pipelines.watch,
+            &self.jobs.watch,
+            &self.pods.watch,
+            &self.records.watch,
+            &self.secrets.watch,
+            &self.config_maps.watch,
         ]
     }
 
     pub fn is_filled(&self) -> bool {
-        self.first_lists().iter().all(|list| list.initialized())
+        self.watches().iter().all(|watch| watch.filled.initialized())
     }
 
     /// Until this returns, an absent Secret or Job may only be one that has not been listed yet.
     pub async fn filled(&self) {
-        for list in self.first_lists() {
-            list.wait().await;
+        for watch in self.watches() {
+            watch.filled.wait().await;
         }
+    }
+
+    /// For how long the worst watch has been failing.
+    pub fn stale_for(&self, now: Instant) -> Duration {
+        self.watches().iter().map(|watch| watch.failing_for(now)).max().unwrap_or_default()
     }
 
     /// From now on, changes to these objects and no others wake the HelmChart.

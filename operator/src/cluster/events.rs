@@ -30,7 +30,7 @@ impl Event {
         self.publish_about(client, object.object_ref(&())).await;
     }
 
-    /// A terminating namespace accepts no Event, so this one is about the Namespace and lives in `default`.
+    /// Such an Event lives in `default`, so it suits a terminating namespace too, which accepts none.
     pub async fn publish_about_namespace(self, client: &Client, name: &str) {
         let metadata = ObjectMeta { name: Some(name.into()), ..ObjectMeta::default() };
         self.publish_about(client, core::Namespace { metadata, ..Default::default() }.object_ref(&())).await;

@@ -2,6 +2,7 @@
 
 use helm_job_api::HelmChart;
 use k8s_openapi::api::{
+    batch::v1::Job,
     core::v1::{Namespace, ServiceAccount},
     rbac::v1::{ClusterRoleBinding, Role, RoleBinding},
 };
@@ -16,6 +17,7 @@ use tracing::info;
 use super::objects::{MakeError, Objects, unless_forbidden};
 use crate::{
     decide::access::{Access, Grant},
+    job::view::JobView,
     names::{self, GRANT_LABEL, Key},
     settings::Settings,
     stored::Stored,
@@ -152,18 +154,24 @@ pub async fn revoke(client: &Client, settings: &Settings, job: &str) -> kube::Re
     Ok(())
 }
 
-/// Revokes grants whose run is over, as when a finalizer was removed by hand. It is safe at any
-/// time: a run is recorded before its grants are made, and is read here after they are listed.
+/// Whether the HelmChart's current run is this Job's, and the Job is yet to be made or has not ended.
+async fn is_under_way(client: &Client, owner: &Key, job: &str) -> kube::Result<bool> {
+    let stored = Api::<Stored>::namespaced(client.clone(), &owner.namespace).get_opt(&owner.name).await?;
+    let Some(Stored { chart, .. }) = stored else { return Ok(false) };
+    let run = chart.status.as_ref().and_then(|status| status.active_run());
+    let Some(run) = run.filter(|run| names::job(&chart, run.number) == job) else { return Ok(false) };
+    let found = Api::<Job>::namespaced(client.clone(), &owner.namespace).get_opt(job).await?;
+    Ok(found.map_or(run.job_uid.is_empty(), |found| JobView::of(found).ended.is_none()))
+}
+
+/// Revokes grants whose run is over, as when a finalizer was removed by hand or a HelmChart left `--selector`.
+/// It is safe at any time: a run is recorded before its grants are made, and is read here after they are listed.
 pub async fn sweep(client: &Client, settings: &Settings) -> kube::Result<()> {
     for (kind, grant) in find(client, settings, GRANT_LABEL).await? {
-        let is_name = helm_job_api::names::is_dns_subdomain;
-        let owner = Key::of_owner(&grant).filter(|owner| is_name(&owner.namespace) && is_name(&owner.name));
+        let owner = Key::of_owner(&grant).filter(Key::is_legal);
         let Some(owner) = owner.filter(|owner| settings.watches(&owner.namespace)) else { continue };
-        let stored = Api::<Stored>::namespaced(client.clone(), &owner.namespace).get_opt(&owner.name).await?;
-        let running = stored.and_then(|Stored { chart, .. }| {
-            Some(names::job(&chart, chart.status.as_ref()?.active_run()?.number))
-        });
-        if running.as_ref() != grant.labels.as_ref().and_then(|labels| labels.get(GRANT_LABEL)) {
+        let job = grant.labels.as_ref().and_then(|labels| labels.get(GRANT_LABEL)).map_or("", String::as_str);
+        if !is_under_way(client, &owner, job).await? {
             info!(helmchart = %owner, kind = kind.kind, name = grant.name, "revoking a grant whose run is over");
             delete(client, kind, &grant).await?;
         }

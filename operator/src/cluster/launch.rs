@@ -1,12 +1,8 @@
 //! Making what one run needs, and removing it afterwards.
 
 use helm_job_api::{HelmChart, Reason, Report, status::Run};
-use k8s_openapi::api::{
-    batch::v1::Job,
-    core::v1::{Secret, ServiceAccount},
-    rbac::v1::RoleBinding,
-};
-use kube::{Client, api::ListParams};
+use k8s_openapi::api::{batch::v1::Job, core::v1::Secret};
+use kube::Client;
 use serde_json::json;
 
 use super::{
@@ -45,20 +41,6 @@ pub async fn clean_up(
         grants::revoke(client, settings, &name).await?;
     }
     Objects::of::<Secret>(client, Some(chart.own_namespace())).remove(chart, &name).await
-}
-
-/// Deletes the account, binding and Jobs of a HelmChart that has gone. The garbage collector would, but it
-/// misses an owner that is deleted and made again while its watch is broken.
-pub async fn remove_belongings(client: &Client, chart: &HelmChart) -> kube::Result<()> {
-    let (account, home) = (names::account(chart), Some(chart.own_namespace()));
-    Objects::of::<RoleBinding>(client, home).remove(chart, &account).await?;
-    Objects::of::<ServiceAccount>(client, home).remove(chart, &account).await?;
-    let jobs = Objects::of::<Job>(client, home);
-    let own = ListParams::default().labels(&format!("{}={}", names::UID_LABEL, names::uid(chart)));
-    for job in jobs.api.list_metadata(&own).await? {
-        jobs.delete(&job.metadata.name.unwrap_or_default(), &job.metadata.uid.unwrap_or_default()).await?;
-    }
-    Ok(())
 }
 
 impl MakeError {

@@ -3,7 +3,8 @@
 use helm_job_api::HelmChart;
 use kube::{
     Api, Client, Resource,
-    api::{ApiResource, DeleteParams, DynamicObject, PostParams, Preconditions},
+    api::{ApiResource, DeleteParams, DynamicObject, ListParams, PostParams, Preconditions},
+    core::ObjectMeta,
 };
 use serde_json::Value;
 
@@ -73,6 +74,23 @@ impl Objects {
         }
         let params = PostParams { field_manager: Some(names::OPERATOR.into()), ..PostParams::default() };
         Ok(self.api.create(&params, &wanted).await.map_err(failed)?.metadata.uid.unwrap_or_default())
+    }
+
+    /// What `keep` takes from the objects with these labels. Small pages bound the memory.
+    pub async fn gather<T>(
+        &self,
+        labels: &str,
+        keep: impl Fn(ObjectMeta) -> Option<T>,
+    ) -> kube::Result<Vec<T>> {
+        let (mut kept, mut params) = (Vec::new(), ListParams::default().labels(labels).limit(100));
+        loop {
+            let page = self.api.list_metadata(&params).await?;
+            kept.extend(page.items.into_iter().filter_map(|found| keep(found.metadata)));
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(kept);
+            }
+        }
     }
 
     /// Deletes the object if it exists and was made for this HelmChart.

@@ -4,7 +4,6 @@ use std::{
     collections::{BTreeMap, HashSet},
     fmt::Debug,
     sync::Mutex,
-    time::Duration,
 };
 
 use futures::StreamExt;
@@ -13,15 +12,11 @@ use kube::{
     runtime::watcher::{Config, Event, watcher},
 };
 use serde::de::DeserializeOwned;
-use tokio::{sync::SetOnce, time::sleep};
+use tokio::time::{Instant, sleep};
 use tracing::warn;
 
+use super::watch_state::WatchState;
 use crate::names::Key;
-
-/// Half a second, doubling up to 3 s. Any longer, and changes go unseen after the API server is back.
-fn pause(failed_before: u32) -> Duration {
-    Duration::from_millis((500 << failed_before.min(3)).min(3000))
-}
 
 /// What is kept of an object.
 pub trait Row: Clone + PartialEq {
@@ -33,13 +28,12 @@ pub trait Row: Clone + PartialEq {
 
 pub struct Table<V> {
     rows: Mutex<BTreeMap<Key, V>>,
-    /// Set once the first list is complete.
-    pub filled: SetOnce<()>,
+    pub watch: WatchState,
 }
 
 impl<V> Default for Table<V> {
     fn default() -> Self {
-        Self { rows: Mutex::default(), filled: SetOnce::new() }
+        Self { rows: Mutex::default(), watch: WatchState::default() }
     }
 }
 
@@ -105,11 +99,11 @@ impl<V: Row> Table<V> {
         };
         // Small pages bound the memory of a list, whose objects arrive whole.
         let mut events = watcher(api, config.page_size(100)).boxed();
-        let (mut listed, mut failures) = (HashSet::new(), 0);
+        let mut listed = HashSet::new();
         while let Some(event) = events.next().await {
             // `Init` comes before each attempt to list, so it is no sign of recovery.
             if !matches!(event, Err(_) | Ok(Event::Init)) {
-                failures = 0;
+                self.watch.note_success();
             }
             match event {
                 Ok(Event::Apply(object)) => {
@@ -128,7 +122,7 @@ impl<V: Row> Table<V> {
                 Ok(Event::InitDone) => {
                     let listed = std::mem::take(&mut listed);
                     self.keys_where(|key, _| !listed.contains(key)).iter().for_each(remove);
-                    let _ = self.filled.set(());
+                    let _ = self.watch.filled.set(());
                 }
                 Err(error) => {
                     warn!(
@@ -136,19 +130,9 @@ impl<V: Row> Table<V> {
                         "cannot watch {}; trying again. If this lasts, check the CRDs and the operator's RBAC",
                         K::plural(&())
                     );
-                    sleep(pause(failures)).await;
-                    failures = failures.saturating_add(1);
+                    sleep(self.watch.note_failure(Instant::now())).await;
                 }
             }
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_broken_watch_is_tried_again_within_three_seconds() {
-        let pauses = [0, 1, 2, 3, u32::MAX].map(|failures| super::pause(failures).as_millis());
-        assert_eq!(pauses, [500, 1000, 2000, 3000, 3000]);
     }
 }

@@ -47,6 +47,9 @@ fn the_schema_is_strict_in_our_objects_and_open_at_the_root(helm: Helm) {
         ("metrics.enable=true", "enable"),
         ("defaultJobVars.nodeSelecter.a=b", "nodeSelecter"),
         ("maxTimeout=soon", "maxTimeout"),
+        ("maxTimeout=0m0s", "maxTimeout"),
+        ("replicas=null", "replicas"),
+        ("leaderElection=null", "leaderElection"),
         ("maxConcurrentJobs=0", "maxConcurrentJobs"),
         ("defaultScope=cluster", "defaultScope"),
     ] {

@@ -70,3 +70,44 @@ fn install_yaml_works_upgrades_and_is_taken_over_only_on_request() {
         .ok();
     assert_contains!(kubectl(&["apply"], &manifest(Helm::V3)).exits(1).stderr, "belongs to Helm release");
 }
+
+#[test]
+fn install_yaml_over_a_release_for_one_namespace_stops_the_operator_with_the_way_back() {
+    let (deployed, ns) = (Deployed::take(), Namespace::restricted());
+    deployed.uninstall();
+    let upgrade = || {
+        cmd("helm", &["upgrade", "--install", NAME, &chart(), "-n", OPERATOR_NAMESPACE, "--wait"])
+            .args(&["--values", &deployed.values, "--set", &format!("watchNamespace={}", ns.name)])
+            .ok();
+        request("GET", &format!("{}/{NAME}", collection("deployments", Some(OPERATOR_NAMESPACE))), None)
+            .unwrap()["spec"]
+            .take()
+    };
+    let (before, manifest) = (upgrade(), operator_only(&installer(&env("E2E_OPERATOR_IMAGE"), "")));
+    let ours = format!("--selector=app.kubernetes.io/name={NAME}");
+    for mode in APPLY_MODES {
+        kubectl(mode, &manifest).exits(0);
+        let report = eventually("the operator to stop", || {
+            let pods = cmd("kubectl", &["describe", "pods", "-n", OPERATOR_NAMESPACE, &ours]).run().stdout;
+            pods.contains("its flags were overwritten").then_some(pods)
+        });
+        assert_contains!(report, format!("watchNamespace: {}", ns.name), "kubectl delete -f install.yaml -l");
+        kubectl(&["delete", &ours, "--cascade=foreground"], &manifest).exits(0);
+        assert_eq!(upgrade(), before);
+    }
+}
+
+#[test]
+fn a_release_for_one_namespace_beside_an_operator_for_all_is_reported() {
+    let (operator, home, ns) = (ExclusiveOperator::take(), Namespace::restricted(), Namespace::restricted());
+    let values = format!("watchNamespace={},replicas=0", ns.name);
+    home.helm(Helm::V4, &["install", NAME, &chart(), "--skip-crds", "--set", &values]).ok();
+    operator.restart(&[]);
+    let filter = format!("--field-selector=reason=TwoOperators,involvedObject.name={}", ns.name);
+    let event = eventually("the Event", || {
+        Some(cmd("kubectl", &["get", "events", "-n", "default", &filter]).ok())
+            .filter(|found| !found.is_empty())
+    });
+    assert_contains!(event, "Warning", format!("{}/{NAME}", ns.name), OPERATOR_NAMESPACE);
+    home.helm(Helm::V4, &["uninstall", NAME]).ok();
+}

@@ -97,3 +97,42 @@ fn nothing_is_left_even_where_the_garbage_collector_does_not_act() {
     assert!(scene.ns.revisions("app").is_empty());
     scene.await_nothing_left_of("app");
 }
+
+#[test]
+fn a_sweep_removes_what_an_earlier_helmchart_of_the_same_name_left_and_nothing_else() {
+    let (operator, scene) = (ExclusiveOperator::take(), Scene::new());
+    let ns = &scene.ns;
+    let names = || {
+        let made = ["jobs", "serviceaccounts", "rolebindings"].map(|resource| ns.made_for("app", resource));
+        made.concat().iter().map(|object| name_of(object).to_owned()).collect::<Vec<_>>()
+    };
+    scene.install("app", json!({}));
+    let old = ns.made_for("app", "serviceaccounts")[0]["metadata"].take();
+    let add_account =
+        |metadata| ns.apply(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}));
+
+    // Orphaned objects stand for those that the garbage collector has lost sight of.
+    operator.stop();
+    ns.patch("helmcharts", "app", json!({"metadata": {"finalizers": null}}));
+    ns.kubectl(&["delete", "hchart/app", "--cascade=orphan", "--timeout=2m"]).ok();
+    let left = names();
+    assert_eq!(left.len(), 3);
+    add_account(json!({"name": "copy", "labels": old["labels"], "annotations": old["annotations"]}));
+    scene.create("app", json!({}));
+    operator.restart(&[]);
+    ns.await_ready("app");
+    wait_until("the sweep", || names().iter().all(|name| !left.contains(name)));
+    let kept = names();
+    assert_eq!(kept.len(), 4, "{kept:?}");
+
+    // A HelmChart that another operator serves is not in this one's cache, and has not gone. The second
+    // account, named for the digest of its owner's UID, shows when the sweep has run.
+    let account = json!({"name": "gone-2bd806c97f-runner", "labels": {
+        "plugin-helm-chart.kloudlite.github.com/helmchart-uid": "alice",
+    }, "annotations": {"plugin-helm-chart.kloudlite.github.com/made-for": format!("{}/gone", ns.name)}});
+    operator.stop();
+    add_account(account);
+    operator.restart(&["--selector=shard=other"]);
+    wait_until("the next sweep", || ns.get("serviceaccounts", "gone-2bd806c97f-runner").is_none());
+    assert_eq!((names(), ns.revisions("app")), (kept, vec!["deployed".to_owned()]));
+}

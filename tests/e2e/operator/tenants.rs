@@ -129,6 +129,25 @@ fn a_trusted_namespace_has_rights_elsewhere_only_while_its_job_runs() {
 }
 
 #[test]
+fn a_helmchart_that_leaves_the_selector_during_a_run_loses_its_grant_once_the_job_has_ended() {
+    let (operator, scene) = (ExclusiveOperator::take(), Scene::new());
+    let (ns, trusted) = (&scene.ns, format!("--trusted-namespaces={}", scene.ns.name));
+    operator.restart(&[&trusted, "--selector=!paused"]);
+    scene.create("app", json!({"rbac": {"scope": "Cluster"}, "preInstall": GATE}));
+    scene.await_gate();
+    let chart = ns.patch("helmcharts", "app", json!({"metadata": {"labels": {"paused": "yes"}}}));
+    scene.open_gate();
+    ns.kubectl(&["wait", "jobs", "--all", "--for=condition=Complete", "--timeout=2m"]).ok();
+    operator.restart(&[&trusted, "--selector=!paused"]);
+    wait_until("the sweep", || grants_of(&chart).is_empty());
+    assert_eq!(ns.object("helmcharts", "app")["status"]["phase"], "RUNNING");
+
+    ns.patch("helmcharts", "app", json!({"metadata": {"labels": null}}));
+    ns.await_ready("app");
+    assert_eq!((ns.runs("app"), ns.made_for("app", "secrets").len()), (1, 0));
+}
+
+#[test]
 fn an_object_that_merely_has_the_operators_name_is_neither_used_nor_deleted() {
     let (_operator, ns, server) = (shared_operator(), Namespace::restricted(), Server::start());
     ns.create_chart(
