@@ -1,4 +1,5 @@
 # Prometheus alerting rules for the operator. With the Prometheus Operator, this is a PrometheusRule's spec.
+# Each aggregates the pod's labels away, so that a new leader does not restart its `for`.
 groups:
   - name: helm-job-operator
     rules:
@@ -11,7 +12,7 @@ groups:
           description: Check its pods, their /readyz, and the Lease helm-job-operator.
 
       - alert: HelmJobStalled
-        expr: helm_job_stalled == 1
+        expr: max by (kind, object_namespace, name) (helm_job_stalled) == 1
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -19,7 +20,7 @@ groups:
           description: The message of its Ready condition says what to do.
 
       - alert: HelmJobNotReady
-        expr: helm_job_ready == 0 unless helm_job_stalled == 1
+        expr: max by (kind, object_namespace, name) (helm_job_ready + helm_job_stalled + helm_job_suspended) == 0
         for: 1h
         labels: {severity: warning}
         annotations:
@@ -27,7 +28,7 @@ groups:
           description: The message of its Ready condition says what it waits for.
 
       - alert: HelmJobDrifted
-        expr: helm_job_drifted{kind="HelmChart"} == 1
+        expr: max by (object_namespace, name) (helm_job_drifted{kind="HelmChart"}) == 1
         for: 1h
         labels: {severity: info}
         annotations:
@@ -35,7 +36,7 @@ groups:
           description: Put the change in the spec, or set drift.mode to Correct.
 
       - alert: HelmJobQueueIsNotDraining
-        expr: helm_job_queue_depth{class="change"} > 0
+        expr: max(helm_job_queue_depth{class="change"}) > 0
         for: 30m
         labels: {severity: warning}
         annotations:
@@ -43,16 +44,28 @@ groups:
           description: Look for long Jobs, or raise --max-concurrent-jobs.
 
       - alert: HelmJobRunsAreFailing
-        expr: sum by (reason) (increase(helm_job_run_duration_seconds_count{outcome!="Succeeded"}[30m])) > 10
+        # A reason's series appears with its first failures, which `increase` alone would miss.
+        expr: |
+          sum by (reason) (
+            (helm_job_run_duration_seconds_count{outcome!="Succeeded"} unless helm_job_run_duration_seconds_count offset 30m)
+            or increase(helm_job_run_duration_seconds_count{outcome!="Succeeded"}[30m])
+          ) > 10
         labels: {severity: warning}
         annotations:
           summary: "More than ten runs failed with {{ $labels.reason }} in half an hour"
           description: Look for a shared cause, such as a registry or a quota.
 
       - alert: HelmJobOperatorErrors
-        expr: rate(helm_job_reconcile_errors_total[5m]) > 0
+        expr: sum(rate(helm_job_reconcile_errors_total[5m])) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: The operator's requests keep failing
           description: Its log names the request; check the API server and the operator's RBAC.
+
+      - alert: HelmJobTwoOperators
+        expr: max(helm_job_contested_namespaces) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Two operators serve the same namespace
+          description: The Event TwoOperators, in the namespace default, says which.

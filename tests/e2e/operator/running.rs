@@ -2,6 +2,7 @@
 //! one namespace; their Jobs are real pods.
 
 use std::{
+    collections::BTreeSet,
     io::{Read, Write},
     net::{TcpListener, TcpStream},
     time::{Duration, Instant},
@@ -117,6 +118,56 @@ fn namespaced_replicas_elect_a_leader_keep_to_their_flags_and_hand_over() {
     ns.kubectl(&["delete", "hpipe", "platform", "--timeout=2m"]).ok();
     assert!(ns.revisions("app").is_empty() && !fetch(&second.metrics, "/metrics").contains(r#"name="app""#));
     assert_eq!(ns.object("helmcharts", "unselected")["status"], json!({"observedGeneration": -1}));
+}
+
+#[test]
+fn a_standby_takes_over_from_a_silent_leader_which_exits_when_it_wakes() {
+    let (_operator, ns) = (shared_operator(), Namespace::restricted());
+    let (kubeconfig, flags) = (namespaced_operator(&ns), ["--leader-elect", "--watch-namespace", &ns.name]);
+    let first = Replica::start(&kubeconfig, &flags);
+    first.await_metric("helm_job_leader 1");
+    let second = Replica::start(&kubeconfig, &flags);
+    first.process.signal(Signal::SIGSTOP);
+    second.await_metric("helm_job_leader 1");
+    let holder = || ns.object("leases", "helm-job-operator")["spec"]["holderIdentity"].take();
+    let successor = holder();
+    first.process.signal(Signal::SIGCONT);
+    assert_contains!(first.process.wait().exits(1).stderr, "error: lost the Lease");
+    assert_eq!(holder(), successor);
+}
+
+#[test]
+fn the_example_alerts_fire_as_meant_on_metrics_that_the_operator_serves() {
+    cmd("promtool", &["test", "rules", &project_path("tests/alerts.yaml")]).ok();
+
+    let (operator, scene) = (ExclusiveOperator::take(), Scene::new());
+    operator.restart(&["--max-concurrent-jobs=1"]);
+    scene.install("ready", json!({}));
+    scene.create("running", json!({"preInstall": GATE}));
+    scene.await_gate();
+    scene.create("queued", json!({}));
+    scene.create("paused", json!({"suspend": true}));
+    let path = format!(
+        "/api/v1/namespaces/{OPERATOR_NAMESPACE}/services/helm-job-operator-metrics:metrics/proxy/metrics"
+    );
+    let suspended = format!(
+        r#"helm_job_suspended{{kind="HelmChart",object_namespace="{}",name="paused"}} 1"#,
+        scene.ns.name
+    );
+    let served = eventually("a queued and a suspended run", || {
+        let served = cmd("kubectl", &["get", "--raw", &path]).run().stdout;
+        (served.contains(r#"helm_job_queue_depth{class="change"} 1"#) && served.contains(&suspended))
+            .then_some(served)
+    });
+    let names = |text: &str| -> BTreeSet<String> {
+        let words = text.split(|letter: char| !letter.is_ascii_lowercase() && letter != '_');
+        words.filter(|word| word.starts_with("helm_job_")).map(String::from).collect()
+    };
+    let used = names(&std::fs::read_to_string(project_path("examples/alerts.yaml")).unwrap());
+    assert!(!used.is_empty() && used.is_subset(&names(&served)), "{used:?}\n{served}");
+    scene.open_gate();
+    scene.ns.await_ready("queued");
+    scene.ns.edit_chart("paused", json!({"deletionPolicy": "Orphan"}));
 }
 
 #[test]

@@ -1,0 +1,57 @@
+# For `promtool test rules`.
+rule_files: [../examples/alerts.yaml]
+tests:
+  - name: nothing fires for an idle leader, and its absence does
+    interval: 1m
+    input_series:
+      - {series: 'helm_job_leader{pod="a"}', values: 1x60 0x60}
+      - {series: 'helm_job_queue_depth{pod="a",class="change"}', values: 0x60}
+      - {series: 'helm_job_contested_namespaces{pod="a"}', values: 0x60}
+      - {series: 'helm_job_reconcile_errors_total{pod="a"}', values: 3x120}
+      - {series: 'helm_job_run_duration_seconds_count{pod="a",outcome="Failed",reason="Timeout"}', values: 50x120}
+    promql_expr_test:
+      - {eval_time: 1h, expr: ALERTS, exp_samples: []}
+      - eval_time: 70m
+        expr: count by (alertname) (ALERTS{alertstate="firing"})
+        exp_samples: [{labels: '{alertname="HelmJobOperatorHasNoLeader"}', value: 1}]
+
+  - name: an hour without Ready spans two leaders, and passes over suspended and stalled objects
+    interval: 1m
+    input_series:
+      - {series: 'helm_job_ready{pod="a",name="slow"}', values: 0x40 stale}
+      - {series: 'helm_job_stalled{pod="a",name="slow"}', values: 0x40 stale}
+      - {series: 'helm_job_suspended{pod="a",name="slow"}', values: 0x40 stale}
+      - {series: 'helm_job_ready{pod="b",name="slow"}', values: _x41 0x40}
+      - {series: 'helm_job_stalled{pod="b",name="slow"}', values: _x41 0x40}
+      - {series: 'helm_job_suspended{pod="b",name="slow"}', values: _x41 0x40}
+      - {series: 'helm_job_ready{name="paused"}', values: 0x80}
+      - {series: 'helm_job_stalled{name="paused"}', values: 0x80}
+      - {series: 'helm_job_suspended{name="paused"}', values: 1x80}
+      - {series: 'helm_job_ready{name="broken"}', values: 0x80}
+      - {series: 'helm_job_stalled{name="broken"}', values: 1x80}
+      - {series: 'helm_job_suspended{name="broken"}', values: 0x80}
+    promql_expr_test:
+      - eval_time: 65m
+        expr: count by (alertname, name) (ALERTS{alertstate="firing",name!=""})
+        exp_samples:
+          - {labels: '{alertname="HelmJobNotReady",name="slow"}', value: 1}
+          - {labels: '{alertname="HelmJobStalled",name="broken"}', value: 1}
+
+  - name: the others fire, a first burst of failures included
+    interval: 1m
+    input_series:
+      - {series: helm_job_leader, values: 1x70}
+      - {series: 'helm_job_drifted{kind="HelmChart",name="app"}', values: 1x70}
+      - {series: 'helm_job_queue_depth{class="change"}', values: 4x70}
+      - {series: helm_job_contested_namespaces, values: 1x70}
+      - {series: helm_job_reconcile_errors_total, values: 0+1x70}
+      - {series: 'helm_job_run_duration_seconds_count{outcome="Failed",reason="SourceUnreachable"}', values: _x60 20x10}
+    promql_expr_test:
+      - eval_time: 65m
+        expr: count by (alertname) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="HelmJobDrifted"}', value: 1}
+          - {labels: '{alertname="HelmJobQueueIsNotDraining"}', value: 1}
+          - {labels: '{alertname="HelmJobRunsAreFailing"}', value: 1}
+          - {labels: '{alertname="HelmJobOperatorErrors"}', value: 1}
+          - {labels: '{alertname="HelmJobTwoOperators"}', value: 1}
