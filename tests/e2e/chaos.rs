@@ -79,6 +79,7 @@ fn campaign() {
     let (total, ended) = (landed.values().sum::<usize>(), marks.iter().filter(|mark| mark.is_end).count());
     println!("chaos: {total} faults in {broken_for:.0?}: {landed:?}");
     println!("chaos: changes: {:?}", workload.changes);
+    println!("chaos: warnings: {:?}", workload.warnings());
     println!("chaos: {} runs began to write and {ended} finished", marks.len() - ended);
     println!("chaos: settled {settled_in:.0?} after the last fault; {} problems", problems.len());
     assert!(problems.is_empty(), "with CHAOS_SEED={seed}:\n{}", problems.join("\n"));

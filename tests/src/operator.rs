@@ -23,6 +23,15 @@ pub fn shared_operator() -> RwLockReadGuard<'static, ()> {
     OPERATOR.read().unwrap_or_else(|poisoned| poisoned.into_inner())
 }
 
+/// The PID of an operator pod's process, if this machine is its node.
+pub fn operator_pid(pod: &Value) -> Option<i32> {
+    let container = pod["status"]["containerStatuses"][0]["containerID"].as_str()?.rsplit('/').next()?;
+    std::fs::read_dir("/proc").unwrap().flatten().find_map(|process| {
+        let groups = std::fs::read_to_string(process.path().join("cgroup")).ok()?;
+        process.file_name().to_str()?.parse().ok().filter(|_| groups.contains(container))
+    })
+}
+
 /// The operator, for one test alone. Dropping it restores the deployed flags.
 pub struct ExclusiveOperator {
     deployed: Value,

@@ -30,6 +30,10 @@ done"#;
 pub enum Fault {
     /// With no grace period, so that its successor starts while it may still run.
     DeleteOperatorPod,
+    /// With SIGKILL, so that its successor has to wait for the Lease to expire.
+    KillOperator,
+    /// A second runner for the same HelmChart starts while its Job is writing, as after a node's partition.
+    RivalRunner,
     KillRunner,
     /// With no grace period, so that the next run starts while this one may still write.
     DeleteRunnerPod,
@@ -64,19 +68,49 @@ fn is_running(pod: &Value) -> bool {
         && pod["status"]["containerStatuses"][0]["state"]["running"].is_object()
 }
 
-/// A running runner: one whose helm is in the middle of a release, if there soon is one.
-fn runner(workload: &Workload, choice: usize) -> Option<Value> {
-    let running = || workload.made("pods").into_iter().filter(is_running);
-    let writing = || {
-        let unfinished = "owner=helm,status!=superseded,status!=failed,status!=deployed";
-        let records = list("secrets", Some(&workload.ns.name), unfinished);
-        let is_writing = |pod: &Value| {
-            let chart = &pod["metadata"]["labels"][HELMCHART_LABEL];
-            records.iter().any(|record| record["metadata"]["labels"]["name"] == *chart)
-        };
-        pick(running().filter(is_writing).collect(), choice)
+fn operator(choice: usize) -> Option<Value> {
+    poll(VICTIM_WAIT, || {
+        let pods = list("pods", Some(OPERATOR_NAMESPACE), "app.kubernetes.io/name=helm-job-operator");
+        pick(pods.into_iter().filter(is_running).collect(), choice)
+    })
+}
+
+fn running_runners(workload: &Workload) -> Vec<Value> {
+    workload.made("pods").into_iter().filter(is_running).collect()
+}
+
+/// The runners whose helm is in the middle of a release.
+fn writing_runners(workload: &Workload) -> Vec<Value> {
+    let unfinished = "owner=helm,status!=superseded,status!=failed,status!=deployed";
+    let records = list("secrets", Some(&workload.ns.name), unfinished);
+    let is_writing = |pod: &Value| {
+        let chart = &pod["metadata"]["labels"][HELMCHART_LABEL];
+        records.iter().any(|record| record["metadata"]["labels"]["name"] == *chart)
     };
-    poll(VICTIM_WAIT / 4, writing).or_else(|| poll(VICTIM_WAIT / 2, || pick(running().collect(), choice)))
+    running_runners(workload).into_iter().filter(is_writing).collect()
+}
+
+/// A running runner: one that is writing, if there soon is one.
+fn runner(workload: &Workload, choice: usize) -> Option<Value> {
+    poll(VICTIM_WAIT / 4, || pick(writing_runners(workload), choice))
+        .or_else(|| poll(VICTIM_WAIT / 2, || pick(running_runners(workload), choice)))
+}
+
+/// Applies a HelmChart's last spec as its Job would, scripts and all, and waits for the end of that.
+fn compete(workload: &Workload, choice: usize) -> Option<String> {
+    let live_chart = |pod: Value| {
+        let name = &pod["metadata"]["labels"][HELMCHART_LABEL];
+        let subject =
+            workload.subjects.iter().find(|subject| *name == subject.name && subject.edit.is_some())?;
+        call("GET", &subject.path(), None)
+    };
+    let chart = poll(VICTIM_WAIT, || {
+        pick(writing_runners(workload).into_iter().filter_map(live_chart).collect(), choice)
+    })?;
+    let rival = workload.ns.run_manifest(Helm::V4, "apply", &chart).args(&["--managed", "--force"]);
+    let report: Value = rival.env("HOSTNAME", format!("rival-{choice}")).run().stdout.parse().unwrap();
+    // An outage may have stopped it before it came to the release.
+    (report["outcome"] == "Succeeded").then(|| name_of(&chart).into())
 }
 
 fn delete_at_once(pod: &Value) -> Option<String> {
@@ -89,7 +123,7 @@ impl Saboteur {
         let cluster = std::env::var_os("CLUSTER_DIR").map(PathBuf::from);
         let cluster = cluster.filter(|folder| folder.join("kubeconfig") == Path::new(&env("KUBECONFIG")));
         if cluster.is_none() {
-            println!("chaos: this is not the local cluster, so its API server and registry are left alone");
+            println!("chaos: this is not the local cluster, so its processes are left alone");
         }
         let components = cluster.map(|folder| folder.join("run"));
         Self { components, repository_back_at: Cell::default(), registry_outage: RefCell::default() }
@@ -101,9 +135,11 @@ impl Saboteur {
         let local = usize::from(self.components.is_some());
         let counts = [
             (DeleteOperatorPod, 2),
-            (KillRunner, 5),
-            (DeleteRunnerPod, 5),
-            (EvictRunnerPod, 5),
+            (KillOperator, local),
+            (RivalRunner, 2),
+            (KillRunner, 4),
+            (DeleteRunnerPod, 4),
+            (EvictRunnerPod, 4),
             (DeleteJob, 4),
             (RepositoryOutage, 1),
             (RegistryOutage, local),
@@ -118,10 +154,14 @@ impl Saboteur {
             workload.repository.fail_next(&[]);
         }
         match fault {
-            Fault::DeleteOperatorPod => delete_at_once(&poll(VICTIM_WAIT, || {
-                let pods = list("pods", Some(OPERATOR_NAMESPACE), "app.kubernetes.io/name=helm-job-operator");
-                pick(pods.into_iter().filter(is_running).collect(), choice)
-            })?),
+            Fault::DeleteOperatorPod => delete_at_once(&operator(choice)?),
+            Fault::KillOperator => {
+                let pod = operator(choice)?;
+                kill(Pid::from_raw(operator_pid(&pod)?), Signal::SIGKILL).ok()?;
+                // The kubelet would wait longer before each restart.
+                delete_at_once(&pod)
+            }
+            Fault::RivalRunner => compete(workload, choice),
             Fault::KillRunner => {
                 let pod = runner(workload, choice)?;
                 let namespace = pod["metadata"]["namespace"].as_str().unwrap();

@@ -208,6 +208,17 @@ impl Workload {
         objects
     }
 
+    /// How many of the operator's Warning Events have each reason.
+    pub fn warnings(&self) -> BTreeMap<String, usize> {
+        let mut counts = BTreeMap::new();
+        for event in list("events", Some(&self.ns.name), "") {
+            if event["type"] == "Warning" && event["involvedObject"]["kind"] == "HelmChart" {
+                *counts.entry(event["reason"].as_str().unwrap().to_owned()).or_default() += 1;
+            }
+        }
+        counts
+    }
+
     /// Since the last call.
     pub fn witness_saw_a_run_end(&self) -> bool {
         let mut saw_end = false;

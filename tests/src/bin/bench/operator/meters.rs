@@ -12,13 +12,9 @@ pub fn peak_rss() -> f64 {
     let pods = collection("pods", Some(OPERATOR_NAMESPACE));
     let pods =
         request("GET", &format!("{pods}?labelSelector=app.kubernetes.io/name%3Dhelm-job-operator"), None);
-    let id = pods.unwrap()["items"][0]["status"]["containerStatuses"][0]["containerID"].take();
-    let container = id.as_str().unwrap().rsplit('/').next().unwrap();
-    let status = std::fs::read_dir("/proc").unwrap().find_map(|process| {
-        let read = |file| std::fs::read_to_string(process.as_ref().ok()?.path().join(file)).ok();
-        read("cgroup").filter(|groups| groups.contains(container)).and_then(|_| read("status"))
-    });
-    let status = status.expect("the operator's process is visible only on the local cluster's node");
+    let pid = operator_pid(&pods.unwrap()["items"][0]);
+    let pid = pid.expect("the operator's process is visible only on the local cluster's node");
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
     let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB"));
     kib.unwrap().parse::<f64>().unwrap() / 1024.0
 }

@@ -133,6 +133,7 @@ fn scale() -> Vec<String> {
         if real > first {
             let time = seconds(|| stage.helm_charts(&names(first..real)));
             busy_rss = meters::peak_rss();
+            assert!(meter.take().other > 0.0, "the meter misses the operator's writes");
             let what = format!("Time per install, HelmCharts {} to {real}", first + 1);
             rows.push(figure(what, time / (real - first) as f64, "s", None));
         }

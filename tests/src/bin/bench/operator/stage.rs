@@ -8,7 +8,7 @@ use std::{
 use helm_job_tests::*;
 use serde_json::{Value, json};
 
-const LIMIT: Duration = Duration::from_secs(600);
+const LIMIT: Duration = Duration::from_secs(1800);
 
 pub struct Stage {
     pub ns: Namespace,
