@@ -99,7 +99,9 @@ fn job_vars(text: &str) -> Result<JobVars, String> {
     // Only the first line: the rest quotes the file, which may hold a password.
     let not_yaml =
         |error: serde_saphyr::Error| error.to_string().lines().next().unwrap_or_default().to_owned();
-    let value: Value = serde_saphyr::from_str(text).map_err(not_yaml)?;
+    // A parser that reports comments gives up on a long block of them.
+    let options = serde_saphyr::options! { emit_comments: false };
+    let value: Value = serde_saphyr::from_str_with_options(text, options).map_err(not_yaml)?;
     if let Some(field) = unknown_field(&value, &crd::schema::<JobVars>()) {
         return Err(format!(
             "`{field}` is not a field of jobVars; see `kubectl explain helmchart.spec.jobVars`"
@@ -231,6 +233,10 @@ mod tests {
     #[test]
     fn default_job_vars_are_checked_by_name_and_never_quoted() {
         assert_eq!(job_vars("nodeSelector: {pool: ops}").unwrap().node_selector["pool"], "ops");
+        assert!(
+            job_vars(&format!("labels:\n{}  a: b", "  # c: d\n".repeat(500)))
+                .is_ok_and(|vars| vars.labels["a"] == "b")
+        );
         assert_eq!(job_vars("# none\n").unwrap(), JobVars::default());
         for (text, expected) in [
             ("nodeSelecter: {}", "`nodeSelecter` is not a field"),

@@ -29,7 +29,8 @@ pub fn scan(index: impl Read, chart: &str, visit: Visit) -> Result<bool, String>
     }
     let mut characters =
         Characters { source: Skim::new(index, chart), line: String::new(), position: 0, error: None };
-    let found = scan_yaml(&mut yaml::Reader::new(Parser::new_from_iter(&mut characters)), chart, visit);
+    let parser = Parser::new_from_iter_with_options(&mut characters, yaml::options());
+    let found = scan_yaml(&mut yaml::Reader::new(parser), chart, visit);
     characters.error.map_or(Ok(()), Err)?;
     found.map_err(|error| format!("line {}: {}", error.line, error.cause))
 }
@@ -159,6 +160,16 @@ mod tests {
         assert_eq!(entries(index, "b"), Ok(Some(vec![json!({"version": "1.10", "urls": ["x"]})])));
         assert_eq!(entries("<html>hello</html>", "b"), Ok(None));
         assert!(entries("entries:\n  a: [\n", "b").unwrap_err().starts_with("line "));
+    }
+
+    #[test]
+    fn a_chart_is_found_after_one_with_many_versions_or_brackets_at_the_margin() {
+        for others in
+            ["  - k: 1\n".repeat(500), "  - {\n    k: 1\n  }\n".repeat(2), "  - k: [\n      1\n  ]\n".into()]
+        {
+            let index = format!("entries:\n  a:\n{others}  b:\n  - version: 2\n");
+            assert_eq!(entries(&index, "b"), Ok(Some(vec![json!({"version": "2"})])), "{index}");
+        }
     }
 
     proptest! {

@@ -81,7 +81,11 @@ impl Repository {
             Failure::new(Reason::ChartNotFound, format!("{} {problem}", shown(&url)), hint)
         };
         match tokio::task::spawn_blocking(scan).await.map_err(std::io::Error::other)? {
-            (Err(cause), ..) => Err(http::unreachable(&url, format!("it is not a valid index: {cause}"))),
+            (Err(cause), ..) => Err(Failure {
+                hint: "try again, as it may have been cut off; if this lasts, its publisher must correct it"
+                    .into(),
+                ..http::unreachable(&url, format!("it is not a valid index: {cause}"))
+            }),
             (Ok(false), ..) => Err(not_found("is not a chart repository's index".into(), "check chart.url")),
             (Ok(true), 0, _) => {
                 Err(not_found(format!("lists no chart `{}`", self.chart), "check chart.name"))

@@ -97,7 +97,7 @@ impl<'a, R: BufRead> Skim<'a, R> {
         Ok(())
     }
 
-    /// Finds the place of the current line, and gives whether the entry before it has ended.
+    /// Finds the place of the current line, and gives whether the entry before it has surely ended.
     fn advance(&mut self) -> bool {
         use Place::*;
         let text = self.line.trim_start_matches(' ');
@@ -131,7 +131,8 @@ impl<'a, R: BufRead> Skim<'a, R> {
                 if is_other { StartOfOther } else { Parsed }
             }
         };
-        true
+        // Anything else may be the bracket or quote that closes it.
+        starts_entry || bare_key(text).is_some()
     }
 }
 
@@ -169,6 +170,7 @@ mod tests {
             "- k: &x 2\n  l: 3\n",
             "- &x\n  k: [4]\n",
             "- {k: [&x 5,\n    6]}\n",
+            "- k: [\n    12\n]\n",
             "- k: *x\n",
             "- k: &x |+\n    kept\n",
             "- k: |+\n    b:\n    - k: 7\n\n",

@@ -11,7 +11,7 @@ use std::collections::HashMap;
 
 pub use emit::to_string;
 use serde_json::Value;
-use serde_saphyr::granit_parser::Parser;
+use serde_saphyr::granit_parser::{self, Options, Parser};
 pub use text::{decode, read_file};
 pub use tree::Reader;
 
@@ -47,22 +47,27 @@ impl Located {
     }
 }
 
+/// For every parser. One that reports comments gives up on a long block of them.
+pub fn options() -> Options {
+    granit_parser::options! { emit_comments: false }
+}
+
 /// Every document that is not empty.
 pub fn documents(text: &str) -> Result<Vec<Value>, Error> {
-    let mut reader = Reader::new(Parser::new_from_str(text));
+    let mut reader = Reader::new(Parser::new_from_str_with_options(text, options()));
     std::iter::from_fn(|| reader.document().transpose()).collect()
 }
 
 /// The values that Go's writer was given, where it wrote this document.
 pub fn before_go_wrote(text: &str) -> Option<Value> {
-    let mut reader = Reader::new(Parser::new_from_str(text));
+    let mut reader = Reader::new(Parser::new_from_str_with_options(text, options()));
     reader.undoes_go_folding = true;
     reader.document().ok()?
 }
 
 /// Every document with each scalar as it is written, so that `0755` stays `0755`.
 pub fn documents_of_text(text: &str) -> Result<Vec<Value>, Error> {
-    let mut reader = Reader::new(Parser::new_from_str(text));
+    let mut reader = Reader::new(Parser::new_from_str_with_options(text, options()));
     reader.keeps_scalars_as_text = true;
     std::iter::from_fn(|| reader.document().transpose()).collect()
 }
@@ -70,7 +75,7 @@ pub fn documents_of_text(text: &str) -> Result<Vec<Value>, Error> {
 /// The documents of a file in any encoding that editors save. JSON may also come as several values in a row.
 pub fn load(name: &str, bytes: &[u8]) -> crate::Result<Vec<Located>> {
     let text = decode(name, bytes)?;
-    let mut reader = Reader::new(Parser::new_from_str(&text));
+    let mut reader = Reader::new(Parser::new_from_str_with_options(&text, options()));
     let mut located = Vec::new();
     loop {
         reader.lines = Some(HashMap::new());
@@ -108,6 +113,13 @@ pub(crate) mod tests {
 
     pub fn parse(text: &str) -> Value {
         documents(text).unwrap().remove(0)
+    }
+
+    #[test]
+    fn any_number_of_comments_may_follow_a_key() {
+        let text = format!("a:\n{0}b:\n{0}- 1\n", "  # commented: out\n".repeat(500));
+        let expected = json!({"a": null, "b": [1]});
+        assert_eq!([&parse(&text), &load("file", text.as_bytes()).unwrap()[0].value], [&expected; 2]);
     }
 
     pub fn any_value() -> impl Strategy<Value = Value> {
