@@ -112,7 +112,7 @@ impl Context {
 async fn sweep(context: &Context) {
     loop {
         let all = async {
-            grants::sweep(&context.client, &context.settings).await?;
+            grants::sweep(context).await?;
             belongings::sweep(context).await?;
             rivals::report(context).await
         };

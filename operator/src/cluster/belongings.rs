@@ -18,13 +18,13 @@ use crate::{
     names::{self, Key, UID_LABEL},
 };
 
-/// The account goes last, so that a sweep still finds the others if this is cut short.
+/// A sweep looks for all but Secrets, so those go first.
 pub async fn remove(client: &Client, chart: &HelmChart) -> kube::Result<()> {
     let home = Some(chart.own_namespace());
     let (own, prefix) = (format!("{UID_LABEL}={}", names::uid(chart)), names::job_prefix(chart));
     for kind in [
-        Objects::of::<Job>(client, home),
         Objects::of::<Secret>(client, home),
+        Objects::of::<Job>(client, home),
         Objects::of::<RoleBinding>(client, home),
         Objects::of::<ServiceAccount>(client, home),
     ] {
@@ -38,22 +38,38 @@ pub async fn remove(client: &Client, chart: &HelmChart) -> kube::Result<()> {
     Ok(())
 }
 
+/// Enough of a HelmChart to name what was made for it.
+fn stand_in(key: &Key, uid: &str) -> HelmChart {
+    let [namespace, name, uid] = [&key.namespace, &key.name, uid].map(|text| Some(text.to_owned()));
+    HelmChart {
+        metadata: ObjectMeta { namespace, name, uid, ..ObjectMeta::default() },
+        ..HelmChart::default()
+    }
+}
+
 /// The HelmCharts, with their UIDs, that have an account, a binding or a Job and are not in the cache.
 async fn unknown_owners(context: &Context) -> kube::Result<BTreeSet<(Key, String)>> {
     let (client, cache, watched) = (&context.client, &context.cache, context.settings.watched_namespace());
-    let is_unknown = |key: &Key, uid: &str| {
-        key.is_legal() && cache.charts.get(key).is_none_or(|stored| names::uid(&stored.chart) != uid)
+    // Anyone can write our label and annotation, so they count only where `remove` would take the object.
+    let is_orphan = |object: &Key, owner: &Key, uid: &str| {
+        owner.is_legal()
+            && owner.namespace == object.namespace
+            && cache.charts.get(owner).is_none_or(|stored| names::uid(&stored.chart) != uid)
+            && object.name.starts_with(&names::job_prefix(&stand_in(owner, uid)))
     };
-    let jobs = cache.jobs.rows_where(|job| is_unknown(&job.chart, &job.chart_uid));
-    let mut owners: BTreeSet<_> = jobs.into_iter().map(|job| (job.chart, job.chart_uid)).collect();
+    let jobs = cache.jobs.keys_where(|key, job| is_orphan(key, &job.chart, &job.chart_uid));
+    let jobs = jobs.iter().filter_map(|key| cache.jobs.get(key));
+    let mut owners: BTreeSet<_> = jobs.map(|job| (job.chart, job.chart_uid)).collect();
     let owner = |found: ObjectMeta| {
-        Key::of_owner(&found).zip(found.labels?.remove(UID_LABEL)).filter(|(key, uid)| is_unknown(key, uid))
+        let object = Key::of(&found);
+        Key::of_owner(&found)
+            .zip(found.labels?.remove(UID_LABEL))
+            .filter(|(key, uid)| is_orphan(&object, key, uid))
     };
     for kind in [Objects::of::<ServiceAccount>(client, watched), Objects::of::<RoleBinding>(client, watched)]
     {
         owners.extend(unless_forbidden(kind.gather(UID_LABEL, owner).await)?.into_iter().flatten());
     }
-    owners.retain(|(key, _)| context.settings.watches(&key.namespace));
     Ok(owners)
 }
 
@@ -62,16 +78,14 @@ async fn unknown_owners(context: &Context) -> kube::Result<BTreeSet<(Key, String
 pub async fn sweep(context: &Context) -> kube::Result<()> {
     let mut by_namespace = BTreeMap::<_, Vec<_>>::new();
     for (key, uid) in unknown_owners(context).await? {
-        by_namespace.entry(key.namespace).or_default().push((key.name, uid));
+        by_namespace.entry(key.namespace.clone()).or_default().push((key, uid));
     }
     for (namespace, owners) in by_namespace {
         let charts = Objects::of::<HelmChart>(&context.client, Some(&namespace));
         let existing = BTreeSet::from_iter(charts.gather("", |found| found.uid).await?);
-        for (name, uid) in owners.into_iter().filter(|(_, uid)| !existing.contains(uid)) {
-            let (namespace, name, uid) = (Some(namespace.clone()), Some(name), Some(uid));
-            let metadata = ObjectMeta { namespace, name, uid, ..ObjectMeta::default() };
-            info!(helmchart = %Key::of(&metadata), "removing what is left of a HelmChart that has gone");
-            remove(&context.client, &HelmChart { metadata, ..HelmChart::default() }).await?;
+        for (key, uid) in owners.iter().filter(|(_, uid)| !existing.contains(uid)) {
+            info!(helmchart = %key, "removing what is left of a HelmChart that has gone");
+            remove(&context.client, &stand_in(key, uid)).await?;
         }
     }
     Ok(())

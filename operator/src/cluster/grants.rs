@@ -16,8 +16,9 @@ use tracing::info;
 
 use super::objects::{MakeError, Objects, unless_forbidden};
 use crate::{
+    controller::Context,
     decide::access::{Access, Grant},
-    job::view::JobView,
+    job::view::{JobView, Runner},
     names::{self, GRANT_LABEL, Key},
     settings::Settings,
     stored::Stored,
@@ -154,24 +155,29 @@ pub async fn revoke(client: &Client, settings: &Settings, job: &str) -> kube::Re
     Ok(())
 }
 
-/// Whether the HelmChart's current run is this Job's, and the Job is yet to be made or has not ended.
-async fn is_under_way(client: &Client, owner: &Key, job: &str) -> kube::Result<bool> {
+/// Whether the HelmChart's current run is this Job's, and its runner may be at work or yet to start.
+async fn is_under_way(context: &Context, owner: &Key, job: &str) -> kube::Result<bool> {
+    let client = &context.client;
     let stored = Api::<Stored>::namespaced(client.clone(), &owner.namespace).get_opt(&owner.name).await?;
     let Some(Stored { chart, .. }) = stored else { return Ok(false) };
     let run = chart.status.as_ref().and_then(|status| status.active_run());
     let Some(run) = run.filter(|run| names::job(&chart, run.number) == job) else { return Ok(false) };
     let found = Api::<Job>::namespaced(client.clone(), &owner.namespace).get_opt(job).await?;
-    Ok(found.map_or(run.job_uid.is_empty(), |found| JobView::of(found).ended.is_none()))
+    // A pod outlives a Job that was deleted or is past its deadline, and needs its rights to wind down.
+    let pods = context.cache.pods.starting_with(&Key::new(&owner.namespace, &names::job_prefix(&chart)));
+    Ok(found.map_or(run.job_uid.is_empty(), |found| JobView::of(found).ended.is_none())
+        || pods.iter().any(|pod| pod.runner == Runner::Running))
 }
 
 /// Revokes grants whose run is over, as when a finalizer was removed by hand or a HelmChart left `--selector`.
 /// It is safe at any time: a run is recorded before its grants are made, and is read here after they are listed.
-pub async fn sweep(client: &Client, settings: &Settings) -> kube::Result<()> {
+pub async fn sweep(context: &Context) -> kube::Result<()> {
+    let Context { client, settings, .. } = context;
     for (kind, grant) in find(client, settings, GRANT_LABEL).await? {
         let owner = Key::of_owner(&grant).filter(Key::is_legal);
         let Some(owner) = owner.filter(|owner| settings.watches(&owner.namespace)) else { continue };
         let job = grant.labels.as_ref().and_then(|labels| labels.get(GRANT_LABEL)).map_or("", String::as_str);
-        if !is_under_way(client, &owner, job).await? {
+        if !is_under_way(context, &owner, job).await? {
             info!(helmchart = %owner, kind = kind.kind, name = grant.name, "revoking a grant whose run is over");
             delete(client, kind, &grant).await?;
         }

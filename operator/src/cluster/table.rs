@@ -101,9 +101,10 @@ impl<V: Row> Table<V> {
         let mut events = watcher(api, config.page_size(100)).boxed();
         let mut listed = HashSet::new();
         while let Some(event) = events.next().await {
-            // `Init` comes before each attempt to list, so it is no sign of recovery.
-            if !matches!(event, Err(_) | Ok(Event::Init)) {
-                self.watch.note_success();
+            match event {
+                Ok(Event::Init) => self.watch.note_list_begun(Instant::now()),
+                Ok(Event::InitApply(_)) | Err(_) => {}
+                Ok(_) => self.watch.note_success(),
             }
             match event {
                 Ok(Event::Apply(object)) => {

@@ -20,11 +20,18 @@ struct Streak {
     first: Instant,
     last: Instant,
     length: u32,
+    /// A list has begun since, and says when it succeeds however long it takes.
+    is_listing: bool,
 }
 
 impl WatchState {
     fn current_streak(&self, now: Instant) -> Option<Streak> {
-        self.streak.lock().unwrap().filter(|streak| now - streak.last < RECOVERED_AFTER)
+        self.streak.lock().unwrap().filter(|streak| streak.is_listing || now - streak.last < RECOVERED_AFTER)
+    }
+
+    pub fn note_list_begun(&self, now: Instant) {
+        let streak = self.current_streak(now);
+        *self.streak.lock().unwrap() = streak.map(|streak| Streak { is_listing: true, ..streak });
     }
 
     pub fn note_success(&self) {
@@ -36,7 +43,8 @@ impl WatchState {
     pub fn note_failure(&self, now: Instant) -> Duration {
         let (first, before) =
             self.current_streak(now).map_or((now, 0), |streak| (streak.first, streak.length));
-        *self.streak.lock().unwrap() = Some(Streak { first, last: now, length: before.saturating_add(1) });
+        *self.streak.lock().unwrap() =
+            Some(Streak { first, last: now, length: before.saturating_add(1), is_listing: false });
         Duration::from_millis((500 << before.min(3)).min(3000))
     }
 
@@ -58,7 +66,10 @@ mod tests {
         assert_eq!(pauses, [500, 1000, 2000, 3000, 3000]);
         assert_eq!([9, 17].map(|second| state.failing_for(at(second)).as_secs()), [7, 0]);
         assert_eq!([30, 31].map(|second| state.note_failure(at(second)).as_millis()), [500, 1000]);
+        state.note_list_begun(at(32));
+        state.note_failure(at(90));
+        assert_eq!(state.failing_for(at(91)).as_secs(), 60);
         state.note_success();
-        assert!(state.failing_for(at(32)).is_zero());
+        assert!(state.failing_for(at(92)).is_zero());
     }
 }

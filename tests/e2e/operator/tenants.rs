@@ -133,9 +133,13 @@ fn a_helmchart_that_leaves_the_selector_during_a_run_loses_its_grant_once_the_jo
     let (operator, scene) = (ExclusiveOperator::take(), Scene::new());
     let (ns, trusted) = (&scene.ns, format!("--trusted-namespaces={}", scene.ns.name));
     operator.restart(&[&trusted, "--selector=!paused"]);
-    scene.create("app", json!({"rbac": {"scope": "Cluster"}, "preInstall": GATE}));
+    scene.create(
+        "app",
+        json!({"rbac": {"scope": "Cluster"}, "preInstall": format!("{GATE}; kubectl get nodes")}),
+    );
     scene.await_gate();
     let chart = ns.patch("helmcharts", "app", json!({"metadata": {"labels": {"paused": "yes"}}}));
+    assert_eq!(grants_of(&chart).len(), 1);
     scene.open_gate();
     ns.kubectl(&["wait", "jobs", "--all", "--for=condition=Complete", "--timeout=2m"]).ok();
     operator.restart(&[&trusted, "--selector=!paused"]);
