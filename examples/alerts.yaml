@@ -1,5 +1,5 @@
 # Prometheus alerting rules for the operator. With the Prometheus Operator, this is a PrometheusRule's spec.
-# Each aggregates the pod's labels away, so that a new leader does not restart its `for`.
+# Only the leader has the gauges, so `last_over_time` and `max` keep a handover from restarting a `for`.
 groups:
   - name: helm-job-operator
     rules:
@@ -12,7 +12,7 @@ groups:
           description: Check its pods, their /readyz, and the Lease helm-job-operator.
 
       - alert: HelmJobStalled
-        expr: max by (kind, object_namespace, name) (helm_job_stalled) == 1
+        expr: max by (kind, object_namespace, name) (last_over_time(helm_job_stalled[2m])) == 1
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -20,7 +20,10 @@ groups:
           description: The message of its Ready condition says what to do.
 
       - alert: HelmJobNotReady
-        expr: max by (kind, object_namespace, name) (helm_job_ready + helm_job_stalled + helm_job_suspended) == 0
+        expr: |
+          max by (kind, object_namespace, name) (
+            last_over_time(helm_job_ready[2m]) + last_over_time(helm_job_stalled[2m]) + last_over_time(helm_job_suspended[2m])
+          ) == 0
         for: 1h
         labels: {severity: warning}
         annotations:
@@ -28,7 +31,7 @@ groups:
           description: The message of its Ready condition says what it waits for.
 
       - alert: HelmJobDrifted
-        expr: max by (object_namespace, name) (helm_job_drifted{kind="HelmChart"}) == 1
+        expr: max by (object_namespace, name) (last_over_time(helm_job_drifted{kind="HelmChart"}[2m])) == 1
         for: 1h
         labels: {severity: info}
         annotations:
@@ -36,7 +39,7 @@ groups:
           description: Put the change in the spec, or set drift.mode to Correct.
 
       - alert: HelmJobQueueIsNotDraining
-        expr: max(helm_job_queue_depth{class="change"}) > 0
+        expr: max(last_over_time(helm_job_queue_depth{class="change"}[2m])) > 0
         for: 30m
         labels: {severity: warning}
         annotations:
@@ -44,10 +47,14 @@ groups:
           description: Look for long Jobs, or raise --max-concurrent-jobs.
 
       - alert: HelmJobRunsAreFailing
-        # A reason's series appears with its first failures, which `increase` alone would miss.
+        # A series appears with its first failures, which `increase` would miss, so a new one counts whole.
         expr: |
           sum by (reason) (
-            (helm_job_run_duration_seconds_count{outcome!="Succeeded"} unless helm_job_run_duration_seconds_count offset 30m)
+            (
+              helm_job_run_duration_seconds_count{outcome!="Succeeded"}
+              unless last_over_time(helm_job_run_duration_seconds_count[1h] offset 30m)
+              and on () last_over_time(helm_job_leader[1h] offset 30m)
+            )
             or increase(helm_job_run_duration_seconds_count{outcome!="Succeeded"}[30m])
           ) > 10
         labels: {severity: warning}

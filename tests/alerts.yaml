@@ -8,8 +8,9 @@ tests:
       - {series: 'helm_job_queue_depth{pod="a",class="change"}', values: 0x60}
       - {series: 'helm_job_contested_namespaces{pod="a"}', values: 0x60}
       - {series: 'helm_job_reconcile_errors_total{pod="a"}', values: 3x120}
-      - {series: 'helm_job_run_duration_seconds_count{pod="a",outcome="Failed",reason="Timeout"}', values: 50x120}
+      - {series: 'helm_job_run_duration_seconds_count{pod="a",outcome="Failed",reason="Timeout"}', values: 50x29 stale 50x90}
     promql_expr_test:
+      - {eval_time: 10m, expr: ALERTS, exp_samples: []}
       - {eval_time: 1h, expr: ALERTS, exp_samples: []}
       - eval_time: 70m
         expr: count by (alertname) (ALERTS{alertstate="firing"})
@@ -21,9 +22,9 @@ tests:
       - {series: 'helm_job_ready{pod="a",name="slow"}', values: 0x40 stale}
       - {series: 'helm_job_stalled{pod="a",name="slow"}', values: 0x40 stale}
       - {series: 'helm_job_suspended{pod="a",name="slow"}', values: 0x40 stale}
-      - {series: 'helm_job_ready{pod="b",name="slow"}', values: _x41 0x40}
-      - {series: 'helm_job_stalled{pod="b",name="slow"}', values: _x41 0x40}
-      - {series: 'helm_job_suspended{pod="b",name="slow"}', values: _x41 0x40}
+      - {series: 'helm_job_ready{pod="b",name="slow"}', values: _x42 0x40}
+      - {series: 'helm_job_stalled{pod="b",name="slow"}', values: _x42 0x40}
+      - {series: 'helm_job_suspended{pod="b",name="slow"}', values: _x42 0x40}
       - {series: 'helm_job_ready{name="paused"}', values: 0x80}
       - {series: 'helm_job_stalled{name="paused"}', values: 0x80}
       - {series: 'helm_job_suspended{name="paused"}', values: 1x80}
