@@ -21,6 +21,7 @@ const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;
 const METADATA_LIST: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
+const CREDENTIALS_HINT: &str = "renew the kubeconfig's credentials";
 pub const FORBIDDEN_HINT: &str = "give the account that right: `job-runner rbac` prints what the chart needs, for \
     serviceAccountName; a HelmChart in a trusted namespace can set rbac.rules or rbac.scope: Cluster";
 
@@ -52,11 +53,9 @@ impl From<kube::Error> for ApiError {
 impl From<ApiError> for Failure {
     fn from(ApiError { code, message }: ApiError) -> Self {
         match code {
-            401 => Self::new(
-                Reason::Unauthorized,
-                format!("the API server said: {message}"),
-                "renew the kubeconfig's credentials",
-            ),
+            401 => {
+                Self::new(Reason::Unauthorized, format!("the API server said: {message}"), CREDENTIALS_HINT)
+            }
             403 if is_about_rights(&message) => Self::new(Reason::Forbidden, message, FORBIDDEN_HINT),
             400..429 => Self::new(
                 Reason::ApplyFailed,
@@ -70,6 +69,16 @@ impl From<ApiError> for Failure {
             ),
         }
     }
+}
+
+/// Makes a rejected token retryable: a Job's is void once its pod or account is deleted, and the next is new.
+pub fn with_token_of_job(failure: Failure) -> Failure {
+    if failure.hint != CREDENTIALS_HINT {
+        return failure;
+    }
+    let hint =
+        "the Job's pod or account was deleted, or the API server was starting; another run gets a new token";
+    Failure { hint: hint.into(), retryable: true, ..failure }
 }
 
 /// Quotas and admission also answer "forbidden".

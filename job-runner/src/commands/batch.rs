@@ -14,7 +14,7 @@ use helm_job_api::{
 
 use crate::{
     Failure, Result,
-    cluster::{ApiError, collection, labelled, object_path},
+    cluster::{ApiError, collection, labelled, object_path, with_token_of_job},
     context::Context,
     input::Target,
     manifest::{each, text_at},
@@ -203,7 +203,10 @@ impl Batch<'_> {
                 other => other,
             }
         };
-        let result = Box::pin(result).await;
+        let result = match Box::pin(result).await {
+            Err(failure) if self.context.managed => Err(with_token_of_job(failure)),
+            other => other,
+        };
         let mut report = report.into_inner();
         report.duration_ms = started.elapsed().as_millis() as u64;
         match &result {

@@ -272,3 +272,19 @@ fn a_signal_ends_a_wait_for_input() {
     running.signal(Signal::SIGINT);
     running.wait().reports(1, "Interrupted");
 }
+
+#[test]
+fn a_rejected_token_is_worth_retrying_only_in_a_job() {
+    let (ns, server) = (Namespace::restricted(), Server::start());
+    let mut config = yaml(&ns.kubectl(&["config", "view", "--minify", "--flatten"]).ok());
+    config["users"][0]["user"] = json!({"token": "void"});
+    let kubeconfig = ns.file("kubeconfig", config.to_string());
+    let chart = helm_chart(APP, json!({"chart": server.publish(&Chart::settings("demo"))}));
+    for (flags, hint) in [(&[][..], "renew the kubeconfig"), (&["--managed"], "a new token")] {
+        let run = ns.run_manifest(Helm::V4, "apply", &chart).args(flags).env("KUBECONFIG", &kubeconfig).run();
+        let report = run.reports(1, "Unauthorized");
+        assert_contains!(report["message"], hint);
+        assert_eq!(report["retryable"] == true, !flags.is_empty());
+    }
+    assert!(ns.revisions(APP).is_empty());
+}
