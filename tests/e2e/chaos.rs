@@ -9,7 +9,7 @@ mod faults;
 mod workload;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     time::{Duration, Instant},
 };
 
@@ -43,6 +43,7 @@ fn campaign() {
 
     let started = Instant::now();
     let (mut landed, mut deck) = (BTreeMap::<Fault, usize>::new(), Vec::new());
+    let mut stalls = BTreeSet::new();
     for _ in 0..wanted * 5 {
         if landed.values().sum::<usize>() == wanted {
             break;
@@ -51,6 +52,7 @@ fn campaign() {
             deck = dice.shuffled(saboteur.deck());
         }
         let fault = deck.pop().unwrap();
+        stalls.extend(audit::stalls(&workload));
         workload.change(&mut dice);
         if let Some(victim) = saboteur.inflict(fault, &workload, dice.roll()) {
             println!("{:4.0} s  {fault:?} {victim}", started.elapsed().as_secs_f64());
@@ -63,6 +65,7 @@ fn campaign() {
     saboteur.stand_down(&workload);
     let broken_for = started.elapsed();
 
+    problems.extend(stalls);
     problems.extend(audit::await_last_specs(&workload));
     let settled_in = started.elapsed() - broken_for;
     problems.extend(audit::releases(&workload));

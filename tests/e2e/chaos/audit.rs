@@ -43,6 +43,14 @@ pub fn await_last_specs(workload: &Workload) -> Vec<String> {
     lasting(SETTLE, || workload.subjects.iter().filter_map(unsettled).collect())
 }
 
+/// Those that have given up, which no fault may cause. The next edit would hide them from the final checks.
+pub fn stalls(workload: &Workload) -> Vec<String> {
+    let mut charts = list("helmcharts", Some(&workload.ns.name), "");
+    charts.extend(call("GET", &workload.subjects[0].path(), None));
+    let stalled = charts.iter().filter(|chart| condition(chart, "Stalled")["status"] == "True");
+    stalled.map(|chart| format!("{} stalled: {}", name_of(chart), ready_message(chart))).collect()
+}
+
 /// Each release is deployed with its last values and has nothing pending, or has left no trace.
 pub fn releases(workload: &Workload) -> Vec<String> {
     let check = |(release, wanted): (String, Option<String>)| {
