@@ -69,6 +69,9 @@ impl Run<'_> {
                 format!("belongs to HelmChart `{owner}`"),
                 if was_taken_from_me {
                     "it was adopted from this HelmChart; delete one of the two"
+                } else if me.is_none() {
+                    "the operator manages it, so change that HelmChart; with --take-ownership, `plan` previews \
+                     a change and `apply` takes the release over"
                 } else {
                     ADOPT_HINT
                 }

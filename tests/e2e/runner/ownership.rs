@@ -92,7 +92,7 @@ fn a_helmcharts_release_is_refused_to_everyone_else(helm: Helm) {
     stage.ns.create_chart("first", owner);
     assert_eq!(condition(&stage.ns.await_ready("first"), "Ready")["reason"], "Unchanged");
 
-    assert_contains!(stage.apply(&chart, json!({}), 3, "OwnedByOther"), "/first`");
+    assert_contains!(stage.apply(&chart, json!({}), 3, "OwnedByOther"), "/first`", "the operator manages it");
     stage.command("uninstall", &chart, json!({})).run().reports(3, "OwnedByOther");
     stage.ns.create_chart("second", spec_for(&stage, "second"));
     assert_contains!(stage.ns.await_stalled("second", "OwnedByOther"), "/first`");
