@@ -70,10 +70,10 @@ build-installer: ## Render install.yaml, and dist/install.yaml for IMG and RUNNE
 	$(RENDER_DEFAULT)
 	IMG=$(IMG) RUNNER_IMG=$(RUNNER_IMG) deploy/render-installer dist/install.yaml
 
-install: ## Install the CRDs in the current context
-	kubectl apply --server-side -f $(CRDS)
+install: ## Install or upgrade the CRDs in the current context
+	kubectl apply --server-side --force-conflicts -f $(CRDS)
 
-uninstall: ## Delete the CRDs, and so every HelmChart, from the current context
+uninstall: ## Delete the CRDs and every HelmChart, which uninstalls their releases; run it before undeploy
 	kubectl delete --ignore-not-found -f $(CRDS)
 
 deploy: ## Deploy the operator to the current context, with IMG and RUNNER_IMG
