@@ -18,6 +18,8 @@ use crate::Case;
 /// The operator's default for `--max-concurrent-jobs`.
 const CONCURRENCY: usize = 10;
 const STEPS: usize = 5;
+/// How many bare Jobs show what an install costs on a cluster that is as full.
+const BARE_SAMPLE: usize = 50;
 const FINE_TICK: Duration = Duration::from_millis(25);
 const COARSE_TICK: Duration = Duration::from_millis(200);
 
@@ -108,11 +110,10 @@ fn burst() -> Vec<String> {
     vec![against_bare_jobs(format!("{count} HelmCharts at once, {CONCURRENCY} Jobs at a time"), times, 1.15)]
 }
 
-/// At a tenth of the size and then at all of it. The first `BENCH_INSTALLED` HelmCharts are installed by
-/// Jobs; the others are restored copies, which take seconds to make where installs would take minutes.
+/// At a tenth of the size and then at all of it. The Secrets have a namespace of their own, as helm lists those
+/// of a release's namespace on every run.
 fn scale() -> Vec<String> {
     let (charts, secrets) = (size("BENCH_CHARTS", 1000), size("BENCH_SECRETS", 10_000));
-    let installed = size("BENCH_INSTALLED", charts / 10).clamp(1, charts);
     let (operator, mut meter) = (ExclusiveOperator::take(), WriteMeter::install());
     assert!(list_cluster_wide("helmcharts").is_empty(), "this case needs a cluster with no HelmChart");
     let empty = scale::restart(&operator, &mut meter);
@@ -121,30 +122,21 @@ fn scale() -> Vec<String> {
         figure("Restart to ready, empty".into(), empty.seconds, "s", None),
     ];
 
-    let stage = Stage::new(COARSE_TICK);
+    let (stage, unrelated) = (Stage::new(COARSE_TICK), Namespace::restricted());
     stage.ns.delete("helmcharts", "warm-chart");
     stage.ns.await_gone("warm-chart");
     for (from, to) in [(0, 1), (1, 10)] {
         let (first, count) = (charts * from / 10, charts * to / 10);
-        scale::add_unrelated_secrets(&stage.ns, secrets * from / 10..secrets * to / 10);
-        let real = installed.clamp(first, count);
-        let at = format!("{count} HelmCharts ({} restored), {} Secrets", count - real, secrets * to / 10);
-        let mut busy_rss = 0.0_f64;
-        if real > first {
-            let time = seconds(|| stage.helm_charts(&names(first..real)));
-            busy_rss = meters::peak_rss();
-            assert!(meter.take().other > 0.0, "the meter misses the operator's writes");
-            let what = format!("Time per install, HelmCharts {} to {real}", first + 1);
-            rows.push(figure(what, time / (real - first) as f64, "s", None));
-        }
-        if real < count {
-            operator.stop();
-            scale::restore_copies(&stage, "app-0", &names(real..count));
-            // The first operator to see the copies corrects their status, which is no write at rest.
-            operator.restart(&[]);
-            wait_until("the copies to be taken in", || scale::watch_writes(&mut meter, 1.0) == 0.0);
-            busy_rss = meters::peak_rss().max(busy_rss);
-        }
+        scale::add_unrelated_secrets(&unrelated, secrets * from / 10..secrets * to / 10);
+        let at = format!("{count} HelmCharts, {} Secrets", secrets * to / 10);
+        let time = seconds(|| stage.helm_charts(&names(first..count))) / (count - first) as f64;
+        let busy_rss = meters::peak_rss();
+        assert!(meter.take().other > 0.0, "the meter misses the operator's writes");
+        let bare = seconds(|| {
+            in_parallel(BARE_SAMPLE, CONCURRENCY, |number| stage.bare_job(&format!("bare-{to}-{number}")))
+        });
+        let what = format!("Time per install, HelmCharts {} to {count}", first + 1);
+        rows.push(against_bare_jobs(what, [time, bare / BARE_SAMPLE as f64], 1.15));
         let restart = scale::restart(&operator, &mut meter);
         let is_ready = |chart: &&_| condition(chart, "Ready")["status"] == "True";
         assert_eq!(stage.ns.list("helmcharts").iter().filter(is_ready).count(), count);

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use helm_job_tests::*;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{
     meters::{WriteMeter, peak_rss},
-    stage::{Stage, in_parallel, seconds},
+    stage::{in_parallel, seconds},
 };
 
 /// Leaders renew their Lease every 3 s, so this many renewals are a window of 15 s.
@@ -25,14 +25,14 @@ fn job_count() -> usize {
     list_cluster_wide("jobs").len()
 }
 
-/// Watches until the operator has renewed its Lease `wanted` times, and gives its other writes meanwhile.
-pub fn watch_writes(meter: &mut WriteMeter, wanted: f64) -> f64 {
+/// Watches the operator at rest, and gives its writes but the Lease's.
+fn writes_at_rest(meter: &mut WriteMeter) -> f64 {
     let (mut renewals, mut other) = (0.0, 0.0);
     wait_until("the operator to renew its Lease", || {
         std::thread::sleep(Duration::from_secs(3));
         let writes = meter.take();
         (renewals, other) = (renewals + writes.lease, other + writes.other);
-        renewals >= wanted
+        renewals >= QUIET_RENEWALS
     });
     other
 }
@@ -42,7 +42,7 @@ pub fn restart(operator: &ExclusiveOperator, meter: &mut WriteMeter) -> Restart 
     meter.take();
     let jobs = job_count();
     let seconds = seconds(|| operator.restart(&[]));
-    let writes = watch_writes(meter, QUIET_RENEWALS);
+    let writes = writes_at_rest(meter);
     Restart { seconds, peak_rss: peak_rss(), writes, jobs: job_count().saturating_sub(jobs) }
 }
 
@@ -55,25 +55,5 @@ pub fn add_unrelated_secrets(ns: &Namespace, numbers: std::ops::Range<usize>) {
             json!({"name": format!("unrelated-{}", numbers.start + index), "annotations": annotations});
         let secret = json!({"metadata": metadata, "stringData": {"value": text}});
         request("POST", &collection("secrets", Some(&ns.name)), Some(&secret)).unwrap();
-    });
-}
-
-/// Copies an installed HelmChart, with its status and release record, as a restore from backup would.
-/// The copies have no Jobs or pods. The operator must be stopped.
-pub fn restore_copies(stage: &Stage, original: &str, names: &[String]) {
-    let chart = stage.ns.object("helmcharts", original);
-    let record = stage.ns.object("secrets", &format!("sh.helm.release.v1.{original}.v1"));
-    in_parallel(names.len(), 8, |index| {
-        let copy = |object: &Value| {
-            let mut copy: Value =
-                serde_json::from_str(&object.to_string().replace(original, &names[index])).unwrap();
-            let kept = ["name", "labels", "annotations", "finalizers"];
-            copy["metadata"].as_object_mut().unwrap().retain(|field, _| kept.contains(&field.as_str()));
-            copy
-        };
-        stage.create("secrets", &copy(&record));
-        let chart = copy(&chart);
-        stage.create("helmcharts", &chart);
-        stage.ns.patch("helmcharts", &format!("{}/status", names[index]), json!({"status": chart["status"]}));
     });
 }
