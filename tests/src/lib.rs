@@ -6,6 +6,7 @@ mod chart;
 mod cluster;
 mod command;
 mod operator;
+mod relay;
 mod server;
 mod wait;
 
@@ -13,6 +14,7 @@ pub use chart::*;
 pub use cluster::*;
 pub use command::*;
 pub use operator::*;
+pub use relay::*;
 pub use server::*;
 pub use wait::*;
 

@@ -7,8 +7,9 @@ use std::{cell::RefCell, collections::HashMap, rc::Rc, time::Duration};
 
 pub use config::{ClusterArgs, LazyCluster};
 pub use discovery::Resource;
-use futures::{StreamExt, TryStreamExt};
+use futures::{Stream, StreamExt, TryStreamExt};
 use helm_job_api::Reason;
+use kube::api::WatchEvent;
 use serde_json::{Value, json};
 
 use crate::{Failure, failure::with_causes};
@@ -137,6 +138,10 @@ pub async fn in_time<T>(call: impl Future<Output = kube::Result<T>>) -> ApiResul
     }
 }
 
+fn unsendable(path: &str, error: &http::Error) -> ApiError {
+    ApiError { code: 400, message: format!("cannot ask for {path}: {error}") }
+}
+
 fn found<T>(result: ApiResult<T>) -> ApiResult<Option<T>> {
     match result {
         Err(ApiError { code: 404, .. }) => Ok(None),
@@ -150,7 +155,7 @@ impl Cluster {
         let request = request.header(if body.is_some() { "content-type" } else { "accept" }, media);
         let request = request
             .body(body.map(Value::to_string).unwrap_or_default().into_bytes())
-            .map_err(|error| ApiError { code: 400, message: format!("cannot ask for {path}: {error}") })?;
+            .map_err(|error| unsendable(path, &error))?;
         in_time(self.client.request_text(request)).await
     }
 
@@ -209,6 +214,20 @@ impl Cluster {
                 return Ok(());
             }
         }
+    }
+
+    /// What happens to a collection from now on. A watch that names no version would first be sent every object.
+    pub async fn changes(
+        &self,
+        collection: &str,
+        query: &str,
+    ) -> ApiResult<impl Stream<Item = kube::Result<WatchEvent<Value>>> + use<>> {
+        let page = self.send("GET", &format!("{collection}?limit=1"), METADATA_LIST, None).await?;
+        let now = encode(page["metadata"]["resourceVersion"].as_str().unwrap_or_default());
+        let path = format!("{collection}?watch=true&resourceVersion={now}&{query}");
+        let request =
+            http::Request::get(&path).body(Vec::new()).map_err(|error| unsendable(&path, &error))?;
+        in_time(self.client.request_events(request)).await
     }
 
     /// Server-side apply as helm's own field manager, so that helm never conflicts with it.

@@ -4,7 +4,6 @@ use std::{cell::RefCell, collections::BTreeMap, time::Duration};
 
 use futures::StreamExt;
 use kube::api::WatchEvent;
-use serde_json::Value;
 
 use super::{History, Run, record::FAILED};
 use crate::{
@@ -25,12 +24,7 @@ impl HookLogs {
         // A run that is over sooner has started no pod.
         tokio::time::sleep(Duration::from_millis(400)).await;
         let pods = collection("v1", "pods", Some(run.namespace()));
-        let watch =
-            http::Request::get(format!("{pods}?watch=true&fieldSelector=spec.restartPolicy%21%3DAlways"))
-                .body(Vec::new());
-        if let Ok(request) = watch
-            && let Ok(events) = run.cluster.client.request_events::<Value>(request).await
-        {
+        if let Ok(events) = run.cluster.changes(&pods, "fieldSelector=spec.restartPolicy%21%3DAlways").await {
             let mut events = std::pin::pin!(events);
             while let Some(Ok(event)) = events.next().await {
                 let WatchEvent::Modified(pod) = event else { continue };

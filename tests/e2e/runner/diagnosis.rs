@@ -61,6 +61,25 @@ fn a_hooks_log_outlives_its_pod(stage: &Stage) {
     assert!(!message.contains("| 50") && stage.ns.get("jobs", "migrate").is_none(), "{message}");
 }
 
+#[test]
+fn watching_for_hooks_does_not_read_the_namespaces_other_pods() {
+    const PODS: usize = 40;
+    const PADDING: usize = 200_000;
+    let stage = Stage::alone(Helm::V4);
+    for number in 0..PODS {
+        let mut other = yaml(&pod(&format!("other-{number}"), &busybox(), "true"));
+        other["metadata"]["annotations"] = json!({"padding": "x".repeat(PADDING)});
+        other["spec"]["schedulingGates"] = json!([{"name": "example.com/never"}]);
+        request("POST", &collection("pods", Some(&stage.ns.name)), Some(&other)).unwrap();
+    }
+    let relay = ApiRelay::start(&stage.ns);
+    let hook = as_hook(&job("migrate", &busybox(), "true"), "pre-install");
+    let apply = stage.command("apply", &Chart::settings("demo").template("hook", hook), json!({}));
+    apply.env("KUBECONFIG", &relay.kubeconfig).run().reports(0, "Installed");
+    let received = relay.bytes_received();
+    assert!((1..PODS * PADDING / 2).contains(&received), "{received} bytes");
+}
+
 fn forbidden_and_too_large_say_what_to_do(stage: &Stage) {
     stage.use_namespace_admin();
     let role = format!(
