@@ -18,8 +18,8 @@ use crate::Case;
 /// The operator's default for `--max-concurrent-jobs`.
 const CONCURRENCY: usize = 10;
 const STEPS: usize = 5;
-/// How many bare Jobs show what an install costs on a cluster that is as full.
-const BARE_SAMPLE: usize = 50;
+/// How many installs each way show what one costs at a size.
+const SAMPLE: usize = 50;
 const FINE_TICK: Duration = Duration::from_millis(25);
 const COARSE_TICK: Duration = Duration::from_millis(200);
 
@@ -125,18 +125,22 @@ fn scale() -> Vec<String> {
     let (stage, unrelated) = (Stage::new(COARSE_TICK), Namespace::restricted());
     stage.ns.delete("helmcharts", "warm-chart");
     stage.ns.await_gone("warm-chart");
+    let mut installing = 0.0;
     for (from, to) in [(0, 1), (1, 10)] {
         let (first, count) = (charts * from / 10, charts * to / 10);
         scale::add_unrelated_secrets(&unrelated, secrets * from / 10..secrets * to / 10);
         let at = format!("{count} HelmCharts, {} Secrets", secrets * to / 10);
-        let time = seconds(|| stage.helm_charts(&names(first..count))) / (count - first) as f64;
+        let sample = SAMPLE.min(count - first);
+        installing += seconds(|| stage.helm_charts(&names(first..count - sample)));
+        let ours = seconds(|| stage.helm_charts(&names(count - sample..count)));
+        installing += ours;
         let busy_rss = meters::peak_rss();
         assert!(meter.take().other > 0.0, "the meter misses the operator's writes");
         let bare = seconds(|| {
-            in_parallel(BARE_SAMPLE, CONCURRENCY, |number| stage.bare_job(&format!("bare-{to}-{number}")))
+            in_parallel(sample, CONCURRENCY, |number| stage.bare_job(&format!("bare-{to}-{number}")))
         });
-        let what = format!("Time per install, HelmCharts {} to {count}", first + 1);
-        rows.push(against_bare_jobs(what, [time, bare / BARE_SAMPLE as f64], 1.15));
+        rows.push(figure(format!("Installing all of {count} HelmCharts"), installing, "s", None));
+        rows.push(against_bare_jobs(format!("The last {sample} of them"), [ours, bare], 1.15));
         let restart = scale::restart(&operator, &mut meter);
         let is_ready = |chart: &&_| condition(chart, "Ready")["status"] == "True";
         assert_eq!(stage.ns.list("helmcharts").iter().filter(is_ready).count(), count);
@@ -147,5 +151,25 @@ fn scale() -> Vec<String> {
             figure(format!("Writes but the Lease in that time, {at}"), restart.writes, "", Some(0.0)),
         ]);
     }
+    rows.extend(without_the_crowd(&stage, charts));
     rows
+}
+
+/// What a full namespace costs an install: first another namespace's time, then both once finished Jobs are gone.
+fn without_the_crowd(full: &Stage, charts: usize) -> Vec<String> {
+    let (other, sample) = (Stage::new(COARSE_TICK), SAMPLE.min(charts));
+    let mut next = charts;
+    let mut install = |stage: &Stage, place: &str| {
+        next += sample;
+        let time = seconds(|| stage.helm_charts(&names(next - sample..next)));
+        figure(format!("{sample} more, {place}"), time, "s", None)
+    };
+    let elsewhere = install(&other, "in another namespace");
+    full.delete_jobs();
+    other.delete_jobs();
+    vec![
+        elsewhere,
+        install(full, "in the same namespace, with finished Jobs deleted"),
+        install(&other, "in the other namespace, with finished Jobs deleted"),
+    ]
 }

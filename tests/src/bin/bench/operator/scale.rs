@@ -1,6 +1,6 @@
 //! Memory, start-up time and writes with many Ready HelmCharts and unrelated Secrets.
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
 use helm_job_tests::*;
 use serde_json::json;
@@ -21,8 +21,9 @@ pub struct Restart {
     pub jobs: usize,
 }
 
-fn job_count() -> usize {
-    list_cluster_wide("jobs").len()
+/// By UID, as a new run's Job replaces the last one.
+fn all_jobs() -> HashSet<String> {
+    list_cluster_wide("jobs").iter().map(|job| job["metadata"]["uid"].to_string()).collect()
 }
 
 /// Watches the operator at rest, and gives its writes but the Lease's.
@@ -40,10 +41,10 @@ fn writes_at_rest(meter: &mut WriteMeter) -> f64 {
 pub fn restart(operator: &ExclusiveOperator, meter: &mut WriteMeter) -> Restart {
     operator.stop();
     meter.take();
-    let jobs = job_count();
+    let jobs = all_jobs();
     let seconds = seconds(|| operator.restart(&[]));
     let writes = writes_at_rest(meter);
-    Restart { seconds, peak_rss: peak_rss(), writes, jobs: job_count().saturating_sub(jobs) }
+    Restart { seconds, peak_rss: peak_rss(), writes, jobs: all_jobs().difference(&jobs).count() }
 }
 
 /// Secrets of 1 KiB with the annotation that `kubectl apply` leaves, which a metadata watch also receives.
