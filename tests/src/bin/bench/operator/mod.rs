@@ -151,25 +151,9 @@ fn scale() -> Vec<String> {
             figure(format!("Writes but the Lease in that time, {at}"), restart.writes, "", Some(0.0)),
         ]);
     }
-    rows.extend(without_the_crowd(&stage, charts));
-    rows
-}
-
-/// What a full namespace costs an install: first another namespace's time, then both once finished Jobs are gone.
-fn without_the_crowd(full: &Stage, charts: usize) -> Vec<String> {
+    // Tells the cost of a full node from that of a full namespace.
     let (other, sample) = (Stage::new(COARSE_TICK), SAMPLE.min(charts));
-    let mut next = charts;
-    let mut install = |stage: &Stage, place: &str| {
-        next += sample;
-        let time = seconds(|| stage.helm_charts(&names(next - sample..next)));
-        figure(format!("{sample} more, {place}"), time, "s", None)
-    };
-    let elsewhere = install(&other, "in another namespace");
-    full.delete_jobs();
-    other.delete_jobs();
-    vec![
-        elsewhere,
-        install(full, "in the same namespace, with finished Jobs deleted"),
-        install(&other, "in the other namespace, with finished Jobs deleted"),
-    ]
+    let elsewhere = seconds(|| other.helm_charts(&names(0..sample)));
+    rows.push(figure(format!("{sample} more, in an empty namespace"), elsewhere, "s", None));
+    rows
 }

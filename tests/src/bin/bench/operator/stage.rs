@@ -119,12 +119,6 @@ impl Stage {
         self.await_condition("jobs", name, ["Complete", "Failed"]);
     }
 
-    /// Deletes every Job, and waits until their pods are gone.
-    pub fn delete_jobs(&self) {
-        self.ns.kubectl(&["delete", "jobs", "--all", "--wait=false"]).ok();
-        poll(LIMIT, || self.ns.list("pods").is_empty().then_some(())).expect("the Jobs' pods stay");
-    }
-
     /// Waits until everything is gone, so that the next case has a quiet cluster.
     pub fn clear(self) {
         self.ns.kubectl(&["delete", "namespace", &self.ns.name, "--timeout=10m"]).ok();
