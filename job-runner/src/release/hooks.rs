@@ -3,12 +3,13 @@
 use std::{cell::RefCell, collections::BTreeMap, time::Duration};
 
 use futures::StreamExt;
+use helm_job_api::names::HELMCHART_LABEL;
 use kube::api::WatchEvent;
 
 use super::{History, Run, record::FAILED};
 use crate::{
     Failure, Result,
-    cluster::{Write, collection},
+    cluster::{Write, collection, labelled},
     manifest::{annotation, each, text_at},
     stop, ui,
 };
@@ -24,7 +25,9 @@ impl HookLogs {
         // A run that is over sooner has started no pod.
         tokio::time::sleep(Duration::from_millis(400)).await;
         let pods = collection("v1", "pods", Some(run.namespace()));
-        if let Ok(events) = run.cluster.changes(&pods, "fieldSelector=spec.restartPolicy%21%3DAlways").await {
+        let not_runners = labelled(&format!("!{HELMCHART_LABEL}"));
+        let query = format!("fieldSelector=spec.restartPolicy%21%3DAlways&{not_runners}");
+        if let Ok(events) = run.cluster.changes(&pods, &query).await {
             let mut events = std::pin::pin!(events);
             while let Some(Ok(event)) = events.next().await {
                 let WatchEvent::Modified(pod) = event else { continue };

@@ -62,20 +62,37 @@ fn a_hooks_log_outlives_its_pod(stage: &Stage) {
 }
 
 #[test]
-fn watching_for_hooks_does_not_read_the_namespaces_other_pods() {
+fn watching_for_hooks_reads_neither_idle_pods_nor_other_runners() {
     const PODS: usize = 40;
     const PADDING: usize = 200_000;
     let stage = Stage::alone(Helm::V4);
-    for number in 0..PODS {
-        let mut other = yaml(&pod(&format!("other-{number}"), &busybox(), "true"));
-        other["metadata"]["annotations"] = json!({"padding": "x".repeat(PADDING)});
-        other["spec"]["schedulingGates"] = json!([{"name": "example.com/never"}]);
-        request("POST", &collection("pods", Some(&stage.ns.name)), Some(&other)).unwrap();
+    let names = |role: &'static str| (0..PODS).map(move |number| format!("{role}-{number}"));
+    let runner_labels = json!({"plugin-helm-chart.kloudlite.github.com/helmchart": "other"});
+    for (role, labels) in [("idle", json!({})), ("runner", runner_labels)] {
+        for name in names(role) {
+            let mut other = yaml(&pod(&name, &busybox(), "true"));
+            other["metadata"]["labels"] = labels.clone();
+            other["metadata"]["annotations"] = json!({"padding": "x".repeat(PADDING)});
+            other["spec"]["schedulingGates"] = json!([{"name": "example.com/never"}]);
+            request("POST", &collection("pods", Some(&stage.ns.name)), Some(&other)).unwrap();
+        }
     }
+    let mut hook = yaml(&as_hook(&job("migrate", &busybox(), "true"), "pre-install"));
+    hook["spec"]["template"]["spec"]["containers"][0]["envFrom"] =
+        json!([{"configMapRef": {"name": "gate"}}]);
+    let chart = Chart::settings("demo").template("hook", serde_saphyr::to_string(&hook).unwrap());
     let relay = ApiRelay::start(&stage.ns);
-    let hook = as_hook(&job("migrate", &busybox(), "true"), "pre-install");
-    let apply = stage.command("apply", &Chart::settings("demo").template("hook", hook), json!({}));
-    apply.env("KUBECONFIG", &relay.kubeconfig).run().reports(0, "Installed");
+    let apply = stage.command("apply", &chart, json!({})).env("KUBECONFIG", &relay.kubeconfig).spawn();
+
+    wait_until("the hook to wait for its gate", || {
+        let hook_pods = stage.ns.kubectl(&["get", "pods", "--selector=job-name=migrate"]).ok();
+        hook_pods.contains("CreateContainerConfigError")
+    });
+    for name in names("runner") {
+        stage.ns.patch("pods", &name, json!({"metadata": {"annotations": {"changed": "yes"}}}));
+    }
+    stage.ns.apply(config_map("gate", "{}"));
+    apply.wait().reports(0, "Installed");
     let received = relay.bytes_received();
     assert!((1..PODS * PADDING / 2).contains(&received), "{received} bytes");
 }
