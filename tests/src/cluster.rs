@@ -6,7 +6,7 @@ use base64::prelude::*;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{Cmd, Helm, cmd, runtime};
+use crate::{Cmd, Helm, cmd, runtime, yaml};
 
 pub const API_VERSION: &str = "plugin-helm-chart.kloudlite.github.com/v1";
 
@@ -68,6 +68,11 @@ pub fn get_cluster_wide(resource: &str, name: &str) -> Option<Value> {
 #[track_caller]
 pub fn list_cluster_wide(resource: &str) -> Vec<Value> {
     list(&collection(resource, None))
+}
+
+/// The administrator's kubeconfig, with one context and no reference to a file, for a test to alter.
+pub fn admin_kubeconfig() -> Value {
+    yaml(&cmd("kubectl", &["config", "view", "--minify", "--flatten"]).ok())
 }
 
 /// A namespace with a random name, and a scratch folder. Dropping it starts their deletion.

@@ -5,14 +5,13 @@ use std::sync::{
     atomic::{AtomicUsize, Ordering},
 };
 
-use serde_json::Value;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpListener, TcpStream},
     task::JoinHandle,
 };
 
-use crate::{Namespace, runtime};
+use crate::{Namespace, admin_kubeconfig, runtime};
 
 pub struct ApiRelay {
     /// The path of the administrator's kubeconfig, with the relay as its server.
@@ -23,8 +22,7 @@ pub struct ApiRelay {
 
 impl ApiRelay {
     pub fn start(ns: &Namespace) -> Self {
-        let view = ns.kubectl(&["config", "view", "--minify", "--flatten", "--output=json"]).ok();
-        let mut config: Value = serde_json::from_str(&view).unwrap();
+        let mut config = admin_kubeconfig();
         let cluster = &mut config["clusters"][0]["cluster"];
         let server: http::Uri = cluster["server"].as_str().unwrap().parse().unwrap();
         let address = (server.host().unwrap().to_owned(), server.port_u16().unwrap_or(443));

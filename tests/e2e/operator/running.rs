@@ -53,7 +53,7 @@ fn namespaced_operator(ns: &Namespace) -> String {
     ns.kubectl(&["create", "rolebinding", "operator", "--clusterrole=helm-job-operator", &account]).ok();
     ns.kubectl(&["create", "role", "lease", "--verb=get,create,update,delete", "--resource=leases"]).ok();
     ns.kubectl(&["create", "rolebinding", "lease", "--role=lease", &account]).ok();
-    let mut config = yaml(&ns.kubectl(&["config", "view", "--minify", "--flatten"]).ok());
+    let mut config = admin_kubeconfig();
     config["users"][0]["user"] = json!({"token": ns.kubectl(&["create", "token", "operator"]).ok().trim()});
     config["contexts"][0]["context"]["namespace"] = ns.name.as_str().into();
     ns.file("kubeconfig", config.to_string())

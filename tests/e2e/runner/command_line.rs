@@ -105,7 +105,7 @@ fn every_exit_path_leaves_a_report() {
 #[test]
 fn helm_and_scripts_use_the_chosen_context() {
     let stage = Stage::alone(Helm::V4);
-    let mut config = yaml(&cmd("kubectl", &["config", "view", "--raw", "--minify", "--flatten"]).ok());
+    let mut config = admin_kubeconfig();
     config["contexts"][0]["name"] = "chosen".into();
     config["contexts"][0]["context"]["namespace"] = stage.ns.name.as_str().into();
     config["current-context"] = "absent".into();
@@ -276,7 +276,7 @@ fn a_signal_ends_a_wait_for_input() {
 #[test]
 fn a_rejected_token_is_worth_retrying_only_in_a_job() {
     let (ns, server) = (Namespace::restricted(), Server::start());
-    let mut config = yaml(&ns.kubectl(&["config", "view", "--minify", "--flatten"]).ok());
+    let mut config = admin_kubeconfig();
     config["users"][0]["user"] = json!({"token": "void"});
     let kubeconfig = ns.file("kubeconfig", config.to_string());
     let chart = helm_chart(APP, json!({"chart": server.publish(&Chart::settings("demo"))}));

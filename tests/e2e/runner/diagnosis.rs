@@ -67,7 +67,7 @@ fn watching_for_hooks_reads_neither_idle_pods_nor_other_runners() {
     const PADDING: usize = 200_000;
     let stage = Stage::alone(Helm::V4);
     let names = |role: &'static str| (0..PODS).map(move |number| format!("{role}-{number}"));
-    let runner_labels = json!({"plugin-helm-chart.kloudlite.github.com/helmchart": "other"});
+    let runner_labels = json!({HELMCHART_LABEL: "other"});
     for (role, labels) in [("idle", json!({})), ("runner", runner_labels)] {
         for name in names(role) {
             let mut other = yaml(&pod(&name, &busybox(), "true"));

@@ -59,6 +59,11 @@ fn names(numbers: std::ops::Range<usize>) -> Vec<String> {
     numbers.map(|number| format!("app-{number}")).collect()
 }
 
+/// Runs bare Jobs, as many at a time as the operator would.
+fn bare_jobs(stage: &Stage, prefix: &str, count: usize) {
+    in_parallel(count, CONCURRENCY, |number| stage.bare_job(&format!("{prefix}-{number}")));
+}
+
 /// The mean times of both ways. They take turns, so that a slow spell of the machine hits both.
 fn means(rounds: usize, ours: impl Fn(usize), bare: impl Fn(usize)) -> [f64; 2] {
     let times: Vec<_> = (0..rounds).map(|round| [seconds(|| ours(round)), seconds(|| bare(round))]).collect();
@@ -105,7 +110,7 @@ fn burst() -> Vec<String> {
     };
     let times = [
         alone(&|stage| stage.helm_charts(&names(0..count))),
-        alone(&|stage| in_parallel(count, CONCURRENCY, |number| stage.bare_job(&format!("bare-{number}")))),
+        alone(&|stage| bare_jobs(stage, "bare", count)),
     ];
     vec![against_bare_jobs(format!("{count} HelmCharts at once, {CONCURRENCY} Jobs at a time"), times, 1.15)]
 }
@@ -136,9 +141,7 @@ fn scale() -> Vec<String> {
         installing += ours;
         let busy_rss = meters::peak_rss();
         assert!(meter.take().other > 0.0, "the meter misses the operator's writes");
-        let bare = seconds(|| {
-            in_parallel(sample, CONCURRENCY, |number| stage.bare_job(&format!("bare-{to}-{number}")))
-        });
+        let bare = seconds(|| bare_jobs(&stage, &format!("bare-{to}"), sample));
         rows.push(figure(format!("Installing all of {count} HelmCharts"), installing, "s", None));
         rows.push(against_bare_jobs(format!("The last {sample} of them"), [ours, bare], 1.15));
         let restart = scale::restart(&operator, &mut meter);
