@@ -4,3 +4,4 @@ mod chaos;
 mod install;
 mod operator;
 mod runner;
+mod stored;

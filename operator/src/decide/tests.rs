@@ -395,3 +395,14 @@ fn kloudlites_helmcharts_are_taken_over_even_while_being_deleted() {
         (theirs().deleted().with(inherit).ran(Uninstalled), "RemoveFinalizer"),
     ]);
 }
+
+#[test]
+fn a_helmchart_stored_in_format_1_opens_whole_and_starts_no_run() {
+    let text = include_str!("../../../tests/stored/v1/helmchart.json");
+    let (stored, original): (Stored, Value) = (serde_json::from_str(text).unwrap(), text.parse().unwrap());
+    for part in ["spec", "export", "status"] {
+        assert_eq!(json!(stored.chart)[part], original[part]);
+    }
+    let status = stored.chart.status.clone().unwrap();
+    check([(World { stored, status, ..World::new() }.record(1, State::Completed), "Ready Installed")]);
+}
