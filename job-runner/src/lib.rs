@@ -9,40 +9,29 @@
 //! The command line and the report are the public interface; the library exposes only [`main`].
 
 mod bundle;
-mod chart;
 mod cli;
 mod cluster;
 mod commands;
-mod context;
-mod diff;
-mod digest;
 mod failure;
+mod formats;
 mod helm;
 mod images;
-mod init;
 mod input;
 mod limits;
-mod manifest;
-mod name_service;
-mod output_file;
-mod process;
-mod redact;
+mod net;
+mod os;
 mod registry;
 mod release;
 mod render;
-mod reporter;
 mod source;
-mod stop;
-mod ui;
-mod values;
-mod yaml;
 
 use std::{ffi::OsString, panic::AssertUnwindSafe, process::ExitCode, time::Duration};
 
 use clap::Parser;
+use commands::reporter::Reporter;
 use failure::{Failure, Result};
 use helm_job_api::Reason;
-use reporter::Reporter;
+use os::{init, name_service, stop};
 
 /// How long a run has to wind down after a signal; well inside a pod's grace period.
 const WIND_DOWN: Duration = Duration::from_secs(15);

@@ -14,8 +14,11 @@ use sha2::{Digest, Sha256};
 
 use super::{INDEX_DEPTH, blobs_of};
 use crate::{
-    Failure, Result, digest,
-    manifest::{each, text_at},
+    Failure, Result,
+    formats::{
+        digest,
+        manifest::{each, text_at},
+    },
     registry::{MANIFEST_BYTES, Manifest},
 };
 

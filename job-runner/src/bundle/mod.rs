@@ -11,7 +11,7 @@ pub use pack::pack;
 pub use push::push;
 use serde_json::Value;
 
-use crate::{manifest::each, ui};
+use crate::{formats::manifest::each, os::ui};
 
 // Annotations in index.json. Bundles outlive releases, so none may change.
 const REF_NAME: &str = "org.opencontainers.image.ref.name";

@@ -10,16 +10,17 @@ use serde_json::{Value, json};
 use super::{CHART_VERSION, INDEX_DEPTH, LOCK, ORIGINAL, REF_NAME, REPOSITORY, blobs_of, progress};
 use crate::{
     Failure, Result,
-    chart::Chart,
     cli::RenderArgs,
-    context::Context,
-    digest,
-    images::{Format, Lock, Wanted},
+    formats::{
+        chart::Chart,
+        digest,
+        manifest::{each, text_at},
+    },
+    images::{Format, Lock},
     input::Target,
-    manifest::{each, text_at},
-    output_file::OutputFile,
+    os::{output_file::OutputFile, ui},
     registry::{CHART_LAYER, OCI_INDEX, OCI_MANIFEST, Reference, Registry, about_image},
-    render, ui,
+    render::{self, Wanted, context::Context},
 };
 
 const BLOCK: usize = 512;

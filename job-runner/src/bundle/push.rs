@@ -18,11 +18,13 @@ use super::{
 use crate::{
     Failure, Result,
     cli::PushArgs,
+    formats::manifest::{each, text_at},
     images::Lock,
-    manifest::{each, text_at},
-    output_file::{self, OutputFile},
+    os::{
+        output_file::{self, OutputFile},
+        ui,
+    },
     registry::{Manifest, PlainHttp, Reference, Registries, Registry},
-    ui,
 };
 
 /// One entry of the bundle, with its destination.

@@ -14,11 +14,11 @@ use helm_job_api::{
 
 use super::helm_flags::{AccessFlags, ReleaseFlags, SourceFlags, ValueFlags};
 use crate::{
-    Failure, Result, digest,
+    Failure, Result,
+    formats::{digest, yaml},
     input::{self, Flags, Sources, Target},
-    redact,
-    source::{Access, read_identity},
-    yaml,
+    net::{Access, read_identity},
+    os::redact,
 };
 
 #[derive(clap::Args)]

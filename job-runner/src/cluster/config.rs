@@ -94,7 +94,7 @@ impl ClusterArgs {
         };
         config.cluster_url = server.unwrap_or(config.cluster_url);
         if let Some(token) = variable("HELM_KUBETOKEN") {
-            crate::redact::register(&token);
+            crate::os::redact::register(&token);
             config.auth_info = AuthInfo { token: Some(token.into()), token_file: None, ..config.auth_info };
         }
         if let Some(user) = variable("HELM_KUBEASUSER") {

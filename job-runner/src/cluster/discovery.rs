@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::{ApiResult, Cluster, for_all, found, object_path};
-use crate::manifest::{Document, each, text_at};
+use crate::formats::manifest::{Document, each, text_at};
 
 const AGGREGATED: &str =
     "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";

@@ -15,12 +15,12 @@ use helm_job_api::{
 use crate::{
     Failure, Result,
     cluster::{ApiError, collection, labelled, object_path, with_token_of_job},
-    context::Context,
+    commands::reporter::{Reporter, record_failure},
+    formats::manifest::{each, text_at},
     input::Target,
-    manifest::{each, text_at},
+    os::{stop, ui},
     release::{self, Done, Run},
-    reporter::{Reporter, record_failure},
-    stop, ui,
+    render::context::Context,
 };
 
 #[derive(Clone, Copy, PartialEq)]

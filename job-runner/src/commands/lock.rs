@@ -8,10 +8,11 @@ use super::CHANGES_FOUND;
 use crate::{
     Failure, Result,
     cli::LockArgs,
-    context::Context,
-    images::{Lock, Wanted},
+    formats::yaml,
+    images::Lock,
     input::Target,
-    output_file, render, ui, yaml,
+    os::{output_file, ui},
+    render::{self, Wanted, context::Context},
 };
 
 /// The lock to start from, and the file it is in. It need not exist yet.

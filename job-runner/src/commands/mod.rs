@@ -7,6 +7,7 @@ mod plan;
 mod plan_output;
 mod post_render;
 mod rbac;
+pub mod reporter;
 mod template;
 
 use clap::CommandFactory;
@@ -17,11 +18,11 @@ use crate::{
     Failure, Result, bundle,
     cli::{BundleCommand, Cli, Command, RunArgs, Selection},
     cluster::LazyCluster,
-    context::Context,
+    commands::reporter::Reporter,
     helm::Helm,
     input::{Sources, Target},
-    reporter::Reporter,
-    stop, ui,
+    os::{stop, ui},
+    render::context::Context,
 };
 
 /// The exit code of `plan --exit-code` and `lock --check` when they find changes.

@@ -5,12 +5,12 @@ use serde_json::json;
 use crate::{
     Result,
     cli::Output,
-    context::Context,
+    commands::reporter::Reporter,
     input::Target,
+    os::ui,
     release::History,
-    reporter::Reporter,
+    render::context::Context,
     source::{Source, version::Range},
-    ui,
 };
 
 /// The installed version, the newest in range, and the newest.

@@ -13,12 +13,11 @@ use super::{
 use crate::{
     Result,
     cli::{PlanArgs, PlanOutput},
-    context::Context,
+    commands::reporter::{Reporter, record_failure},
     input::Target,
-    redact,
+    os::{redact, stop, ui},
     release::{self, Preview, Run},
-    reporter::{Reporter, record_failure},
-    stop, ui,
+    render::context::Context,
 };
 
 fn summary(target: &Target, preview: &Preview, report: &Report, changes: &[Change]) -> String {

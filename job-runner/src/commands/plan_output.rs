@@ -3,7 +3,7 @@
 use console::style;
 use serde_json::Value;
 
-use crate::{redact, release::Preview};
+use crate::{os::redact, release::Preview};
 
 /// GitHub refuses a comment of more than 65,536 characters.
 pub const MARKDOWN_BYTES: usize = 55_000;
@@ -53,7 +53,7 @@ fn shown(object: Option<&Value>, other: Option<&Value>, mark: &str) -> String {
     }
     mask_values(&mut object);
     // This writer keeps the lines of a long text apart, which a diff needs.
-    serde_saphyr::to_string(&object).unwrap_or_else(|_| crate::yaml::to_string(&object))
+    serde_saphyr::to_string(&object).unwrap_or_else(|_| crate::formats::yaml::to_string(&object))
 }
 
 pub fn changes(preview: &Preview) -> Vec<Change> {

@@ -4,15 +4,19 @@ use std::{collections::BTreeSet, io::Read, path::Path};
 
 use crate::{
     Failure, Result,
+    formats::{manifest, yaml},
     images::{self, Lock},
-    limits, manifest, render, ui, yaml,
+    limits,
+    os::ui,
+    render,
 };
 
 pub fn run(lock: &Path, strict: bool) -> Result<()> {
     let lock = Lock::parse(&lock.display().to_string(), &yaml::read_file(lock)?)?;
     let mut input = Vec::new();
-    if crate::stop::while_blocked(|| std::io::stdin().take(limits::MANIFEST_BYTES).read_to_end(&mut input))?
-        as u64
+    if crate::os::stop::while_blocked(|| {
+        std::io::stdin().take(limits::MANIFEST_BYTES).read_to_end(&mut input)
+    })? as u64
         == limits::MANIFEST_BYTES
     {
         let message = format!("stdin is larger than the limit of {}", limits::show(limits::MANIFEST_BYTES));

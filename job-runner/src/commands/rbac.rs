@@ -9,11 +9,10 @@ use crate::{
     Result,
     cli::RenderArgs,
     cluster::{Cluster, Resource},
-    context::Context,
+    formats::manifest::{self, Document, each, text_at},
     input::Target,
-    manifest::{self, Document, each, text_at},
-    render::{Assumptions, Inputs},
-    ui,
+    os::ui,
+    render::{Assumptions, Inputs, context::Context},
 };
 
 const RBAC: &str = "rbac.authorization.k8s.io";

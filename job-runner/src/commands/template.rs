@@ -1,6 +1,13 @@
 //! `template`.
 
-use crate::{Result, cli::RenderArgs, context::Context, input::Target, manifest, render::Inputs, ui};
+use crate::{
+    Result,
+    cli::RenderArgs,
+    formats::manifest,
+    input::Target,
+    os::ui,
+    render::{Inputs, context::Context},
+};
 
 /// Prints nothing unless every release renders.
 pub async fn run(context: &Context, targets: &[Target], args: &RenderArgs) -> Result<()> {

@@ -14,7 +14,7 @@ use tokio::{
 };
 
 use super::Helm;
-use crate::{Result, limits, process::Finished};
+use crate::{Result, limits, os::process::Finished};
 
 /// The first argument of the relay.
 pub const VERB: &str = "__relay";
@@ -96,7 +96,7 @@ impl Helm {
         };
         let serve_and_linger = async {
             if let Err(error) = serve.await {
-                crate::ui::warn(format!("cannot exchange manifests with helm: {error}"));
+                crate::os::ui::warn(format!("cannot exchange manifests with helm: {error}"));
             }
             std::future::pending().await
         };

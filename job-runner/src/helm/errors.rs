@@ -5,7 +5,7 @@ use helm_job_api::Reason;
 use crate::{
     Failure,
     cluster::{FORBIDDEN_HINT, is_about_rights},
-    process::{End, Finished},
+    os::process::{End, Finished},
 };
 
 /// Helm's error, without the warnings before it and its advice to use `--debug`.

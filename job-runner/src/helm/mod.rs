@@ -16,7 +16,7 @@ use tokio::{process::Command, sync::OnceCell};
 use crate::{
     Failure, Result,
     cluster::ClusterArgs,
-    process::{Finished, Process},
+    os::process::{Finished, Process},
 };
 
 /// For commands that wait for nothing in the cluster.

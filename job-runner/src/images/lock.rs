@@ -6,11 +6,14 @@ use serde_json::{Value, json};
 
 use super::rules::{Rule, repository_of};
 use crate::{
-    Failure, Result, digest,
-    manifest::{each, text_at},
+    Failure, Result,
+    formats::{
+        digest,
+        manifest::{each, text_at},
+        yaml::{self, Located},
+    },
+    os::ui,
     registry::Reference,
-    ui,
-    yaml::{self, Located},
 };
 
 const KBLD: &str = "kbld.k14s.io/v1alpha1";

@@ -1,7 +1,6 @@
 //! Image locks: replacing the images in manifests with locked digests, with no network.
 
 mod lock;
-mod resolve;
 mod rules;
 mod search;
 
@@ -9,10 +8,9 @@ use std::collections::BTreeSet;
 
 use helm_job_api::Reason;
 pub use lock::{Format, Lock, is_kbld_document};
-pub use resolve::Wanted;
 pub use search::{Place, visit_images};
 
-use crate::{Failure, Result, manifest::Document, registry::Reference, ui};
+use crate::{Failure, Result, formats::manifest::Document, os::ui, registry::Reference};
 
 #[derive(Default)]
 pub struct Findings {
@@ -87,7 +85,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::yaml::tests::{any_value, parse};
+    use crate::formats::yaml::tests::{any_value, parse};
 
     fn digest() -> String {
         format!("sha256:{}", "a".repeat(64))

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::rules::{Rule, Step, Strategy};
-use crate::{registry::Reference, yaml};
+use crate::{formats::yaml, registry::Reference};
 
 /// Where a string was found, which tells how sure it is to be an image.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -15,10 +15,12 @@ pub use sources::{DataRef, Sources};
 
 use crate::{
     Failure, Result,
-    manifest::{each, is_list, text_at},
-    source::Access,
-    ui,
-    yaml::{self, Located},
+    formats::{
+        manifest::{each, is_list, text_at},
+        yaml::{self, Located},
+    },
+    net::Access,
+    os::ui,
 };
 
 /// One release to act on.

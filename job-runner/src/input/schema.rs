@@ -2,7 +2,10 @@
 
 use serde_json::{Map, Value};
 
-use crate::{Failure, manifest::each, yaml::pointer_step};
+use crate::{
+    Failure,
+    formats::{manifest::each, yaml::pointer_step},
+};
 
 pub struct Problem {
     pub pointer: String,

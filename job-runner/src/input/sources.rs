@@ -9,8 +9,8 @@ use serde_json::Value;
 use crate::{
     Failure, Result,
     cluster::{LazyCluster, object_path},
-    manifest::text_at,
-    redact,
+    formats::manifest::text_at,
+    os::redact,
 };
 
 pub type Data = BTreeMap<String, Vec<u8>>;

@@ -6,11 +6,12 @@ use url::{Url, form_urlencoded::Serializer};
 
 use super::Registry;
 use crate::{
-    Result, redact,
-    source::{
+    Result,
+    net::{
         TOKEN_USER,
         http::{self, Request, successful},
     },
+    os::redact,
 };
 
 /// A parameter of a challenge such as `Bearer realm="https://a/token",scope="repository:x:pull,push"`.

@@ -15,9 +15,10 @@ use sha2::{Digest, Sha256};
 use url::Url;
 
 use crate::{
-    Failure, Result, digest, limits,
-    manifest::each,
-    source::{
+    Failure, Result,
+    formats::{digest, manifest::each},
+    limits,
+    net::{
         Access,
         http::{self, BodySource, Http, Request, header, successful},
     },

@@ -8,7 +8,7 @@ use reqwest::Method;
 use super::Registry;
 use crate::{
     Failure, Result,
-    source::{
+    net::{
         Access,
         http::{NO_TLS, Request},
     },

@@ -1,6 +1,6 @@
 //! Image references, with Docker's defaults filled in.
 
-use crate::digest;
+use crate::formats::digest;
 
 pub const DOCKER_HUB: &str = "index.docker.io";
 

@@ -10,7 +10,7 @@ use helm_job_api::{
 use super::{
     Done, History, Operation, Reviewer, Run, hooks::HookLogs, record::LabelChanges, state, write::Written,
 };
-use crate::{Failure, Result, helm, render::Inputs, ui};
+use crate::{Failure, Result, helm, os::ui, render::Inputs};
 
 /// Sets the report's chart, revision and counts. Makes no revision and runs no script if the inputs are
 /// those of the deployed revision, unless `force`. The export is written either way.

@@ -11,9 +11,9 @@ use super::{Done, History, Run, apply, state};
 use crate::{
     Result,
     cluster::{Write, for_all},
-    manifest::text_at,
+    formats::manifest::text_at,
+    os::{stop, ui},
     source::{Source, Versions, version::Range},
-    stop, ui,
 };
 
 /// Changes nothing, unless `drift.mode` is `Correct` or `upgradePolicy` is `Newest`.

@@ -13,8 +13,8 @@ use super::{Run, crd_safety as safety, objects::release_of};
 use crate::{
     Failure, Result,
     cluster::{ApiError, FORBIDDEN_HINT, Write, collection, for_all, object_path},
-    manifest::{Document, apis_of, each, set_metadata, text_at},
-    stop, ui,
+    formats::manifest::{Document, apis_of, each, set_metadata, text_at},
+    os::{stop, ui},
 };
 
 const GROUP: &str = "apiextensions.k8s.io";

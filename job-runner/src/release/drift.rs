@@ -10,9 +10,8 @@ use super::Run;
 use crate::{
     Result,
     cluster::{ApiError, Write, for_all},
-    diff,
-    manifest::Document,
-    ui,
+    formats::{diff, manifest::Document},
+    os::ui,
 };
 
 pub(super) struct Drifted {

@@ -6,8 +6,8 @@ use super::Run;
 use crate::{
     Result,
     cluster::Write,
-    manifest::{Document, KEEP_ANNOTATION, annotation},
-    ui,
+    formats::manifest::{Document, KEEP_ANNOTATION, annotation},
+    os::ui,
 };
 
 impl Run<'_> {

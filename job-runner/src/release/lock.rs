@@ -20,7 +20,7 @@ use super::{
 use crate::{
     Failure, Result,
     cluster::{ApiError, STARTUP, in_time, is_about_rights},
-    stop, ui,
+    os::{stop, ui},
 };
 
 const POLL: Duration = Duration::from_millis(300);

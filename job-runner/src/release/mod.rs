@@ -7,24 +7,20 @@
 
 mod apply;
 mod check;
-mod crd_safety;
 mod crds;
 mod diagnose;
 mod drift;
 mod export;
-mod export_template;
-mod hooks;
+mod guards;
 mod leftovers;
 mod lock;
 mod objects;
-mod owner;
-mod preview;
+mod plan;
 mod record;
+mod repair;
 mod review;
 mod rollback;
 mod scripts;
-mod stale_fields;
-mod state;
 mod uninstall;
 mod write;
 
@@ -32,10 +28,13 @@ use std::cell::{Cell, RefCell};
 
 pub use apply::apply;
 pub use check::check;
+use diagnose::hooks;
+use guards::{crd_safety, owner};
 use helm_job_api::{HelmChart, Reason, Report, report::ReleaseInfo};
 pub use owner::pipeline_label;
-pub use preview::{Preview, preview};
+pub use plan::{Preview, preview};
 pub use record::History;
+use record::state;
 use review::{Review, Reviewer};
 use state::Operation;
 pub use uninstall::uninstall;
@@ -43,8 +42,8 @@ pub use uninstall::uninstall;
 use crate::{
     Failure, Result,
     cluster::{Cluster, secret_path},
-    context::Context,
     input::Target,
+    render::context::Context,
 };
 
 /// One release being acted on, and what its report will say.

@@ -9,7 +9,7 @@ use super::{History, Run};
 use crate::{
     Failure, Result,
     cluster::for_all,
-    manifest::{
+    formats::manifest::{
         Document, ObjectId, RELEASE_NAME_ANNOTATION, RELEASE_NAMESPACE_ANNOTATION, annotation, each,
         set_metadata, text_at,
     },

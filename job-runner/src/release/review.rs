@@ -12,9 +12,9 @@ use super::{
 use crate::{
     Failure, Result,
     cluster::{ApiError, for_all},
-    manifest::{Document, apis_of},
+    formats::manifest::{Document, apis_of},
+    os::ui,
     render::{Assumptions, Inputs, Processed},
-    ui,
 };
 
 pub struct Reviewer<'a> {

@@ -5,7 +5,7 @@ use super::{
     crds::Instances,
     record::{LabelChanges, Record, unix_seconds},
 };
-use crate::{Result, helm, manifest::Document, ui};
+use crate::{Result, formats::manifest::Document, helm, os::ui};
 
 impl Reviewer<'_> {
     /// `after` is the history with the failed revision.

@@ -7,7 +7,7 @@ use serde_json::json;
 use tokio::process::Command;
 
 use super::Run;
-use crate::{Failure, Result, failure::last_lines, process::Process, yaml};
+use crate::{Failure, Result, failure::last_lines, formats::yaml, os::process::Process};
 
 impl Run<'_> {
     /// Runs a script from a file, under `errexit`, `nounset` and `pipefail`, against the release's cluster.

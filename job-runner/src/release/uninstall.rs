@@ -13,10 +13,10 @@ use super::{
 use crate::{
     Failure, Result,
     cluster::{Write, for_all},
+    formats::manifest::{Document, each},
     helm,
-    manifest::{Document, each},
-    redact, stop, ui,
-    values::Values,
+    os::{redact, stop, ui},
+    render::values::Values,
 };
 
 /// The records go last, so a run that fails at any point can be repeated.

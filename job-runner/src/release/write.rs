@@ -13,10 +13,10 @@ use super::{Operation, Review, Reviewer, Run, hooks::HookLogs, record::LabelChan
 use crate::{
     Failure, Result,
     cluster::{ApiError, Write, collection, namespace_path},
+    formats::manifest::{self, Document, KEEP_ANNOTATION, annotation},
     helm::{self, bridge::Intercepted},
-    manifest::{self, Document, KEEP_ANNOTATION, annotation},
+    os::ui,
     render::parse_rendered,
-    ui,
 };
 
 /// Each further pass follows new CRDs or a repaired record, so real charts need at most three.

@@ -11,13 +11,16 @@ use serde_json::{Value, json};
 use tokio::process::Command;
 
 use crate::{
-    Failure, Result, diff, digest,
+    Failure, Result,
     failure::last_lines,
+    formats::{
+        diff, digest,
+        manifest::{self, Document},
+        yaml,
+    },
     images::{self, Lock},
     input::{DataRef, Sources, Target},
-    manifest::{self, Document},
-    process::Process,
-    redact, ui, yaml,
+    os::{process::Process, redact, ui},
 };
 
 enum Step {

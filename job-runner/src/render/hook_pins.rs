@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use helm_job_api::Reason;
 
 use super::{Assumptions, Inputs};
-use crate::{Failure, Result, manifest::Document, registry::Reference, ui};
+use crate::{Failure, Result, formats::manifest::Document, os::ui, registry::Reference};
 
 /// A Go template action that replaces one reference. References hold no quotes, backticks or `$`.
 fn replacement(from: &str, to: &str) -> String {

@@ -1,9 +1,12 @@
 //! Everything that decides a release's manifests, loaded and ready for helm.
 
 mod chain;
+pub mod context;
 mod hook_pins;
 mod offline;
 mod patches;
+pub mod values;
+mod wanted;
 
 use std::path::PathBuf;
 
@@ -12,21 +15,22 @@ use helm_job_api::{Reason, chart::CrdPolicy};
 use serde_json::json;
 use tempfile::TempDir;
 use tokio::process::Command;
+pub use wanted::Wanted;
 
 use crate::{
     Failure, Result,
-    chart::Chart,
     cluster::Cluster,
-    context::Context,
-    digest,
+    formats::{
+        chart::Chart,
+        digest,
+        manifest::{self, Document},
+        yaml,
+    },
     helm::{self, Helm, LOCAL_TIMEOUT, bridge::Intercepted},
     input::Target,
-    manifest::{self, Document},
-    redact,
+    os::{redact, stop},
+    render::{context::Context, values::Values},
     source::Source,
-    stop,
-    values::Values,
-    yaml,
 };
 
 pub struct Inputs<'a> {

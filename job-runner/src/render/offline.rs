@@ -4,7 +4,7 @@ use super::{Assumptions, Inputs};
 use crate::{
     Result,
     cli::RenderArgs,
-    manifest::{Document, apis_of},
+    formats::manifest::{Document, apis_of},
 };
 
 impl From<&RenderArgs> for Assumptions {

@@ -7,9 +7,13 @@ use serde_json::{Value, json};
 use tokio::process::Command;
 
 use crate::{
-    Result, diff,
-    manifest::{self, Document, annotation},
-    ui, yaml,
+    Result,
+    formats::{
+        diff,
+        manifest::{self, Document, annotation},
+        yaml,
+    },
+    os::ui,
 };
 
 const HINT: &str = "correct the patch or its target; patches need kubectl on PATH";

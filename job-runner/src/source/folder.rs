@@ -11,9 +11,9 @@ use helm_job_api::Reason;
 use super::{ARCHIVE_BYTES, Download};
 use crate::{
     Failure, Result,
-    chart::Chart,
+    formats::chart::Chart,
     helm::{Helm, LOCAL_TIMEOUT, error_text},
-    ui,
+    os::ui,
 };
 
 pub(super) fn read_archive(path: &Path, signed: bool) -> Result<Download> {

@@ -10,7 +10,7 @@ use serde_json::Value;
 use serde_saphyr::granit_parser::{Event, ParseResult, Parser};
 
 use super::skim::Skim;
-use crate::yaml;
+use crate::formats::yaml;
 
 type Visit<'a> = &'a mut dyn FnMut(Value);
 

@@ -1,8 +1,6 @@
 //! Finding and fetching a chart. Helm is only ever given a local archive, so it sees no credentials.
 
-mod access;
 mod folder;
-pub mod http;
 mod index;
 mod oci;
 mod repository;
@@ -11,7 +9,14 @@ pub mod version;
 
 use std::path::PathBuf;
 
-pub use access::{Access, TOKEN_USER, read_identity};
+use crate::{
+    Failure, Result,
+    formats::chart::Chart,
+    helm::Helm,
+    input::{DataRef, Sources, Target},
+    limits,
+    net::{Access, credentials, http::Http},
+};
 use helm_job_api::{
     Reason,
     source::{DataKind, UpgradePolicy},
@@ -19,14 +24,7 @@ use helm_job_api::{
 use url::Url;
 use version::{Range, Version};
 
-use self::{http::Http, oci::OciChart, repository::Repository};
-use crate::{
-    Failure, Result,
-    chart::Chart,
-    helm::Helm,
-    input::{DataRef, Sources, Target},
-    limits,
-};
+use self::{oci::OciChart, repository::Repository};
 
 pub enum Source {
     Repository(Box<Repository>),
@@ -74,7 +72,7 @@ impl Source {
             return Ok(Self::Path(target.locate(path)));
         }
         let (alias, name) = path.split_once('/').unwrap_or((path, &spec.name));
-        match access::added_repositories()?.iter().find(|entry| entry["name"] == alias) {
+        match credentials::added_repositories()?.iter().find(|entry| entry["name"] == alias) {
             Some(entry) => {
                 let access = access.or(Access::of_added_repository(entry)?);
                 Self::at_url(entry["url"].as_str().unwrap_or_default(), name, access)
@@ -109,7 +107,7 @@ impl Source {
                 .strip_prefix(root)
                 .is_some_and(|rest| !root.is_empty() && (rest.is_empty() || rest.starts_with('/')))
         };
-        if let Some(entry) = access::added_repositories()?.iter().find(holds_url) {
+        if let Some(entry) = credentials::added_repositories()?.iter().find(holds_url) {
             access = access.or(Access::of_added_repository(entry)?);
         }
         let http = Http::new(url.clone(), access);
@@ -183,7 +181,7 @@ impl Source {
             }
             _ => failure,
         })?;
-        let digest = crate::digest::of(&download.archive);
+        let digest = crate::formats::digest::of(&download.archive);
         if let Some(expected) = spec.digest.as_ref().filter(|expected| **expected != digest) {
             let message = format!("the chart's digest is {digest}, but chart.digest says {expected}");
             return Err(Failure::new(
@@ -200,7 +198,7 @@ impl Source {
             && !asked.text.is_empty()
             && !Version::parse(&chart.info.version).is_some_and(|v| asked.allows(&v))
         {
-            crate::ui::warn(format!(
+            crate::os::ui::warn(format!(
                 "chart.version is ignored: the archive holds version {}",
                 chart.info.version
             ));
@@ -221,7 +219,7 @@ fn keeps(asked: &Range, installed: &str) -> bool {
 
 async fn keyring(target: &Target, sources: &Sources) -> Result<Option<Vec<u8>>> {
     if let Some(file) = &target.flags.keyring {
-        return crate::yaml::read_file(file).map(Some);
+        return crate::formats::yaml::read_file(file).map(Some);
     }
     let Some(reference) = &target.chart.spec.chart.keyring_ref else { return Ok(None) };
     let secret =

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     Failure, Result,
-    manifest::each,
+    formats::manifest::each,
     registry::{CHART_LAYER, Reference, Registry},
 };
 

@@ -6,14 +6,17 @@ use helm_job_api::Reason;
 use url::Url;
 
 use super::{
-    ARCHIVE_BYTES, Download, Versions,
-    http::{self, Http, shown},
-    index, no_such_version,
+    ARCHIVE_BYTES, Download, Versions, index, no_such_version,
     oci::OciChart,
     unless_missing,
     version::{Best, Range},
 };
-use crate::{Failure, Result, limits, manifest::text_at};
+use crate::{
+    Failure, Result,
+    formats::manifest::text_at,
+    limits,
+    net::http::{self, Http, shown},
+};
 
 pub struct Repository {
     http: Http,

@@ -141,7 +141,7 @@ mod tests {
     use proptest::{collection, prelude::*};
 
     use super::*;
-    use crate::yaml;
+    use crate::formats::yaml;
 
     fn skimmed(index: &str, chart: &str) -> String {
         let (mut skim, mut out) = (Skim::new(index.as_bytes(), chart), String::new());

@@ -6,22 +6,22 @@ use futures::StreamExt;
 use helm_job_api::names::HELMCHART_LABEL;
 use kube::api::WatchEvent;
 
-use super::{History, Run, record::FAILED};
 use crate::{
     Failure, Result,
     cluster::{Write, collection, labelled},
-    manifest::{annotation, each, text_at},
-    stop, ui,
+    formats::manifest::{annotation, each, text_at},
+    os::{stop, ui},
+    release::{History, Run, record::FAILED},
 };
 
 /// Why pods that run to completion failed, by the name of the pod or its Job. Read as it happens,
 /// because a hook's delete policy may remove the pod before helm returns.
 #[derive(Default)]
-pub(super) struct HookLogs(RefCell<BTreeMap<String, String>>);
+pub(in crate::release) struct HookLogs(RefCell<BTreeMap<String, String>>);
 
 impl HookLogs {
     /// Never returns; drop it when helm has finished.
-    pub(super) async fn collect<T>(&self, run: &Run<'_>) -> T {
+    pub(in crate::release) async fn collect<T>(&self, run: &Run<'_>) -> T {
         // A run that is over sooner has started no pod.
         tokio::time::sleep(Duration::from_millis(400)).await;
         let pods = collection("v1", "pods", Some(run.namespace()));
@@ -48,7 +48,12 @@ impl HookLogs {
 
 impl Run<'_> {
     /// Names the hook or test that did not succeed, with the end of its log.
-    pub(super) async fn explain_hook(&self, failure: Failure, history: &History, logs: &HookLogs) -> Failure {
+    pub(in crate::release) async fn explain_hook(
+        &self,
+        failure: Failure,
+        history: &History,
+        logs: &HookLogs,
+    ) -> Failure {
         let hooks = history.body.hooks();
         let Some((hook, _)) =
             hooks.iter().find(|(_, phase)| ["Failed", "Running", "Unknown"].contains(phase))
@@ -64,7 +69,7 @@ impl Run<'_> {
     }
 
     /// A hook that asks to be deleted on success stays after a failure, and helm then cannot make it again.
-    pub(super) async fn clear_spent_hooks(&self, history: &History) -> Result<()> {
+    pub(in crate::release) async fn clear_spent_hooks(&self, history: &History) -> Result<()> {
         let is_after_failure = history.last().is_some_and(|record| record.status == FAILED);
         for (hook, phase) in history.body.hooks() {
             let policy = annotation(hook.value(), "helm.sh/hook-delete-policy").unwrap_or_default();

@@ -9,16 +9,20 @@ use helm_job_api::{
     },
 };
 
-use super::{
-    History, Run,
-    record::{LabelChanges, Record},
+use crate::{
+    Failure, Result,
+    cluster::collection,
+    formats::manifest::text_at,
+    release::{
+        History, Run,
+        record::{LabelChanges, Record},
+    },
 };
-use crate::{Failure, Result, cluster::collection, manifest::text_at};
 
 const ADOPT_HINT: &str = "use another release name, or set adopt: true (--take-ownership) to take it over";
 
 /// `namespace/name`, with the name as a label holds it.
-pub(super) fn owner_of(record: &Record) -> Option<String> {
+pub(in crate::release) fn owner_of(record: &Record) -> Option<String> {
     Some(format!("{}/{}", record.label(OWNER_NAMESPACE_LABEL)?, record.label(OWNER_LABEL)?))
 }
 
@@ -32,7 +36,7 @@ pub fn pipeline_label(pipeline: &str) -> String {
 }
 
 impl Run<'_> {
-    pub(super) fn own_identity(&self) -> Option<String> {
+    pub(in crate::release) fn own_identity(&self) -> Option<String> {
         self.context
             .managed
             .then(|| format!("{}/{}", self.chart().own_namespace(), label_value(self.chart().name())))
@@ -99,7 +103,7 @@ impl Run<'_> {
     }
 
     /// The labels that say whose the release is after this run.
-    pub(super) fn owner_labels(&self, history: &History) -> LabelChanges {
+    pub(in crate::release) fn owner_labels(&self, history: &History) -> LabelChanges {
         let (chart, managed) = (self.chart(), self.context.managed);
         let taken_from = history.live().and_then(|record| match owner_of(record) {
             // Taking over from an owner that is gone must not bar a new HelmChart of its name.

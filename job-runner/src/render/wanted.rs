@@ -4,18 +4,17 @@ use std::{collections::BTreeMap, convert::Infallible, rc::Rc};
 
 use helm_job_api::Reason;
 
-use super::{Lock, Place, visit_images};
 use crate::{
     Failure, Result,
-    chart::Chart,
     cli::RenderArgs,
     cluster::for_all,
-    context::Context,
+    formats::chart::Chart,
+    images::{Lock, Place, visit_images},
     input::Target,
+    net::{Access, http::is_from_overloaded_server},
+    os::ui,
     registry::{PlainHttp, Reference, Registries, about_image},
-    render::{Assumptions, Inputs},
-    source::{Access, http::is_from_overloaded_server},
-    ui,
+    render::{Assumptions, Inputs, context::Context},
 };
 
 struct Image {

@@ -1,5 +1,7 @@
 //! What is not ready, and the cause under it. Best effort: a lookup that fails adds nothing.
 
+pub(super) mod hooks;
+
 use std::time::Duration;
 
 use serde_json::Value;
@@ -7,8 +9,8 @@ use serde_json::Value;
 use super::Run;
 use crate::{
     cluster::{collection, encode, for_all, labelled, object_path},
-    manifest::{Document, each, text_at},
-    ui,
+    formats::manifest::{Document, each, text_at},
+    os::ui,
 };
 
 const NEVER_WAITED_FOR: [&str; 8] = [

@@ -8,8 +8,8 @@ use super::{Operation, Reviewer, Run, apply::is_current};
 use crate::{
     Result,
     cluster::{Write, namespace_path},
-    manifest::{Document, ObjectId},
-    ui,
+    formats::manifest::{Document, ObjectId},
+    os::ui,
 };
 
 #[derive(Default)]

@@ -4,7 +4,10 @@ use std::{ffi::OsString, path::PathBuf, time::Instant};
 
 use helm_job_api::{Outcome, Reason, Report};
 
-use crate::{Failure, redact, ui};
+use crate::{
+    Failure,
+    os::{redact, ui},
+};
 
 #[derive(Clone)]
 pub struct Reporter {

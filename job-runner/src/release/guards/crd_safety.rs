@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::manifest::{each, text_at};
+use crate::formats::manifest::{each, text_at};
 
 pub fn version<'a>(crd: &'a Value, name: &str) -> Option<&'a Value> {
     each(&crd["spec"]["versions"]).find(|version| version["name"] == name)
@@ -109,7 +109,7 @@ pub fn pruned_fields(value: &Value, schema: &Value, path: &str, pruned: &mut BTr
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::yaml::tests::parse;
+    use crate::formats::yaml::tests::parse;
 
     #[test]
     fn a_removed_field_is_found_in_the_schema_and_in_objects() {

@@ -16,7 +16,7 @@ use gotmpl::{
 use helm_job_api::source::DataKind;
 use serde_json::Value;
 
-use crate::yaml;
+use crate::formats::yaml;
 
 type Lookup = (DataKind, String, String);
 pub(super) type Lookups = BTreeMap<Lookup, Vec<u8>>;

@@ -9,9 +9,12 @@ use serde_json::Value;
 
 use crate::{
     Failure, Result,
+    formats::{
+        manifest::{each, text_at},
+        yaml,
+    },
     input::{DataRef, Sources, Target},
-    manifest::{each, text_at},
-    redact, yaml,
+    os::redact,
 };
 
 const HELPER_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(60);
@@ -172,7 +175,7 @@ impl Access {
         });
         let stored = tokio::time::timeout(HELPER_TIMEOUT, stored).await;
         match stored
-            .inspect_err(|_| crate::ui::warn(format!("the credential helper for {host} does not answer")))
+            .inspect_err(|_| crate::os::ui::warn(format!("the credential helper for {host} does not answer")))
             .ok()?
             .ok()??
         {

@@ -8,7 +8,12 @@ use reqwest::{Certificate, Client, Identity, Method, Response, StatusCode, heade
 use url::Url;
 
 use super::Access;
-use crate::{Failure, Result, failure::with_causes, limits, redact, stop, ui};
+use crate::{
+    Failure, Result,
+    failure::with_causes,
+    limits,
+    os::{redact, stop, ui},
+};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// The longest silence within an answer.

@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 
 use crate::{
     Failure, Result,
+    formats::yaml,
     input::{DataRef, Sources, Target},
-    redact, yaml,
+    os::redact,
 };
 
 /// Stands for an export that an earlier step has yet to write.
@@ -36,7 +37,9 @@ impl Values {
                 Ok(bytes) => bytes,
                 Err(failure) if failure.reason != Reason::ValuesNotFound => return Err(failure),
                 Err(_) if sources.is_future_export(data) => {
-                    crate::ui::warn(format!("{name} is exported by an earlier step and is not known yet"));
+                    crate::os::ui::warn(format!(
+                        "{name} is exported by an earlier step and is not known yet"
+                    ));
                     source.target_path.as_ref().map_or("", |_| NOT_YET_EXPORTED).into()
                 }
                 Err(_) if source.optional => continue,
@@ -182,7 +185,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::yaml::tests::any_value;
+    use crate::formats::yaml::tests::any_value;
 
     #[test]
     fn a_target_path_sets_one_place() {

@@ -6,7 +6,11 @@ use helm_job_api::{Reason, report::ChartInfo};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use crate::{Failure, Result, digest, limits, manifest::text_at, yaml};
+use crate::{
+    Failure, Result,
+    formats::{digest, manifest::text_at, yaml},
+    limits,
+};
 
 const SUBCHART_DEPTH: usize = 16;
 

@@ -1,5 +1,7 @@
 //! Helm's release records: one Secret for each revision, holding gzipped JSON.
 
+pub(super) mod state;
+
 use std::{
     collections::BTreeMap,
     io::{Read, Write},
@@ -13,9 +15,9 @@ use serde_json::{Value, json};
 use crate::{
     Failure, Result,
     cluster::{Cluster, collection, labelled, secret_path},
+    formats::manifest::{self, Document, each, text_at},
     limits,
-    manifest::{self, Document, each, text_at},
-    redact,
+    os::redact,
 };
 
 pub const DEPLOYED: &str = "deployed";

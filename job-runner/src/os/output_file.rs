@@ -9,7 +9,7 @@ use std::{
 
 use tempfile::NamedTempFile;
 
-use crate::{Failure, Result, ui};
+use crate::{Failure, Result, os::ui};
 
 pub struct OutputFile {
     path: PathBuf,

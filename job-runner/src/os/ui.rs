@@ -9,7 +9,7 @@ use std::{
 use console::style;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::{failure::Failure, redact};
+use crate::{failure::Failure, os::redact};
 
 struct State {
     spinner: Option<ProgressBar>,

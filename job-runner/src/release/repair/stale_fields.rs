@@ -5,11 +5,10 @@
 
 use serde_json::Value;
 
-use super::Reviewer;
-use crate::{Result, manifest::Document};
+use crate::{Result, formats::manifest::Document, release::Reviewer};
 
 impl Reviewer<'_> {
-    pub(super) async fn undo_stale_fields(&self, documents: &[Document]) -> Result<()> {
+    pub(in crate::release) async fn undo_stale_fields(&self, documents: &[Document]) -> Result<()> {
         let (run, namespace) = (self.run, self.run.namespace());
         for document in
             documents.iter().filter(|document| !document.is_hook() && !document.holds_other_objects())
@@ -37,7 +36,7 @@ impl Reviewer<'_> {
                 run.changed.set(true);
                 let patch = merge_patch(&live, &repaired);
                 if let Err(error) = run.cluster.merge_patch(&path, &patch).await {
-                    crate::ui::warn(format!(
+                    crate::os::ui::warn(format!(
                         "{document} may keep fields of a failed revision: {}",
                         error.message
                     ));
@@ -79,7 +78,10 @@ fn undo(live: &mut Value, failed: &Value, base: &Value, new: &Value) {
         }
         Value::Array(items) if has_named_items(failed) && has_named_items(new) && base != new => {
             let named = |list: &Value, name: &Value| {
-                crate::manifest::each(list).find(|item| item["name"] == *name).cloned().unwrap_or_default()
+                crate::formats::manifest::each(list)
+                    .find(|item| item["name"] == *name)
+                    .cloned()
+                    .unwrap_or_default()
             };
             items.retain_mut(|item| {
                 let [failed, base, new] = [failed, base, new].map(|list| named(list, &item["name"]));
@@ -99,7 +101,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::yaml::tests::{any_value, parse};
+    use crate::formats::yaml::tests::{any_value, parse};
 
     #[test]
     fn only_what_helm_would_miss_is_undone() {
@@ -131,7 +133,7 @@ mod tests {
             let mut live = failed.clone();
             undo(&mut live, &failed, &good, &good);
             let is_blank = |pointer: &String| live.pointer(pointer).is_some_and(Value::is_object) && good.pointer(pointer).is_none_or(Value::is_null);
-            prop_assert!(crate::diff::pointers(&live, &good).iter().all(is_blank), "{} {}", live, good);
+            prop_assert!(crate::formats::diff::pointers(&live, &good).iter().all(is_blank), "{} {}", live, good);
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::yaml::pointer_step;
+use crate::formats::yaml::pointer_step;
 
 /// JSON pointers to the differences. Lists of unequal length differ as a whole.
 pub fn pointers(left: &Value, right: &Value) -> Vec<String> {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use helm_job_api::names::INPUTS_LABEL;
 
-use super::record::{DEPLOYED, History, Record, UNINSTALLING};
+use super::{DEPLOYED, History, Record, UNINSTALLING};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Operation {
@@ -57,7 +57,7 @@ pub fn writer_is_gone(history: &History, dead_holder: Option<&str>, now: i64, ti
 mod tests {
     use serde_json::json;
 
-    use super::{super::record::Body, *};
+    use super::{super::Body, *};
 
     fn record(revision: u32, status: &str, labels: &[(&str, &str)]) -> Record {
         let labels = labels.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();

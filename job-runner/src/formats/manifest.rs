@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::yaml;
+use crate::formats::yaml;
 
 pub const KEEP_ANNOTATION: &str = "helm.sh/resource-policy";
 pub const HOOK_ANNOTATION: &str = "helm.sh/hook";

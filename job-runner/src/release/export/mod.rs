@@ -1,19 +1,19 @@
 //! A release's export: a Secret that lives as long as the release.
 
+mod template;
+
 use base64::prelude::*;
 use helm_job_api::{Reason, names::EXPORT_LABEL, source::DataKind};
 use serde_json::{Value, json};
 
-use super::{
-    Run,
-    export_template::{self, Evaluated, Lookups},
-};
+use self::template::{Evaluated, Lookups};
+use super::Run;
 use crate::{
     Failure, Result,
     cluster::{Write, collection, labelled, secret_path},
+    formats::manifest::text_at,
     input::DataRef,
-    manifest::text_at,
-    redact, ui,
+    os::{redact, ui},
 };
 
 fn failed(message: impl Into<String>, hint: &str) -> Failure {
@@ -58,7 +58,7 @@ impl Run<'_> {
         const MOST_LOOKUPS: usize = 1000;
         let mut lookups = Lookups::new();
         while lookups.len() <= MOST_LOOKUPS {
-            let evaluated = export_template::evaluate(template, self.name(), self.namespace(), &lookups);
+            let evaluated = template::evaluate(template, self.name(), self.namespace(), &lookups);
             match evaluated.map_err(|cause| {
                 failed(cause, "correct the template; it must give a flat YAML map").retryable(false)
             })? {
@@ -112,7 +112,7 @@ impl Run<'_> {
         let live = self.own_export(name, &data).await?;
         let mut secret = live.clone().unwrap_or_else(|| json!({"metadata": {"name": name}}));
         secret["data"] = data;
-        crate::manifest::set_metadata(&mut secret, "labels", EXPORT_LABEL, self.name());
+        crate::formats::manifest::set_metadata(&mut secret, "labels", EXPORT_LABEL, self.name());
         match live {
             None => drop(
                 self.cluster.create(&collection("v1", "secrets", Some(self.namespace())), &secret).await?,

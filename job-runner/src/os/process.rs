@@ -17,7 +17,10 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use crate::{Failure, Result, limits, stop, ui};
+use crate::{
+    Failure, Result, limits,
+    os::{stop, ui},
+};
 
 /// Between SIGTERM and SIGKILL. With the Lease's own margin, a cut-off helm ends before another starts.
 const GRACE: Duration = Duration::from_secs(3);

@@ -1,0 +1,2 @@
+pub(super) mod crd_safety;
+pub(super) mod owner;
