@@ -11,13 +11,13 @@ use serde_json::{Value, json};
 use crate::{
     Cli,
     decide::{
-        access::Access,
         conditions::{self, Stage, Standing},
         inputs::{Versions, digests},
         record,
+        rights::Access,
     },
     job::manifest,
-    names::FINALIZER,
+    model::names::FINALIZER,
     settings::Settings,
 };
 

@@ -1,32 +1,25 @@
 //! Turns HelmChart resources into hardened Jobs. It never runs helm and never reads a chart.
 //!
 //! ```text
-//! cluster::cache ─▶ controller ─▶ reconcile ─▶ decide (pure) ─▶ Step
-//!       ▲                             │
-//!       └──── API server ◀────────────┘ status, Jobs, grants, Events
+//! cache ─▶ controller ─▶ chart, pipeline ─▶ decide (pure) ─▶ Decision
+//!   ▲                          │
+//!   └──── API server ◀─ cluster ┘ status, Jobs, grants, Events
 //! ```
-//!
-//! `pipeline` turns each HelmPipeline into HelmCharts, which then take the same path.
 
+mod cache;
+mod chart;
 mod cluster;
+mod context;
 mod controller;
 mod decide;
 #[cfg(test)]
 mod fixtures;
-mod http;
 mod job;
-mod kloudlite;
-mod leader;
-mod metrics;
-mod names;
+mod model;
 mod pipeline;
-mod probes;
-mod reconcile;
-mod release_record;
+mod serve;
 mod settings;
 mod slots;
-mod stored;
-mod work_queue;
 
 use std::{error::Error, io::Write, process::ExitCode, sync::Arc};
 
@@ -38,7 +31,9 @@ use tokio::{
 use tracing_subscriber::EnvFilter;
 
 use crate::{
-    controller::Context,
+    context::Context,
+    controller::leader,
+    serve::{metrics, probes},
     settings::{LogFormat, Settings},
 };
 
@@ -82,19 +77,19 @@ async fn operate(settings: Settings) -> Result<(), Box<dyn Error>> {
         .map_err(|error| format!("cannot find a cluster: {error}\nhint: run in a pod, or set KUBECONFIG"))?;
     let settings = settings.with_environment(client.default_namespace());
     settings.check_install()?;
-    let probes = http::listen("--health-probe-bind-address", &settings.health_probe_bind_address).await?;
-    let metrics = http::listen("--metrics-bind-address", &settings.metrics_bind_address).await?;
+    let probes = serve::listen("--health-probe-bind-address", &settings.health_probe_bind_address).await?;
+    let metrics = serve::listen("--metrics-bind-address", &settings.metrics_bind_address).await?;
     let (context, lease) = (Arc::new(Context::new(client, settings)), OnceCell::new());
     let lead = async {
         // Only a replica that can see everything may take the Lease.
         context.cache.filled().await;
         if !context.settings.leader_elect {
-            return context.act().await;
+            return controller::act(&context).await;
         }
         let lease = lease.get_or_init(|| leader::acquire(&context.client)).await;
         tokio::select! {
             () = lease.keep() => {}
-            () = context.act() => {}
+            () = controller::act(&context) => {}
         }
     };
     // Every step can be taken again from status, so stopping needs no draining.
@@ -102,8 +97,8 @@ async fn operate(settings: Settings) -> Result<(), Box<dyn Error>> {
         () = context.watch() => Ok(()),
         () = lead => Err("lost the Lease, so another replica may be acting\nhint: a restart rejoins the election".into()),
         problem = probes::keep_contact(&context) => Err(problem.into()),
-        served = http::serve(probes, probes::routes(&context)) => served.map_err(Into::into),
-        served = http::serve(metrics, metrics::routes(&context)) => served.map_err(Into::into),
+        served = serve::serve(probes, probes::routes(&context)) => served.map_err(Into::into),
+        served = serve::serve(metrics, metrics::routes(&context)) => served.map_err(Into::into),
         _ = terminate.recv() => Ok(()),
         _ = interrupt.recv() => Ok(()),
     };

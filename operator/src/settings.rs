@@ -3,7 +3,6 @@
 use std::{collections::BTreeMap, num::NonZeroUsize, time::Duration};
 
 use helm_job_api::{chart::Scope, crd, duration, job_vars::JobVars, names::is_dns_label};
-use kube::{Api, Client, Resource, core::NamespaceResourceScope};
 use serde_json::Value;
 
 /// The release workflow builds with the image that it publishes.
@@ -163,17 +162,6 @@ impl Settings {
 
     pub fn watches(&self, namespace: &str) -> bool {
         self.watched_namespace().is_none_or(|watched| watched == namespace)
-    }
-
-    /// All objects of a kind that the operator watches.
-    pub fn api<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(
-        &self,
-        client: &Client,
-    ) -> Api<K> {
-        match self.watched_namespace() {
-            Some(namespace) => Api::namespaced(client.clone(), namespace),
-            None => Api::all(client.clone()),
-        }
     }
 
     /// Whether `--selector` mentions a label.

@@ -11,7 +11,7 @@ use std::{
 use helm_job_api::status::Action;
 use tokio::time::Instant;
 
-use crate::names::Key;
+use crate::model::names::Key;
 
 /// A run this old is mostly waiting. It lends one more slot; half of those are kept for namespaces with no run.
 const PATIENCE: Duration = Duration::from_secs(30);

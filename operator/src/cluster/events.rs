@@ -9,7 +9,7 @@ use k8s_openapi::{
 use kube::{Api, Client, Resource, api::ListParams, core::ObjectMeta};
 use tracing::{debug, info, warn};
 
-use crate::names::OPERATOR;
+use crate::model::names::OPERATOR;
 
 pub struct Event {
     pub is_warning: bool,

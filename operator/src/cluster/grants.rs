@@ -16,12 +16,14 @@ use tracing::info;
 
 use super::objects::{MakeError, Objects, unless_forbidden};
 use crate::{
-    controller::Context,
-    decide::access::{Access, Grant},
-    job::view::{JobView, Runner},
-    names::{self, GRANT_LABEL, Key},
+    context::Context,
+    decide::rights::{Access, Grant},
+    model::{
+        names::{self, GRANT_LABEL, Key},
+        stored::Stored,
+        views::{JobView, Runner},
+    },
     settings::Settings,
-    stored::Stored,
 };
 
 fn binding(chart: &HelmChart, metadata: Value, role_kind: &str, role: &str) -> Value {

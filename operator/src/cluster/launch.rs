@@ -9,7 +9,7 @@ use super::{
     grants,
     objects::{MakeError, Objects},
 };
-use crate::{decide::access::Access, job::manifest, names, settings::Settings};
+use crate::{decide::rights::Access, job::manifest, model::names, settings::Settings};
 
 /// Creates the account, rights, input and Job of a recorded run, and gives the Job's UID.
 pub async fn launch(

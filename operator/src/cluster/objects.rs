@@ -8,7 +8,7 @@ use kube::{
 };
 use serde_json::Value;
 
-use crate::names;
+use crate::model::names;
 
 #[derive(Debug, thiserror::Error)]
 pub enum MakeError {

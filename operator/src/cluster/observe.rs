@@ -15,23 +15,25 @@ use kube::{Api, Client, api::ListParams};
 
 use super::{
     events::last_warning,
-    followers::Subject,
+    kloudlite_job,
     objects::{Objects, unless_forbidden},
     peers,
 };
 use crate::{
-    controller::Context,
+    cache::followers::Subject,
+    context::Context,
     decide::{
-        Facts,
-        access::given_account,
-        dependencies,
+        Facts, dependencies,
         inputs::{references, watched_release},
         progress::warnings_matter,
+        rights::given_account,
     },
-    job::view::{JobView, PodView},
-    kloudlite,
-    names::{self, Key},
-    release_record::Record,
+    model::{
+        kloudlite,
+        names::{self, Key},
+        release_record::Record,
+        views::{JobView, PodView},
+    },
 };
 
 pub async fn is_terminating(client: &Client, namespace: &str) -> kube::Result<bool> {
@@ -60,7 +62,7 @@ pub async fn from_cache(context: &Context, chart: &HelmChart, run: Option<&Run>)
     let is_inherited =
         kloudlite::has_finalizer(&chart.metadata) || chart.status.iter().any(|it| it.inherited);
     if is_inherited && chart.status.iter().all(|status| status.last_run.is_none()) {
-        facts.kloudlite_job = kloudlite::running_job(&context.client, &chart.metadata).await?;
+        facts.kloudlite_job = kloudlite_job::running(&context.client, &chart.metadata).await?;
     }
     facts.pipeline_deleting = peers::is_pipeline_deleting(context, chart).await?;
     if chart.metadata.deletion_timestamp.is_some() {

@@ -8,13 +8,15 @@ use kube::{Api, core::ObjectMeta};
 
 use super::objects::{Objects, unless_forbidden};
 use crate::{
-    controller::Context,
+    context::Context,
     decide::{
         dependencies::{Peers, direct},
         inputs::{Versions, references},
     },
-    names::{self, Key},
-    stored::{Stored, StoredPipeline},
+    model::{
+        names::{self, Key},
+        stored::{Stored, StoredPipeline},
+    },
 };
 
 impl Peers {

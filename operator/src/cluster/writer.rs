@@ -14,9 +14,11 @@ use serde_json::{Value, json};
 
 use super::events::Event;
 use crate::{
-    controller::Context,
-    names::{Key, OPERATOR},
-    stored::{Stored, StoredPipeline},
+    context::Context,
+    model::{
+        names::{Key, OPERATOR},
+        stored::{Stored, StoredPipeline},
+    },
 };
 
 pub struct Writer<'a> {

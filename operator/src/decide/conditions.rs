@@ -9,7 +9,7 @@ use helm_job_api::{
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
-use crate::names;
+use crate::model::names;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stage {

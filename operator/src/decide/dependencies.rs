@@ -20,9 +20,11 @@ use super::{
     progress::elapsed,
 };
 use crate::{
-    names::{self, Key},
+    model::{
+        names::{self, Key},
+        stored::Stored,
+    },
     settings::Settings,
-    stored::Stored,
 };
 
 /// `kubectl delete -f` marks objects one by one, so a dependent's turn may be about to come.

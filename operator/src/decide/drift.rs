@@ -10,10 +10,10 @@ use helm_job_api::{
 use super::{
     Observed,
     conditions::{self, Statement},
+    decision::backoff,
     progress::elapsed,
-    step::backoff,
 };
-use crate::release_record::{Record, State};
+use crate::model::release_record::{Record, State};
 
 pub const DRIFTED: &str = "Drifted";
 const RELEASE_CHANGED: &str = "ReleaseChanged";

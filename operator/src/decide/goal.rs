@@ -10,10 +10,10 @@ use kube::ResourceExt;
 
 use super::{
     Observed,
-    access::{Access, access},
     conditions::{Stage, Standing},
     dependencies,
     inputs::{Digests, digests},
+    rights::{Access, access},
 };
 
 pub enum Goal {

@@ -15,8 +15,8 @@ use helm_job_api::{
 };
 use serde_json::{Value, json};
 
-use super::access::given_account;
-use crate::{names::Key, settings::Settings};
+use super::rights::given_account;
+use crate::{model::names::Key, settings::Settings};
 
 /// A Secret or ConfigMap that a run reads.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

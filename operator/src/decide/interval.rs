@@ -5,7 +5,7 @@ use std::time::Duration;
 use helm_job_api::{HelmChart, chart::DriftMode, names::hash, source::UpgradePolicy, status::Run};
 use jiff::Timestamp;
 
-use crate::names;
+use crate::model::names;
 
 /// Whether a check may write to the release.
 pub fn may_change_things(chart: &HelmChart) -> bool {

@@ -1,20 +1,22 @@
 //! Every decision, as pure functions of what was observed. [`next_step`] is the way in.
 
-pub mod access;
 pub mod conditions;
+mod decision;
 pub mod dependencies;
 pub mod drift;
 mod goal;
 pub mod inputs;
 mod interval;
+pub mod pipeline;
 pub mod progress;
 pub mod record;
-mod step;
+pub mod rights;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 
+pub use decision::{Step, next_step};
 use helm_job_api::{
     HelmChart,
     names::FORCE_ANNOTATION,
@@ -22,14 +24,15 @@ use helm_job_api::{
 };
 use jiff::Timestamp;
 use kube::ResourceExt;
-pub use step::{Step, next_step};
 
 use crate::{
-    job::view::{JobView, PodView},
-    names,
-    release_record::Record,
+    model::{
+        names,
+        release_record::Record,
+        stored::Stored,
+        views::{JobView, PodView},
+    },
     settings::Settings,
-    stored::Stored,
 };
 
 pub struct Observed<'a> {

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::{Facts, Observed};
-use crate::job::view::{PodView, Runner};
+use crate::model::views::{PodView, Runner};
 
 #[derive(Debug, PartialEq)]
 pub enum Progress {
@@ -110,7 +110,7 @@ fn bounded(mut report: Report) -> Report {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{fixtures::second, job::view::JobView};
+    use crate::{fixtures::second, model::views::JobView};
 
     fn exited(code: i32, reason: &str, message: &str) -> Option<Runner> {
         Some(Runner::Exited { code, reason: reason.into(), message: message.into() })

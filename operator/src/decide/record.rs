@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::{Facts, drift, force_token, interval};
-use crate::{job::view::JobView, names};
+use crate::model::{names, views::JobView};
 
 const HISTORY_LENGTH: usize = 5;
 

@@ -18,11 +18,13 @@ use serde_json::{Value, json};
 use super::{Facts, Observed, Step, conditions::Stage, drift, inputs::Reference, next_step, record};
 use crate::{
     fixtures::{chart, second, settings, settled},
-    job::view::{JobView, PodView, Runner},
-    kloudlite,
-    names::Key,
-    release_record::{Record, State},
-    stored::Stored,
+    model::{
+        kloudlite,
+        names::Key,
+        release_record::{Record, State},
+        stored::Stored,
+        views::{JobView, PodView, Runner},
+    },
 };
 
 struct World {

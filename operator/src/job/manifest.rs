@@ -15,9 +15,7 @@ use serde_json::{Value, json};
 use tera::Tera;
 
 use super::vars;
-use crate::{decide::access::Access, names, settings::Settings};
-
-pub const CONTAINER: &str = "runner";
+use crate::{decide::rights::Access, model::names, settings::Settings};
 
 static TEMPLATE: LazyLock<Tera> = LazyLock::new(|| {
     let mut tera = Tera::new();
@@ -42,7 +40,7 @@ fn skeleton(chart: &HelmChart, run: &Run, settings: &Settings) -> Job {
     for (variable, value) in [
         ("metadata", names::metadata(chart, Some(chart.own_namespace()), &name)),
         ("deadline_seconds", json!(deadline(chart, settings).as_secs().min(i32::MAX as u64))),
-        ("container", json!(CONTAINER)),
+        ("container", json!(names::CONTAINER)),
         ("image", json!(settings.runner_image())),
         ("verb", json!(run.action.to_string().to_lowercase())),
         ("input_secret", json!(name)),

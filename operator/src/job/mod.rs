@@ -2,4 +2,3 @@
 
 pub mod manifest;
 mod vars;
-pub mod view;

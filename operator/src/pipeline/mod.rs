@@ -1,67 +1,237 @@
-//! HelmPipelines. Each step is a HelmChart whose `dependsOn` holds the step's `needs`, so the order
-//! of runs and of uninstalls is decided where it is for any HelmChart.
+//! One pass over one HelmPipeline: write its HelmCharts, delete those that should go, and say how they stand.
 
-mod plan;
-mod reconcile;
-mod status;
-#[cfg(test)]
-mod tests;
+use std::{sync::Arc, time::Duration};
 
-use helm_job_api::{HelmChart, HelmPipeline, pipeline::Step};
-pub use reconcile::reconcile;
+use helm_job_api::{
+    HelmChart, HelmPipeline, Reason,
+    chart::DeletionPolicy,
+    names::{API_VERSION, FORCE_ANNOTATION, label_value},
+    pipeline::Step,
+    status::HelmPipelineStatus,
+};
+use jiff::Timestamp;
+use kube::{
+    Api, Resource, ResourceExt,
+    api::{ListParams, PostParams},
+};
+use serde_json::{Value, json};
 
 use crate::{
-    decide::{conditions::Standing, dependencies::Peers},
-    names::{self, Key},
-    settings::Settings,
+    cluster::{events::Event, kloudlite_job, objects::Objects, observe, peers::confirm_versions, writer},
+    context::Context,
+    decide::{
+        conditions::{self, Stage, Standing},
+        dependencies::Peers,
+        pipeline::{Observed, owns, plan, status},
+    },
+    model::{
+        kloudlite,
+        names::{self, Item, Key, OPERATOR, PIPELINE_LABEL},
+        stored::{Stored, StoredPipeline},
+    },
 };
 
-/// A pipeline, and the HelmCharts that it owns or that have the name of one of its steps.
-struct Observed<'a> {
-    pipeline: &'a HelmPipeline,
-    /// From [`plan::steps`].
-    steps: &'a Result<Vec<Step>, Standing>,
-    peers: &'a Peers,
-    settings: &'a Settings,
+pub async fn reconcile(context: &Context, key: &Key) -> kube::Result<Option<Duration>> {
+    let Some(stored) = context.cache.pipelines.get(key) else { return Ok(None) };
+    let (steps, status) = (plan::steps(&stored), stored.pipeline.status.clone().unwrap_or_default());
+    let mut pass = Pass { context, key, stored, steps, status, peers: Peers::default() };
+    pass.run().await
 }
 
-impl Observed<'_> {
-    fn is_deleting(&self) -> bool {
-        self.pipeline.metadata.deletion_timestamp.is_some()
+struct Pass<'a> {
+    context: &'a Context,
+    key: &'a Key,
+    stored: Arc<StoredPipeline>,
+    steps: Result<Vec<Step>, Standing>,
+    /// The status that [`Self::commit`] writes.
+    status: HelmPipelineStatus,
+    peers: Peers,
+}
+
+impl Pass<'_> {
+    fn pipeline(&self) -> &HelmPipeline {
+        &self.stored.pipeline
     }
 
-    fn is_suspended(&self) -> bool {
-        self.pipeline.spec.suspend == Some(true)
+    fn observed(&self) -> Observed<'_> {
+        Observed {
+            pipeline: self.pipeline(),
+            steps: &self.steps,
+            peers: &self.peers,
+            settings: &self.context.settings,
+        }
     }
 
-    fn valid_steps(&self) -> &[Step] {
-        self.steps.as_deref().unwrap_or_default()
+    fn charts(&self) -> Api<Stored> {
+        Api::namespaced(self.context.client.clone(), &self.key.namespace)
     }
 
-    /// The HelmChart of the step's name, whoever's it is.
-    fn namesake(&self, step: &Step) -> Option<&HelmChart> {
-        self.peers.charts.get(&Key::of(&step.chart.metadata)).map(|stored| &stored.chart)
+    async fn run(&mut self) -> kube::Result<Option<Duration>> {
+        let is_deleting = self.observed().is_deleting();
+        // With `--cascade=orphan` the collector is about to disown the steps, which then stay.
+        if is_deleting
+            && (!kloudlite::is_held(self.stored.meta()) || names::has_finalizer(self.stored.meta(), "orphan"))
+        {
+            return Ok(None);
+        }
+        self.gather().await?;
+        if kloudlite::has_finalizer(self.stored.meta()) && self.status.conditions.is_empty() {
+            self.status.inherited = true;
+            self.show(&Standing::inheriting()).await?;
+        }
+        if kloudlite::needs_hold(self.stored.meta()) {
+            self.patch(json!({"metadata": kloudlite::hold(self.stored.meta())})).await?;
+        }
+        let standing = match self.write_steps().await? {
+            Some(obstacle) => obstacle,
+            None if is_deleting && self.observed().owned().next().is_none() => {
+                self.patch(json!({"metadata": kloudlite::let_go(self.stored.meta())})).await?;
+                return Ok(None);
+            }
+            None => self.delete_steps().await?,
+        };
+        self.show(&standing).await?;
+        Ok(standing.recheck)
     }
 
-    fn chart_of(&self, step: &Step) -> Option<&HelmChart> {
-        self.namesake(step).filter(|chart| owns(self.pipeline, chart))
+    /// Asks the API server for any HelmChart whose absence from the cache would be acted on.
+    async fn gather(&mut self) -> kube::Result<()> {
+        let (context, pipeline) = (self.context, &self.stored.pipeline);
+        let mut found = context.cache.charts.starting_with(&Key::new(&self.key.namespace, ""));
+        found.retain(|stored| owns(pipeline, &stored.chart));
+        if pipeline.metadata.deletion_timestamp.is_some() && found.is_empty() {
+            let own =
+                ListParams::default().labels(&format!("{PIPELINE_LABEL}={}", label_value(&self.key.name)));
+            found.extend(self.charts().list(&own).await?.into_iter().map(Arc::new));
+        }
+        for step in self.steps.iter().flatten() {
+            if found.iter().all(|stored| stored.chart.name() != step.chart.name()) {
+                found.extend(self.charts().get_opt(step.chart.name()).await?.map(Arc::new));
+            }
+        }
+        found.into_iter().for_each(|stored| self.peers.add(context, stored));
+        Ok(())
     }
 
-    fn owned(&self) -> impl Iterator<Item = &HelmChart> {
-        self.peers.charts.values().map(|stored| &stored.chart).filter(|chart| owns(self.pipeline, chart))
+    /// Gives each step its HelmChart, or says what is in the way.
+    async fn write_steps(&mut self) -> kube::Result<Option<Standing>> {
+        let (client, is_deleting) = (&self.context.client, self.observed().is_deleting());
+        if self.status.inherited && is_deleting {
+            let leaves_releases = self.pipeline().spec.deletion_policy == Some(DeletionPolicy::Orphan);
+            self.status.inherited = !(leaves_releases && self.steps.is_err()
+                || observe::is_terminating(client, &self.key.namespace).await?);
+        }
+        if self.status.inherited
+            && let Some(job) = kloudlite_job::running(client, self.stored.meta()).await?
+        {
+            return Ok(Some(Standing::behind_kloudlite(&job)));
+        }
+        // A deletion needs a valid spec only while nothing else says which releases there are.
+        let needs_spec = !is_deleting || self.status.inherited && self.steps.is_err();
+        if let Some(refusal) = plan::refusal(&self.observed()).filter(|_| needs_spec) {
+            return Ok(Some(refusal));
+        }
+        let writes = plan::writes(&self.observed(), self.status.inherited);
+        if !writes.is_empty() && !writer::is_current(self.context, &*self.stored).await? {
+            let overtaken = Standing::new(Stage::Waiting, Reason::Progressing, "the spec has just changed");
+            return Ok(Some(overtaken));
+        }
+        for chart in writes {
+            match self.write(&chart).await {
+                Err(kube::Error::Api(refusal)) if matches!(refusal.code, 400 | 403 | 413 | 422) => {
+                    return Ok(Some(refused(&chart, refusal.code, &refusal.message)));
+                }
+                other => other?,
+            }
+        }
+        self.status.inherited = false;
+        match plan::new_force_token(&self.observed()).cloned() {
+            Some(token) if token == "true" => {
+                self.patch(json!({"metadata": {"annotations": {FORCE_ANNOTATION: null}}})).await?;
+            }
+            Some(token) => self.status.force_token = token,
+            None => {}
+        }
+        Ok(None)
     }
 
-    /// The HelmCharts of steps that are no longer in the spec.
-    fn removed(&self) -> impl Iterator<Item = &HelmChart> {
-        self.owned().filter(|chart| self.valid_steps().iter().all(|step| step.chart.name() != chart.name()))
+    async fn write(&mut self, chart: &HelmChart) -> kube::Result<()> {
+        let mut manifest = json!(chart);
+        (manifest["apiVersion"], manifest["kind"]) = (API_VERSION.into(), "HelmChart".into());
+        let body = serde_json::to_vec(&manifest).expect("JSON can be written");
+        let params = PostParams { field_manager: Some(OPERATOR.into()), ..PostParams::default() };
+        let collection = kube::core::Request::new(self.charts().resource_url());
+        let request = match chart.resource_version() {
+            Some(_) => collection.replace(chart.name(), &params, body),
+            None => collection.create(&params, body),
+        };
+        let written = self.context.client.request(request.map_err(kube::Error::BuildRequest)?).await?;
+        let written = Arc::new(written);
+        writer::remember(self.context, &written);
+        self.context.wake(Item::Chart(Key::of(&chart.metadata)));
+        self.peers.add(self.context, written);
+        Ok(())
     }
 
-    fn is_ready(&self, step: &Step) -> bool {
-        self.chart_of(step).is_some_and(|chart| self.peers.is_ready(chart, self.settings))
+    async fn delete_steps(&mut self) -> kube::Result<Standing> {
+        // A step may just have rewritten an export that a later one reads, unseen by the watch.
+        let seen = status::standing(&self.observed());
+        let is_settled = matches!(seen.stage, Stage::Ready | Stage::Stalled);
+        let is_shown = self.status.phase == seen.stage.phase()
+            && Some(self.status.observed_generation) == self.stored.meta().generation;
+        let has_deletions = !plan::deletions(&self.observed()).is_empty();
+        if is_settled && !is_shown || has_deletions {
+            confirm_versions(self.context, &mut self.peers.versions).await?;
+        }
+        if has_deletions {
+            // First, or a step that has gone could be inherited a second time.
+            self.commit().await?;
+        }
+        let observed = self.observed();
+        for chart in plan::deletions(&observed) {
+            let charts = Objects::of::<HelmChart>(&self.context.client, Some(&self.key.namespace));
+            charts.delete(chart.name(), names::uid(chart)).await?;
+        }
+        Ok(status::standing(&observed))
+    }
+
+    async fn show(&mut self, standing: &Standing) -> kube::Result<()> {
+        let event = match standing.stage {
+            Stage::Ready if self.status.is_ready != Some(true) => {
+                Some(Event::normal(&standing.reason, &standing.message))
+            }
+            _ => conditions::is_new_problem(&self.status.conditions, standing)
+                .then(|| Event::warning(&standing.reason, &standing.message)),
+        };
+        let mut status = self.status.clone();
+        status::show(&mut status, &self.observed(), standing, Timestamp::now());
+        self.status = status;
+        self.commit().await?;
+        if let Some(event) = event {
+            event.publish(&self.context.client, self.pipeline()).await;
+        }
+        Ok(())
+    }
+
+    async fn commit(&mut self) -> kube::Result<()> {
+        match writer::status_patch(&self.pipeline().status, &self.status) {
+            Some(patch) => self.patch(patch).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn patch(&mut self, patch: Value) -> kube::Result<()> {
+        self.stored = Arc::new(writer::patch(self.context, &*self.stored, patch).await?);
+        self.context.cache.pipelines.update(self.key, self.stored.clone());
+        Ok(())
     }
 }
 
-fn owns(pipeline: &HelmPipeline, chart: &HelmChart) -> bool {
-    names::pipeline_of(&chart.metadata)
-        .is_some_and(|owner| Some(&owner.uid) == pipeline.metadata.uid.as_ref())
+fn refused(chart: &HelmChart, code: u16, why: &str) -> Standing {
+    let (reason, hint) = match code {
+        403 => (Reason::Forbidden, "check the namespace's quota, admission policies and the operator's RBAC"),
+        _ => (Reason::InvalidSpec, "correct the step"),
+    };
+    let message = format!("cannot write HelmChart `{}`: {why}\nhint: {hint}", chart.name());
+    Standing::new(Stage::Stalled, reason, message).recheck_in(Duration::from_secs(30))
 }

@@ -1,55 +1,25 @@
 //! `/metrics`. Gauges are read from the cache at each scrape, so a deleted object leaves no series.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use axum::{Router, http::header::CONTENT_TYPE, routing::get};
-use helm_job_api::{Reason, Report, status::Action};
+use helm_job_api::Reason;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use prometheus_client::{
     encoding::text::encode,
-    metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
+    metrics::{family::Family, gauge::Gauge},
     registry::Registry,
 };
 
-use crate::{controller::Context, decide::conditions, names::Key, slots::Class};
-
-/// Values are names and enums, which need no escaping.
-type Labels = Vec<(&'static str, String)>;
-
-const SECONDS: [f64; 11] = [1.0, 2.0, 3.0, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, 900.0, 3600.0];
-
-pub struct Metrics {
-    runs: Family<Labels, Histogram, fn() -> Histogram>,
-    errors: Counter,
-    contested: Gauge,
-}
-
-impl Metrics {
-    pub fn new() -> Self {
-        Self {
-            runs: Family::new_with_constructor(|| Histogram::new(SECONDS)),
-            errors: Counter::default(),
-            contested: Gauge::default(),
-        }
-    }
-
-    pub fn count_run(&self, action: Action, report: &Report, took: Duration) {
-        let labels = vec![
-            ("action", action.to_string()),
-            ("outcome", report.outcome.to_string()),
-            ("reason", report.reason.to_string()),
-        ];
-        self.runs.get_or_create(&labels).observe(took.as_secs_f64());
-    }
-
-    pub fn count_error(&self) {
-        self.errors.inc();
-    }
-
-    pub fn set_contested_namespaces(&self, count: usize) {
-        self.contested.set(count as i64);
-    }
-}
+use crate::{
+    context::{
+        Context,
+        metrics::{Labels, Metrics},
+    },
+    decide::conditions,
+    model::names::Key,
+    slots::Class,
+};
 
 fn gauges(registry: &mut Registry, name: &str, help: &str) -> Family<Labels, Gauge> {
     let family = Family::default();

@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep};
 use tracing::warn;
 
 use super::watch_state::WatchState;
-use crate::names::Key;
+use crate::model::names::Key;
 
 /// What is kept of an object.
 pub trait Row: Clone + PartialEq {

@@ -1,13 +1,9 @@
 //! What Kloudlite's operator leaves on the objects that it ran, and taking them over.
 
-use k8s_openapi::api::batch::v1::Job;
-use kube::{Api, Client, ResourceExt, core::ObjectMeta};
+use kube::core::ObjectMeta;
 use serde_json::{Value, json};
 
-use crate::{
-    job::view::JobView,
-    names::{self, Key},
-};
+use super::names;
 
 /// Holds an object for us too, as one that is being deleted accepts no new finalizer.
 pub const FINALIZER: &str = "kloudlite.io/finalizer";
@@ -45,20 +41,4 @@ pub fn hold(metadata: &ObjectMeta) -> Value {
 /// The metadata patch that lets an object go.
 pub fn let_go(metadata: &ObjectMeta) -> Value {
     json!({"finalizers": other_finalizers(metadata)})
-}
-
-/// The name of an unfinished Job that Kloudlite started for this HelmChart or HelmPipeline. Its helm
-/// holds no Lease, so nothing else keeps a runner from writing beside it.
-pub async fn running_job(client: &Client, owner: &ObjectMeta) -> kube::Result<Option<String>> {
-    let Key { namespace, name } = Key::of(owner);
-    let jobs = Api::<Job>::namespaced(client.clone(), &namespace);
-    for name in [format!("{name}-helmchart-job"), format!("helm-job-{name}"), format!("{name}-pipeline-job")]
-    {
-        let is_owned =
-            |job: &Job| job.owner_references().iter().any(|by| Some(&by.uid) == owner.uid.as_ref());
-        if jobs.get_opt(&name).await?.filter(is_owned).is_some_and(|job| JobView::of(job).ended.is_none()) {
-            return Ok(Some(name));
-        }
-    }
-    Ok(None)
 }

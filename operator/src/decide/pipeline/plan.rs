@@ -15,9 +15,11 @@ use kube::ResourceExt;
 use super::Observed;
 use crate::{
     decide::conditions::{Stage, Standing},
-    kloudlite,
-    names::{self, PIPELINE_LABEL},
-    stored::StoredPipeline,
+    model::{
+        kloudlite,
+        names::{self, PIPELINE_LABEL},
+        stored::StoredPipeline,
+    },
 };
 
 /// The steps in order, with each one's `needs` added to its HelmChart's `dependsOn`.

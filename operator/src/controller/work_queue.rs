@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use tokio::time::Instant;
 
-use crate::names::Item;
+use crate::model::names::Item;
 
 #[derive(Default)]
 pub struct WorkQueue {
@@ -52,7 +52,7 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::names::Key;
+    use crate::model::names::Key;
 
     fn web() -> Item {
         Item::Chart(Key::new("shop", "web"))

@@ -11,9 +11,11 @@ use super::{Observed, plan, status};
 use crate::{
     decide::{conditions::Stage, dependencies::Peers},
     fixtures::{second, settings, settled},
-    kloudlite,
-    names::Key,
-    stored::{Stored, StoredPipeline},
+    model::{
+        kloudlite,
+        names::Key,
+        stored::{Stored, StoredPipeline},
+    },
 };
 
 struct World {

@@ -7,8 +7,7 @@ use k8s_openapi::api::{
 };
 use kube::ResourceExt;
 
-use super::manifest::CONTAINER;
-use crate::names::{Key, UID_LABEL};
+use crate::model::names::{CONTAINER, Key, UID_LABEL};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct JobView {

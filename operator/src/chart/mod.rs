@@ -13,22 +13,24 @@ use tokio::time::Instant;
 
 use crate::{
     cluster::{
-        belongings,
+        cleanup,
         events::Event,
         launch::{clean_up, launch},
         objects::Objects,
         observe,
         writer::{self, Writer},
     },
-    controller::Context,
+    context::Context,
     decide::{
         Facts, Observed, Step,
-        access::Access,
         conditions::{self, Standing},
         drift, next_step, progress, record,
+        rights::Access,
     },
-    kloudlite,
-    names::{self, Item, Key},
+    model::{
+        kloudlite,
+        names::{self, Item, Key},
+    },
 };
 
 /// How soon to look again even if nothing changes.
@@ -253,7 +255,7 @@ impl Pass<'_> {
                 false => event.publish(&self.context.client, self.writer.chart()).await,
             }
         }
-        if let Err(error) = belongings::remove(&self.context.client, self.writer.chart()).await {
+        if let Err(error) = cleanup::remove(&self.context.client, self.writer.chart()).await {
             tracing::warn!(%error, "left the account and Jobs to the next sweep");
             self.context.sweep.notify_one();
         }

@@ -4,7 +4,7 @@ use k8s_openapi::api::rbac::v1::RoleBinding;
 use kube::core::ObjectMeta;
 
 use super::{events::Event, objects::Objects};
-use crate::{controller::Context, names::OPERATOR};
+use crate::{context::Context, model::names::OPERATOR};
 
 /// Only an operator that serves everything knows that the other's HelmCharts are its own too.
 pub async fn report(context: &Context) -> kube::Result<()> {

@@ -11,6 +11,8 @@ use kube::core::ObjectMeta;
 use serde_json::{Value, json};
 
 pub const OPERATOR: &str = "helm-job-operator";
+/// The runner's container in a Job's pod.
+pub const CONTAINER: &str = "runner";
 pub const FINALIZER: &str = "plugin-helm-chart.kloudlite.github.com/finalizer";
 /// On everything made for a HelmChart: its UID. An object without it is never used or deleted.
 pub const UID_LABEL: &str = "plugin-helm-chart.kloudlite.github.com/helmchart-uid";

@@ -1,5 +1,8 @@
 //! The listeners of probes and metrics.
 
+pub mod metrics;
+pub mod probes;
+
 use axum::Router;
 use tokio::net::TcpListener;
 

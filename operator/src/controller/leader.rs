@@ -8,7 +8,7 @@ use kube::Client;
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
-use crate::names::OPERATOR;
+use crate::model::names::OPERATOR;
 
 const POLL: Duration = Duration::from_secs(1);
 const REQUEST_LIMIT: Duration = Duration::from_secs(5);

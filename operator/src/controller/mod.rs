@@ -1,30 +1,24 @@
 //! The main loop: watches wake HelmCharts and HelmPipelines, and a few are reconciled at a time.
 
-use std::{
-    collections::HashMap,
-    panic::AssertUnwindSafe,
-    sync::{Mutex, OnceLock},
-    time::Duration,
-};
+pub mod leader;
+mod work_queue;
+
+use std::{collections::HashMap, panic::AssertUnwindSafe, time::Duration};
 
 use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
-use kube::Client;
 use tokio::{
-    sync::{Notify, mpsc},
+    sync::mpsc,
     time::{Instant, sleep_until, timeout},
 };
 use tracing::{Instrument, debug, info, info_span, warn};
 
+use self::work_queue::WorkQueue;
 use crate::{
-    cluster::{belongings, cache::Cache, grants, rivals},
-    metrics::Metrics,
-    names::{Item, Key},
+    chart,
+    cluster::{cleanup, grants, other_operators},
+    context::Context,
+    model::names::{Item, Key},
     pipeline,
-    probes::Health,
-    reconcile::reconcile,
-    settings::Settings,
-    slots::Slots,
-    work_queue::WorkQueue,
 };
 
 const CONCURRENT_PASSES: usize = 16;
@@ -34,87 +28,32 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(600);
 /// The longest that the loop sleeps, so that `/healthz` can tell idle from stuck.
 const HEARTBEAT: Duration = Duration::from_secs(10);
 
-/// What every pass shares.
-pub struct Context {
-    pub client: Client,
-    pub settings: Settings,
-    pub cache: Cache,
-    pub slots: Mutex<Slots>,
-    /// Asks for a sweep of grants whose run is over, and of what deleted HelmCharts left.
-    pub sweep: Notify,
-    pub metrics: Metrics,
-    pub health: Health,
-    /// Set by [`Self::act`]. A standby keeps its cache current and has no one to wake.
-    woken: OnceLock<mpsc::UnboundedSender<Item>>,
-}
-
-impl Context {
-    pub fn new(client: Client, settings: Settings) -> Self {
-        Self {
-            slots: Mutex::new(Slots::new(settings.max_concurrent_jobs.get())),
-            client,
-            settings,
-            cache: Cache::default(),
-            sweep: Notify::new(),
-            metrics: Metrics::new(),
-            health: Health::default(),
-            woken: OnceLock::new(),
+/// Reconciles everything, and then whatever changes. Never returns; call it once, with the cache filled.
+pub async fn act(context: &Context) {
+    let woken = context.start_acting();
+    for stored in context.cache.charts.rows_where(|_| true) {
+        let key = Key::of(&stored.chart.metadata);
+        if let Some(run) = stored.chart.status.as_ref().and_then(|status| status.active_run()) {
+            context.slots.lock().unwrap().occupy(&key, run.action.into(), Instant::now());
         }
+        context.wake(Item::Chart(key));
     }
-
-    pub fn is_acting(&self) -> bool {
-        self.woken.get().is_some()
-    }
-
-    /// Has an object reconciled soon.
-    pub fn wake(&self, item: Item) {
-        // The receiver goes only when the process is ending.
-        let _ = self.woken.get().map(|sender| sender.send(item));
-    }
-
-    pub fn release_slot(&self, key: &Key) {
-        self.slots.lock().unwrap().release(key);
-        self.offer_slots();
-    }
-
-    /// Wakes those for whom a slot is free.
-    pub fn offer_slots(&self) {
-        let next = self.slots.lock().unwrap().next_in_line(Instant::now());
-        next.into_iter().for_each(|key| self.wake(Item::Chart(key)));
-    }
-
-    /// Keeps the cache current. Never returns.
-    pub async fn watch(&self) {
-        self.cache.watch(&self.client, &self.settings, |item| self.wake(item)).await;
-    }
-
-    /// Reconciles everything, and then whatever changes. Never returns; call it once, with the cache filled.
-    pub async fn act(&self) {
-        let (sender, woken) = mpsc::unbounded_channel();
-        self.woken.get_or_init(|| sender);
-        for stored in self.cache.charts.rows_where(|_| true) {
-            let key = Key::of(&stored.chart.metadata);
-            if let Some(run) = stored.chart.status.as_ref().and_then(|status| status.active_run()) {
-                self.slots.lock().unwrap().occupy(&key, run.action.into(), Instant::now());
-            }
-            self.wake(Item::Chart(key));
-        }
-        self.cache
-            .pipelines
-            .keys_where(|_, _| true)
-            .into_iter()
-            .for_each(|key| self.wake(Item::Pipeline(key)));
-        info!(runner = self.settings.runner_image(), "watching HelmCharts");
-        tokio::join!(work(self, woken), sweep(self));
-    }
+    context
+        .cache
+        .pipelines
+        .keys_where(|_, _| true)
+        .into_iter()
+        .for_each(|key| context.wake(Item::Pipeline(key)));
+    info!(runner = context.settings.runner_image(), "watching HelmCharts");
+    tokio::join!(work(context, woken), sweep(context));
 }
 
 async fn sweep(context: &Context) {
     loop {
         let all = async {
             grants::sweep(context).await?;
-            belongings::sweep(context).await?;
-            rivals::report(context).await
+            cleanup::sweep(context).await?;
+            other_operators::report(context).await
         };
         let pause = match timeout(PASS_LIMIT, all).await {
             Ok(Ok(())) => SWEEP_INTERVAL,
@@ -167,7 +106,7 @@ struct Failed;
 /// Reconciles one object, keeping whatever goes wrong away from the others.
 async fn pass(context: &Context, item: &Item) -> Result<Option<Duration>, Failed> {
     let pass = match item {
-        Item::Chart(key) => reconcile(context, key).boxed_local(),
+        Item::Chart(key) => chart::reconcile(context, key).boxed_local(),
         Item::Pipeline(key) => pipeline::reconcile(context, key).boxed_local(),
     };
     match timeout(PASS_LIMIT, AssertUnwindSafe(pass).catch_unwind()).await {

@@ -3,7 +3,7 @@
 use helm_job_api::names::INPUTS_LABEL;
 use kube::core::ObjectMeta;
 
-use crate::names::Key;
+use crate::model::names::Key;
 
 const PREFIX: &str = "sh.helm.release.v1.";
 

@@ -14,8 +14,8 @@ use tracing::info;
 
 use super::objects::{Objects, unless_forbidden};
 use crate::{
-    controller::Context,
-    names::{self, Key, UID_LABEL},
+    context::Context,
+    model::names::{self, Key, UID_LABEL},
 };
 
 /// A sweep looks for all but Secrets, so those go first.

@@ -11,14 +11,14 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::{
     Observed,
-    access::{Access, given_account},
     conditions::{Stage, Standing},
     dependencies, drift, force_token,
     goal::{Goal, Wanted, goal},
     interval,
     progress::{Progress, elapsed, is_late, progress},
+    rights::{Access, given_account},
 };
-use crate::{kloudlite, names};
+use crate::model::{kloudlite, names};
 
 #[derive(Debug, PartialEq)]
 pub enum Step {

@@ -1,6 +1,10 @@
 //! What the operator keeps in memory: HelmCharts and HelmPipelines, a summary of its own Jobs and pods
 //! and of release records, and the resourceVersion, and nothing else, of each Secret and ConfigMap.
 
+pub mod followers;
+mod table;
+mod watch_state;
+
 use std::{
     sync::{Arc, Mutex},
     time::Duration,
@@ -8,21 +12,27 @@ use std::{
 
 use helm_job_api::source::DataKind;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use kube::{Client, Resource, core::PartialObjectMeta, runtime::watcher::Config};
+use kube::{
+    Api, Client, Resource,
+    core::{NamespaceResourceScope, PartialObjectMeta},
+    runtime::watcher::Config,
+};
 use tokio::time::Instant;
 
-use super::{
+use self::{
     followers::{Followers, Subject},
     table::{Row, Table},
     watch_state::WatchState,
 };
 use crate::{
     decide::inputs::Reference,
-    job::view::{JobView, PodView},
-    names::{self, Item, Key, UID_LABEL},
-    release_record::{self, Record},
+    model::{
+        names::{self, Item, Key, UID_LABEL},
+        release_record::{self, Record},
+        stored::{Stored, StoredPipeline},
+        views::{JobView, PodView},
+    },
     settings::Settings,
-    stored::{Stored, StoredPipeline},
 };
 
 #[derive(Default)]
@@ -52,6 +62,17 @@ fn version<K>(object: PartialObjectMeta<K>) -> String {
     object.metadata.resource_version.unwrap_or_default()
 }
 
+/// A kind, in every namespace that the operator serves.
+pub fn api<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(
+    client: &Client,
+    settings: &Settings,
+) -> Api<K> {
+    match settings.watched_namespace() {
+        Some(namespace) => Api::namespaced(client.clone(), namespace),
+        None => Api::all(client.clone()),
+    }
+}
+
 impl Cache {
     /// Keeps the cache current for ever, and calls `wake` with each object that a change concerns.
     pub async fn watch(&self, client: &Client, settings: &Settings, wake: impl Fn(Item)) {
@@ -65,22 +86,22 @@ impl Cache {
         let secrets = |relation| all().fields(&format!("type{relation}helm.sh/release.v1"));
         let record = |secret: PartialObjectMeta<Secret>| Record::of(&secret.metadata);
         tokio::join!(
-            self.charts.mirror(settings.api(client), selected(), Arc::new, |key, stored| {
+            self.charts.mirror(api(client, settings), selected(), Arc::new, |key, stored| {
                 wake_chart(key);
                 self.concerned_by(stored).into_iter().for_each(&wake);
             }),
-            self.pipelines.mirror(settings.api(client), selected(), Arc::new, |key, _| wake(Item::Pipeline(
-                key.clone()
-            ))),
-            self.jobs.mirror(settings.api(client), ours(), JobView::of, |_, job| wake_chart(&job.chart)),
-            self.pods.mirror(settings.api(client), ours(), PodView::of, |_, pod| wake_chart(&pod.chart)),
-            self.records.mirror(settings.api(client), secrets("="), record, |key, _| {
+            self.pipelines.mirror(api(client, settings), selected(), Arc::new, |key, _| wake(
+                Item::Pipeline(key.clone())
+            )),
+            self.jobs.mirror(api(client, settings), ours(), JobView::of, |_, job| wake_chart(&job.chart)),
+            self.pods.mirror(api(client, settings), ours(), PodView::of, |_, pod| wake_chart(&pod.chart)),
+            self.records.mirror(api(client, settings), secrets("="), record, |key, _| {
                 release_record::release_of(key).map(Subject::Release).into_iter().for_each(wake_followers);
             }),
-            self.secrets.mirror(settings.api(client), secrets("!="), version::<Secret>, |key, _| {
+            self.secrets.mirror(api(client, settings), secrets("!="), version::<Secret>, |key, _| {
                 wake_readers(DataKind::Secret, key);
             }),
-            self.config_maps.mirror(settings.api(client), all(), version::<ConfigMap>, |key, _| {
+            self.config_maps.mirror(api(client, settings), all(), version::<ConfigMap>, |key, _| {
                 wake_readers(DataKind::ConfigMap, key);
             }),
         );

@@ -1,0 +1,81 @@
+//! What every pass shares.
+
+pub mod health;
+pub mod metrics;
+
+use std::sync::{Mutex, OnceLock};
+
+use kube::Client;
+use tokio::{
+    sync::{Notify, mpsc},
+    time::Instant,
+};
+
+use self::{health::Health, metrics::Metrics};
+use crate::{
+    cache::Cache,
+    model::names::{Item, Key},
+    settings::Settings,
+    slots::Slots,
+};
+
+pub struct Context {
+    pub client: Client,
+    pub settings: Settings,
+    pub cache: Cache,
+    pub slots: Mutex<Slots>,
+    /// Asks for a sweep of grants whose run is over, and of what deleted HelmCharts left.
+    pub sweep: Notify,
+    pub metrics: Metrics,
+    pub health: Health,
+    /// Set by [`Self::start_acting`]. A standby keeps its cache current and has no one to wake.
+    woken: OnceLock<mpsc::UnboundedSender<Item>>,
+}
+
+impl Context {
+    pub fn new(client: Client, settings: Settings) -> Self {
+        Self {
+            slots: Mutex::new(Slots::new(settings.max_concurrent_jobs.get())),
+            client,
+            settings,
+            cache: Cache::default(),
+            sweep: Notify::new(),
+            metrics: Metrics::new(),
+            health: Health::default(),
+            woken: OnceLock::new(),
+        }
+    }
+
+    pub fn is_acting(&self) -> bool {
+        self.woken.get().is_some()
+    }
+
+    /// Has an object reconciled soon.
+    pub fn wake(&self, item: Item) {
+        // The receiver goes only when the process is ending.
+        let _ = self.woken.get().map(|sender| sender.send(item));
+    }
+
+    pub fn release_slot(&self, key: &Key) {
+        self.slots.lock().unwrap().release(key);
+        self.offer_slots();
+    }
+
+    /// Wakes those for whom a slot is free.
+    pub fn offer_slots(&self) {
+        let next = self.slots.lock().unwrap().next_in_line(Instant::now());
+        next.into_iter().for_each(|key| self.wake(Item::Chart(key)));
+    }
+
+    /// Keeps the cache current. Never returns.
+    pub async fn watch(&self) {
+        self.cache.watch(&self.client, &self.settings, |item| self.wake(item)).await;
+    }
+
+    /// Gives the objects to reconcile, as they are woken from now on. Call it once.
+    pub fn start_acting(&self) -> mpsc::UnboundedReceiver<Item> {
+        let (sender, woken) = mpsc::unbounded_channel();
+        self.woken.get_or_init(|| sender);
+        woken
+    }
+}

@@ -1,0 +1,65 @@
+//! HelmPipelines. Each step is a HelmChart whose `dependsOn` holds the step's `needs`, so the order
+//! of runs and of uninstalls is decided where it is for any HelmChart.
+
+pub mod plan;
+pub mod status;
+#[cfg(test)]
+mod tests;
+
+use helm_job_api::{HelmChart, HelmPipeline, pipeline::Step};
+
+use crate::{
+    decide::{conditions::Standing, dependencies::Peers},
+    model::names::{self, Key},
+    settings::Settings,
+};
+
+/// A pipeline, and the HelmCharts that it owns or that have the name of one of its steps.
+pub struct Observed<'a> {
+    pub pipeline: &'a HelmPipeline,
+    /// From [`plan::steps`].
+    pub steps: &'a Result<Vec<Step>, Standing>,
+    pub peers: &'a Peers,
+    pub settings: &'a Settings,
+}
+
+impl Observed<'_> {
+    pub fn is_deleting(&self) -> bool {
+        self.pipeline.metadata.deletion_timestamp.is_some()
+    }
+
+    fn is_suspended(&self) -> bool {
+        self.pipeline.spec.suspend == Some(true)
+    }
+
+    fn valid_steps(&self) -> &[Step] {
+        self.steps.as_deref().unwrap_or_default()
+    }
+
+    /// The HelmChart of the step's name, whoever's it is.
+    fn namesake(&self, step: &Step) -> Option<&HelmChart> {
+        self.peers.charts.get(&Key::of(&step.chart.metadata)).map(|stored| &stored.chart)
+    }
+
+    fn chart_of(&self, step: &Step) -> Option<&HelmChart> {
+        self.namesake(step).filter(|chart| owns(self.pipeline, chart))
+    }
+
+    pub fn owned(&self) -> impl Iterator<Item = &HelmChart> {
+        self.peers.charts.values().map(|stored| &stored.chart).filter(|chart| owns(self.pipeline, chart))
+    }
+
+    /// The HelmCharts of steps that are no longer in the spec.
+    fn removed(&self) -> impl Iterator<Item = &HelmChart> {
+        self.owned().filter(|chart| self.valid_steps().iter().all(|step| step.chart.name() != chart.name()))
+    }
+
+    fn is_ready(&self, step: &Step) -> bool {
+        self.chart_of(step).is_some_and(|chart| self.peers.is_ready(chart, self.settings))
+    }
+}
+
+pub fn owns(pipeline: &HelmPipeline, chart: &HelmChart) -> bool {
+    names::pipeline_of(&chart.metadata)
+        .is_some_and(|owner| Some(&owner.uid) == pipeline.metadata.uid.as_ref())
+}
