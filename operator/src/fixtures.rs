@@ -11,10 +11,10 @@ use serde_json::{Value, json};
 use crate::{
     Cli,
     decide::{
-        conditions::{self, Stage, Standing},
+        conditions::{self, Readiness, Stage},
         inputs::{Versions, digests},
         record,
-        rights::Access,
+        rights::Rights,
     },
     job::manifest,
     model::names::FINALIZER,
@@ -42,12 +42,12 @@ pub fn settled(mut chart: HelmChart, stage: Stage, reason: Reason) -> HelmChart 
         (HelmChartStatus::default(), digests(&chart, Action::Apply, &Versions::new()).inputs);
     record::start(&mut status, &chart, Run { inputs, ..Run::default() });
     record::finish(&mut status, &chart, Report::new(reason, "report"), second(0));
-    conditions::show(&mut status, &chart, &Standing::new(stage, reason, "report"), second(0));
+    conditions::show(&mut status, &chart, &Readiness::new(stage, reason, "report"), second(0));
     HelmChart { status: Some(status), ..chart }
 }
 
 pub fn job_json(spec: Value, run: &Run) -> Value {
-    json!(manifest::job(&chart(spec), run, &Access::default(), &settings(&[])))
+    json!(manifest::job(&chart(spec), run, &Rights::default(), &settings(&[])))
 }
 
 pub fn second(count: i64) -> Timestamp {

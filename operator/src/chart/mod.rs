@@ -1,4 +1,4 @@
-//! One pass over one HelmChart: ask [`next_step`], do it, and ask again until there is only waiting left.
+//! One pass over one HelmChart: ask [`decide`], do it, and ask again until there is only waiting left.
 
 use std::{ops::ControlFlow, time::Duration};
 
@@ -22,10 +22,10 @@ use crate::{
     },
     context::Context,
     decide::{
-        Facts, Observed, Step,
-        conditions::{self, Standing},
-        drift, next_step, progress, record,
-        rights::Access,
+        Decision, Facts, Observed,
+        conditions::{self, Readiness},
+        decide, drift, progress, record,
+        rights::Rights,
     },
     model::{
         kloudlite,
@@ -81,56 +81,56 @@ impl Pass<'_> {
 
     async fn run(&mut self) -> kube::Result<Recheck> {
         loop {
-            let step = next_step(&self.observed());
-            if let ControlFlow::Break(recheck) = self.take(step).await? {
+            let decision = decide(&self.observed());
+            if let ControlFlow::Break(recheck) = self.take(decision).await? {
                 return Ok(recheck);
             }
         }
     }
 
-    async fn take(&mut self, step: Step) -> kube::Result<ControlFlow<Recheck>> {
-        let needs_confirmed_facts = step.needs_confirmed_facts() || drift::is_news(&self.observed());
-        if let Step::Start(run) = &step
+    async fn take(&mut self, decision: Decision) -> kube::Result<ControlFlow<Recheck>> {
+        let needs_confirmed_facts = decision.needs_confirmed_facts() || drift::is_news(&self.observed());
+        if let Decision::Start(run) = &decision
             && !self.context.slots.lock().unwrap().acquire(self.key, run.action.into(), Instant::now())
             && (self.facts.confirmed || !drift::is_news(&self.observed()))
         {
             self.is_queued = true;
-            let queued = Standing::queued(self.context.settings.max_concurrent_jobs.get());
-            return self.rest(Standing { recheck: None, ..self.unless_checking(run, queued) }).await;
+            let queued = Readiness::queued(self.context.settings.max_concurrent_jobs.get());
+            return self.rest(Readiness { recheck: None, ..self.unless_checking(run, queued) }).await;
         }
         if needs_confirmed_facts && !self.facts.confirmed {
             return self.confirm().await;
         }
-        match step {
-            Step::Nothing => {
+        match decision {
+            Decision::Nothing => {
                 self.is_released = true;
                 // Its finalizer may have been removed by hand during a run.
                 self.end_run().await?;
                 return Ok(ControlFlow::Break(None));
             }
-            Step::Rest(standing) => return self.rest(standing).await,
-            Step::Launch { run, access } => return self.launch(&run, &access).await,
-            Step::Inherit => {
+            Decision::Rest(readiness) => return self.rest(readiness).await,
+            Decision::Launch { run, rights } => return self.launch(&run, &rights).await,
+            Decision::Inherit => {
                 record::inherit(&mut self.writer.status);
-                self.show(&Standing::inheriting()).await?;
+                self.show(&Readiness::inheriting()).await?;
             }
-            Step::AddFinalizer => {
+            Decision::AddFinalizer => {
                 self.writer.patch_metadata(kloudlite::hold(&self.writer.chart().metadata)).await?
             }
-            Step::RemoveFinalizer => self.remove_finalizer().await?,
-            Step::RemoveForceAnnotation => {
+            Decision::RemoveFinalizer => self.remove_finalizer().await?,
+            Decision::RemoveForceAnnotation => {
                 self.writer.patch_metadata(json!({"annotations": {FORCE_ANNOTATION: null}})).await?;
             }
-            Step::ForgetForceToken => self.writer.status.force_token.clear(),
-            Step::Start(run) => {
-                let standing = self.unless_checking(&run, Standing::running(self.writer.chart(), &run));
+            Decision::ForgetForceToken => self.writer.status.force_token.clear(),
+            Decision::Start(run) => {
+                let readiness = self.unless_checking(&run, Readiness::running(self.writer.chart(), &run));
                 self.show_drift();
                 record::start(&mut self.writer.status, &self.writer.stored.chart, run);
-                self.show(&standing).await?;
+                self.show(&readiness).await?;
             }
-            Step::RecordJob { uid } => self.record_job(uid),
-            Step::Finish(report) => self.finish(*report).await?,
-            Step::Abandon => {
+            Decision::RecordJob { uid } => self.record_job(uid),
+            Decision::Finish(report) => self.finish(*report).await?,
+            Decision::Abandon => {
                 self.end_run().await?;
                 record::abandon(&mut self.writer.status, self.facts.now);
             }
@@ -148,8 +148,8 @@ impl Pass<'_> {
         Ok(ControlFlow::Continue(()))
     }
 
-    fn unless_checking(&self, run: &Run, standing: Standing) -> Standing {
-        if run.action == Action::Check { Standing::checking(&self.writer.status) } else { standing }
+    fn unless_checking(&self, run: &Run, readiness: Readiness) -> Readiness {
+        if run.action == Action::Check { Readiness::checking(&self.writer.status) } else { readiness }
     }
 
     fn show_drift(&mut self) {
@@ -161,19 +161,19 @@ impl Pass<'_> {
         statement.set(&mut self.writer.status.conditions, generation, self.facts.now);
     }
 
-    async fn show(&mut self, standing: &Standing) -> kube::Result<()> {
+    async fn show(&mut self, readiness: &Readiness) -> kube::Result<()> {
         let writer = &mut self.writer;
-        if conditions::is_new_problem(&writer.status.conditions, standing) && writer.events.is_empty() {
-            writer.events.push(Event::warning(&standing.reason, &standing.message));
+        if conditions::is_new_problem(&writer.status.conditions, readiness) && writer.events.is_empty() {
+            writer.events.push(Event::warning(&readiness.reason, &readiness.message));
         }
-        conditions::show(&mut writer.status, &writer.stored.chart, standing, self.facts.now);
+        conditions::show(&mut writer.status, &writer.stored.chart, readiness, self.facts.now);
         self.show_drift();
         self.writer.commit().await
     }
 
     /// Ends the pass: says where the HelmChart stands and deletes the Jobs that it no longer needs.
-    async fn rest(&mut self, standing: Standing) -> kube::Result<ControlFlow<Recheck>> {
-        self.show(&standing).await?;
+    async fn rest(&mut self, readiness: Readiness) -> kube::Result<ControlFlow<Recheck>> {
+        self.show(&readiness).await?;
         let chart = self.writer.chart();
         let jobs =
             self.context.cache.jobs.starting_with(&Key::new(&self.key.namespace, &names::job_prefix(chart)));
@@ -182,22 +182,22 @@ impl Pass<'_> {
                 .delete(&job.name, &job.uid)
                 .await?;
         }
-        Ok(ControlFlow::Break(standing.recheck))
+        Ok(ControlFlow::Break(readiness.recheck))
     }
 
-    async fn launch(&mut self, run: &Run, access: &Access) -> kube::Result<ControlFlow<Recheck>> {
+    async fn launch(&mut self, run: &Run, rights: &Rights) -> kube::Result<ControlFlow<Recheck>> {
         let Context { client, settings, .. } = self.context;
-        match launch(client, settings, self.writer.chart(), run, access).await {
+        match launch(client, settings, self.writer.chart(), run, rights).await {
             Ok(uid) => {
                 self.record_job(uid);
-                self.rest(self.unless_checking(run, Standing::running(self.writer.chart(), run))).await
+                self.rest(self.unless_checking(run, Readiness::running(self.writer.chart(), run))).await
             }
             Err(error) if error.is_refusal() || progress::is_late(&self.observed(), run) => {
                 self.finish(error.report()).await?;
                 Ok(ControlFlow::Continue(()))
             }
             Err(error) => {
-                self.rest(self.unless_checking(run, Standing::blocked(error.report().message))).await
+                self.rest(self.unless_checking(run, Readiness::blocked(error.report().message))).await
             }
         }
     }

@@ -73,8 +73,8 @@ async fn unknown_owners(context: &Context) -> kube::Result<BTreeSet<(Key, String
     Ok(owners)
 }
 
-/// Removes the belongings of every HelmChart that has gone. It is safe at any time: a HelmChart exists
-/// before its belongings do, and is looked for after they are listed, whatever `--selector` says.
+/// Removes the accounts and Jobs of every HelmChart that has gone. It is safe at any time: a HelmChart exists
+/// before its accounts and Jobs do, and is looked for after they are listed, whatever `--selector` says.
 pub async fn sweep(context: &Context) -> kube::Result<()> {
     let mut by_namespace = BTreeMap::<_, Vec<_>>::new();
     for (key, uid) in unknown_owners(context).await? {

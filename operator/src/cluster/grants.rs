@@ -17,7 +17,7 @@ use tracing::info;
 use super::objects::{MakeError, Objects, unless_forbidden};
 use crate::{
     context::Context,
-    decide::rights::{Access, Grant},
+    decide::rights::{Grant, Rights},
     model::{
         names::{self, GRANT_LABEL, Key},
         stored::Stored,
@@ -38,14 +38,14 @@ fn binding(chart: &HelmChart, metadata: Value, role_kind: &str, role: &str) -> V
 pub async fn provide(
     client: &Client,
     chart: &HelmChart,
-    access: &Access,
+    rights: &Rights,
     namespace_role: &str,
     job: &str,
 ) -> Result<(), MakeError> {
     let (home, account) = (Some(chart.own_namespace()), names::account(chart));
     let (accounts, bindings) =
         (Objects::of::<ServiceAccount>(client, home), Objects::of::<RoleBinding>(client, home));
-    if access.given_account.is_some() {
+    if rights.given_account.is_some() {
         // Left from before the HelmChart named an account.
         return tokio::try_join!(bindings.remove(chart, &account), accounts.remove(chart, &account))
             .map(drop)
@@ -55,10 +55,10 @@ pub async fn provide(
     let metadata = names::metadata(chart, home, &account);
     accounts.ensure(chart, json!({"metadata": metadata})).await?;
     bindings.ensure(chart, binding(chart, metadata, "ClusterRole", namespace_role)).await?;
-    if let Some(namespace) = &access.namespace_to_create {
+    if let Some(namespace) = &rights.namespace_to_create {
         create_namespace(client, namespace).await?;
     }
-    for grant in &access.grants {
+    for grant in &rights.grants {
         give(client, chart, grant, namespace_role, job).await?;
     }
     Ok(())

@@ -9,7 +9,7 @@ use super::{
     grants,
     objects::{MakeError, Objects},
 };
-use crate::{decide::rights::Access, job::manifest, model::names, settings::Settings};
+use crate::{decide::rights::Rights, job::manifest, model::names, settings::Settings};
 
 /// Creates the account, rights, input and Job of a recorded run, and gives the Job's UID.
 pub async fn launch(
@@ -17,16 +17,16 @@ pub async fn launch(
     settings: &Settings,
     chart: &HelmChart,
     run: &Run,
-    access: &Access,
+    rights: &Rights,
 ) -> Result<String, MakeError> {
     let (name, home) = (names::job(chart, run.number), Some(chart.own_namespace()));
     let secrets = Objects::of::<Secret>(client, home);
-    let (rights, input) = tokio::join!(
-        grants::provide(client, chart, access, &settings.namespace_role, &name),
+    let (granted, input) = tokio::join!(
+        grants::provide(client, chart, rights, &settings.namespace_role, &name),
         secrets.ensure(chart, manifest::input_secret(chart, run, settings)),
     );
-    rights.and(input)?;
-    Objects::of::<Job>(client, home).ensure(chart, json!(manifest::job(chart, run, access, settings))).await
+    granted.and(input)?;
+    Objects::of::<Job>(client, home).ensure(chart, json!(manifest::job(chart, run, rights, settings))).await
 }
 
 /// Revokes a run's grants and deletes its input, without which its pod can no longer start.

@@ -34,7 +34,7 @@ impl Stage {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Standing {
+pub struct Readiness {
     pub stage: Stage,
     pub reason: String,
     pub message: String,
@@ -45,7 +45,7 @@ pub struct Standing {
 /// How often a run under way is looked at, for the sake of Events and time limits.
 const RECHECK_RUN: Duration = Duration::from_secs(5);
 
-impl Standing {
+impl Readiness {
     pub fn new(stage: Stage, reason: impl ToString, message: impl Into<String>) -> Self {
         Self { stage, reason: reason.to_string(), message: message.into(), recheck: None }
     }
@@ -164,29 +164,29 @@ pub fn current<'a>(chart: &'a HelmChart, kind: &str) -> Option<&'a Condition> {
         .filter(|found| found.observed_generation == chart.metadata.generation)
 }
 
-/// Whether this standing deserves a Warning Event that the conditions do not already reflect.
-pub fn is_new_problem(conditions: &[Condition], standing: &Standing) -> bool {
-    standing.is_problem() && find(conditions, "Ready").is_none_or(|ready| ready.reason != standing.reason)
+/// Whether this readiness deserves a Warning Event that the conditions do not already reflect.
+pub fn is_new_problem(conditions: &[Condition], readiness: &Readiness) -> bool {
+    readiness.is_problem() && find(conditions, "Ready").is_none_or(|ready| ready.reason != readiness.reason)
 }
 
-/// Sets the conditions, the phase and the generations. Showing the same standing again changes nothing.
-pub fn show(status: &mut HelmChartStatus, chart: &HelmChart, standing: &Standing, now: Timestamp) {
-    let (generation, stage) = (chart.metadata.generation.unwrap_or_default(), standing.stage);
+/// Sets the conditions, the phase and the generations. Showing the same readiness again changes nothing.
+pub fn show(status: &mut HelmChartStatus, chart: &HelmChart, readiness: &Readiness, now: Timestamp) {
+    let (generation, stage) = (chart.metadata.generation.unwrap_or_default(), readiness.stage);
     let run = status.last_run.as_ref();
     let job = run
         .filter(|run| !run.job_uid.is_empty())
         .map(|run| format!("Job `{}`", names::job(chart, run.number)));
     let (has_job, job, outcome) = (job.is_some(), job.unwrap_or_default(), status.outcome());
     let of_jobs = [
-        Statement::new("JobCreated", has_job, if has_job { "JobCreated" } else { &standing.reason }, &job),
+        Statement::new("JobCreated", has_job, if has_job { "JobCreated" } else { &readiness.reason }, &job),
         Statement::new(
             "JobCompleted",
             outcome.is_some_and(|result| result.succeeded),
-            outcome.map_or(&standing.reason, |result| &result.reason),
+            outcome.map_or(&readiness.reason, |result| &result.reason),
             &job,
         ),
     ];
-    for statement in standing.statements().into_iter().chain(of_jobs) {
+    for statement in readiness.statements().into_iter().chain(of_jobs) {
         statement.set(&mut status.conditions, generation, now);
     }
     status.observed_generation = generation;
@@ -213,14 +213,14 @@ mod tests {
             (Stage::Suspended, "PENDING", ""),
             (Stage::Stalled, "FAILED", "Stalled"),
         ] {
-            let (chart, standing) = (chart(json!({})), Standing::new(stage, "Why", "text"));
+            let (chart, readiness) = (chart(json!({})), Readiness::new(stage, "Why", "text"));
             let mut status = HelmChartStatus::default();
-            show(&mut status, &chart, &standing, second(0));
+            show(&mut status, &chart, &readiness, second(0));
             let found: String =
                 status.conditions.iter().filter(|c| c.status == "True").map(|c| &*c.type_).collect();
             assert_eq!((&*status.phase, &*found), (phase, holding));
             let first = status.clone();
-            show(&mut status, &chart, &standing, second(9));
+            show(&mut status, &chart, &readiness, second(9));
             assert_eq!(status, first);
         }
     }

@@ -11,17 +11,17 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::{
     Observed,
-    conditions::{Stage, Standing},
+    conditions::{Readiness, Stage},
     dependencies, drift, force_token,
     goal::{Goal, Wanted, goal},
     interval,
     progress::{Progress, elapsed, is_late, progress},
-    rights::{Access, given_account},
+    rights::{Rights, given_account},
 };
 use crate::model::{kloudlite, names};
 
 #[derive(Debug, PartialEq)]
-pub enum Step {
+pub enum Decision {
     /// The HelmChart is being deleted, and not held by us.
     Nothing,
     /// Note that Kloudlite ran this HelmChart, before its finalizer, the only sign of that, is replaced.
@@ -37,7 +37,7 @@ pub enum Step {
     /// Create the Job of the committed run.
     Launch {
         run: Run,
-        access: Access,
+        rights: Rights,
     },
     /// The Job exists, but a restart or a conflict kept that from being written.
     RecordJob {
@@ -47,11 +47,11 @@ pub enum Step {
     /// End a run that never started and is no longer wanted.
     Abandon,
     /// Say where the HelmChart stands, and wait.
-    Rest(Standing),
+    Rest(Readiness),
 }
 
-impl Step {
-    /// Whether a watch that lags could make this step wrong.
+impl Decision {
+    /// Whether a watch that lags could make this decision wrong.
     pub fn needs_confirmed_facts(&self) -> bool {
         match self {
             Self::Start(_) | Self::Launch { .. } | Self::Abandon => true,
@@ -61,36 +61,36 @@ impl Step {
     }
 }
 
-pub fn next_step(observed: &Observed) -> Step {
+pub fn decide(observed: &Observed) -> Decision {
     let chart = &observed.stored.chart;
     let is_deleting = chart.metadata.deletion_timestamp.is_some();
     let is_new_to_us = !observed.status.inherited && observed.status.last_run.is_none();
     match (kloudlite::is_held(&chart.metadata), is_deleting) {
-        (false, true) => return Step::Nothing,
-        (true, true) if observed.facts.namespace_terminating => return Step::RemoveFinalizer,
-        _ if is_new_to_us && kloudlite::has_finalizer(&chart.metadata) => return Step::Inherit,
-        _ if kloudlite::needs_hold(&chart.metadata) => return Step::AddFinalizer,
+        (false, true) => return Decision::Nothing,
+        (true, true) if observed.facts.namespace_terminating => return Decision::RemoveFinalizer,
+        _ if is_new_to_us && kloudlite::has_finalizer(&chart.metadata) => return Decision::Inherit,
+        _ if kloudlite::needs_hold(&chart.metadata) => return Decision::AddFinalizer,
         _ => {}
     }
     match (observed.status.force_token.as_str(), force_token(chart)) {
-        ("true", Some("true")) => return Step::RemoveForceAnnotation,
-        ("true", None) => return Step::ForgetForceToken,
+        ("true", Some("true")) => return Decision::RemoveForceAnnotation,
+        ("true", None) => return Decision::ForgetForceToken,
         _ => {}
     }
-    let mut step = match (observed.status.active_run(), goal(observed)) {
+    let mut decision = match (observed.status.active_run(), goal(observed)) {
         (Some(run), goal) => follow(observed, run, goal),
         (None, Goal::Run(wanted)) => pursue(observed, wanted),
-        (None, Goal::Hold(standing)) => Step::Rest(standing),
-        (None, Goal::Disappear) => Step::RemoveFinalizer,
+        (None, Goal::Hold(readiness)) => Decision::Rest(readiness),
+        (None, Goal::Disappear) => Decision::RemoveFinalizer,
     };
-    if let Step::Rest(standing) = &mut step
+    if let Decision::Rest(readiness) = &mut decision
         && is_deleting
-        && (standing.is_problem() || standing.stage == Stage::Suspended)
+        && (readiness.is_problem() || readiness.stage == Stage::Suspended)
     {
-        standing.message +=
+        readiness.message +=
             "\nhint: to delete this HelmChart and leave its release, set spec.deletionPolicy: Orphan";
     }
-    step
+    decision
 }
 
 fn has_new_force_token(observed: &Observed) -> bool {
@@ -107,42 +107,42 @@ fn is_current(observed: &Observed, run: &Run, wanted: &Wanted) -> bool {
 }
 
 /// A run under way is never interrupted, unless its runner has not started.
-fn follow(observed: &Observed, run: &Run, goal: Goal) -> Step {
+fn follow(observed: &Observed, run: &Run, goal: Goal) -> Decision {
     let (chart, facts) = (&observed.stored.chart, observed.facts);
     let still_wanted = match goal {
-        Goal::Run(wanted) if is_current(observed, run, &wanted) => Some(wanted.access),
+        Goal::Run(wanted) if is_current(observed, run, &wanted) => Some(wanted.rights),
         _ => None,
     };
     if run.job_uid.is_empty() {
         return match (&facts.job, still_wanted) {
-            (Some(job), _) => Step::RecordJob { uid: job.uid.clone() },
+            (Some(job), _) => Decision::RecordJob { uid: job.uid.clone() },
             // Grants are revoked only if the record says that there are some.
-            (None, Some(access)) if run.has_grants || access.grants.is_empty() => {
-                Step::Launch { run: run.clone(), access }
+            (None, Some(rights)) if run.has_grants || rights.grants.is_empty() => {
+                Decision::Launch { run: run.clone(), rights }
             }
-            (None, _) => Step::Abandon,
+            (None, _) => Decision::Abandon,
         };
     }
     let job = names::job(chart, run.number);
-    let give_up = |message| Step::Finish(Box::new(Report::new(Reason::PodNotStarted, message)));
+    let give_up = |message| Decision::Finish(Box::new(Report::new(Reason::PodNotStarted, message)));
     let is_late = is_late(observed, run);
     let is_mere_check = run.action == Action::Check && still_wanted.is_some();
     match progress(&job, facts) {
-        Progress::Ended(report) => Step::Finish(report),
-        Progress::Blocked(_) if still_wanted.is_none() => Step::Abandon,
+        Progress::Ended(report) => Decision::Finish(report),
+        Progress::Blocked(_) if still_wanted.is_none() => Decision::Abandon,
         Progress::Blocked(message) if is_late => give_up(message),
-        Progress::Blocked(_) if is_mere_check => Step::Rest(Standing::checking(observed.status)),
-        Progress::Blocked(message) => Step::Rest(Standing::blocked(message)),
+        Progress::Blocked(_) if is_mere_check => Decision::Rest(Readiness::checking(observed.status)),
+        Progress::Blocked(message) => Decision::Rest(Readiness::blocked(message)),
         Progress::Starting if is_late => give_up(format!(
             "the pod of Job `{job}` did not start in time\nhint: check its node, or raise spec.timeout"
         )),
-        _ if is_mere_check => Step::Rest(Standing::checking(observed.status)),
-        Progress::Starting | Progress::Running => Step::Rest(Standing::running(chart, run)),
+        _ if is_mere_check => Decision::Rest(Readiness::checking(observed.status)),
+        Progress::Starting | Progress::Running => Decision::Rest(Readiness::running(chart, run)),
     }
 }
 
 /// With no run under way: start one, unless the last one settles the matter for now.
-fn pursue(observed: &Observed, wanted: Wanted) -> Step {
+fn pursue(observed: &Observed, wanted: Wanted) -> Decision {
     let (chart, status) = (&observed.stored.chart, observed.status);
     let last = status.last_run.as_ref();
     let same = last.filter(|last| is_current(observed, last, &wanted));
@@ -153,43 +153,43 @@ fn pursue(observed: &Observed, wanted: Wanted) -> Step {
         job_settings: wanted.digests.job_settings,
         forced: has_new_force_token(observed) || last.is_some_and(|last| last.forced && !last.succeeded()),
         inherited: status.inherited,
-        has_grants: !wanted.access.grants.is_empty(),
+        has_grants: !wanted.rights.grants.is_empty(),
         started_at: Some(Time(observed.facts.now)),
         ..Run::default()
     };
     match same.and_then(|run| Some((run, verdict(observed, run, status.outcome()?)?))) {
-        Some((_, standing)) if standing.stage != Stage::Waiting && chart.spec.is_suspended() => {
-            Step::Rest(standing)
+        Some((_, readiness)) if readiness.stage != Stage::Waiting && chart.spec.is_suspended() => {
+            Decision::Rest(readiness)
         }
-        _ if chart.spec.is_suspended() => Step::Rest(Standing::suspended()),
-        Some((last, standing)) if standing.stage != Stage::Waiting && next.action == Action::Apply => {
-            maintain(observed, last, standing, next)
+        _ if chart.spec.is_suspended() => Decision::Rest(Readiness::suspended()),
+        Some((last, readiness)) if readiness.stage != Stage::Waiting && next.action == Action::Apply => {
+            maintain(observed, last, readiness, next)
         }
-        Some((_, standing)) => Step::Rest(standing),
+        Some((_, readiness)) => Decision::Rest(readiness),
         None => start(observed, Run { retry: same.map_or(0, |failed| failed.retry + 1), ..next }),
     }
 }
 
 /// What keeps a run that is due from starting.
-fn obstacle(observed: &Observed, action: Action) -> Option<Standing> {
+fn obstacle(observed: &Observed, action: Action) -> Option<Readiness> {
     let writes = action == Action::Apply
         || action == Action::Check && interval::may_change_things(&observed.stored.chart);
-    (observed.facts.kloudlite_job.as_deref().map(Standing::behind_kloudlite))
+    (observed.facts.kloudlite_job.as_deref().map(Readiness::behind_kloudlite))
         .or_else(|| writes.then(|| dependencies::before_apply(observed)).flatten())
         .or_else(|| observed.facts.account_missing.then(|| account_missing(observed)))
 }
 
-fn start(observed: &Observed, run: Run) -> Step {
-    obstacle(observed, run.action).map_or(Step::Start(run), Step::Rest)
+fn start(observed: &Observed, run: Run) -> Decision {
+    obstacle(observed, run.action).map_or(Decision::Start(run), Decision::Rest)
 }
 
 /// For a HelmChart that is Ready or Stalled on its current inputs: what drift and `interval` ask for.
-fn maintain(observed: &Observed, last: &Run, standing: Standing, next: Run) -> Step {
-    let (chart, is_ready) = (&observed.stored.chart, standing.stage == Stage::Ready);
+fn maintain(observed: &Observed, last: &Run, readiness: Readiness, next: Run) -> Decision {
+    let (chart, is_ready) = (&observed.stored.chart, readiness.stage == Stage::Ready);
     if let Some(correction) = drift::correction(observed).filter(|_| is_ready) {
         return match correction.due_in.is_zero() {
             true => start(observed, Run { corrections: correction.count, ..next }),
-            false => Step::Rest(standing.recheck_in(correction.due_in)),
+            false => Decision::Rest(readiness.recheck_in(correction.due_in)),
         };
     }
     // A newer version may mend what the last one broke.
@@ -197,13 +197,13 @@ fn maintain(observed: &Observed, last: &Run, standing: Standing, next: Run) -> S
         .filter(|_| is_ready || interval::follows_range(chart));
     let action = if is_ready { Action::Check } else { Action::Apply };
     match due_in {
-        None => Step::Rest(standing),
-        Some(left) if !left.is_zero() => Step::Rest(standing.recheck_in(left)),
+        None => Decision::Rest(readiness),
+        Some(left) if !left.is_zero() => Decision::Rest(readiness.recheck_in(left)),
         Some(_) if obstacle(observed, action).is_some() => {
-            Step::Rest(standing.recheck_in(Duration::from_secs(10)))
+            Decision::Rest(readiness.recheck_in(Duration::from_secs(10)))
         }
         // One attempt at each beat: the retries of a Stalled HelmChart stay used up.
-        Some(_) => Step::Start(Run {
+        Some(_) => Decision::Start(Run {
             action,
             retry: if is_ready { 0 } else { last.retry },
             corrections: last.corrections,
@@ -213,18 +213,18 @@ fn maintain(observed: &Observed, last: &Run, standing: Standing, next: Run) -> S
 }
 
 /// Where a finished run leaves the HelmChart; `None` once its retry is due.
-fn verdict(observed: &Observed, run: &Run, result: &RunResult) -> Option<Standing> {
-    let standing = |stage, message: &str| Standing::new(stage, &result.reason, message);
+fn verdict(observed: &Observed, run: &Run, result: &RunResult) -> Option<Readiness> {
+    let readiness = |stage, message: &str| Readiness::new(stage, &result.reason, message);
     let limit = observed.stored.chart.spec.retry_limit();
     if result.succeeded {
-        return Some(standing(Stage::Ready, &result.message));
+        return Some(readiness(Stage::Ready, &result.message));
     }
     if !result.retryable {
-        return Some(standing(Stage::Stalled, &result.message));
+        return Some(readiness(Stage::Stalled, &result.message));
     }
     if run.retry >= limit {
         let hint = format!("no retries are left; to run again unchanged, annotate {FORCE_ANNOTATION}=true");
-        return Some(standing(Stage::Stalled, &format!("{}\nhint: {hint}", result.message)));
+        return Some(readiness(Stage::Stalled, &format!("{}\nhint: {hint}", result.message)));
     }
     // A lost pod says nothing about the chart, so a string of them must not add up to a long pause.
     let was_lost =
@@ -237,7 +237,7 @@ fn verdict(observed: &Observed, run: &Run, result: &RunResult) -> Option<Standin
         run.retry + 1,
         duration::format(pause)
     );
-    (!left.is_zero()).then(|| standing(Stage::Waiting, &message).recheck_in(left))
+    (!left.is_zero()).then(|| readiness(Stage::Waiting, &message).recheck_in(left))
 }
 
 /// 10 s, doubling up to 10 min.
@@ -245,11 +245,11 @@ pub fn backoff(retries_so_far: u32) -> Duration {
     Duration::from_secs((10 << retries_so_far.min(6)).min(600))
 }
 
-fn account_missing(observed: &Observed) -> Standing {
+fn account_missing(observed: &Observed) -> Readiness {
     let message = format!(
         "ServiceAccount `{}` of spec.serviceAccountName does not exist in namespace `{}`\nhint: create it",
         given_account(&observed.stored.chart).unwrap_or_default(),
         observed.stored.chart.own_namespace(),
     );
-    Standing::new(Stage::Stalled, Reason::PodNotStarted, message).recheck_in(Duration::from_secs(5))
+    Readiness::new(Stage::Stalled, Reason::PodNotStarted, message).recheck_in(Duration::from_secs(5))
 }

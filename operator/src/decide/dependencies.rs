@@ -14,7 +14,7 @@ use helm_job_api::{
 
 use super::{
     Observed,
-    conditions::{self, Stage, Standing},
+    conditions::{self, Readiness, Stage},
     force_token,
     inputs::{Versions, digests, references},
     progress::elapsed,
@@ -87,7 +87,7 @@ fn upstream(observed: &Observed) -> Vec<(Key, Key)> {
     found
 }
 
-pub fn cycle(observed: &Observed) -> Option<Standing> {
+pub fn cycle(observed: &Observed) -> Option<Readiness> {
     let own = Key::of(&observed.stored.chart.metadata);
     let named_by: BTreeMap<_, _> = upstream(observed).into_iter().collect();
     let mut trail = vec![&own, named_by.get(&own)?];
@@ -99,14 +99,18 @@ pub fn cycle(observed: &Observed) -> Option<Standing> {
         "HelmCharts depend on each other: {}\nhint: remove one of these from spec.dependsOn",
         trail.join(" -> ")
     );
-    Some(Standing::new(Stage::Stalled, Reason::DependencyCycle, message))
+    Some(Readiness::new(Stage::Stalled, Reason::DependencyCycle, message))
 }
 
 /// Why an apply cannot start yet. A Ready dependency is not enough if one of its own is not.
-pub fn before_apply(observed: &Observed) -> Option<Standing> {
+pub fn before_apply(observed: &Observed) -> Option<Readiness> {
     let peers = &observed.facts.upstream;
     if observed.facts.pipeline_deleting {
-        return Some(Standing::new(Stage::Waiting, Reason::Progressing, "its HelmPipeline is being deleted"));
+        return Some(Readiness::new(
+            Stage::Waiting,
+            Reason::Progressing,
+            "its HelmPipeline is being deleted",
+        ));
     }
     upstream(observed).into_iter().find_map(|(key, _)| {
         let state = match peers.charts.get(&key).map(|stored| &stored.chart) {
@@ -121,12 +125,12 @@ pub fn before_apply(observed: &Observed) -> Option<Standing> {
             },
         };
         let message = format!("waiting for HelmChart `{key}`, which {state}");
-        Some(Standing::new(Stage::Waiting, Reason::DependencyNotReady, message).recheck_in(RECHECK))
+        Some(Readiness::new(Stage::Waiting, Reason::DependencyNotReady, message).recheck_in(RECHECK))
     })
 }
 
 /// Why a deleted HelmChart cannot go yet: dependents that are going too go first.
-pub fn before_removal(observed: &Observed) -> Option<Standing> {
+pub fn before_removal(observed: &Observed) -> Option<Readiness> {
     let (chart, facts) = (&observed.stored.chart, observed.facts);
     // In a cycle, each would wait for the other.
     let upstream: BTreeSet<_> = upstream(observed).into_iter().map(|(key, _)| key).collect();
@@ -142,10 +146,10 @@ pub fn before_removal(observed: &Observed) -> Option<Standing> {
             "waiting for HelmChart `{}`, which depends on this one, to be deleted first",
             Key::of(&other.chart.metadata)
         );
-        return Some(Standing::new(Stage::Waiting, Reason::DependencyNotReady, message));
+        return Some(Readiness::new(Stage::Waiting, Reason::DependencyNotReady, message));
     }
     dependents().next()?;
     let left = GRACE.saturating_sub(elapsed(chart.metadata.deletion_timestamp.as_ref(), facts.now));
     let message = "waiting briefly, in case the HelmCharts that depend on this one are deleted too";
-    (!left.is_zero()).then(|| Standing::new(Stage::Waiting, Reason::Progressing, message).recheck_in(left))
+    (!left.is_zero()).then(|| Readiness::new(Stage::Waiting, Reason::Progressing, message).recheck_in(left))
 }

@@ -10,17 +10,17 @@ use kube::ResourceExt;
 
 use super::{
     Observed,
-    conditions::{Stage, Standing},
+    conditions::{Readiness, Stage},
     dependencies,
     inputs::{Digests, digests},
-    rights::{Access, access},
+    rights::{Rights, rights},
 };
 
 pub enum Goal {
     /// A run like this one has succeeded.
     Run(Wanted),
     /// No run can start.
-    Hold(Standing),
+    Hold(Readiness),
     /// The HelmChart can go.
     Disappear,
 }
@@ -28,14 +28,14 @@ pub enum Goal {
 pub struct Wanted {
     pub action: Action,
     pub digests: Digests,
-    pub access: Access,
+    pub rights: Rights,
 }
 
 pub fn goal(observed: &Observed) -> Goal {
     let chart = &observed.stored.chart;
     if chart.metadata.deletion_timestamp.is_none() {
         return match (wanted(observed, Action::Apply), dependencies::cycle(observed)) {
-            (Err(standing), _) | (_, Some(standing)) => Goal::Hold(standing),
+            (Err(readiness), _) | (_, Some(readiness)) => Goal::Hold(readiness),
             (Ok(wanted), None) => Goal::Run(wanted),
         };
     }
@@ -45,9 +45,9 @@ pub fn goal(observed: &Observed) -> Goal {
         && !observed.facts.release_namespace_gone;
     // One with nothing to uninstall still keeps the order between those before it and those after.
     if (uninstalls || !chart.spec.depends_on.is_empty())
-        && let Some(standing) = dependencies::before_removal(observed)
+        && let Some(readiness) = dependencies::before_removal(observed)
     {
-        return Goal::Hold(standing);
+        return Goal::Hold(readiness);
     }
     if !uninstalls {
         return Goal::Disappear;
@@ -55,12 +55,12 @@ pub fn goal(observed: &Observed) -> Goal {
     // Until then the collector would delete, or disown, whatever an uninstall is given.
     if chart.finalizers().iter().any(|name| name == "foregroundDeletion" || name == "orphan") {
         let message = "waiting for the garbage collector before uninstalling";
-        return Goal::Hold(Standing::new(Stage::Waiting, Reason::Progressing, message));
+        return Goal::Hold(Readiness::new(Stage::Waiting, Reason::Progressing, message));
     }
     wanted(observed, Action::Uninstall).map_or_else(Goal::Hold, Goal::Run)
 }
 
-fn wanted(observed: &Observed, action: Action) -> Result<Wanted, Standing> {
+fn wanted(observed: &Observed, action: Action) -> Result<Wanted, Readiness> {
     let chart = &observed.stored.chart;
     let checked = match action {
         Action::Apply | Action::Check => validate(chart, Caller::Operator),
@@ -69,9 +69,9 @@ fn wanted(observed: &Observed, action: Action) -> Result<Wanted, Standing> {
     if let Some(problem) = observed.stored.unreadable.clone().or(checked.err().map(|error| error.to_string()))
     {
         let message = format!("{problem}\nhint: correct the field; nothing was changed");
-        return Err(Standing::new(Stage::Stalled, Reason::InvalidSpec, message));
+        return Err(Readiness::new(Stage::Stalled, Reason::InvalidSpec, message));
     }
-    let access = access(chart, action, observed.settings)
-        .map_err(|refusal| Standing::new(Stage::Stalled, Reason::NotTrusted, refusal.to_string()))?;
-    Ok(Wanted { action, digests: digests(chart, action, &observed.facts.versions), access })
+    let rights = rights(chart, action, observed.settings)
+        .map_err(|refusal| Readiness::new(Stage::Stalled, Reason::NotTrusted, refusal.to_string()))?;
+    Ok(Wanted { action, digests: digests(chart, action, &observed.facts.versions), rights })
 }

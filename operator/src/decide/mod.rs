@@ -1,4 +1,4 @@
-//! Every decision, as pure functions of what was observed. [`next_step`] is the way in.
+//! Every decision, as pure functions of what was observed. [`decide`] is the way in.
 
 pub mod conditions;
 mod decision;
@@ -16,7 +16,7 @@ mod tests;
 
 use std::sync::Arc;
 
-pub use decision::{Step, next_step};
+pub use decision::{Decision, decide};
 use helm_job_api::{
     HelmChart,
     names::FORCE_ANNOTATION,

@@ -8,7 +8,7 @@ use k8s_openapi::api::rbac::v1::PolicyRule;
 use crate::settings::Settings;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Access {
+pub struct Rights {
     /// `spec.serviceAccountName`. Without it, the operator's account has the namespace role at home.
     pub given_account: Option<String>,
     /// Further rights, for as long as the run lasts.
@@ -58,22 +58,22 @@ fn field_needing_trust(chart: &HelmChart, action: Action) -> Option<&'static str
     .find_map(|(field, is_used)| is_used.then_some(field))
 }
 
-pub fn access(chart: &HelmChart, action: Action, settings: &Settings) -> Result<Access, NotTrusted> {
+pub fn rights(chart: &HelmChart, action: Action, settings: &Settings) -> Result<Rights, NotTrusted> {
     let is_trusted = settings.trusts(chart.own_namespace());
     if !is_trusted && let Some(field) = field_needing_trust(chart, action) {
         return Err(NotTrusted { field, namespace: chart.own_namespace().into() });
     }
     let given_account = given_account(chart).map(str::to_owned);
     if given_account.is_some() || !is_trusted {
-        return Ok(Access { given_account, ..Access::default() });
+        return Ok(Rights { given_account, ..Rights::default() });
     }
     if chart.spec.rbac.scope.unwrap_or(settings.default_scope) == Scope::Cluster {
-        return Ok(Access { grants: vec![Grant::ClusterAdmin], ..Access::default() });
+        return Ok(Rights { grants: vec![Grant::ClusterAdmin], ..Rights::default() });
     }
     let target = Some(chart.release_namespace().to_owned()).filter(|target| target != chart.own_namespace());
     let role = target.clone().map(|namespace| Grant::NamespaceRole { namespace });
     let rules = rules(chart, action).into_iter().map(|(namespace, rules)| Grant::Rules { namespace, rules });
-    Ok(Access {
+    Ok(Rights {
         given_account: None,
         grants: role.into_iter().chain(rules).collect(),
         namespace_to_create: target
@@ -114,8 +114,8 @@ mod tests {
             Grant::NamespaceRole { namespace } => format!("role in {namespace}"),
             Grant::Rules { namespace, rules } => format!("{} in {namespace}", rules[0].verbs[0]),
         };
-        match access(&chart(spec.clone()), action, &settings(flags)) {
-            Ok(access) => access.grants.iter().map(describe).collect::<Vec<_>>().join(", "),
+        match rights(&chart(spec.clone()), action, &settings(flags)) {
+            Ok(rights) => rights.grants.iter().map(describe).collect::<Vec<_>>().join(", "),
             Err(refusal) => format!("refused {}", refusal.field),
         }
     }

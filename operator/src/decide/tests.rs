@@ -1,4 +1,4 @@
-//! Whole histories of one HelmChart, played against [`next_step`].
+//! Whole histories of one HelmChart, played against [`decide`].
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::{Facts, Observed, Step, conditions::Stage, drift, inputs::Reference, next_step, record};
+use super::{Decision, Facts, Observed, conditions::Stage, decide, drift, inputs::Reference, record};
 use crate::{
     fixtures::{chart, second, settings, settled},
     model::{
@@ -39,8 +39,8 @@ impl World {
         Self { stored, status: HelmChartStatus::default(), facts: Facts::at(second(0)) }
     }
 
-    fn step(&self) -> Step {
-        self.observe(next_step)
+    fn decision(&self) -> Decision {
+        self.observe(decide)
     }
 
     fn observe<T>(&self, ask: impl FnOnce(&Observed) -> T) -> T {
@@ -53,16 +53,16 @@ impl World {
     }
 
     fn summary(&self) -> String {
-        match self.step() {
-            Step::Start(run) => {
+        match self.decision() {
+            Decision::Start(run) => {
                 let forced = if run.forced { " forced" } else { "" };
                 format!("{} #{} retry {}{forced}", run.action, run.number, run.retry)
             }
-            Step::Rest(standing) => {
-                let way_out = if standing.message.contains("Orphan") { " or Orphan" } else { "" };
-                format!("{:?} {}{way_out}", standing.stage, standing.reason)
+            Decision::Rest(readiness) => {
+                let way_out = if readiness.message.contains("Orphan") { " or Orphan" } else { "" };
+                format!("{:?} {}{way_out}", readiness.stage, readiness.reason)
             }
-            Step::Finish(report) => format!("Finish {}", report.reason),
+            Decision::Finish(report) => format!("Finish {}", report.reason),
             other => format!("{other:?}").split(' ').next().unwrap().into(),
         }
     }
@@ -95,7 +95,7 @@ impl World {
     }
 
     fn committed(mut self) -> Self {
-        let Step::Start(run) = self.step() else { panic!("no run starts: {}", self.summary()) };
+        let Decision::Start(run) = self.decision() else { panic!("no run starts: {}", self.summary()) };
         record::start(&mut self.status, &self.stored.chart, run);
         self
     }

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use tera::Tera;
 
 use super::vars;
-use crate::{decide::rights::Access, model::names, settings::Settings};
+use crate::{decide::rights::Rights, model::names, settings::Settings};
 
 static TEMPLATE: LazyLock<Tera> = LazyLock::new(|| {
     let mut tera = Tera::new();
@@ -55,7 +55,7 @@ fn skeleton(chart: &HelmChart, run: &Run, settings: &Settings) -> Job {
         .expect("the Job template is a Job")
 }
 
-pub fn job(chart: &HelmChart, run: &Run, access: &Access, settings: &Settings) -> Job {
+pub fn job(chart: &HelmChart, run: &Run, rights: &Rights, settings: &Settings) -> Job {
     let mut job = skeleton(chart, run, settings);
     let template = &mut job.spec.get_or_insert_default().template;
     let pod_metadata = template.metadata.get_or_insert_default();
@@ -65,7 +65,7 @@ pub fn job(chart: &HelmChart, run: &Run, access: &Access, settings: &Settings) -
         .get_or_insert_default()
         .extend(job.metadata.annotations.clone().unwrap_or_default());
     let pod = template.spec.get_or_insert_default();
-    pod.service_account_name = Some(access.given_account.clone().unwrap_or_else(|| names::account(chart)));
+    pod.service_account_name = Some(rights.given_account.clone().unwrap_or_else(|| names::account(chart)));
     // By reference, because a proxy's URL may hold a password.
     let from_input = |key: &String| {
         let selector =
@@ -124,7 +124,7 @@ mod tests {
         let (run, settings) = (Run::default(), settings(&["--max-timeout=10m"]));
         for (timeout, expected) in [("1m", "1m"), ("2h", "9m30s")] {
             let chart = chart(json!({"timeout": timeout}));
-            let job = job(&chart, &run, &Access::default(), &settings);
+            let job = job(&chart, &run, &Rights::default(), &settings);
             assert_eq!(job.spec.unwrap().active_deadline_seconds, Some(600));
             let input = input_secret(&chart, &run, &settings)["stringData"]["helmchart.json"].take();
             assert!(input.as_str().unwrap().contains(&format!(r#""timeout":"{expected}""#)), "{input}");
@@ -136,7 +136,7 @@ mod tests {
         let chart = chart(json!({"helmValues": {"key": "canary-1"}, "preInstall": "{{ canary-2 }}"}));
         let mut settings = settings(&[]);
         settings.proxy = [("HTTPS_PROXY".into(), "http://me:canary-3@proxy.test".into())].into();
-        let job = json!(job(&chart, &Run::default(), &Access::default(), &settings)).to_string();
+        let job = json!(job(&chart, &Run::default(), &Rights::default(), &settings)).to_string();
         assert!(job.contains("HTTPS_PROXY") && !job.contains("canary"), "{job}");
         assert_eq!(input_secret(&chart, &Run::default(), &settings).to_string().matches("canary").count(), 3);
     }

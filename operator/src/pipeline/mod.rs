@@ -20,7 +20,7 @@ use crate::{
     cluster::{events::Event, kloudlite_job, objects::Objects, observe, peers::confirm_versions, writer},
     context::Context,
     decide::{
-        conditions::{self, Stage, Standing},
+        conditions::{self, Readiness, Stage},
         dependencies::Peers,
         pipeline::{Observed, owns, plan, status},
     },
@@ -42,7 +42,7 @@ struct Pass<'a> {
     context: &'a Context,
     key: &'a Key,
     stored: Arc<StoredPipeline>,
-    steps: Result<Vec<Step>, Standing>,
+    steps: Result<Vec<Step>, Readiness>,
     /// The status that [`Self::commit`] writes.
     status: HelmPipelineStatus,
     peers: Peers,
@@ -77,12 +77,12 @@ impl Pass<'_> {
         self.gather().await?;
         if kloudlite::has_finalizer(self.stored.meta()) && self.status.conditions.is_empty() {
             self.status.inherited = true;
-            self.show(&Standing::inheriting()).await?;
+            self.show(&Readiness::inheriting()).await?;
         }
         if kloudlite::needs_hold(self.stored.meta()) {
             self.patch(json!({"metadata": kloudlite::hold(self.stored.meta())})).await?;
         }
-        let standing = match self.write_steps().await? {
+        let readiness = match self.write_steps().await? {
             Some(obstacle) => obstacle,
             None if is_deleting && self.observed().owned().next().is_none() => {
                 self.patch(json!({"metadata": kloudlite::let_go(self.stored.meta())})).await?;
@@ -90,8 +90,8 @@ impl Pass<'_> {
             }
             None => self.delete_steps().await?,
         };
-        self.show(&standing).await?;
-        Ok(standing.recheck)
+        self.show(&readiness).await?;
+        Ok(readiness.recheck)
     }
 
     /// Asks the API server for any HelmChart whose absence from the cache would be acted on.
@@ -114,7 +114,7 @@ impl Pass<'_> {
     }
 
     /// Gives each step its HelmChart, or says what is in the way.
-    async fn write_steps(&mut self) -> kube::Result<Option<Standing>> {
+    async fn write_steps(&mut self) -> kube::Result<Option<Readiness>> {
         let (client, is_deleting) = (&self.context.client, self.observed().is_deleting());
         if self.status.inherited && is_deleting {
             let leaves_releases = self.pipeline().spec.deletion_policy == Some(DeletionPolicy::Orphan);
@@ -124,7 +124,7 @@ impl Pass<'_> {
         if self.status.inherited
             && let Some(job) = kloudlite_job::running(client, self.stored.meta()).await?
         {
-            return Ok(Some(Standing::behind_kloudlite(&job)));
+            return Ok(Some(Readiness::behind_kloudlite(&job)));
         }
         // A deletion needs a valid spec only while nothing else says which releases there are.
         let needs_spec = !is_deleting || self.status.inherited && self.steps.is_err();
@@ -133,7 +133,7 @@ impl Pass<'_> {
         }
         let writes = plan::writes(&self.observed(), self.status.inherited);
         if !writes.is_empty() && !writer::is_current(self.context, &*self.stored).await? {
-            let overtaken = Standing::new(Stage::Waiting, Reason::Progressing, "the spec has just changed");
+            let overtaken = Readiness::new(Stage::Waiting, Reason::Progressing, "the spec has just changed");
             return Ok(Some(overtaken));
         }
         for chart in writes {
@@ -173,9 +173,9 @@ impl Pass<'_> {
         Ok(())
     }
 
-    async fn delete_steps(&mut self) -> kube::Result<Standing> {
+    async fn delete_steps(&mut self) -> kube::Result<Readiness> {
         // A step may just have rewritten an export that a later one reads, unseen by the watch.
-        let seen = status::standing(&self.observed());
+        let seen = status::readiness(&self.observed());
         let is_settled = matches!(seen.stage, Stage::Ready | Stage::Stalled);
         let is_shown = self.status.phase == seen.stage.phase()
             && Some(self.status.observed_generation) == self.stored.meta().generation;
@@ -192,19 +192,19 @@ impl Pass<'_> {
             let charts = Objects::of::<HelmChart>(&self.context.client, Some(&self.key.namespace));
             charts.delete(chart.name(), names::uid(chart)).await?;
         }
-        Ok(status::standing(&observed))
+        Ok(status::readiness(&observed))
     }
 
-    async fn show(&mut self, standing: &Standing) -> kube::Result<()> {
-        let event = match standing.stage {
+    async fn show(&mut self, readiness: &Readiness) -> kube::Result<()> {
+        let event = match readiness.stage {
             Stage::Ready if self.status.is_ready != Some(true) => {
-                Some(Event::normal(&standing.reason, &standing.message))
+                Some(Event::normal(&readiness.reason, &readiness.message))
             }
-            _ => conditions::is_new_problem(&self.status.conditions, standing)
-                .then(|| Event::warning(&standing.reason, &standing.message)),
+            _ => conditions::is_new_problem(&self.status.conditions, readiness)
+                .then(|| Event::warning(&readiness.reason, &readiness.message)),
         };
         let mut status = self.status.clone();
-        status::show(&mut status, &self.observed(), standing, Timestamp::now());
+        status::show(&mut status, &self.observed(), readiness, Timestamp::now());
         self.status = status;
         self.commit().await?;
         if let Some(event) = event {
@@ -227,11 +227,11 @@ impl Pass<'_> {
     }
 }
 
-fn refused(chart: &HelmChart, code: u16, why: &str) -> Standing {
+fn refused(chart: &HelmChart, code: u16, why: &str) -> Readiness {
     let (reason, hint) = match code {
         403 => (Reason::Forbidden, "check the namespace's quota, admission policies and the operator's RBAC"),
         _ => (Reason::InvalidSpec, "correct the step"),
     };
     let message = format!("cannot write HelmChart `{}`: {why}\nhint: {hint}", chart.name());
-    Standing::new(Stage::Stalled, reason, message).recheck_in(Duration::from_secs(30))
+    Readiness::new(Stage::Stalled, reason, message).recheck_in(Duration::from_secs(30))
 }

@@ -9,7 +9,7 @@ mod tests;
 use helm_job_api::{HelmChart, HelmPipeline, pipeline::Step};
 
 use crate::{
-    decide::{conditions::Standing, dependencies::Peers},
+    decide::{conditions::Readiness, dependencies::Peers},
     model::names::{self, Key},
     settings::Settings,
 };
@@ -18,7 +18,7 @@ use crate::{
 pub struct Observed<'a> {
     pub pipeline: &'a HelmPipeline,
     /// From [`plan::steps`].
-    pub steps: &'a Result<Vec<Step>, Standing>,
+    pub steps: &'a Result<Vec<Step>, Readiness>,
     pub peers: &'a Peers,
     pub settings: &'a Settings,
 }

@@ -14,7 +14,7 @@ use kube::ResourceExt;
 
 use super::Observed;
 use crate::{
-    decide::conditions::{Stage, Standing},
+    decide::conditions::{Readiness, Stage},
     model::{
         kloudlite,
         names::{self, PIPELINE_LABEL},
@@ -23,9 +23,9 @@ use crate::{
 };
 
 /// The steps in order, with each one's `needs` added to its HelmChart's `dependsOn`.
-pub fn steps(stored: &StoredPipeline) -> Result<Vec<Step>, Standing> {
+pub fn steps(stored: &StoredPipeline) -> Result<Vec<Step>, Readiness> {
     let invalid = |reason, problem: String| {
-        Standing::new(
+        Readiness::new(
             Stage::Stalled,
             reason,
             format!("{problem}\nhint: correct the spec; nothing was changed"),
@@ -47,10 +47,10 @@ pub fn steps(stored: &StoredPipeline) -> Result<Vec<Step>, Standing> {
 }
 
 /// Why nothing may be written: the spec is invalid, or a step's name is taken.
-pub fn refusal(observed: &Observed) -> Option<Standing> {
+pub fn refusal(observed: &Observed) -> Option<Readiness> {
     let steps = match observed.steps {
         Ok(steps) => steps,
-        Err(standing) => return Some(standing.clone()),
+        Err(readiness) => return Some(readiness.clone()),
     };
     let step =
         steps.iter().find(|step| observed.namesake(step).is_some() && observed.chart_of(step).is_none())?;
@@ -61,7 +61,7 @@ pub fn refusal(observed: &Observed) -> Option<Standing> {
         step.chart.name(),
     );
     // That HelmChart's changes wake only its own pipeline.
-    Some(Standing::new(Stage::Stalled, Reason::OwnedByOther, message).recheck_in(Duration::from_secs(5)))
+    Some(Readiness::new(Stage::Stalled, Reason::OwnedByOther, message).recheck_in(Duration::from_secs(5)))
 }
 
 /// The pipeline's force token, unless its steps have been given it.

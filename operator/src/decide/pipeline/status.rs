@@ -10,13 +10,13 @@ use jiff::Timestamp;
 
 use super::Observed;
 use crate::decide::{
-    conditions::{self, Stage, Standing, Statement},
+    conditions::{self, Readiness, Stage, Statement},
     drift::{DRIFTED, NO_DRIFT},
 };
 
 /// What a HelmChart's status says, unless it has been overtaken by an edit or a changed input.
-fn of_chart(observed: &Observed, chart: Option<&HelmChart>) -> Standing {
-    let pending = || Standing::new(Stage::Waiting, Reason::Progressing, "waiting for its turn");
+fn of_chart(observed: &Observed, chart: Option<&HelmChart>) -> Readiness {
+    let pending = || Readiness::new(Stage::Waiting, Reason::Progressing, "waiting for its turn");
     let Some((chart, ready)) = chart.and_then(|chart| Some((chart, conditions::current(chart, "Ready")?)))
     else {
         return pending();
@@ -37,36 +37,36 @@ fn of_chart(observed: &Observed, chart: Option<&HelmChart>) -> Standing {
         () if holds("Reconciling") => Stage::Waiting,
         () => Stage::Suspended,
     };
-    Standing::new(stage, &ready.reason, &ready.message)
+    Readiness::new(stage, &ready.reason, &ready.message)
 }
 
-/// The standing that says most: a pipeline is Stalled only when nothing in it can go on.
-fn foremost(candidates: impl Iterator<Item = (String, Standing)>) -> Option<Standing> {
-    let rank = |standing: &Standing| match standing.stage {
+/// The readiness that says most: a pipeline is Stalled only when nothing in it can go on.
+fn foremost(candidates: impl Iterator<Item = (String, Readiness)>) -> Option<Readiness> {
+    let rank = |readiness: &Readiness| match readiness.stage {
         Stage::Running => 0,
-        Stage::Waiting if standing.reason == Reason::DependencyNotReady.to_string() => 4,
+        Stage::Waiting if readiness.reason == Reason::DependencyNotReady.to_string() => 4,
         Stage::Waiting => 1,
         Stage::Stalled => 2,
         Stage::Suspended => 3,
         Stage::Ready => 5,
     };
-    let (who, standing) = candidates.min_by_key(|(_, standing)| rank(standing))?;
-    let stage = if standing.stage == Stage::Ready { Stage::Waiting } else { standing.stage };
-    Some(Standing { stage, message: format!("{who}: {}", standing.message), ..standing })
+    let (who, readiness) = candidates.min_by_key(|(_, readiness)| rank(readiness))?;
+    let stage = if readiness.stage == Stage::Ready { Stage::Waiting } else { readiness.stage };
+    Some(Readiness { stage, message: format!("{who}: {}", readiness.message), ..readiness })
 }
 
 /// Where a pipeline stands whose HelmCharts have all been written.
-pub fn standing(observed: &Observed) -> Standing {
+pub fn readiness(observed: &Observed) -> Readiness {
     let leaving = |chart: &HelmChart| {
-        let standing = match chart.metadata.deletion_timestamp {
+        let readiness = match chart.metadata.deletion_timestamp {
             Some(_) => of_chart(observed, Some(chart)),
-            None if observed.is_suspended() => Standing::suspended(),
-            None => Standing::new(Stage::Waiting, Reason::Progressing, "about to be deleted"),
+            None if observed.is_suspended() => Readiness::suspended(),
+            None => Readiness::new(Stage::Waiting, Reason::Progressing, "about to be deleted"),
         };
-        (format!("removing HelmChart `{}`", chart.name()), standing)
+        (format!("removing HelmChart `{}`", chart.name()), readiness)
     };
     if observed.is_deleting() {
-        let done = || Standing::new(Stage::Waiting, Reason::Uninstalled, "every step is gone");
+        let done = || Readiness::new(Stage::Waiting, Reason::Uninstalled, "every step is gone");
         return foremost(observed.owned().map(leaving)).unwrap_or_else(done);
     }
     // A step's old failure does not count while one before it is still to be done.
@@ -81,24 +81,24 @@ pub fn standing(observed: &Observed) -> Standing {
         }
     }
     foremost(in_turn.into_iter()).or_else(|| foremost(observed.removed().map(leaving))).unwrap_or_else(|| {
-        Standing::new(Stage::Ready, Reason::Done, format!("{0} of {0} steps are Ready", done.len()))
+        Readiness::new(Stage::Ready, Reason::Done, format!("{0} of {0} steps are Ready", done.len()))
     })
 }
 
 fn steps(observed: &Observed) -> Vec<StepStatus> {
     let status_of = |name: &str, helm_chart: &str, chart: Option<&HelmChart>| {
-        let standing = match chart {
-            None if observed.is_deleting() => Standing::new(Stage::Ready, Reason::Uninstalled, "removed"),
+        let readiness = match chart {
+            None if observed.is_deleting() => Readiness::new(Stage::Ready, Reason::Uninstalled, "removed"),
             _ => of_chart(observed, chart),
         };
         StepStatus {
             name: name.into(),
             helm_chart: helm_chart.into(),
-            phase: standing.stage.phase().into(),
+            phase: readiness.stage.phase().into(),
             revision: chart
                 .and_then(|chart| chart.status.as_ref()?.release.as_ref())
                 .map_or(0, |it| it.revision),
-            message: standing.message,
+            message: readiness.message,
         }
     };
     let declared = observed.valid_steps().iter();
@@ -109,7 +109,7 @@ fn steps(observed: &Observed) -> Vec<StepStatus> {
 }
 
 /// Sets everything that a status shows. Showing the same again changes nothing.
-pub fn show(status: &mut HelmPipelineStatus, observed: &Observed, standing: &Standing, now: Timestamp) {
+pub fn show(status: &mut HelmPipelineStatus, observed: &Observed, readiness: &Readiness, now: Timestamp) {
     let generation = observed.pipeline.metadata.generation.unwrap_or_default();
     let holds = |chart: &HelmChart, kind| {
         let found = chart.status.as_ref().and_then(|status| conditions::find(&status.conditions, kind));
@@ -126,18 +126,18 @@ pub fn show(status: &mut HelmPipelineStatus, observed: &Observed, standing: &Sta
     });
     let has_job = observed.owned().any(|chart| holds(chart, "JobCreated").is_some());
     let own = [
-        Statement::new("JobCreated", has_job, if has_job { "JobCreated" } else { &standing.reason }, ""),
-        Statement::new("JobCompleted", standing.stage == Stage::Ready, &standing.reason, ""),
+        Statement::new("JobCreated", has_job, if has_job { "JobCreated" } else { &readiness.reason }, ""),
+        Statement::new("JobCompleted", readiness.stage == Stage::Ready, &readiness.reason, ""),
         drifted.unwrap_or_else(|| Statement::new(DRIFTED, false, NO_DRIFT, "")),
     ];
-    for statement in standing.statements().into_iter().chain(own) {
+    for statement in readiness.statements().into_iter().chain(own) {
         statement.set(&mut status.conditions, generation, now);
     }
     status.steps = steps(observed);
     status.observed_generation = generation;
-    status.phase = standing.stage.phase().into();
-    status.is_ready = Some(standing.stage == Stage::Ready);
-    if standing.stage == Stage::Ready {
+    status.phase = readiness.stage.phase().into();
+    status.is_ready = Some(readiness.stage == Stage::Ready);
+    if readiness.stage == Stage::Ready {
         status.last_ready_generation = generation;
     }
 }

@@ -1,4 +1,4 @@
-//! States of a pipeline's HelmCharts, played against its plan and its standing.
+//! States of a pipeline's HelmCharts, played against its plan and its readiness.
 
 use std::sync::Arc;
 
@@ -90,8 +90,8 @@ impl World {
                 (Some(refusal), _) => format!("refused {}", refusal.reason),
                 (None, changes) if !changes.is_empty() => changes,
                 _ => {
-                    let standing = status::standing(observed);
-                    format!("{:?} {}", standing.stage, standing.message.split(':').next().unwrap())
+                    let readiness = status::readiness(observed);
+                    format!("{:?} {}", readiness.stage, readiness.message.split(':').next().unwrap())
                 }
             }
         })
