@@ -4,21 +4,15 @@ use std::time::Duration;
 
 pub const PATTERN: &str = r"^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$";
 
+/// Helm is given durations to the millisecond.
+const SHORTEST: Duration = Duration::from_millis(1);
 /// Longer durations are mistakes, and would overflow deadlines.
 const LONGEST: Duration = Duration::from_secs(366 * 24 * 3600);
 
-/// `None` unless the text is a duration above zero and of at most a year.
-pub fn parse(mut text: &str) -> Option<Duration> {
-    let mut seconds = 0.0;
-    while !text.is_empty() {
-        let (number, rest) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.')?);
-        let (unit, scale) = [("ms", 0.001), ("s", 1.0), ("m", 60.0), ("h", 3600.0)]
-            .into_iter()
-            .find(|(unit, _)| rest.starts_with(unit))?;
-        seconds += number.parse::<f64>().ok()? * scale;
-        text = &rest[unit.len()..];
-    }
-    Duration::try_from_secs_f64(seconds).ok().filter(|total| !total.is_zero() && *total <= LONGEST)
+/// `None` unless the text is a duration between a millisecond and a year.
+pub fn parse(text: &str) -> Option<Duration> {
+    let parsed = text.parse::<kube::core::Duration>().ok().filter(|parsed| !parsed.is_negative())?;
+    Some(Duration::from(parsed)).filter(|total| (SHORTEST..=LONGEST).contains(total))
 }
 
 /// The shortest text that `parse` reads back, to the millisecond.

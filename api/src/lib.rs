@@ -6,6 +6,7 @@
 //! ```
 
 pub mod chart;
+pub mod conditions;
 pub mod crd;
 pub mod duration;
 pub mod job_vars;
@@ -15,6 +16,8 @@ pub mod order;
 pub mod pipeline;
 pub mod post_render;
 pub mod reason;
+pub mod references;
+pub mod release_record;
 pub mod report;
 pub mod resource;
 pub mod source;

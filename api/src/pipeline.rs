@@ -90,6 +90,27 @@ impl PipelineError {
     }
 }
 
+/// What becomes of the release of a step that is no longer in its pipeline.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RemovedStep {
+    /// Once all remaining steps have succeeded.
+    Uninstall,
+    /// It stays, and is no longer the pipeline's.
+    Orphan,
+    /// Nothing, until the pipeline is resumed.
+    Wait,
+}
+
+impl HelmPipelineSpec {
+    pub fn removed_step(&self) -> RemovedStep {
+        match (self.suspend, self.deletion_policy) {
+            (Some(true), _) => RemovedStep::Wait,
+            (_, Some(DeletionPolicy::Orphan)) => RemovedStep::Orphan,
+            _ => RemovedStep::Uninstall,
+        }
+    }
+}
+
 impl HelmPipeline {
     /// The steps, each after those it needs and otherwise as written.
     pub fn steps(&self) -> Result<Vec<Step>, PipelineError> {

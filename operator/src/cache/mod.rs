@@ -28,7 +28,7 @@ use crate::{
     decide::inputs::Reference,
     model::{
         names::{self, Item, Key, UID_LABEL},
-        release_record::{self, Record},
+        release_record::{self, RecordView},
         stored::{Stored, StoredPipeline},
         views::{JobView, PodView},
     },
@@ -41,7 +41,7 @@ pub struct Cache {
     pub pipelines: Table<Arc<StoredPipeline>>,
     pub jobs: Table<JobView>,
     pub pods: Table<PodView>,
-    records: Table<Record>,
+    records: Table<RecordView>,
     secrets: Table<String>,
     config_maps: Table<String>,
     followers: Mutex<Followers>,
@@ -50,7 +50,7 @@ pub struct Cache {
 impl Row for String {}
 impl Row for JobView {}
 impl Row for PodView {}
-impl Row for Record {}
+impl Row for RecordView {}
 impl<K: Resource + PartialEq> Row for Arc<K> {
     fn is_older_than(&self, other: &Self) -> bool {
         let version = |stored: &Self| stored.meta().resource_version.as_deref()?.parse::<u128>().ok();
@@ -84,7 +84,7 @@ impl Cache {
         let selected = || Config { label_selector: settings.selector.clone(), ..all() };
         let ours = || all().labels(UID_LABEL);
         let secrets = |relation| all().fields(&format!("type{relation}helm.sh/release.v1"));
-        let record = |secret: PartialObjectMeta<Secret>| Record::of(&secret.metadata);
+        let record = |secret: PartialObjectMeta<Secret>| RecordView::of(secret.metadata);
         tokio::join!(
             self.charts.mirror(api(client, settings), selected(), Arc::new, |key, stored| {
                 wake_chart(key);
@@ -159,7 +159,7 @@ impl Cache {
         }
     }
 
-    pub fn records_of(&self, release: &Key) -> Vec<Record> {
+    pub fn records_of(&self, release: &Key) -> Vec<RecordView> {
         let is_own = |secret: &Key| release_record::release_of(secret).as_ref() == Some(release);
         self.records.starting_with_where(&release_record::prefix(release), is_own)
     }

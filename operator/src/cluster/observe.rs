@@ -31,7 +31,7 @@ use crate::{
     model::{
         kloudlite,
         names::{self, Key},
-        release_record::Record,
+        release_record::RecordView,
         views::{JobView, PodView},
     },
 };
@@ -117,9 +117,9 @@ pub async fn confirm(
     }
     // After the pod, so that a run that has ended is never judged by records from before its end.
     if let Some(release) = watched_release(chart, &context.settings) {
-        let own = ListParams::default().labels(&format!("owner=helm,name={}", release.name));
+        let own = ListParams::default().labels(&helm_job_api::release_record::selector(&release.name));
         let records = Objects::of::<Secret>(client, Some(&release.namespace)).api.list_metadata(&own).await?;
-        facts.records = Some(records.iter().map(|secret| Record::of(&secret.metadata)).collect());
+        facts.records = Some(records.into_iter().map(|secret| RecordView::of(secret.metadata)).collect());
     }
     facts.confirmed = true;
     Ok(())

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+pub use helm_job_api::conditions::{current, find, holds};
 use helm_job_api::{
     HelmChart, Reason,
     status::{Action, HelmChartStatus, Run},
@@ -152,16 +153,6 @@ impl Statement {
             None => conditions.push(new),
         }
     }
-}
-
-pub fn find<'a>(conditions: &'a [Condition], kind: &str) -> Option<&'a Condition> {
-    conditions.iter().find(|condition| condition.type_ == kind)
-}
-
-/// A HelmChart's condition, unless it is about an earlier generation.
-pub fn current<'a>(chart: &'a HelmChart, kind: &str) -> Option<&'a Condition> {
-    find(&chart.status.as_ref()?.conditions, kind)
-        .filter(|found| found.observed_generation == chart.metadata.generation)
 }
 
 /// Whether this readiness deserves a Warning Event that the conditions do not already reflect.

@@ -59,7 +59,7 @@ impl Peers {
     /// Whether the HelmChart is Ready for its current spec and the current versions of what it reads.
     pub fn is_ready(&self, chart: &HelmChart, settings: &Settings) -> bool {
         chart.metadata.deletion_timestamp.is_none()
-            && conditions::current(chart, "Ready").is_some_and(|ready| ready.status == "True")
+            && conditions::holds(chart, "Ready")
             && self.has_run_current_inputs(chart, settings)
     }
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use helm_job_api::{
     chart::DriftMode,
+    release_record::Status,
     status::{Action, HelmChartStatus, RunResult},
 };
 
@@ -13,7 +14,7 @@ use super::{
     decision::backoff,
     progress::elapsed,
 };
-use crate::model::release_record::{Record, State};
+use crate::model::release_record::{RecordView, newest};
 
 pub const DRIFTED: &str = "Drifted";
 const RELEASE_CHANGED: &str = "ReleaseChanged";
@@ -27,25 +28,20 @@ const PROMPT_CORRECTIONS: u32 = 3;
 /// A correction this long after the last run is the first of a new row.
 const CALM: Duration = Duration::from_secs(900);
 
-fn newest(observed: &Observed) -> Option<Record> {
-    observed.facts.records.iter().flatten().copied().max_by_key(|record| record.revision)
-}
-
 /// What someone else has done to the release's records since a run succeeded.
 fn by_hand(observed: &Observed) -> Option<String> {
-    let left = observed.status.release.as_ref()?.revision;
-    observed.facts.records.as_ref()?;
-    Some(match newest(observed) {
-        Some(Record { state: State::Completed, revision }) if revision == left => return None,
-        None | Some(Record { state: State::Uninstalled, .. }) => {
-            "the release was uninstalled by someone else".into()
-        }
-        Some(Record { state: State::Unfinished, revision }) => {
+    let (left, records) = (observed.status.release.as_ref()?.revision, observed.facts.records.as_ref()?);
+    let deployed = records.iter().filter(|record| record.status == Status::Deployed).count();
+    Some(match newest(records).filter(|record| record.status != Status::Uninstalled) {
+        None => "the release was uninstalled by someone else".into(),
+        Some(RecordView { status, revision, .. }) if status.is_unfinished() => {
             format!("another helm has begun to change the release, at revision {revision}")
         }
-        Some(Record { revision, .. }) => {
+        Some(RecordView { is_completed, revision, .. }) if !is_completed || *revision != left => {
             format!("someone else wrote revision {revision}; the last run left revision {left}")
         }
+        Some(_) if deployed > 1 => format!("{deployed} revisions are deployed, so two helms wrote at once"),
+        Some(_) => return None,
     })
 }
 
@@ -109,7 +105,7 @@ pub fn correction(observed: &Observed) -> Option<Correction> {
     let mut due_in =
         before.checked_sub(PROMPT_CORRECTIONS).map(backoff).unwrap_or_default().saturating_sub(rested);
     // The other helm may still be at work; the runner too takes it for dead only after the timeout.
-    if newest(observed).is_some_and(|record| record.state == State::Unfinished) {
+    if newest(observed.facts.records.as_ref()?).is_some_and(|record| record.status.is_unfinished()) {
         let shown = conditions::find(&status.conditions, DRIFTED).filter(|shown| shown.status == "True");
         let waited = elapsed(shown.map(|shown| &shown.last_transition_time), now);
         due_in = due_in.max(spec.step_timeout().saturating_sub(waited));

@@ -9,7 +9,7 @@ use helm_job_api::{
     HelmChart,
     job_vars::JobVars,
     names::{hash, is_dns_label, is_dns_subdomain},
-    source::DataKind::{self, ConfigMap, Secret},
+    source::DataKind,
     status::Action,
     validate::validate_release,
 };
@@ -37,29 +37,12 @@ pub struct Digests {
 /// The objects whose changes start a run. One in another namespace counts only if the operator
 /// itself grants access to it; otherwise a tenant could learn when it changes.
 pub fn references(chart: &HelmChart, settings: &Settings) -> Vec<Reference> {
-    let (spec, home) = (&chart.spec, chart.own_namespace());
-    let mut local = Vec::new();
-    local.extend(spec.chart.secret_ref.iter().map(|object| (Secret, &object.name)));
-    local.extend(spec.chart.keyring_ref.iter().map(|object| (Secret, &object.name)));
-    for lock in spec.post_renderers.iter().filter_map(|renderer| renderer.image_lock.as_ref()) {
-        local.extend(lock.secret_ref.iter().map(|object| (Secret, &object.name)));
-        local.extend(lock.config_map_ref.iter().map(|object| (ConfigMap, &object.name)));
-    }
-    let files = spec.job_vars.files.iter().filter_map(|file| file.reference());
-    local.extend(files.map(|(kind, object)| (kind, &object.name)));
-    for source in spec.job_vars.env.iter().filter_map(|var| var.value_from.as_ref()) {
-        local.extend(source.secret_key_ref.iter().map(|key| (Secret, &key.name)));
-        local.extend(source.config_map_key_ref.iter().map(|key| (ConfigMap, &key.name)));
-    }
-    let values = spec.values_from.iter().filter_map(|source| source.reference());
-    let values =
-        values.map(|(kind, object)| (kind, object.namespace.as_deref().unwrap_or(home), &object.name));
+    let home = chart.own_namespace();
     let may_look_away = settings.trusts(home) && given_account(chart).is_none();
-    (local.into_iter().map(|(kind, name)| (kind, home, name)).chain(values))
-        .filter(|(_, namespace, _)| *namespace == home || may_look_away)
-        .filter(|(_, namespace, _)| settings.watches(namespace))
-        .filter(|(_, namespace, name)| is_dns_label(namespace) && is_dns_subdomain(name))
-        .map(|(kind, namespace, name)| Reference { kind, key: Key::new(namespace, name) })
+    (chart.read_by_runner().into_iter().chain(chart.given_to_pod()))
+        .filter(|object| (object.namespace == home || may_look_away) && settings.watches(object.namespace))
+        .filter(|object| is_dns_label(object.namespace) && is_dns_subdomain(object.name))
+        .map(|object| Reference { kind: object.kind, key: Key::new(object.namespace, object.name) })
         .collect()
 }
 
@@ -169,8 +152,8 @@ mod tests {
                 .collect::<Vec<_>>()
                 .join(" ")
         };
-        assert_eq!(names("", &["--trusted-namespaces=shop"]), "login ring lock file env near far");
-        assert_eq!(names("", &[]), "login ring lock file env near");
-        assert_eq!(names("deployer", &["--trusted-namespaces=shop"]), "login ring lock file env near");
+        assert_eq!(names("", &["--trusted-namespaces=shop"]), "login ring lock near far file env");
+        assert_eq!(names("", &[]), "login ring lock near file env");
+        assert_eq!(names("deployer", &["--trusted-namespaces=shop"]), "login ring lock near file env");
     }
 }

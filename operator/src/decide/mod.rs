@@ -28,7 +28,7 @@ use kube::ResourceExt;
 use crate::{
     model::{
         names,
-        release_record::Record,
+        release_record::RecordView,
         stored::Stored,
         views::{JobView, PodView},
     },
@@ -49,7 +49,7 @@ pub struct Facts {
     pub now: Timestamp,
     pub versions: inputs::Versions,
     /// The release's records; `None` if they are not watched for this HelmChart.
-    pub records: Option<Vec<Record>>,
+    pub records: Option<Vec<RecordView>>,
     /// Those HelmCharts that exist of all that this one depends on, directly or not.
     pub upstream: dependencies::Peers,
     /// The HelmCharts that depend on this one. Looked up only for one that is being deleted.

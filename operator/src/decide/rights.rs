@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use helm_job_api::{HelmChart, chart::Scope, status::Action};
+use helm_job_api::{HelmChart, chart::Scope, references::DataRef, status::Action};
 use k8s_openapi::api::rbac::v1::PolicyRule;
 
 use crate::settings::Settings;
@@ -84,14 +84,14 @@ pub fn rights(chart: &HelmChart, action: Action, settings: &Settings) -> Result<
 /// By namespace: `rbac.rules`, and the right to read each object in `valuesFrom` that no role covers.
 fn rules(chart: &HelmChart, action: Action) -> BTreeMap<String, Vec<PolicyRule>> {
     let mut rules = BTreeMap::from([(chart.release_namespace().to_owned(), chart.spec.rbac.rules.clone())]);
-    let values = chart.spec.values_from.iter().filter_map(|source| source.reference());
-    for (kind, object) in values.filter(|_| action == Action::Apply) {
-        let namespace = object.namespace.as_deref().unwrap_or(chart.own_namespace());
+    for DataRef { kind, namespace, name } in
+        chart.read_by_runner().into_iter().filter(|_| action == Action::Apply)
+    {
         if namespace != chart.own_namespace() && namespace != chart.release_namespace() {
             rules.entry(namespace.into()).or_default().push(PolicyRule {
                 api_groups: Some(vec![String::new()]),
                 resources: Some(vec![format!("{kind}s").to_lowercase()]),
-                resource_names: Some(vec![object.name.clone()]),
+                resource_names: Some(vec![name.into()]),
                 verbs: vec!["get".into()],
                 non_resource_urls: None,
             });

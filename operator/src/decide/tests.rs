@@ -7,6 +7,7 @@ use helm_job_api::{
     Reason::{self, *},
     Report,
     names::FORCE_ANNOTATION,
+    release_record::Status,
     report::{DriftInfo, ReleaseInfo},
     source::DataKind,
     status::HelmChartStatus,
@@ -21,11 +22,17 @@ use crate::{
     model::{
         kloudlite,
         names::Key,
-        release_record::{Record, State},
+        release_record::RecordView,
         stored::Stored,
         views::{JobView, PodView, Runner},
     },
 };
+
+enum State {
+    Completed,
+    Other,
+    Unfinished,
+}
 
 struct World {
     stored: Stored,
@@ -117,7 +124,15 @@ impl World {
     }
 
     fn record(self, revision: u32, state: State) -> Self {
-        self.with(|world| world.facts.records = Some(vec![Record { revision, state }]))
+        let status =
+            if matches!(state, State::Unfinished) { Status::PendingUpgrade } else { Status::Deployed };
+        let record = RecordView {
+            revision,
+            status,
+            is_completed: matches!(state, State::Completed),
+            owner: Some("shop/web".into()),
+        };
+        self.with(|world| world.facts.records = Some(vec![record]))
     }
 
     fn upstream(self, other: Arc<Stored>) -> Self {

@@ -1,78 +1,45 @@
 //! The little that the operator keeps of Helm's release records. It all comes from their labels.
 
-use helm_job_api::names::INPUTS_LABEL;
+use helm_job_api::{
+    HelmChart,
+    release_record::{self, Record, Status, owner_identity},
+};
 use kube::core::ObjectMeta;
 
-use crate::model::names::Key;
+use super::names::Key;
 
-const PREFIX: &str = "sh.helm.release.v1.";
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Record {
+#[derive(Clone, Debug, PartialEq)]
+pub struct RecordView {
     pub revision: u32,
-    pub state: State,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum State {
+    pub status: Status,
     /// Deployed by a run of job-runner that succeeded.
-    Completed,
-    /// Deployed, failed or superseded in any other way.
-    Other,
-    /// A helm is writing it, or died doing so.
-    Unfinished,
-    Uninstalled,
+    pub is_completed: bool,
+    pub owner: Option<String>,
 }
 
-impl Record {
-    pub fn of(metadata: &ObjectMeta) -> Self {
-        let label =
-            |key| metadata.labels.as_ref().and_then(|labels| labels.get(key)).map_or("", String::as_str);
-        // Helm copies labels to the next revision, so ours names the revision that it was put on.
-        let is_completed =
-            label(INPUTS_LABEL).split_once('-').is_some_and(|(own, _)| own == label("version"));
-        let state = match label("status") {
-            "deployed" if is_completed => State::Completed,
-            "uninstalled" => State::Uninstalled,
-            status if status == "uninstalling" || status.starts_with("pending-") => State::Unfinished,
-            _ => State::Other,
-        };
-        Self { revision: label("version").parse().unwrap_or(0), state }
+impl RecordView {
+    pub fn of(metadata: ObjectMeta) -> Self {
+        let record = metadata.labels.and_then(Record::from_labels).unwrap_or_default();
+        let (is_completed, owner) = (record.completed_inputs().is_some(), record.owner());
+        Self { revision: record.revision, status: record.status, is_completed, owner }
     }
 }
 
-/// What the names of a release's records start with. Those of `name.v2` do too.
+pub fn newest(records: &[RecordView]) -> Option<&RecordView> {
+    records.iter().max_by_key(|record| record.revision)
+}
+
+/// Whether these are the records of a release that belongs to the HelmChart.
+pub fn belong_to(records: &[RecordView], chart: &HelmChart) -> bool {
+    newest(records).is_some_and(|record| record.owner == Some(owner_identity(chart)))
+}
+
+/// What the keys of a release's records start with.
 pub fn prefix(release: &Key) -> Key {
-    Key::new(&release.namespace, &format!("{PREFIX}{}.v", release.name))
+    Key::new(&release.namespace, &release_record::name_prefix(&release.name))
 }
 
 /// The release that a record's Secret belongs to.
 pub fn release_of(secret: &Key) -> Option<Key> {
-    let (name, _) = secret.name.strip_prefix(PREFIX)?.rsplit_once(".v")?;
-    Some(Key::new(&secret.namespace, name))
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn only_a_label_of_its_own_revision_marks_a_record_as_completed() {
-        for (status, inputs, expected) in [
-            ("deployed", "12-abc", State::Completed),
-            ("deployed", "1-abc", State::Other),
-            ("deployed", "", State::Other),
-            ("failed", "12-abc", State::Other),
-            ("pending-rollback", "3-abc", State::Unfinished),
-            ("uninstalling", "12-abc", State::Unfinished),
-            ("uninstalled", "12-abc", State::Uninstalled),
-        ] {
-            let metadata = json!({"labels": {"status": status, "version": "12", INPUTS_LABEL: inputs}});
-            let record = Record::of(&serde_json::from_value(metadata).unwrap());
-            assert_eq!(record, Record { revision: 12, state: expected }, "{status} {inputs}");
-        }
-        assert_eq!(release_of(&Key::new("a", "sh.helm.release.v1.db.v2.v7")), Some(Key::new("a", "db.v2")));
-    }
+    Some(Key::new(&secret.namespace, release_record::release_of(&secret.name)?))
 }

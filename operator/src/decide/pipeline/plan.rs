@@ -6,7 +6,7 @@ use helm_job_api::{
     HelmChart, Reason,
     chart::{DeletionPolicy, Dependency},
     names::{API_VERSION, FORCE_ANNOTATION, label_value},
-    pipeline::Step,
+    pipeline::{RemovedStep, Step},
     validate::{Caller, validate},
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
@@ -142,7 +142,7 @@ fn mark(observed: &Observed, chart: &mut HelmChart) {
 pub fn deletions<'a>(observed: &'a Observed) -> Vec<&'a HelmChart> {
     let doomed: Vec<_> = match observed.steps {
         _ if observed.is_deleting() => observed.owned().collect(),
-        _ if observed.is_suspended() => Vec::new(),
+        _ if observed.pipeline.spec.removed_step() == RemovedStep::Wait => Vec::new(),
         Ok(steps) if steps.iter().all(|step| observed.is_ready(step)) => observed.removed().collect(),
         _ => Vec::new(),
     };

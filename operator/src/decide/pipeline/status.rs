@@ -21,7 +21,7 @@ fn of_chart(observed: &Observed, chart: Option<&HelmChart>) -> Readiness {
     else {
         return pending();
     };
-    let holds = |kind| conditions::current(chart, kind).is_some_and(|found| found.status == "True");
+    let holds = |kind| conditions::holds(chart, kind);
     let status = chart.status.as_ref().expect("it has a condition");
     let tells_of_last_run = status.outcome().is_some_and(|result| ready.message.starts_with(&result.message));
     if tells_of_last_run

@@ -1,0 +1,20 @@
+//! Reading the conditions of a status.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+
+use crate::HelmChart;
+
+pub fn find<'a>(conditions: &'a [Condition], kind: &str) -> Option<&'a Condition> {
+    conditions.iter().find(|condition| condition.type_ == kind)
+}
+
+/// A HelmChart's condition, unless it is about an earlier generation.
+pub fn current<'a>(chart: &'a HelmChart, kind: &str) -> Option<&'a Condition> {
+    find(&chart.status.as_ref()?.conditions, kind)
+        .filter(|found| found.observed_generation == chart.metadata.generation)
+}
+
+/// Whether a condition is True for the HelmChart's current generation.
+pub fn holds(chart: &HelmChart, kind: &str) -> bool {
+    current(chart, kind).is_some_and(|found| found.status == "True")
+}
