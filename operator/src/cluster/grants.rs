@@ -4,14 +4,13 @@ use helm_job_api::HelmChart;
 use k8s_openapi::api::{
     batch::v1::Job,
     core::v1::{Namespace, ServiceAccount},
-    rbac::v1::{ClusterRoleBinding, Role, RoleBinding},
+    rbac::v1::{ClusterRoleBinding, Role, RoleBinding, RoleRef, Subject},
 };
 use kube::{
     Api, Client,
     api::{ApiResource, ListParams},
     core::ObjectMeta,
 };
-use serde_json::{Value, json};
 use tracing::info;
 
 use super::objects::{MakeError, Objects, unless_forbidden};
@@ -26,12 +25,16 @@ use crate::{
     settings::Settings,
 };
 
-fn binding(chart: &HelmChart, metadata: Value, role_kind: &str, role: &str) -> Value {
-    json!({
-        "metadata": metadata,
-        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": role_kind, "name": role},
-        "subjects": [{"kind": "ServiceAccount", "name": names::account(chart), "namespace": chart.own_namespace()}],
-    })
+fn binding(chart: &HelmChart, metadata: ObjectMeta, role_kind: &str, role: &str) -> RoleBinding {
+    let account = Subject {
+        kind: "ServiceAccount".into(),
+        name: names::account(chart),
+        namespace: Some(chart.own_namespace().into()),
+        api_group: None,
+    };
+    let role_ref =
+        RoleRef { api_group: "rbac.authorization.k8s.io".into(), kind: role_kind.into(), name: role.into() };
+    RoleBinding { metadata, role_ref, subjects: Some(vec![account]) }
 }
 
 /// Gives a Job its account and rights. Repeating it changes nothing.
@@ -53,8 +56,8 @@ pub async fn provide(
     }
     // The account comes first: nothing may be bound to one that turns out to be someone else's.
     let metadata = names::metadata(chart, home, &account);
-    accounts.ensure(chart, json!({"metadata": metadata})).await?;
-    bindings.ensure(chart, binding(chart, metadata, "ClusterRole", namespace_role)).await?;
+    accounts.ensure(chart, &ServiceAccount { metadata: metadata.clone(), ..Default::default() }).await?;
+    bindings.ensure(chart, &binding(chart, metadata, "ClusterRole", namespace_role)).await?;
     if let Some(namespace) = &rights.namespace_to_create {
         create_namespace(client, namespace).await?;
     }
@@ -88,27 +91,27 @@ async fn give(
 ) -> Result<(), MakeError> {
     let metadata = |namespace: Option<&str>, name: &str| {
         let mut metadata = names::metadata(chart, namespace, name);
-        metadata["labels"][GRANT_LABEL] = job.into();
+        metadata.labels.get_or_insert_default().insert(GRANT_LABEL.into(), job.into());
         metadata
     };
-    let (bindings, binding) = match grant {
-        Grant::ClusterAdmin => (
-            Objects::of::<ClusterRoleBinding>(client, None),
-            binding(chart, metadata(None, job), "ClusterRole", "cluster-admin"),
-        ),
-        Grant::NamespaceRole { namespace } => (
-            Objects::of::<RoleBinding>(client, Some(namespace)),
-            binding(chart, metadata(Some(namespace), job), "ClusterRole", namespace_role),
-        ),
+    let (namespace, binding) = match grant {
+        Grant::ClusterAdmin => {
+            let RoleBinding { metadata, role_ref, subjects } =
+                binding(chart, metadata(None, job), "ClusterRole", "cluster-admin");
+            let binding = ClusterRoleBinding { metadata, role_ref, subjects };
+            return Objects::of::<ClusterRoleBinding>(client, None).ensure(chart, &binding).await.map(drop);
+        }
+        Grant::NamespaceRole { namespace } => {
+            (namespace, binding(chart, metadata(Some(namespace), job), "ClusterRole", namespace_role))
+        }
         Grant::Rules { namespace, rules } => {
             let name = format!("{job}-rules");
-            let metadata = metadata(Some(namespace), &name);
-            let role = json!({"metadata": metadata, "rules": rules});
-            Objects::of::<Role>(client, Some(namespace)).ensure(chart, role).await?;
-            (Objects::of::<RoleBinding>(client, Some(namespace)), binding(chart, metadata, "Role", &name))
+            let role = Role { metadata: metadata(Some(namespace), &name), rules: Some(rules.clone()) };
+            Objects::of::<Role>(client, Some(namespace)).ensure(chart, &role).await?;
+            (namespace, binding(chart, role.metadata, "Role", &name))
         }
     };
-    bindings.ensure(chart, binding).await.map(drop)
+    Objects::of::<RoleBinding>(client, Some(namespace)).ensure(chart, &binding).await.map(drop)
 }
 
 /// Whether the operator's chart gives it the right to list this kind here. If so, a 403 does not mean

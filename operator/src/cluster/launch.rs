@@ -3,7 +3,6 @@
 use helm_job_api::{HelmChart, Reason, Report, status::Run};
 use k8s_openapi::api::{batch::v1::Job, core::v1::Secret};
 use kube::Client;
-use serde_json::json;
 
 use super::{
     grants,
@@ -21,12 +20,13 @@ pub async fn launch(
 ) -> Result<String, MakeError> {
     let (name, home) = (names::job(chart, run.number), Some(chart.own_namespace()));
     let secrets = Objects::of::<Secret>(client, home);
+    let secret = manifest::input_secret(chart, run, settings);
     let (granted, input) = tokio::join!(
         grants::provide(client, chart, rights, &settings.namespace_role, &name),
-        secrets.ensure(chart, manifest::input_secret(chart, run, settings)),
+        secrets.ensure(chart, &secret),
     );
     granted.and(input)?;
-    Objects::of::<Job>(client, home).ensure(chart, json!(manifest::job(chart, run, rights, settings))).await
+    Objects::of::<Job>(client, home).ensure(chart, &manifest::job(chart, run, rights, settings)).await
 }
 
 /// Revokes a run's grants and deletes its input, without which its pod can no longer start.

@@ -2,11 +2,12 @@
 
 use helm_job_api::HelmChart;
 use kube::{
-    Api, Client, Resource,
+    Api, Client, Resource, ResourceExt,
     api::{ApiResource, DeleteParams, DynamicObject, ListParams, PostParams, Preconditions},
     core::ObjectMeta,
 };
-use serde_json::Value;
+use serde::Serialize;
+use serde_json::json;
 
 use crate::model::names;
 
@@ -54,24 +55,25 @@ impl Objects {
 
     /// Makes sure that the HelmChart has this object, and gives its UID. A binding of ours is
     /// replaced if it binds anything else, as `roleRef` cannot be changed.
-    pub async fn ensure(&self, chart: &HelmChart, mut manifest: Value) -> Result<String, MakeError> {
-        manifest["apiVersion"] = self.resource.api_version.as_str().into();
-        manifest["kind"] = self.resource.kind.as_str().into();
-        let wanted: DynamicObject =
-            serde_json::from_value(manifest).expect("the operator wrote the metadata");
-        let name = wanted.metadata.name.as_deref().unwrap_or_default();
+    pub async fn ensure(
+        &self,
+        chart: &HelmChart,
+        wanted: &(impl Resource + Serialize),
+    ) -> Result<String, MakeError> {
+        let (name, manifest) = (wanted.name_any(), json!(wanted));
         let object = format!("{} `{name}`", self.resource.kind);
         let failed = |source| MakeError::Request { object: object.clone(), source: Box::new(source) };
-        if let Some(found) = self.api.get_opt(name).await.map_err(failed)? {
+        if let Some(found) = self.api.get_opt(&name).await.map_err(failed)? {
             if !names::is_made_for(chart, &found.metadata) {
                 return Err(MakeError::Foreign(object));
             }
             let uid = found.metadata.uid.unwrap_or_default();
-            if ["roleRef", "subjects"].iter().all(|field| found.data[field] == wanted.data[field]) {
+            if ["roleRef", "subjects"].iter().all(|field| found.data[field] == manifest[field]) {
                 return Ok(uid);
             }
-            self.delete(name, &uid).await.map_err(failed)?;
+            self.delete(&name, &uid).await.map_err(failed)?;
         }
+        let wanted = serde_json::from_value(manifest).map_err(kube::Error::SerdeError).map_err(failed)?;
         let params = PostParams { field_manager: Some(names::OPERATOR.into()), ..PostParams::default() };
         Ok(self.api.create(&params, &wanted).await.map_err(failed)?.metadata.uid.unwrap_or_default())
     }

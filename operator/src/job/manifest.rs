@@ -9,9 +9,9 @@ use helm_job_api::{
 };
 use k8s_openapi::api::{
     batch::v1::Job,
-    core::v1::{EnvVar, EnvVarSource, SecretKeySelector},
+    core::v1::{EnvVar, EnvVarSource, Secret, SecretKeySelector},
 };
-use serde_json::{Value, json};
+use serde_json::json;
 use tera::Tera;
 
 use super::vars;
@@ -38,7 +38,7 @@ fn skeleton(chart: &HelmChart, run: &Run, settings: &Settings) -> Job {
     let name = names::job(chart, run.number);
     let mut context = tera::Context::new();
     for (variable, value) in [
-        ("metadata", names::metadata(chart, Some(chart.own_namespace()), &name)),
+        ("metadata", json!(names::metadata(chart, Some(chart.own_namespace()), &name))),
         ("deadline_seconds", json!(deadline(chart, settings).as_secs().min(i32::MAX as u64))),
         ("container", json!(names::CONTAINER)),
         ("image", json!(settings.runner_image())),
@@ -80,7 +80,7 @@ pub fn job(chart: &HelmChart, run: &Run, rights: &Rights, settings: &Settings) -
 }
 
 /// The HelmChart as it was when the run began, so that an edit cannot reach a running Job.
-pub fn input_secret(chart: &HelmChart, run: &Run, settings: &Settings) -> Value {
+pub fn input_secret(chart: &HelmChart, run: &Run, settings: &Settings) -> Secret {
     let mut input = json!({
         "apiVersion": API_VERSION,
         "kind": "HelmChart",
@@ -96,7 +96,7 @@ pub fn input_secret(chart: &HelmChart, run: &Run, settings: &Settings) -> Value 
     let mut data = settings.proxy.clone();
     data.insert("helmchart.json".into(), input.to_string());
     let metadata = names::metadata(chart, Some(chart.own_namespace()), &names::job(chart, run.number));
-    json!({"metadata": metadata, "immutable": true, "stringData": data})
+    Secret { metadata, immutable: Some(true), string_data: Some(data), ..Secret::default() }
 }
 
 #[cfg(test)]
@@ -126,7 +126,7 @@ mod tests {
             let chart = chart(json!({"timeout": timeout}));
             let job = job(&chart, &run, &Rights::default(), &settings);
             assert_eq!(job.spec.unwrap().active_deadline_seconds, Some(600));
-            let input = input_secret(&chart, &run, &settings)["stringData"]["helmchart.json"].take();
+            let input = json!(input_secret(&chart, &run, &settings))["stringData"]["helmchart.json"].take();
             assert!(input.as_str().unwrap().contains(&format!(r#""timeout":"{expected}""#)), "{input}");
         }
     }
@@ -138,6 +138,9 @@ mod tests {
         settings.proxy = [("HTTPS_PROXY".into(), "http://me:canary-3@proxy.test".into())].into();
         let job = json!(job(&chart, &Run::default(), &Rights::default(), &settings)).to_string();
         assert!(job.contains("HTTPS_PROXY") && !job.contains("canary"), "{job}");
-        assert_eq!(input_secret(&chart, &Run::default(), &settings).to_string().matches("canary").count(), 3);
+        assert_eq!(
+            json!(input_secret(&chart, &Run::default(), &settings)).to_string().matches("canary").count(),
+            3
+        );
     }
 }

@@ -8,7 +8,6 @@ use helm_job_api::{
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::core::ObjectMeta;
-use serde_json::{Value, json};
 
 pub const OPERATOR: &str = "helm-job-operator";
 /// The runner's container in a Job's pod.
@@ -102,35 +101,40 @@ pub fn is_made_for(chart: &HelmChart, metadata: &ObjectMeta) -> bool {
     metadata.labels.as_ref().and_then(|labels| labels.get(UID_LABEL)).is_some_and(|label| label == uid(chart))
 }
 
-pub fn labels(chart: &HelmChart) -> BTreeMap<&'static str, String> {
+fn labels(chart: &HelmChart) -> BTreeMap<String, String> {
     BTreeMap::from([
-        ("app.kubernetes.io/managed-by", OPERATOR.to_owned()),
-        (HELMCHART_LABEL, label_value(chart.name())),
-        (UID_LABEL, uid(chart).to_owned()),
+        ("app.kubernetes.io/managed-by".into(), OPERATOR.to_owned()),
+        (HELMCHART_LABEL.into(), label_value(chart.name())),
+        (UID_LABEL.into(), uid(chart).to_owned()),
     ])
 }
 
 /// Metadata of an object made for a HelmChart. In the HelmChart's namespace it is collected with it.
-pub fn metadata(chart: &HelmChart, namespace: Option<&str>, name: &str) -> Value {
-    let mut metadata = json!({
-        "name": name,
-        "namespace": namespace,
-        "labels": labels(chart),
-        "annotations": {HELMCHART_ANNOTATION: Key::of(&chart.metadata).to_string()},
-    });
-    if namespace == Some(chart.own_namespace()) {
-        // Blocking, so that when foreground deletion is over, the collector has finished with them all.
-        metadata["ownerReferences"] = json!([{
-            "apiVersion": API_VERSION, "kind": "HelmChart", "name": chart.name(), "uid": uid(chart),
-            "controller": true, "blockOwnerDeletion": true,
-        }]);
+pub fn metadata(chart: &HelmChart, namespace: Option<&str>, name: &str) -> ObjectMeta {
+    // Blocking, so that when foreground deletion is over, the collector has finished with them all.
+    let owner = OwnerReference {
+        api_version: API_VERSION.into(),
+        kind: "HelmChart".into(),
+        name: chart.name().into(),
+        uid: uid(chart).into(),
+        controller: Some(true),
+        block_owner_deletion: Some(true),
+    };
+    ObjectMeta {
+        name: Some(name.into()),
+        namespace: namespace.map(Into::into),
+        labels: Some(labels(chart)),
+        annotations: Some([(HELMCHART_ANNOTATION.into(), Key::of(&chart.metadata).to_string())].into()),
+        owner_references: (namespace == Some(chart.own_namespace())).then(|| vec![owner]),
+        ..ObjectMeta::default()
     }
-    metadata
 }
 
 #[cfg(test)]
 mod tests {
     use helm_job_api::names::is_dns_label;
+
+    use serde_json::json;
 
     use super::*;
     use crate::fixtures::chart;
