@@ -25,6 +25,7 @@ use crate::{
         Decision, Facts, Observed,
         conditions::{self, Readiness},
         decide, drift, progress, record,
+        removal::{Removal, removal},
         rights::Rights,
     },
     model::{
@@ -89,7 +90,8 @@ impl Pass<'_> {
     }
 
     async fn take(&mut self, decision: Decision) -> kube::Result<ControlFlow<Recheck>> {
-        let needs_confirmed_facts = decision.needs_confirmed_facts() || drift::is_news(&self.observed());
+        let needs_confirmed_facts =
+            decision.needs_confirmed_facts(&self.writer.status) || drift::is_news(&self.observed());
         if let Decision::Start(run) = &decision
             && !self.context.slots.lock().unwrap().acquire(self.key, run.action.into(), Instant::now())
             && (self.facts.confirmed || !drift::is_news(&self.observed()))
@@ -240,7 +242,7 @@ impl Pass<'_> {
     async fn remove_finalizer(&mut self) -> kube::Result<()> {
         self.end_run().await?;
         let chart = self.writer.chart();
-        let leftovers = record::leftovers(&self.writer.status, chart, &self.facts);
+        let removal = removal(&self.observed());
         self.writer.patch_metadata(kloudlite::let_go(&chart.metadata)).await.inspect_err(|error| {
             // Only the answer may have been lost, and then no later pass sees this HelmChart.
             if !matches!(error, kube::Error::Api(status) if status.code < 500) {
@@ -248,7 +250,7 @@ impl Pass<'_> {
             }
         })?;
         self.writer.publish_events().await;
-        if let Some(message) = leftovers {
+        if let Removal::Leave(message) = removal {
             let event = Event::warning("NotUninstalled", message);
             match self.facts.namespace_terminating {
                 true => event.publish_about_namespace(&self.context.client, &self.key.namespace).await,

@@ -4,6 +4,7 @@
 use helm_job_api::{
     HelmChart,
     names::{is_dns_label, is_dns_subdomain},
+    release_record::selector,
     status::Run,
 };
 use jiff::Timestamp;
@@ -64,7 +65,7 @@ pub async fn from_cache(context: &Context, chart: &HelmChart, run: Option<&Run>)
     if is_inherited && chart.status.iter().all(|status| status.last_run.is_none()) {
         facts.kloudlite_job = kloudlite_job::running(&context.client, &chart.metadata).await?;
     }
-    facts.pipeline_deleting = peers::is_pipeline_deleting(context, chart).await?;
+    facts.pipeline = peers::pipeline_state(context, chart).await?;
     if chart.metadata.deletion_timestamp.is_some() {
         facts.namespace_terminating = is_terminating(&context.client, namespace).await?;
         let target = chart.release_namespace();
@@ -83,7 +84,9 @@ pub async fn from_cache(context: &Context, chart: &HelmChart, run: Option<&Run>)
     follow(context, chart, &facts);
     if let Some(run) = run {
         facts.set_job(chart, run, cache.jobs.get(&Key::new(namespace, &names::job(chart, run.number))));
-        facts.set_pod(run, cache.pods.starting_with(&Key::new(namespace, &names::job_prefix(chart))));
+    }
+    facts.set_pods(run, cache.pods.starting_with(&Key::new(namespace, &names::job_prefix(chart))));
+    if let Some(run) = run {
         let newest = facts.pod.as_ref().map(|pod| &pod.uid).or(facts.job.as_ref().map(|job| &job.uid));
         if let Some(uid) = newest.filter(|_| warnings_matter(run, &facts)) {
             facts.warning = last_warning(&context.client, namespace, uid).await?;
@@ -111,16 +114,21 @@ pub async fn confirm(
         let job =
             Api::<Job>::namespaced(client.clone(), namespace).get_opt(&names::job(chart, run.number)).await?;
         facts.set_job(chart, run, job.map(JobView::of));
+    }
+    if run.is_some() || chart.metadata.deletion_timestamp.is_some() {
         let ours = ListParams::default().labels(&format!("{}={}", names::UID_LABEL, names::uid(chart)));
         let pods = Api::<Pod>::namespaced(client.clone(), namespace).list(&ours).await?;
-        facts.set_pod(run, pods.into_iter().map(PodView::of).collect());
+        facts.set_pods(run, pods.into_iter().map(PodView::of).collect());
     }
     // After the pod, so that a run that has ended is never judged by records from before its end.
     if let Some(release) = watched_release(chart, &context.settings) {
-        let own = ListParams::default().labels(&helm_job_api::release_record::selector(&release.name));
-        let records = Objects::of::<Secret>(client, Some(&release.namespace)).api.list_metadata(&own).await?;
-        facts.records = Some(records.into_iter().map(|secret| RecordView::of(secret.metadata)).collect());
+        facts.records = Some(records(client, &release).await?);
     }
     facts.confirmed = true;
     Ok(())
+}
+
+pub async fn records(client: &Client, release: &Key) -> kube::Result<Vec<RecordView>> {
+    let secrets = Objects::of::<Secret>(client, Some(&release.namespace));
+    secrets.gather(&selector(&release.name), |metadata| Some(RecordView::of(metadata))).await
 }

@@ -10,6 +10,7 @@ use super::objects::{Objects, unless_forbidden};
 use crate::{
     context::Context,
     decide::{
+        PipelineState,
         dependencies::{Peers, direct},
         inputs::{Versions, references},
     },
@@ -67,18 +68,20 @@ pub fn dependents(context: &Context, key: &Key) -> Vec<Arc<Stored>> {
     context.cache.charts.rows_where(|other| direct(&other.chart, &context.settings).contains(key))
 }
 
-/// Whether the HelmChart is a step of a pipeline that is being deleted, and goes with it.
-pub async fn is_pipeline_deleting(context: &Context, chart: &HelmChart) -> kube::Result<bool> {
-    let Some(owner) = names::pipeline_of(&chart.metadata) else { return Ok(false) };
-    let takes_steps_along = |pipeline: &ObjectMeta| {
-        pipeline.deletion_timestamp.is_some() && !names::has_finalizer(pipeline, "orphan")
+pub async fn pipeline_state(context: &Context, chart: &HelmChart) -> kube::Result<PipelineState> {
+    let Some(owner) = names::pipeline_of(&chart.metadata) else { return Ok(PipelineState::Staying) };
+    let state = |pipeline: &ObjectMeta| match pipeline.deletion_timestamp {
+        Some(_) if !names::has_finalizer(pipeline, "orphan") => PipelineState::Deleting,
+        _ => PipelineState::Staying,
     };
     if chart.metadata.deletion_timestamp.is_none() {
         let cached = context.cache.pipelines.get(&Key::new(chart.own_namespace(), &owner.name));
-        return Ok(cached.is_some_and(|stored| takes_steps_along(&stored.pipeline.metadata)));
+        return Ok(cached.map(|stored| state(&stored.pipeline.metadata)).unwrap_or_default());
     }
     // The garbage collector may have acted on a deletion that our watch has not shown yet.
     let pipelines = Api::<StoredPipeline>::namespaced(context.client.clone(), chart.own_namespace());
     let live = pipelines.get_metadata_opt(&owner.name).await?.map(|live| live.metadata);
-    Ok(live.filter(|live| live.uid.as_ref() == Some(&owner.uid)).is_none_or(|live| takes_steps_along(&live)))
+    Ok(live
+        .filter(|live| live.uid.as_ref() == Some(&owner.uid))
+        .map_or(PipelineState::Gone, |live| state(&live)))
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use helm_job_api::{
     Reason, Report, duration,
     names::FORCE_ANNOTATION,
-    status::{Action, Run, RunResult},
+    status::{Action, HelmChartStatus, Run, RunResult},
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
@@ -16,6 +16,7 @@ use super::{
     goal::{Goal, Wanted, goal},
     interval,
     progress::{Progress, elapsed, is_late, progress},
+    removal,
     rights::{Rights, given_account},
 };
 use crate::model::{kloudlite, names};
@@ -52,8 +53,9 @@ pub enum Decision {
 
 impl Decision {
     /// Whether a watch that lags could make this decision wrong.
-    pub fn needs_confirmed_facts(&self) -> bool {
+    pub fn needs_confirmed_facts(&self, status: &HelmChartStatus) -> bool {
         match self {
+            Self::RemoveFinalizer => removal::is_in_doubt(status),
             Self::Start(_) | Self::Launch { .. } | Self::Abandon => true,
             Self::Finish(report) => matches!(report.reason, Reason::RunnerDied | Reason::PodNotStarted),
             _ => false,

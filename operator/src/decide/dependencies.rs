@@ -13,7 +13,7 @@ use helm_job_api::{
 };
 
 use super::{
-    Observed,
+    Observed, PipelineState,
     conditions::{self, Readiness, Stage},
     force_token,
     inputs::{Versions, digests, references},
@@ -105,7 +105,7 @@ pub fn cycle(observed: &Observed) -> Option<Readiness> {
 /// Why an apply cannot start yet. A Ready dependency is not enough if one of its own is not.
 pub fn before_apply(observed: &Observed) -> Option<Readiness> {
     let peers = &observed.facts.upstream;
-    if observed.facts.pipeline_deleting {
+    if observed.facts.pipeline == PipelineState::Deleting {
         return Some(Readiness::new(
             Stage::Waiting,
             Reason::Progressing,
@@ -138,7 +138,7 @@ pub fn before_removal(observed: &Observed) -> Option<Readiness> {
         || facts.dependents.iter().filter(|other| !upstream.contains(&Key::of(&other.chart.metadata)));
     let is_going = |other: &HelmChart| {
         other.metadata.deletion_timestamp.is_some()
-            || facts.pipeline_deleting
+            || facts.pipeline == PipelineState::Deleting
                 && names::pipeline_of(&other.metadata) == names::pipeline_of(&chart.metadata)
     };
     if let Some(other) = dependents().find(|other| is_going(&other.chart)) {

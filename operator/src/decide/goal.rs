@@ -2,7 +2,6 @@
 
 use helm_job_api::{
     Reason,
-    chart::DeletionPolicy,
     status::Action,
     validate::{Caller, validate, validate_release},
 };
@@ -13,6 +12,7 @@ use super::{
     conditions::{Readiness, Stage},
     dependencies,
     inputs::{Digests, digests},
+    removal::{Removal, removal},
     rights::{Rights, rights},
 };
 
@@ -39,10 +39,12 @@ pub fn goal(observed: &Observed) -> Goal {
             (Ok(wanted), None) => Goal::Run(wanted),
         };
     }
-    // A release's records go with its namespace, where no Job can be given rights any more.
-    let uninstalls = observed.status.needs_uninstall
-        && chart.spec.deletion_policy != Some(DeletionPolicy::Orphan)
-        && !observed.facts.release_namespace_gone;
+    let removal = removal(observed);
+    if let Removal::AwaitPod(pod) = &removal {
+        let message = format!("waiting for pod `{pod}` to stop, in case it has begun to install");
+        return Goal::Hold(Readiness::new(Stage::Waiting, Reason::Progressing, message));
+    }
+    let uninstalls = removal == Removal::Uninstall;
     // One with nothing to uninstall still keeps the order between those before it and those after.
     if (uninstalls || !chart.spec.depends_on.is_empty())
         && let Some(readiness) = dependencies::before_removal(observed)

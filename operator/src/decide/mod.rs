@@ -10,6 +10,7 @@ mod interval;
 pub mod pipeline;
 pub mod progress;
 pub mod record;
+pub mod removal;
 pub mod rights;
 #[cfg(test)]
 mod tests;
@@ -54,8 +55,9 @@ pub struct Facts {
     pub upstream: dependencies::Peers,
     /// The HelmCharts that depend on this one. Looked up only for one that is being deleted.
     pub dependents: Vec<Arc<Stored>>,
-    /// It is a step of a pipeline that is being deleted.
-    pub pipeline_deleting: bool,
+    pub pipeline: PipelineState,
+    /// A pod of the HelmChart's that is at work or may yet start.
+    pub unfinished_pod: Option<String>,
     /// A Job of Kloudlite's operator that is still at work on the release.
     pub kloudlite_job: Option<String>,
     /// The Job of the run under way.
@@ -75,6 +77,18 @@ pub struct Facts {
     pub confirmed: bool,
 }
 
+/// The HelmPipeline that a HelmChart is a step of.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum PipelineState {
+    /// Also for a HelmChart that is no step.
+    #[default]
+    Staying,
+    /// It is being deleted, and takes its steps along.
+    Deleting,
+    /// None has the UID in the owner reference. Looked up only for a HelmChart that is being deleted.
+    Gone,
+}
+
 impl Facts {
     pub fn at(now: Timestamp) -> Self {
         Self { now, ..Self::default() }
@@ -87,7 +101,9 @@ impl Facts {
     }
 
     /// Takes the pod of the run's Job. A report from any other pod counts for nothing.
-    pub fn set_pod(&mut self, run: &Run, pods: Vec<PodView>) {
+    pub fn set_pods(&mut self, run: Option<&Run>, pods: Vec<PodView>) {
+        self.unfinished_pod = pods.iter().find(|pod| pod.may_yet_write(self.now)).map(|pod| pod.name.clone());
+        let Some(run) = run else { return };
         let job_uid = self.job.as_ref().map_or(&run.job_uid, |job| &job.uid);
         self.pod = pods.into_iter().find(|pod| !job_uid.is_empty() && pod.job_uid == *job_uid);
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use helm_job_api::{Outcome, Reason, Report, report::cut_middle, status::Run};
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::{Facts, Observed};
@@ -41,11 +41,8 @@ fn died(what: impl std::fmt::Display, hint: &str) -> Report {
 /// The progress of a run whose Job, named `job`, has been created.
 pub fn progress(job: &str, facts: &Facts) -> Progress {
     const SAFE: &str = "another run repairs whatever this one left unfinished";
-    // A deleted pod on a node that has stopped answering stays for ever.
-    let is_overdue = |at| facts.now.duration_since(at) > SignedDuration::from_secs(30);
     let pod = facts.pod.as_ref();
-    let pod =
-        pod.filter(|pod| matches!(pod.runner, Runner::Exited { .. }) || !pod.kill_at.is_some_and(is_overdue));
+    let pod = pod.filter(|pod| matches!(pod.runner, Runner::Exited { .. }) || !pod.is_overdue(facts.now));
     let ended = facts.job.as_ref().map(|job| job.ended.as_deref());
     let report = match (pod.map(|pod| (pod, &pod.runner)), ended) {
         (Some((_, Runner::Running)), _) => return Progress::Running,

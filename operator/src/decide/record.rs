@@ -2,14 +2,13 @@
 
 use helm_job_api::{
     HelmChart, Outcome, Reason, Report,
-    chart::DeletionPolicy,
     report::{ChartInfo, ReleaseInfo},
     status::{Action, HelmChartStatus, PastRun, Run, RunResult},
 };
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use super::{Facts, drift, force_token, interval};
+use super::{drift, force_token, interval};
 use crate::model::{names, views::JobView};
 
 const HISTORY_LENGTH: usize = 5;
@@ -141,23 +140,6 @@ pub fn is_obsolete(status: &HelmChartStatus, chart: &HelmChart, job: &JobView) -
     job.chart_uid == names::uid(chart)
         && job.name != status.last_failed_job_name
         && (number < last.number || number == last.number && never_started)
-}
-
-/// The warning for a HelmChart whose release was to be uninstalled, but a namespace went first.
-pub fn leftovers(status: &HelmChartStatus, chart: &HelmChart, facts: &Facts) -> Option<String> {
-    let (home, target, release) = (chart.own_namespace(), chart.release_namespace(), chart.release_name());
-    let cause = match (facts.namespace_terminating, facts.release_namespace_gone) {
-        (true, _) => format!("namespace `{home}` is being deleted and accepts no Job"),
-        (_, true) => format!("namespace `{target}` is gone or being deleted"),
-        _ => return None,
-    };
-    let has_release = status.needs_uninstall || status.active_run().is_some();
-    (has_release && chart.spec.deletion_policy != Some(DeletionPolicy::Orphan)).then(|| {
-        format!(
-            "{cause}, so release `{target}/{release}` was not uninstalled and may have left objects \
-             elsewhere\nhint: look for objects annotated meta.helm.sh/release-name={release}"
-        )
-    })
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use helm_job_api::{
     HelmChart,
     Reason::{self, *},
     Report,
-    names::FORCE_ANNOTATION,
+    names::{API_VERSION, FORCE_ANNOTATION},
     release_record::Status,
     report::{DriftInfo, ReleaseInfo},
     source::DataKind,
@@ -16,7 +16,14 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::{Decision, Facts, Observed, conditions::Stage, decide, drift, inputs::Reference, record};
+use super::{
+    Decision, Facts, Observed, PipelineState,
+    conditions::Stage,
+    decide, drift,
+    inputs::Reference,
+    record,
+    removal::{Removal, removal},
+};
 use crate::{
     fixtures::{chart, second, settings, settled},
     model::{
@@ -287,10 +294,56 @@ fn a_release_whose_namespace_is_gone_is_let_go_with_a_warning() {
         (gone(installed().deleted().committed()), "Abandon"),
         (gone(installed().edited().pod(Runner::Running)), "Running Progressing"),
     ]);
-    let warning = |world: World| record::leftovers(&world.status, &world.stored.chart, &world.facts);
+    let warning = |world: World| match world.observe(removal) {
+        Removal::Leave(warning) => Some(warning),
+        _ => None,
+    };
     assert!(warning(gone(installed())).unwrap().contains("is gone or being deleted"));
     assert_eq!(warning(gone(installed().deleted().ran(Uninstalled))), None);
     assert_eq!(warning(installed().deleted()), None);
+}
+
+#[test]
+fn a_restored_helmchart_answers_for_its_release_unless_the_collector_deleted_it() {
+    let restored = || World::new().record(1, State::Completed);
+    let owned_by = |world: World, kind: &str| {
+        let owner = json!({"apiVersion": API_VERSION, "kind": kind, "name": "p", "uid": "p"});
+        world.deleted().with(|world| {
+            world.stored.chart.metadata.owner_references = serde_json::from_value(json!([owner])).ok();
+            world.stored.chart.metadata.creation_timestamp = Some(Time(second(-5)));
+        })
+    };
+    let step = |world, state| owned_by(world, "HelmPipeline").with(|world| world.facts.pipeline = state);
+    let of_another = |world: &mut World| world.facts.records.as_mut().unwrap()[0].owner = None;
+    let old = |world: &mut World| world.stored.chart.metadata.creation_timestamp = Some(Time(second(-60)));
+    let away =
+        || World::new().spec(json!({"serviceAccountName": "a", "release": {"namespace": "far"}})).deleted();
+    check([
+        (restored().deleted(), "Uninstall #1 retry 0"),
+        (restored().deleted().with(of_another), "RemoveFinalizer"),
+        (restored().deleted().ran(Uninstalled).record(1, State::Completed), "RemoveFinalizer"),
+        (step(restored(), PipelineState::Deleting), "Uninstall #1 retry 0"),
+        (step(restored(), PipelineState::Gone), "RemoveFinalizer"),
+        (step(World::new().ran(Unchanged), PipelineState::Gone), "RemoveFinalizer"),
+        (owned_by(World::new().ran(Unchanged), "Other"), "RemoveFinalizer"),
+        (owned_by(World::new().ran(Unchanged), "Other").with(old), "Uninstall #2 retry 0"),
+        (owned_by(installed(), "Other"), "Uninstall #2 retry 0"),
+        (away(), "Uninstall #1 retry 0"),
+        (away().ran(PodNotStarted), "RemoveFinalizer"),
+        (away().with(|world| world.facts.account_missing = true), "RemoveFinalizer"),
+    ]);
+}
+
+#[test]
+fn a_pod_that_was_given_up_must_stop_before_its_helmchart_goes() {
+    let given_up =
+        || World::new().blocked().deleted().with(|world| record::abandon(&mut world.status, second(0)));
+    check([
+        (given_up().with(|world| world.facts.unfinished_pod = Some("p".into())), "Waiting Progressing"),
+        (given_up().record(1, State::Unfinished), "Uninstall #2 retry 0"),
+        (given_up(), "RemoveFinalizer"),
+    ]);
+    assert!(given_up().decision().needs_confirmed_facts(&given_up().status));
 }
 
 fn depending_on(name: &str) -> Value {
@@ -323,7 +376,7 @@ fn a_run_waits_until_everything_upstream_is_ready_for_its_current_inputs() {
         (installed().spec(depending_on("db")), "Ready Installed"),
         (new().upstream(peer("db", depending_on("web"), |_| {})), "Stalled DependencyCycle"),
         (World::new().spec(depending_on("web")), "Stalled DependencyCycle"),
-        (World::new().with(|world| world.facts.pipeline_deleting = true), "Waiting Progressing"),
+        (World::new().with(|world| world.facts.pipeline = PipelineState::Deleting), "Waiting Progressing"),
     ]);
 }
 
@@ -339,7 +392,7 @@ fn dependents_that_are_being_deleted_go_first() {
         (before(staying()), "Waiting Progressing"),
         (before(staying()).at(3), "Uninstall #2 retry 0"),
         (
-            before(staying()).at(3).with(|world| world.facts.pipeline_deleting = true),
+            before(staying()).at(3).with(|world| world.facts.pipeline = PipelineState::Deleting),
             "Waiting DependencyNotReady",
         ),
         (before(going()).spec(depending_on("app")).upstream(going()), "Uninstall #2 retry 0"),
@@ -362,6 +415,13 @@ fn drift_and_checks_start_only_the_runs_that_were_asked_for() {
     for (row, (world, step, drifted)) in [
         (installed().record(1, State::Completed), "Ready Installed", "NoDrift"),
         (installed().record(2, State::Other), "Ready Installed", "ReleaseChanged"),
+        (
+            installed()
+                .record(1, State::Completed)
+                .with(|world| world.facts.records.as_mut().unwrap().extend_from_within(..)),
+            "Ready Installed",
+            "ReleaseChanged",
+        ),
         (installed().record(2, State::Completed), "Ready Installed", "ReleaseChanged"),
         (
             installed().spec(json!({"drift": {"mode": "Ignore"}})).record(2, State::Other),

@@ -1,6 +1,6 @@
 //! The little that the operator keeps of a Job and a pod.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::{
     batch::v1::Job,
     core::v1::{Pod, PodStatus},
@@ -64,6 +64,15 @@ impl JobView {
 }
 
 impl PodView {
+    /// A deleted pod on a node that has stopped answering stays for ever.
+    pub fn is_overdue(&self, now: Timestamp) -> bool {
+        self.kill_at.is_some_and(|at| now.duration_since(at) > SignedDuration::from_secs(30))
+    }
+
+    pub fn may_yet_write(&self, now: Timestamp) -> bool {
+        !matches!(self.runner, Runner::Exited { .. } | Runner::Lost(_)) && !self.is_overdue(now)
+    }
+
     pub fn of(pod: Pod) -> Self {
         let job = pod.owner_references().iter().find(|owner| owner.controller == Some(true));
         Self {

@@ -22,11 +22,13 @@ use crate::{
     decide::{
         conditions::{self, Readiness, Stage},
         dependencies::Peers,
+        inputs::watched_release,
         pipeline::{Observed, owns, plan, status},
     },
     model::{
         kloudlite,
         names::{self, Item, Key, OPERATOR, PIPELINE_LABEL},
+        release_record::belong_to,
         stored::{Stored, StoredPipeline},
     },
 };
@@ -34,7 +36,8 @@ use crate::{
 pub async fn reconcile(context: &Context, key: &Key) -> kube::Result<Option<Duration>> {
     let Some(stored) = context.cache.pipelines.get(key) else { return Ok(None) };
     let (steps, status) = (plan::steps(&stored), stored.pipeline.status.clone().unwrap_or_default());
-    let mut pass = Pass { context, key, stored, steps, status, peers: Peers::default() };
+    let mut pass =
+        Pass { context, key, stored, steps, status, peers: Peers::default(), unattended: Vec::new() };
     pass.run().await
 }
 
@@ -46,6 +49,7 @@ struct Pass<'a> {
     /// The status that [`Self::commit`] writes.
     status: HelmPipelineStatus,
     peers: Peers,
+    unattended: Vec<String>,
 }
 
 impl Pass<'_> {
@@ -58,6 +62,7 @@ impl Pass<'_> {
             pipeline: self.pipeline(),
             steps: &self.steps,
             peers: &self.peers,
+            unattended: &self.unattended,
             settings: &self.context.settings,
         }
     }
@@ -78,6 +83,13 @@ impl Pass<'_> {
         if kloudlite::has_finalizer(self.stored.meta()) && self.status.conditions.is_empty() {
             self.status.inherited = true;
             self.show(&Readiness::inheriting()).await?;
+        }
+        // Once for a deletion, so that a step whose finalizer someone removes does not come back.
+        if is_deleting && Some(self.status.observed_generation) != self.stored.meta().generation {
+            if self.observed().stale_step().is_some() {
+                return Ok(Some(Duration::from_secs(1)));
+            }
+            self.unattended = self.find_unattended().await?;
         }
         if kloudlite::needs_hold(self.stored.meta()) {
             self.patch(json!({"metadata": kloudlite::hold(self.stored.meta())})).await?;
@@ -111,6 +123,28 @@ impl Pass<'_> {
         }
         found.into_iter().for_each(|stored| self.peers.add(context, stored));
         Ok(())
+    }
+
+    /// The steps that have a release to uninstall and no HelmChart to do it.
+    async fn find_unattended(&self) -> kube::Result<Vec<String>> {
+        let Context { client, settings, .. } = self.context;
+        let mut found = Vec::new();
+        for Step { chart, .. } in self.steps.iter().flatten() {
+            if self.peers.charts.contains_key(&Key::of(&chart.metadata))
+                || chart.spec.deletion_policy == Some(DeletionPolicy::Orphan)
+            {
+                continue;
+            }
+            let may_have_release = match watched_release(chart, settings) {
+                Some(release) => belong_to(&observe::records(client, &release).await?, chart),
+                None => true,
+            };
+            found.extend(may_have_release.then(|| chart.name().to_owned()));
+        }
+        if !found.is_empty() && observe::is_terminating(client, &self.key.namespace).await? {
+            found.clear();
+        }
+        Ok(found)
     }
 
     /// Gives each step its HelmChart, or says what is in the way.

@@ -6,11 +6,12 @@ pub mod status;
 #[cfg(test)]
 mod tests;
 
-use helm_job_api::{HelmChart, HelmPipeline, pipeline::Step};
+use helm_job_api::{HelmChart, HelmPipeline, names::label_value, pipeline::Step};
+use kube::ResourceExt;
 
 use crate::{
     decide::{conditions::Readiness, dependencies::Peers},
-    model::names::{self, Key},
+    model::names::{self, Key, PIPELINE_LABEL},
     settings::Settings,
 };
 
@@ -20,6 +21,8 @@ pub struct Observed<'a> {
     /// From [`plan::steps`].
     pub steps: &'a Result<Vec<Step>, Readiness>,
     pub peers: &'a Peers,
+    /// Of a deleted pipeline: the HelmCharts that are missing and have a release, as after a restore.
+    pub unattended: &'a [String],
     pub settings: &'a Settings,
 }
 
@@ -39,6 +42,23 @@ impl Observed<'_> {
     /// The HelmChart of the step's name, whoever's it is.
     fn namesake(&self, step: &Step) -> Option<&HelmChart> {
         self.peers.charts.get(&Key::of(&step.chart.metadata)).map(|stored| &stored.chart)
+    }
+
+    /// Whether a HelmChart has this pipeline's label and no owner, as some tools restore it.
+    fn may_adopt(&self, chart: &HelmChart) -> bool {
+        chart.labels().get(PIPELINE_LABEL) == Some(&label_value(&self.pipeline.name_any()))
+            && chart.owner_references().is_empty()
+            && chart.metadata.deletion_timestamp.is_none()
+    }
+
+    /// A step's HelmChart that names an earlier pipeline of this name as its owner. The garbage collector
+    /// deletes it, and may have decided to already, so adopting it would have its release uninstalled.
+    pub fn stale_step(&self) -> Option<&HelmChart> {
+        let is_stale = |chart: &&HelmChart| {
+            names::pipeline_of(&chart.metadata).is_some_and(|owner| owner.name == self.pipeline.name_any())
+                && !owns(self.pipeline, chart)
+        };
+        self.valid_steps().iter().filter_map(|step| self.namesake(step)).find(is_stale)
     }
 
     fn chart_of(&self, step: &Step) -> Option<&HelmChart> {

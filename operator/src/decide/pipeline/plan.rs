@@ -12,7 +12,7 @@ use helm_job_api::{
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
 
-use super::Observed;
+use super::{Observed, owns};
 use crate::{
     decide::conditions::{Readiness, Stage},
     model::{
@@ -52,8 +52,17 @@ pub fn refusal(observed: &Observed) -> Option<Readiness> {
         Ok(steps) => steps,
         Err(readiness) => return Some(readiness.clone()),
     };
-    let step =
-        steps.iter().find(|step| observed.namesake(step).is_some() && observed.chart_of(step).is_none())?;
+    if let Some(stale) = observed.stale_step() {
+        let message = format!(
+            "waiting for HelmChart `{}`, whose owner reference is stale, to go; its release stays",
+            stale.name()
+        );
+        return Some(
+            Readiness::new(Stage::Waiting, Reason::Progressing, message).recheck_in(Duration::from_secs(1)),
+        );
+    }
+    let is_foreign = |chart: &HelmChart| !owns(observed.pipeline, chart) && !observed.may_adopt(chart);
+    let step = steps.iter().find(|step| observed.namesake(step).is_some_and(is_foreign))?;
     let message = format!(
         "step `{}` needs the name of HelmChart `{}`, which is not this pipeline's\nhint: use another \
          release.name, or delete that HelmChart; with deletionPolicy: Orphan its release stays for this step",
@@ -78,14 +87,20 @@ pub fn new_force_token<'a>(observed: &Observed<'a>) -> Option<&'a String> {
 /// new spec before those that it needs have theirs, and no cycle appears on the way.
 ///
 /// A deleted pipeline still passes edits on, as `deletionPolicy: Orphan` is the way out of a failed
-/// uninstall. It creates HelmCharts only to uninstall releases that Kloudlite made.
+/// uninstall. It creates HelmCharts only to uninstall releases that have none.
 pub fn writes(observed: &Observed, inherited: bool) -> Vec<HelmChart> {
     let write = |step: &Step| {
-        let found = observed.chart_of(step);
+        let found = observed.namesake(step);
         let mut chart = step.chart.clone();
+        let has_release = inherited || observed.unattended.iter().any(|name| name == chart.name());
         match found {
-            Some(found) => chart.metadata = found.metadata.clone(),
-            None if observed.namesake(step).is_some() || observed.is_deleting() && !inherited => return None,
+            Some(found) if owns(observed.pipeline, found) => chart.metadata = found.metadata.clone(),
+            Some(found) if observed.may_adopt(found) => {
+                chart.metadata = found.metadata.clone();
+                chart.metadata.owner_references = Some(vec![owner_reference(observed)]);
+            }
+            Some(_) => return None,
+            None if observed.is_deleting() && !has_release => return None,
             None => {
                 chart.metadata.owner_references = Some(vec![owner_reference(observed)]);
                 // The HelmChart then takes its release over as any of Kloudlite's does.

@@ -21,6 +21,7 @@ use crate::{
 struct World {
     stored: StoredPipeline,
     peers: Peers,
+    unattended: Vec<String>,
 }
 
 impl World {
@@ -29,7 +30,7 @@ impl World {
         let metadata =
             json!({"name": "p", "namespace": "shop", "uid": "p", "labels": {"shard": "1", "app": "x"}});
         let stored = serde_json::from_value(json!({"metadata": metadata, "spec": {"pipeline": []}})).unwrap();
-        Self { stored, peers: Peers::default() }.steps(letters).written()
+        Self { stored, peers: Peers::default(), unattended: Vec::new() }.steps(letters).written()
     }
 
     fn written(mut self) -> Self {
@@ -78,7 +79,13 @@ impl World {
 
     fn observe<T>(&self, ask: impl FnOnce(&Observed) -> T) -> T {
         let (steps, settings) = (&plan::steps(&self.stored), &settings(&["--selector=shard in (1,2)"]));
-        ask(&Observed { pipeline: &self.stored.pipeline, steps, peers: &self.peers, settings })
+        ask(&Observed {
+            pipeline: &self.stored.pipeline,
+            steps,
+            peers: &self.peers,
+            unattended: &self.unattended,
+            settings,
+        })
     }
 
     /// What is written (`+`) and deleted (`-`), or else where the pipeline stands.
@@ -116,7 +123,10 @@ fn a_pipeline_writes_what_changed_and_names_the_step_in_turn() {
         (failed(abc().steps("ab").written(), "b"), "Stalled step `b`"),
         (abc().steps("ab").suspended().written(), "Suspended removing HelmChart `c`"),
         (abc().steps("ab").written().chart("c", mark_deleted), "+c"),
-        (abc().chart("b", |chart| chart.metadata.owner_references = None), "refused OwnedByOther"),
+        (
+            abc().chart("b", |chart| (chart.metadata.owner_references, chart.metadata.labels) = (None, None)),
+            "refused OwnedByOther",
+        ),
         (abc().steps("aa"), "refused InvalidSpec"),
         (abc().steps("aB"), "refused InvalidSpec"),
         (abc().steps("abcd").deleted(), "-a-b-c"),
@@ -131,4 +141,24 @@ fn an_inherited_pipeline_makes_its_steps_even_to_delete_them() {
     assert!(charts.iter().all(|chart| kloudlite::has_finalizer(&chart.metadata)));
     assert_eq!(charts[1].spec.depends_on[0].name, "a");
     assert!(charts[1].labels().contains_key("shard") && !charts[1].labels().contains_key("app"));
+}
+
+#[test]
+fn a_restored_pipeline_takes_its_steps_up_and_answers_for_their_releases() {
+    let ab = || World::installed("ab");
+    let disown = |chart: &mut HelmChart| chart.metadata.owner_references = None;
+    let unattended = World { unattended: vec!["b".into()], ..World::installed("").steps("ab").deleted() };
+    for (world, expected) in [
+        (ab().chart("b", disown), "+b"),
+        (ab().chart("b", disown).written(), "Ready 2 of 2 steps are Ready"),
+        (ab().chart("b", disown).steps("a"), "Ready 1 of 1 steps are Ready"),
+        (ab().chart("b", |chart| chart.owner_references_mut()[0].uid = "old".into()), "refused Progressing"),
+        (
+            ab().chart("b", |chart| chart.owner_references_mut()[0] = Default::default()),
+            "refused OwnedByOther",
+        ),
+        (unattended, "+b"),
+    ] {
+        assert_eq!(world.summary(), expected);
+    }
 }

@@ -1,0 +1,104 @@
+//! Whether a deleted HelmChart takes a release with it.
+//!
+//! Status alone cannot tell. A restore from backup brings a HelmChart back without it, and with owner
+//! references that make the garbage collector delete it; and a pod may start before its status says so.
+
+use helm_job_api::{
+    Reason,
+    chart::DeletionPolicy,
+    status::{Action, HelmChartStatus},
+    validate::validate_release,
+};
+use jiff::SignedDuration;
+
+use super::{Observed, PipelineState, rights::given_account};
+use crate::model::{names, release_record};
+
+/// How soon the collector deletes an object whose owner is missing, with time to learn of a new kind.
+const COLLECTED_WITHIN: SignedDuration = SignedDuration::from_secs(60);
+
+#[derive(Debug, PartialEq)]
+pub enum Removal {
+    Uninstall,
+    /// A pod that was given up may yet have started, and written a release.
+    AwaitPod(String),
+    /// There is no release, or it is to stay.
+    Nothing,
+    /// A release stays that `deletionPolicy` would have had uninstalled; this is the warning.
+    Leave(String),
+}
+
+fn has_uninstalled(status: &HelmChartStatus) -> bool {
+    status.last_run.as_ref().is_some_and(|run| run.action == Action::Uninstall && run.succeeded())
+}
+
+/// Whether status leaves it open that there is a release, so that records and pods must be looked at.
+pub fn is_in_doubt(status: &HelmChartStatus) -> bool {
+    !status.needs_uninstall && !has_uninstalled(status)
+}
+
+fn may_have_release(observed: &Observed) -> bool {
+    let (chart, status, facts) = (&observed.stored.chart, observed.status, observed.facts);
+    if !is_in_doubt(status) {
+        return status.needs_uninstall;
+    }
+    if let Some(records) = &facts.records {
+        return release_record::belong_to(records, chart);
+    }
+    // Only a Job can look into that namespace. One that cannot run does not hold up the deletion.
+    let was_tried =
+        status.last_run.as_ref().is_some_and(|run| run.action == Action::Uninstall && run.result.is_some());
+    given_account(chart).is_some()
+        && validate_release(chart).is_ok()
+        && !(was_tried || facts.account_missing || chart.spec.is_suspended())
+}
+
+/// Whether the garbage collector deleted this HelmChart for an owner reference that a restore made stale.
+fn was_collected(observed: &Observed) -> bool {
+    let metadata = &observed.stored.chart.metadata;
+    // A pipeline waits for its steps to go, so one that is gone did not ask for this.
+    if names::pipeline_of(metadata).is_some() {
+        return observed.facts.pipeline == PipelineState::Gone;
+    }
+    // Other owners cannot be looked up. What shows is a short life in which no revision was made.
+    let lifetime = metadata.creation_timestamp.as_ref().zip(metadata.deletion_timestamp.as_ref());
+    let mut applies = observed.status.history.iter().filter(|run| run.action == Action::Apply);
+    metadata.owner_references.as_ref().is_some_and(|owners| !owners.is_empty())
+        && lifetime.is_some_and(|(created, deleted)| deleted.0.duration_since(created.0) < COLLECTED_WITHIN)
+        && applies.all(|run| run.reason == Reason::Unchanged.to_string())
+}
+
+pub fn removal(observed: &Observed) -> Removal {
+    let (chart, status, facts) = (&observed.stored.chart, observed.status, observed.facts);
+    let (home, target, release) = (chart.own_namespace(), chart.release_namespace(), chart.release_name());
+    if chart.spec.deletion_policy == Some(DeletionPolicy::Orphan) {
+        return Removal::Nothing;
+    }
+    let has_release = may_have_release(observed);
+    // A release's records go with its namespace, where no Job can be given rights any more.
+    if facts.namespace_terminating || facts.release_namespace_gone {
+        let cause = match facts.namespace_terminating {
+            true => format!("namespace `{home}` is being deleted and accepts no Job"),
+            false => format!("namespace `{target}` is gone or being deleted"),
+        };
+        let warning = format!(
+            "{cause}, so release `{target}/{release}` was not uninstalled and may have left objects \
+             elsewhere\nhint: look for objects annotated meta.helm.sh/release-name={release}"
+        );
+        return if has_release || status.active_run().is_some() {
+            Removal::Leave(warning)
+        } else {
+            Removal::Nothing
+        };
+    }
+    match (has_release, &facts.unfinished_pod) {
+        (true, _) if was_collected(observed) => Removal::Leave(format!(
+            "this HelmChart seems to have been deleted for a stale owner reference, as after a restore, so release \
+             `{target}/{release}` stays\nhint: its HelmPipeline, or a HelmChart of the same name, takes it up \
+             again; `job-runner uninstall` removes it"
+        )),
+        (true, _) => Removal::Uninstall,
+        (false, Some(pod)) if is_in_doubt(status) => Removal::AwaitPod(pod.clone()),
+        (false, _) => Removal::Nothing,
+    }
+}
