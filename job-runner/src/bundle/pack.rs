@@ -17,7 +17,7 @@ use crate::{
         manifest::{each, text_at},
     },
     images::{Format, Lock},
-    input::Target,
+    input::Declaration,
     os::{output_file::OutputFile, ui},
     registry::{CHART_LAYER, OCI_INDEX, OCI_MANIFEST, Reference, Registry, about_image},
     render::{self, Wanted, context::Context},
@@ -25,7 +25,7 @@ use crate::{
 
 const BLOCK: usize = 512;
 
-struct Writer {
+struct TarWriter {
     file: OutputFile,
     blobs: HashSet<String>,
 }
@@ -34,7 +34,7 @@ fn blob_path(digest: &str) -> String {
     format!("blobs/{}", digest.replace(':', "/"))
 }
 
-impl Writer {
+impl TarWriter {
     fn start(&mut self, path: &str, size: u64) -> Result<()> {
         let mut header = tar::Header::new_gnu();
         header.set_path(path)?;
@@ -130,20 +130,25 @@ impl Writer {
 }
 
 /// Takes each image at the digest in its release's lock, or where there is none, as its tag is now.
-pub async fn pack(context: &Context, targets: &[Target], args: &RenderArgs, out: &Path) -> Result<()> {
-    let mut writer = Writer { file: OutputFile::create(out)?, blobs: HashSet::new() };
+pub async fn pack(
+    context: &Context,
+    declarations: &[Declaration],
+    args: &RenderArgs,
+    out: &Path,
+) -> Result<()> {
+    let mut writer = TarWriter { file: OutputFile::create(out)?, blobs: HashSet::new() };
     writer.add_file("oci-layout", br#"{"imageLayoutVersion":"1.0.0"}"#)?;
     let (mut entries, mut packed, mut empty_locks) = (Vec::new(), BTreeMap::new(), Vec::new());
-    for target in targets {
-        let lock = match target.first_lock() {
-            Some(source) => render::load_lock(source, target, &context.sources).await?,
+    for declared in declarations {
+        let lock = match declared.first_lock() {
+            Some(source) => render::load_lock(source, declared, &context.store).await?,
             None => Lock::default(),
         };
         let mut wanted = Wanted::default();
-        let chart = writer.add_chart(&wanted.add(context, target, args, &lock).await?)?;
+        let chart = writer.add_chart(&wanted.add(context, declared, args, &lock).await?)?;
         entries.extend((!entries.contains(&chart)).then_some(chart));
         if let [first, ..] = wanted.unlocked(&lock)[..]
-            && target.first_lock().is_some_and(|source| source.is_strict())
+            && declared.first_lock().is_some_and(|source| source.is_strict())
         {
             let message = format!("{first} is not in {}", lock.name);
             return Err(Failure::new(

@@ -105,7 +105,7 @@ pub async fn push(args: &PushArgs) -> Result<()> {
 
     let plain_http =
         if args.plain_http || scheme == "http" { PlainHttp::AtHome } else { PlainHttp::Loopback };
-    let registry = Registries::new(&host, args.access.load()?, plain_http).get(&host).await?;
+    let registry = Registries::new(&host, args.credentials.load()?, plain_http).get(&host).await?;
     let mut entries = BTreeMap::new();
     for item in &items {
         let (name, tag) = (item.destination.name(), item.destination.tag.as_deref().unwrap_or_default());

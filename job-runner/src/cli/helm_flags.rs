@@ -18,7 +18,7 @@ pub(super) struct SourceFlags {
     #[arg(long)]
     pub(super) plain_http: bool,
     #[command(flatten)]
-    pub(super) access: AccessFlags,
+    pub(super) credentials: AccessFlags,
     /// Send the login to other hosts that the index names for the chart
     #[arg(long)]
     pub(super) pass_credentials: bool,

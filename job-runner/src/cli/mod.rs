@@ -224,5 +224,5 @@ pub struct PushArgs {
     #[arg(long)]
     pub plain_http: bool,
     #[command(flatten)]
-    pub access: AccessFlags,
+    pub credentials: AccessFlags,
 }

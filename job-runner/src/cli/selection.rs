@@ -16,8 +16,8 @@ use super::helm_flags::{AccessFlags, ReleaseFlags, SourceFlags, ValueFlags};
 use crate::{
     Failure, Result,
     formats::{digest, yaml},
-    input::{self, Flags, Sources, Target},
-    net::{Access, read_identity},
+    input::{self, DataStore, Declaration, Flags},
+    net::{Credentials, read_identity},
     os::redact,
 };
 
@@ -39,19 +39,19 @@ pub struct Selection {
 }
 
 impl AccessFlags {
-    pub fn load(&self) -> Result<Access> {
+    pub fn load(&self) -> Result<Credentials> {
         let from_stdin = self.password_stdin.then(|| yaml::read_file(Path::new("-"))).transpose()?;
         let password =
             from_stdin.map(|bytes| String::from_utf8_lossy(&bytes).trim_end_matches(['\r', '\n']).to_owned());
         let password = password.or(self.password.clone()).unwrap_or_default();
         redact::register(&password);
         let identity = self.cert_file.as_ref().zip(self.key_file.as_ref());
-        Ok(Access {
+        Ok(Credentials {
             login: self.username.clone().map(|username| (username, password)),
             ca: self.ca_file.as_deref().map(yaml::read_file).transpose()?,
             identity: identity.map(|(certificate, key)| read_identity(certificate, key)).transpose()?,
             skips_tls_verification: self.insecure_skip_tls_verify,
-            ..Access::default()
+            ..Credentials::default()
         })
     }
 }
@@ -79,11 +79,11 @@ fn repeated<'a>(
 
 impl Selection {
     /// The releases, with the flags applied to each. Only an uninstall can do without `CHART`.
-    pub fn targets(&self, sources: &mut Sources, needs_chart: bool) -> Result<Vec<Target>> {
-        let mut targets = match (&self.name, &self.chart) {
-            (None, _) if !self.files.is_empty() => input::read(&self.files, sources)?,
+    pub fn declarations(&self, store: &mut DataStore, needs_chart: bool) -> Result<Vec<Declaration>> {
+        let mut declarations = match (&self.name, &self.chart) {
+            (None, _) if !self.files.is_empty() => input::read(&self.files, store)?,
             (Some(name), chart) if chart.is_some() || !needs_chart && self.files.is_empty() => {
-                vec![self.named(name, sources.cluster.args.default_namespace())]
+                vec![self.named(name, store.cluster.args.default_namespace())]
             }
             _ => {
                 let hint = format!("pass -f FILE, or NAME{}", if needs_chart { " CHART" } else { "" });
@@ -91,8 +91,8 @@ impl Selection {
             }
         };
         let flags = self.flags()?;
-        let hosts: BTreeSet<_> = targets.iter().filter_map(Target::chart_host).collect();
-        if hosts.len() > 1 && (flags.access.login.is_some() || flags.access.identity.is_some()) {
+        let hosts: BTreeSet<_> = declarations.iter().filter_map(Declaration::chart_host).collect();
+        if hosts.len() > 1 && (flags.credentials.login.is_some() || flags.credentials.identity.is_some()) {
             let message = format!(
                 "the login on the command line would go to several hosts: {}",
                 Vec::from_iter(hosts).join(", ")
@@ -102,14 +102,14 @@ impl Selection {
                 "use chart.secretRef or a stored login, or run once for each host",
             ));
         }
-        for target in &mut targets {
-            self.override_spec(&mut target.chart)?;
-            target.flags = flags.clone();
+        for declared in &mut declarations {
+            self.override_spec(&mut declared.chart)?;
+            declared.flags = flags.clone();
         }
-        Ok(targets)
+        Ok(declarations)
     }
 
-    fn named(&self, name: &str, namespace: String) -> Target {
+    fn named(&self, name: &str, namespace: String) -> Declaration {
         let mut chart = HelmChart::default();
         (chart.metadata.name, chart.metadata.namespace) = (Some(name.into()), Some(namespace));
         let source = &mut chart.spec.chart;
@@ -118,7 +118,7 @@ impl Selection {
             source.name = std::mem::replace(&mut source.url, repository.clone());
         }
         source.upgrade_policy = UpgradePolicy::Newest;
-        Target { chart, ..Target::default() }
+        Declaration { chart, ..Declaration::default() }
     }
 
     fn flags(&self) -> Result<Flags> {
@@ -155,7 +155,10 @@ impl Selection {
                 .chain(repeated("labels", &release.labels)))
             .chain(release.wait_for_jobs.then(|| "--wait-for-jobs".into()))
             .collect(),
-            access: Access { passes_login_on: source.pass_credentials, ..source.access.load()? },
+            credentials: Credentials {
+                passes_login_on: source.pass_credentials,
+                ..source.credentials.load()?
+            },
             keyring: source.keyring.clone().or_else(|| source.verify.then(default_keyring)),
         })
     }

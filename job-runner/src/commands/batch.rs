@@ -17,7 +17,7 @@ use crate::{
     cluster::{ApiError, collection, labelled, object_path, with_token_of_job},
     commands::reporter::{Reporter, record_failure},
     formats::manifest::{each, text_at},
-    input::Target,
+    input::Declaration,
     os::{stop, ui},
     release::{self, Done, Run},
     render::context::Context,
@@ -38,32 +38,39 @@ struct Batch<'a> {
 }
 
 /// A failure stops only the releases that depend on the failed one, or on uninstall, that it depends on.
-pub async fn run(context: &Context, mut targets: Vec<Target>, verb: Verb, reporter: &Reporter) -> Result<u8> {
+pub async fn run(
+    context: &Context,
+    mut declarations: Vec<Declaration>,
+    verb: Verb,
+    reporter: &Reporter,
+) -> Result<u8> {
     if verb == Verb::Uninstall {
-        targets.reverse();
+        declarations.reverse();
     }
     let mut batch = Batch { context, reporter, changed: false, first_failure: None };
-    let mut failed: Vec<&Target> = Vec::new();
-    for target in &targets {
-        let blocks = |other: &&&Target| match verb {
-            Verb::Apply { .. } => target.needs.contains(&other.key()),
-            Verb::Uninstall => other.needs.contains(&target.key()),
+    let mut failed: Vec<&Declaration> = Vec::new();
+    for declared in &declarations {
+        let blocks = |other: &&&Declaration| match verb {
+            Verb::Apply { .. } => declared.needs.contains(&other.key()),
+            Verb::Uninstall => other.needs.contains(&declared.key()),
             Verb::Check => false,
         };
         let gate = match failed.iter().find(blocks) {
-            Some(other) => Err(not_ready(target, &other.key(), "did not succeed")),
-            None if matches!(verb, Verb::Apply { .. }) => outside_needs(context, target, &targets).await,
+            Some(other) => Err(not_ready(declared, &other.key(), "did not succeed")),
+            None if matches!(verb, Verb::Apply { .. }) => {
+                outside_needs(context, declared, &declarations).await
+            }
             None => Ok(()),
         };
-        if !batch.act(target, verb, gate).await {
-            failed.push(target);
+        if !batch.act(declared, verb, gate).await {
+            failed.push(declared);
         }
         if stop::check().is_err() && !failed.is_empty() {
             break;
         }
     }
     if verb != Verb::Check && failed.is_empty() {
-        for removed in removed_steps(context, &targets).await? {
+        for removed in removed_steps(context, &declarations).await? {
             batch.act(&removed, Verb::Uninstall, Ok(())).await;
         }
     }
@@ -73,17 +80,21 @@ pub async fn run(context: &Context, mut targets: Vec<Target>, verb: Verb, report
         .exit_code())
 }
 
-fn not_ready(target: &Target, other: &str, state: &str) -> Failure {
-    let message = format!("release `{}` was skipped, because `{other}` {state}", target.release());
+fn not_ready(declared: &Declaration, other: &str, state: &str) -> Failure {
+    let message = format!("release `{}` was skipped, because `{other}` {state}", declared.release());
     Failure::new(Reason::DependencyNotReady, message, format!("see to `{other}`, then run this again"))
 }
 
 /// A dependency that is not in the files must be a Ready HelmChart, or a deployed release of that name.
-async fn outside_needs(context: &Context, target: &Target, targets: &[Target]) -> Result<()> {
-    for need in target
+async fn outside_needs(
+    context: &Context,
+    declared: &Declaration,
+    declarations: &[Declaration],
+) -> Result<()> {
+    for need in declared
         .needs
         .iter()
-        .filter(|need| !context.managed && targets.iter().all(|other| other.key() != **need))
+        .filter(|need| !context.managed && declarations.iter().all(|other| other.key() != **need))
     {
         let cluster = context.cluster().await?;
         let (namespace, name) = need.split_once('/').unwrap_or_default();
@@ -103,21 +114,24 @@ async fn outside_needs(context: &Context, target: &Target, targets: &[Target]) -
             }
         };
         if !is_ready {
-            return Err(not_ready(target, need, "is neither a Ready HelmChart nor a deployed release"));
+            return Err(not_ready(declared, need, "is neither a Ready HelmChart nor a deployed release"));
         }
     }
     Ok(())
 }
 
 /// Releases that were installed as steps of these pipelines and are steps no longer, newest first.
-pub(super) async fn removed_steps(context: &Context, targets: &[Target]) -> Result<Vec<Target>> {
+pub(super) async fn removed_steps(
+    context: &Context,
+    declarations: &[Declaration],
+) -> Result<Vec<Declaration>> {
     let mut found = Vec::new();
     let is_suspended = |pipeline: &String| {
-        targets
-            .iter()
-            .any(|target| target.pipeline.as_ref() == Some(pipeline) && target.chart.spec.is_suspended())
+        declarations.iter().any(|declared| {
+            declared.pipeline.as_ref() == Some(pipeline) && declared.chart.spec.is_suspended()
+        })
     };
-    for pipeline in context.sources.pipelines.iter().filter(|pipeline| !is_suspended(pipeline)) {
+    for pipeline in context.store.pipelines.iter().filter(|pipeline| !is_suspended(pipeline)) {
         let cluster = context.cluster().await?;
         let selector = format!(
             "owner=helm,status!=superseded,{PIPELINE_STEP_LABEL}={}",
@@ -127,9 +141,9 @@ pub(super) async fn removed_steps(context: &Context, targets: &[Target]) -> Resu
         match cluster.list_metadata(&collection("v1", "secrets", None), &query).await {
             Err(ApiError { code: 403, .. }) => {
                 let own = pipeline.split('/').next();
-                for namespace in targets
+                for namespace in declarations
                     .iter()
-                    .map(|target| target.chart.release_namespace())
+                    .map(|declared| declared.chart.release_namespace())
                     .chain(own)
                     .collect::<std::collections::BTreeSet<_>>()
                 {
@@ -147,14 +161,14 @@ pub(super) async fn removed_steps(context: &Context, targets: &[Target]) -> Resu
     found.sort_by(|a, b| {
         text_at(b, "/metadata/creationTimestamp").cmp(text_at(a, "/metadata/creationTimestamp"))
     });
-    let mut removed: Vec<Target> = Vec::new();
+    let mut removed: Vec<Declaration> = Vec::new();
     for record in found {
-        let mut target = Target::default();
+        let mut declared = Declaration::default();
         let (namespace, name) =
             (text_at(&record, "/metadata/namespace"), text_at(&record, "/metadata/labels/name"));
-        (target.chart.metadata.namespace, target.chart.metadata.name) =
+        (declared.chart.metadata.namespace, declared.chart.metadata.name) =
             (Some(namespace.into()), Some(name.into()));
-        if targets.iter().chain(&removed).any(|other| other.release() == target.release()) {
+        if declarations.iter().chain(&removed).any(|other| other.release() == declared.release()) {
             continue;
         }
         // Only the newest record says whose the release is now.
@@ -162,7 +176,7 @@ pub(super) async fn removed_steps(context: &Context, targets: &[Target]) -> Resu
         if history.last().and_then(|last| last.label(PIPELINE_STEP_LABEL))
             == record["metadata"]["labels"][PIPELINE_STEP_LABEL].as_str()
         {
-            removed.push(target);
+            removed.push(declared);
         }
     }
     Ok(removed)
@@ -170,13 +184,14 @@ pub(super) async fn removed_steps(context: &Context, targets: &[Target]) -> Resu
 
 impl Batch<'_> {
     /// Acts on one release and reports it. Gives whether that succeeded.
-    async fn act(&mut self, target: &Target, verb: Verb, gate: Result<()>) -> bool {
+    async fn act(&mut self, declared: &Declaration, verb: Verb, gate: Result<()>) -> bool {
         let (started, changed) = (Instant::now(), Cell::new(false));
         let report = RefCell::new(Report::new(Reason::Done, ""));
-        let (name, namespace) = (target.chart.release_name().into(), target.chart.release_namespace().into());
+        let (name, namespace) =
+            (declared.chart.release_name().into(), declared.chart.release_namespace().into());
         report.borrow_mut().release = Some(ReleaseInfo { name, namespace, revision: 0 });
         let result = async {
-            let (spec, release) = (&target.chart.spec, target.release());
+            let (spec, release) = (&declared.chart.spec, declared.release());
             match verb {
                 _ if self.context.managed => {}
                 Verb::Uninstall if spec.deletion_policy == Some(DeletionPolicy::Orphan) => {
@@ -191,7 +206,7 @@ impl Batch<'_> {
                 _ => {}
             }
             gate.and(stop::check())?;
-            let run = Run::new(self.context, target, &report, &changed).await?;
+            let run = Run::new(self.context, declared, &report, &changed).await?;
             let result = match verb {
                 Verb::Apply { force } => release::apply(&run, force).await,
                 Verb::Uninstall => release::uninstall(&run).await,

@@ -10,29 +10,35 @@ use crate::{
     cli::LockArgs,
     formats::yaml,
     images::Lock,
-    input::Target,
+    input::Declaration,
     os::{output_file, ui},
     render::{self, Wanted, context::Context},
 };
 
 /// The lock to start from, and the file it is in. It need not exist yet.
-async fn existing(context: &Context, targets: &[Target], args: &LockArgs) -> Result<(Lock, Option<PathBuf>)> {
+async fn existing(
+    context: &Context,
+    declarations: &[Declaration],
+    args: &LockArgs,
+) -> Result<(Lock, Option<PathBuf>)> {
     let mut declared: Vec<_> =
-        targets.iter().filter_map(|target| Some((target, target.first_lock()?))).collect();
-    let path_of = |target: &Target, path: &str| {
-        Some(target.locate(path)).filter(|found| found.exists()).unwrap_or_else(|| target.folder.join(path))
+        declarations.iter().filter_map(|declared| Some((declared, declared.first_lock()?))).collect();
+    let path_of = |declared: &Declaration, path: &str| {
+        Some(declared.locate(path))
+            .filter(|found| found.exists())
+            .unwrap_or_else(|| declared.folder.join(path))
     };
-    declared.dedup_by_key(|(target, lock)| {
-        (lock.path.as_deref().map(|path| path_of(target, path)), (*lock).clone())
+    declared.dedup_by_key(|(declared, lock)| {
+        (lock.path.as_deref().map(|path| path_of(declared, path)), (*lock).clone())
     });
     let path = match (&args.out, &declared[..]) {
         (Some(path), _) => Some(path.clone()),
         (None, []) => None,
-        (None, [(target, lock)]) if lock.path.is_some() => {
-            lock.path.as_deref().map(|path| path_of(target, path))
+        (None, [(declared, lock)]) if lock.path.is_some() => {
+            lock.path.as_deref().map(|path| path_of(declared, path))
         }
-        (None, [(target, lock)]) => {
-            return match render::load_lock(lock, target, &context.sources).await {
+        (None, [(declared, lock)]) => {
+            return match render::load_lock(lock, declared, &context.store).await {
                 Err(failure) if failure.reason == Reason::ValuesNotFound => Ok((Lock::default(), None)),
                 found => Ok((found?, None)),
             };
@@ -53,11 +59,11 @@ async fn existing(context: &Context, targets: &[Target], args: &LockArgs) -> Res
     }
 }
 
-pub async fn run(context: &Context, targets: &[Target], args: &LockArgs) -> Result<u8> {
-    let (lock, path) = existing(context, targets, args).await?;
+pub async fn run(context: &Context, declarations: &[Declaration], args: &LockArgs) -> Result<u8> {
+    let (lock, path) = existing(context, declarations, args).await?;
     let mut wanted = Wanted::default();
-    for target in targets {
-        wanted.add(context, target, &args.render, &lock).await?;
+    for declared in declarations {
+        wanted.add(context, declared, &args.render, &lock).await?;
     }
     let old = lock.entries();
     if !args.update {

@@ -20,7 +20,7 @@ use crate::{
     cluster::LazyCluster,
     commands::reporter::Reporter,
     helm::Helm,
-    input::{Sources, Target},
+    input::{DataStore, Declaration},
     os::{stop, ui},
     render::context::Context,
 };
@@ -34,7 +34,7 @@ pub async fn run(cli: Cli, reporter: &Reporter) -> Result<u8> {
     let mut code = 0;
     let mut context = Context {
         helm,
-        sources: Sources::new(LazyCluster::new(cli.cluster)),
+        store: DataStore::new(LazyCluster::new(cli.cluster)),
         managed: false,
         inherited: false,
     };
@@ -43,30 +43,30 @@ pub async fn run(cli: Cli, reporter: &Reporter) -> Result<u8> {
         Command::Uninstall(run) => return act(context, &run, Verb::Uninstall, reporter).await,
         Command::Check(run) => return act(context, &run, Verb::Check, reporter).await,
         Command::Plan(args) => {
-            let targets = preview(&mut context, &args.selection)?;
-            return plan::run(&context, &targets, &args, reporter).await;
+            let declarations = preview(&mut context, &args.selection)?;
+            return plan::run(&context, &declarations, &args, reporter).await;
         }
         Command::Template(args) => {
-            let targets = preview(&mut context, &args.selection)?;
-            template::run(&context, &targets, &args).await?;
+            let declarations = preview(&mut context, &args.selection)?;
+            template::run(&context, &declarations, &args).await?;
         }
         Command::Lock(args) => {
-            let targets = preview(&mut context, &args.render.selection)?;
-            code = stop::unless_requested(lock::run(&context, &targets, &args)).await?;
+            let declarations = preview(&mut context, &args.render.selection)?;
+            code = stop::unless_requested(lock::run(&context, &declarations, &args)).await?;
         }
         Command::PostRender { image_lock, allow_unlocked } => post_render::run(&image_lock, !allow_unlocked)?,
         Command::Bundle(BundleCommand::Pack { out, render }) => {
-            let targets = preview(&mut context, &render.selection)?;
-            stop::unless_requested(bundle::pack(&context, &targets, &render, &out)).await?;
+            let declarations = preview(&mut context, &render.selection)?;
+            stop::unless_requested(bundle::pack(&context, &declarations, &render, &out)).await?;
         }
         Command::Bundle(BundleCommand::Push(args)) => stop::unless_requested(bundle::push(&args)).await?,
         Command::Outdated { output, selection } => {
-            let targets = select(&mut context, &selection, true)?;
-            return stop::unless_requested(outdated::run(&context, &targets, output, reporter)).await;
+            let declarations = select(&mut context, &selection, true)?;
+            return stop::unless_requested(outdated::run(&context, &declarations, output, reporter)).await;
         }
         Command::Rbac { service_account, render } => {
-            let targets = preview(&mut context, &render.selection)?;
-            rbac::run(&context, &targets, &render, service_account.as_deref()).await?;
+            let declarations = preview(&mut context, &render.selection)?;
+            rbac::run(&context, &declarations, &render, service_account.as_deref()).await?;
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -79,32 +79,32 @@ pub async fn run(cli: Cli, reporter: &Reporter) -> Result<u8> {
 }
 
 /// Releases for a command that installs nothing, so that their exports may not exist yet.
-fn preview(context: &mut Context, selection: &Selection) -> Result<Vec<Target>> {
-    let targets = select(context, selection, true)?;
-    targets.iter().for_each(|target| context.sources.expect_export(&target.chart));
-    Ok(targets)
+fn preview(context: &mut Context, selection: &Selection) -> Result<Vec<Declaration>> {
+    let declarations = select(context, selection, true)?;
+    declarations.iter().for_each(|declared| context.store.expect_export(&declared.chart));
+    Ok(declarations)
 }
 
 async fn act(context: Context, args: &RunArgs, verb: Verb, reporter: &Reporter) -> Result<u8> {
     let mut context = Context { managed: args.managed, inherited: args.inherited, ..context };
-    let targets = select(&mut context, &args.selection, verb != Verb::Uninstall)?;
-    for target in &targets {
-        context.sources.register_job_secrets(&target.chart, context.managed).await;
+    let declarations = select(&mut context, &args.selection, verb != Verb::Uninstall)?;
+    for declared in &declarations {
+        context.store.register_job_secrets(&declared.chart, context.managed).await;
     }
-    batch::run(&context, targets, verb, reporter).await
+    batch::run(&context, declarations, verb, reporter).await
 }
 
 /// Every release is validated before any is touched.
-fn select(context: &mut Context, selection: &Selection, needs_chart: bool) -> Result<Vec<Target>> {
-    let targets = selection.targets(&mut context.sources, needs_chart)?;
+fn select(context: &mut Context, selection: &Selection, needs_chart: bool) -> Result<Vec<Declaration>> {
+    let declarations = selection.declarations(&mut context.store, needs_chart)?;
     let caller = if context.managed { Caller::Operator } else { Caller::CommandLine };
-    for target in &targets {
+    for declared in &declarations {
         let checked =
-            if needs_chart { validate(&target.chart, caller) } else { validate_release(&target.chart) };
-        checked.map_err(|invalid| match target.origin.as_str() {
+            if needs_chart { validate(&declared.chart, caller) } else { validate_release(&declared.chart) };
+        checked.map_err(|invalid| match declared.origin.as_str() {
             "" => Failure::invalid(invalid.problem, "correct the command line"),
             origin => Failure::invalid(invalid.to_string(), "correct that field").within(origin),
         })?;
     }
-    Ok(targets)
+    Ok(declarations)
 }

@@ -6,7 +6,7 @@ use crate::{
     Result,
     cli::Output,
     commands::reporter::Reporter,
-    input::Target,
+    input::Declaration,
     os::ui,
     release::History,
     render::context::Context,
@@ -14,23 +14,28 @@ use crate::{
 };
 
 /// The installed version, the newest in range, and the newest.
-async fn versions(context: &Context, target: &Target) -> Result<[Option<String>; 3]> {
-    let chart = &target.chart;
+async fn versions(context: &Context, declared: &Declaration) -> Result<[Option<String>; 3]> {
+    let chart = &declared.chart;
     let history =
         History::load(context.cluster().await?, chart.release_namespace(), chart.release_name()).await?;
-    let source = Source::open(target, &context.sources).await?;
+    let source = Source::open(declared, &context.store).await?;
     let listed = source.versions(&Range::parse(&chart.spec.chart.version)?).await?.unwrap_or_default();
     Ok([history.installed_chart().map(|(_, version)| version.into()), listed.in_range, listed.newest])
 }
 
 /// One source that fails does not hide the others.
-pub async fn run(context: &Context, targets: &[Target], output: Output, reporter: &Reporter) -> Result<u8> {
+pub async fn run(
+    context: &Context,
+    declarations: &[Declaration],
+    output: Output,
+    reporter: &Reporter,
+) -> Result<u8> {
     let mut rows = vec![["RELEASE", "INSTALLED", "IN RANGE", "NEWEST"].map(String::from)];
     let mut code = 0;
-    for target in targets {
-        match versions(context, target).await {
+    for declared in declarations {
+        match versions(context, declared).await {
             Ok([installed, in_range, newest]) if output == Output::Json => {
-                let release = json!({"name": target.chart.release_name(), "namespace": target.chart.release_namespace()});
+                let release = json!({"name": declared.chart.release_name(), "namespace": declared.chart.release_namespace()});
                 ui::data(&format!(
                     "{}\n",
                     json!({"release": release, "installed": installed, "inRange": in_range, "newest": newest})
@@ -39,9 +44,11 @@ pub async fn run(context: &Context, targets: &[Target], output: Output, reporter
             Ok(found) => {
                 let [installed, in_range, newest] =
                     found.map(|version| version.unwrap_or_else(|| "-".into()));
-                rows.push([target.release(), installed, in_range, newest]);
+                rows.push([declared.release(), installed, in_range, newest]);
             }
-            Err(failure) => code = reporter.fail(&failure.within(format!("release `{}`", target.release()))),
+            Err(failure) => {
+                code = reporter.fail(&failure.within(format!("release `{}`", declared.release())))
+            }
         }
     }
     let [first, second, third] =

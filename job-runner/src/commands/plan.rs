@@ -14,14 +14,14 @@ use crate::{
     Result,
     cli::{PlanArgs, PlanOutput},
     commands::reporter::{Reporter, record_failure},
-    input::Target,
+    input::Declaration,
     os::{redact, stop, ui},
     release::{self, Preview, Run},
     render::context::Context,
 };
 
-fn summary(target: &Target, preview: &Preview, report: &Report, changes: &[Change]) -> String {
-    let release = format!("release `{}`", target.release());
+fn summary(declared: &Declaration, preview: &Preview, report: &Report, changes: &[Change]) -> String {
+    let release = format!("release `{}`", declared.release());
     let Some(operation) = preview.operation else { return format!("{release} is up to date") };
     let chart = report.chart.clone().unwrap_or_default();
     let from = preview
@@ -39,7 +39,12 @@ fn summary(target: &Target, preview: &Preview, report: &Report, changes: &[Chang
 }
 
 /// Plans every release, even after one has failed.
-pub async fn run(context: &Context, targets: &[Target], args: &PlanArgs, reporter: &Reporter) -> Result<u8> {
+pub async fn run(
+    context: &Context,
+    declarations: &[Declaration],
+    args: &PlanArgs,
+    reporter: &Reporter,
+) -> Result<u8> {
     let (mut failure_code, mut has_changes) = (None, false);
     let mut markdown_room = plan_output::MARKDOWN_BYTES;
     let mut show = |report: Report, changes: &[Change]| {
@@ -58,11 +63,11 @@ pub async fn run(context: &Context, targets: &[Target], args: &PlanArgs, reporte
             }
         }
     };
-    for target in targets {
+    for declared in declarations {
         let (report, changed) = (RefCell::new(Report::new(Reason::Unchanged, "")), Cell::new(false));
         let planned = async {
-            let run = Run::new(context, target, &report, &changed).await?;
-            if target.chart.spec.is_suspended() {
+            let run = Run::new(context, declared, &report, &changed).await?;
+            if declared.chart.spec.is_suspended() {
                 Ok(Preview::default())
             } else {
                 release::preview(&run).await
@@ -72,11 +77,11 @@ pub async fn run(context: &Context, targets: &[Target], args: &PlanArgs, reporte
         let mut report = report.into_inner();
         let changes = result.as_ref().map(plan_output::changes).unwrap_or_default();
         match &result {
-            Ok(_) if target.chart.spec.is_suspended() => {
-                report.message = format!("release `{}` is suspended", target.release())
+            Ok(_) if declared.chart.spec.is_suspended() => {
+                report.message = format!("release `{}` is suspended", declared.release())
             }
             Ok(preview) => {
-                report.message = summary(target, preview, &report, &changes);
+                report.message = summary(declared, preview, &report, &changes);
                 report.reason = preview.operation.map_or(Reason::Unchanged, |_| Reason::Planned);
             }
             Err(failure) => {
@@ -87,7 +92,7 @@ pub async fn run(context: &Context, targets: &[Target], args: &PlanArgs, reporte
         show(report, &changes)?;
         stop::check()?;
     }
-    for removed in removed_steps(context, targets).await? {
+    for removed in removed_steps(context, declarations).await? {
         show(
             Report::new(
                 Reason::Planned,

@@ -10,7 +10,7 @@ use crate::{
     cli::RenderArgs,
     cluster::{Cluster, Resource},
     formats::manifest::{self, Document, each, text_at},
-    input::Target,
+    input::Declaration,
     os::ui,
     render::{Assumptions, Inputs, context::Context},
 };
@@ -221,7 +221,7 @@ async fn resource_of(document: &Document, crds: &[Document], cluster: Option<&Cl
 
 pub async fn run(
     context: &Context,
-    targets: &[Target],
+    declarations: &[Declaration],
     args: &RenderArgs,
     account: Option<&str>,
 ) -> Result<()> {
@@ -237,9 +237,9 @@ pub async fn run(
         }
     }
     let (mut output, mut crds) = (Vec::new(), Vec::new());
-    for target in targets {
-        let chart = &target.chart;
-        let mut inputs = Inputs::load(context, target, None).await?;
+    for declared in declarations {
+        let chart = &declared.chart;
+        let mut inputs = Inputs::load(context, declared, None).await?;
         let mut documents = inputs.render_offline(assumptions.clone()).await?;
         documents.extend(
             inputs

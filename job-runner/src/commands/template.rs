@@ -4,17 +4,17 @@ use crate::{
     Result,
     cli::RenderArgs,
     formats::manifest,
-    input::Target,
+    input::Declaration,
     os::ui,
     render::{Inputs, context::Context},
 };
 
 /// Prints nothing unless every release renders.
-pub async fn run(context: &Context, targets: &[Target], args: &RenderArgs) -> Result<()> {
+pub async fn run(context: &Context, declarations: &[Declaration], args: &RenderArgs) -> Result<()> {
     let mut output = String::new();
-    for target in targets {
+    for declared in declarations {
         output +=
-            &manifest::join(&Inputs::load(context, target, None).await?.render_offline(args.into()).await?);
+            &manifest::join(&Inputs::load(context, declared, None).await?.render_offline(args.into()).await?);
     }
     ui::data(&output)
 }

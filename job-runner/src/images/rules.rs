@@ -49,7 +49,7 @@ pub enum Strategy {
 
 /// One step from the root of a document.
 #[derive(Clone, Copy)]
-pub enum Step<'a> {
+pub enum Segment<'a> {
     Key(&'a str),
     Index(usize),
 }
@@ -84,13 +84,13 @@ impl Rule {
         self.update_strategy.as_ref().unwrap_or(&Strategy::EntireValue {})
     }
 
-    pub fn matches(&self, path: &[Step], text: &str) -> bool {
+    pub fn matches(&self, path: &[Segment], text: &str) -> bool {
         let key_matches = |key: &KeyMatcher| match path.last() {
             _ if key.name.is_empty() => {
                 key.path.len() == path.len()
                     && key.path.iter().zip(path).all(|(part, step)| part.matches(*step))
             }
-            Some(Step::Key(name)) => *name == key.name,
+            Some(Segment::Key(name)) => *name == key.name,
             _ => false,
         };
         let value_matches = |value: &ValueMatcher| {
@@ -102,11 +102,11 @@ impl Rule {
 }
 
 impl PathPart {
-    fn matches(&self, step: Step) -> bool {
+    fn matches(&self, step: Segment) -> bool {
         match (self, step) {
-            (Self::Key(key), Step::Key(name)) => key == name,
-            (Self::Index { index }, Step::Index(position)) => *index == position,
-            (Self::AllIndexes { all }, Step::Index(_)) => *all,
+            (Self::Key(key), Segment::Key(name)) => key == name,
+            (Self::Index { index }, Segment::Index(position)) => *index == position,
+            (Self::AllIndexes { all }, Segment::Index(_)) => *all,
             _ => false,
         }
     }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::rules::{Rule, Step, Strategy};
+use super::rules::{Rule, Segment, Strategy};
 use crate::{formats::yaml, registry::Reference};
 
 /// Where a string was found, which tells how sure it is to be an image.
@@ -49,8 +49,8 @@ struct Search<'a> {
     replace: Replace<'a>,
 }
 
-fn default_place(path: &[Step]) -> Option<Place> {
-    use Step::{Index, Key};
+fn default_place(path: &[Segment]) -> Option<Place> {
+    use Segment::{Index, Key};
     match path {
         // A digest is no valid label.
         [.., Key("labels" | "matchLabels" | "selector" | "nodeSelector"), _] => None,
@@ -66,7 +66,7 @@ fn default_place(path: &[Step]) -> Option<Place> {
 }
 
 impl Search<'_> {
-    fn walk<'v>(&mut self, node: &'v mut Value, path: &mut Vec<Step<'v>>) {
+    fn walk<'v>(&mut self, node: &'v mut Value, path: &mut Vec<Segment<'v>>) {
         let mut descend = |step, child| {
             path.push(step);
             self.walk(child, path);
@@ -74,10 +74,10 @@ impl Search<'_> {
         };
         match node {
             Value::Object(fields) => {
-                fields.iter_mut().for_each(|(key, child)| descend(Step::Key(key), child))
+                fields.iter_mut().for_each(|(key, child)| descend(Segment::Key(key), child))
             }
             Value::Array(items) => {
-                items.iter_mut().enumerate().for_each(|(index, item)| descend(Step::Index(index), item))
+                items.iter_mut().enumerate().for_each(|(index, item)| descend(Segment::Index(index), item))
             }
             Value::String(text) => {
                 if let Some(new) = self.replacement(text, path) {
@@ -88,7 +88,7 @@ impl Search<'_> {
         }
     }
 
-    fn replacement(&mut self, text: &str, path: &[Step]) -> Option<String> {
+    fn replacement(&mut self, text: &str, path: &[Segment]) -> Option<String> {
         match self.rules.iter().find(|rule| rule.matches(path, text)).map(Rule::strategy) {
             Some(Strategy::EntireValue {}) => (self.replace)(text, Place::Rule),
             Some(Strategy::None {}) => None,

@@ -1,17 +1,17 @@
 //! From `-f` files to the releases of a run, in the order they can be installed.
 
+mod data;
 mod schema;
-mod sources;
 
 use std::path::{Path, PathBuf};
 
+pub use data::{DataRef, DataStore};
 use helm_job_api::{
     HelmChart, HelmPipeline, Reason, crd,
     names::{API_VERSION, GROUP},
 };
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-pub use sources::{DataRef, Sources};
 
 use crate::{
     Failure, Result,
@@ -19,13 +19,13 @@ use crate::{
         manifest::{each, is_list, text_at},
         yaml::{self, Located},
     },
-    net::Access,
+    net::Credentials,
     os::ui,
 };
 
 /// One release to act on.
 #[derive(Clone, Default)]
-pub struct Target {
+pub struct Declaration {
     pub chart: HelmChart,
     /// Where it was declared, for messages; empty for `NAME CHART`.
     pub origin: String,
@@ -47,13 +47,13 @@ pub struct Flags {
     /// A digest of the files behind `--set-file`.
     pub set_files_digest: String,
     pub install_args: Vec<String>,
-    pub access: Access,
+    pub credentials: Credentials,
     /// Unlike `chart.plainHTTP`, also for the registries of images.
     pub plain_http: bool,
     pub keyring: Option<PathBuf>,
 }
 
-impl Target {
+impl Declaration {
     pub fn key(&self) -> String {
         format!("{}/{}", self.chart.own_namespace(), self.chart.name())
     }
@@ -127,8 +127,8 @@ fn expand(path: &Path) -> Result<Vec<PathBuf>> {
 }
 
 /// Reads the releases, and gives the files' Secrets and ConfigMaps to `sources`.
-pub fn read(paths: &[PathBuf], sources: &mut Sources) -> Result<Vec<Target>> {
-    let mut targets = Vec::new();
+pub fn read(paths: &[PathBuf], store: &mut DataStore) -> Result<Vec<Declaration>> {
+    let mut declarations = Vec::new();
     for file in paths.iter().map(|path| expand(path)).collect::<Result<Vec<_>>>()?.concat() {
         for document in &yaml::load(&display_name(&file), &yaml::read_file(&file)?)? {
             let entry = |pointer, value| Entry { file: &file, document, pointer, value };
@@ -141,20 +141,20 @@ pub fn read(paths: &[PathBuf], sources: &mut Sources) -> Result<Vec<Target>> {
                 vec![entry(String::new(), &document.value)]
             };
             for entry in entries {
-                targets.extend(read_entry(&entry, sources)?);
+                declarations.extend(read_entry(&entry, store)?);
             }
         }
     }
-    if targets.is_empty() && sources.pipelines.is_empty() {
+    if declarations.is_empty() && store.pipelines.is_empty() {
         let hint = "pass a manifest with -f, or NAME CHART with --values";
         return Err(Failure::invalid("the files hold no HelmChart or HelmPipeline", hint));
     }
-    in_order(targets)
+    in_order(declarations)
 }
 
-fn read_entry(entry: &Entry, sources: &mut Sources) -> Result<Vec<Target>> {
+fn read_entry(entry: &Entry, store: &mut DataStore) -> Result<Vec<Declaration>> {
     let (api_version, kind) = (text_at(entry.value, "/apiVersion"), text_at(entry.value, "/kind"));
-    let args = &sources.cluster.args;
+    let args = &store.cluster.args;
     let namespace = match (text_at(entry.value, "/metadata/namespace"), args.namespace.as_deref()) {
         ("", _) => args.default_namespace(),
         (own, Some(flag)) if own != flag && api_version == API_VERSION => {
@@ -164,17 +164,17 @@ fn read_entry(entry: &Entry, sources: &mut Sources) -> Result<Vec<Target>> {
         }
         (own, _) => own.to_owned(),
     };
-    let target = |chart: HelmChart, mut needs: Vec<String>, pipeline| {
+    let declared = |chart: HelmChart, mut needs: Vec<String>, pipeline| {
         let others = chart.spec.depends_on.iter();
         needs.extend(
             others.map(|other| format!("{}/{}", other.namespace.as_ref().unwrap_or(&namespace), other.name)),
         );
         let folder = entry.file.parent().unwrap_or(Path::new("")).into();
-        Target { chart, origin: entry.place(""), folder, flags: Flags::default(), needs, pipeline }
+        Declaration { chart, origin: entry.place(""), folder, flags: Flags::default(), needs, pipeline }
     };
     match (api_version, kind) {
         (API_VERSION, "HelmChart") => {
-            Ok(vec![target(entry.typed(&crd::schema::<HelmChart>(), &namespace)?, Vec::new(), None)])
+            Ok(vec![declared(entry.typed(&crd::schema::<HelmChart>(), &namespace)?, Vec::new(), None)])
         }
         (API_VERSION, "HelmPipeline") => {
             let pipeline: HelmPipeline = entry.typed(&crd::schema::<HelmPipeline>(), &namespace)?;
@@ -183,18 +183,18 @@ fn read_entry(entry: &Entry, sources: &mut Sources) -> Result<Vec<Target>> {
                     .within(entry.place(""))
             })?;
             let key = format!("{namespace}/{}", text_at(entry.value, "/metadata/name"));
-            sources.pipelines.push(key.clone());
+            store.pipelines.push(key.clone());
             let charts_of = |names: &[String]| {
                 let needed = steps.iter().filter(|step| names.contains(&step.name));
                 needed.map(|step| format!("{namespace}/{}", step.chart.name())).collect()
             };
             Ok(steps
                 .iter()
-                .map(|step| target(step.chart.clone(), charts_of(&step.needs), Some(key.clone())))
+                .map(|step| declared(step.chart.clone(), charts_of(&step.needs), Some(key.clone())))
                 .collect())
         }
         ("v1", "Secret" | "ConfigMap") => {
-            sources.add(entry.value, &namespace).map_err(|failure| failure.within(entry.place("")))?;
+            store.add(entry.value, &namespace).map_err(|failure| failure.within(entry.place("")))?;
             Ok(Vec::new())
         }
         _ if api_version.is_empty() || kind.is_empty() => {
@@ -214,16 +214,22 @@ fn read_entry(entry: &Entry, sources: &mut Sources) -> Result<Vec<Target>> {
 }
 
 /// As written, but each after those of the run that it needs.
-fn in_order(targets: Vec<Target>) -> Result<Vec<Target>> {
-    for (index, target) in targets.iter().enumerate() {
-        if let Some(twin) = targets[..index].iter().find(|other| other.release() == target.release()) {
-            let message =
-                format!("{} and {} both declare release `{}`", twin.origin, target.origin, target.release());
+fn in_order(declarations: Vec<Declaration>) -> Result<Vec<Declaration>> {
+    for (index, declared) in declarations.iter().enumerate() {
+        if let Some(twin) = declarations[..index].iter().find(|other| other.release() == declared.release()) {
+            let message = format!(
+                "{} and {} both declare release `{}`",
+                twin.origin,
+                declared.origin,
+                declared.release()
+            );
             return Err(Failure::invalid(message, "remove one, or rename its release"));
         }
     }
-    helm_job_api::order::by_needs(targets, Target::key, |target| &target.needs).map_err(|cycle| {
-        let message = format!("these depend on each other: {}", cycle.join(" -> "));
-        Failure::new(Reason::DependencyCycle, message, "remove one of their dependsOn entries")
-    })
+    helm_job_api::order::by_needs(declarations, Declaration::key, |declared| &declared.needs).map_err(
+        |cycle| {
+            let message = format!("these depend on each other: {}", cycle.join(" -> "));
+            Failure::new(Reason::DependencyCycle, message, "remove one of their dependsOn entries")
+        },
+    )
 }

@@ -13,7 +13,7 @@ use crate::{
         manifest::{each, text_at},
         yaml,
     },
-    input::{DataRef, Sources, Target},
+    input::{DataRef, DataStore, Declaration},
     os::redact,
 };
 
@@ -22,7 +22,7 @@ const HELPER_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(60);
 pub const TOKEN_USER: &str = "<token>";
 
 #[derive(Clone, Default)]
-pub struct Access {
+pub struct Credentials {
     pub login: Option<(String, String)>,
     /// A Docker config from a Secret. Its helpers are never run.
     pub docker_config: Option<Value>,
@@ -77,18 +77,18 @@ fn login_in_docker_config(config: &Value, host: &str) -> Option<(String, String)
         .or_else(|| Some((field("username")?.into(), field("password")?.into())))
 }
 
-impl Access {
+impl Credentials {
     /// The flags' settings, then those of `chart.secretRef`.
-    pub async fn of(target: &Target, sources: &Sources) -> Result<Self> {
-        let Some(reference) = &target.chart.spec.chart.secret_ref else {
-            return Ok(target.flags.access.clone());
+    pub async fn of(declared: &Declaration, store: &DataStore) -> Result<Self> {
+        let Some(reference) = &declared.chart.spec.chart.secret_ref else {
+            return Ok(declared.flags.credentials.clone());
         };
         let secret = DataRef {
             kind: DataKind::Secret,
-            namespace: target.chart.own_namespace(),
+            namespace: declared.chart.own_namespace(),
             name: &reference.name,
         };
-        let data = sources.data(secret).await?;
+        let data = store.data(secret).await?;
         let invalid = |problem: &str| {
             let hint = "give it username and password, .dockerconfigjson, ca.crt, or tls.crt and tls.key";
             Failure::invalid(format!("{secret} {problem}"), hint)
@@ -101,7 +101,7 @@ impl Access {
         // `echo` and editors leave a newline at the end.
         let line = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).trim_end_matches(['\r', '\n']).to_owned();
         let docker_config = data.get(".dockerconfigjson").map(|json| serde_json::from_slice(json));
-        let access = Self {
+        let credentials = Self {
             login: pair("username", "password")?.map(|pair| pair.map(line).into()),
             docker_config: docker_config
                 .transpose()
@@ -110,15 +110,15 @@ impl Access {
             identity: pair("tls.crt", "tls.key")?.map(|pair| pair.join(&b'\n')),
             ..Self::default()
         };
-        if access.login.is_none()
-            && access.docker_config.is_none()
-            && access.ca.is_none()
-            && access.identity.is_none()
+        if credentials.login.is_none()
+            && credentials.docker_config.is_none()
+            && credentials.ca.is_none()
+            && credentials.identity.is_none()
         {
             return Err(invalid("has no credentials and no CA"));
         }
-        access.login.iter().for_each(|(_, password)| redact::register(password));
-        Ok(target.flags.access.clone().or(access))
+        credentials.login.iter().for_each(|(_, password)| redact::register(password));
+        Ok(declared.flags.credentials.clone().or(credentials))
     }
 
     pub fn of_added_repository(entry: &Value) -> Result<Self> {

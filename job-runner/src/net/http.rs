@@ -7,7 +7,7 @@ use helm_job_api::Reason;
 use reqwest::{Certificate, Client, Identity, Method, Response, StatusCode, header::HeaderMap};
 use url::Url;
 
-use super::Access;
+use super::Credentials;
 use crate::{
     Failure, Result,
     failure::with_causes,
@@ -28,7 +28,7 @@ const REDIRECTS: usize = 10;
 pub struct Http {
     /// Where the credentials and the client certificate may go.
     home: Url,
-    pub access: Access,
+    pub credentials: Credentials,
     /// By whether they speak TLS and show the client certificate; loading CA roots is slow.
     clients: RefCell<HashMap<(bool, bool), Client>>,
 }
@@ -140,8 +140,8 @@ pub async fn body(response: Response, limit: u64) -> Result<Vec<u8>> {
 }
 
 impl Http {
-    pub fn new(home: Url, access: Access) -> Self {
-        Self { home, access, clients: RefCell::default() }
+    pub fn new(home: Url, credentials: Credentials) -> Self {
+        Self { home, credentials, clients: RefCell::default() }
     }
 
     fn is_home(&self, url: &Url) -> bool {
@@ -166,14 +166,14 @@ impl Http {
             .user_agent(concat!("job-runner/", env!("CARGO_PKG_VERSION")))
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
-            .tls_danger_accept_invalid_certs(self.access.skips_tls_verification);
+            .tls_danger_accept_invalid_certs(self.credentials.skips_tls_verification);
         if !speaks_tls {
             builder = builder.tls_certs_only([]);
-        } else if let Some(bundle) = &self.access.ca {
+        } else if let Some(bundle) = &self.credentials.ca {
             let certificates = Certificate::from_pem_bundle(bundle).ok().filter(|found| !found.is_empty());
             builder = builder.tls_certs_merge(certificates.ok_or_else(|| unusable("CA bundle"))?);
         }
-        if let Some(pem) = self.access.identity.as_ref().filter(|_| is_home) {
+        if let Some(pem) = self.credentials.identity.as_ref().filter(|_| is_home) {
             builder =
                 builder.identity(Identity::from_pem(pem).map_err(|_| unusable("client certificate or key"))?);
         }
@@ -187,7 +187,7 @@ impl Http {
     pub async fn get(&self, url: &Url, accepts_gzip: bool) -> Result<Response> {
         let mut request = Request::new(Method::GET, url.clone());
         if let Some((username, password)) =
-            self.access.login.as_ref().filter(|_| self.is_home(url) || self.access.passes_login_on)
+            self.credentials.login.as_ref().filter(|_| self.is_home(url) || self.credentials.passes_login_on)
         {
             request = request.header("authorization", basic(username, password));
         }

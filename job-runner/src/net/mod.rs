@@ -3,4 +3,4 @@
 pub mod credentials;
 pub mod http;
 
-pub use credentials::{Access, TOKEN_USER, read_identity};
+pub use credentials::{Credentials, TOKEN_USER, read_identity};

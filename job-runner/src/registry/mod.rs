@@ -19,7 +19,7 @@ use crate::{
     formats::{digest, manifest::each},
     limits,
     net::{
-        Access,
+        Credentials,
         http::{self, BodySource, Http, Request, header, successful},
     },
 };
@@ -52,14 +52,14 @@ fn corrupt(what: &str, expected: &str, found: &str) -> Failure {
 }
 
 impl Registry {
-    pub fn new(host: &str, plain_http: bool, access: Access) -> Result<Self> {
+    pub fn new(host: &str, plain_http: bool, credentials: Credentials) -> Result<Self> {
         let address = if host == reference::DOCKER_HUB { "registry-1.docker.io" } else { host };
         let root = Url::parse(&format!("{}://{address}/v2/", if plain_http { "http" } else { "https" }))
             .map_err(|error| {
                 Failure::invalid(format!("`{host}` is not a registry: {error}"), "write host or host:port")
             })?;
         Ok(Self {
-            http: Http::new(root.clone(), access),
+            http: Http::new(root.clone(), credentials),
             host: host.into(),
             root,
             authorizations: RefCell::default(),

@@ -9,7 +9,7 @@ use super::Registry;
 use crate::{
     Failure, Result,
     net::{
-        Access,
+        Credentials,
         http::{NO_TLS, Request},
     },
 };
@@ -25,7 +25,7 @@ pub enum PlainHttp {
 pub struct Registries {
     /// The one host that gets the login and the client certificate.
     home: String,
-    access: Access,
+    credentials: Credentials,
     plain_http: PlainHttp,
     open: RefCell<HashMap<String, Rc<Registry>>>,
 }
@@ -37,8 +37,8 @@ fn is_loopback(host: &str) -> bool {
 }
 
 impl Registries {
-    pub fn new(home: &str, access: Access, plain_http: PlainHttp) -> Self {
-        Self { home: home.into(), access, plain_http, open: RefCell::default() }
+    pub fn new(home: &str, credentials: Credentials, plain_http: PlainHttp) -> Self {
+        Self { home: home.into(), credentials, plain_http, open: RefCell::default() }
     }
 
     /// Uses TLS wherever the server speaks it. As with Docker, loopback may always do without.
@@ -46,8 +46,9 @@ impl Registries {
         if let Some(registry) = self.open.borrow().get(host) {
             return Ok(registry.clone());
         }
-        let access = if host == self.home { self.access.clone() } else { self.access.for_other_hosts() };
-        let mut registry = Registry::new(host, false, access.clone())?;
+        let credentials =
+            if host == self.home { self.credentials.clone() } else { self.credentials.for_other_hosts() };
+        let mut registry = Registry::new(host, false, credentials.clone())?;
         if self.plain_http == PlainHttp::Anywhere
             || self.plain_http == PlainHttp::AtHome && host == self.home
             || is_loopback(host)
@@ -56,7 +57,7 @@ impl Registries {
             if greeting
                 .is_err_and(|failure| failure.message.contains(NO_TLS) || failure.message.contains("refused"))
             {
-                registry = Registry::new(host, true, access)?;
+                registry = Registry::new(host, true, credentials)?;
             }
         }
         Ok(self.open.borrow_mut().entry(host.into()).or_insert(Rc::new(registry)).clone())

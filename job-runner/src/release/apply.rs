@@ -26,7 +26,7 @@ impl<'a> Run<'a> {
     /// Loads the inputs, once the release is known to be ours to change.
     pub async fn prepare(&self, history: &History) -> Result<Inputs<'a>> {
         self.check_owner(history).await?;
-        let inputs = Inputs::load(self.context, self.target, history.installed_chart()).await?;
+        let inputs = Inputs::load(self.context, self.declared, history.installed_chart()).await?;
         inputs.values.register_earlier_secrets(&history.body.0["config"]);
         if history.last().is_some_and(|record| record.label(SECRET_VALUES_LABEL).is_some()) {
             inputs.values.register_removed(&history.body.0["config"]);

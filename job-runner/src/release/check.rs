@@ -53,7 +53,7 @@ pub async fn check(run: &Run<'_>) -> Result<Done> {
 }
 
 async fn versions(run: &Run<'_>) -> Result<Versions> {
-    let source = Source::open(run.target, &run.context.sources).await?;
+    let source = Source::open(run.declared, &run.context.store).await?;
     Ok(source.versions(&Range::parse(&run.chart().spec.chart.version)?).await?.unwrap_or_default())
 }
 

@@ -119,7 +119,7 @@ impl Run<'_> {
         if templated {
             self.mark_as_own(&mut object);
         } else {
-            set_metadata(&mut object, "annotations", CRD_SOURCE_ANNOTATION, &self.target.release());
+            set_metadata(&mut object, "annotations", CRD_SOURCE_ANNOTATION, &self.declared.release());
         }
         Ok(Verdict::Apply(Box::new(Change { path, object, live })))
     }

@@ -42,14 +42,14 @@ pub use uninstall::uninstall;
 use crate::{
     Failure, Result,
     cluster::{Cluster, secret_path},
-    input::Target,
+    input::Declaration,
     render::context::Context,
 };
 
 /// One release being acted on, and what its report will say.
 pub struct Run<'a> {
     pub context: &'a Context,
-    pub target: &'a Target,
+    pub declared: &'a Declaration,
     pub cluster: &'a Cluster,
     pub report: &'a RefCell<Report>,
     /// Set before the first write to an object, a record or a CRD. After it, no failure is "nothing changed".
@@ -63,7 +63,7 @@ pub struct Done(pub Reason, pub String);
 impl<'a> Run<'a> {
     pub async fn new(
         context: &'a Context,
-        target: &'a Target,
+        declared: &'a Declaration,
         report: &'a RefCell<Report>,
         changed: &'a Cell<bool>,
     ) -> Result<Self> {
@@ -77,7 +77,7 @@ impl<'a> Run<'a> {
         }
         Ok(Self {
             context,
-            target,
+            declared,
             cluster: context.cluster().await?,
             report,
             changed,
@@ -86,7 +86,7 @@ impl<'a> Run<'a> {
     }
 
     pub fn chart(&self) -> &HelmChart {
-        &self.target.chart
+        &self.declared.chart
     }
 
     pub fn name(&self) -> &str {
@@ -115,6 +115,6 @@ impl<'a> Run<'a> {
 
 impl std::fmt::Display for Run<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "release `{}`", self.target.release())
+        write!(f, "release `{}`", self.declared.release())
     }
 }

@@ -44,7 +44,7 @@ fn describe_owner(object: &Value) -> String {
 
 impl Run<'_> {
     pub(super) fn owns(&self, live: &Value) -> bool {
-        release_of(live) == Some(self.target.release())
+        release_of(live) == Some(self.declared.release())
     }
 
     pub(super) fn belongs_to_other(&self, live: &Value) -> bool {
@@ -75,7 +75,7 @@ impl Run<'_> {
         let foreign = async |document: &Document| -> Result<Option<String>> {
             let Some((_, live)) = self.find(document).await? else { return Ok(None) };
             let came_from_own_crd_folder = || {
-                annotation(&live, CRD_SOURCE_ANNOTATION) == Some(&self.target.release())
+                annotation(&live, CRD_SOURCE_ANNOTATION) == Some(&self.declared.release())
                     || history.body.had_crd_file_with(document.name())
             };
             let is_free = match release_of(&live) {

@@ -66,7 +66,7 @@ async fn remove(run: &Run<'_>) -> Result<Done> {
     }
     // Only so that scripts and hooks cannot print them. If the Secrets are gone, any value may be theirs.
     let (spec, stored_values) = (&run.chart().spec, &history.body.0["config"]);
-    match Values::load(run.target, &run.context.sources).await {
+    match Values::load(run.declared, &run.context.store).await {
         Ok(values) if spec.values_from.iter().all(|source| !source.optional) => {
             values.register_earlier_secrets(stored_values)
         }

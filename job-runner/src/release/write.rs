@@ -89,7 +89,7 @@ impl Reviewer<'_> {
         self.inputs.add_chart(&mut command);
         // The API server validates every object anyway; helm's check only downloads the whole OpenAPI schema.
         command.args(["--skip-crds", "--hide-notes", "--disable-openapi-validation"]);
-        command.args(spec.adopt.then_some("--take-ownership")).args(&self.run.target.flags.install_args);
+        command.args(spec.adopt.then_some("--take-ownership")).args(&self.run.declared.flags.install_args);
         let inherited = |key| {
             self.operation == Operation::Upgrade
                 && self.history.last().is_some_and(|record| record.label(key).is_some())

@@ -19,18 +19,18 @@ use crate::{
         yaml,
     },
     images::{self, Lock},
-    input::{DataRef, Sources, Target},
+    input::{DataRef, DataStore, Declaration},
     os::{process::Process, redact, ui},
 };
 
-enum Step {
+enum Renderer {
     Patches(Vec<Patch>),
     Exec { program: PathBuf, command: Vec<String> },
     Lock { lock: Box<Lock>, strict: bool },
 }
 
 pub struct Chain {
-    steps: Vec<Step>,
+    steps: Vec<Renderer>,
     limit: Duration,
     /// Unlocked images of hooks that the chain will not see, so that one refusal lists all.
     unlocked_in_hooks: BTreeSet<String>,
@@ -44,14 +44,14 @@ pub struct Processed {
     pub effect: Option<String>,
 }
 
-pub async fn load_lock(source: &ImageLock, target: &Target, sources: &Sources) -> Result<Lock> {
+pub async fn load_lock(source: &ImageLock, declared: &Declaration, store: &DataStore) -> Result<Lock> {
     let (name, bytes) =
         if let Some((kind, reference)) = one_reference(&source.secret_ref, &source.config_map_ref) {
-            let object = DataRef { kind, namespace: target.chart.own_namespace(), name: &reference.name };
+            let object = DataRef { kind, namespace: declared.chart.own_namespace(), name: &reference.name };
             let key = reference.key.as_deref().unwrap_or("images.yml");
-            (format!("{object} key `{key}`"), sources.key(object, key).await?)
+            (format!("{object} key `{key}`"), store.key(object, key).await?)
         } else if let Some(path) = &source.path {
-            (path.clone(), yaml::read_file(&target.locate(path))?)
+            (path.clone(), yaml::read_file(&declared.locate(path))?)
         } else {
             ("imageLock.inline".into(), source.inline.clone().unwrap_or_default().into())
         };
@@ -59,45 +59,47 @@ pub async fn load_lock(source: &ImageLock, target: &Target, sources: &Sources) -
 }
 
 impl Chain {
-    pub async fn load(target: &Target, sources: &Sources) -> Result<Self> {
+    pub async fn load(declared: &Declaration, store: &DataStore) -> Result<Self> {
         let mut steps = Vec::new();
-        for renderer in &target.chart.spec.post_renderers {
-            steps.extend(renderer.patches.clone().filter(|patches| !patches.is_empty()).map(Step::Patches));
+        for renderer in &declared.chart.spec.post_renderers {
+            steps.extend(
+                renderer.patches.clone().filter(|patches| !patches.is_empty()).map(Renderer::Patches),
+            );
             if let Some(command) = renderer.exec.as_ref().map(|exec| exec.command.clone()) {
                 let program = if command[0].contains('/') {
-                    target.locate(&command[0])
+                    declared.locate(&command[0])
                 } else {
                     command[0].as_str().into()
                 };
-                steps.push(Step::Exec { program, command });
+                steps.push(Renderer::Exec { program, command });
             }
             if let Some(source) = &renderer.image_lock {
-                steps.push(Step::Lock {
-                    lock: Box::new(load_lock(source, target, sources).await?),
+                steps.push(Renderer::Lock {
+                    lock: Box::new(load_lock(source, declared, store).await?),
                     strict: source.is_strict(),
                 });
             }
         }
-        Ok(Self { steps, limit: target.chart.spec.step_timeout(), unlocked_in_hooks: BTreeSet::new() })
+        Ok(Self { steps, limit: declared.chart.spec.step_timeout(), unlocked_in_hooks: BTreeSet::new() })
     }
 
     /// What the steps will do, as far as that can be known without running them.
     pub fn identity(&self) -> Value {
-        let identity = |step: &Step| match step {
-            Step::Patches(patches) => json!({"patches": patches}),
-            Step::Exec { command, .. } => json!({"exec": command}),
-            Step::Lock { lock, strict } => json!({"lock": lock.digest, "strict": strict}),
+        let identity = |step: &Renderer| match step {
+            Renderer::Patches(patches) => json!({"patches": patches}),
+            Renderer::Exec { command, .. } => json!({"exec": command}),
+            Renderer::Lock { lock, strict } => json!({"lock": lock.digest, "strict": strict}),
         };
         self.steps.iter().map(identity).collect()
     }
 
     pub fn has_exec(&self) -> bool {
-        self.steps.iter().any(|step| matches!(step, Step::Exec { .. }))
+        self.steps.iter().any(|step| matches!(step, Renderer::Exec { .. }))
     }
 
     fn locks(&self) -> impl Iterator<Item = (&Lock, bool)> {
         self.steps.iter().filter_map(|step| {
-            if let Step::Lock { lock, strict } = step { Some((&**lock, *strict)) } else { None }
+            if let Renderer::Lock { lock, strict } = step { Some((&**lock, *strict)) } else { None }
         })
     }
 
@@ -142,17 +144,17 @@ impl Chain {
         let mut images_pinned = 0;
         for step in &self.steps {
             match step {
-                Step::Lock { lock, strict } => {
+                Renderer::Lock { lock, strict } => {
                     let known = if *strict { self.unlocked_in_hooks.clone() } else { BTreeSet::new() };
                     let unpinned = std::mem::take(&mut documents).into_iter().map(Ok);
                     images_pinned +=
                         images::pin_all(unpinned, lock, *strict, known, |pinned| documents.push(pinned))?;
                 }
                 _ if documents.is_empty() => {}
-                Step::Patches(patches) => {
+                Renderer::Patches(patches) => {
                     documents = super::patches::apply(documents, patches, self.limit).await?
                 }
-                Step::Exec { program, command } => {
+                Renderer::Exec { program, command } => {
                     let mut process = Command::new(program);
                     process.args(&command[1..]);
                     let hint = "correct the program; in a Job it must be in jobVars.image, or in jobVars.files under /files";

@@ -1,10 +1,10 @@
 //! What every release of one invocation shares.
 
-use crate::{Result, cluster::Cluster, helm::Helm, input::Sources};
+use crate::{Result, cluster::Cluster, helm::Helm, input::DataStore};
 
 pub struct Context {
     pub helm: Helm,
-    pub sources: Sources,
+    pub store: DataStore,
     /// Whether the operator started this run, so that the HelmChart owns its release.
     pub managed: bool,
     /// Whether the HelmChart comes from Kloudlite, whose releases and exports carry no mark of their owner.
@@ -13,6 +13,6 @@ pub struct Context {
 
 impl Context {
     pub async fn cluster(&self) -> Result<&Cluster> {
-        self.sources.cluster.get().await
+        self.store.cluster.get().await
     }
 }

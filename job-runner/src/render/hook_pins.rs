@@ -24,7 +24,7 @@ impl Inputs<'_> {
     }
 
     pub async fn needs_hook_pins(&self) -> Result<bool> {
-        Ok(self.chain.has_lock() && self.target.chart.spec.runs_chart_hooks() && !self.helm.is_v4().await?)
+        Ok(self.chain.has_lock() && self.declared.chart.spec.runs_chart_hooks() && !self.helm.is_v4().await?)
     }
 
     /// Gives the number of references pinned.

@@ -27,14 +27,14 @@ use crate::{
         yaml,
     },
     helm::{self, Helm, LOCAL_TIMEOUT, bridge::Intercepted},
-    input::Target,
+    input::Declaration,
     os::{redact, stop},
     render::{context::Context, values::Values},
     source::Source,
 };
 
 pub struct Inputs<'a> {
-    pub target: &'a Target,
+    pub declared: &'a Declaration,
     pub helm: &'a Helm,
     pub chart: Chart,
     pub values: Values,
@@ -85,24 +85,24 @@ impl<'a> Inputs<'a> {
     /// `installed` is the release's chart name and version, if there is one.
     pub async fn load(
         context: &'a Context,
-        target: &'a Target,
+        declared: &'a Declaration,
         installed: Option<(&str, &str)>,
     ) -> Result<Self> {
-        let Context { helm, sources, .. } = context;
-        let values = Values::load(target, sources).await?;
-        let chain = Chain::load(target, sources).await?;
-        let source = Source::open(target, sources).await?;
-        let chart = stop::unless_requested(source.fetch(target, sources, helm, installed)).await?;
+        let Context { helm, store, .. } = context;
+        let values = Values::load(declared, store).await?;
+        let chain = Chain::load(declared, store).await?;
+        let source = Source::open(declared, store).await?;
+        let chart = stop::unless_requested(source.fetch(declared, store, helm, installed)).await?;
         let folder = tempfile::tempdir()?;
         let chart_path = folder.path().join("chart.tgz");
         std::fs::write(&chart_path, &chart.archive)?;
         std::fs::write(folder.path().join("values.yaml"), yaml::to_string(&values.merged))?;
-        Ok(Self { target, helm, chart, values, chain, folder, chart_path })
+        Ok(Self { declared, helm, chart, values, chain, folder, chart_path })
     }
 
     /// Release records store this, so a change to its form would re-run every release.
     pub fn digest(&self) -> String {
-        let (spec, flags) = (&self.target.chart.spec, &self.target.flags);
+        let (spec, flags) = (&self.declared.chart.spec, &self.declared.flags);
         let parts = json!([
             self.chart.info.digest,
             self.values.merged,
@@ -126,7 +126,7 @@ impl<'a> Inputs<'a> {
         command
             .arg("--values")
             .arg(self.folder.path().join("values.yaml"))
-            .args(&self.target.flags.render_args);
+            .args(&self.declared.flags.render_args);
     }
 
     async fn run_template(&self, mut command: Command, assumptions: &Assumptions) -> Result<String> {
@@ -142,7 +142,7 @@ impl<'a> Inputs<'a> {
 
     /// The chart's own output, hooks included, before any post-renderer.
     pub async fn template(&self, assumptions: &Assumptions) -> Result<Vec<Document>> {
-        let mut command = self.helm.release_command(&["template"], &self.target.chart);
+        let mut command = self.helm.release_command(&["template"], &self.declared.chart);
         self.add_chart(&mut command);
         if assumptions.is_connected && !self.helm.is_v4().await? {
             command.arg("--dry-run=server");
@@ -154,7 +154,7 @@ impl<'a> Inputs<'a> {
     pub async fn dry_run(&self, is_upgrade: bool) -> Result<Vec<Document>> {
         let verb: &[&str] =
             if is_upgrade { &["upgrade", "--reset-values"] } else { &["install", "--replace"] };
-        let mut command = self.helm.release_command(verb, &self.target.chart);
+        let mut command = self.helm.release_command(verb, &self.declared.chart);
         self.add_chart(&mut command);
         command.args(["--dry-run=server", "--skip-crds"]);
         match self.helm.run_intercepted(command, LOCAL_TIMEOUT, async |stream| Err(stream)).await? {
@@ -175,7 +175,7 @@ impl<'a> Inputs<'a> {
 
     /// The objects in the crds/ folders of the chart and its enabled subcharts.
     pub async fn crd_folder_objects(&self, kube_version: Option<String>) -> Result<Vec<Document>> {
-        if self.target.chart.spec.crds.policy == CrdPolicy::Skip {
+        if self.declared.chart.spec.crds.policy == CrdPolicy::Skip {
             return Ok(Vec::new());
         }
         let enabled = if self.chart.has_conditional_crds() {
@@ -199,7 +199,7 @@ impl<'a> Inputs<'a> {
     async fn enabled_crd_markers(&self, kube_version: Option<String>) -> Result<String> {
         let outline = tempfile::tempdir()?;
         self.chart.write_outline(outline.path())?;
-        let mut command = self.helm.release_command(&["template", "--include-crds"], &self.target.chart);
+        let mut command = self.helm.release_command(&["template", "--include-crds"], &self.declared.chart);
         command.arg(outline.path());
         self.add_values(&mut command);
         Ok(self.run_template(command, &Assumptions { kube_version, ..Assumptions::default() }).await? + "\n")

@@ -36,7 +36,7 @@ impl Inputs<'_> {
             rendered.retain(|crd| crd.is_crd() && again.iter().all(|other| other.id("") != crd.id("")));
             rendered.append(&mut again);
         }
-        rendered.retain(|document| !document.is_hook() || self.target.chart.spec.runs_chart_hooks());
+        rendered.retain(|document| !document.is_hook() || self.declared.chart.spec.runs_chart_hooks());
         documents.extend(self.post_render_template(rendered).await?.documents);
         documents
             .iter_mut()

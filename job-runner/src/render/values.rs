@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::{
     Failure, Result,
     formats::yaml,
-    input::{DataRef, Sources, Target},
+    input::{DataRef, DataStore, Declaration},
     os::redact,
 };
 
@@ -20,23 +20,23 @@ pub struct Values {
 }
 
 impl Values {
-    pub async fn load(target: &Target, sources: &Sources) -> Result<Self> {
-        let spec = &target.chart.spec;
+    pub async fn load(declared: &Declaration, store: &DataStore) -> Result<Self> {
+        let spec = &declared.chart.spec;
         let mut values = Self { merged: json!({}), secret: json!({}) };
         let mut at_paths = Vec::new();
         for source in &spec.values_from {
             let Some((kind, reference)) = source.reference() else { continue };
             let data = DataRef {
                 kind,
-                namespace: reference.namespace.as_deref().unwrap_or(target.chart.own_namespace()),
+                namespace: reference.namespace.as_deref().unwrap_or(declared.chart.own_namespace()),
                 name: &reference.name,
             };
             let key = reference.key.as_deref().unwrap_or("values.yaml");
             let name = format!("{data} key `{key}`");
-            let bytes = match sources.key(data, key).await {
+            let bytes = match store.key(data, key).await {
                 Ok(bytes) => bytes,
                 Err(failure) if failure.reason != Reason::ValuesNotFound => return Err(failure),
-                Err(_) if sources.is_future_export(data) => {
+                Err(_) if store.is_future_export(data) => {
                     crate::os::ui::warn(format!(
                         "{name} is exported by an earlier step and is not known yet"
                     ));
@@ -53,7 +53,7 @@ impl Values {
         }
         values.add_file("spec.helmValuesYAML", spec.helm_values_yaml.as_bytes(), false)?;
         merge(&mut values.merged, spec.helm_values.clone().into());
-        for (name, bytes) in &target.flags.values_files {
+        for (name, bytes) in &declared.flags.values_files {
             values.add_file(name, bytes, false)?;
         }
         for (path, text, is_secret) in at_paths {
@@ -128,13 +128,13 @@ fn merge(base: &mut Value, over: Value) {
 }
 
 #[derive(Debug, PartialEq)]
-enum Step {
+enum Segment {
     Key(String),
     Index(usize),
 }
 
 /// A path as `--set` writes it: `a.b[0].c\.d`.
-fn parse_path(path: &str) -> Result<Vec<Step>> {
+fn parse_path(path: &str) -> Result<Vec<Segment>> {
     let invalid = || {
         let hint = r"write it as db.hosts[0].name, with \. for a dot inside a key";
         Failure::invalid(format!("targetPath `{path}` is not a path"), hint)
@@ -146,11 +146,11 @@ fn parse_path(path: &str) -> Result<Vec<Step>> {
         while let Some(character) = characters.next_if(|c| !".[".contains(*c)) {
             key.push(if character == '\\' { characters.next().ok_or_else(invalid)? } else { character });
         }
-        steps.push(Some(key).filter(|key| !key.is_empty()).map(Step::Key).ok_or_else(invalid)?);
+        steps.push(Some(key).filter(|key| !key.is_empty()).map(Segment::Key).ok_or_else(invalid)?);
         while characters.next_if_eq(&'[').is_some() {
             let digits: String = std::iter::from_fn(|| characters.next_if(char::is_ascii_digit)).collect();
             characters.next_if_eq(&']').ok_or_else(invalid)?;
-            steps.push(Step::Index(digits.parse::<u16>().map_err(|_| invalid())?.into()));
+            steps.push(Segment::Index(digits.parse::<u16>().map_err(|_| invalid())?.into()));
         }
         match characters.next() {
             None if steps.len() <= crate::limits::NESTING => return Ok(steps),
@@ -160,16 +160,16 @@ fn parse_path(path: &str) -> Result<Vec<Step>> {
     }
 }
 
-fn set(mut node: &mut Value, path: &[Step], value: Value) {
+fn set(mut node: &mut Value, path: &[Segment], value: Value) {
     for step in path {
         node = match step {
-            Step::Key(key) => {
+            Segment::Key(key) => {
                 if !node.is_object() {
                     *node = json!({});
                 }
                 &mut node[key]
             }
-            Step::Index(index) => {
+            Segment::Index(index) => {
                 let mut items = node.as_array_mut().map(std::mem::take).unwrap_or_default();
                 items.resize(items.len().max(index + 1), Value::Null);
                 *node = items.into();
@@ -223,7 +223,7 @@ mod tests {
         #[test]
         fn any_key_can_be_escaped(keys in proptest::collection::vec("[a.\\[\\]\\\\,= ]{1,5}", 1..4)) {
             let escaped: Vec<String> = keys.iter().map(|key| key.chars().flat_map(|c| ['\\', c]).collect()).collect();
-            prop_assert_eq!(parse_path(&escaped.join(".")).unwrap(), keys.into_iter().map(Step::Key).collect::<Vec<_>>());
+            prop_assert_eq!(parse_path(&escaped.join(".")).unwrap(), keys.into_iter().map(Segment::Key).collect::<Vec<_>>());
         }
     }
 }

@@ -10,8 +10,8 @@ use crate::{
     cluster::for_all,
     formats::chart::Chart,
     images::{Lock, Place, visit_images},
-    input::Target,
-    net::{Access, http::is_from_overloaded_server},
+    input::Declaration,
+    net::{Credentials, http::is_from_overloaded_server},
     os::ui,
     registry::{PlainHttp, Reference, Registries, about_image},
     render::{Assumptions, Inputs, context::Context},
@@ -39,15 +39,15 @@ impl Wanted {
     pub async fn add(
         &mut self,
         context: &Context,
-        target: &Target,
+        declared: &Declaration,
         args: &RenderArgs,
         lock: &Lock,
     ) -> Result<Chart> {
-        let mut target = target.clone();
-        let renderers = &mut target.chart.spec.post_renderers;
+        let mut declared = declared.clone();
+        let renderers = &mut declared.chart.spec.post_renderers;
         renderers
             .truncate(renderers.iter().position(|step| step.image_lock.is_some()).unwrap_or(renderers.len()));
-        let mut inputs = Inputs::load(context, &target, None).await?;
+        let mut inputs = Inputs::load(context, &declared, None).await?;
         let mut documents = inputs.render_offline(args.into()).await?;
         if inputs.chart.has_action_with(".Release.Is") {
             // Such a chart may insist on something that only an installed release has.
@@ -58,14 +58,14 @@ impl Wanted {
                     .unwrap_or_default(),
             );
         }
-        let (home, access) =
-            (target.chart_host().unwrap_or_default(), Access::of(&target, &context.sources).await?);
-        let plain_http = match (target.flags.plain_http, target.chart.spec.chart.plain_http) {
+        let (home, credentials) =
+            (declared.chart_host().unwrap_or_default(), Credentials::of(&declared, &context.store).await?);
+        let plain_http = match (declared.flags.plain_http, declared.chart.spec.chart.plain_http) {
             (true, _) => PlainHttp::Anywhere,
             (_, true) => PlainHttp::AtHome,
             _ => PlainHttp::Loopback,
         };
-        let registries = Rc::new(Registries::new(home, access, plain_http));
+        let registries = Rc::new(Registries::new(home, credentials, plain_http));
         for mut document in documents {
             visit_images(document.edit(), &lock.rules, &mut |text, place| {
                 let is_certain = place.is_surely_image(text) || lock.exact_replacement(text).is_some();

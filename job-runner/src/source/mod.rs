@@ -13,9 +13,9 @@ use crate::{
     Failure, Result,
     formats::chart::Chart,
     helm::Helm,
-    input::{DataRef, Sources, Target},
+    input::{DataRef, DataStore, Declaration},
     limits,
-    net::{Access, credentials, http::Http},
+    net::{Credentials, credentials, http::Http},
 };
 use helm_job_api::{
     Reason,
@@ -58,24 +58,24 @@ fn no_such_version(chart: &str, range: &Range, newest: Option<&str>) -> Failure 
 }
 
 impl Source {
-    pub async fn open(target: &Target, sources: &Sources) -> Result<Self> {
-        let spec = &target.chart.spec.chart;
-        let access = Access::of(target, sources).await?;
+    pub async fn open(declared: &Declaration, store: &DataStore) -> Result<Self> {
+        let spec = &declared.chart.spec.chart;
+        let credentials = Credentials::of(declared, store).await?;
         if let Some(address) = spec.url.strip_prefix("oci://") {
-            return Ok(Self::Oci(Box::new(OciChart::new(address, spec, access)?)));
+            return Ok(Self::Oci(Box::new(OciChart::new(address, spec, credentials)?)));
         }
         let path = spec.url.strip_prefix("file://").unwrap_or(&spec.url);
         if path.contains("://") {
-            return Self::at_url(&spec.url, &spec.name, access);
+            return Self::at_url(&spec.url, &spec.name, credentials);
         }
-        if target.locate(path).exists() {
-            return Ok(Self::Path(target.locate(path)));
+        if declared.locate(path).exists() {
+            return Ok(Self::Path(declared.locate(path)));
         }
         let (alias, name) = path.split_once('/').unwrap_or((path, &spec.name));
         match credentials::added_repositories()?.iter().find(|entry| entry["name"] == alias) {
             Some(entry) => {
-                let access = access.or(Access::of_added_repository(entry)?);
-                Self::at_url(entry["url"].as_str().unwrap_or_default(), name, access)
+                let credentials = credentials.or(Credentials::of_added_repository(entry)?);
+                Self::at_url(entry["url"].as_str().unwrap_or_default(), name, credentials)
             }
             None => Err(Failure::new(
                 Reason::ChartNotFound,
@@ -85,7 +85,7 @@ impl Source {
         }
     }
 
-    fn at_url(address: &str, name: &str, mut access: Access) -> Result<Self> {
+    fn at_url(address: &str, name: &str, mut credentials: Credentials) -> Result<Self> {
         let malformed = |cause: &dyn std::fmt::Display| {
             Failure::invalid(format!("spec.chart.url: {cause}"), "correct the URL")
         };
@@ -95,12 +95,14 @@ impl Source {
                 let escaped = text.replace('+', "%2B").replace('&', "%26").replace('=', "%3D");
                 url::form_urlencoded::parse(escaped.as_bytes()).map(|(text, _)| text).collect::<String>()
             };
-            access.login.get_or_insert((decode(url.username()), decode(url.password().unwrap_or_default())));
+            credentials
+                .login
+                .get_or_insert((decode(url.username()), decode(url.password().unwrap_or_default())));
             url.set_username("")
                 .and_then(|()| url.set_password(None))
                 .map_err(|()| malformed(&"it has no host"))?;
         }
-        access.login = access.given_login(url.authority());
+        credentials.login = credentials.given_login(url.authority());
         let holds_url = |entry: &&serde_json::Value| {
             let root = entry["url"].as_str().unwrap_or_default().trim_end_matches('/');
             url.as_str()
@@ -108,9 +110,9 @@ impl Source {
                 .is_some_and(|rest| !root.is_empty() && (rest.is_empty() || rest.starts_with('/')))
         };
         if let Some(entry) = credentials::added_repositories()?.iter().find(holds_url) {
-            access = access.or(Access::of_added_repository(entry)?);
+            credentials = credentials.or(Credentials::of_added_repository(entry)?);
         }
-        let http = Http::new(url.clone(), access);
+        let http = Http::new(url.clone(), credentials);
         if name.is_empty() || url.path().ends_with(".tgz") || url.path().ends_with(".tar.gz") {
             return Ok(Self::Archive(Box::new(http), url));
         }
@@ -138,12 +140,12 @@ impl Source {
     /// Fetches and verifies the chart. `installed` is the release's chart name and version, if there is one.
     pub async fn fetch(
         &self,
-        target: &Target,
-        sources: &Sources,
+        declared: &Declaration,
+        store: &DataStore,
         helm: &Helm,
         installed: Option<(&str, &str)>,
     ) -> Result<Chart> {
-        let spec = &target.chart.spec.chart;
+        let spec = &declared.chart.spec.chart;
         let asked = Range::parse(&spec.version)?;
         // A mirror's repository need not be named after its chart; only the archive tells.
         let is_unsure = installed
@@ -153,7 +155,7 @@ impl Source {
         });
         let kept = kept.map(|(_, version)| version).filter(|version| keeps(&asked, version));
         let range = kept.map_or(Ok(asked.clone()), Range::parse)?;
-        let keyring = keyring(target, sources).await?;
+        let keyring = keyring(declared, store).await?;
         let signed = keyring.is_some();
         let download = match self {
             Self::Repository(repository) => repository.download(&range, signed).await,
@@ -172,7 +174,7 @@ impl Source {
                 .transpose()?
                 .map(|chart| chart.info.name);
             if name.as_deref() != installed.map(|(name, _)| name) {
-                return Box::pin(self.fetch(target, sources, helm, None)).await;
+                return Box::pin(self.fetch(declared, store, helm, None)).await;
             }
         }
         let download = download.map_err(|failure| match kept {
@@ -217,14 +219,14 @@ fn keeps(asked: &Range, installed: &str) -> bool {
             && Version::parse(installed).is_some_and(|version| asked.allows(&version))
 }
 
-async fn keyring(target: &Target, sources: &Sources) -> Result<Option<Vec<u8>>> {
-    if let Some(file) = &target.flags.keyring {
+async fn keyring(declared: &Declaration, store: &DataStore) -> Result<Option<Vec<u8>>> {
+    if let Some(file) = &declared.flags.keyring {
         return crate::formats::yaml::read_file(file).map(Some);
     }
-    let Some(reference) = &target.chart.spec.chart.keyring_ref else { return Ok(None) };
+    let Some(reference) = &declared.chart.spec.chart.keyring_ref else { return Ok(None) };
     let secret =
-        DataRef { kind: DataKind::Secret, namespace: target.chart.own_namespace(), name: &reference.name };
-    sources.key(secret, reference.key.as_deref().unwrap_or("pubring.gpg")).await.map(Some)
+        DataRef { kind: DataKind::Secret, namespace: declared.chart.own_namespace(), name: &reference.name };
+    store.key(secret, reference.key.as_deref().unwrap_or("pubring.gpg")).await.map(Some)
 }
 
 async fn verify(chart: &Chart, provenance: Option<Vec<u8>>, keyring: &[u8], helm: &Helm) -> Result<()> {

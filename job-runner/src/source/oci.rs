@@ -3,7 +3,7 @@
 use helm_job_api::{Reason, source::ChartSource};
 
 use super::{
-    ARCHIVE_BYTES, Access, Download, Versions, no_such_version, unless_missing,
+    ARCHIVE_BYTES, Credentials, Download, Versions, no_such_version, unless_missing,
     version::{Best, Range, Version},
 };
 use crate::{
@@ -22,7 +22,7 @@ pub struct OciChart {
 
 impl OciChart {
     /// `address` is the URL after `oci://`.
-    pub fn new(address: &str, spec: &ChartSource, access: Access) -> Result<Self> {
+    pub fn new(address: &str, spec: &ChartSource, credentials: Credentials) -> Result<Self> {
         let address =
             [address.trim_end_matches('/'), &spec.name].join("/").trim_end_matches('/').replace('+', "_");
         let reference = Reference::parse_with_host(&address).ok_or_else(|| {
@@ -38,7 +38,7 @@ impl OciChart {
             let message = format!("the URL names version `{tag}`, but chart.version is `{}`", spec.version);
             return Err(Failure::invalid(message, "give the version once"));
         }
-        Ok(Self { registry: Registry::new(&reference.host, spec.plain_http, access)?, reference })
+        Ok(Self { registry: Registry::new(&reference.host, spec.plain_http, credentials)?, reference })
     }
 
     pub fn name(&self) -> Option<&str> {

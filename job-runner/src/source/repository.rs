@@ -110,7 +110,8 @@ impl Repository {
         };
         match entry.url.strip_prefix("oci://") {
             Some(address) => {
-                let chart = OciChart::new(address, &Default::default(), self.http.access.for_other_hosts())?;
+                let chart =
+                    OciChart::new(address, &Default::default(), self.http.credentials.for_other_hosts())?;
                 chart.download(&Range::parse(&entry.version)?, signed).await
             }
             None => download_archive(&self.http, &self.resolve(&entry.url)?, signed).await,

@@ -71,7 +71,7 @@ impl Run<'_> {
                 Evaluated::Needs(kind, name, key) => {
                     let object = DataRef { kind, namespace: self.namespace(), name: &name };
                     let value =
-                        self.context.sources.key(object, &key).await.map_err(|failure| {
+                        self.context.store.key(object, &key).await.map_err(|failure| {
                             match failure.reason {
                                 Reason::ValuesNotFound => failed(failure.message, &failure.hint),
                                 _ => failure,

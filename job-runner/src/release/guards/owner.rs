@@ -119,7 +119,7 @@ impl Run<'_> {
             (TAKEN_FROM_LABEL, taken_from),
             (
                 PIPELINE_STEP_LABEL,
-                self.target.pipeline.as_deref().filter(|_| goes_with_step).map(pipeline_label),
+                self.declared.pipeline.as_deref().filter(|_| goes_with_step).map(pipeline_label),
             ),
         ])
     }

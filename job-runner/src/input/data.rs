@@ -28,7 +28,7 @@ impl std::fmt::Display for DataRef<'_> {
     }
 }
 
-pub struct Sources {
+pub struct DataStore {
     pub cluster: LazyCluster,
     /// `namespace/name` of each HelmPipeline in the files, even one with no steps.
     pub pipelines: Vec<String>,
@@ -58,7 +58,7 @@ fn data_of(object: &Value, kind: DataKind) -> Result<Data> {
     Ok(data)
 }
 
-impl Sources {
+impl DataStore {
     pub fn new(cluster: LazyCluster) -> Self {
         Self { cluster, pipelines: Vec::new(), from_files: HashMap::new(), future_exports: HashSet::new() }
     }
