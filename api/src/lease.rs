@@ -3,6 +3,9 @@
 //! Every write carries a resourceVersion. A lease counts as expired only after this process has seen
 //! it unchanged for its whole duration, so clocks need not agree.
 
+#[cfg(test)]
+mod tests;
+
 use std::{collections::BTreeMap, time::Duration};
 
 use k8s_openapi::{
@@ -22,6 +25,8 @@ const DURATION: Duration = Duration::from_secs(15);
 const RENEW_EVERY: Duration = Duration::from_secs(3);
 /// Shorter than `DURATION`, so that a cut-off holder stops before another starts.
 const GIVE_UP_AFTER: Duration = Duration::from_secs(11);
+/// From the start of a renewal. The rest of `DURATION` is for a write that is already on its way.
+const SAFE_FOR: Duration = Duration::from_secs(13);
 
 pub struct LeaseLock {
     api: Api<Lease>,
@@ -124,12 +129,25 @@ impl LeaseLock {
 impl HeldLease {
     /// Renews the lease and returns only when it is lost; the caller must then stop writing.
     pub async fn keep(&self) {
+        self.keep_with(|_| {}).await;
+    }
+
+    /// When the holder must have stopped writing, unless the lease is renewed.
+    pub fn first_deadline(&self) -> Instant {
+        self.acquired + SAFE_FOR
+    }
+
+    /// As [`Self::keep`], and gives `extend` the new deadline after each renewal.
+    pub async fn keep_with(&self, mut extend: impl FnMut(Instant)) {
         let mut renewed = self.acquired;
         loop {
             sleep(RENEW_EVERY).await;
             let started = Instant::now();
             match timeout_at(renewed + GIVE_UP_AFTER, self.update(|_| {})).await {
-                Ok(Ok(true)) => renewed = started,
+                Ok(Ok(true)) => {
+                    renewed = started;
+                    extend(renewed + SAFE_FOR);
+                }
                 Ok(Err(error)) if renewed.elapsed() + RENEW_EVERY < GIVE_UP_AFTER => {
                     tracing::warn!(lease = self.name, %error, "cannot renew the lease");
                 }
