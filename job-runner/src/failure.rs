@@ -1,6 +1,7 @@
 //! Why a run stopped, and what to do about it.
 
 use helm_job_api::Reason;
+use k8s_openapi::api::authorization::v1::ResourceAttributes;
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
@@ -11,11 +12,33 @@ pub struct Failure {
     pub message: String,
     pub hint: String,
     pub retryable: bool,
+    pub kind: Kind,
+}
+
+/// What code may ask of a failure beyond its reason. Messages and hints are for people only.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Kind {
+    #[default]
+    Other,
+    /// The API server did not accept the credentials.
+    TokenRejected,
+    /// RBAC refused this.
+    Denied(Box<ResourceAttributes>),
+    /// Nothing speaks TLS at the address.
+    NoTls,
+    /// A server is there, and may well answer another time.
+    Overloaded,
 }
 
 impl Failure {
     pub fn new(reason: Reason, message: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self { reason, message: message.into(), hint: hint.into(), retryable: reason.is_retryable() }
+        Self {
+            reason,
+            message: message.into(),
+            hint: hint.into(),
+            retryable: reason.is_retryable(),
+            kind: Kind::Other,
+        }
     }
 
     pub fn invalid(message: impl Into<String>, hint: impl Into<String>) -> Self {
@@ -24,6 +47,10 @@ impl Failure {
 
     pub fn retryable(self, retryable: bool) -> Self {
         Self { retryable, ..self }
+    }
+
+    pub fn of_kind(self, kind: Kind) -> Self {
+        Self { kind, ..self }
     }
 
     /// Puts the place or the task in front of the message.

@@ -9,17 +9,13 @@ use std::{
 };
 
 use helm_job_api::Reason;
-use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::{INDEX_DEPTH, blobs_of};
+use super::INDEX_DEPTH;
 use crate::{
     Failure, Result,
-    formats::{
-        digest,
-        manifest::{each, text_at},
-    },
-    registry::{MANIFEST_BYTES, Manifest},
+    formats::digest,
+    registry::{Contents, Descriptor, MANIFEST_BYTES, Manifest},
 };
 
 /// Where a file's content is in the tar.
@@ -33,7 +29,7 @@ pub(super) struct Archive {
     pub path: PathBuf,
     file: File,
     blobs: HashMap<String, Extent>,
-    pub index: Value,
+    pub index: Contents,
 }
 
 pub(super) fn damaged(path: &Path, problem: impl std::fmt::Display) -> Failure {
@@ -97,21 +93,21 @@ impl Archive {
             Failure::invalid(format!("cannot read {}: {error}", path.display()), "check the path")
         })?;
         let (blobs, index) = scan(&file).map_err(|problem| damaged(path, problem))?;
-        let mut archive = Self { path: path.into(), file, blobs, index: Value::Null };
-        archive.index = archive.json(index)?.1;
+        let mut archive = Self { path: path.into(), file, blobs, index: Contents::default() };
+        archive.index = archive.read(index)?.1;
         Ok(archive)
     }
 
-    fn json(&self, extent: Extent) -> Result<(Vec<u8>, Value)> {
+    fn read(&self, extent: Extent) -> Result<(Vec<u8>, Contents)> {
         let mut bytes = vec![0; extent.size.min(MANIFEST_BYTES) as usize];
         self.file.read_exact_at(&mut bytes, extent.offset).map_err(|error| damaged(&self.path, error))?;
-        let json = serde_json::from_slice(&bytes)
-            .map_err(|_| damaged(&self.path, "an index or manifest is not JSON"))?;
-        Ok((bytes, json))
+        let contents = serde_json::from_slice(&bytes)
+            .map_err(|_| damaged(&self.path, "an index or manifest is malformed"))?;
+        Ok((bytes, contents))
     }
 
-    pub fn extent(&self, descriptor: &Value) -> Result<Extent> {
-        let digest = text_at(descriptor, "/digest");
+    pub fn extent(&self, descriptor: &Descriptor) -> Result<Extent> {
+        let digest = &descriptor.digest;
         self.blobs
             .get(digest)
             .copied()
@@ -119,19 +115,18 @@ impl Archive {
     }
 
     /// The manifests under a descriptor, each after those it lists, once all their blobs are known to be here.
-    pub fn manifests(&self, descriptor: &Value, depth: usize) -> Result<Vec<Manifest>> {
-        let (bytes, json) = self.json(self.extent(descriptor)?)?;
+    pub fn manifests(&self, descriptor: &Descriptor, depth: usize) -> Result<Vec<Manifest>> {
+        let (bytes, contents) = self.read(self.extent(descriptor)?)?;
         let mut manifests = Vec::new();
-        for child in each(&json["manifests"]) {
+        for child in &contents.manifests {
             if depth == INDEX_DEPTH || manifests.len() > 10_000 {
                 return Err(damaged(&self.path, "its indexes are nested too deeply"));
             }
             manifests.extend(self.manifests(child, depth + 1)?);
         }
-        blobs_of(&json).try_for_each(|blob| self.extent(blob).map(drop))?;
-        let [media_type, digest] =
-            ["/mediaType", "/digest"].map(|pointer| text_at(descriptor, pointer).to_owned());
-        manifests.push(Manifest { bytes, json, media_type, digest });
+        contents.blobs().try_for_each(|blob| self.extent(blob).map(drop))?;
+        let Descriptor { media_type, digest, .. } = descriptor.clone();
+        manifests.push(Manifest { bytes, contents, media_type, digest });
         Ok(manifests)
     }
 }

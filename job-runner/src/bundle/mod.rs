@@ -8,10 +8,9 @@ mod push;
 
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 pub use pack::pack;
-pub use push::push;
-use serde_json::Value;
+pub use push::{Destination, push};
 
-use crate::{formats::manifest::each, os::ui};
+use crate::os::ui;
 
 // Annotations in index.json. Bundles outlive releases, so none may change.
 const REF_NAME: &str = "org.opencontainers.image.ref.name";
@@ -26,16 +25,6 @@ const LOCK: &str = "plugin-helm-chart.kloudlite.github.com/lock";
 
 /// Indexes hold manifests, and in rare cases further indexes.
 const INDEX_DEPTH: usize = 4;
-
-/// The config and layers of an image manifest, without foreign layers, which registries do not hold.
-fn blobs_of(manifest: &Value) -> impl Iterator<Item = &Value> {
-    let is_foreign = |blob: &Value| {
-        blob["mediaType"]
-            .as_str()
-            .is_some_and(|kind| kind.contains("foreign") || kind.contains("nondistributable"))
-    };
-    manifest.get("config").into_iter().chain(each(&manifest["layers"])).filter(move |blob| !is_foreign(blob))
-}
 
 /// A bar on a terminal; elsewhere one line for each blob that takes a while.
 fn progress(label: &str, bytes: u64) -> ProgressBar {

@@ -7,20 +7,15 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::{CHART_VERSION, INDEX_DEPTH, LOCK, ORIGINAL, REF_NAME, REPOSITORY, blobs_of, progress};
+use super::{CHART_VERSION, INDEX_DEPTH, LOCK, ORIGINAL, REF_NAME, REPOSITORY, progress};
 use crate::{
     Failure, Result,
-    cli::RenderArgs,
-    formats::{
-        chart::Chart,
-        digest,
-        manifest::{each, text_at},
-    },
+    formats::{chart::Chart, digest},
     images::{Format, Lock},
     input::Declaration,
     os::{output_file::OutputFile, ui},
-    registry::{CHART_LAYER, OCI_INDEX, OCI_MANIFEST, Reference, Registry, about_image},
-    render::{self, Wanted, context::Context},
+    registry::{CHART_LAYER, Descriptor, OCI_INDEX, OCI_MANIFEST, Reference, Registry, about_image},
+    render::{self, Assumptions, Wanted, context::Context},
 };
 
 const BLOCK: usize = 512;
@@ -56,16 +51,21 @@ impl TarWriter {
     }
 
     /// Gives the blob's descriptor.
-    fn add_blob(&mut self, media_type: &str, content: &[u8]) -> Result<Value> {
+    fn add_blob(&mut self, media_type: &str, content: &[u8]) -> Result<Descriptor> {
         let digest = digest::of(content);
         if self.blobs.insert(digest.clone()) {
             self.add_file(&blob_path(&digest), content)?;
         }
-        Ok(json!({"mediaType": media_type, "digest": digest, "size": content.len()}))
+        Ok(Descriptor {
+            media_type: media_type.into(),
+            digest,
+            size: content.len() as u64,
+            ..Descriptor::default()
+        })
     }
 
     /// As `helm push` stores it.
-    fn add_chart(&mut self, chart: &Chart) -> Result<Value> {
+    fn add_chart(&mut self, chart: &Chart) -> Result<Descriptor> {
         let mut config = chart.metadata.as_object().cloned().unwrap_or_default();
         config.retain(|key, _| {
             ["apiVersion", "name", "version", "appVersion", "description", "type"].contains(&key.as_str())
@@ -77,10 +77,13 @@ impl TarWriter {
         let layer = self.add_blob(CHART_LAYER, &chart.archive)?;
         let manifest =
             json!({"schemaVersion": 2, "mediaType": OCI_MANIFEST, "config": config, "layers": [layer]});
-        let mut entry = self.add_blob(OCI_MANIFEST, manifest.to_string().as_bytes())?;
+        let entry = self.add_blob(OCI_MANIFEST, manifest.to_string().as_bytes())?;
         let (name, version) = (&chart.info.name, &chart.info.version);
-        entry["annotations"] = json!({REF_NAME: format!("{name}:{version}"), REPOSITORY: name.to_lowercase(), CHART_VERSION: version});
-        Ok(entry)
+        Ok(entry.annotated([
+            (REF_NAME, &format!("{name}:{version}")),
+            (REPOSITORY, &name.to_lowercase()),
+            (CHART_VERSION, version),
+        ]))
     }
 
     /// An image with every platform of it, so that its digest stays the same.
@@ -90,25 +93,25 @@ impl TarWriter {
         repository: &str,
         version: &str,
         depth: usize,
-    ) -> Result<Value> {
+    ) -> Result<Descriptor> {
         let manifest = registry.manifest(repository, version).await?;
-        if manifest.json["schemaVersion"] != 2 || depth > INDEX_DEPTH {
+        if manifest.contents.schema_version != 2 || depth > INDEX_DEPTH {
             return Err(Failure::invalid(
                 "its manifest is of a form that cannot be copied",
                 "push it again with a current tool",
             ));
         }
-        for child in each(&manifest.json["manifests"]) {
-            Box::pin(self.add_image(registry, repository, text_at(child, "/digest"), depth + 1)).await?;
+        for child in &manifest.contents.manifests {
+            Box::pin(self.add_image(registry, repository, &child.digest, depth + 1)).await?;
         }
-        for blob in blobs_of(&manifest.json) {
+        for blob in manifest.contents.blobs() {
             self.copy_blob(registry, repository, blob).await?;
         }
         self.add_blob(&manifest.media_type, &manifest.bytes)
     }
 
-    async fn copy_blob(&mut self, registry: &Registry, repository: &str, descriptor: &Value) -> Result<()> {
-        let (digest, size) = (text_at(descriptor, "/digest"), descriptor["size"].as_u64().unwrap_or(0));
+    async fn copy_blob(&mut self, registry: &Registry, repository: &str, blob: &Descriptor) -> Result<()> {
+        let (digest, size) = (blob.digest.as_str(), blob.size);
         let malformed =
             || Failure::invalid("its manifest gives a layer a wrong digest or size", "push the image again");
         if !digest::is_valid(digest) {
@@ -133,7 +136,7 @@ impl TarWriter {
 pub async fn pack(
     context: &Context,
     declarations: &[Declaration],
-    args: &RenderArgs,
+    assumptions: &Assumptions,
     out: &Path,
 ) -> Result<()> {
     let mut writer = TarWriter { file: OutputFile::create(out)?, blobs: HashSet::new() };
@@ -145,7 +148,7 @@ pub async fn pack(
             None => Lock::default(),
         };
         let mut wanted = Wanted::default();
-        let chart = writer.add_chart(&wanted.add(context, declared, args, &lock).await?)?;
+        let chart = writer.add_chart(&wanted.add(context, declared, assumptions, &lock).await?)?;
         entries.extend((!entries.contains(&chart)).then_some(chart));
         if let [first, ..] = wanted.unlocked(&lock)[..]
             && declared.first_lock().is_some_and(|source| source.is_strict())
@@ -173,10 +176,12 @@ pub async fn pack(
                 let registry = wanted.registries(&image).get(&reference.host).await?;
                 writer.add_image(&registry, &reference.repository, reference.version(), 0).await
             };
-            let mut entry = copy.await.map_err(|failure| about_image(&image, failure))?;
-            entry["annotations"] =
-                json!({REF_NAME: image, ORIGINAL: image, REPOSITORY: reference.repository});
-            entries.push(entry);
+            let entry = copy.await.map_err(|failure| about_image(&image, failure))?;
+            entries.push(entry.annotated([
+                (REF_NAME, &image),
+                (ORIGINAL, &image),
+                (REPOSITORY, &reference.repository),
+            ]));
         }
         if lock.format == Format::Kbld {
             empty_locks.push(lock.without_repository_entries().write(&BTreeMap::new(), Format::Kbld)?);

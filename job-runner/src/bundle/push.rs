@@ -3,29 +3,35 @@
 use std::{
     collections::BTreeMap,
     io::{Seek, SeekFrom},
+    path::Path,
 };
 
 use futures::TryStreamExt;
-use serde_json::Value;
 use tokio::io::AsyncReadExt;
 use tokio_util::io::ReaderStream;
 
 use super::{
     CHART_VERSION, LOCK, ORIGINAL, REPOSITORY,
     archive::{Archive, Extent, damaged},
-    blobs_of, progress,
+    progress,
 };
 use crate::{
     Failure, Result,
-    cli::PushArgs,
-    formats::manifest::{each, text_at},
     images::Lock,
+    net::Credentials,
     os::{
         output_file::{self, OutputFile},
         ui,
     },
-    registry::{Manifest, PlainHttp, Reference, Registries, Registry},
+    registry::{Descriptor, Manifest, PlainHttp, Reference, Registries, Registry},
 };
+
+pub struct Destination<'a> {
+    /// A host, and optionally a path that every repository goes under.
+    pub registry: &'a str,
+    pub plain_http: bool,
+    pub credentials: Credentials,
+}
 
 /// One entry of the bundle, with its destination.
 struct Item<'a> {
@@ -35,11 +41,11 @@ struct Item<'a> {
     manifests: Vec<Manifest>,
 }
 
-fn item<'a>(archive: &Archive, entry: &'a Value, prefix: &str) -> Result<Item<'a>> {
-    let note = |key| entry["annotations"][key].as_str();
+fn item<'a>(archive: &Archive, entry: &'a Descriptor, prefix: &str) -> Result<Item<'a>> {
+    let note = |key| entry.annotations.get(key).map(String::as_str);
     let manifests = archive.manifests(entry, 0)?;
     // Images get a tag too, because some registries collect what has none.
-    let digest = text_at(entry, "/digest");
+    let digest = &entry.digest;
     let tag = note(CHART_VERSION)
         .map_or_else(|| format!("bundle-{}", &digest[7..39]), |version| version.replace('+', "_"));
     let destination = note(REPOSITORY)
@@ -56,8 +62,8 @@ async fn push_item(
     Item { destination, manifests, .. }: &Item<'_>,
 ) -> Result<()> {
     for (position, manifest) in manifests.iter().enumerate() {
-        for blob in blobs_of(&manifest.json) {
-            let (digest, Extent { offset, size }) = (text_at(blob, "/digest"), archive.extent(blob)?);
+        for blob in manifest.contents.blobs() {
+            let (digest, Extent { offset, size }) = (&blob.digest, archive.extent(blob)?);
             let bar = progress(&digest[..19], size);
             let body = || {
                 let mut file = std::fs::File::open(&archive.path)?;
@@ -77,8 +83,8 @@ async fn push_item(
 }
 
 /// Checks the whole bundle before it pushes any of it. Pushing again skips the layers that are there.
-pub async fn push(args: &PushArgs) -> Result<()> {
-    let (scheme, prefix) = args.registry.split_once("://").unwrap_or(("", &args.registry));
+pub async fn push(tar: &Path, to: Destination<'_>, lock_path: Option<&Path>) -> Result<()> {
+    let (scheme, prefix) = to.registry.split_once("://").unwrap_or(("", to.registry));
     let prefix = prefix.trim_end_matches('/');
     let Some(Reference { host, .. }) =
         Reference::parse_with_host(&format!("{prefix}/name")).filter(|probe| probe.tag.is_none())
@@ -88,24 +94,25 @@ pub async fn push(args: &PushArgs) -> Result<()> {
             "write host[:port][/path] in lower case, without a login",
         ));
     };
-    let lock_path = args.lock_out.as_deref();
     // A lock that cannot be written should show before a long upload.
     lock_path.filter(|path| path.as_os_str() != "-").map(OutputFile::create).transpose()?;
-    ui::note(format!("checking {}", args.tar.display()));
-    let path = args.tar.clone();
+    ui::note(format!("checking {}", tar.display()));
+    let path = tar.to_owned();
     let archive =
         tokio::task::spawn_blocking(move || Archive::open(&path)).await.map_err(std::io::Error::other)??;
-    let items = each(&archive.index["manifests"])
+    let items = archive
+        .index
+        .manifests
+        .iter()
         .map(|entry| item(&archive, entry, prefix))
         .collect::<Result<Vec<_>>>()?;
-    let lock = match archive.index["annotations"][LOCK].as_str().unwrap_or_default() {
+    let lock = match archive.index.annotations.get(LOCK).map_or("", String::as_str) {
         "" => Lock::default(),
         text => Lock::parse("the bundle's lock", text.as_bytes())?,
     };
 
-    let plain_http =
-        if args.plain_http || scheme == "http" { PlainHttp::AtHome } else { PlainHttp::Loopback };
-    let registry = Registries::new(&host, args.credentials.load()?, plain_http).get(&host).await?;
+    let plain_http = if to.plain_http || scheme == "http" { PlainHttp::AtHome } else { PlainHttp::Loopback };
+    let registry = Registries::new(&host, to.credentials, plain_http).get(&host).await?;
     let mut entries = BTreeMap::new();
     for item in &items {
         let (name, tag) = (item.destination.name(), item.destination.tag.as_deref().unwrap_or_default());

@@ -9,7 +9,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use helm_flags::AccessFlags;
 pub use selection::Selection;
 
-use crate::{cluster::ClusterArgs, images::Format};
+use crate::{cluster::Connection, images::Format, render::Assumptions};
 
 /// Runs Helm safely: CRDs first, guards before any write, recovery without uninstalling.
 #[derive(Parser)]
@@ -43,6 +43,26 @@ pub struct Cli {
     pub helm: PathBuf,
     #[command(flatten)]
     pub cluster: ClusterArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct ClusterArgs {
+    /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, or the pod's own account]
+    #[arg(long, global = true, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use
+    #[arg(long, global = true, env = "HELM_KUBECONTEXT", value_name = "NAME")]
+    kube_context: Option<String>,
+    /// The namespace of manifests that name none [default: $HELM_NAMESPACE, or the context's]
+    #[arg(short, long, global = true)]
+    namespace: Option<String>,
+}
+
+impl From<ClusterArgs> for Connection {
+    fn from(ClusterArgs { kubeconfig, kube_context, namespace }: ClusterArgs) -> Self {
+        Self { kubeconfig, kube_context, namespace }
+    }
 }
 
 #[derive(Subcommand)]
@@ -181,6 +201,28 @@ pub struct RenderArgs {
     pub selection: Selection,
 }
 
+impl RenderArgs {
+    pub fn assumptions(&self) -> Assumptions {
+        let (kube_version, apis) = (self.kube_version.clone(), self.api_versions.clone());
+        Assumptions { kube_version, apis, ..Assumptions::default() }
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum LockFormat {
+    Imgpkg,
+    Kbld,
+}
+
+impl From<LockFormat> for Format {
+    fn from(format: LockFormat) -> Self {
+        match format {
+            LockFormat::Imgpkg => Self::Imgpkg,
+            LockFormat::Kbld => Self::Kbld,
+        }
+    }
+}
+
 #[derive(Args)]
 pub struct LockArgs {
     /// The lock to write or check [default: the manifest's imageLock.path, else stdout]
@@ -188,7 +230,7 @@ pub struct LockArgs {
     pub out: Option<PathBuf>,
     /// [default: that of the existing lock, else imgpkg]
     #[arg(long, value_enum)]
-    pub format: Option<Format>,
+    pub format: Option<LockFormat>,
     /// Write nothing, and exit with 4 if the lock lacks an image; with --update, also if a tag has moved
     #[arg(long)]
     pub check: bool,

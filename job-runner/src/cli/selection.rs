@@ -83,7 +83,7 @@ impl Selection {
         let mut declarations = match (&self.name, &self.chart) {
             (None, _) if !self.files.is_empty() => input::read(&self.files, store)?,
             (Some(name), chart) if chart.is_some() || !needs_chart && self.files.is_empty() => {
-                vec![self.named(name, store.cluster.args.default_namespace())]
+                vec![self.named(name, store.cluster.connection.default_namespace())]
             }
             _ => {
                 let hint = format!("pass -f FILE, or NAME{}", if needs_chart { " CHART" } else { "" });

@@ -9,23 +9,18 @@ use tokio::sync::OnceCell;
 use super::Cluster;
 use crate::{Failure, Result, failure::with_causes};
 
-#[derive(Clone, Debug, Default, clap::Args)]
-#[command(next_help_heading = "Cluster")]
-pub struct ClusterArgs {
-    /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, or the pod's own account]
-    #[arg(long, global = true, value_name = "FILE")]
+/// What the command line says about reaching a cluster.
+#[derive(Clone, Debug, Default)]
+pub struct Connection {
     pub kubeconfig: Option<PathBuf>,
-    /// The kubeconfig's context to use
-    #[arg(long, global = true, env = "HELM_KUBECONTEXT", value_name = "NAME")]
     pub kube_context: Option<String>,
-    /// The namespace of manifests that name none [default: $HELM_NAMESPACE, or the context's]
-    #[arg(short, long, global = true)]
+    /// Of manifests that name none.
     pub namespace: Option<String>,
 }
 
 /// Connects on first use, because some commands need no cluster.
 pub struct LazyCluster {
-    pub args: ClusterArgs,
+    pub connection: Connection,
     cluster: OnceCell<Cluster>,
 }
 
@@ -39,7 +34,7 @@ fn unusable(cause: impl std::fmt::Display) -> Failure {
         .retryable(false)
 }
 
-impl ClusterArgs {
+impl Connection {
     pub fn context(&self) -> Option<&str> {
         self.kube_context.as_deref().filter(|name| !name.is_empty())
     }
@@ -112,13 +107,13 @@ impl ClusterArgs {
 }
 
 impl LazyCluster {
-    pub fn new(args: ClusterArgs) -> Self {
-        Self { args, cluster: OnceCell::new() }
+    pub fn new(connection: Connection) -> Self {
+        Self { connection, cluster: OnceCell::new() }
     }
 
     pub async fn get(&self) -> Result<&Cluster> {
         let connect = async || {
-            let client = kube::Client::try_from(self.args.config().await?)
+            let client = kube::Client::try_from(self.connection.config().await?)
                 .map_err(|error| unusable(with_causes(&error)))?;
             Ok(Cluster { client, resources: Default::default() })
         };

@@ -5,7 +5,7 @@ mod discovery;
 
 use std::{cell::RefCell, collections::HashMap, rc::Rc, time::Duration};
 
-pub use config::{ClusterArgs, LazyCluster};
+pub use config::{Connection, LazyCluster};
 pub use discovery::Resource;
 use futures::{Stream, StreamExt, TryStreamExt};
 use helm_job_api::Reason;

@@ -63,7 +63,7 @@ pub async fn run(context: &Context, declarations: &[Declaration], args: &LockArg
     let (lock, path) = existing(context, declarations, args).await?;
     let mut wanted = Wanted::default();
     for declared in declarations {
-        wanted.add(context, declared, &args.render, &lock).await?;
+        wanted.add(context, declared, &args.render.assumptions(), &lock).await?;
     }
     let old = lock.entries();
     if !args.update {
@@ -86,7 +86,7 @@ pub async fn run(context: &Context, declarations: &[Declaration], args: &LockArg
             differing.map(|image| format!("the entry for {image} would change")).collect();
         return Ok(verdict(problems.into_iter().collect()));
     }
-    let format = args.format.unwrap_or(lock.format);
+    let format = args.format.map_or(lock.format, Into::into);
     // An unchanged file keeps its comments.
     if entries != old || format != lock.format || lock.name.is_empty() || path.is_none() {
         output_file::write_text(path.as_deref(), &lock.write(&entries, format)?)?;

@@ -15,9 +15,10 @@ use helm_job_api::validate::{Caller, validate, validate_release};
 
 use self::batch::Verb;
 use crate::{
-    Failure, Result, bundle,
+    Failure, Result,
+    bundle::{self, Destination},
     cli::{BundleCommand, Cli, Command, RunArgs, Selection},
-    cluster::LazyCluster,
+    cluster::{Connection, LazyCluster},
     commands::reporter::Reporter,
     helm::Helm,
     input::{DataStore, Declaration},
@@ -30,11 +31,12 @@ const CHANGES_FOUND: u8 = 4;
 
 /// Gives the exit code.
 pub async fn run(cli: Cli, reporter: &Reporter) -> Result<u8> {
-    let helm = Helm::new(cli.helm, cli.cluster.clone());
+    let connection = Connection::from(cli.cluster);
+    let helm = Helm::new(cli.helm, connection.clone());
     let mut code = 0;
     let mut context = Context {
         helm,
-        store: DataStore::new(LazyCluster::new(cli.cluster)),
+        store: DataStore::new(LazyCluster::new(connection)),
         managed: false,
         inherited: false,
     };
@@ -57,9 +59,17 @@ pub async fn run(cli: Cli, reporter: &Reporter) -> Result<u8> {
         Command::PostRender { image_lock, allow_unlocked } => post_render::run(&image_lock, !allow_unlocked)?,
         Command::Bundle(BundleCommand::Pack { out, render }) => {
             let declarations = preview(&mut context, &render.selection)?;
-            stop::unless_requested(bundle::pack(&context, &declarations, &render, &out)).await?;
+            stop::unless_requested(bundle::pack(&context, &declarations, &render.assumptions(), &out))
+                .await?;
         }
-        Command::Bundle(BundleCommand::Push(args)) => stop::unless_requested(bundle::push(&args)).await?,
+        Command::Bundle(BundleCommand::Push(args)) => {
+            let destination = Destination {
+                registry: &args.registry,
+                plain_http: args.plain_http,
+                credentials: args.credentials.load()?,
+            };
+            stop::unless_requested(bundle::push(&args.tar, destination, args.lock_out.as_deref())).await?;
+        }
         Command::Outdated { output, selection } => {
             let declarations = select(&mut context, &selection, true)?;
             return stop::unless_requested(outdated::run(&context, &declarations, output, reporter)).await;

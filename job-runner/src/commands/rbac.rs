@@ -2,7 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use helm_job_api::{HelmChart, names::shorten, source::DataKind};
+use helm_job_api::{HelmChart, names::shorten, references::DataRef, source::DataKind};
+use k8s_openapi::api::{
+    core::v1::{Namespace, ServiceAccount},
+    rbac::v1::{ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding, RoleRef, Subject},
+};
+use kube::core::ObjectMeta;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
@@ -23,13 +29,38 @@ const CLUSTER_WIDE: &str = "APIService CSIDriver CSINode CertificateSigningReque
     MutatingWebhookConfiguration Namespace Node PersistentVolume PriorityClass PriorityLevelConfiguration RuntimeClass \
     StorageClass ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration VolumeAttributesClass";
 
+/// A rule of the runner's own, but for the names that it is limited to.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Permission {
+    group: String,
+    resource: String,
+    verbs: Vec<&'static str>,
+    is_by_name: bool,
+}
+
 /// The rules of one role.
 #[derive(Default)]
 struct Rules {
-    /// Names, by group, resource, verbs, and whether the rule is limited to names.
-    own: BTreeMap<(String, String, Vec<&'static str>, bool), BTreeSet<String>>,
+    own: BTreeMap<Permission, BTreeSet<String>>,
     /// Those of the chart's roles: nobody may grant what they do not hold.
-    held: Vec<Value>,
+    held: Vec<PolicyRule>,
+}
+
+impl Rules {
+    fn into_list(self) -> Vec<PolicyRule> {
+        let rule = |(permission, names): (Permission, BTreeSet<String>)| PolicyRule {
+            api_groups: Some(vec![permission.group]),
+            resources: Some(vec![permission.resource]),
+            verbs: permission.verbs.into_iter().map(Into::into).collect(),
+            resource_names: permission.is_by_name.then(|| names.into_iter().collect()),
+            non_resource_urls: None,
+        };
+        self.own.into_iter().map(rule).chain(self.held).collect()
+    }
+}
+
+fn named(name: &str, namespace: Option<&str>) -> ObjectMeta {
+    ObjectMeta { name: Some(name.into()), namespace: namespace.map(Into::into), ..ObjectMeta::default() }
 }
 
 /// By namespace; `None` is the whole cluster.
@@ -47,7 +78,12 @@ impl Grants {
         let rules = self.0.entry(namespace.map(Into::into)).or_default();
         rules
             .own
-            .entry((group.into(), resource.into(), verbs.into(), name.is_some()))
+            .entry(Permission {
+                group: group.into(),
+                resource: resource.into(),
+                verbs: verbs.into(),
+                is_by_name: name.is_some(),
+            })
             .or_default()
             .extend(name.map(Into::into));
     }
@@ -65,26 +101,9 @@ impl Grants {
         );
         self.allow(namespace, ("", "events"), &["list"], None);
         let spec = &chart.spec;
-        let values = spec
-            .values_from
-            .iter()
-            .filter_map(|source| source.reference())
-            .map(|(kind, from)| (kind, &from.name, from.namespace.as_deref()));
-        let locks = spec.post_renderers.iter().filter_map(|step| step.image_lock.as_ref());
-        let locks = locks
-            .filter_map(|lock| helm_job_api::source::one_reference(&lock.secret_ref, &lock.config_map_ref));
-        let secrets = spec
-            .chart
-            .secret_ref
-            .iter()
-            .map(|secret| &secret.name)
-            .chain(spec.chart.keyring_ref.iter().map(|keyring| &keyring.name));
-        for (kind, name, other) in values
-            .chain(locks.map(|(kind, lock)| (kind, &lock.name, None)))
-            .chain(secrets.map(|name| (DataKind::Secret, name, None)))
-        {
+        for DataRef { kind, namespace, name } in chart.read_by_runner() {
             let resource = if kind == DataKind::Secret { "secrets" } else { "configmaps" };
-            self.allow(other.or(Some(chart.own_namespace())), ("", resource), &["get"], Some(name));
+            self.allow(Some(namespace), ("", resource), &["get"], Some(name));
         }
         if chart.complete_export().is_some_and(|export| export.template.contains("config")) {
             self.allow(namespace, ("", "configmaps"), &["get"], None);
@@ -128,9 +147,9 @@ impl Grants {
 
     fn add_granted(&mut self, document: &Document, namespace: Option<&str>, all: &[Document]) {
         let held = &mut self.0.entry(namespace.map(Into::into)).or_default().held;
-        for rule in each(&document.value()["rules"]) {
-            if !held.contains(rule) {
-                held.push(rule.clone());
+        for rule in each(&document.value()["rules"]).filter_map(|rule| PolicyRule::deserialize(rule).ok()) {
+            if !held.contains(&rule) {
+                held.push(rule);
             }
         }
         if document.value()["aggregationRule"].is_object() {
@@ -161,25 +180,27 @@ impl Grants {
     fn documents(self, chart: &HelmChart, account: &str) -> Vec<Value> {
         let name =
             shorten(&format!("job-runner:{}:{}", chart.release_namespace(), chart.release_name()), 253);
-        let subject = json!({"kind": "ServiceAccount", "name": account, "namespace": chart.own_namespace()});
+        let subjects = Some(vec![Subject {
+            kind: "ServiceAccount".into(),
+            name: account.into(),
+            namespace: Some(chart.own_namespace().into()),
+            api_group: None,
+        }]);
+        let role = |kind: &str| RoleRef { api_group: RBAC.into(), kind: kind.into(), name: name.clone() };
         let mut documents = Vec::new();
-        for (namespace, Rules { own, held }) in self.0 {
-            let own = own.into_iter().map(|((group, resource, verbs, by_name), names)| {
-                let mut rule = json!({"apiGroups": [group], "resources": [resource], "verbs": verbs});
-                if by_name {
-                    rule["resourceNames"] = json!(names);
-                }
-                rule
+        for (namespace, rules) in self.0 {
+            let (metadata, rules, subjects) =
+                (named(&name, namespace.as_deref()), Some(rules.into_list()), subjects.clone());
+            documents.extend(match namespace {
+                Some(_) => [
+                    json!(Role { metadata: metadata.clone(), rules }),
+                    json!(RoleBinding { metadata, role_ref: role("Role"), subjects }),
+                ],
+                None => [
+                    json!(ClusterRole { metadata: metadata.clone(), rules, aggregation_rule: None }),
+                    json!(ClusterRoleBinding { metadata, role_ref: role("ClusterRole"), subjects }),
+                ],
             });
-            let kind = if namespace.is_some() { "Role" } else { "ClusterRole" };
-            let metadata = namespace
-                .map_or(json!({"name": name}), |namespace| json!({"name": name, "namespace": namespace}));
-            let api_version = format!("{RBAC}/v1");
-            documents.push(json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "rules": Value::from_iter(own.chain(held))}));
-            documents.push(json!({
-                "apiVersion": api_version, "kind": format!("{kind}Binding"), "metadata": metadata,
-                "roleRef": {"apiGroup": RBAC, "kind": kind, "name": name}, "subjects": [subject],
-            }));
         }
         documents
     }
@@ -225,7 +246,7 @@ pub async fn run(
     args: &RenderArgs,
     account: Option<&str>,
 ) -> Result<()> {
-    let mut assumptions = Assumptions::from(args);
+    let mut assumptions = args.assumptions();
     let mut cluster = context.cluster().await.ok();
     if let Some(live) = cluster {
         match Assumptions::of(live, false).await {
@@ -268,8 +289,10 @@ pub async fn run(
             .or(chart.spec.service_account_name.as_deref())
             .map_or_else(|| format!("{}-deployer", chart.release_name()), Into::into);
         // Its Role needs the namespace, and the account then needs no right to create namespaces.
-        let namespace = chart.spec.release.create_namespace.then(|| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": chart.release_namespace()}}));
-        let service_account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": account, "namespace": chart.own_namespace()}});
+        let namespace = Namespace { metadata: named(chart.release_namespace(), None), ..Default::default() };
+        let namespace = chart.spec.release.create_namespace.then(|| json!(namespace));
+        let metadata = named(&account, Some(chart.own_namespace()));
+        let service_account = json!(ServiceAccount { metadata, ..Default::default() });
         for object in namespace.into_iter().chain([service_account]).chain(grants.documents(chart, &account))
         {
             if !output.contains(&object) {

@@ -13,8 +13,9 @@ use crate::{
 pub async fn run(context: &Context, declarations: &[Declaration], args: &RenderArgs) -> Result<()> {
     let mut output = String::new();
     for declared in declarations {
-        output +=
-            &manifest::join(&Inputs::load(context, declared, None).await?.render_offline(args.into()).await?);
+        output += &manifest::join(
+            &Inputs::load(context, declared, None).await?.render_offline(args.assumptions()).await?,
+        );
     }
     ui::data(&output)
 }

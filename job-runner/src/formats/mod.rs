@@ -5,3 +5,12 @@ pub mod diff;
 pub mod digest;
 pub mod manifest;
 pub mod yaml;
+
+use serde::{Deserialize, Deserializer};
+
+/// For `deserialize_with`: Go writes an empty list or map as `null`.
+pub fn null_as_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    from: D,
+) -> Result<T, D::Error> {
+    Ok(Option::deserialize(from)?.unwrap_or_default())
+}

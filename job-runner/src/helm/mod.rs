@@ -15,7 +15,7 @@ use tokio::{process::Command, sync::OnceCell};
 
 use crate::{
     Failure, Result,
-    cluster::ClusterArgs,
+    cluster::Connection,
     os::process::{Finished, Process},
 };
 
@@ -25,7 +25,7 @@ const INSTALL_HINT: &str = "install Helm 3.19 or 4, or name it with --helm or HE
 
 pub struct Helm {
     program: PathBuf,
-    cluster: ClusterArgs,
+    connection: Connection,
     is_v4: OnceCell<bool>,
 }
 
@@ -49,8 +49,8 @@ fn is_v4_by_build_info(program: &Path) -> Option<bool> {
 }
 
 impl Helm {
-    pub fn new(program: PathBuf, cluster: ClusterArgs) -> Self {
-        Self { program, cluster, is_v4: OnceCell::new() }
+    pub fn new(program: PathBuf, connection: Connection) -> Self {
+        Self { program, connection, is_v4: OnceCell::new() }
     }
 
     pub async fn is_v4(&self) -> Result<bool> {
@@ -76,8 +76,8 @@ impl Helm {
         command.args(args).env_remove("HELM_DEBUG");
         // No discovery cache: another helm on this machine may put back what was served before our CRDs.
         command.env("KUBECACHEDIR", "/dev/null/none");
-        command.envs(self.cluster.kubeconfig.as_ref().map(|file| ("KUBECONFIG", file)));
-        command.envs(self.cluster.context().map(|context| ("HELM_KUBECONTEXT", context)));
+        command.envs(self.connection.kubeconfig.as_ref().map(|file| ("KUBECONFIG", file)));
+        command.envs(self.connection.context().map(|context| ("HELM_KUBECONTEXT", context)));
         command
     }
 

@@ -21,7 +21,7 @@ const IMGPKG: &str = "imgpkg.carvel.dev/v1alpha1";
 const ID_ANNOTATION: &str = "kbld.carvel.dev/id";
 const KBLD_KINDS: [&str; 5] = ["Config", "ImageOverrides", "ImageKeys", "Sources", "ImageDestinations"];
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Format {
     #[default]
     Imgpkg,

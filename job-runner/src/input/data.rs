@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use base64::prelude::*;
-use helm_job_api::{HelmChart, Reason, source::DataKind};
+use helm_job_api::{HelmChart, Reason, references::DataRef, source::DataKind};
 use serde_json::Value;
 
 use crate::{
@@ -14,19 +14,6 @@ use crate::{
 };
 
 pub type Data = BTreeMap<String, Vec<u8>>;
-
-#[derive(Clone, Copy)]
-pub struct DataRef<'a> {
-    pub kind: DataKind,
-    pub namespace: &'a str,
-    pub name: &'a str,
-}
-
-impl std::fmt::Display for DataRef<'_> {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "{} `{}/{}`", self.kind, self.namespace, self.name)
-    }
-}
 
 pub struct DataStore {
     pub cluster: LazyCluster,

@@ -1,11 +1,14 @@
 //! From `-f` files to the releases of a run, in the order they can be installed.
 
+mod credentials;
 mod data;
 mod schema;
 
 use std::path::{Path, PathBuf};
 
-pub use data::{DataRef, DataStore};
+pub use credentials::credentials;
+pub use data::DataStore;
+pub use helm_job_api::references::DataRef;
 use helm_job_api::{
     HelmChart, HelmPipeline, Reason, crd,
     names::{API_VERSION, GROUP},
@@ -154,9 +157,9 @@ pub fn read(paths: &[PathBuf], store: &mut DataStore) -> Result<Vec<Declaration>
 
 fn read_entry(entry: &Entry, store: &mut DataStore) -> Result<Vec<Declaration>> {
     let (api_version, kind) = (text_at(entry.value, "/apiVersion"), text_at(entry.value, "/kind"));
-    let args = &store.cluster.args;
-    let namespace = match (text_at(entry.value, "/metadata/namespace"), args.namespace.as_deref()) {
-        ("", _) => args.default_namespace(),
+    let connection = &store.cluster.connection;
+    let namespace = match (text_at(entry.value, "/metadata/namespace"), connection.namespace.as_deref()) {
+        ("", _) => connection.default_namespace(),
         (own, Some(flag)) if own != flag && api_version == API_VERSION => {
             let message = format!("the namespace is `{own}`, but -n says `{flag}`");
             return Err(Failure::invalid(message, "leave out one of the two")

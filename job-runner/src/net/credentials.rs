@@ -4,17 +4,14 @@ use std::path::{Path, PathBuf};
 
 use base64::prelude::*;
 use docker_credential::DockerCredential;
-use helm_job_api::source::DataKind;
 use serde_json::Value;
 
 use crate::{
-    Failure, Result,
+    Result,
     formats::{
         manifest::{each, text_at},
         yaml,
     },
-    input::{DataRef, DataStore, Declaration},
-    os::redact,
 };
 
 const HELPER_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(60);
@@ -78,49 +75,6 @@ fn login_in_docker_config(config: &Value, host: &str) -> Option<(String, String)
 }
 
 impl Credentials {
-    /// The flags' settings, then those of `chart.secretRef`.
-    pub async fn of(declared: &Declaration, store: &DataStore) -> Result<Self> {
-        let Some(reference) = &declared.chart.spec.chart.secret_ref else {
-            return Ok(declared.flags.credentials.clone());
-        };
-        let secret = DataRef {
-            kind: DataKind::Secret,
-            namespace: declared.chart.own_namespace(),
-            name: &reference.name,
-        };
-        let data = store.data(secret).await?;
-        let invalid = |problem: &str| {
-            let hint = "give it username and password, .dockerconfigjson, ca.crt, or tls.crt and tls.key";
-            Failure::invalid(format!("{secret} {problem}"), hint)
-        };
-        let pair = |first, second| match (data.get(first), data.get(second)) {
-            (Some(first), Some(second)) => Ok(Some([first.clone(), second.clone()])),
-            (None, None) => Ok(None),
-            _ => Err(invalid(&format!("has only one of `{first}` and `{second}`"))),
-        };
-        // `echo` and editors leave a newline at the end.
-        let line = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).trim_end_matches(['\r', '\n']).to_owned();
-        let docker_config = data.get(".dockerconfigjson").map(|json| serde_json::from_slice(json));
-        let credentials = Self {
-            login: pair("username", "password")?.map(|pair| pair.map(line).into()),
-            docker_config: docker_config
-                .transpose()
-                .map_err(|_| invalid("has a .dockerconfigjson that is not JSON"))?,
-            ca: data.get("ca.crt").cloned(),
-            identity: pair("tls.crt", "tls.key")?.map(|pair| pair.join(&b'\n')),
-            ..Self::default()
-        };
-        if credentials.login.is_none()
-            && credentials.docker_config.is_none()
-            && credentials.ca.is_none()
-            && credentials.identity.is_none()
-        {
-            return Err(invalid("has no credentials and no CA"));
-        }
-        credentials.login.iter().for_each(|(_, password)| redact::register(password));
-        Ok(declared.flags.credentials.clone().or(credentials))
-    }
-
     pub fn of_added_repository(entry: &Value) -> Result<Self> {
         let field = |pointer| Some(text_at(entry, pointer)).filter(|text| !text.is_empty());
         let identity = field("/certFile").zip(field("/keyFile"));

@@ -1,16 +1,17 @@
 //! HTTP with time limits and retries, where credentials go only to the origin they belong to.
 
-use std::{cell::RefCell, collections::HashMap, time::Duration};
+use std::{cell::RefCell, collections::HashMap, error::Error, time::Duration};
 
 use base64::prelude::*;
 use helm_job_api::Reason;
 use reqwest::{Certificate, Client, Identity, Method, Response, StatusCode, header::HeaderMap};
+use rustls::InvalidMessage;
 use url::Url;
 
 use super::Credentials;
 use crate::{
     Failure, Result,
-    failure::with_causes,
+    failure::{Kind, with_causes},
     limits,
     os::{redact, stop, ui},
 };
@@ -20,8 +21,6 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 /// For sending one image layer.
 const UPLOAD_TIMEOUT: Duration = Duration::from_secs(3600);
-/// How rustls describes a plain HTTP answer to its greeting.
-pub const NO_TLS: &str = "InvalidContentType";
 const ATTEMPTS: u32 = 4;
 const REDIRECTS: usize = 10;
 
@@ -75,18 +74,38 @@ pub fn unreachable(url: &Url, cause: impl std::fmt::Display) -> Failure {
     Failure::new(Reason::SourceUnreachable, format!("cannot fetch {}: {cause}", shown(url)), hint)
 }
 
+/// The error and its causes, including the one that an I/O error wraps and does not give as its source.
+fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |&error| match error.downcast_ref::<std::io::Error>() {
+        Some(io) => io.get_ref().map(|wrapped| wrapped as _),
+        None => error.source(),
+    })
+}
+
 /// A failed TLS handshake will fail again.
 fn broken(url: &Url, error: reqwest::Error) -> Failure {
-    let cause = with_causes(&error.without_url());
+    let error = error.without_url();
+    let cause = with_causes(&error);
+    let is_plain_http = causes(&error).any(|cause| {
+        matches!(
+            cause.downcast_ref(),
+            Some(rustls::Error::InvalidMessage(InvalidMessage::InvalidContentType))
+        )
+    });
+    let is_refused = causes(&error)
+        .filter_map(|cause| cause.downcast_ref::<std::io::Error>())
+        .any(|io| io.kind() == std::io::ErrorKind::ConnectionRefused);
+    let failure =
+        unreachable(url, &cause).of_kind(if is_plain_http || is_refused { Kind::NoTls } else { Kind::Other });
     let hint = if cause.to_lowercase().contains("certificate") {
         "put the CA in chart.secretRef's ca.crt, and a client certificate in tls.crt and tls.key \
          (--ca-file, --cert-file, --key-file)"
-    } else if cause.contains(NO_TLS) {
+    } else if is_plain_http {
         "the server speaks no TLS: use http://, or for a registry chart.plainHTTP (--plain-http)"
     } else {
-        return unreachable(url, cause);
+        return failure;
     };
-    Failure { hint: hint.into(), retryable: false, ..unreachable(url, cause) }
+    Failure { hint: hint.into(), retryable: false, ..failure }
 }
 
 /// The response if it is a success; each kind of status has its own reason.
@@ -104,7 +123,10 @@ pub fn successful(response: Response) -> Result<Response> {
             message(),
             "check chart.url, chart.name and chart.version",
         )),
-        _ => Err(unreachable(response.url(), format!("it answered {}", response.status()))),
+        status => {
+            let kind = if matches!(status, 429 | 500..) { Kind::Overloaded } else { Kind::Other };
+            Err(unreachable(response.url(), format!("it answered {}", response.status())).of_kind(kind))
+        }
     }
 }
 
@@ -260,12 +282,5 @@ impl Http {
 }
 
 fn silent(url: &Url) -> Failure {
-    unreachable(url, "it stopped answering")
-}
-
-/// Whether a server is there, and may well answer another time.
-pub fn is_from_overloaded_server(failure: &Failure) -> bool {
-    [": it answered 5", ": it answered 429", ": it stopped answering"]
-        .iter()
-        .any(|cause| failure.message.contains(cause))
+    unreachable(url, "it stopped answering").of_kind(Kind::Overloaded)
 }

@@ -1,12 +1,14 @@
 //! A client of the OCI distribution API, over the same HTTP rules as chart repositories.
 
 mod login;
+mod manifest;
 mod pool;
 mod reference;
 
 use std::{cell::RefCell, collections::HashMap};
 
 use helm_job_api::Reason;
+pub use manifest::{Contents, Descriptor, Manifest};
 pub use pool::{PlainHttp, Registries, about_image};
 pub use reference::Reference;
 use reqwest::{Method, Response, StatusCode};
@@ -36,14 +38,6 @@ pub struct Registry {
     root: Url,
     /// The `Authorization` header that last worked for each repository.
     authorizations: RefCell<HashMap<String, String>>,
-}
-
-/// An image manifest or an index of them.
-pub struct Manifest {
-    pub bytes: Vec<u8>,
-    pub json: Value,
-    pub media_type: String,
-    pub digest: String,
 }
 
 fn corrupt(what: &str, expected: &str, found: &str) -> Failure {
@@ -128,9 +122,9 @@ impl Registry {
         if digest::is_valid(version) && version != found {
             return Err(corrupt(&format!("a manifest of {repository}"), version, &found));
         }
-        let json = serde_json::from_slice(&bytes)
-            .map_err(|_| http::unreachable(&self.root, "its manifest is not JSON"))?;
-        Ok(Manifest { bytes, json, media_type, digest: found })
+        let contents = serde_json::from_slice(&bytes)
+            .map_err(|_| http::unreachable(&self.root, "its answer is not an OCI manifest"))?;
+        Ok(Manifest { bytes, contents, media_type, digest: found })
     }
 
     /// The digest behind a tag; for a multi-arch image, that of its index. HEAD spares a pull quota.

@@ -8,10 +8,8 @@ use reqwest::Method;
 use super::Registry;
 use crate::{
     Failure, Result,
-    net::{
-        Credentials,
-        http::{NO_TLS, Request},
-    },
+    failure::Kind,
+    net::{Credentials, http::Request},
 };
 
 /// Which registries may do without TLS.
@@ -54,9 +52,7 @@ impl Registries {
             || is_loopback(host)
         {
             let greeting = registry.http.send_once(&Request::new(Method::GET, registry.root.clone())).await;
-            if greeting
-                .is_err_and(|failure| failure.message.contains(NO_TLS) || failure.message.contains("refused"))
-            {
+            if greeting.is_err_and(|failure| failure.kind == Kind::NoTls) {
                 registry = Registry::new(host, true, credentials)?;
             }
         }

@@ -25,7 +25,7 @@ impl Run<'_> {
             .env("RELEASE_NAMESPACE", self.namespace())
             .env("HELM_NAMESPACE", self.namespace());
 
-        let args = &self.context.store.cluster.args;
+        let args = &self.context.store.cluster.connection;
         if args.kubeconfig.is_some() || args.context().is_some() {
             let mut files = args.files();
             // kubectl has no variable for the context, but the first kubeconfig that names one wins.

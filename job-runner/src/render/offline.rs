@@ -3,15 +3,8 @@
 use super::{Assumptions, Inputs};
 use crate::{
     Result,
-    cli::RenderArgs,
     formats::manifest::{Document, apis_of},
 };
-
-impl From<&RenderArgs> for Assumptions {
-    fn from(args: &RenderArgs) -> Self {
-        Self { kube_version: args.kube_version.clone(), apis: args.api_versions.clone(), ..Self::default() }
-    }
-}
 
 impl Inputs<'_> {
     /// The crds/ folders, then the post-rendered templates and hooks. The chart's own CRDs count as served.

@@ -6,12 +6,11 @@ use helm_job_api::Reason;
 
 use crate::{
     Failure, Result,
-    cli::RenderArgs,
     cluster::for_all,
+    failure::Kind,
     formats::chart::Chart,
     images::{Lock, Place, visit_images},
-    input::Declaration,
-    net::{Credentials, http::is_from_overloaded_server},
+    input::{self, Declaration},
     os::ui,
     registry::{PlainHttp, Reference, Registries, about_image},
     render::{Assumptions, Inputs, context::Context},
@@ -40,7 +39,7 @@ impl Wanted {
         &mut self,
         context: &Context,
         declared: &Declaration,
-        args: &RenderArgs,
+        assumptions: &Assumptions,
         lock: &Lock,
     ) -> Result<Chart> {
         let mut declared = declared.clone();
@@ -48,18 +47,18 @@ impl Wanted {
         renderers
             .truncate(renderers.iter().position(|step| step.image_lock.is_some()).unwrap_or(renderers.len()));
         let mut inputs = Inputs::load(context, &declared, None).await?;
-        let mut documents = inputs.render_offline(args.into()).await?;
+        let mut documents = inputs.render_offline(assumptions.clone()).await?;
         if inputs.chart.has_action_with(".Release.Is") {
             // Such a chart may insist on something that only an installed release has.
             documents.extend(
                 inputs
-                    .render_offline(Assumptions { is_upgrade: true, ..args.into() })
+                    .render_offline(Assumptions { is_upgrade: true, ..assumptions.clone() })
                     .await
                     .unwrap_or_default(),
             );
         }
         let (home, credentials) =
-            (declared.chart_host().unwrap_or_default(), Credentials::of(&declared, &context.store).await?);
+            (declared.chart_host().unwrap_or_default(), input::credentials(&declared, &context.store).await?);
         let plain_http = match (declared.flags.plain_http, declared.chart.spec.chart.plain_http) {
             (true, _) => PlainHttp::Anywhere,
             (_, true) => PlainHttp::AtHome,
@@ -129,7 +128,7 @@ impl Wanted {
         for ((text, image), result) in self.0.iter().zip(results) {
             match result {
                 Ok(entry) => drop(entries.insert(text.clone(), entry)),
-                Err(failure) if image.is_certain || is_from_overloaded_server(&failure) => {
+                Err(failure) if image.is_certain || failure.kind == Kind::Overloaded => {
                     failures.push(about_image(text, failure))
                 }
                 Err(_) => ui::warn(format!(

@@ -13,7 +13,7 @@ use crate::{
     Failure, Result,
     formats::chart::Chart,
     helm::Helm,
-    input::{DataRef, DataStore, Declaration},
+    input::{self, DataRef, DataStore, Declaration},
     limits,
     net::{Credentials, credentials, http::Http},
 };
@@ -60,7 +60,7 @@ fn no_such_version(chart: &str, range: &Range, newest: Option<&str>) -> Failure 
 impl Source {
     pub async fn open(declared: &Declaration, store: &DataStore) -> Result<Self> {
         let spec = &declared.chart.spec.chart;
-        let credentials = Credentials::of(declared, store).await?;
+        let credentials = input::credentials(declared, store).await?;
         if let Some(address) = spec.url.strip_prefix("oci://") {
             return Ok(Self::Oci(Box::new(OciChart::new(address, spec, credentials)?)));
         }
@@ -91,10 +91,7 @@ impl Source {
         };
         let mut url = Url::parse(address).map_err(|error| malformed(&error))?;
         if !url.username().is_empty() || url.password().is_some() {
-            let decode = |text: &str| {
-                let escaped = text.replace('+', "%2B").replace('&', "%26").replace('=', "%3D");
-                url::form_urlencoded::parse(escaped.as_bytes()).map(|(text, _)| text).collect::<String>()
-            };
+            let decode = |text| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
             credentials
                 .login
                 .get_or_insert((decode(url.username()), decode(url.password().unwrap_or_default())));

@@ -8,7 +8,6 @@ use super::{
 };
 use crate::{
     Failure, Result,
-    formats::manifest::each,
     registry::{CHART_LAYER, Reference, Registry},
 };
 
@@ -78,13 +77,14 @@ impl OciChart {
             range.text = wanted;
             return Err(no_such_version(&chart, &range, newest.as_deref()));
         };
-        let layer = async |types: &[&str]| {
-            let layer = each(&manifest.json["layers"])
-                .find(|layer| types.iter().any(|wanted| layer["mediaType"] == *wanted));
-            match layer.and_then(|layer| layer["digest"].as_str()) {
-                Some(digest) => self.registry.blob(repository, digest, ARCHIVE_BYTES).await.map(Some),
-                None => Ok(None),
-            }
+        let layer = async |types: &[&str]| match manifest
+            .contents
+            .layers
+            .iter()
+            .find(|layer| types.contains(&layer.media_type.as_str()))
+        {
+            Some(layer) => self.registry.blob(repository, &layer.digest, ARCHIVE_BYTES).await.map(Some),
+            None => Ok(None),
         };
         let archive = layer(&[CHART_LAYER, LEGACY_CHART_LAYER]).await?.ok_or_else(|| {
             Failure::new(

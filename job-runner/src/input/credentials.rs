@@ -1,0 +1,45 @@
+//! The credentials that a release declares for its chart's source.
+
+use helm_job_api::source::DataKind;
+
+use super::{DataStore, Declaration};
+use crate::{Failure, Result, net::Credentials, os::redact};
+
+/// The flags' settings, then those of `chart.secretRef`.
+pub async fn credentials(declared: &Declaration, store: &DataStore) -> Result<Credentials> {
+    let Some(reference) = &declared.chart.spec.chart.secret_ref else {
+        return Ok(declared.flags.credentials.clone());
+    };
+    let secret = declared.chart.local(DataKind::Secret, &reference.name);
+    let data = store.data(secret).await?;
+    let invalid = |problem: &str| {
+        let hint = "give it username and password, .dockerconfigjson, ca.crt, or tls.crt and tls.key";
+        Failure::invalid(format!("{secret} {problem}"), hint)
+    };
+    let pair = |first, second| match (data.get(first), data.get(second)) {
+        (Some(first), Some(second)) => Ok(Some([first.clone(), second.clone()])),
+        (None, None) => Ok(None),
+        _ => Err(invalid(&format!("has only one of `{first}` and `{second}`"))),
+    };
+    // `echo` and editors leave a newline at the end.
+    let line = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).trim_end_matches(['\r', '\n']).to_owned();
+    let docker_config = data.get(".dockerconfigjson").map(|json| serde_json::from_slice(json));
+    let credentials = Credentials {
+        login: pair("username", "password")?.map(|pair| pair.map(line).into()),
+        docker_config: docker_config
+            .transpose()
+            .map_err(|_| invalid("has a .dockerconfigjson that is not JSON"))?,
+        ca: data.get("ca.crt").cloned(),
+        identity: pair("tls.crt", "tls.key")?.map(|pair| pair.join(&b'\n')),
+        ..Credentials::default()
+    };
+    if credentials.login.is_none()
+        && credentials.docker_config.is_none()
+        && credentials.ca.is_none()
+        && credentials.identity.is_none()
+    {
+        return Err(invalid("has no credentials and no CA"));
+    }
+    credentials.login.iter().for_each(|(_, password)| redact::register(password));
+    Ok(declared.flags.credentials.clone().or(credentials))
+}
