@@ -1350,6 +1350,11 @@ spec:
               preUninstall:
                 description: Bash, run before the uninstall.
                 type: string
+              pruneVolumes:
+                description: >-
+                  Let an upgrade or rollback delete a claim or volume that the chart drops. By
+                  default it is kept.
+                type: boolean
               rbac:
                 description: What the operator grants to the Job's own account.
                 properties:
@@ -1413,6 +1418,24 @@ spec:
                     - Cluster
                     type: string
                 type: object
+              recreate:
+                description: Objects to delete and create again when an immutable field changes.
+                items:
+                  description: >-
+                    Never a claim, volume, CRD or Namespace. A StatefulSet keeps its pods and
+                    claims.
+                  properties:
+                    kind:
+                      minLength: 1
+                      type: string
+                    name:
+                      description: Absent means every object of the kind.
+                      type: string
+                  required:
+                  - kind
+                  type: object
+                maxItems: 100
+                type: array
               release:
                 description: The name and namespace cannot be added, changed or removed later.
                 properties:
@@ -4187,6 +4210,11 @@ spec:
                     preUninstall:
                       description: Bash, run before the uninstall.
                       type: string
+                    pruneVolumes:
+                      description: >-
+                        Let an upgrade or rollback delete a claim or volume that the chart drops. By
+                        default it is kept.
+                      type: boolean
                     rbac:
                       description: What the operator grants to the Job's own account.
                       properties:
@@ -4250,6 +4278,24 @@ spec:
                           - Cluster
                           type: string
                       type: object
+                    recreate:
+                      description: Objects to delete and create again when an immutable field changes.
+                      items:
+                        description: >-
+                          Never a claim, volume, CRD or Namespace. A StatefulSet keeps its pods and
+                          claims.
+                        properties:
+                          kind:
+                            minLength: 1
+                            type: string
+                          name:
+                            description: Absent means every object of the kind.
+                            type: string
+                        required:
+                        - kind
+                        type: object
+                      maxItems: 100
+                      type: array
                     release:
                       description: The name and namespace cannot be added, changed or removed later.
                       properties:

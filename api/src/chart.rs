@@ -64,6 +64,11 @@ fields! {
         pub retries: Option<u32>,
         /// Take over objects or a release that belong to something else.
         pub adopt: bool,
+        /// Let an upgrade or rollback delete a claim or volume that the chart drops. By default it is kept.
+        pub prune_volumes: bool,
+        /// Objects to delete and create again when an immutable field changes.
+        #[schemars(length(max = 100))]
+        pub recreate: Vec<Recreate>,
         /// Bash, run before each install or upgrade.
         pub pre_install: String,
         /// Bash, run after each install or upgrade.
@@ -110,6 +115,30 @@ fields! {
         pub policy: CrdPolicy,
         /// Permit a change that drops a stored version, changes scope or removes a field in use.
         pub allow_unsafe: bool,
+    }
+}
+
+fields! {
+    /// Never a claim, volume, CRD or Namespace. A StatefulSet keeps its pods and claims.
+    pub struct Recreate {
+        required {
+            #[schemars(length(min = 1))]
+            pub kind: String,
+        }
+        /// Absent means every object of the kind.
+        pub name: String,
+    }
+}
+
+impl Recreate {
+    /// Deleting one of these loses data.
+    pub const NEVER: [&str; 4] =
+        ["PersistentVolumeClaim", "PersistentVolume", "CustomResourceDefinition", "Namespace"];
+
+    pub fn matches(&self, kind: &str, name: &str) -> bool {
+        self.kind.eq_ignore_ascii_case(kind)
+            && (self.name.is_empty() || self.name == name)
+            && !Self::NEVER.contains(&kind)
     }
 }
 

@@ -31,6 +31,10 @@ pub const PIPELINE_STEP_LABEL: &str = key!("step-of");
 pub const EXPORT_LABEL: &str = key!("export-of");
 /// On CRDs from a crds/ folder: `namespace/release` of the release that last applied it.
 pub const CRD_SOURCE_ANNOTATION: &str = key!("applied-for");
+/// On release records: the CRDs that the revision's crds/ folders hold, with commas between them.
+pub const CRD_NAMES_ANNOTATION: &str = key!("crds");
+/// On a claim or volume that would have been deleted: the name of the release that kept it.
+pub const KEPT_LABEL: &str = key!("kept-by");
 /// On a release's Lease: the record that its holder is writing.
 pub const WRITING_ANNOTATION: &str = key!("writing");
 

@@ -38,6 +38,7 @@ pub enum Reason {
     UnsafeCRDChange,
     OwnedByOther,
     ReleaseBusy,
+    ImmutableField,
 
     SourceUnreachable,
     Unauthorized,
@@ -79,7 +80,7 @@ impl Reason {
             Installed | Upgraded | Unchanged | Uninstalled | Done | Planned => Outcome::Succeeded,
             InvalidSpec | ChartNotFound | ValuesNotFound | RenderFailed | DependencyCycle => Outcome::Invalid,
             VerificationFailed | ImageNotLocked | UnsafeCRDChange | OwnedByOther | ReleaseBusy
-            | NotTrusted => Outcome::Refused,
+            | ImmutableField | NotTrusted => Outcome::Refused,
             _ => Outcome::Failed,
         }
     }

@@ -1,7 +1,9 @@
 //! Checks of a HelmChart that need no cluster and no chart.
 
 use crate::{
-    HelmChart, duration,
+    HelmChart,
+    chart::Recreate,
+    duration,
     names::{is_dns_label, is_dns_subdomain, is_sha256_digest},
     post_render::PostRenderer,
     source::ChartSource,
@@ -62,6 +64,12 @@ pub fn validate(chart: &HelmChart, caller: Caller) -> Result<(), Invalid> {
     for (index, file) in spec.job_vars.files.iter().enumerate() {
         let field = format!("spec.jobVars.files[{index}]");
         require(file.reference().is_some(), &field, "set exactly one of secretRef and configMapRef")?;
+    }
+    for (index, rule) in spec.recreate.iter().enumerate() {
+        let field = format!("spec.recreate[{index}].kind");
+        require(!rule.kind.is_empty(), &field, "is required")?;
+        let loses_data = Recreate::NEVER.iter().any(|kind| kind.eq_ignore_ascii_case(&rule.kind));
+        require(!loses_data, &field, format!("a {} is never recreated, as that loses data", rule.kind))?;
     }
     for dependency in &spec.depends_on {
         object_name("spec.dependsOn", &dependency.name)?;
@@ -161,6 +169,11 @@ mod tests {
             (long.as_str(), json!({}), "metadata.name: release name"),
             ("a", json!({"release": {"name": "--flag"}}), "spec.release.name: `--flag`"),
             ("a", json!({"chart": {"url": "./local"}}), "spec.chart.url: must start with"),
+            (
+                "a",
+                json!({"recreate": [{"kind": "namespace"}]}),
+                "spec.recreate[0].kind: a namespace is never",
+            ),
             ("a", json!({"timeout": "0s"}), "spec.timeout: `0s`"),
             ("a", json!({"valuesFrom": [{}]}), "spec.valuesFrom[0]: set exactly one"),
             ("a", json!({"valuesFrom": [{"secretRef": {"name": "../x"}}]}), "spec.valuesFrom[0]: `../x`"),

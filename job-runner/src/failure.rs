@@ -28,6 +28,8 @@ pub enum Kind {
     NoTls,
     /// A server is there, and may well answer another time.
     Overloaded,
+    /// Helm gave up a wait.
+    TimedOut,
 }
 
 impl Failure {

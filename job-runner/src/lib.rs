@@ -1,10 +1,6 @@
 //! job-runner: everything that touches charts and releases, in a Job or on its own.
 //!
-//! ```text
-//! cli ─▶ input ─▶ commands ─▶ release ─▶ helm
-//!                    │           └─▶ cluster
-//!                    └─▶ render ─▶ source, values, images ─▶ registry
-//! ```
+//! Imports go down only; docs/architecture.md has the map, and `tests/layout.rs` holds it.
 //!
 //! The command line and the report are the public interface; the library exposes only [`main`].
 
@@ -31,7 +27,7 @@ use clap::Parser;
 use commands::reporter::Reporter;
 use failure::{Failure, Result};
 use helm_job_api::Reason;
-use os::{init, name_service, stop};
+use os::{Cancellation, init, name_service, signals, warden};
 
 /// How long a run has to wind down after a signal; well inside a pod's grace period.
 const WIND_DOWN: Duration = Duration::from_secs(15);
@@ -39,14 +35,13 @@ const WIND_DOWN: Duration = Duration::from_secs(15);
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
     let args: Vec<OsString> = std::env::args_os().collect();
-    if let [_, verb, socket] = &args[..]
-        && verb == helm::bridge::VERB
-    {
-        return if helm::bridge::relay(socket.as_ref()).is_ok() {
-            ExitCode::SUCCESS
-        } else {
-            ExitCode::FAILURE
-        };
+    let as_helper = match &args[..] {
+        [_, verb, socket] if verb == helm::bridge::VERB => Some(helm::bridge::relay(socket.as_ref())),
+        [_, verb, rest @ ..] if verb == warden::VERB => Some(warden::run(rest)),
+        _ => None,
+    };
+    if let Some(result) = as_helper {
+        return if result.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
     }
     let reporter = Reporter::from_args(&args);
     if std::process::id() == 1 {
@@ -71,18 +66,19 @@ fn run(cli: cli::Cli, reporter: &Reporter) -> Result<u8> {
     // Fails only if one is installed already.
     #[expect(deprecated, reason = "kube uses ring too, and it builds without cmake")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let last_resort = reporter.clone();
-    stop::on_signals(move |failure| std::process::exit(last_resort.fail(&failure).into()))?;
-    // One thread: a child's death signal follows the thread that started it.
+    let (last_resort, cancellation) = (reporter.clone(), Cancellation::default());
+    signals::listen(cancellation.clone(), move |failure| {
+        std::process::exit(last_resort.fail(&failure).into())
+    })?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(async {
         let given_up = async {
-            let failure = stop::requested().await;
+            let failure = cancellation.requested().await;
             tokio::time::sleep(WIND_DOWN).await;
             failure
         };
         tokio::select! {
-            result = Box::pin(commands::run(cli, reporter)) => result,
+            result = Box::pin(commands::run(cli, &cancellation, reporter)) => result,
             failure = given_up => Err(failure),
         }
     });

@@ -10,7 +10,7 @@ use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 pub use pack::pack;
 pub use push::{Destination, push};
 
-use crate::os::ui;
+use crate::os::{Progress, terminal};
 
 // Annotations in index.json. Bundles outlive releases, so none may change.
 const REF_NAME: &str = "org.opencontainers.image.ref.name";
@@ -27,10 +27,10 @@ const LOCK: &str = "plugin-helm-chart.kloudlite.github.com/lock";
 const INDEX_DEPTH: usize = 4;
 
 /// A bar on a terminal; elsewhere one line for each blob that takes a while.
-fn progress(label: &str, bytes: u64) -> ProgressBar {
-    if !ui::is_live() {
+fn transfer_bar(progress: &Progress, label: &str, bytes: u64) -> ProgressBar {
+    if !terminal::is_live() {
         if bytes >= 1 << 20 {
-            ui::note(format!("  {label}: {}", HumanBytes(bytes)));
+            progress.note(format!("  {label}: {}", HumanBytes(bytes)));
         }
         return ProgressBar::hidden();
     }

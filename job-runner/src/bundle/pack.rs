@@ -7,15 +7,15 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::{CHART_VERSION, INDEX_DEPTH, LOCK, ORIGINAL, REF_NAME, REPOSITORY, progress};
+use super::{CHART_VERSION, INDEX_DEPTH, LOCK, ORIGINAL, REF_NAME, REPOSITORY, transfer_bar};
 use crate::{
     Failure, Result,
     formats::{chart::Chart, digest},
     images::{Format, Lock},
     input::Declaration,
-    os::{output_file::OutputFile, ui},
+    os::{Progress, output_file::OutputFile},
     registry::{CHART_LAYER, Descriptor, OCI_INDEX, OCI_MANIFEST, Reference, Registry, about_image},
-    render::{self, Assumptions, Wanted, context::Context},
+    render::{self, Assumptions, Wanted, Workspace},
 };
 
 const BLOCK: usize = 512;
@@ -23,6 +23,7 @@ const BLOCK: usize = 512;
 struct TarWriter {
     file: OutputFile,
     blobs: HashSet<String>,
+    progress: Progress,
 }
 
 fn blob_path(digest: &str) -> String {
@@ -121,7 +122,7 @@ impl TarWriter {
             return Ok(());
         }
         self.start(&blob_path(digest), size)?;
-        let (bar, mut written) = (progress(&digest[..19], size), 0);
+        let (bar, mut written) = (transfer_bar(&self.progress, &digest[..19], size), 0);
         let copy = |piece: &[u8]| {
             written += piece.len() as u64;
             bar.set_position(written);
@@ -134,21 +135,25 @@ impl TarWriter {
 
 /// Takes each image at the digest in its release's lock, or where there is none, as its tag is now.
 pub async fn pack(
-    context: &Context,
+    workspace: &Workspace<'_>,
     declarations: &[Declaration],
     assumptions: &Assumptions,
     out: &Path,
 ) -> Result<()> {
-    let mut writer = TarWriter { file: OutputFile::create(out)?, blobs: HashSet::new() };
+    let mut writer = TarWriter {
+        file: OutputFile::create(out)?,
+        blobs: HashSet::new(),
+        progress: workspace.progress.clone(),
+    };
     writer.add_file("oci-layout", br#"{"imageLayoutVersion":"1.0.0"}"#)?;
     let (mut entries, mut packed, mut empty_locks) = (Vec::new(), BTreeMap::new(), Vec::new());
     for declared in declarations {
         let lock = match declared.first_lock() {
-            Some(source) => render::load_lock(source, declared, &context.store).await?,
+            Some(source) => render::load_lock(source, declared, workspace).await?,
             None => Lock::default(),
         };
         let mut wanted = Wanted::default();
-        let chart = writer.add_chart(&wanted.add(context, declared, assumptions, &lock).await?)?;
+        let chart = writer.add_chart(&wanted.add(workspace, declared, assumptions, &lock).await?)?;
         entries.extend((!entries.contains(&chart)).then_some(chart));
         if let [first, ..] = wanted.unlocked(&lock)[..]
             && declared.first_lock().is_some_and(|source| source.is_strict())
@@ -160,7 +165,7 @@ pub async fn pack(
                 "add it with `job-runner lock`",
             ));
         }
-        for (image, source) in wanted.resolve(&lock).await? {
+        for (image, source) in wanted.resolve(&lock, &workspace.progress).await? {
             match packed.insert(image.clone(), source.clone()) {
                 Some(earlier) if earlier == source => continue,
                 Some(_) => {
@@ -169,7 +174,7 @@ pub async fn pack(
                         "pack them one at a time",
                     ));
                 }
-                None => ui::note(format!("packing {image}")),
+                None => workspace.progress.note(format!("packing {image}")),
             }
             let reference = Reference::parse(&source).expect("locks and registries give valid references");
             let copy = async {
@@ -192,6 +197,6 @@ pub async fn pack(
     writer.add_file("index.json", index.to_string().as_bytes())?;
     writer.file.write(&[0; 2 * BLOCK])?;
     writer.file.finish()?;
-    ui::note(format!("wrote {} with {} images", out.display(), packed.len()));
+    workspace.progress.note(format!("wrote {} with {} images", out.display(), packed.len()));
     Ok(())
 }

@@ -13,15 +13,15 @@ use tokio_util::io::ReaderStream;
 use super::{
     CHART_VERSION, LOCK, ORIGINAL, REPOSITORY,
     archive::{Archive, Extent, damaged},
-    progress,
+    transfer_bar,
 };
 use crate::{
     Failure, Result,
     images::Lock,
     net::Credentials,
     os::{
+        Progress,
         output_file::{self, OutputFile},
-        ui,
     },
     registry::{Descriptor, Manifest, PlainHttp, Reference, Registries, Registry},
 };
@@ -60,11 +60,12 @@ async fn push_item(
     archive: &Archive,
     registry: &Registry,
     Item { destination, manifests, .. }: &Item<'_>,
+    progress: &Progress,
 ) -> Result<()> {
     for (position, manifest) in manifests.iter().enumerate() {
         for blob in manifest.contents.blobs() {
             let (digest, Extent { offset, size }) = (&blob.digest, archive.extent(blob)?);
-            let bar = progress(&digest[..19], size);
+            let bar = transfer_bar(progress, &digest[..19], size);
             let body = || {
                 let mut file = std::fs::File::open(&archive.path)?;
                 file.seek(SeekFrom::Start(offset))?;
@@ -83,7 +84,12 @@ async fn push_item(
 }
 
 /// Checks the whole bundle before it pushes any of it. Pushing again skips the layers that are there.
-pub async fn push(tar: &Path, to: Destination<'_>, lock_path: Option<&Path>) -> Result<()> {
+pub async fn push(
+    tar: &Path,
+    to: Destination<'_>,
+    lock_path: Option<&Path>,
+    progress: &Progress,
+) -> Result<()> {
     let (scheme, prefix) = to.registry.split_once("://").unwrap_or(("", to.registry));
     let prefix = prefix.trim_end_matches('/');
     let Some(Reference { host, .. }) =
@@ -96,7 +102,7 @@ pub async fn push(tar: &Path, to: Destination<'_>, lock_path: Option<&Path>) -> 
     };
     // A lock that cannot be written should show before a long upload.
     lock_path.filter(|path| path.as_os_str() != "-").map(OutputFile::create).transpose()?;
-    ui::note(format!("checking {}", tar.display()));
+    progress.note(format!("checking {}", tar.display()));
     let path = tar.to_owned();
     let archive =
         tokio::task::spawn_blocking(move || Archive::open(&path)).await.map_err(std::io::Error::other)??;
@@ -108,19 +114,19 @@ pub async fn push(tar: &Path, to: Destination<'_>, lock_path: Option<&Path>) -> 
         .collect::<Result<Vec<_>>>()?;
     let lock = match archive.index.annotations.get(LOCK).map_or("", String::as_str) {
         "" => Lock::default(),
-        text => Lock::parse("the bundle's lock", text.as_bytes())?,
+        text => Lock::parse("the bundle's lock", text.as_bytes(), progress)?,
     };
 
     let plain_http = if to.plain_http || scheme == "http" { PlainHttp::AtHome } else { PlainHttp::Loopback };
-    let registry = Registries::new(&host, to.credentials, plain_http).get(&host).await?;
+    let registry = Registries::new(&host, to.credentials, plain_http, progress).get(&host).await?;
     let mut entries = BTreeMap::new();
     for item in &items {
         let (name, tag) = (item.destination.name(), item.destination.tag.as_deref().unwrap_or_default());
-        ui::note(match item.original {
+        progress.note(match item.original {
             Some(image) => format!("pushing {image} to {name}"),
             None => format!("pushing the chart to oci://{name}, version {tag}"),
         });
-        push_item(&archive, &registry, item).await.map_err(|failure| Failure {
+        push_item(&archive, &registry, item, progress).await.map_err(|failure| Failure {
             hint: format!(
                 "{}; pushing again continues where this stopped",
                 if failure.retryable {

@@ -121,6 +121,12 @@ pub(super) struct ReleaseFlags {
     /// Permit a CRD change that can lose data
     #[arg(long)]
     pub(super) allow_unsafe_crds: bool,
+    /// Let an upgrade or rollback delete a claim or volume that the chart drops
+    #[arg(long)]
+    pub(super) prune_volumes: bool,
+    /// Delete and create these objects when an immutable field changes
+    #[arg(long, value_name = "KIND[/NAME]")]
+    pub(super) recreate: Vec<String>,
     /// Revisions to keep [default: 10]
     #[arg(long, value_name = "N")]
     pub(super) history_max: Option<u32>,

@@ -7,7 +7,7 @@ use std::{
 
 use helm_job_api::{
     HelmChart,
-    chart::{CrdPolicy, OnFailure},
+    chart::{CrdPolicy, OnFailure, Recreate},
     post_render::{Exec, ImageLock, PostRenderer},
     source::UpgradePolicy,
 };
@@ -16,9 +16,9 @@ use super::helm_flags::{AccessFlags, ReleaseFlags, SourceFlags, ValueFlags};
 use crate::{
     Failure, Result,
     formats::{digest, yaml},
-    input::{self, DataStore, Declaration, Flags},
+    input::{self, DataStore, Declaration, Declarations, Flags},
     net::{Credentials, read_identity},
-    os::redact,
+    os::{Progress, redact},
 };
 
 #[derive(clap::Args)]
@@ -79,11 +79,17 @@ fn repeated<'a>(
 
 impl Selection {
     /// The releases, with the flags applied to each. Only an uninstall can do without `CHART`.
-    pub fn declarations(&self, store: &mut DataStore, needs_chart: bool) -> Result<Vec<Declaration>> {
+    pub fn declarations(
+        &self,
+        store: &mut DataStore,
+        needs_chart: bool,
+        progress: &Progress,
+    ) -> Result<Declarations> {
         let mut declarations = match (&self.name, &self.chart) {
-            (None, _) if !self.files.is_empty() => input::read(&self.files, store)?,
+            (None, _) if !self.files.is_empty() => input::read(&self.files, store, progress)?,
             (Some(name), chart) if chart.is_some() || !needs_chart && self.files.is_empty() => {
-                vec![self.named(name, store.cluster.connection.default_namespace())]
+                let releases = vec![self.named(name, store.home.connection.default_namespace())];
+                Declarations { releases, ..Declarations::default() }
             }
             _ => {
                 let hint = format!("pass -f FILE, or NAME{}", if needs_chart { " CHART" } else { "" });
@@ -91,7 +97,7 @@ impl Selection {
             }
         };
         let flags = self.flags()?;
-        let hosts: BTreeSet<_> = declarations.iter().filter_map(Declaration::chart_host).collect();
+        let hosts: BTreeSet<_> = declarations.releases.iter().filter_map(Declaration::chart_host).collect();
         if hosts.len() > 1 && (flags.credentials.login.is_some() || flags.credentials.identity.is_some()) {
             let message = format!(
                 "the login on the command line would go to several hosts: {}",
@@ -102,7 +108,7 @@ impl Selection {
                 "use chart.secretRef or a stored login, or run once for each host",
             ));
         }
-        for declared in &mut declarations {
+        for declared in &mut declarations.releases {
             self.override_spec(&mut declared.chart)?;
             declared.flags = flags.clone();
         }
@@ -179,6 +185,11 @@ impl Selection {
         spec.test |= release.test;
         spec.adopt |= release.take_ownership;
         spec.crds.allow_unsafe |= release.allow_unsafe_crds;
+        spec.prune_volumes |= release.prune_volumes;
+        for rule in &release.recreate {
+            let (kind, name) = rule.split_once('/').unwrap_or((rule, ""));
+            spec.recreate.push(Recreate { kind: kind.into(), name: name.into() });
+        }
         if release.rollback_on_failure {
             spec.on_failure = OnFailure::Rollback;
         }

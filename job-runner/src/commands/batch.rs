@@ -1,83 +1,71 @@
 //! `apply`, `uninstall` and `check` over the releases of one invocation, one after another.
 
-use std::{
-    cell::{Cell, RefCell},
-    time::Instant,
-};
+use std::time::Instant;
 
-use helm_job_api::{
-    Outcome, Reason, Report,
-    chart::DeletionPolicy,
-    names::{API_VERSION, PIPELINE_STEP_LABEL},
-    report::ReleaseInfo,
-};
+use helm_job_api::{HelmChart, Outcome, Reason, Report, chart::DeletionPolicy, conditions, release_record};
+use k8s_openapi::api::core::v1::Secret;
 
+use super::{
+    removed_steps,
+    reporter::{Reporter, record_failure},
+};
 use crate::{
     Failure, Result,
-    cluster::{ApiError, collection, labelled, object_path, with_token_of_job},
-    commands::reporter::{Reporter, record_failure},
-    formats::manifest::{each, text_at},
-    input::Declaration,
-    os::{stop, ui},
-    release::{self, Done, Run},
-    render::context::Context,
+    cluster::{Collection, labelled},
+    input::{DataStore, Declaration, Declarations},
+    release::{self, Done, Manager, Performed, ReleaseRun, Verb, blank_report},
+    render::Workspace,
 };
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Verb {
-    Apply { force: bool },
-    Uninstall,
-    Check,
-}
-
 struct Batch<'a> {
-    context: &'a Context,
+    workspace: &'a Workspace<'a>,
+    manager: Manager,
     reporter: &'a Reporter,
-    changed: bool,
+    has_changed: bool,
     first_failure: Option<Outcome>,
 }
 
 /// A failure stops only the releases that depend on the failed one, or on uninstall, that it depends on.
 pub async fn run(
-    context: &Context,
-    mut declarations: Vec<Declaration>,
+    workspace: &Workspace<'_>,
+    manager: Manager,
+    mut declarations: Declarations,
     verb: Verb,
     reporter: &Reporter,
 ) -> Result<u8> {
     if verb == Verb::Uninstall {
-        declarations.reverse();
+        declarations.releases.reverse();
     }
-    let mut batch = Batch { context, reporter, changed: false, first_failure: None };
+    let mut batch = Batch { workspace, manager, reporter, has_changed: false, first_failure: None };
     let mut failed: Vec<&Declaration> = Vec::new();
-    for declared in &declarations {
+    for declared in &declarations.releases {
         let blocks = |other: &&&Declaration| match verb {
             Verb::Apply { .. } => declared.needs.contains(&other.key()),
             Verb::Uninstall => other.needs.contains(&declared.key()),
-            Verb::Check => false,
+            Verb::Check | Verb::Disown => false,
         };
         let gate = match failed.iter().find(blocks) {
             Some(other) => Err(not_ready(declared, &other.key(), "did not succeed")),
-            None if matches!(verb, Verb::Apply { .. }) => {
-                outside_needs(context, declared, &declarations).await
+            None if matches!(verb, Verb::Apply { .. }) && manager == Manager::CommandLine => {
+                outside_needs(workspace.store, declared, &declarations.releases).await
             }
             None => Ok(()),
         };
         if !batch.act(declared, verb, gate).await {
             failed.push(declared);
         }
-        if stop::check().is_err() && !failed.is_empty() {
+        if workspace.cancellation.check().is_err() && !failed.is_empty() {
             break;
         }
     }
     if verb != Verb::Check && failed.is_empty() {
-        for removed in removed_steps(context, &declarations).await? {
-            batch.act(&removed, Verb::Uninstall, Ok(())).await;
+        for removed in removed_steps::find(workspace.store, &declarations).await? {
+            batch.act(&removed.declared, removed.verb, Ok(())).await;
         }
     }
-    Ok(batch
-        .first_failure
-        .map_or(Outcome::Succeeded, |outcome| if batch.changed { Outcome::Failed } else { outcome })
-        .exit_code())
+    let outcome =
+        batch.first_failure.map(|outcome| if batch.has_changed { Outcome::Failed } else { outcome });
+    Ok(outcome.unwrap_or(Outcome::Succeeded).exit_code())
 }
 
 fn not_ready(declared: &Declaration, other: &str, state: &str) -> Failure {
@@ -86,31 +74,15 @@ fn not_ready(declared: &Declaration, other: &str, state: &str) -> Failure {
 }
 
 /// A dependency that is not in the files must be a Ready HelmChart, or a deployed release of that name.
-async fn outside_needs(
-    context: &Context,
-    declared: &Declaration,
-    declarations: &[Declaration],
-) -> Result<()> {
-    for need in declared
-        .needs
-        .iter()
-        .filter(|need| !context.managed && declarations.iter().all(|other| other.key() != **need))
-    {
-        let cluster = context.cluster().await?;
+async fn outside_needs(store: &DataStore, declared: &Declaration, all: &[Declaration]) -> Result<()> {
+    for need in declared.needs.iter().filter(|need| all.iter().all(|other| other.key() != **need)) {
+        let home = store.home.get().await?;
         let (namespace, name) = need.split_once('/').unwrap_or_default();
-        let is_ready = match cluster.get(&object_path(API_VERSION, "helmcharts", Some(namespace), name)).await
-        {
-            Ok(Some(chart)) => each(&chart["status"]["conditions"]).any(|condition| {
-                condition["type"] == "Ready"
-                    && condition["status"] == "True"
-                    && condition["observedGeneration"] == chart["metadata"]["generation"]
-            }),
+        let is_ready = match home.get(&Collection::of::<HelmChart>(Some(namespace)).object(name)).await {
+            Ok(Some(chart)) => conditions::holds(&chart, "Ready"),
             _ => {
-                let query = labelled(&format!("owner=helm,status=deployed,name={name}"));
-                !cluster
-                    .list_metadata(&collection("v1", "secrets", Some(namespace)), &query)
-                    .await?
-                    .is_empty()
+                let deployed = labelled(&format!("{},status=deployed", release_record::selector(name)));
+                !home.list_metadata(&Collection::of::<Secret>(Some(namespace)), deployed).await?.is_empty()
             }
         };
         if !is_ready {
@@ -120,122 +92,68 @@ async fn outside_needs(
     Ok(())
 }
 
-/// Releases that were installed as steps of these pipelines and are steps no longer, newest first.
-pub(super) async fn removed_steps(
-    context: &Context,
-    declarations: &[Declaration],
-) -> Result<Vec<Declaration>> {
-    let mut found = Vec::new();
-    let is_suspended = |pipeline: &String| {
-        declarations.iter().any(|declared| {
-            declared.pipeline.as_ref() == Some(pipeline) && declared.chart.spec.is_suspended()
-        })
-    };
-    for pipeline in context.store.pipelines.iter().filter(|pipeline| !is_suspended(pipeline)) {
-        let cluster = context.cluster().await?;
-        let selector = format!(
-            "owner=helm,status!=superseded,{PIPELINE_STEP_LABEL}={}",
-            release::pipeline_label(pipeline)
-        );
-        let query = labelled(&selector);
-        match cluster.list_metadata(&collection("v1", "secrets", None), &query).await {
-            Err(ApiError { code: 403, .. }) => {
-                let own = pipeline.split('/').next();
-                for namespace in declarations
-                    .iter()
-                    .map(|declared| declared.chart.release_namespace())
-                    .chain(own)
-                    .collect::<std::collections::BTreeSet<_>>()
-                {
-                    found.extend(
-                        cluster
-                            .list_metadata(&collection("v1", "secrets", Some(namespace)), &query)
-                            .await
-                            .unwrap_or_default(),
-                    );
-                }
-            }
-            records => found.extend(records?),
+/// What the operator would have decided before starting a Job.
+fn left_alone(declared: &Declaration, verb: Verb) -> Option<Done> {
+    let (spec, release) = (&declared.chart.spec, declared.release());
+    match verb {
+        Verb::Uninstall if spec.deletion_policy == Some(DeletionPolicy::Orphan) => Some(Done(
+            Reason::Unchanged,
+            format!("release `{release}` is left installed, as deletionPolicy Orphan asks"),
+        )),
+        Verb::Apply { .. } | Verb::Check if spec.is_suspended() => {
+            Some(Done(Reason::Suspended, format!("release `{release}` is suspended")))
         }
+        _ => None,
     }
-    found.sort_by(|a, b| {
-        text_at(b, "/metadata/creationTimestamp").cmp(text_at(a, "/metadata/creationTimestamp"))
-    });
-    let mut removed: Vec<Declaration> = Vec::new();
-    for record in found {
-        let mut declared = Declaration::default();
-        let (namespace, name) =
-            (text_at(&record, "/metadata/namespace"), text_at(&record, "/metadata/labels/name"));
-        (declared.chart.metadata.namespace, declared.chart.metadata.name) =
-            (Some(namespace.into()), Some(name.into()));
-        if declarations.iter().chain(&removed).any(|other| other.release() == declared.release()) {
-            continue;
-        }
-        // Only the newest record says whose the release is now.
-        let history = release::History::load(context.cluster().await?, namespace, name).await?;
-        if history.last().and_then(|last| last.label(PIPELINE_STEP_LABEL))
-            == record["metadata"]["labels"][PIPELINE_STEP_LABEL].as_str()
-        {
-            removed.push(declared);
-        }
-    }
-    Ok(removed)
 }
 
 impl Batch<'_> {
+    /// Fills `report` with what the run learns.
+    async fn perform(
+        &self,
+        workspace: &Workspace<'_>,
+        declared: &Declaration,
+        verb: Verb,
+        report: &mut Report,
+    ) -> Result<Performed> {
+        workspace.cancellation.check()?;
+        let run = ReleaseRun::open(workspace, declared, self.manager).await?;
+        let mut performed = Box::pin(release::perform(&run, verb)).await;
+        if let (Err(failure), Manager::Operator { .. }) = (&mut performed.result, self.manager) {
+            *failure = run.target.as_seen_from_job(failure.clone()).await;
+        }
+        report.clone_from(&run.report());
+        Ok(performed)
+    }
+
     /// Acts on one release and reports it. Gives whether that succeeded.
     async fn act(&mut self, declared: &Declaration, verb: Verb, gate: Result<()>) -> bool {
-        let (started, changed) = (Instant::now(), Cell::new(false));
-        let report = RefCell::new(Report::new(Reason::Done, ""));
-        let (name, namespace) =
-            (declared.chart.release_name().into(), declared.chart.release_namespace().into());
-        report.borrow_mut().release = Some(ReleaseInfo { name, namespace, revision: 0 });
-        let result = async {
-            let (spec, release) = (&declared.chart.spec, declared.release());
-            match verb {
-                _ if self.context.managed => {}
-                Verb::Uninstall if spec.deletion_policy == Some(DeletionPolicy::Orphan) => {
-                    return Ok(Done(
-                        Reason::Unchanged,
-                        format!("release `{release}` is left installed, as deletionPolicy Orphan asks"),
-                    ));
-                }
-                Verb::Apply { .. } | Verb::Check if spec.is_suspended() => {
-                    return Ok(Done(Reason::Suspended, format!("release `{release}` is suspended")));
-                }
-                _ => {}
-            }
-            gate.and(stop::check())?;
-            let run = Run::new(self.context, declared, &report, &changed).await?;
-            let result = match verb {
-                Verb::Apply { force } => release::apply(&run, force).await,
-                Verb::Uninstall => release::uninstall(&run).await,
-                Verb::Check => release::check(&run).await,
+        let (started, workspace, mut report) =
+            (Instant::now(), self.workspace.for_run(), blank_report(&declared.chart));
+        let unchanged = |result| Performed { result, has_changed: false };
+        let Performed { result, has_changed } =
+            match (left_alone(declared, verb).filter(|_| self.manager == Manager::CommandLine), gate) {
+                (Some(done), _) => unchanged(Ok(done)),
+                (None, Err(failure)) => unchanged(Err(failure)),
+                (None, Ok(())) => self
+                    .perform(&workspace, declared, verb, &mut report)
+                    .await
+                    .unwrap_or_else(|failure| unchanged(Err(failure))),
             };
-            match result {
-                // The operator would otherwise stall for good.
-                Err(failure) if self.context.managed => Err(run.cluster.confirm_forbidden(failure).await),
-                other => other,
-            }
-        };
-        let result = match Box::pin(result).await {
-            Err(failure) if self.context.managed => Err(with_token_of_job(failure)),
-            other => other,
-        };
-        let mut report = report.into_inner();
         report.duration_ms = started.elapsed().as_millis() as u64;
+        report.warnings = workspace.progress.take_warnings();
         match &result {
             Ok(Done(reason, message)) => {
-                ui::note(message);
+                workspace.progress.note(message);
                 (report.reason, report.message) = (*reason, message.clone());
             }
             Err(failure) => {
-                ui::error(failure);
-                record_failure(&mut report, failure, changed.get());
+                workspace.progress.error(failure);
+                record_failure(&mut report, failure, has_changed);
                 self.first_failure.get_or_insert(report.outcome);
             }
         }
-        self.changed |= changed.get();
+        self.has_changed |= has_changed;
         self.reporter.deliver(report);
         result.is_ok()
     }

@@ -11,13 +11,13 @@ use crate::{
     formats::yaml,
     images::Lock,
     input::Declaration,
-    os::{output_file, ui},
-    render::{self, Wanted, context::Context},
+    os::{Progress, output_file},
+    render::{self, Wanted, Workspace},
 };
 
 /// The lock to start from, and the file it is in. It need not exist yet.
 async fn existing(
-    context: &Context,
+    workspace: &Workspace<'_>,
     declarations: &[Declaration],
     args: &LockArgs,
 ) -> Result<(Lock, Option<PathBuf>)> {
@@ -38,7 +38,7 @@ async fn existing(
             lock.path.as_deref().map(|path| path_of(declared, path))
         }
         (None, [(declared, lock)]) => {
-            return match render::load_lock(lock, declared, &context.store).await {
+            return match render::load_lock(lock, declared, workspace).await {
                 Err(failure) if failure.reason == Reason::ValuesNotFound => Ok((Lock::default(), None)),
                 found => Ok((found?, None)),
             };
@@ -54,50 +54,55 @@ async fn existing(
         return Err(Failure::invalid("there is no lock to check", "name it with --out"));
     }
     match path.as_ref().filter(|path| path.metadata().is_ok_and(|file| file.len() > 0)) {
-        Some(file) => Ok((Lock::parse(&file.display().to_string(), &yaml::read_file(file)?)?, path)),
+        Some(file) => Ok((
+            Lock::parse(&file.display().to_string(), &yaml::read_file(file)?, &workspace.progress)?,
+            path,
+        )),
         None => Ok((Lock::default(), path)),
     }
 }
 
-pub async fn run(context: &Context, declarations: &[Declaration], args: &LockArgs) -> Result<u8> {
-    let (lock, path) = existing(context, declarations, args).await?;
+pub async fn run(workspace: &Workspace<'_>, declarations: &[Declaration], args: &LockArgs) -> Result<u8> {
+    let progress = &workspace.progress;
+    let (lock, path) = existing(workspace, declarations, args).await?;
     let mut wanted = Wanted::default();
     for declared in declarations {
-        wanted.add(context, declared, &args.render.assumptions(), &lock).await?;
+        wanted.add(workspace, declared, &args.render.assumptions(), &lock).await?;
     }
     let old = lock.entries();
     if !args.update {
         old.keys()
             .filter(|image| !wanted.contains(image))
-            .for_each(|image| ui::note(format!("{image} is no longer used; --update drops it")));
+            .for_each(|image| progress.note(format!("{image} is no longer used; --update drops it")));
     }
     if args.check && !args.update {
         return Ok(verdict(
+            progress,
             wanted.unlocked(&lock).iter().map(|image| format!("{image} is not locked")).collect(),
         ));
     }
     let (mut entries, known) =
         if args.update { (Default::default(), &Lock::default()) } else { (old.clone(), &lock) };
-    entries.extend(wanted.resolve(known).await?);
+    entries.extend(wanted.resolve(known, progress).await?);
     if args.check {
         let differing =
             old.keys().chain(entries.keys()).filter(|image| old.get(*image) != entries.get(*image));
         let problems: std::collections::BTreeSet<_> =
             differing.map(|image| format!("the entry for {image} would change")).collect();
-        return Ok(verdict(problems.into_iter().collect()));
+        return Ok(verdict(progress, problems.into_iter().collect()));
     }
     let format = args.format.map_or(lock.format, Into::into);
     // An unchanged file keeps its comments.
     if entries != old || format != lock.format || lock.name.is_empty() || path.is_none() {
         output_file::write_text(path.as_deref(), &lock.write(&entries, format)?)?;
     }
-    ui::note(format!("{} images are locked", entries.len()));
+    progress.note(format!("{} images are locked", entries.len()));
     Ok(0)
 }
 
-fn verdict(problems: Vec<String>) -> u8 {
-    problems.iter().for_each(ui::note);
-    ui::note(if problems.is_empty() {
+fn verdict(progress: &Progress, problems: Vec<String>) -> u8 {
+    problems.iter().for_each(|problem| progress.note(problem));
+    progress.note(if problems.is_empty() {
         "the lock is up to date"
     } else {
         "the lock is stale; run this again without --check"

@@ -7,110 +7,135 @@ mod plan;
 mod plan_output;
 mod post_render;
 mod rbac;
+mod removed_steps;
 pub mod reporter;
 mod template;
 
 use clap::CommandFactory;
 use helm_job_api::validate::{Caller, validate, validate_release};
 
-use self::batch::Verb;
+use self::reporter::Reporter;
 use crate::{
     Failure, Result,
     bundle::{self, Destination},
     cli::{BundleCommand, Cli, Command, RunArgs, Selection},
     cluster::{Connection, LazyCluster},
-    commands::reporter::Reporter,
     helm::Helm,
-    input::{DataStore, Declaration},
-    os::{stop, ui},
-    render::context::Context,
+    input::{DataStore, Declarations},
+    os::{Cancellation, Progress, terminal},
+    release::{Manager, Verb},
+    render::Workspace,
 };
 
 /// The exit code of `plan --exit-code` and `lock --check` when they find changes.
 const CHANGES_FOUND: u8 = 4;
 
 /// Gives the exit code.
-pub async fn run(cli: Cli, reporter: &Reporter) -> Result<u8> {
-    let connection = Connection::from(cli.cluster);
-    let helm = Helm::new(cli.helm, connection.clone());
-    let mut code = 0;
-    let mut context = Context {
-        helm,
-        store: DataStore::new(LazyCluster::new(connection)),
-        managed: false,
-        inherited: false,
-    };
+pub async fn run(cli: Cli, cancellation: &Cancellation, reporter: &Reporter) -> Result<u8> {
+    let (connection, progress) = (Connection::from(cli.cluster), &reporter.progress);
+    let mut store = DataStore::new(LazyCluster::new(connection.clone()));
+    let declarations = read_declarations(&cli.command, &mut store, progress)?;
+    let helm = Helm::new(cli.helm, connection, cancellation.clone());
+    let workspace =
+        &Workspace { helm, store: &store, progress: progress.clone(), cancellation: cancellation.clone() };
+    let (releases, mut code) = (&declarations.releases, 0);
     match cli.command {
-        Command::Apply { force, run } => return act(context, &run, Verb::Apply { force }, reporter).await,
-        Command::Uninstall(run) => return act(context, &run, Verb::Uninstall, reporter).await,
-        Command::Check(run) => return act(context, &run, Verb::Check, reporter).await,
-        Command::Plan(args) => {
-            let declarations = preview(&mut context, &args.selection)?;
-            return plan::run(&context, &declarations, &args, reporter).await;
+        Command::Apply { force, run } => {
+            return act(workspace, declarations, &run, Verb::Apply { force }, reporter).await;
         }
-        Command::Template(args) => {
-            let declarations = preview(&mut context, &args.selection)?;
-            template::run(&context, &declarations, &args).await?;
+        Command::Uninstall(run) => {
+            return act(workspace, declarations, &run, Verb::Uninstall, reporter).await;
         }
+        Command::Check(run) => return act(workspace, declarations, &run, Verb::Check, reporter).await,
+        Command::Plan(args) => return plan::run(workspace, &declarations, &args, reporter).await,
+        Command::Template(args) => template::run(workspace, releases, &args).await?,
         Command::Lock(args) => {
-            let declarations = preview(&mut context, &args.render.selection)?;
-            code = stop::unless_requested(lock::run(&context, &declarations, &args)).await?;
+            code = cancellation.unless_requested(lock::run(workspace, releases, &args)).await?
         }
-        Command::PostRender { image_lock, allow_unlocked } => post_render::run(&image_lock, !allow_unlocked)?,
+        Command::PostRender { image_lock, allow_unlocked } => {
+            post_render::run(&image_lock, !allow_unlocked, progress)?
+        }
         Command::Bundle(BundleCommand::Pack { out, render }) => {
-            let declarations = preview(&mut context, &render.selection)?;
-            stop::unless_requested(bundle::pack(&context, &declarations, &render.assumptions(), &out))
+            cancellation
+                .unless_requested(bundle::pack(workspace, releases, &render.assumptions(), &out))
                 .await?;
         }
         Command::Bundle(BundleCommand::Push(args)) => {
-            let destination = Destination {
-                registry: &args.registry,
-                plain_http: args.plain_http,
-                credentials: args.credentials.load()?,
-            };
-            stop::unless_requested(bundle::push(&args.tar, destination, args.lock_out.as_deref())).await?;
+            let credentials = args.credentials.load()?;
+            let destination =
+                Destination { registry: &args.registry, plain_http: args.plain_http, credentials };
+            cancellation
+                .unless_requested(bundle::push(&args.tar, destination, args.lock_out.as_deref(), progress))
+                .await?;
         }
-        Command::Outdated { output, selection } => {
-            let declarations = select(&mut context, &selection, true)?;
-            return stop::unless_requested(outdated::run(&context, &declarations, output, reporter)).await;
+        Command::Outdated { output, .. } => {
+            return cancellation.unless_requested(outdated::run(workspace, releases, output, reporter)).await;
         }
         Command::Rbac { service_account, render } => {
-            let declarations = preview(&mut context, &render.selection)?;
-            rbac::run(&context, &declarations, &render, service_account.as_deref()).await?;
+            rbac::run(workspace, releases, &render, service_account.as_deref()).await?
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "job-runner", &mut script);
-            ui::data(&String::from_utf8_lossy(&script))?;
+            terminal::data(&String::from_utf8_lossy(&script))?;
         }
     }
     reporter.done(if code == 0 { "done" } else { "changes were found" });
     Ok(code)
 }
 
-/// Releases for a command that installs nothing, so that their exports may not exist yet.
-fn preview(context: &mut Context, selection: &Selection) -> Result<Vec<Declaration>> {
-    let declarations = select(context, selection, true)?;
-    declarations.iter().for_each(|declared| context.store.expect_export(&declared.chart));
+async fn act(
+    workspace: &Workspace<'_>,
+    declarations: Declarations,
+    args: &RunArgs,
+    verb: Verb,
+    reporter: &Reporter,
+) -> Result<u8> {
+    for declared in &declarations.releases {
+        workspace.store.register_job_secrets(&declared.chart, args.managed).await;
+    }
+    let manager =
+        if args.managed { Manager::Operator { inherited: args.inherited } } else { Manager::CommandLine };
+    batch::run(workspace, manager, declarations, verb, reporter).await
+}
+
+fn read_declarations(command: &Command, store: &mut DataStore, progress: &Progress) -> Result<Declarations> {
+    let caller = |args: &RunArgs| if args.managed { Caller::Operator } else { Caller::CommandLine };
+    let previewed = match command {
+        Command::Apply { run, .. } | Command::Check(run) => {
+            return select(&run.selection, Some(caller(run)), store, progress);
+        }
+        Command::Uninstall(run) => return select(&run.selection, None, store, progress),
+        Command::Outdated { selection, .. } => {
+            return select(selection, Some(Caller::CommandLine), store, progress);
+        }
+        Command::PostRender { .. }
+        | Command::Bundle(BundleCommand::Push(_))
+        | Command::Completions { .. } => {
+            return Ok(Declarations::default());
+        }
+        Command::Plan(args) => &args.selection,
+        Command::Template(render) | Command::Rbac { render, .. } => &render.selection,
+        Command::Lock(args) => &args.render.selection,
+        Command::Bundle(BundleCommand::Pack { render, .. }) => &render.selection,
+    };
+    // These commands install nothing, so exports may not exist yet.
+    let declarations = select(previewed, Some(Caller::CommandLine), store, progress)?;
+    declarations.releases.iter().for_each(|declared| store.expect_export(&declared.chart));
     Ok(declarations)
 }
 
-async fn act(context: Context, args: &RunArgs, verb: Verb, reporter: &Reporter) -> Result<u8> {
-    let mut context = Context { managed: args.managed, inherited: args.inherited, ..context };
-    let declarations = select(&mut context, &args.selection, verb != Verb::Uninstall)?;
-    for declared in &declarations {
-        context.store.register_job_secrets(&declared.chart, context.managed).await;
-    }
-    batch::run(&context, declarations, verb, reporter).await
-}
-
-/// Every release is validated before any is touched.
-fn select(context: &mut Context, selection: &Selection, needs_chart: bool) -> Result<Vec<Declaration>> {
-    let declarations = selection.declarations(&mut context.store, needs_chart)?;
-    let caller = if context.managed { Caller::Operator } else { Caller::CommandLine };
-    for declared in &declarations {
-        let checked =
-            if needs_chart { validate(&declared.chart, caller) } else { validate_release(&declared.chart) };
+/// Every release is validated before any is touched. With no `chart_reader`, only its name matters.
+fn select(
+    selection: &Selection,
+    chart_reader: Option<Caller>,
+    store: &mut DataStore,
+    progress: &Progress,
+) -> Result<Declarations> {
+    let declarations = selection.declarations(store, chart_reader.is_some(), progress)?;
+    for declared in &declarations.releases {
+        let checked = chart_reader
+            .map_or_else(|| validate_release(&declared.chart), |caller| validate(&declared.chart, caller));
         checked.map_err(|invalid| match declared.origin.as_str() {
             "" => Failure::invalid(invalid.problem, "correct the command line"),
             origin => Failure::invalid(invalid.to_string(), "correct that field").within(origin),

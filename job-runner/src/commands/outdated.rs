@@ -7,25 +7,26 @@ use crate::{
     cli::Output,
     commands::reporter::Reporter,
     input::Declaration,
-    os::ui,
+    os::terminal,
     release::History,
-    render::context::Context,
+    render::Workspace,
     source::{Source, version::Range},
 };
 
 /// The installed version, the newest in range, and the newest.
-async fn versions(context: &Context, declared: &Declaration) -> Result<[Option<String>; 3]> {
+async fn versions(workspace: &Workspace<'_>, declared: &Declaration) -> Result<[Option<String>; 3]> {
     let chart = &declared.chart;
     let history =
-        History::load(context.cluster().await?, chart.release_namespace(), chart.release_name()).await?;
-    let source = Source::open(declared, &context.store).await?;
+        History::load(workspace.store.home.get().await?, chart.release_namespace(), chart.release_name())
+            .await?;
+    let source = Source::open(declared, workspace.store, &workspace.progress).await?;
     let listed = source.versions(&Range::parse(&chart.spec.chart.version)?).await?.unwrap_or_default();
     Ok([history.installed_chart().map(|(_, version)| version.into()), listed.in_range, listed.newest])
 }
 
 /// One source that fails does not hide the others.
 pub async fn run(
-    context: &Context,
+    workspace: &Workspace<'_>,
     declarations: &[Declaration],
     output: Output,
     reporter: &Reporter,
@@ -33,10 +34,10 @@ pub async fn run(
     let mut rows = vec![["RELEASE", "INSTALLED", "IN RANGE", "NEWEST"].map(String::from)];
     let mut code = 0;
     for declared in declarations {
-        match versions(context, declared).await {
+        match versions(workspace, declared).await {
             Ok([installed, in_range, newest]) if output == Output::Json => {
                 let release = json!({"name": declared.chart.release_name(), "namespace": declared.chart.release_namespace()});
-                ui::data(&format!(
+                terminal::data(&format!(
                     "{}\n",
                     json!({"release": release, "installed": installed, "inRange": in_range, "newest": newest})
                 ))?;
@@ -54,7 +55,7 @@ pub async fn run(
     let [first, second, third] =
         [0, 1, 2].map(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
     for [release, installed, in_range, newest] in rows.iter().filter(|_| output == Output::Text) {
-        ui::data(&format!("{release:first$}  {installed:second$}  {in_range:third$}  {newest}\n"))?;
+        terminal::data(&format!("{release:first$}  {installed:second$}  {in_range:third$}  {newest}\n"))?;
     }
     if code == 0 {
         reporter.done("done");

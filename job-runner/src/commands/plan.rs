@@ -1,105 +1,143 @@
 //! `plan`.
 
-use std::cell::{Cell, RefCell};
-
 use helm_job_api::{Reason, Report};
 use serde_json::{Value, json};
 
 use super::{
     CHANGES_FOUND,
-    batch::removed_steps,
     plan_output::{self, Change},
+    removed_steps,
+    reporter::{Reporter, record_failure},
 };
 use crate::{
     Result,
     cli::{PlanArgs, PlanOutput},
-    commands::reporter::{Reporter, record_failure},
-    input::Declaration,
-    os::{redact, stop, ui},
-    release::{self, Preview, Run},
-    render::context::Context,
+    input::{Declaration, Declarations},
+    os::{redact, terminal},
+    release::{self, Deed, Manager, Plan, Position, ReleaseRun, Verb, blank_report},
+    render::Workspace,
 };
 
-fn summary(declared: &Declaration, preview: &Preview, report: &Report, changes: &[Change]) -> String {
+fn summary(declared: &Declaration, plan: &Plan, report: &Report) -> String {
     let release = format!("release `{}`", declared.release());
-    let Some(operation) = preview.operation else { return format!("{release} is up to date") };
-    let chart = report.chart.clone().unwrap_or_default();
-    let from = preview
-        .from_version
-        .as_ref()
-        .filter(|from| **from != chart.version)
-        .map(|from| format!("{from} -> "))
-        .unwrap_or_default();
-    let [create, update, delete] = ["create", "update", "delete"]
-        .map(|action| changes.iter().filter(|change| change.action == action).count());
-    format!(
-        "{operation} {release} ({} {from}{}): {create} to create, {update} to update, {delete} to delete",
-        chart.name, chart.version
-    )
+    let Some(operation) = plan.operation else { return format!("{release} is up to date") };
+    let what = match &report.chart {
+        Some(chart) => {
+            let from = plan.from_version.as_ref().filter(|from| **from != chart.version);
+            format!(
+                " ({} {}{})",
+                chart.name,
+                from.map(|from| format!("{from} -> ")).unwrap_or_default(),
+                chart.version
+            )
+        }
+        None => ", which is no longer a step".into(),
+    };
+    let count = |deed| {
+        let count = plan.objects.iter().filter(|object| object.deed == deed).count();
+        (count > 0 || !matches!(deed, Deed::Replace | Deed::Keep)).then(|| format!("{count} to {deed}"))
+    };
+    let counts: Vec<_> = [Deed::Create, Deed::Update, Deed::Delete, Deed::Replace, Deed::Keep]
+        .into_iter()
+        .filter_map(count)
+        .collect();
+    format!("{operation} {release}{what}: {}", counts.join(", "))
+}
+
+/// `position` is `None` for a removed step.
+async fn plan_one(
+    shared: &Workspace<'_>,
+    declared: &Declaration,
+    position: Option<Position>,
+) -> (Report, Vec<Change>) {
+    let (workspace, mut report) = (shared.for_run(), blank_report(&declared.chart));
+    if declared.chart.spec.is_suspended() {
+        return (
+            Report {
+                reason: Reason::Unchanged,
+                message: format!("release `{}` is suspended", declared.release()),
+                ..report
+            },
+            Vec::new(),
+        );
+    }
+    let planned = async {
+        let run = ReleaseRun::open(&workspace, declared, Manager::CommandLine).await?;
+        let plan = match position {
+            Some(position) => release::plan(&run, position).await,
+            None => release::plan_uninstall(&run).await,
+        };
+        report.clone_from(&run.report());
+        plan
+    };
+    let result = Box::pin(planned).await;
+    report.warnings = workspace.progress.take_warnings();
+    match &result {
+        Ok(plan) => {
+            report.message = summary(declared, plan, &report);
+            report.reason = plan.operation.map_or(Reason::Unchanged, |_| Reason::Planned);
+        }
+        Err(failure) => {
+            workspace.progress.error(failure);
+            record_failure(&mut report, failure, false);
+        }
+    }
+    (report, result.as_ref().map(plan_output::changes).unwrap_or_default())
+}
+
+struct Printer<'a> {
+    output: PlanOutput,
+    reporter: &'a Reporter,
+    markdown_room: usize,
+    has_changes: bool,
+    failure_code: Option<u8>,
+}
+
+impl Printer<'_> {
+    fn show(&mut self, (report, changes): (Report, Vec<Change>)) -> Result<()> {
+        let code = Some(report.outcome.exit_code()).filter(|code| *code != 0);
+        self.has_changes |= report.reason == Reason::Planned;
+        self.failure_code = self.failure_code.or(code);
+        let message = redact::text(&report.message);
+        let mut line: Value = serde_json::from_str(&self.reporter.finish(report)).unwrap_or_default();
+        match self.output {
+            PlanOutput::Text if code.is_some() => Ok(()),
+            PlanOutput::Text => terminal::data(&plan_output::text(&message, &changes)),
+            PlanOutput::Markdown => {
+                terminal::data(&plan_output::markdown(&message, &changes, &mut self.markdown_room))
+            }
+            PlanOutput::Json => {
+                line["changes"] = json!(changes);
+                terminal::data(&format!("{line}\n"))
+            }
+        }
+    }
 }
 
 /// Plans every release, even after one has failed.
 pub async fn run(
-    context: &Context,
-    declarations: &[Declaration],
+    workspace: &Workspace<'_>,
+    declarations: &Declarations,
     args: &PlanArgs,
     reporter: &Reporter,
 ) -> Result<u8> {
-    let (mut failure_code, mut has_changes) = (None, false);
-    let mut markdown_room = plan_output::MARKDOWN_BYTES;
-    let mut show = |report: Report, changes: &[Change]| {
-        has_changes |= report.reason == Reason::Planned;
-        failure_code = failure_code.or(Some(report.outcome.exit_code()).filter(|code| *code != 0));
-        let message = redact::text(&report.message);
-        let is_failure = report.outcome.exit_code() != 0;
-        let mut line: Value = serde_json::from_str(&reporter.finish(report)).unwrap_or_default();
-        match args.output {
-            PlanOutput::Text if is_failure => Ok(()),
-            PlanOutput::Text => ui::data(&plan_output::text(&message, changes)),
-            PlanOutput::Markdown => ui::data(&plan_output::markdown(&message, changes, &mut markdown_room)),
-            PlanOutput::Json => {
-                line["changes"] = json!(changes);
-                ui::data(&format!("{line}\n"))
-            }
-        }
-    };
-    for declared in declarations {
-        let (report, changed) = (RefCell::new(Report::new(Reason::Unchanged, "")), Cell::new(false));
-        let planned = async {
-            let run = Run::new(context, declared, &report, &changed).await?;
-            if declared.chart.spec.is_suspended() {
-                Ok(Preview::default())
-            } else {
-                release::preview(&run).await
-            }
-        };
-        let result = Box::pin(planned).await;
-        let mut report = report.into_inner();
-        let changes = result.as_ref().map(plan_output::changes).unwrap_or_default();
-        match &result {
-            Ok(_) if declared.chart.spec.is_suspended() => {
-                report.message = format!("release `{}` is suspended", declared.release())
-            }
-            Ok(preview) => {
-                report.message = summary(declared, preview, &report, &changes);
-                report.reason = preview.operation.map_or(Reason::Unchanged, |_| Reason::Planned);
-            }
-            Err(failure) => {
-                ui::error(failure);
-                record_failure(&mut report, failure, false);
-            }
-        }
-        show(report, &changes)?;
-        stop::check()?;
+    let markdown_room = plan_output::MARKDOWN_BYTES;
+    let mut printer =
+        Printer { output: args.output, reporter, markdown_room, has_changes: false, failure_code: None };
+    for declared in &declarations.releases {
+        let position = Position { follows_changes: printer.has_changes };
+        printer.show(plan_one(workspace, declared, Some(position)).await)?;
+        workspace.cancellation.check()?;
     }
-    for removed in removed_steps(context, declarations).await? {
-        show(
-            Report::new(
-                Reason::Planned,
-                format!("uninstall release `{}`, which is no longer a step", removed.release()),
-            ),
-            &[],
-        )?;
+    for removed in removed_steps::find(workspace.store, declarations).await? {
+        if removed.verb == Verb::Uninstall {
+            printer.show(plan_one(workspace, &removed.declared, None).await)?;
+        } else {
+            workspace.progress.note(format!(
+                "release `{}` is no longer a step, and would be left installed",
+                removed.declared.release()
+            ));
+        }
     }
-    Ok(failure_code.unwrap_or(if has_changes && args.exit_code { CHANGES_FOUND } else { 0 }))
+    Ok(printer.failure_code.unwrap_or(if printer.has_changes && args.exit_code { CHANGES_FOUND } else { 0 }))
 }

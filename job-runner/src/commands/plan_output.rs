@@ -3,20 +3,26 @@
 use console::style;
 use serde_json::Value;
 
-use crate::{os::redact, release::Preview};
+use crate::{
+    os::redact,
+    release::{Deed, Plan, Planned},
+};
 
 /// GitHub refuses a comment of more than 65,536 characters.
 pub const MARKDOWN_BYTES: usize = 55_000;
 const MASK: &str = "***";
 
 #[derive(serde::Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Change {
-    pub action: &'static str,
+    action: String,
     kind: String,
     name: String,
     #[serde(skip_serializing_if = "String::is_empty")]
     namespace: String,
     hook: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    deleted_after_run: bool,
     diff: String,
 }
 
@@ -56,38 +62,37 @@ fn shown(object: Option<&Value>, other: Option<&Value>, mark: &str) -> String {
     serde_saphyr::to_string(&object).unwrap_or_else(|_| crate::formats::yaml::to_string(&object))
 }
 
-pub fn changes(preview: &Preview) -> Vec<Change> {
-    let mut changes = Vec::new();
-    for ((id, hook), [before, after]) in &preview.objects {
-        let action = match (before, after) {
-            (None, _) => "create",
-            (_, None) => "delete",
-            _ => "update",
-        };
-        let (before, after) = (before.as_ref(), after.as_ref());
-        // A whole CRD is thousands of lines that nobody reviews.
-        let diff = if action == "create" && id.kind == "CustomResourceDefinition" {
-            String::new()
-        } else {
-            let (old, new) = (shown(before, after, "old"), shown(after, before, "new"));
-            let diff = similar::TextDiff::from_lines(&old, &new).unified_diff().to_string();
-            if diff.is_empty() { "  only masked values differ\n".into() } else { diff }
-        };
-        changes.push(Change {
-            action,
-            kind: id.kind.clone(),
-            name: redact::text(&id.name),
-            namespace: id.namespace.clone(),
-            hook: *hook,
-            diff,
-        });
+fn diff(Planned { deed, id, before, after, .. }: &Planned) -> String {
+    // A whole CRD is thousands of lines that nobody reviews.
+    if before == after || *deed == Deed::Create && id.kind == "CustomResourceDefinition" {
+        return String::new();
     }
-    changes
+    let (before, after) = (before.as_ref(), after.as_ref());
+    let (old, new) = (shown(before, after, "old"), shown(after, before, "new"));
+    let diff = similar::TextDiff::from_lines(&old, &new).unified_diff().to_string();
+    if diff.is_empty() { "  only masked values differ\n".into() } else { diff }
+}
+
+pub fn changes(plan: &Plan) -> Vec<Change> {
+    let change = |object: &Planned| Change {
+        action: object.deed.to_string(),
+        kind: object.id.kind.clone(),
+        name: redact::text(&object.id.name),
+        namespace: object.id.namespace.clone(),
+        hook: object.is_hook,
+        deleted_after_run: object.is_transient,
+        diff: diff(object),
+    };
+    plan.objects.iter().map(change).collect()
 }
 
 impl Change {
     fn title(&self) -> String {
-        format!("{} {}{} {}", self.action, if self.hook { "hook " } else { "" }, self.kind, self.name)
+        let (hook, later) = (
+            if self.hook { "hook " } else { "" },
+            if self.deleted_after_run { ", and delete it once it has run" } else { "" },
+        );
+        format!("{} {hook}{} {}{later}", self.action, self.kind, self.name)
     }
 }
 

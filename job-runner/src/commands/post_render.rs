@@ -7,14 +7,14 @@ use crate::{
     formats::{manifest, yaml},
     images::{self, Lock},
     limits,
-    os::ui,
+    os::{Progress, terminal},
     render,
 };
 
-pub fn run(lock: &Path, strict: bool) -> Result<()> {
-    let lock = Lock::parse(&lock.display().to_string(), &yaml::read_file(lock)?)?;
+pub fn run(lock: &Path, strict: bool, progress: &Progress) -> Result<()> {
+    let lock = Lock::parse(&lock.display().to_string(), &yaml::read_file(lock)?, progress)?;
     let mut input = Vec::new();
-    if crate::os::stop::while_blocked(|| {
+    if crate::os::signals::while_blocked(|| {
         std::io::stdin().take(limits::MANIFEST_BYTES).read_to_end(&mut input)
     })? as u64
         == limits::MANIFEST_BYTES
@@ -25,7 +25,7 @@ pub fn run(lock: &Path, strict: bool) -> Result<()> {
     let (text, mut output) = (yaml::decode("stdin", &input)?, String::new());
     // Parsed, a release is many times the size of its text, so only one document is held at a time.
     let write = |pinned| output += &manifest::join([&pinned]);
-    images::pin_all(render::parse_rendered_lazily(&text), &lock, strict, BTreeSet::new(), write)?;
+    images::pin_all(render::parse_rendered_lazily(&text), &lock, strict, BTreeSet::new(), progress, write)?;
     // Helm 4 takes no output at all as an error, even from a chart that renders nothing.
-    ui::data(if output.is_empty() { "# nothing\n" } else { &output })
+    terminal::data(if output.is_empty() { "# nothing\n" } else { &output })
 }

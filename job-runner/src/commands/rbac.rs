@@ -17,8 +17,9 @@ use crate::{
     cluster::{Cluster, Resource},
     formats::manifest::{self, Document, each, text_at},
     input::Declaration,
-    os::ui,
-    render::{Assumptions, Inputs, context::Context},
+    os::{Progress, terminal},
+    release::{STATEFUL_SET, has_deleting_policy},
+    render::{Assumptions, Inputs, Workspace},
 };
 
 const RBAC: &str = "rbac.authorization.k8s.io";
@@ -63,11 +64,13 @@ fn named(name: &str, namespace: Option<&str>) -> ObjectMeta {
     ObjectMeta { name: Some(name.into()), namespace: namespace.map(Into::into), ..ObjectMeta::default() }
 }
 
-/// By namespace; `None` is the whole cluster.
-#[derive(Default)]
-struct Grants(BTreeMap<Option<String>, Rules>);
+struct Grants<'a> {
+    /// `None` is the whole cluster.
+    by_namespace: BTreeMap<Option<String>, Rules>,
+    progress: &'a Progress,
+}
 
-impl Grants {
+impl Grants<'_> {
     fn allow(
         &mut self,
         namespace: Option<&str>,
@@ -75,7 +78,7 @@ impl Grants {
         verbs: &[&'static str],
         name: Option<&str>,
     ) {
-        let rules = self.0.entry(namespace.map(Into::into)).or_default();
+        let rules = self.by_namespace.entry(namespace.map(Into::into)).or_default();
         rules
             .own
             .entry(Permission {
@@ -105,6 +108,10 @@ impl Grants {
             let resource = if kind == DataKind::Secret { "secrets" } else { "configmaps" };
             self.allow(Some(namespace), ("", resource), &["get"], Some(name));
         }
+        // To relabel the pods of a StatefulSet whose selector changes.
+        if spec.recreate.iter().any(|rule| rule.kind.eq_ignore_ascii_case(STATEFUL_SET.1)) {
+            self.allow(namespace, ("", "pods"), &["patch"], None);
+        }
         if chart.complete_export().is_some_and(|export| export.template.contains("config")) {
             self.allow(namespace, ("", "configmaps"), &["get"], None);
         }
@@ -112,7 +119,7 @@ impl Grants {
             .iter()
             .any(|script| !script.is_empty())
         {
-            ui::warn(format!("`{}` has scripts; add whatever rights they need", chart.name()));
+            self.progress.warn(format!("`{}` has scripts; add whatever rights they need", chart.name()));
         }
     }
 
@@ -140,20 +147,25 @@ impl Grants {
             self.allow(namespace, ("", "pods/log"), &["get"], None);
             self.allow(namespace, ("apps", "replicasets"), &["get", "list", "watch"], None);
         }
+        // To keep the claims that the policy would delete.
+        if document.is(STATEFUL_SET) && has_deleting_policy(document.value()) {
+            self.allow(namespace, ("", "persistentvolumeclaims"), &["get", "list", "patch"], None);
+            self.allow(namespace, ("", "namespaces"), &["get"], namespace);
+        }
         if document.group() == RBAC {
             self.add_granted(document, namespace, all);
         }
     }
 
     fn add_granted(&mut self, document: &Document, namespace: Option<&str>, all: &[Document]) {
-        let held = &mut self.0.entry(namespace.map(Into::into)).or_default().held;
+        let held = &mut self.by_namespace.entry(namespace.map(Into::into)).or_default().held;
         for rule in each(&document.value()["rules"]).filter_map(|rule| PolicyRule::deserialize(rule).ok()) {
             if !held.contains(&rule) {
                 held.push(rule);
             }
         }
         if document.value()["aggregationRule"].is_object() {
-            ui::warn(format!(
+            self.progress.warn(format!(
                 "{document} aggregates other roles, which takes `escalate`; that is as good as cluster-admin"
             ));
             self.allow(None, (RBAC, "clusterroles"), &["escalate"], None);
@@ -171,7 +183,7 @@ impl Grants {
             Some(role),
         );
         if !all.iter().any(|other| other.kind() == kind && other.name() == role) {
-            ui::warn(format!(
+            self.progress.warn(format!(
                 "{document} binds the existing {kind} `{role}`, so the account can give that role to anyone"
             ));
         }
@@ -188,7 +200,7 @@ impl Grants {
         }]);
         let role = |kind: &str| RoleRef { api_group: RBAC.into(), kind: kind.into(), name: name.clone() };
         let mut documents = Vec::new();
-        for (namespace, rules) in self.0 {
+        for (namespace, rules) in self.by_namespace {
             let (metadata, rules, subjects) =
                 (named(&name, namespace.as_deref()), Some(rules.into_list()), subjects.clone());
             documents.extend(match namespace {
@@ -207,7 +219,12 @@ impl Grants {
 }
 
 /// From the run's own CRDs, else the cluster, else Kubernetes' rule for plurals.
-async fn resource_of(document: &Document, crds: &[Document], cluster: Option<&Cluster>) -> Result<Resource> {
+async fn resource_of(
+    document: &Document,
+    crds: &[Document],
+    cluster: Option<&Cluster>,
+    progress: &Progress,
+) -> Result<Resource> {
     let kind = document.kind();
     let defines =
         |crd: &&Value| crd["spec"]["group"] == document.group() && crd["spec"]["names"]["kind"] == kind;
@@ -224,7 +241,7 @@ async fn resource_of(document: &Document, crds: &[Document], cluster: Option<&Cl
         return Ok(resource);
     }
     if document.group().contains('.') && !document.group().ends_with(".k8s.io") {
-        ui::warn(format!("no cluster told the plural and scope of {kind}, so they are guessed"));
+        progress.warn(format!("no cluster told the plural and scope of {kind}, so they are guessed"));
     }
     let lower = kind.to_lowercase();
     let plural = match lower.strip_suffix('y') {
@@ -241,13 +258,13 @@ async fn resource_of(document: &Document, crds: &[Document], cluster: Option<&Cl
 }
 
 pub async fn run(
-    context: &Context,
+    workspace: &Workspace<'_>,
     declarations: &[Declaration],
     args: &RenderArgs,
     account: Option<&str>,
 ) -> Result<()> {
     let mut assumptions = args.assumptions();
-    let mut cluster = context.cluster().await.ok();
+    let mut cluster = workspace.store.home.get().await.ok();
     if let Some(live) = cluster {
         match Assumptions::of(live, false).await {
             Ok(served) => {
@@ -260,7 +277,7 @@ pub async fn run(
     let (mut output, mut crds) = (Vec::new(), Vec::new());
     for declared in declarations {
         let chart = &declared.chart;
-        let mut inputs = Inputs::load(context, declared, None).await?;
+        let mut inputs = Inputs::load(workspace, declared, None).await?;
         let mut documents = inputs.render_offline(assumptions.clone()).await?;
         documents.extend(
             inputs
@@ -269,18 +286,18 @@ pub async fn run(
                 .unwrap_or_default(),
         );
         if inputs.chart.has_action_with("lookup") {
-            ui::warn(format!(
-                "chart `{}` may call `lookup`; if it reads other kinds, a run reports Forbidden and names them",
+            workspace.progress.warn(format!(
+"chart `{}` may call `lookup`; if it reads other kinds, a run reports Forbidden and names them",
                 inputs.chart.info.name
             ));
         }
         crds.extend(documents.iter().filter(|document| document.is_crd()).cloned());
-        let mut grants = Grants::default();
+        let mut grants = Grants { by_namespace: BTreeMap::new(), progress: &workspace.progress };
         grants.add_runner(chart);
         for document in &documents {
             grants.add_object(
                 document,
-                &resource_of(document, &crds, cluster).await?,
+                &resource_of(document, &crds, cluster, &workspace.progress).await?,
                 chart.release_namespace(),
                 &documents,
             );
@@ -300,5 +317,5 @@ pub async fn run(
             }
         }
     }
-    ui::data(&manifest::join(&output.into_iter().map(Document::new).collect::<Vec<_>>()))
+    terminal::data(&manifest::join(&output.into_iter().map(Document::new).collect::<Vec<_>>()))
 }

@@ -6,7 +6,7 @@ use helm_job_api::{Outcome, Reason, Report};
 
 use crate::{
     Failure,
-    os::{redact, ui},
+    os::{Progress, redact, terminal},
 };
 
 #[derive(Clone)]
@@ -14,6 +14,8 @@ pub struct Reporter {
     file: Option<PathBuf>,
     prints_json: bool,
     started: Instant,
+    /// Of the command as a whole. Its warnings go into the next report.
+    pub progress: Progress,
 }
 
 /// The value of a flag, read without clap so that a bad command line is reported too.
@@ -40,12 +42,17 @@ pub fn record_failure(report: &mut Report, failure: &Failure, changed: bool) {
 impl Reporter {
     pub fn from_args(args: &[OsString]) -> Self {
         let prints_json = flag(args, &["--output", "-o"]).is_some_and(|format| format == "json");
-        Self { file: flag(args, &["--report"]).map(Into::into), prints_json, started: Instant::now() }
+        Self {
+            file: flag(args, &["--report"]).map(Into::into),
+            prints_json,
+            started: Instant::now(),
+            progress: Progress::default(),
+        }
     }
 
     /// Redacts a report, gives it the warnings so far, writes it to the file, and gives its line.
     pub fn finish(&self, mut report: Report) -> String {
-        report.warnings = ui::take_warnings();
+        report.warnings.extend(self.progress.take_warnings());
         let drift = report.drift.iter_mut().map(|drift| &mut drift.message);
         for text in [&mut report.message].into_iter().chain(&mut report.warnings).chain(drift) {
             *text = redact::text(text);
@@ -57,7 +64,7 @@ impl Reporter {
         if let Some(file) = &self.file
             && let Err(error) = std::fs::write(file, &line)
         {
-            ui::warn(format!("cannot write the report to {}: {error}", file.display()));
+            self.progress.warn(format!("cannot write the report to {}: {error}", file.display()));
         }
         line
     }
@@ -65,9 +72,9 @@ impl Reporter {
     pub fn deliver(&self, report: Report) {
         let line = self.finish(report);
         if self.prints_json
-            && let Err(failure) = ui::data(&line)
+            && let Err(failure) = terminal::data(&line)
         {
-            ui::error(&failure);
+            self.progress.error(&failure);
         }
     }
 
@@ -78,7 +85,7 @@ impl Reporter {
 
     /// Shows and reports a failure, and gives its exit code.
     pub fn fail(&self, failure: &Failure) -> u8 {
-        ui::error(failure);
+        self.progress.error(failure);
         self.report_only(failure)
     }
 

@@ -5,17 +5,17 @@ use crate::{
     cli::RenderArgs,
     formats::manifest,
     input::Declaration,
-    os::ui,
-    render::{Inputs, context::Context},
+    os::terminal,
+    render::{Inputs, Workspace},
 };
 
 /// Prints nothing unless every release renders.
-pub async fn run(context: &Context, declarations: &[Declaration], args: &RenderArgs) -> Result<()> {
+pub async fn run(workspace: &Workspace<'_>, declarations: &[Declaration], args: &RenderArgs) -> Result<()> {
     let mut output = String::new();
     for declared in declarations {
         output += &manifest::join(
-            &Inputs::load(context, declared, None).await?.render_offline(args.assumptions()).await?,
+            &Inputs::load(workspace, declared, None).await?.render_offline(args.assumptions()).await?,
         );
     }
-    ui::data(&output)
+    terminal::data(&output)
 }

@@ -133,11 +133,12 @@ impl Chart {
         self.templates().any(|template| template.contains(text) && template.split("{{").skip(1).any(holds_it))
     }
 
-    pub fn may_declare_kind(&self, kind: &str) -> bool {
-        let is_declaration = |line: &str| {
-            line.contains("kind") && line.split(|c: char| !c.is_alphanumeric()).any(|word| word == kind)
-        };
-        self.templates().any(|template| template.lines().any(is_declaration))
+    /// Every file but the CRDs: a template can render any of them.
+    pub fn texts(&self) -> impl Iterator<Item = std::borrow::Cow<'_, str>> {
+        self.files
+            .iter()
+            .filter(|(path, _)| !is_crd_file(path))
+            .map(|(_, content)| String::from_utf8_lossy(content))
     }
 
     /// The files of every crds/ folder, enabled or not.
@@ -176,7 +177,7 @@ impl Chart {
 
     /// Writes the chart with the output of some templates passed through Go template actions that edit
     /// `$text`. The templates are named as helm's `# Source:` lines name them.
-    pub fn write_filtered(&self, folder: &Path, sources: &[&str], actions: &str) -> std::io::Result<()> {
+    pub fn write_filtered(&self, folder: &Path, sources: &[String], actions: &str) -> std::io::Result<()> {
         let is_named = |path: &str| {
             sources.iter().any(|source| {
                 source.split_once('/').is_some_and(|(_, source)| own_path(source) == own_path(path))

@@ -58,7 +58,8 @@ impl Helm {
         let folder = if is_short { tempfile::tempdir()? } else { tempfile::tempdir_in("/tmp")? };
         let socket = folder.path().join("socket");
         let listener = UnixListener::bind(&socket)?;
-        if self.is_v4().await? {
+        let is_v4 = self.is_v4().await?;
+        if is_v4 {
             let plugin = folder.path().join("job-runner");
             std::fs::create_dir(&plugin)?;
             std::fs::write(plugin.join("plugin.yaml"), PLUGIN)?;
@@ -85,8 +86,8 @@ impl Helm {
             match post_render(manifests).await {
                 Ok(answer) => {
                     intercepted = Intercepted::Returned;
-                    // Helm 4 takes no output at all as an error.
-                    let answer = if answer.is_empty() { "# nothing\n" } else { &answer };
+                    // Helm 4 takes no output at all as an error, and unwraps a List that is the only document.
+                    let answer = if is_v4 { answer + "---\n# end\n" } else { answer };
                     stream.write_u64(answer.len() as u64).await?;
                     stream.write_all(answer.as_bytes()).await?;
                 }
@@ -94,16 +95,17 @@ impl Helm {
             }
             Ok(())
         };
+        let mut broken = None;
         let serve_and_linger = async {
-            if let Err(error) = serve.await {
-                crate::os::ui::warn(format!("cannot exchange manifests with helm: {error}"));
-            }
+            broken = serve.await.err();
             std::future::pending().await
         };
-        let finished = tokio::select! {
+        let mut finished = tokio::select! {
             finished = self.run(command, limit) => finished?,
             never = serve_and_linger => never,
         };
+        // The relay has then failed, and helm with it.
+        finished.stderr.extend(broken.map(|error| format!("\ncannot exchange manifests with helm: {error}")));
         Ok((finished, intercepted))
     }
 }

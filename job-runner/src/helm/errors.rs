@@ -4,7 +4,8 @@ use helm_job_api::Reason;
 
 use crate::{
     Failure,
-    cluster::{FORBIDDEN_HINT, is_about_rights},
+    cluster::{forbidden, is_about_immutable_field, is_about_rights},
+    failure::Kind,
     os::process::{End, Finished},
 };
 
@@ -29,11 +30,18 @@ pub fn classify(finished: &Finished, rendered: bool) -> Failure {
         return Failure::new(Reason::RunnerDied, "helm was killed (SIGKILL, as when OOMKilled)", hint);
     }
     let text = error_text(finished);
+    let has_timed_out =
+        ["context deadline exceeded", "timed out waiting"].iter().any(|phrase| text.contains(phrase));
     let (reason, hint) = match finished.end {
         End::Exited(_) => meaning(&text, rendered),
         _ => (Reason::HelmFailed, "check that the cluster answers, then try again"),
     };
-    Failure::new(reason, text, hint)
+    match reason {
+        Reason::Forbidden => forbidden(text),
+        _ => {
+            Failure::new(reason, text, hint).of_kind(if has_timed_out { Kind::TimedOut } else { Kind::Other })
+        }
+    }
 }
 
 fn meaning(text: &str, rendered: bool) -> (Reason, &'static str) {
@@ -47,7 +55,7 @@ fn meaning(text: &str, rendered: bool) -> (Reason, &'static str) {
             "Helm stores the chart and its manifests in one Secret of at most 1 MiB; split the chart, or leave files out with .helmignore",
         )
     } else if is_about_rights(text) {
-        (Reason::Forbidden, FORBIDDEN_HINT)
+        (Reason::Forbidden, "")
     } else if says(&["another operation (", "release: already exists", "a name that is still in use"]) {
         (Reason::ReleaseBusy, "another helm is writing this release; try again when it has finished")
     } else if !is_about_template
@@ -77,6 +85,11 @@ fn meaning(text: &str, rendered: bool) -> (Reason, &'static str) {
         (Reason::HookFailed, "correct what the hook does, or skip hooks with chartHooks: false")
     } else if says(&["invalid ownership metadata"]) {
         (Reason::OwnedByOther, "set adopt: true (--take-ownership) to take it over")
+    } else if is_about_immutable_field(text) {
+        (
+            Reason::ImmutableField,
+            "undo that change, or list the object in `recreate` to have it deleted and made again",
+        )
     } else if says(&["no matches for kind"]) {
         (Reason::ApplyFailed, "install the CRD of that kind first; dependsOn can wait for its chart")
     } else if says(&[
@@ -105,6 +118,7 @@ mod tests {
             (r#"Secret "sh.helm.release.v1.a.v1" is invalid: data: Too long"#, true, Reason::ReleaseTooLarge),
             ("failed calling webhook: context deadline exceeded", true, Reason::ApplyFailed),
             ("execution error at (a.yaml:1:2): connection refused", false, Reason::RenderFailed),
+            (r#"Job.batch "a" is invalid: spec.template: field is immutable"#, true, Reason::ImmutableField),
             ("Kubernetes cluster unreachable: EOF", false, Reason::ClusterUnreachable),
         ] {
             assert_eq!(meaning(text, rendered).0, reason, "{text}");

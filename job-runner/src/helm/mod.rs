@@ -5,6 +5,7 @@ mod errors;
 
 use std::{
     path::{Path, PathBuf},
+    rc::Rc,
     time::Duration,
 };
 
@@ -16,17 +17,22 @@ use tokio::{process::Command, sync::OnceCell};
 use crate::{
     Failure, Result,
     cluster::Connection,
-    os::process::{Finished, Process},
+    os::{
+        Cancellation,
+        process::{Finished, Process},
+    },
 };
 
 /// For commands that wait for nothing in the cluster.
 pub const LOCAL_TIMEOUT: Duration = Duration::from_secs(300);
 const INSTALL_HINT: &str = "install Helm 3.19 or 4, or name it with --helm or HELM_BIN";
 
+#[derive(Clone)]
 pub struct Helm {
     program: PathBuf,
     connection: Connection,
-    is_v4: OnceCell<bool>,
+    is_v4: Rc<OnceCell<bool>>,
+    cancellation: Cancellation,
 }
 
 /// Starting helm only to ask would slow every run, and Go records the main module in the binary.
@@ -49,8 +55,17 @@ fn is_v4_by_build_info(program: &Path) -> Option<bool> {
 }
 
 impl Helm {
-    pub fn new(program: PathBuf, connection: Connection) -> Self {
-        Self { program, connection, is_v4: OnceCell::new() }
+    pub fn new(program: PathBuf, connection: Connection, cancellation: Cancellation) -> Self {
+        Self { program, connection, is_v4: Rc::default(), cancellation }
+    }
+
+    /// The same helm, whose processes belong to another run.
+    pub fn for_run(&self, cancellation: Cancellation) -> Self {
+        Self { cancellation, ..self.clone() }
+    }
+
+    pub fn connection(&self) -> &Connection {
+        &self.connection
     }
 
     pub async fn is_v4(&self) -> Result<bool> {
@@ -90,7 +105,7 @@ impl Helm {
     }
 
     pub async fn run(&self, command: Command, limit: Duration) -> Result<Finished> {
-        Process::new(command, limit).run(Reason::HelmFailed, INSTALL_HINT).await
+        Process::new(command, limit).run(&self.cancellation, Reason::HelmFailed, INSTALL_HINT).await
     }
 }
 

@@ -12,7 +12,7 @@ use crate::{
         manifest::{each, text_at},
         yaml::{self, Located},
     },
-    os::ui,
+    os::Progress,
     registry::Reference,
 };
 
@@ -40,6 +40,8 @@ pub struct Lock {
     repositories: HashMap<String, (usize, String)>,
     /// The same by canonical spelling, for when no entry matches to the letter.
     canonical: HashMap<String, String>,
+    /// Replacements that have no digest.
+    movable: Vec<String>,
     /// What a rewritten kbld lock must keep.
     keys: Vec<Value>,
     search_rules: Vec<Value>,
@@ -72,7 +74,7 @@ fn by_digest(image: &str) -> Option<String> {
 }
 
 impl Lock {
-    pub fn parse(name: &str, bytes: &[u8]) -> Result<Self> {
+    pub fn parse(name: &str, bytes: &[u8], progress: &Progress) -> Result<Self> {
         const HINT: &str = "correct the entry, or write the lock again with `job-runner lock`";
         let documents = yaml::load(name, bytes)?;
         if documents.is_empty() {
@@ -87,6 +89,9 @@ impl Lock {
                     .map_or(pointer[1..].into(), |(list, index)| format!("{list}[{index}]"));
                 Failure::invalid(format!("{name}:{}: {entry}: {problem}", document.line(&pointer)), HINT)
             })?;
+        }
+        for tag in &lock.movable {
+            progress.warn(format!("{name} replaces an image with `{tag}`, which is a tag and can move"));
         }
         Ok(lock)
     }
@@ -163,10 +168,7 @@ impl Lock {
                 .ok_or(format!("newImage `{new}` has no digest, and imageLock asks no registry"))?,
             (Some(reference), true) => {
                 if reference.digest.is_none() {
-                    ui::warn(format!(
-                        "{} replaces an image with `{new}`, which is a tag and can move",
-                        self.name
-                    ));
+                    self.movable.push(new.to_owned());
                 }
                 new.to_owned()
             }
@@ -283,7 +285,7 @@ mod tests {
             ("kind: ConfigMap".into(), "l:1: kind: "),
             ("# nothing".into(), "l is empty"),
         ] {
-            let message = Lock::parse("l", text.as_bytes()).err().unwrap().message;
+            let message = Lock::parse("l", text.as_bytes(), &Progress::default()).err().unwrap().message;
             assert!(message.starts_with(expected), "{message}");
         }
     }
@@ -294,7 +296,7 @@ mod tests {
         #[test]
         fn written_locks_read_back(entries in btree_map("(no|a|r\\.io/b)(:[01]\\.0)?", "r\\.io/c@sha256:[0-9]{64}", 0..5)) {
             for format in [Format::Imgpkg, Format::Kbld] {
-                let lock = Lock::parse("l", Lock::default().write(&entries, format).unwrap().as_bytes()).unwrap();
+                let lock = Lock::parse("l", Lock::default().write(&entries, format).unwrap().as_bytes(), &Progress::default()).unwrap();
                 prop_assert_eq!((lock.entries(), lock.format), (entries.clone(), format));
             }
         }

@@ -10,7 +10,7 @@ use helm_job_api::Reason;
 pub use lock::{Format, Lock, is_kbld_document};
 pub use search::{Place, visit_images};
 
-use crate::{Failure, Result, formats::manifest::Document, os::ui, registry::Reference};
+use crate::{Failure, Result, formats::manifest::Document, os::Progress, registry::Reference};
 
 #[derive(Default)]
 pub struct Findings {
@@ -49,13 +49,14 @@ pub fn pin_all(
     lock: &Lock,
     strict: bool,
     mut unlocked: BTreeSet<String>,
+    progress: &Progress,
     mut keep: impl FnMut(Document),
 ) -> Result<usize> {
     let mut pinned = 0;
     for document in documents {
         let mut document = document?;
         if is_kbld_document(document.value()) {
-            ui::warn(
+            progress.warn(
                 "the chart renders kbld configuration; it is not obeyed, and is left out of the release",
             );
             continue;
@@ -75,7 +76,7 @@ pub fn pin_all(
     if strict {
         return Err(failure);
     }
-    ui::warn(failure.message);
+    progress.warn(failure.message);
     Ok(pinned)
 }
 
@@ -99,7 +100,8 @@ mod tests {
             digest()
         );
         let mut document = Document::new(object);
-        let findings = pin(&mut document, &Lock::parse("lock", config.as_bytes()).unwrap());
+        let findings =
+            pin(&mut document, &Lock::parse("lock", config.as_bytes(), &Progress::default()).unwrap());
         (parse(&document.value().to_string().replace(&digest(), "D")), findings.unlocked)
     }
 
@@ -145,7 +147,7 @@ mod tests {
         fn nothing_but_the_image_changes(rest in any_value()) {
             let lock = format!("apiVersion: kbld.k14s.io/v1alpha1\nkind: Config\noverrides: [{{image: 'a:1', newImage: 'r.io/a@{}'}}]", digest());
             let mut document = Document::new(json!({"image": "a:1", "args": rest}));
-            pin(&mut document, &Lock::parse("lock", lock.as_bytes()).unwrap());
+            pin(&mut document, &Lock::parse("lock", lock.as_bytes(), &Progress::default()).unwrap());
             prop_assert_eq!(document.value(), &json!({"image": format!("r.io/a@{}", digest()), "args": rest}));
         }
     }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::{
     Failure, Result,
-    cluster::{LazyCluster, object_path},
+    cluster::{Collection, LazyCluster},
     formats::manifest::text_at,
     os::redact,
 };
@@ -16,9 +16,7 @@ use crate::{
 pub type Data = BTreeMap<String, Vec<u8>>;
 
 pub struct DataStore {
-    pub cluster: LazyCluster,
-    /// `namespace/name` of each HelmPipeline in the files, even one with no steps.
-    pub pipelines: Vec<String>,
+    pub home: LazyCluster,
     from_files: HashMap<String, Data>,
     future_exports: HashSet<String>,
 }
@@ -46,8 +44,8 @@ fn data_of(object: &Value, kind: DataKind) -> Result<Data> {
 }
 
 impl DataStore {
-    pub fn new(cluster: LazyCluster) -> Self {
-        Self { cluster, pipelines: Vec::new(), from_files: HashMap::new(), future_exports: HashSet::new() }
+    pub fn new(home: LazyCluster) -> Self {
+        Self { home, from_files: HashMap::new(), future_exports: HashSet::new() }
     }
 
     pub(super) fn add(&mut self, object: &Value, namespace: &str) -> Result<()> {
@@ -121,9 +119,12 @@ impl DataStore {
             Failure::new(Reason::ValuesNotFound, format!("{reference} {why}"), hint)
         };
         let cluster =
-            self.cluster.get().await.map_err(|_| missing("is not in the files, and there is no cluster"))?;
+            self.home.get().await.map_err(|_| missing("is not in the files, and there is no cluster"))?;
         let plural = if reference.kind == DataKind::Secret { "secrets" } else { "configmaps" };
-        match cluster.get(&object_path("v1", plural, Some(reference.namespace), reference.name)).await? {
+        match cluster
+            .get(&Collection::new("v1", plural, Some(reference.namespace)).object(reference.name))
+            .await?
+        {
             Some(object) => data_of(&object, reference.kind),
             None => Err(missing("does not exist")),
         }

@@ -12,6 +12,7 @@ pub use helm_job_api::references::DataRef;
 use helm_job_api::{
     HelmChart, HelmPipeline, Reason, crd,
     names::{API_VERSION, GROUP},
+    pipeline::RemovedStep,
 };
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -23,7 +24,7 @@ use crate::{
         yaml::{self, Located},
     },
     net::Credentials,
-    os::ui,
+    os::Progress,
 };
 
 /// One release to act on.
@@ -39,6 +40,20 @@ pub struct Declaration {
     pub needs: Vec<String>,
     /// `namespace/name` of its HelmPipeline.
     pub pipeline: Option<String>,
+}
+
+/// A HelmPipeline in the files, even one with no steps.
+pub struct Pipeline {
+    /// `namespace/name`.
+    pub key: String,
+    pub removed_step: RemovedStep,
+}
+
+/// What a command is about.
+#[derive(Default)]
+pub struct Declarations {
+    pub releases: Vec<Declaration>,
+    pub pipelines: Vec<Pipeline>,
 }
 
 /// What only the command line can say about a release.
@@ -130,8 +145,8 @@ fn expand(path: &Path) -> Result<Vec<PathBuf>> {
 }
 
 /// Reads the releases, and gives the files' Secrets and ConfigMaps to `sources`.
-pub fn read(paths: &[PathBuf], store: &mut DataStore) -> Result<Vec<Declaration>> {
-    let mut declarations = Vec::new();
+pub fn read(paths: &[PathBuf], store: &mut DataStore, progress: &Progress) -> Result<Declarations> {
+    let mut found = Declarations::default();
     for file in paths.iter().map(|path| expand(path)).collect::<Result<Vec<_>>>()?.concat() {
         for document in &yaml::load(&display_name(&file), &yaml::read_file(&file)?)? {
             let entry = |pointer, value| Entry { file: &file, document, pointer, value };
@@ -144,20 +159,25 @@ pub fn read(paths: &[PathBuf], store: &mut DataStore) -> Result<Vec<Declaration>
                 vec![entry(String::new(), &document.value)]
             };
             for entry in entries {
-                declarations.extend(read_entry(&entry, store)?);
+                found.releases.extend(read_entry(&entry, store, &mut found.pipelines, progress)?);
             }
         }
     }
-    if declarations.is_empty() && store.pipelines.is_empty() {
+    if found.releases.is_empty() && found.pipelines.is_empty() {
         let hint = "pass a manifest with -f, or NAME CHART with --values";
         return Err(Failure::invalid("the files hold no HelmChart or HelmPipeline", hint));
     }
-    in_order(declarations)
+    Ok(Declarations { releases: in_order(found.releases)?, ..found })
 }
 
-fn read_entry(entry: &Entry, store: &mut DataStore) -> Result<Vec<Declaration>> {
+fn read_entry(
+    entry: &Entry,
+    store: &mut DataStore,
+    pipelines: &mut Vec<Pipeline>,
+    progress: &Progress,
+) -> Result<Vec<Declaration>> {
     let (api_version, kind) = (text_at(entry.value, "/apiVersion"), text_at(entry.value, "/kind"));
-    let connection = &store.cluster.connection;
+    let connection = &store.home.connection;
     let namespace = match (text_at(entry.value, "/metadata/namespace"), connection.namespace.as_deref()) {
         ("", _) => connection.default_namespace(),
         (own, Some(flag)) if own != flag && api_version == API_VERSION => {
@@ -186,7 +206,7 @@ fn read_entry(entry: &Entry, store: &mut DataStore) -> Result<Vec<Declaration>> 
                     .within(entry.place(""))
             })?;
             let key = format!("{namespace}/{}", text_at(entry.value, "/metadata/name"));
-            store.pipelines.push(key.clone());
+            pipelines.push(Pipeline { key: key.clone(), removed_step: pipeline.spec.removed_step() });
             let charts_of = |names: &[String]| {
                 let needed = steps.iter().filter(|step| names.contains(&step.name));
                 needed.map(|step| format!("{namespace}/{}", step.chart.name())).collect()
@@ -210,7 +230,7 @@ fn read_entry(entry: &Entry, store: &mut DataStore) -> Result<Vec<Declaration>> 
                 .within(entry.place("")))
         }
         _ => {
-            ui::warn(format!("{}: {kind} is not a release and is left for kubectl", entry.place("")));
+            progress.warn(format!("{}: {kind} is not a release and is left for kubectl", entry.place("")));
             Ok(Vec::new())
         }
     }

@@ -12,6 +12,7 @@ use crate::{
         manifest::{each, text_at},
         yaml,
     },
+    os::Progress,
 };
 
 const HELPER_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(60);
@@ -112,7 +113,7 @@ impl Credentials {
     }
 
     /// The login for a registry: the one given, else that of `helm registry login`, else Docker's.
-    pub async fn registry_login(&self, host: &str) -> Option<(String, String)> {
+    pub async fn registry_login(&self, host: &str, progress: &Progress) -> Option<(String, String)> {
         if let Some(login) = self.given_login(host) {
             return Some(login);
         }
@@ -129,7 +130,7 @@ impl Credentials {
         });
         let stored = tokio::time::timeout(HELPER_TIMEOUT, stored).await;
         match stored
-            .inspect_err(|_| crate::os::ui::warn(format!("the credential helper for {host} does not answer")))
+            .inspect_err(|_| progress.warn(format!("the credential helper for {host} does not answer")))
             .ok()?
             .ok()??
         {

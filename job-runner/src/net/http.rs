@@ -13,7 +13,7 @@ use crate::{
     Failure, Result,
     failure::{Kind, with_causes},
     limits,
-    os::{redact, stop, ui},
+    os::{Progress, redact},
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -28,6 +28,7 @@ pub struct Http {
     /// Where the credentials and the client certificate may go.
     home: Url,
     pub credentials: Credentials,
+    pub progress: Progress,
     /// By whether they speak TLS and show the client certificate; loading CA roots is slow.
     clients: RefCell<HashMap<(bool, bool), Client>>,
 }
@@ -162,8 +163,8 @@ pub async fn body(response: Response, limit: u64) -> Result<Vec<u8>> {
 }
 
 impl Http {
-    pub fn new(home: Url, credentials: Credentials) -> Self {
-        Self { home, credentials, clients: RefCell::default() }
+    pub fn new(home: Url, credentials: Credentials, progress: &Progress) -> Self {
+        Self { home, credentials, progress: progress.clone(), clients: RefCell::default() }
     }
 
     fn is_home(&self, url: &Url) -> bool {
@@ -234,10 +235,12 @@ impl Http {
                 Err(failure) if failure.retryable => ("no answer".into(), None),
                 _ => return result,
             };
-            ui::note(format!("{}: {cause}; trying again", shown(&request.url)));
+            self.progress.note(format!("{}: {cause}; trying again", shown(&request.url)));
             let backoff = Duration::from_millis(125 << attempt);
-            stop::pause(asked_wait.map_or(backoff, |seconds: u64| Duration::from_secs(seconds.min(20))))
-                .await?;
+            tokio::time::sleep(
+                asked_wait.map_or(backoff, |seconds: u64| Duration::from_secs(seconds.min(20))),
+            )
+            .await;
         }
         unreachable!("the last attempt returns")
     }

@@ -9,7 +9,7 @@ use std::{
 
 use tempfile::NamedTempFile;
 
-use crate::{Failure, Result, os::ui};
+use crate::{Failure, Result, os::terminal};
 
 pub struct OutputFile {
     path: PathBuf,
@@ -48,7 +48,7 @@ impl OutputFile {
 
 /// To a file, or with no path or `-`, to stdout.
 pub fn write_text(path: Option<&Path>, text: &str) -> Result<()> {
-    let Some(path) = path.filter(|path| *path != Path::new("-")) else { return ui::data(text) };
+    let Some(path) = path.filter(|path| *path != Path::new("-")) else { return terminal::data(text) };
     let mut file = OutputFile::create(path)?;
     file.write(text.as_bytes())?;
     file.finish()

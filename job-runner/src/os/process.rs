@@ -1,28 +1,27 @@
 //! Running helm, scripts and post-renderers: no shell in between, a time limit, and signals passed on.
 
 use std::{
-    os::unix::process::ExitStatusExt,
+    net::Shutdown,
+    os::unix::{net::UnixStream, process::ExitStatusExt},
     process::{ExitStatus, Stdio},
     time::Duration,
 };
 
 use helm_job_api::{Reason, duration};
-use nix::{
-    sys::signal::{Signal, killpg},
-    unistd::Pid,
-};
+use nix::sys::signal::Signal;
 use tokio::{
     io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader},
-    process::Command,
+    process::{Child, Command},
     time::{sleep, timeout},
 };
 
-use crate::{
-    Failure, Result, limits,
-    os::{stop, ui},
+use super::{
+    Cancellation, Progress,
+    warden::{self, Order},
 };
+use crate::{Failure, Result, limits};
 
-/// Between SIGTERM and SIGKILL. With the Lease's own margin, a cut-off helm ends before another starts.
+/// Between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(3);
 /// A background process that a script leaves behind may hold its pipes open for ever.
 const DRAIN: Duration = Duration::from_millis(500);
@@ -33,7 +32,7 @@ pub struct Process<'a> {
     pub input: &'a [u8],
     pub limit: Duration,
     /// Shows both streams as they come, each line after this label, and keeps them as `stderr`.
-    pub log_as: Option<&'a str>,
+    pub log_as: Option<(&'a str, &'a Progress)>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -72,19 +71,50 @@ impl std::fmt::Display for End {
     }
 }
 
-/// Ends a process and its children if the run is abandoned.
-struct Group(Option<Pid>);
+/// A program under its warden. Dropping this while it runs kills it, with its descendants.
+struct Guarded {
+    warden: Child,
+    orders: UnixStream,
+    answers: tokio::net::UnixStream,
+    has_ended: bool,
+}
 
-impl Group {
-    fn signal(&self, signal: Signal) {
-        // It may have ended already.
-        let _ = self.0.map(|leader| killpg(leader, signal));
+impl Guarded {
+    fn start(program: &Command, cancellation: &Cancellation) -> std::io::Result<Self> {
+        let (orders, far_end) = UnixStream::pair()?;
+        orders.set_nonblocking(true)?;
+        cancellation.leash().attach(orders.try_clone()?)?;
+        let answers = tokio::net::UnixStream::from_std(orders.try_clone()?)?;
+        let mut command = Command::from(warden::command(program.as_std(), far_end)?);
+        let warden = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        Ok(Self { warden, orders, answers, has_ended: false })
+    }
+
+    /// `Err` if the program could not start.
+    async fn wait(&mut self) -> std::io::Result<ExitStatus> {
+        let answer = self.answers.read_i32().await;
+        self.has_ended = true;
+        match answer {
+            Ok(answer) => warden::decode_answer(answer),
+            // The warden itself was killed, and the program with it.
+            Err(_) => self.warden.wait().await,
+        }
+    }
+
+    async fn end(&mut self) {
+        // Each of these fails only if it has ended already.
+        let _ = Order::Terminate.send(&self.orders);
+        let _ = timeout(GRACE, self.wait()).await;
+        let _ = self.orders.shutdown(Shutdown::Write);
+        let _ = timeout(GRACE, self.warden.wait()).await;
     }
 }
 
-impl Drop for Group {
+impl Drop for Guarded {
     fn drop(&mut self) {
-        self.signal(Signal::SIGKILL);
+        if !self.has_ended {
+            let _ = self.orders.shutdown(Shutdown::Write);
+        }
     }
 }
 
@@ -93,22 +123,16 @@ impl<'a> Process<'a> {
         Self { command, input: &[], limit, log_as: None }
     }
 
-    /// Fails only if the program cannot start, with `reason` and `hint`, or if a stop was requested.
-    pub async fn run(mut self, reason: Reason, hint: &str) -> Result<Finished> {
-        stop::check()?;
-        self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
-        // A helm that outlived a killed runner would write without the Lease.
-        #[cfg(target_os = "linux")]
-        // SAFETY: prctl is safe between fork and exec.
-        unsafe {
-            self.command.pre_exec(|| Ok(nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?));
-        }
-        let mut child = self.command.spawn().map_err(|error| {
+    /// Fails only if the program cannot start, with `reason` and `hint`, or if the run is cancelled. What the
+    /// program leaves in the background lives until the run ends.
+    pub async fn run(self, cancellation: &Cancellation, reason: Reason, hint: &str) -> Result<Finished> {
+        cancellation.check()?;
+        let cannot_start = |error| {
             let program = self.command.as_std().get_program().display();
             Failure::new(reason, format!("cannot start `{program}`: {error}"), hint).retryable(false)
-        })?;
-        let mut group = Group(child.id().map(|id| Pid::from_raw(id as i32)));
-        let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+        };
+        let mut child = Guarded::start(&self.command, cancellation).map_err(cannot_start)?;
+        let pipes = (child.warden.stdin.take(), child.warden.stdout.take(), child.warden.stderr.take());
         let (Some(mut stdin), Some(out), Some(err)) = pipes else { unreachable!("all three are piped") };
 
         let (mut stdout, mut stdout_log, mut stderr) = (Vec::new(), String::new(), String::new());
@@ -132,14 +156,11 @@ impl<'a> Process<'a> {
                 let cut_short = tokio::select! {
                     biased;
                     () = overflow.notified() => Ok(End::TooMuchOutput),
-                    status = child.wait() => return Ok(End::Exited(status?)),
-                    failure = stop::requested() => Err(failure),
+                    status = child.wait() => return status.map(End::Exited).map_err(cannot_start),
+                    failure = cancellation.requested() => Err(failure),
                     () = sleep(self.limit) => Ok(End::TimedOut(self.limit)),
                 };
-                group.signal(Signal::SIGTERM);
-                let _ = timeout(GRACE, child.wait()).await;
-                group.signal(Signal::SIGKILL);
-                let _ = child.wait().await;
+                child.end().await;
                 cut_short
             };
             tokio::pin!(streams, ending);
@@ -151,13 +172,17 @@ impl<'a> Process<'a> {
                 }
             }
         };
-        group.0 = None;
-        Ok(Finished { end: end?, stdout, stderr: stdout_log + &stderr })
+        let finished = Finished { end: end?, stdout, stderr: stdout_log + &stderr };
+        if !finished.succeeded() {
+            // The warden may have killed it while this process was paused.
+            cancellation.check()?;
+        }
+        Ok(finished)
     }
 }
 
 /// Keeps whole lines, so that no secret is cut before it is redacted.
-async fn read_log(stream: impl AsyncRead + Unpin, label: Option<&str>, kept: &mut String) {
+async fn read_log(stream: impl AsyncRead + Unpin, log_as: Option<(&str, &Progress)>, kept: &mut String) {
     let mut stream = BufReader::new(stream);
     let mut line = Vec::new();
     while (&mut stream)
@@ -167,8 +192,8 @@ async fn read_log(stream: impl AsyncRead + Unpin, label: Option<&str>, kept: &mu
         .is_ok_and(|read| read > 0)
     {
         let text = String::from_utf8_lossy(&line);
-        if let Some(label) = label {
-            ui::note(format!("{label}: {}", text.trim_end()));
+        if let Some((label, progress)) = log_as {
+            progress.note(format!("{label}: {}", text.trim_end()));
         }
         if kept.len() > KEPT_LOG_BYTES {
             *kept = crate::failure::last_lines(kept, 50) + "\n";

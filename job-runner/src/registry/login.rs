@@ -27,7 +27,7 @@ fn parameter<'a>(challenge: &'a str, name: &str) -> Option<&'a str> {
 impl Registry {
     /// The `Authorization` header to try, if there is one.
     pub(super) async fn answer(&self, challenge: &str, repository: &str) -> Result<Option<String>> {
-        let login = self.http.credentials.registry_login(&self.host).await;
+        let login = self.http.credentials.registry_login(&self.host, &self.http.progress).await;
         if !challenge.to_lowercase().starts_with("bearer ") {
             return Ok(login.map(|(user, password)| http::basic(&user, &password)));
         }

@@ -24,6 +24,7 @@ use crate::{
         Credentials,
         http::{self, BodySource, Http, Request, header, successful},
     },
+    os::Progress,
 };
 
 pub const CHART_LAYER: &str = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
@@ -46,14 +47,14 @@ fn corrupt(what: &str, expected: &str, found: &str) -> Failure {
 }
 
 impl Registry {
-    pub fn new(host: &str, plain_http: bool, credentials: Credentials) -> Result<Self> {
+    pub fn new(host: &str, plain_http: bool, credentials: Credentials, progress: &Progress) -> Result<Self> {
         let address = if host == reference::DOCKER_HUB { "registry-1.docker.io" } else { host };
         let root = Url::parse(&format!("{}://{address}/v2/", if plain_http { "http" } else { "https" }))
             .map_err(|error| {
                 Failure::invalid(format!("`{host}` is not a registry: {error}"), "write host or host:port")
             })?;
         Ok(Self {
-            http: Http::new(root.clone(), credentials),
+            http: Http::new(root.clone(), credentials, progress),
             host: host.into(),
             root,
             authorizations: RefCell::default(),

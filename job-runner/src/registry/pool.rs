@@ -10,6 +10,7 @@ use crate::{
     Failure, Result,
     failure::Kind,
     net::{Credentials, http::Request},
+    os::Progress,
 };
 
 /// Which registries may do without TLS.
@@ -25,6 +26,7 @@ pub struct Registries {
     home: String,
     credentials: Credentials,
     plain_http: PlainHttp,
+    progress: Progress,
     open: RefCell<HashMap<String, Rc<Registry>>>,
 }
 
@@ -35,8 +37,14 @@ fn is_loopback(host: &str) -> bool {
 }
 
 impl Registries {
-    pub fn new(home: &str, credentials: Credentials, plain_http: PlainHttp) -> Self {
-        Self { home: home.into(), credentials, plain_http, open: RefCell::default() }
+    pub fn new(home: &str, credentials: Credentials, plain_http: PlainHttp, progress: &Progress) -> Self {
+        Self {
+            home: home.into(),
+            credentials,
+            plain_http,
+            progress: progress.clone(),
+            open: RefCell::default(),
+        }
     }
 
     /// Uses TLS wherever the server speaks it. As with Docker, loopback may always do without.
@@ -46,14 +54,14 @@ impl Registries {
         }
         let credentials =
             if host == self.home { self.credentials.clone() } else { self.credentials.for_other_hosts() };
-        let mut registry = Registry::new(host, false, credentials.clone())?;
+        let mut registry = Registry::new(host, false, credentials.clone(), &self.progress)?;
         if self.plain_http == PlainHttp::Anywhere
             || self.plain_http == PlainHttp::AtHome && host == self.home
             || is_loopback(host)
         {
             let greeting = registry.http.send_once(&Request::new(Method::GET, registry.root.clone())).await;
             if greeting.is_err_and(|failure| failure.kind == Kind::NoTls) {
-                registry = Registry::new(host, true, credentials)?;
+                registry = Registry::new(host, true, credentials, &self.progress)?;
             }
         }
         Ok(self.open.borrow_mut().entry(host.into()).or_insert(Rc::new(registry)).clone())

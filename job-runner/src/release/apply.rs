@@ -1,182 +1,196 @@
 //! Bringing a release to its declared state.
 
-use helm_job_api::{
-    Reason,
-    chart::OnFailure,
-    duration,
-    names::{INPUTS_LABEL, SECRET_VALUES_LABEL},
-};
+use helm_job_api::{Reason, chart::OnFailure, duration};
 
 use super::{
-    Done, History, Operation, Reviewer, Run, hooks::HookLogs, record::LabelChanges, state, write::Written,
+    diagnose,
+    effects::{Intent, Operation, Owner, Role, Terms},
+    export,
+    guards::owner,
+    observe,
+    record::{History, LabelChanges, has_labels, state},
+    revision::{self, NextRevision},
+    rollback,
+    run::Done,
+    writer::{self, Pass, Writer},
 };
-use crate::{Failure, Result, helm, os::ui, render::Inputs};
+use crate::{
+    Failure, Result,
+    formats::manifest::{Event, ObjectId},
+};
+
+/// Each further pass follows new CRDs, an amended record or a skipped hook, so real charts need at most three.
+const PASSES: usize = 5;
+
+/// What was learnt from the render that helm was given.
+#[derive(Default)]
+struct Deployed {
+    /// What the post-renderers changed, for the inputs label.
+    effect: Option<String>,
+    /// The objects that were there before and were not the release's, or were no longer.
+    taken_over: Vec<ObjectId>,
+}
 
 /// Sets the report's chart, revision and counts. Makes no revision and runs no script if the inputs are
 /// those of the deployed revision, unless `force`. The export is written either way.
-pub async fn apply(run: &Run<'_>, force: bool) -> Result<Done> {
-    let result = converge(run, force).await;
-    run.unlock(result.is_ok()).await;
-    let done = result?;
-    run.export().await?;
+pub async fn apply(writer: &Writer<'_>, force: bool) -> Result<Done> {
+    let done = converge(writer, force).await?;
+    writer::export(writer, &export::declared(writer.run).await?).await?;
     Ok(done)
 }
 
-impl<'a> Run<'a> {
-    /// Loads the inputs, once the release is known to be ours to change.
-    pub async fn prepare(&self, history: &History) -> Result<Inputs<'a>> {
-        self.check_owner(history).await?;
-        let inputs = Inputs::load(self.context, self.declared, history.installed_chart()).await?;
-        inputs.values.register_earlier_secrets(&history.body.0["config"]);
-        if history.last().is_some_and(|record| record.label(SECRET_VALUES_LABEL).is_some()) {
-            inputs.values.register_removed(&history.body.0["config"]);
-        }
-        self.report.borrow_mut().chart = Some(inputs.chart.info.clone());
-        self.check_chart(history, &inputs.chart.info.name)?;
-        Ok(inputs)
-    }
-}
-
-/// Whether the deployed revision was made from these inputs.
-pub async fn is_current(inputs: &Inputs<'_>, history: &History) -> Result<bool> {
-    let Some(found) = history.last().and_then(state::completed_label) else { return Ok(false) };
-    let wanted = |effect| state::inputs_label(history.revision(), &inputs.digest(), effect);
-    if !inputs.chain.has_exec() || !found.starts_with(&wanted(None)) {
-        return Ok(found == wanted(None));
-    }
-    // A program can read anything, so only running it tells. A strict lock may refuse here, as it would later.
-    let processed = inputs.chain.run(inputs.dry_run(true).await?).await?;
-    Ok(found == wanted(processed.effect.as_deref()))
-}
-
-async fn converge(run: &Run<'_>, force: bool) -> Result<Done> {
-    // Most runs change nothing, and they take no Lease.
-    let seen = run.history().await?;
-    let mut inputs = run.prepare(&seen).await?;
-    let mut current = !force && is_current(&inputs, &seen).await?;
+async fn converge(writer: &Writer<'_>, force: bool) -> Result<Done> {
+    let (run, spec) = (writer.run, writer.run.spec());
     let unchanged = |history: &History| {
         Done(Reason::Unchanged, format!("{run} is up to date at revision {}", history.revision()))
     };
-    if current && seen.last().is_some_and(|record| record.has_labels(&run.owner_labels(&seen))) {
+    // Most runs change nothing, and they take no Lease.
+    let seen = run.history().await?;
+    let mut inputs = revision::load_inputs(run, &seen).await?;
+    let mut is_current = !force && revision::is_current(&inputs, &seen).await?;
+    if is_current && seen.last().is_some_and(|record| has_labels(record, &owner::labels(run, &seen))) {
         return Ok(unchanged(&seen));
     }
-    let spec = &run.chart().spec;
     if spec.release.create_namespace && !spec.pre_install.is_empty() {
-        run.create_namespace().await?;
+        writer.create_namespace().await?;
     }
-    let history = run.settle().await?;
-    if history.last() != seen.last() {
-        inputs = run.prepare(&history).await?;
-        current = !force && is_current(&inputs, &history).await?;
+    let history = writer::settle(writer).await?;
+    if history.records != seen.records {
+        inputs = revision::load_inputs(run, &history).await?;
+        is_current = !force && revision::is_current(&inputs, &history).await?;
     }
-    let labels = run.owner_labels(&history);
-    if let Some(record) = history.last().filter(|_| current) {
-        record.set_labels(run.cluster, &labels).await?;
+    let labels = owner::labels(run, &history);
+    if let Some(record) = history.last().filter(|_| is_current) {
+        writer::set_labels(writer, record, &labels).await?;
         return Ok(unchanged(&history));
     }
 
-    let operation = state::operation(&history);
     let chart = format!("{} {}", inputs.chart.info.name, inputs.chart.info.version);
-    ui::note(format!(
-        "{} {run} with {chart}",
-        if operation == Operation::Install { "installing" } else { "upgrading" }
-    ));
-    run.script("preInstall", &spec.pre_install).await?;
-    let reviewer = Reviewer::new(run, inputs, &history).await?;
-    let hook_logs = HookLogs::default();
-    let written = match deploy(&reviewer, &labels, &hook_logs).await {
-        Ok(written) => written,
-        Err(failure) => return Err(after_failure(&reviewer, failure, &labels, &hook_logs).await),
-    };
-    let revision = history.revision() + 1;
-    // The release itself is right, so this is no reason to fail it.
-    if let Err(failure) = run.remove_leftovers(reviewer.failed.iter().flatten(), &written.documents).await {
-        ui::warn(failure.message);
+    let is_upgrade = state::State::of(&history).is_upgraded_next();
+    run.progress()
+        .note(format!("{} {run} with {chart}", if is_upgrade { "upgrading" } else { "installing" }));
+    writer::script(writer, "preInstall", &spec.pre_install).await?;
+    let (mut next, mut deployed) = (NextRevision::new(run, inputs, &history).await?, Deployed::default());
+    if let Err(failure) = deploy_and_test(writer, &mut next, &history, &labels, &mut deployed).await {
+        return Err(after_failure(writer, failure, &next, &history, &labels, deployed).await);
     }
-    let label = state::inputs_label(revision, &reviewer.inputs.digest(), written.effect.as_deref());
-    run.record_of(revision)
-        .set_labels(run.cluster, &LabelChanges::from([(INPUTS_LABEL, Some(label))]))
-        .await?;
-    Ok(match operation {
-        Operation::Install => {
-            Done(Reason::Installed, format!("installed {chart} as {run}, revision {revision}"))
-        }
-        Operation::Upgrade => {
-            Done(Reason::Upgraded, format!("upgraded {run} to {chart}, revision {revision}"))
-        }
+    let revision = history.revision() + 1;
+    let label = state::inputs_label(revision, &next.render.inputs.digest(), deployed.effect.as_deref());
+    writer::complete(writer, &history, &label, next.render.crd_folder()).await?;
+    Ok(match is_upgrade {
+        true => Done(Reason::Upgraded, format!("upgraded {run} to {chart}, revision {revision}")),
+        false => Done(Reason::Installed, format!("installed {chart} as {run}, revision {revision}")),
     })
 }
 
-async fn deploy(reviewer: &Reviewer<'_>, labels: &LabelChanges, hook_logs: &HookLogs) -> Result<Written> {
-    let (run, spec) = (reviewer.run, &reviewer.run.chart().spec);
-    let written = reviewer.write(labels, hook_logs).await?;
-    run.changed.set(true);
-    run.report.borrow_mut().release.get_or_insert_default().revision = reviewer.history.revision() + 1;
-    if spec.test {
-        ui::note("running the chart's tests");
-        let helm = &run.context.helm;
-        let finished = tokio::select! {
-            finished = helm.run(helm.release_command(&["test"], run.chart()), helm::backstop(spec.step_timeout())) => finished?,
-            never = hook_logs.collect(run) => never,
+async fn deploy_and_test(
+    writer: &Writer<'_>,
+    next: &mut NextRevision<'_>,
+    history: &History,
+    labels: &LabelChanges,
+    deployed: &mut Deployed,
+) -> Result<()> {
+    deploy(writer, next, history, labels, deployed).await?;
+    if writer.run.spec().test {
+        test(writer).await?;
+    }
+    writer::script(writer, "postInstall", &writer.run.spec().post_install).await
+}
+
+/// Installs or upgrades. Helm runs again only when its first render could not be right.
+async fn deploy(
+    writer: &Writer<'_>,
+    next: &mut NextRevision<'_>,
+    history: &History,
+    labels: &LabelChanges,
+    deployed: &mut Deployed,
+) -> Result<()> {
+    let run = writer.run;
+    if let Some(ahead) = next.render.before_helm().await? {
+        writer::deploy_definitions(writer, history, &observe::clear(run, &next.intent(ahead).await).await?)
+            .await?;
+    }
+    for _ in 0..PASSES {
+        let judge = async |documents| {
+            let mut rendered = next.render.finish(documents).await?;
+            let is_ahead = rendered.is_ahead;
+            (run.report().images_pinned, deployed.effect) = (rendered.images_pinned, rendered.effect.take());
+            let judged = observe::clear(run, &next.intent(rendered).await).await?;
+            if is_ahead {
+                return writer::deploy_definitions(writer, history, &judged).await.map(|()| None);
+            }
+            let found = judged
+                .rows()
+                .iter()
+                .map(|row| &row.subject)
+                .filter(|it| it.role == Role::Object && it.live.is_some());
+            let taken_over =
+                found.filter(|subject| subject.owner != Owner::Own || subject.previous().is_empty());
+            deployed.taken_over = taken_over.map(|subject| subject.id.clone()).collect();
+            Ok(Some(judged))
         };
-        if !finished.succeeded() {
-            return Err(Failure::new(
-                Reason::TestFailed,
-                helm::error_text(&finished),
-                "correct what the test found and apply again",
-            ));
+        match writer::deploy(writer, &next.render, &next.terms, history, &next.past, labels, judge).await? {
+            Pass::Written => return Ok(()),
+            Pass::Again { skipping } if skipping.is_empty() => {}
+            Pass::Again { skipping } => next.render.skip_hooks(skipping)?,
         }
     }
-    run.script("postInstall", &spec.post_install).await?;
-    Ok(written)
+    Err(Failure::new(
+        Reason::RenderFailed,
+        "the chart renders further CRDs each time",
+        "give its CRDs fixed names",
+    ))
+}
+
+async fn test(writer: &Writer<'_>) -> Result<()> {
+    let run = writer.run;
+    run.progress().note("running the chart's tests");
+    let history = run.history().await?;
+    let past = history.past(run.target, Vec::from_iter(history.last()), history.last()).await?;
+    let Some(newest) = &past.base else { return Ok(()) };
+    let terms = Terms { operation: Operation::Test, events: vec![Event::Test], ..Terms::default() };
+    let intent = Intent { hooks: newest.hook_documents(), ..Intent::new(terms, &past) };
+    writer::test(writer, &newest.record, &observe::clear(run, &intent).await?).await
 }
 
 /// Finds the cause under a failure, and rolls back if that is asked for.
 async fn after_failure(
-    reviewer: &Reviewer<'_>,
+    writer: &Writer<'_>,
     failure: Failure,
+    next: &NextRevision<'_>,
+    before: &History,
     labels: &LabelChanges,
-    hook_logs: &HookLogs,
+    deployed: Deployed,
 ) -> Failure {
-    let run = reviewer.run;
-    if failure.reason == Reason::ReleaseBusy {
-        run.disown_record();
+    let run = writer.run;
+    if matches!(failure.reason, Reason::ReleaseBusy | Reason::Interrupted) {
         return failure;
     }
-    let Ok(after) = run.history().await else {
-        run.changed.set(true);
+    let Some(after) = run.history().await.ok().filter(|after| after.revision() != before.revision()) else {
         return failure;
     };
-    if after.revision() == reviewer.history.revision() {
-        return failure;
-    }
-    run.changed.set(true);
-    // Registers the Secrets among Helm 3's hooks, which no post-renderer sees.
+    // Registers the Secrets among Helm 3's hooks, which may have been generated anew since we saw them.
     after.body.hooks();
-    let mut failure = match failure.reason {
-        Reason::Interrupted => return failure,
-        Reason::HookFailed | Reason::TestFailed => run.explain_hook(failure, &after, hook_logs).await,
+    let failure = match failure.reason {
+        Reason::HookFailed | Reason::TestFailed => {
+            diagnose::explain_hook(run, failure, &after, &writer.hook_logs).await
+        }
         Reason::NotReady => {
-            let unready = run.unready(&after.body.documents().unwrap_or_default(), true).await;
+            let unready = diagnose::unready(run, &after.body.objects().unwrap_or_default(), true).await;
             let detail = if unready.is_empty() { failure.message.clone() } else { unready.join("\n") };
-            let waited = duration::format(run.chart().spec.step_timeout());
+            let waited = duration::format(run.spec().step_timeout());
             Failure { message: format!("{run} was not ready after {waited}:"), ..failure }
                 .with_detail(&detail)
         }
         _ => failure,
     };
-    let Some(good) = reviewer.history.deployed() else { return failure };
-    if run.chart().spec.on_failure == OnFailure::Keep {
+    let Some(good) = before.deployed().filter(|_| run.spec().on_failure == OnFailure::Rollback) else {
         return failure;
-    }
-    match reviewer.roll_back(good, &after, labels).await {
+    };
+    match rollback::roll_back(writer, next, good.revision, &after, labels, deployed.taken_over).await {
         Ok(()) => {
-            failure.message = format!(
-                "rolled back to revision {} after {}: {}",
-                good.revision, failure.reason, failure.message
-            );
-            failure.reason = Reason::RolledBack;
-            failure
+            let context = format!("rolled back to revision {} after {}", good.revision, failure.reason);
+            Failure { reason: Reason::RolledBack, ..failure.within(context) }
         }
         Err(second) => failure.with_detail(&format!(
             "the rollback to revision {} failed too: {}",

@@ -2,93 +2,190 @@
 
 use helm_job_api::{
     Reason,
-    chart::DriftMode,
+    chart::{CrdPolicy, DriftMode},
     report::{ChartInfo, DriftInfo},
     source::UpgradePolicy,
 };
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 
-use super::{Done, History, Run, apply, state};
+use super::{
+    apply::apply,
+    effects::{Action, Forecast, Intent, Operation, Role, Subject, Terms},
+    guards::{Keep, Ruled, Verdict, owner},
+    observe,
+    record::{History, Past},
+    revision,
+    run::{Done, ReleaseRun},
+    writer::{self, Writer},
+};
 use crate::{
     Result,
-    cluster::{Write, for_all},
-    formats::manifest::text_at,
-    os::{stop, ui},
+    cluster::{ApiError, Collection, for_all},
+    formats::manifest::Document,
     source::{Source, Versions, version::Range},
 };
 
 /// Changes nothing, unless `drift.mode` is `Correct` or `upgradePolicy` is `Newest`.
-pub async fn check(run: &Run<'_>) -> Result<Done> {
-    let spec = &run.chart().spec;
+pub async fn check(writer: &Writer<'_>) -> Result<Done> {
+    let (run, spec) = (writer.run, writer.run.spec());
     let history = run.history().await?;
-    run.check_owner(&history).await?;
-    let versions = stop::unless_requested(versions(run)).await.unwrap_or_else(|failure| {
-        ui::warn(format!("cannot look for newer versions: {}", failure.message));
+    owner::check(run, &history).await?;
+    let versions = run.cancellation().unless_requested(versions(run)).await.unwrap_or_else(|failure| {
+        run.progress().warn(format!("cannot look for newer versions: {}", failure.message));
         Versions::default()
     });
-    let is_as_left = history.last().and_then(state::completed_label).is_some();
+    let installed = &history.body.chart.metadata;
     let has_newer = spec.chart.upgrade_policy == UpgradePolicy::Newest
-        && versions.in_range.as_ref().is_some_and(|version| version != history.body.chart_version());
+        && versions.in_range.as_ref().is_some_and(|version| *version != installed.version);
     // Someone's own `helm rollback` stands until the spec changes, unless drift is to be corrected.
-    let applies = if is_as_left { has_newer } else { spec.drift.mode == DriftMode::Correct };
-    let applied = if applies { Some(apply(run, false).await) } else { None };
-    let result = match applied {
+    let applies =
+        if history.completed_inputs().is_some() { has_newer } else { spec.drift.mode == DriftMode::Correct };
+    let result = match if applies { Some(apply(writer, false).await) } else { None } {
         // A tag such as `stable` differs from the version without being newer.
-        None | Some(Ok(Done(Reason::Unchanged, _))) => {
-            let result = compare(run, &history, is_as_left).await;
-            run.unlock(true).await;
-            result
-        }
+        None | Some(Ok(Done(Reason::Unchanged, _))) => compare(writer, &history).await,
         Some(result) => result,
     };
-    let installed = |pointer| text_at(&history.body.0["chart"]["metadata"], pointer).to_owned();
     let of_record = || ChartInfo {
-        name: installed("/name"),
-        version: installed("/version"),
-        app_version: installed("/appVersion"),
+        name: installed.name.clone(),
+        version: installed.version.clone(),
+        app_version: installed.app_version.clone(),
         ..ChartInfo::default()
     };
-    run.report.borrow_mut().chart.get_or_insert_with(of_record).latest_version =
-        versions.newest.unwrap_or_default();
+    run.report().chart.get_or_insert_with(of_record).latest_version = versions.newest.unwrap_or_default();
     result
 }
 
-async fn versions(run: &Run<'_>) -> Result<Versions> {
-    let source = Source::open(run.declared, &run.context.store).await?;
-    Ok(source.versions(&Range::parse(&run.chart().spec.chart.version)?).await?.unwrap_or_default())
+async fn versions(run: &ReleaseRun<'_>) -> Result<Versions> {
+    let source = Source::open(run.declared, run.workspace.store, run.progress()).await?;
+    Ok(source.versions(&Range::parse(&run.spec().chart.version)?).await?.unwrap_or_default())
 }
 
-async fn compare(run: &Run<'_>, history: &History, is_as_left: bool) -> Result<Done> {
-    let mode = run.chart().spec.drift.mode;
+/// How the records differ from what a run leaves, if they do.
+fn drift_of_records(history: &History) -> Option<String> {
+    Some(match (history.live(), history.all_deployed().len()) {
+        _ if history.completed_inputs().is_some() => return None,
+        (None, _) => "the release is not installed".into(),
+        (_, deployed @ 2..) => format!("{deployed} revisions are deployed, so two helms wrote at once"),
+        (Some(last), _) => {
+            format!("revision {} ({}) is not one that job-runner completed", last.revision, last.status)
+        }
+    })
+}
+
+/// The names of the CRDs from crds/ that are gone. Only their presence is the release's business.
+async fn missing_folder_crds(run: &ReleaseRun<'_>, history: &History) -> Result<Vec<String>> {
+    let spec = run.spec();
+    let is_ignored = |name: &String| {
+        let mut whole = spec.drift.ignore.iter().filter(|rule| rule.paths.is_empty());
+        whole.any(|rule| {
+            ["", "CustomResourceDefinition"].contains(&rule.kind.as_str())
+                && ["", name].contains(&rule.name.as_str())
+        })
+    };
+    let names = history
+        .body
+        .folder_crds()
+        .into_iter()
+        .filter(|name| spec.crds.policy != CrdPolicy::Skip && !is_ignored(name));
+    let if_missing = async |name: String| {
+        let exists = match run
+            .target
+            .get_metadata(&Collection::of::<CustomResourceDefinition>(None).object(&name))
+            .await
+        {
+            Err(ApiError { code: 403, .. }) => run.target.serves_resource(&name).await?,
+            found => found?.is_some(),
+        };
+        Result::<_>::Ok((!exists).then_some(name))
+    };
+    Ok(for_all(names, if_missing).await?.into_iter().flatten().collect())
+}
+
+/// A record does not hold the files of subcharts, so they come from the chart.
+async fn fetch_crds(run: &ReleaseRun<'_>, history: &History, names: &[String]) -> Result<Vec<Document>> {
+    let inputs = revision::load_inputs(run, history).await?;
+    let mut crds = inputs.crd_folder_objects(Some(run.target.version().await?)).await?;
+    crds.retain(|document| document.is_crd() && names.iter().any(|name| name == document.name()));
+    Ok(crds)
+}
+
+/// Why an object cannot be checked, if it cannot.
+fn obstacle(row: &Ruled) -> Option<&str> {
+    match (&row.subject.forecast, &row.verdict) {
+        (_, Verdict::Keep(Keep::NoRights)) => Some("this account has no rights on it"),
+        (_, Verdict::Keep(Keep::Foreign)) => Some("it now belongs to another release"),
+        (Forecast::Unknown(cause), _) if row.subject.live.is_some() => Some(cause),
+        _ => None,
+    }
+}
+
+/// Names fields, never their values.
+fn describe(row: &Ruled, corrects: bool) -> String {
+    let Subject { document, live, differences, .. } = &row.subject;
+    let found = match live {
+        None => format!("{document} is missing"),
+        Some(_) => format!("{document} differs at {}", differences.join(", ")),
+    };
+    match &row.verdict {
+        Verdict::Keep(Keep::Uncorrectable(refusal)) if corrects || live.is_none() => {
+            format!("{found}, and cannot be put back: {}", row.objection(*refusal))
+        }
+        _ => found,
+    }
+}
+
+async fn compare(writer: &Writer<'_>, history: &History) -> Result<Done> {
+    let (run, mode) = (writer.run, writer.run.spec().drift.mode);
     let done = |state: &str| Ok(Done(Reason::Unchanged, format!("{run} {state}")));
     let found = |message: String, corrected| {
-        ui::note(format!("drift: {message}"));
-        run.report.borrow_mut().drift = Some(DriftInfo { message, corrected });
+        run.progress().note(format!("drift: {message}"));
+        run.report().drift = Some(DriftInfo { message, corrected });
+        done(if corrected { "had drifted and was corrected" } else { "has drifted" })
     };
     if mode == DriftMode::Ignore {
         return done("was not checked for drift");
     }
-    if !is_as_left {
-        let message = match history.live() {
-            Some(record) => format!(
-                "revision {} ({}) is not one that job-runner completed",
-                record.revision, record.status
-            ),
-            None => "the release is not installed".into(),
-        };
-        found(message, false);
-        return done("has drifted");
+    if let Some(message) = drift_of_records(history) {
+        return found(message, false);
     }
-    let drifted = run.drifted(&history.body.documents()?).await?;
-    if drifted.is_empty() {
-        return done(&format!("matches revision {}", history.revision()));
+    let mut missing = missing_folder_crds(run, history).await?;
+    let wants_correction = mode == DriftMode::Correct;
+    let definitions = if wants_correction && !missing.is_empty() {
+        fetch_crds(run, history, &missing).await?
+    } else {
+        Vec::new()
+    };
+    missing.retain(|name| definitions.iter().all(|crd| crd.name() != name));
+    let (terms, past) = (Terms { operation: Operation::Correct, ..Terms::default() }, Past::default());
+    let intent = Intent { objects: history.body.objects()?, definitions, ..Intent::new(terms, &past) };
+    let judged = observe::clear(run, &intent).await?;
+
+    let (mut drifted, mut unchecked) = (Vec::new(), 0);
+    for row in judged.rows().iter().filter(|row| row.subject.role != Role::Dependent) {
+        if let Some(cause) = obstacle(row) {
+            run.progress().warn(format!("{} cannot be checked for drift: {cause}", row.subject.document));
+            unchecked += 1;
+        } else if row.action != Action::Unchanged {
+            drifted.push(row);
+        }
+    }
+    if drifted.is_empty() && missing.is_empty() {
+        let except = if unchecked > 0 {
+            format!(", but for {unchecked} of its objects that could not be checked")
+        } else {
+            String::new()
+        };
+        return done(&format!("matches revision {}{except}", history.revision()));
     }
     // Under the Lease, and only if no newer revision has come in the meantime.
-    let corrects = mode == DriftMode::Correct && run.settle().await?.last() == history.last();
+    let corrects = wants_correction
+        && drifted.iter().any(|row| !row.is_kept())
+        && writer::settle(writer).await?.last() == history.last();
     if corrects {
-        run.changed.set(true);
-        for_all(&drifted, async |object| run.cluster.apply(&object.path, &object.desired, Write::Real).await)
-            .await?;
+        writer::correct(writer, &judged).await?;
     }
-    found(drifted.iter().map(|object| object.description.as_str()).collect::<Vec<_>>().join("; "), corrects);
-    done(if corrects { "had drifted and was corrected" } else { "has drifted" })
+    let is_whole = corrects && missing.is_empty() && drifted.iter().all(|row| !row.is_kept());
+    let missing = missing.iter().map(|name| format!("CustomResourceDefinition `{name}` is missing"));
+    let lines: Vec<_> = missing.chain(drifted.iter().map(|row| describe(row, wants_correction))).collect();
+    found(lines.join("; "), is_whole)
 }

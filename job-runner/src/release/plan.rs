@@ -1,123 +1,188 @@
-//! What an apply would do, found without writing anything.
+//! What an apply would do: its judged effects, with nothing written.
 
-use std::collections::BTreeMap;
+use serde_json::Value;
 
-use serde_json::{Value, json};
-
-use super::{Operation, Reviewer, Run, apply::is_current};
-use crate::{
-    Result,
-    cluster::{Write, namespace_path},
-    formats::manifest::{Document, ObjectId},
-    os::ui,
+use super::{
+    effects::{Action, Forecast, Operation, Rehearsal, Role, Subject, marks},
+    export,
+    guards::{Keep, Ruled, Ruling, Verdict},
+    observe,
+    repair::merge,
+    revision::{self, NextRevision},
+    run::ReleaseRun,
+    uninstall,
 };
+use crate::{Result, cluster::Address, formats::manifest::ObjectId};
+
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 #[derive(Default)]
-pub struct Preview {
+pub struct Plan {
     /// What would be done to the release, if anything.
     pub operation: Option<&'static str>,
     /// The version of the chart that is installed now.
     pub from_version: Option<String>,
-    /// Each object that would change, before and after, and whether it is a hook.
-    pub objects: BTreeMap<(ObjectId, bool), [Option<Value>; 2]>,
+    /// By kind and name.
+    pub objects: Vec<Planned>,
 }
 
-pub async fn preview(run: &Run<'_>) -> Result<Preview> {
+#[derive(Clone, Copy, PartialEq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Deed {
+    Create,
+    Update,
+    Replace,
+    Delete,
+    /// Helm would have deleted it.
+    Keep,
+}
+
+pub struct Planned {
+    pub deed: Deed,
+    pub id: ObjectId,
+    pub is_hook: bool,
+    /// A hook that helm deletes once it has run.
+    pub is_transient: bool,
+    pub before: Option<Value>,
+    pub after: Option<Value>,
+}
+
+/// Where a release stands among those that are planned together.
+#[derive(Clone, Copy)]
+pub struct Position {
+    pub follows_changes: bool,
+}
+
+/// The live object before and after, as far as the chart has to do with it.
+fn sides(subject: &Subject) -> Option<[Value; 2]> {
+    let mut before = subject.live.clone()?;
+    let mut after = subject.after.clone().unwrap_or_else(|| before.clone());
+    if subject.was_spared() {
+        merge::apply_patch(&mut after, &marks::take_back(&before, &subject.wanted));
+    }
+    for side in [&mut before, &mut after] {
+        // It holds a Secret's data in plain text.
+        side.pointer_mut("/metadata/annotations")
+            .and_then(Value::as_object_mut)
+            .map(|all| all.remove(LAST_APPLIED));
+        side.as_object_mut().map(|fields| fields.remove("status"));
+    }
+    let own = marks::as_stored(&subject.document);
+    let manifests = [subject.previous(), vec![&own]].concat();
+    Some(
+        [(&before, &after), (&after, &before)]
+            .map(|(side, other)| merge::excerpt(side, other, &manifests, subject.lists())),
+    )
+}
+
+fn planned(Ruled { action, subject, verdict }: &Ruled) -> Option<Planned> {
+    let is_hook = subject.role == Role::Hook;
+    let is_corrected = subject.after.is_some() && subject.after != subject.live;
+    let deed = match (verdict, action) {
+        (_, Action::Unchanged) | (Verdict::Keep(Keep::NewRole | Keep::Unserved | Keep::NoRights), _) => {
+            return None;
+        }
+        (Verdict::Keep(Keep::AlreadyMade), _) if is_corrected => Deed::Update,
+        (Verdict::Keep(_), _) => Deed::Keep,
+        (_, Action::Create) => Deed::Create,
+        (Verdict::InPlace, _) | (_, Action::Update) => Deed::Update,
+        (_, Action::Replace) => Deed::Replace,
+        (_, Action::Delete) => Deed::Delete,
+    };
+    let rendered = || Some(subject.document.object());
+    let [before, after] = match deed {
+        Deed::Keep => [None, None],
+        Deed::Create => [None, rendered()],
+        Deed::Delete => [rendered(), None],
+        _ if is_hook && !matches!(verdict, Verdict::Keep(_)) => {
+            [subject.others.last().cloned(), Some(subject.wanted.clone())]
+        }
+        _ => sides(subject).map(|sides| sides.map(Some)).unwrap_or_default(),
+    };
+    let is_transient =
+        is_hook && subject.document.hook().is_transient && matches!(verdict, Verdict::Allow | Verdict::Wait);
+    Some(Planned { deed, id: subject.id.clone(), is_hook, is_transient, before, after })
+}
+
+/// Also gives the warnings that the run would, and says what could not be tried.
+fn objects(run: &ReleaseRun<'_>, ruling: &Ruling) -> Vec<Planned> {
+    ruling.warnings(run.spec()).iter().for_each(|warning| run.progress().warn(warning));
+    if let Some(hook) = ruling.awaited_hook() {
+        run.progress()
+            .warn(format!("hook {} is still running; apply would wait for it", hook.subject.document));
+    }
+    let untried = |row: &Ruled| match &row.subject.forecast {
+        Forecast::Unknown(cause) => Some(format!("{}: {cause}", row.subject.document)),
+        _ => None,
+    };
+    if let [first, rest @ ..] = &ruling.rows().iter().filter_map(untried).collect::<Vec<_>>()[..] {
+        let more = if rest.is_empty() { String::new() } else { format!(" (and {} more)", rest.len()) };
+        run.progress()
+            .warn(format!("a dry run cannot tell yet whether the API server will take {first}{more}"));
+    }
+    let mut objects: Vec<_> = ruling.rows().iter().filter_map(planned).collect();
+    objects.sort_by(|one, other| (&one.id, one.is_hook).cmp(&(&other.id, other.is_hook)));
+    objects
+}
+
+pub async fn plan(run: &ReleaseRun<'_>, position: Position) -> Result<Plan> {
     let history = run.history().await?;
-    let inputs = run.prepare(&history).await?;
-    if is_current(&inputs, &history).await? {
+    let inputs = revision::load_inputs(run, &history).await?;
+    if revision::is_current(&inputs, &history).await? {
         // With a new revision, the export is known only afterwards.
-        let id = |name| {
-            (
-                ObjectId {
-                    kind: "Secret".into(),
-                    name,
-                    namespace: run.namespace().into(),
-                    group: String::new(),
-                },
-                false,
-            )
-        };
-        let objects: BTreeMap<_, _> =
-            run.export_changes().await?.into_iter().map(|(name, change)| (id(name), change)).collect();
-        return Ok(Preview {
+        let objects = objects(run, &*export::declared(run).await?);
+        return Ok(Plan {
             operation: (!objects.is_empty()).then_some("update the export of"),
             from_version: None,
             objects,
         });
     }
-    let reviewer = Reviewer::new(run, inputs, &history).await?;
-    let (inputs, is_upgrade) = (&reviewer.inputs, reviewer.operation == Operation::Upgrade);
-    let unfinished = history.last().filter(|record| record.is_unfinished());
+    let mut next = NextRevision::new(run, inputs, &history).await?;
+    next.terms.is_preview = true;
+    next.terms.rehearsal = Rehearsal::Everything;
+    next.terms.follows_changes = position.follows_changes;
+    next.terms.follows_dependencies = position.follows_changes && !run.declared.needs.is_empty();
+    let unfinished = history.last().filter(|record| record.status.is_unfinished());
     if let Some(record) = unfinished {
-        ui::warn(format!(
+        run.progress().warn(format!(
             "revision {} is {}; apply would wait for its writer, or repair it",
             record.revision, record.status
         ));
     }
-    let mut processed = if unfinished.is_some() || reviewer.may_render_more(&[]).await? {
-        reviewer.render_ahead(Vec::new()).await?
-    } else {
-        inputs.chain.run(inputs.dry_run(is_upgrade).await?).await?
-    };
-    if reviewer.may_render_more(&processed.documents).await? {
-        processed = reviewer.render_ahead(processed.documents).await?;
-    } else if !inputs.helm.is_v4().await? && !processed.documents.iter().any(Document::is_hook) {
-        processed.documents.extend(
-            inputs.template(&reviewer.assumptions().await?).await?.into_iter().filter(Document::is_hook),
-        );
-    }
-    let review = reviewer.review(processed).await?;
-    run.report.borrow_mut().images_pinned = review.processed.images_pinned;
+    let rendered = next.render.preview(unfinished.is_some()).await?;
+    run.report().images_pinned = rendered.images_pinned;
+    let objects = objects(run, &observe::rule(run, &next.intent(rendered).await).await?);
 
+    let is_written =
+        |object: &&Planned| object.id.kind == "CustomResourceDefinition" && object.deed != Deed::Keep;
+    run.report().crds_applied = objects.iter().filter(is_written).count();
     let namespace = run.namespace();
-    let mut objects: BTreeMap<_, [Option<Value>; 2]> = BTreeMap::new();
-    let old_hooks: Vec<_> =
-        history.body.hooks().into_iter().map(|(hook, _)| hook).filter(|_| is_upgrade).collect();
-    let old = reviewer.base.iter().chain(&old_hooks).map(|document| (0, document));
-    for (side, document) in old.chain(review.processed.documents.iter().map(|document| (1, document))) {
-        objects.entry((document.id(namespace), document.is_hook())).or_default()[side] =
-            Some(document.object());
-    }
-    // What is dropped with `keep` stays in the cluster.
-    for kept in reviewer.base.iter().filter(|old| old.is_kept() || old.holds_other_objects()) {
-        let key = (kept.id(namespace), false);
-        if objects.get(&key).is_some_and(|[_, after]| after.is_none()) {
-            objects.remove(&key);
-        }
-    }
-    for change in &review.ahead {
-        let id = Document::new(change.object.clone()).id(namespace);
-        // The server's answer has the same defaults as the live object.
-        let after = match &change.live {
-            Some(_) => run
-                .cluster
-                .apply(&change.path, &change.object, Write::DryRun)
-                .await
-                .unwrap_or_else(|_| change.object.clone()),
-            None => change.object.clone(),
-        };
-        objects.insert(
-            (id, false),
-            [change.live.clone(), Some(after)].map(|object| object.map(without_bookkeeping)),
-        );
-    }
-    objects.retain(|_, [before, after]| before != after);
-    run.report.borrow_mut().crds_applied =
-        objects.keys().filter(|(id, _)| id.kind == "CustomResourceDefinition").count();
-    let makes_namespace = run.chart().spec.release.create_namespace
-        || objects.keys().any(|(id, _)| id.kind == "Namespace" && id.name == namespace);
-    if !makes_namespace && matches!(run.cluster.get_metadata(&namespace_path(namespace)).await, Ok(None)) {
-        ui::warn(format!(
+    let makes_namespace = run.spec().release.create_namespace
+        || objects.iter().any(|it| it.id.kind == "Namespace" && it.id.name == namespace);
+    if !makes_namespace && matches!(run.target.get_metadata(&Address::namespace(namespace)).await, Ok(None)) {
+        run.progress().warn(format!(
             "namespace `{namespace}` does not exist; apply needs it, or release.createNamespace"
         ));
     }
-    let from_version = history.installed_chart().map(|(_, version)| version.into());
-    Ok(Preview { operation: Some(if is_upgrade { "upgrade" } else { "install" }), from_version, objects })
+    let operation = if next.terms.operation == Operation::Upgrade { "upgrade" } else { "install" };
+    Ok(Plan {
+        operation: Some(operation),
+        from_version: history.installed_chart().map(|(_, version)| version.into()),
+        objects,
+    })
 }
 
-fn without_bookkeeping(mut object: Value) -> Value {
-    object["metadata"] = json!({"name": object["metadata"]["name"]});
-    object.as_object_mut().map(|fields| fields.remove("status"));
-    object
+/// For the release of a removed step. Its values are not at hand to be masked, so no object's content is given.
+pub async fn plan_uninstall(run: &ReleaseRun<'_>) -> Result<Plan> {
+    let history = run.history().await?;
+    if uninstall::nothing_to_do(run, &history).await?.is_some() {
+        return Ok(Plan::default());
+    }
+    let past = uninstall::past(run, &history).await?;
+    let mut intent = uninstall::intent(run, &history, &past);
+    intent.terms.is_preview = true;
+    let mut all = objects(run, &observe::rule(run, &intent).await?);
+    all.extend(objects(run, &*export::removal(run).await?));
+    let objects = all.into_iter().map(|object| Planned { before: None, after: None, ..object }).collect();
+    Ok(Plan { operation: Some("uninstall"), from_version: None, objects })
 }

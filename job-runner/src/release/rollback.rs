@@ -1,65 +1,50 @@
-//! Returning to the last good revision, under the same promises as an upgrade.
+//! Returning to the last good revision, under the same guards as an upgrade.
+
+use helm_job_api::Reason;
 
 use super::{
-    History, Reviewer,
-    crds::Instances,
-    record::{LabelChanges, Record, unix_seconds},
+    effects::{Intent, Operation, Terms},
+    observe,
+    record::{History, LabelChanges},
+    revision::{self, NextRevision},
+    writer::{self, Writer},
 };
-use crate::{Result, formats::manifest::Document, helm, os::ui};
+use crate::{
+    Failure, Result,
+    formats::manifest::{Event, ObjectId},
+};
 
-impl Reviewer<'_> {
-    /// `after` is the history with the failed revision.
-    pub(super) async fn roll_back(
-        &self,
-        good: &Record,
-        after: &History,
-        labels: &LabelChanges,
-    ) -> Result<()> {
-        let (run, spec) = (self.run, &self.run.chart().spec);
-        ui::note(format!("rolling back to revision {}", good.revision));
-        for crd in self.base.iter().filter(|document| document.is_crd() && !spec.crds.allow_unsafe) {
-            let Some(path) = run.cluster.path_of(crd, run.namespace()).await? else { continue };
-            if let Some(live) = run.cluster.get(&path).await? {
-                run.check_safety(&live, crd.value(), Instances::OfOthers).await?;
-            }
-        }
-        self.spare_from_rollback(after).await?;
-        let max_history = format!("--history-max={}", spec.max_history());
-        let mut command =
-            run.writing_command(&["rollback", &max_history], self.is_server_side().await?).await?;
-        command.arg(good.revision.to_string());
-        // Helm gives the new revision the labels of the one it returns to.
-        good.set_labels(run.cluster, labels).await?;
-        run.announce(after.revision() + 1, false).await?;
-        let finished = run.context.helm.run(command, helm::backstop(spec.step_timeout())).await?;
-        run.history().await?;
-        if finished.succeeded() { Ok(()) } else { Err(helm::classify(&finished, true)) }
-    }
-
-    /// Helm deletes whatever only the failed revision lists, so that must not list what it did not make.
-    async fn spare_from_rollback(&self, after: &History) -> Result<()> {
-        let (run, namespace) = (self.run, self.run.namespace());
-        let started = unix_seconds(&after.body.0["info"]["last_deployed"]);
-        let is_new =
-            |document: &Document| self.base.iter().all(|old| old.id(namespace) != document.id(namespace));
-        let documents = after.body.documents()?;
-        let mut listed = Vec::new();
-        for document in &documents {
-            let was_adopted = async || {
-                let found = run.find(document).await?;
-                Result::<_>::Ok(found.is_some_and(|(_, live)| {
-                    !run.owns(&live) || unix_seconds(&live["metadata"]["creationTimestamp"]) < started
-                }))
-            };
-            if !is_new(document)
-                || !(document.holds_other_objects() || run.chart().spec.adopt && was_adopted().await?)
-            {
-                listed.push(document.clone());
-            }
-        }
-        match after.last().filter(|_| listed.len() < documents.len()) {
-            Some(record) => record.set_manifest(run.cluster, &listed).await,
-            None => Ok(()),
-        }
-    }
+/// `after` is the history with the failed revision, which took `taken_over` over and did not make them.
+pub async fn roll_back(
+    writer: &Writer<'_>,
+    attempted: &NextRevision<'_>,
+    good: u32,
+    after: &History,
+    labels: &LabelChanges,
+    taken_over: Vec<ObjectId>,
+) -> Result<()> {
+    let run = writer.run;
+    run.progress().note(format!("rolling back to revision {good}"));
+    let was_in_effect =
+        |revision| attempted.past.revisions().any(|earlier| earlier.record.revision == revision);
+    let records = after.records.iter().filter(|record| was_in_effect(record.revision)).chain(after.last());
+    let past = after.past(run.target, records.collect(), after.last()).await?;
+    let (Some(failed), Some(good)) =
+        (&past.base, past.others.iter().find(|other| other.record.revision == good))
+    else {
+        return Err(Failure::new(Reason::HelmFailed, "its record is gone", "raise release.maxHistory"));
+    };
+    let terms = Terms {
+        operation: Operation::Rollback,
+        events: revision::events(run, [Event::PreRollback, Event::PostRollback]),
+        is_server_side: attempted.terms.is_server_side,
+        ..Terms::default()
+    };
+    let intent = Intent {
+        objects: good.objects.clone(),
+        hooks: good.hook_documents(),
+        taken_over,
+        ..Intent::new(terms, &past)
+    };
+    writer::roll_back(writer, failed, &good.record, labels, &observe::clear(run, &intent).await?).await
 }

@@ -1,6 +1,11 @@
 //! A release's `postRenderers`, run in order.
 
-use std::{collections::BTreeSet, path::PathBuf, time::Duration};
+use super::Workspace;
+use std::{
+    collections::{BTreeSet, HashMap, VecDeque},
+    path::PathBuf,
+    time::Duration,
+};
 
 use helm_job_api::{
     Reason,
@@ -19,8 +24,8 @@ use crate::{
         yaml,
     },
     images::{self, Lock},
-    input::{DataRef, DataStore, Declaration},
-    os::{process::Process, redact, ui},
+    input::{DataRef, Declaration},
+    os::{process::Process, redact},
 };
 
 enum Renderer {
@@ -44,22 +49,26 @@ pub struct Processed {
     pub effect: Option<String>,
 }
 
-pub async fn load_lock(source: &ImageLock, declared: &Declaration, store: &DataStore) -> Result<Lock> {
+pub async fn load_lock(
+    source: &ImageLock,
+    declared: &Declaration,
+    workspace: &Workspace<'_>,
+) -> Result<Lock> {
     let (name, bytes) =
         if let Some((kind, reference)) = one_reference(&source.secret_ref, &source.config_map_ref) {
             let object = DataRef { kind, namespace: declared.chart.own_namespace(), name: &reference.name };
             let key = reference.key.as_deref().unwrap_or("images.yml");
-            (format!("{object} key `{key}`"), store.key(object, key).await?)
+            (format!("{object} key `{key}`"), workspace.store.key(object, key).await?)
         } else if let Some(path) = &source.path {
             (path.clone(), yaml::read_file(&declared.locate(path))?)
         } else {
             ("imageLock.inline".into(), source.inline.clone().unwrap_or_default().into())
         };
-    Lock::parse(&name, &bytes)
+    Lock::parse(&name, &bytes, &workspace.progress)
 }
 
 impl Chain {
-    pub async fn load(declared: &Declaration, store: &DataStore) -> Result<Self> {
+    pub async fn load(declared: &Declaration, workspace: &Workspace<'_>) -> Result<Self> {
         let mut steps = Vec::new();
         for renderer in &declared.chart.spec.post_renderers {
             steps.extend(
@@ -75,7 +84,7 @@ impl Chain {
             }
             if let Some(source) = &renderer.image_lock {
                 steps.push(Renderer::Lock {
-                    lock: Box::new(load_lock(source, declared, store).await?),
+                    lock: Box::new(load_lock(source, declared, workspace).await?),
                     strict: source.is_strict(),
                 });
             }
@@ -139,7 +148,7 @@ impl Chain {
         self.unlocked_in_hooks = unlocked;
     }
 
-    pub async fn run(&self, mut documents: Vec<Document>) -> Result<Processed> {
+    pub async fn run(&self, mut documents: Vec<Document>, workspace: &Workspace<'_>) -> Result<Processed> {
         let before = self.has_exec().then(|| documents.clone());
         let mut images_pinned = 0;
         for step in &self.steps {
@@ -148,18 +157,23 @@ impl Chain {
                     let known = if *strict { self.unlocked_in_hooks.clone() } else { BTreeSet::new() };
                     let unpinned = std::mem::take(&mut documents).into_iter().map(Ok);
                     images_pinned +=
-                        images::pin_all(unpinned, lock, *strict, known, |pinned| documents.push(pinned))?;
+                        images::pin_all(unpinned, lock, *strict, known, &workspace.progress, |pinned| {
+                            documents.push(pinned)
+                        })?;
                 }
                 _ if documents.is_empty() => {}
                 Renderer::Patches(patches) => {
-                    documents = super::patches::apply(documents, patches, self.limit).await?
+                    documents = super::patches::apply(documents, patches, self.limit, workspace).await?
                 }
                 Renderer::Exec { program, command } => {
                     let mut process = Command::new(program);
                     process.args(&command[1..]);
                     let hint = "correct the program; in a Job it must be in jobVars.image, or in jobVars.files under /files";
                     let name = format!("post-renderer `{}`", command[0]);
-                    documents = filter(&name, process, &manifest::join(&documents), self.limit, hint).await?;
+                    let input = manifest::join_items(&documents);
+                    let mut output = filter(&name, process, &input, self.limit, hint, workspace).await?;
+                    return_to_lists(&mut output, &documents);
+                    documents = output;
                 }
             }
         }
@@ -175,9 +189,10 @@ pub(super) async fn filter(
     input: &str,
     limit: Duration,
     hint: &str,
+    workspace: &Workspace<'_>,
 ) -> Result<Vec<Document>> {
     let finished = Process { input: input.as_bytes(), ..Process::new(command, limit) }
-        .run(Reason::PostRenderFailed, hint)
+        .run(&workspace.cancellation, Reason::PostRenderFailed, hint)
         .await?;
     let failure = |problem: String| {
         Failure::new(Reason::PostRenderFailed, format!("{name} {problem}"), hint)
@@ -197,8 +212,26 @@ pub(super) async fn filter(
         return Err(failure("printed a document with no apiVersion or no kind".into()));
     }
     documents.iter().for_each(|document| redact::register_if_secret(document.value()));
-    last_lines(&finished.stderr, 20).lines().for_each(|line| ui::note(format!("{name}: {line}")));
+    last_lines(&finished.stderr, 20)
+        .lines()
+        .for_each(|line| workspace.progress.note(format!("{name}: {line}")));
     Ok(documents)
+}
+
+/// A program sees a List's items as documents. One that it renamed is known by its place.
+fn return_to_lists(output: &mut [Document], input: &[Document]) {
+    if !input.iter().any(Document::is_in_list) {
+        return;
+    }
+    let mut by_id = HashMap::<_, VecDeque<_>>::new();
+    input.iter().for_each(|document| by_id.entry(document.id("")).or_default().push_back(document));
+    let keeps_places = input.iter().map(Document::kind).eq(output.iter().map(Document::kind));
+    for (index, document) in output.iter_mut().enumerate() {
+        let namesake = by_id.get_mut(&document.id("")).and_then(VecDeque::pop_front);
+        if let Some(original) = namesake.or(input.get(index).filter(|_| keeps_places)) {
+            document.share_list_with(original);
+        }
+    }
 }
 
 fn effect(before: &[Document], after: &[Document]) -> String {

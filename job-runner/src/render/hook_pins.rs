@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use helm_job_api::Reason;
 
 use super::{Assumptions, Inputs};
-use crate::{Failure, Result, formats::manifest::Document, os::ui, registry::Reference};
+use crate::{Failure, Result, formats::manifest::Document, registry::Reference};
 
 /// A Go template action that replaces one reference. References hold no quotes, backticks or `$`.
 fn replacement(from: &str, to: &str) -> String {
@@ -24,7 +24,9 @@ impl Inputs<'_> {
     }
 
     pub async fn needs_hook_pins(&self) -> Result<bool> {
-        Ok(self.chain.has_lock() && self.declared.chart.spec.runs_chart_hooks() && !self.helm.is_v4().await?)
+        Ok(self.chain.has_lock()
+            && self.declared.chart.spec.runs_chart_hooks()
+            && !self.workspace.helm.is_v4().await?)
     }
 
     /// Gives the number of references pinned.
@@ -42,8 +44,7 @@ impl Inputs<'_> {
             return Ok(0);
         }
         let actions: String = pins.iter().map(|(from, to)| replacement(from, to)).collect();
-        self.chart_path = self.folder.path().join("pinned");
-        self.chart.write_filtered(&self.chart_path, &sources, &actions)?;
+        self.filter_templates(sources, &actions)?;
 
         let mut missed = Vec::new();
         for hook in self.hooks(assumptions).await? {
@@ -68,7 +69,7 @@ impl Inputs<'_> {
         if self.chain.is_strict() {
             return Err(failure);
         }
-        ui::warn(failure.message);
+        self.workspace.progress.warn(failure.message);
         Ok(count.saturating_sub(missed.len()))
     }
 }

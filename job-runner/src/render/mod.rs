@@ -1,21 +1,27 @@
 //! Everything that decides a release's manifests, loaded and ready for helm.
 
 mod chain;
-pub mod context;
 mod hook_pins;
+mod hook_skips;
+mod live;
 mod offline;
 mod patches;
-pub mod values;
+mod values;
 mod wanted;
+mod workspace;
 
 use std::path::PathBuf;
 
-pub use chain::{Chain, Processed, load_lock};
+pub use chain::load_lock;
+use chain::{Chain, Processed};
 use helm_job_api::{Reason, chart::CrdPolicy};
+pub use live::{LiveRender, Rendered};
 use serde_json::json;
 use tempfile::TempDir;
 use tokio::process::Command;
+pub use values::Values;
 pub use wanted::Wanted;
+pub use workspace::Workspace;
 
 use crate::{
     Failure, Result,
@@ -26,22 +32,29 @@ use crate::{
         manifest::{self, Document},
         yaml,
     },
-    helm::{self, Helm, LOCAL_TIMEOUT, bridge::Intercepted},
+    helm::{self, LOCAL_TIMEOUT, bridge::Intercepted},
     input::Declaration,
-    os::{redact, stop},
-    render::{context::Context, values::Values},
+    os::redact,
     source::Source,
 };
 
 pub struct Inputs<'a> {
     pub declared: &'a Declaration,
-    pub helm: &'a Helm,
+    pub workspace: &'a Workspace<'a>,
     pub chart: Chart,
     pub values: Values,
     pub chain: Chain,
     folder: TempDir,
-    /// What helm is given: the archive, or a copy whose hooks are pinned.
+    /// What helm is given: the archive, or a copy whose templates are filtered.
     chart_path: PathBuf,
+    filter: Filter,
+}
+
+#[derive(Default)]
+struct Filter {
+    /// Templates, as helm's `# Source:` lines name them.
+    sources: Vec<String>,
+    actions: String,
 }
 
 /// What `helm template` should assume about the cluster.
@@ -67,15 +80,14 @@ pub fn parse_rendered(stream: &str) -> Result<Vec<Document>> {
 }
 
 pub fn parse_rendered_lazily(stream: &str) -> impl Iterator<Item = Result<Document>> {
-    manifest::parse_lazily(stream).map(|parsed| {
-        let mut document = parsed.map_err(|error| {
+    manifest::parse_from_helm(stream).map(|parsed| {
+        let document = parsed.map_err(|error| {
             let before = stream.lines().take(error.line);
             let source =
                 before.filter_map(|line| line.strip_prefix("# Source: ")).last().unwrap_or("the chart");
             let message = format!("{source} renders invalid YAML: {}", error.cause);
             Failure::new(Reason::RenderFailed, message, "correct the template or the values")
         })?;
-        document.undo_helm_rewrite();
         redact::register_if_secret(document.value());
         Ok(document)
     })
@@ -84,20 +96,21 @@ pub fn parse_rendered_lazily(stream: &str) -> impl Iterator<Item = Result<Docume
 impl<'a> Inputs<'a> {
     /// `installed` is the release's chart name and version, if there is one.
     pub async fn load(
-        context: &'a Context,
+        workspace: &'a Workspace<'a>,
         declared: &'a Declaration,
         installed: Option<(&str, &str)>,
     ) -> Result<Self> {
-        let Context { helm, store, .. } = context;
-        let values = Values::load(declared, store).await?;
-        let chain = Chain::load(declared, store).await?;
-        let source = Source::open(declared, store).await?;
-        let chart = stop::unless_requested(source.fetch(declared, store, helm, installed)).await?;
+        let Workspace { helm, store, progress, cancellation } = workspace;
+        let values = Values::load(declared, workspace).await?;
+        let chain = Chain::load(declared, workspace).await?;
+        let source = Source::open(declared, store, progress).await?;
+        let chart =
+            cancellation.unless_requested(source.fetch(declared, store, helm, progress, installed)).await?;
         let folder = tempfile::tempdir()?;
         let chart_path = folder.path().join("chart.tgz");
         std::fs::write(&chart_path, &chart.archive)?;
         std::fs::write(folder.path().join("values.yaml"), yaml::to_string(&values.merged))?;
-        Ok(Self { declared, helm, chart, values, chain, folder, chart_path })
+        Ok(Self { declared, workspace, chart, values, chain, folder, chart_path, filter: Default::default() })
     }
 
     /// Release records store this, so a change to its form would re-run every release.
@@ -114,6 +127,25 @@ impl<'a> Inputs<'a> {
             spec.test,
         ]);
         digest::of(parts.to_string())
+    }
+
+    /// From now on, passes the output of these templates through Go template actions that edit `$text`.
+    fn filter_templates<'s>(
+        &mut self,
+        sources: impl IntoIterator<Item = &'s str>,
+        actions: &str,
+    ) -> Result<()> {
+        self.filter.sources.extend(sources.into_iter().map(String::from));
+        self.filter.actions += actions;
+        self.chart_path = self.folder.path().join("filtered");
+        Ok(self.chart.write_filtered(&self.chart_path, &self.filter.sources, &self.filter.actions)?)
+    }
+
+    /// Whether a line of the chart or its values passes a test. A file that only helm reads may hold anything.
+    fn may_have_line(&self, is_wanted: impl Fn(&str) -> bool) -> bool {
+        let (flags, values) = (&self.declared.flags, yaml::to_string(&self.values.merged));
+        let mut texts = self.chart.texts().chain(flags.render_args.iter().chain([&values]).map(Into::into));
+        !flags.set_files_digest.is_empty() || texts.any(|text| text.lines().any(&is_wanted))
     }
 
     /// Adds the chart and its values to a command that already names the release.
@@ -133,7 +165,7 @@ impl<'a> Inputs<'a> {
         command.args(assumptions.kube_version.iter().flat_map(|version| ["--kube-version", version]));
         command.args(assumptions.apis.iter().flat_map(|api| ["--api-versions", api]));
         command.args(assumptions.is_upgrade.then_some("--is-upgrade"));
-        let finished = self.helm.run(command, LOCAL_TIMEOUT).await?;
+        let finished = self.workspace.helm.run(command, LOCAL_TIMEOUT).await?;
         if !finished.succeeded() {
             return Err(helm::classify(&finished, false));
         }
@@ -142,22 +174,27 @@ impl<'a> Inputs<'a> {
 
     /// The chart's own output, hooks included, before any post-renderer.
     pub async fn template(&self, assumptions: &Assumptions) -> Result<Vec<Document>> {
-        let mut command = self.helm.release_command(&["template"], &self.declared.chart);
+        let mut command = self.workspace.helm.release_command(&["template"], &self.declared.chart);
         self.add_chart(&mut command);
-        if assumptions.is_connected && !self.helm.is_v4().await? {
+        if assumptions.is_connected && !self.workspace.helm.is_v4().await? {
             command.arg("--dry-run=server");
         }
         parse_rendered(&self.run_template(command, assumptions).await?)
     }
 
-    /// What an install or upgrade would hand to the post-renderers now. On Helm 3 that has no hooks.
-    pub async fn dry_run(&self, is_upgrade: bool) -> Result<Vec<Document>> {
+    fn dry_run_command(&self, is_upgrade: bool) -> Command {
         let verb: &[&str] =
             if is_upgrade { &["upgrade", "--reset-values"] } else { &["install", "--replace"] };
-        let mut command = self.helm.release_command(verb, &self.declared.chart);
+        let mut command = self.workspace.helm.release_command(verb, &self.declared.chart);
         self.add_chart(&mut command);
         command.args(["--dry-run=server", "--skip-crds"]);
-        match self.helm.run_intercepted(command, LOCAL_TIMEOUT, async |stream| Err(stream)).await? {
+        command
+    }
+
+    /// What an install or upgrade would hand to the post-renderers now. On Helm 3 that has no hooks.
+    pub async fn dry_run(&self, is_upgrade: bool) -> Result<Vec<Document>> {
+        let command = self.dry_run_command(is_upgrade);
+        match self.workspace.helm.run_intercepted(command, LOCAL_TIMEOUT, async |stream| Err(stream)).await? {
             (_, Intercepted::Withheld(stream)) => parse_rendered(&stream),
             (finished, _) => Err(helm::classify(&finished, false)),
         }
@@ -165,10 +202,10 @@ impl<'a> Inputs<'a> {
 
     /// Runs the post-renderers on [`Self::template`]'s output, as far as this helm would.
     pub async fn post_render_template(&self, documents: Vec<Document>) -> Result<Processed> {
-        let is_v4 = self.helm.is_v4().await?;
+        let is_v4 = self.workspace.helm.is_v4().await?;
         let (seen, hooks): (Vec<_>, Vec<_>) =
             documents.into_iter().partition(|document| is_v4 || !document.is_hook());
-        let mut processed = self.chain.run(seen).await?;
+        let mut processed = self.chain.run(seen, self.workspace).await?;
         processed.documents.extend(hooks);
         Ok(processed)
     }
@@ -199,7 +236,8 @@ impl<'a> Inputs<'a> {
     async fn enabled_crd_markers(&self, kube_version: Option<String>) -> Result<String> {
         let outline = tempfile::tempdir()?;
         self.chart.write_outline(outline.path())?;
-        let mut command = self.helm.release_command(&["template", "--include-crds"], &self.declared.chart);
+        let mut command =
+            self.workspace.helm.release_command(&["template", "--include-crds"], &self.declared.chart);
         command.arg(outline.path());
         self.add_values(&mut command);
         Ok(self.run_template(command, &Assumptions { kube_version, ..Assumptions::default() }).await? + "\n")

@@ -34,7 +34,7 @@ impl Inputs<'_> {
         documents
             .iter_mut()
             .filter(|document| document.holds_other_objects() && !document.is_hook())
-            .for_each(Document::keep);
+            .for_each(|document| _ = document.keep());
         Ok(documents)
     }
 }

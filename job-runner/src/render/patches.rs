@@ -1,5 +1,6 @@
 //! Kustomize's patches, applied by the kustomize inside kubectl.
 
+use super::Workspace;
 use std::{collections::HashMap, time::Duration};
 
 use helm_job_api::post_render::Patch;
@@ -13,7 +14,6 @@ use crate::{
         manifest::{self, Document, annotation},
         yaml,
     },
-    os::ui,
 };
 
 const HINT: &str = "correct the patch or its target; patches need kubectl on PATH";
@@ -27,6 +27,7 @@ pub(super) async fn apply(
     mut documents: Vec<Document>,
     patches: &[Patch],
     limit: Duration,
+    workspace: &Workspace<'_>,
 ) -> Result<Vec<Document>> {
     // Kustomize refuses two objects of one name, as a hook and its ordinary twin are, so twins wait for a
     // later round. A patch without a target must match, and so applies in the first round only.
@@ -42,7 +43,7 @@ pub(super) async fn apply(
     let mut changed_any = false;
     for (round, originals) in rounds.into_iter().enumerate() {
         let patches: Vec<_> = patches.iter().filter(|patch| round == 0 || patch.target.is_some()).collect();
-        let patched = kustomize(&originals, &patches, limit).await?;
+        let patched = kustomize(&originals, &patches, limit, workspace).await?;
         changed_any |= patched.len() != originals.len();
         let mut originals: HashMap<_, _> =
             originals.into_iter().map(|document| (document.id("default"), document)).collect();
@@ -56,7 +57,7 @@ pub(super) async fn apply(
         }
     }
     if !changed_any {
-        ui::warn("the patches changed nothing; check their targets");
+        workspace.progress.warn("the patches changed nothing; check their targets");
     }
     Ok(result)
 }
@@ -81,7 +82,12 @@ fn without_side_effects(original: &Value, mut patched: Value) -> Value {
     patched
 }
 
-async fn kustomize(documents: &[Document], patches: &[&Patch], limit: Duration) -> Result<Vec<Document>> {
+async fn kustomize(
+    documents: &[Document],
+    patches: &[&Patch],
+    limit: Duration,
+    workspace: &Workspace<'_>,
+) -> Result<Vec<Document>> {
     let folder = tempfile::tempdir()?;
     // Kustomize reads YAML 1.2, so it gets the values and not the chart's own spelling of them.
     let unambiguous: Vec<_> =
@@ -92,5 +98,5 @@ async fn kustomize(documents: &[Document], patches: &[&Patch], limit: Duration) 
     std::fs::write(folder.path().join("kustomization.yaml"), yaml::to_string(&kustomization))?;
     let mut command = Command::new("kubectl");
     command.arg("kustomize").arg(folder.path());
-    super::chain::filter("kustomize", command, "", limit, HINT).await
+    super::chain::filter("kustomize", command, "", limit, HINT, workspace).await
 }

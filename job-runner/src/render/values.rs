@@ -1,12 +1,13 @@
 //! The user's values, merged in order as helm merges `-f` files.
 
+use super::Workspace;
 use helm_job_api::{Reason, source::DataKind};
 use serde_json::{Value, json};
 
 use crate::{
     Failure, Result,
     formats::yaml,
-    input::{DataRef, DataStore, Declaration},
+    input::{DataRef, Declaration},
     os::redact,
 };
 
@@ -20,8 +21,8 @@ pub struct Values {
 }
 
 impl Values {
-    pub async fn load(declared: &Declaration, store: &DataStore) -> Result<Self> {
-        let spec = &declared.chart.spec;
+    pub async fn load(declared: &Declaration, workspace: &Workspace<'_>) -> Result<Self> {
+        let (spec, store) = (&declared.chart.spec, workspace.store);
         let mut values = Self { merged: json!({}), secret: json!({}) };
         let mut at_paths = Vec::new();
         for source in &spec.values_from {
@@ -37,9 +38,9 @@ impl Values {
                 Ok(bytes) => bytes,
                 Err(failure) if failure.reason != Reason::ValuesNotFound => return Err(failure),
                 Err(_) if store.is_future_export(data) => {
-                    crate::os::ui::warn(format!(
-                        "{name} is exported by an earlier step and is not known yet"
-                    ));
+                    workspace
+                        .progress
+                        .warn(format!("{name} is exported by an earlier step and is not known yet"));
                     source.target_path.as_ref().map_or("", |_| NOT_YET_EXPORTED).into()
                 }
                 Err(_) if source.optional => continue,

@@ -11,9 +11,9 @@ use crate::{
     formats::chart::Chart,
     images::{Lock, Place, visit_images},
     input::{self, Declaration},
-    os::ui,
+    os::Progress,
     registry::{PlainHttp, Reference, Registries, about_image},
-    render::{Assumptions, Inputs, context::Context},
+    render::{Assumptions, Inputs, Workspace},
 };
 
 struct Image {
@@ -37,7 +37,7 @@ impl Wanted {
     /// Adds the images that a release's first `imageLock` would see, on install or on upgrade.
     pub async fn add(
         &mut self,
-        context: &Context,
+        workspace: &Workspace<'_>,
         declared: &Declaration,
         assumptions: &Assumptions,
         lock: &Lock,
@@ -46,7 +46,7 @@ impl Wanted {
         let renderers = &mut declared.chart.spec.post_renderers;
         renderers
             .truncate(renderers.iter().position(|step| step.image_lock.is_some()).unwrap_or(renderers.len()));
-        let mut inputs = Inputs::load(context, &declared, None).await?;
+        let mut inputs = Inputs::load(workspace, &declared, None).await?;
         let mut documents = inputs.render_offline(assumptions.clone()).await?;
         if inputs.chart.has_action_with(".Release.Is") {
             // Such a chart may insist on something that only an installed release has.
@@ -57,14 +57,16 @@ impl Wanted {
                     .unwrap_or_default(),
             );
         }
-        let (home, credentials) =
-            (declared.chart_host().unwrap_or_default(), input::credentials(&declared, &context.store).await?);
+        let (home, credentials) = (
+            declared.chart_host().unwrap_or_default(),
+            input::credentials(&declared, workspace.store).await?,
+        );
         let plain_http = match (declared.flags.plain_http, declared.chart.spec.chart.plain_http) {
             (true, _) => PlainHttp::Anywhere,
             (_, true) => PlainHttp::AtHome,
             _ => PlainHttp::Loopback,
         };
-        let registries = Rc::new(Registries::new(home, credentials, plain_http));
+        let registries = Rc::new(Registries::new(home, credentials, plain_http, &workspace.progress));
         for mut document in documents {
             visit_images(document.edit(), &lock.rules, &mut |text, place| {
                 let is_certain = place.is_surely_image(text) || lock.exact_replacement(text).is_some();
@@ -101,7 +103,7 @@ impl Wanted {
     }
 
     /// Each image's entry in `known`, or else its digest from its registry. Fails with every image that has none.
-    pub async fn resolve(&self, known: &Lock) -> Result<BTreeMap<String, String>> {
+    pub async fn resolve(&self, known: &Lock, progress: &Progress) -> Result<BTreeMap<String, String>> {
         let resolve = async |text: &str, image: &Image| {
             if let Some(entry) =
                 if image.is_certain { known.replacement(text) } else { known.exact_replacement(text) }
@@ -118,7 +120,7 @@ impl Wanted {
             if reference.digest.is_none() {
                 let registry = image.registries.get(&reference.host).await?;
                 reference.digest = Some(registry.resolve(&reference.repository, reference.version()).await?);
-                ui::note(format!("{text} is {}", reference.version()));
+                progress.note(format!("{text} is {}", reference.version()));
             }
             Result::<_>::Ok(reference.canonical())
         };
@@ -131,7 +133,7 @@ impl Wanted {
                 Err(failure) if image.is_certain || failure.kind == Kind::Overloaded => {
                     failures.push(about_image(text, failure))
                 }
-                Err(_) => ui::warn(format!(
+                Err(_) => progress.warn(format!(
                     "`{text}` in args or env looks like an image but does not resolve, and is not locked"
                 )),
             }

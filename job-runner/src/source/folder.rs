@@ -13,7 +13,7 @@ use crate::{
     Failure, Result,
     formats::chart::Chart,
     helm::{Helm, LOCAL_TIMEOUT, error_text},
-    os::ui,
+    os::Progress,
 };
 
 pub(super) fn read_archive(path: &Path, signed: bool) -> Result<Download> {
@@ -59,7 +59,7 @@ impl Drop for Additions<'_> {
 }
 
 /// Has helm package a folder, which honours .helmignore, after fetching any missing dependency.
-pub(super) async fn package(folder: &Path, helm: &Helm) -> Result<Chart> {
+pub(super) async fn package(folder: &Path, helm: &Helm, progress: &Progress) -> Result<Chart> {
     let folder = &std::path::absolute(folder)?;
     let output = tempfile::tempdir()?;
     let run = async |args: &[&str], to_output: bool| {
@@ -72,7 +72,7 @@ pub(super) async fn package(folder: &Path, helm: &Helm) -> Result<Chart> {
     };
     let mut packaged = run(&["package"], true).await?;
     if packaged.stderr.contains("missing in charts/") {
-        ui::note(format!("fetching the dependencies of {}", folder.display()));
+        progress.note(format!("fetching the dependencies of {}", folder.display()));
         let _additions = Additions::track(folder);
         let built = run(&["dependency", "build"], false).await?;
         if !built.succeeded() {

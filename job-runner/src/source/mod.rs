@@ -16,6 +16,7 @@ use crate::{
     input::{self, DataRef, DataStore, Declaration},
     limits,
     net::{Credentials, credentials, http::Http},
+    os::Progress,
 };
 use helm_job_api::{
     Reason,
@@ -58,15 +59,15 @@ fn no_such_version(chart: &str, range: &Range, newest: Option<&str>) -> Failure 
 }
 
 impl Source {
-    pub async fn open(declared: &Declaration, store: &DataStore) -> Result<Self> {
+    pub async fn open(declared: &Declaration, store: &DataStore, progress: &Progress) -> Result<Self> {
         let spec = &declared.chart.spec.chart;
         let credentials = input::credentials(declared, store).await?;
         if let Some(address) = spec.url.strip_prefix("oci://") {
-            return Ok(Self::Oci(Box::new(OciChart::new(address, spec, credentials)?)));
+            return Ok(Self::Oci(Box::new(OciChart::new(address, spec, credentials, progress)?)));
         }
         let path = spec.url.strip_prefix("file://").unwrap_or(&spec.url);
         if path.contains("://") {
-            return Self::at_url(&spec.url, &spec.name, credentials);
+            return Self::at_url(&spec.url, &spec.name, credentials, progress);
         }
         if declared.locate(path).exists() {
             return Ok(Self::Path(declared.locate(path)));
@@ -75,7 +76,7 @@ impl Source {
         match credentials::added_repositories()?.iter().find(|entry| entry["name"] == alias) {
             Some(entry) => {
                 let credentials = credentials.or(Credentials::of_added_repository(entry)?);
-                Self::at_url(entry["url"].as_str().unwrap_or_default(), name, credentials)
+                Self::at_url(entry["url"].as_str().unwrap_or_default(), name, credentials, progress)
             }
             None => Err(Failure::new(
                 Reason::ChartNotFound,
@@ -85,7 +86,7 @@ impl Source {
         }
     }
 
-    fn at_url(address: &str, name: &str, mut credentials: Credentials) -> Result<Self> {
+    fn at_url(address: &str, name: &str, mut credentials: Credentials, progress: &Progress) -> Result<Self> {
         let malformed = |cause: &dyn std::fmt::Display| {
             Failure::invalid(format!("spec.chart.url: {cause}"), "correct the URL")
         };
@@ -109,7 +110,7 @@ impl Source {
         if let Some(entry) = credentials::added_repositories()?.iter().find(holds_url) {
             credentials = credentials.or(Credentials::of_added_repository(entry)?);
         }
-        let http = Http::new(url.clone(), credentials);
+        let http = Http::new(url.clone(), credentials, progress);
         if name.is_empty() || url.path().ends_with(".tgz") || url.path().ends_with(".tar.gz") {
             return Ok(Self::Archive(Box::new(http), url));
         }
@@ -140,6 +141,7 @@ impl Source {
         declared: &Declaration,
         store: &DataStore,
         helm: &Helm,
+        progress: &Progress,
         installed: Option<(&str, &str)>,
     ) -> Result<Chart> {
         let spec = &declared.chart.spec.chart;
@@ -161,7 +163,7 @@ impl Source {
             Self::Path(path) if path.is_dir() && (signed || spec.digest.is_some()) => {
                 Err(Failure::invalid("a chart folder has no digest or signature", "use the packaged .tgz"))
             }
-            Self::Path(path) if path.is_dir() => return folder::package(path, helm).await,
+            Self::Path(path) if path.is_dir() => return folder::package(path, helm, progress).await,
             Self::Path(path) => folder::read_archive(path, signed),
         };
         if is_unsure && kept.is_some() {
@@ -171,7 +173,7 @@ impl Source {
                 .transpose()?
                 .map(|chart| chart.info.name);
             if name.as_deref() != installed.map(|(name, _)| name) {
-                return Box::pin(self.fetch(declared, store, helm, None)).await;
+                return Box::pin(self.fetch(declared, store, helm, progress, None)).await;
             }
         }
         let download = download.map_err(|failure| match kept {
@@ -197,10 +199,8 @@ impl Source {
             && !asked.text.is_empty()
             && !Version::parse(&chart.info.version).is_some_and(|v| asked.allows(&v))
         {
-            crate::os::ui::warn(format!(
-                "chart.version is ignored: the archive holds version {}",
-                chart.info.version
-            ));
+            progress
+                .warn(format!("chart.version is ignored: the archive holds version {}", chart.info.version));
         }
         if let Some(keyring) = keyring {
             verify(&chart, download.provenance, &keyring, helm).await?;

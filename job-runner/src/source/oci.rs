@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{
     Failure, Result,
+    os::Progress,
     registry::{CHART_LAYER, Reference, Registry},
 };
 
@@ -21,7 +22,12 @@ pub struct OciChart {
 
 impl OciChart {
     /// `address` is the URL after `oci://`.
-    pub fn new(address: &str, spec: &ChartSource, credentials: Credentials) -> Result<Self> {
+    pub fn new(
+        address: &str,
+        spec: &ChartSource,
+        credentials: Credentials,
+        progress: &Progress,
+    ) -> Result<Self> {
         let address =
             [address.trim_end_matches('/'), &spec.name].join("/").trim_end_matches('/').replace('+', "_");
         let reference = Reference::parse_with_host(&address).ok_or_else(|| {
@@ -37,7 +43,10 @@ impl OciChart {
             let message = format!("the URL names version `{tag}`, but chart.version is `{}`", spec.version);
             return Err(Failure::invalid(message, "give the version once"));
         }
-        Ok(Self { registry: Registry::new(&reference.host, spec.plain_http, credentials)?, reference })
+        Ok(Self {
+            registry: Registry::new(&reference.host, spec.plain_http, credentials, progress)?,
+            reference,
+        })
     }
 
     pub fn name(&self) -> Option<&str> {

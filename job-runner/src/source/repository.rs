@@ -110,8 +110,12 @@ impl Repository {
         };
         match entry.url.strip_prefix("oci://") {
             Some(address) => {
-                let chart =
-                    OciChart::new(address, &Default::default(), self.http.credentials.for_other_hosts())?;
+                let chart = OciChart::new(
+                    address,
+                    &Default::default(),
+                    self.http.credentials.for_other_hosts(),
+                    &self.http.progress,
+                )?;
                 chart.download(&Range::parse(&entry.version)?, signed).await
             }
             None => download_archive(&self.http, &self.resolve(&entry.url)?, signed).await,

@@ -8,7 +8,7 @@ use crate::{Failure, Result, limits};
 pub fn read_file(path: &Path) -> Result<Vec<u8>> {
     let read = |source: &mut dyn Read| {
         let mut bytes = Vec::new();
-        crate::os::stop::while_blocked(|| source.take(limits::FILE_BYTES + 1).read_to_end(&mut bytes))
+        crate::os::signals::while_blocked(|| source.take(limits::FILE_BYTES + 1).read_to_end(&mut bytes))
             .map(|_| bytes)
     };
     let bytes = if path == Path::new("-") {

@@ -1,16 +1,20 @@
 //! What is not ready, and the cause under it. Best effort: a lookup that fails adds nothing.
 
-pub(super) mod hooks;
+mod hooks;
+mod pods;
 
 use std::time::Duration;
 
+pub use hooks::{HookLogs, STILL_RUNNING_HINT, explain_hook, has_done_its_work, is_at_work};
+use k8s_openapi::api::core::v1::Pod;
+use serde::Deserialize;
 use serde_json::Value;
 
-use super::Run;
+use super::run::ReleaseRun;
 use crate::{
-    cluster::{collection, encode, for_all, labelled, object_path},
-    formats::manifest::{Document, each, text_at},
-    os::ui,
+    cluster::{Cluster, for_all},
+    formats::manifest::{Document, Event, each, text_at},
+    os::terminal,
 };
 
 const NEVER_WAITED_FOR: [&str; 8] = [
@@ -64,145 +68,56 @@ fn shortfall(object: &Value) -> Option<String> {
     }
 }
 
-impl Run<'_> {
-    /// One entry for each object that is not ready. `in_depth` adds logs and Events.
-    pub(super) async fn unready(&self, documents: &[Document], in_depth: bool) -> Vec<String> {
-        let describe = async |document: &Document| {
-            let found = async {
-                let path = self.cluster.path_of(document, self.namespace()).await.ok()??;
-                let object = self.cluster.get(&path).await.ok()??;
-                let shortfall = shortfall(&object)?;
-                let cause = self.cause(&object, in_depth).await.unwrap_or_default();
-                Some(
-                    cause
-                        .lines()
-                        .fold(format!("{document} {shortfall}"), |text, line| format!("{text}\n  {line}")),
-                )
-            };
-            Ok::<_, std::convert::Infallible>(found.await)
-        };
-        let Ok(found) = for_all(
-            documents.iter().filter(|document| !NEVER_WAITED_FOR.contains(&document.kind())),
-            describe,
-        )
-        .await;
-        found.into_iter().flatten().collect()
-    }
+/// One entry for each object that is not ready. `in_depth` adds logs and Events.
+pub async fn unready(run: &ReleaseRun<'_>, documents: &[Document], in_depth: bool) -> Vec<String> {
+    let describe = async |document: &Document| {
+        let address = run.target.address_of(document, run.namespace()).await.ok()??;
+        let object = run.target.get(&address).await.ok()??;
+        let shortfall = shortfall(&object)?;
+        let cause = cause(run.target, &object, in_depth).await.unwrap_or_default();
+        Some(cause.lines().fold(format!("{document} {shortfall}"), |text, line| format!("{text}\n  {line}")))
+    };
+    let waited_for = documents.iter().filter(|document| !NEVER_WAITED_FOR.contains(&document.kind()));
+    let Ok(found) =
+        for_all(waited_for, async |document| Ok::<_, std::convert::Infallible>(describe(document).await))
+            .await;
+    found.into_iter().flatten().collect()
+}
 
-    async fn cause(&self, object: &Value, in_depth: bool) -> Option<String> {
-        if object["kind"] == "Pod" {
-            return self.pod_trouble(object, in_depth).await;
-        }
-        if let Some(labels) = object["spec"]["selector"]["matchLabels"].as_object() {
-            let selector: Vec<_> = labels
-                .iter()
-                .map(|(key, value)| format!("{key}={}", value.as_str().unwrap_or_default()))
-                .collect();
-            let pods = collection("v1", "pods", object["metadata"]["namespace"].as_str());
-            let mut pods = self.cluster.list(&pods, &labelled(&selector.join(","))).await.unwrap_or_default();
-            pods.sort_by(|a, b| {
-                text_at(b, "/metadata/creationTimestamp").cmp(text_at(a, "/metadata/creationTimestamp"))
-            });
-            for pod in pods
-                .iter()
-                .filter(|pod| {
-                    pod["metadata"]["deletionTimestamp"].is_null()
-                        && condition(pod, "Ready", "True").is_none()
-                })
-                .take(3)
-            {
-                if let Some(trouble) = self.pod_trouble(pod, in_depth).await {
-                    return Some(trouble);
-                }
-            }
-        }
-        match condition(object, "ReplicaFailure", "True") {
-            Some(failure) => Some(text_at(failure, "/message").into()),
-            None if in_depth => self.last_event(object).await,
-            None => None,
+async fn cause(cluster: &Cluster, object: &Value, in_depth: bool) -> Option<String> {
+    if object["kind"] == "Pod" {
+        return pods::trouble(cluster, &Pod::deserialize(object).ok()?, in_depth).await;
+    }
+    let pods = pods::of(cluster, object).await.unwrap_or_default();
+    for pod in pods.iter().filter(|pod| !pods::is_ready(pod)).take(3) {
+        if let Some(trouble) = pods::trouble(cluster, pod, in_depth).await {
+            return Some(trouble);
         }
     }
-
-    async fn last_event(&self, object: &Value) -> Option<String> {
-        let events = collection("v1", "events", object["metadata"]["namespace"].as_str());
-        let query = format!(
-            "fieldSelector={}",
-            encode(&format!("involvedObject.uid={}", text_at(object, "/metadata/uid")))
-        );
-        let events = self.cluster.list(&events, &query).await.ok()?;
-        let telling = events
-            .iter()
-            .filter(|event| event["type"] == "Warning" || object["kind"] == "PersistentVolumeClaim");
-        telling
-            .max_by_key(|event| text_at(event, "/lastTimestamp"))
-            .map(|event| text_at(event, "/message").into())
-    }
-
-    pub(super) async fn pod_trouble(&self, pod: &Value, in_depth: bool) -> Option<String> {
-        let name = text_at(pod, "/metadata/name");
-        if let Some(unscheduled) = condition(pod, "PodScheduled", "False") {
-            return Some(format!("pod `{name}` cannot be scheduled: {}", text_at(unscheduled, "/message")));
+    let (namespace, uid) = (object["metadata"]["namespace"].as_str(), text_at(object, "/metadata/uid"));
+    match condition(object, "ReplicaFailure", "True") {
+        Some(failure) => Some(text_at(failure, "/message").into()),
+        // Only ordinary Events say why a claim is not bound.
+        None if in_depth => {
+            pods::last_event(cluster, namespace, uid, object["kind"] != "PersistentVolumeClaim").await
         }
-        for status in
-            each(&pod["status"]["initContainerStatuses"]).chain(each(&pod["status"]["containerStatuses"]))
-        {
-            let (container, waiting) = (text_at(status, "/name"), text_at(status, "/state/waiting/reason"));
-            let detail = text_at(status, "/state/waiting/message");
-            if waiting.contains("Image") {
-                return Some(format!(
-                    "pod `{name}` cannot pull `{}` ({waiting}): {detail}",
-                    text_at(status, "/image")
-                ));
-            }
-            if waiting.ends_with("Error") {
-                return Some(format!("pod `{name}` cannot start container `{container}`: {detail}"));
-            }
-            let has_failed =
-                |state: &&str| status[state]["terminated"]["exitCode"].as_i64().is_some_and(|code| code != 0);
-            let Some(state) =
-                ["state", "lastState"].into_iter().find(has_failed).filter(|_| status["ready"] != true)
-            else {
-                continue;
-            };
-            let ended = &status[state]["terminated"];
-            let verb =
-                if status["restartCount"].as_u64() > Some(0) { "is in a crash loop" } else { "failed" };
-            let summary = format!(
-                "pod `{name}` {verb}: container `{container}` exited with code {} ({})",
-                ended["exitCode"],
-                text_at(ended, "/reason")
-            );
-            let path = object_path("v1", "pods", pod["metadata"]["namespace"].as_str(), name);
-            let log = if in_depth {
-                self.cluster
-                    .log_tail(&path, container, status["state"]["running"].is_object())
-                    .await
-                    .unwrap_or_default()
-            } else {
-                String::new()
-            };
-            return Some(log.lines().fold(summary, |text, line| format!("{text}\n  | {line}")));
-        }
-        let event =
-            if in_depth && pod["status"]["phase"] != "Succeeded" { self.last_event(pod).await } else { None };
-        event.map(|message| format!("pod `{name}` is not ready: {message}"))
+        None => None,
     }
+}
 
-    /// Says what helm is waiting for. Never returns; drop it when helm has finished.
-    pub(super) async fn show_progress<T>(&self, documents: impl Fn() -> Vec<Document>) -> T {
-        let mut pause = Duration::from_secs(1);
-        loop {
-            tokio::time::sleep(pause).await;
-            pause = (pause * 2).min(Duration::from_secs(if ui::is_live() { 2 } else { 5 }));
-            let mut documents = documents();
-            documents.retain(|document| {
-                !document.is_hook_for("test") && (self.chart().spec.waits() || document.is_hook())
-            });
-            if let [first, rest @ ..] = &self.unready(&documents, false).await[..] {
-                let more =
-                    if rest.is_empty() { String::new() } else { format!(" (and {} more)", rest.len()) };
-                ui::waiting(format!("waiting: {}{more}", first.replace("\n  ", "; ")));
-            }
+/// Says what helm is waiting for. Never returns; drop it when helm has finished.
+pub async fn show_progress<T>(run: &ReleaseRun<'_>, documents: impl Fn() -> Vec<Document>) -> T {
+    let mut pause = Duration::from_secs(1);
+    loop {
+        tokio::time::sleep(pause).await;
+        pause = (pause * 2).min(Duration::from_secs(if terminal::is_live() { 2 } else { 5 }));
+        let mut documents = documents();
+        documents.retain(|document| {
+            !document.hook().events.contains(&Event::Test) && (run.spec().waits() || document.is_hook())
+        });
+        if let [first, rest @ ..] = &unready(run, &documents, false).await[..] {
+            let more = if rest.is_empty() { String::new() } else { format!(" (and {} more)", rest.len()) };
+            run.progress().waiting(format!("waiting: {}{more}", first.replace("\n  ", "; ")));
         }
     }
 }

@@ -4,143 +4,122 @@ mod template;
 
 use base64::prelude::*;
 use helm_job_api::{Reason, names::EXPORT_LABEL, source::DataKind};
+use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
 
 use self::template::{Evaluated, Lookups};
-use super::Run;
+use super::{
+    effects::{self, Facts, Forecast, Operation, Owner, Role, Subject, Terms, marks},
+    guards::{Judged, Ruling},
+    run::ReleaseRun,
+};
 use crate::{
     Failure, Result,
-    cluster::{Write, collection, labelled, secret_path},
-    formats::manifest::text_at,
+    cluster::{Address, Collection, labelled},
+    formats::manifest::{Document, set_metadata},
     input::DataRef,
-    os::{redact, ui},
+    os::redact,
 };
+
+const MOST_LOOKUPS: usize = 1000;
 
 fn failed(message: impl Into<String>, hint: &str) -> Failure {
     Failure::new(Reason::ExportFailed, message, hint)
 }
 
-impl Run<'_> {
-    /// Writes the export, and removes one that is no longer declared.
-    pub(super) async fn export(&self) -> Result<()> {
-        let export = self.chart().complete_export();
-        if export.is_none() && self.chart().export.as_ref().is_some_and(|half| *half != Default::default()) {
-            ui::warn("export needs both viaSecret and template, and is skipped");
-        }
-        if let Some(export) = export {
-            let data =
-                self.evaluate(&export.template).await.map_err(|failure| failure.within("export.template"))?;
-            self.write_export(&export.via_secret, data).await?;
-        }
-        self.remove_exports(export.map(|export| export.via_secret.as_str())).await
-    }
-
-    /// The export's Secret now and as an apply would leave it, by name, where they differ.
-    pub(super) async fn export_changes(&self) -> Result<Vec<(String, [Option<Value>; 2])>> {
-        let shown = |data: &Value| Some(json!({"kind": "Secret", "data": data}));
-        let export = self.chart().complete_export();
-        let stale = self.exports_except(export.map(|export| export.via_secret.as_str())).await?;
-        let mut changes: Vec<_> = stale.into_iter().map(|name| (name, [shown(&json!({})), None])).collect();
-        if let Some(export) = export {
-            let data = self.evaluate(&export.template).await?;
-            let live = self.own_export(&export.via_secret, &data).await?;
-            changes.push((
-                export.via_secret.clone(),
-                [live.and_then(|live| shown(&live["data"])), shown(&data)],
-            ));
-        }
-        changes.retain(|(_, [before, after])| before != after);
-        Ok(changes)
-    }
-
-    /// Templates cannot wait, so each lookup that one lacks is fetched and it is run again.
-    async fn evaluate(&self, template: &str) -> Result<Value> {
-        const MOST_LOOKUPS: usize = 1000;
-        let mut lookups = Lookups::new();
-        while lookups.len() <= MOST_LOOKUPS {
-            let evaluated = template::evaluate(template, self.name(), self.namespace(), &lookups);
-            match evaluated.map_err(|cause| {
-                failed(cause, "correct the template; it must give a flat YAML map").retryable(false)
-            })? {
-                Evaluated::Data(data) => {
-                    return Ok(data
-                        .into_iter()
-                        .map(|(key, value)| (key, BASE64_STANDARD.encode(value)))
-                        .collect());
+/// Templates cannot wait, so each lookup that one lacks is fetched and it is run again.
+async fn evaluate(run: &ReleaseRun<'_>, text: &str) -> Result<Value> {
+    let mut lookups = Lookups::new();
+    while lookups.len() <= MOST_LOOKUPS {
+        let evaluated = template::evaluate(text, run.name(), run.namespace(), &lookups);
+        match evaluated.map_err(|cause| {
+            failed(cause, "correct the template; it must give a flat YAML map").retryable(false)
+        })? {
+            Evaluated::Data(data) => {
+                return Ok(data
+                    .into_iter()
+                    .map(|(key, value)| (key, BASE64_STANDARD.encode(value)))
+                    .collect());
+            }
+            Evaluated::Needs(kind, name, key) => {
+                let object = DataRef { kind, namespace: run.namespace(), name: &name };
+                let value =
+                    run.workspace.store.key(object, &key).await.map_err(|failure| match failure.reason {
+                        Reason::ValuesNotFound => failed(failure.message, &failure.hint),
+                        _ => failure,
+                    })?;
+                if kind == DataKind::Secret {
+                    redact::register(&value);
                 }
-                Evaluated::Needs(kind, name, key) => {
-                    let object = DataRef { kind, namespace: self.namespace(), name: &name };
-                    let value =
-                        self.context.store.key(object, &key).await.map_err(|failure| {
-                            match failure.reason {
-                                Reason::ValuesNotFound => failed(failure.message, &failure.hint),
-                                _ => failure,
-                            }
-                        })?;
-                    if kind == DataKind::Secret {
-                        redact::register(&value);
-                    }
-                    lookups.insert((kind, name, key), value);
-                }
+                lookups.insert((kind, name, key), value);
             }
         }
-        Err(failed(format!("it reads more than {MOST_LOOKUPS} keys"), "export fewer").retryable(false))
     }
+    Err(failed(format!("it reads more than {MOST_LOOKUPS} keys"), "export fewer").retryable(false))
+}
 
-    /// The Secret if it exists; it must be this release's.
-    async fn own_export(&self, name: &str, data: &Value) -> Result<Option<Value>> {
-        let Some(secret) = self.cluster.get(&secret_path(self.namespace(), name)).await? else {
-            return Ok(None);
-        };
-        let label = secret["metadata"]["labels"][EXPORT_LABEL].as_str();
-        // Kloudlite wrote exports with no mark. One that holds just this data loses nothing by becoming ours.
-        let is_unmarked = label.is_none()
-            && super::objects::release_of(&secret).is_none()
-            && secret["metadata"]["ownerReferences"].is_null();
-        if label == Some(self.name()) || self.context.inherited && is_unmarked && secret["data"] == *data {
-            return Ok(Some(secret));
+fn subject(run: &ReleaseRun<'_>, name: &str, data: &Value) -> Subject {
+    let document = Document::new(
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "data": data}),
+    );
+    let id = document.id(run.namespace());
+    Subject {
+        address: Some(Address::secret(run.namespace(), name)),
+        ..Subject::new(document, id, Role::Export)
+    }
+}
+
+async fn wanted(run: &ReleaseRun<'_>, name: &str, template: &str) -> Result<Subject> {
+    let data = evaluate(run, template).await.map_err(|failure| failure.within("export.template"))?;
+    let (mut subject, live) =
+        (subject(run, name, &data), run.home.get::<Value>(&Address::secret(run.namespace(), name)).await?);
+    subject.wanted = live.clone().unwrap_or_else(|| subject.document.object());
+    set_metadata(&mut subject.wanted, "labels", EXPORT_LABEL, run.name());
+    let Some(live) = live else { return Ok(subject) };
+    // The server leaves out an empty map.
+    let has_the_data = live["data"] == data || live["data"].is_null() && data == json!({});
+    if !has_the_data {
+        subject.wanted["data"] = data;
+    }
+    let label = live["metadata"]["labels"][EXPORT_LABEL].as_str();
+    // Kloudlite wrote exports with no mark. One that holds just this data loses nothing by becoming ours.
+    let is_unmarked = label.is_none()
+        && marks::release_of(&live).is_none()
+        && live["metadata"]["ownerReferences"].is_null();
+    if label != Some(run.name()) && !(run.is_inherited() && is_unmarked && has_the_data) {
+        subject.owner = Owner::Stranger("something else".into());
+    }
+    subject.forecast = if subject.wanted == live { Forecast::Unchanged } else { Forecast::Changed };
+    Ok(Subject { live: Some(live), after: Some(subject.wanted.clone()), ..subject })
+}
+
+async fn judge(run: &ReleaseRun<'_>, wanted: Option<Subject>) -> Result<Judged> {
+    let own = labelled(&format!("{EXPORT_LABEL}={}", run.name()));
+    let mut subjects = Vec::from_iter(wanted);
+    for found in run.home.list_metadata(&Collection::of::<Secret>(Some(run.namespace())), own).await? {
+        let (name, live) = (found.name.unwrap_or_default(), Some(json!({"metadata": {"uid": found.uid}})));
+        if subjects.iter().all(|wanted| wanted.id.name != name) {
+            subjects.push(Subject { live, ..subject(run, &name, &json!({})) });
         }
-        let message = format!("Secret `{}/{name}` exists and is not the export of {self}", self.namespace());
-        let hint = format!(
-            "choose another export.viaSecret, or hand the Secret over with the label {EXPORT_LABEL}={}",
-            self.name()
-        );
-        Err(failed(message, &hint).retryable(false))
     }
+    let terms = Terms { operation: Operation::Export, ..Terms::default() };
+    let effects = effects::derive(Facts { subjects, ..Facts::default() }, &terms, run.spec());
+    let judged = Ruling::of(effects, terms, run.spec(), &run.declared.release())?.into_judged();
+    Ok(judged.unwrap_or_else(|_| unreachable!("an export is no hook")))
+}
 
-    async fn write_export(&self, name: &str, data: Value) -> Result<()> {
-        let live = self.own_export(name, &data).await?;
-        let mut secret = live.clone().unwrap_or_else(|| json!({"metadata": {"name": name}}));
-        secret["data"] = data;
-        crate::formats::manifest::set_metadata(&mut secret, "labels", EXPORT_LABEL, self.name());
-        match live {
-            None => drop(
-                self.cluster.create(&collection("v1", "secrets", Some(self.namespace())), &secret).await?,
-            ),
-            Some(live) if live != secret => {
-                drop(self.cluster.replace(&secret_path(self.namespace(), name), &secret).await?)
-            }
-            Some(_) => {}
+/// The export as it is declared, and the removal of any other.
+pub async fn declared(run: &ReleaseRun<'_>) -> Result<Judged> {
+    let Some(export) = run.chart().complete_export() else {
+        if run.chart().export.as_ref().is_some_and(|half| *half != Default::default()) {
+            run.progress().warn("export needs both viaSecret and template, and is skipped");
         }
-        Ok(())
-    }
+        return removal(run).await;
+    };
+    judge(run, Some(wanted(run, &export.via_secret, &export.template).await?)).await
+}
 
-    async fn exports_except(&self, except: Option<&str>) -> Result<Vec<String>> {
-        let query = labelled(&format!("{EXPORT_LABEL}={}", self.name()));
-        let secrets =
-            self.cluster.list_metadata(&collection("v1", "secrets", Some(self.namespace())), &query).await?;
-        Ok(secrets
-            .iter()
-            .map(|secret| text_at(secret, "/metadata/name"))
-            .filter(|name| Some(*name) != except)
-            .map(Into::into)
-            .collect())
-    }
-
-    pub(super) async fn remove_exports(&self, except: Option<&str>) -> Result<()> {
-        for name in self.exports_except(except).await? {
-            self.cluster.delete(&secret_path(self.namespace(), &name), Write::Real).await?;
-        }
-        Ok(())
-    }
+/// The removal of every export of the release.
+pub async fn removal(run: &ReleaseRun<'_>) -> Result<Judged> {
+    judge(run, None).await
 }

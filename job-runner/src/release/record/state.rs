@@ -1,25 +1,38 @@
-//! What a release needs next. Pure, so that every state is one row of a table test.
+//! What state a release is in. Pure, so that every state is one row of a table test.
 
 use std::time::Duration;
 
-use helm_job_api::names::INPUTS_LABEL;
-
-use super::{DEPLOYED, History, Record, UNINSTALLING};
+use super::{History, Record, Status};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Operation {
-    /// Also after a failed install: an upgrade would never run the install hooks.
-    Install,
-    Upgrade,
+pub enum State {
+    Absent,
+    /// Every revision has failed. The next is an install too: an upgrade would never run the install hooks.
+    NeverWorked,
+    Installed,
+    /// It has worked, and its newest revision has not.
+    UpgradeFailed,
 }
 
-pub fn operation(history: &History) -> Operation {
-    let ever_deployed = history.records.iter().any(|record| record.status == "superseded");
-    match history.live() {
-        None => Operation::Install,
-        Some(_) if history.deployed().is_some() => Operation::Upgrade,
-        Some(_) if history.body.was_written_by_install() || !ever_deployed => Operation::Install,
-        Some(_) => Operation::Upgrade,
+impl State {
+    pub fn of(history: &History) -> Self {
+        let ever_deployed = history.records.iter().any(|record| record.status == Status::Superseded);
+        let has_worked =
+            history.deployed().is_some() || ever_deployed && !history.body.was_written_by_install();
+        match history.live() {
+            None => Self::Absent,
+            Some(_) if !has_worked => Self::NeverWorked,
+            Some(last) if last.status == Status::Deployed => Self::Installed,
+            Some(_) => Self::UpgradeFailed,
+        }
+    }
+
+    pub fn is_upgraded_next(self) -> bool {
+        matches!(self, Self::Installed | Self::UpgradeFailed)
+    }
+
+    pub fn has_failed(self) -> bool {
+        matches!(self, Self::NeverWorked | Self::UpgradeFailed)
     }
 }
 
@@ -30,12 +43,6 @@ pub fn inputs_label(revision: u32, inputs: &str, effect: Option<&str>) -> String
     format!("{revision}-{}{effect}", start(inputs, 32))
 }
 
-/// The inputs label of a revision that a whole run of ours succeeded with.
-pub fn completed_label(record: &Record) -> Option<&str> {
-    let is_own = |label: &&str| label.starts_with(&format!("{}-", record.revision));
-    record.label(INPUTS_LABEL).filter(is_own).filter(|_| record.status == DEPLOYED)
-}
-
 /// How a Lease's holder announces the record it is about to write.
 pub fn announcement(revision: u32, is_uninstall: bool) -> String {
     format!("{} {revision}", if is_uninstall { "uninstall" } else { "revision" })
@@ -43,7 +50,7 @@ pub fn announcement(revision: u32, is_uninstall: bool) -> String {
 
 /// Whether an unfinished record is the one that a Lease's holder announced.
 pub fn is_announced(record: &Record, announced: Option<&str>) -> bool {
-    announced == Some(&announcement(record.revision, record.status == UNINSTALLING))
+    announced == Some(&announcement(record.revision, record.status == Status::Uninstalling))
 }
 
 /// Whether nobody can still be writing the newest record. `dead_holder` is what the Lease's expired
@@ -55,40 +62,49 @@ pub fn writer_is_gone(history: &History, dead_holder: Option<&str>, now: i64, ti
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use std::rc::Rc;
 
-    use super::{super::Body, *};
+    use helm_job_api::names::INPUTS_LABEL;
+    use serde_json::{Value, json};
 
-    fn record(revision: u32, status: &str, labels: &[(&str, &str)]) -> Record {
-        let labels = labels.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
-        Record { revision, status: status.into(), labels, path: String::new() }
+    use super::*;
+
+    fn history(statuses: &[&str], body: Value) -> History {
+        let record = |(revision, status): (u32, &&str)| Record {
+            revision,
+            status: status.parse().unwrap(),
+            // Helm copies the time labels from one revision to the next, so only the body tells its age.
+            labels: [(INPUTS_LABEL.into(), format!("{revision}-abc")), ("modifiedAt".into(), "1".into())]
+                .into(),
+        };
+        let records = (1..).zip(statuses).map(record).collect();
+        History { records, body: Rc::new(serde_json::from_value(body).unwrap()), ..History::default() }
     }
 
     #[test]
     fn only_a_release_that_never_worked_is_installed() {
         for (statuses, by_install, expected) in [
-            (&[][..], false, Operation::Install),
-            (&["failed"], true, Operation::Install),
-            (&["failed", "failed"], false, Operation::Install),
-            (&["superseded", "uninstalled"], false, Operation::Install),
-            (&["superseded", "failed"], true, Operation::Install),
-            (&["superseded", "failed"], false, Operation::Upgrade),
-            (&["deployed"], true, Operation::Upgrade),
-            (&["deployed", "failed"], false, Operation::Upgrade),
+            (&[][..], false, State::Absent),
+            (&["failed"], true, State::NeverWorked),
+            (&["failed", "failed"], false, State::NeverWorked),
+            (&["superseded", "uninstalled"], false, State::Absent),
+            (&["superseded", "failed"], true, State::NeverWorked),
+            (&["superseded", "failed"], false, State::UpgradeFailed),
+            (&["deployed"], true, State::Installed),
+            (&["deployed", "failed"], false, State::UpgradeFailed),
         ] {
-            let records =
-                (1..).zip(statuses).map(|(revision, status)| record(revision, status, &[])).collect();
-            let body = Body(json!({"info": {"first_deployed": true, "last_deployed": by_install}}));
-            assert_eq!(operation(&History { records, body }), expected, "{statuses:?}");
+            let info =
+                json!({"first_deployed": "then", "last_deployed": if by_install { "then" } else { "now" }});
+            assert_eq!(State::of(&history(statuses, json!({"info": info}))), expected, "{statuses:?}");
         }
     }
 
     #[test]
-    fn a_label_copied_to_a_later_revision_does_not_count() {
-        let labels = [(INPUTS_LABEL, "1-abc")];
-        assert_eq!(completed_label(&record(1, "deployed", &labels)), Some("1-abc"));
-        assert_eq!(completed_label(&record(11, "deployed", &labels)), None);
-        assert_eq!(completed_label(&record(1, "failed", &labels)), None);
+    fn a_release_with_two_deployed_revisions_is_not_as_a_run_left_it() {
+        let completed =
+            |statuses| history(statuses, json!({"info": {}})).completed_inputs().map(String::from);
+        assert_eq!(completed(&["superseded", "deployed"]).as_deref(), Some("2-abc"));
+        assert_eq!(completed(&["deployed", "deployed"]), None);
     }
 
     #[test]
@@ -101,28 +117,28 @@ mod tests {
             ("pending-upgrade", None, 160, false),
             ("pending-upgrade", None, 161, true),
         ] {
-            // Helm copies the time labels from one revision to the next, so only the body tells.
-            let records = vec![record(2, status, &[("modifiedAt", "1")])];
             let info = json!({"last_deployed": "1970-01-01T00:00:10Z", "deleted": ""});
-            let body = Body(
-                json!({"info": info, "hooks": [{"last_run": {"started_at": "1970-01-01T01:01:40.5+01:00"}}]}),
+            let hooks =
+                json!([{"last_run": {"started_at": "1970-01-01T01:01:40.5+01:00", "phase": "Running"}}]);
+            let history = history(&["deployed", status], json!({"info": info, "hooks": hooks}));
+            assert_eq!(
+                writer_is_gone(&history, dead_holder, now, Duration::from_secs(60)),
+                gone,
+                "{status} {dead_holder:?} {now}"
             );
-            let found = writer_is_gone(&History { records, body }, dead_holder, now, Duration::from_secs(60));
-            assert_eq!(found, gone, "{status} {dead_holder:?} {now}");
         }
     }
 
     #[test]
-    fn the_deployed_revision_stays_in_effect_after_a_failed_rollback() {
+    fn every_deployed_revision_and_the_failures_since_are_in_effect() {
         for (statuses, expected) in [
             (&["superseded", "deployed", "superseded", "failed"][..], &[2, 3, 4][..]),
             (&["superseded", "uninstalled", "failed"], &[3]),
             (&["deployed", "uninstalled"], &[]),
             (&["failed", "failed"], &[1, 2]),
+            (&["deployed", "superseded", "deployed"], &[1, 3]),
         ] {
-            let records =
-                (1..).zip(statuses).map(|(revision, status)| record(revision, status, &[])).collect();
-            let history = History { records, body: Body::default() };
+            let history = history(statuses, json!({"info": {}}));
             assert_eq!(
                 history.in_effect().iter().map(|record| record.revision).collect::<Vec<_>>(),
                 expected

@@ -1,56 +1,33 @@
-//! Undoing what a failed revision set, where helm will not.
+//! Fields that helm's client-side apply would leave wrong.
 //!
-//! With client-side apply, helm compares the new manifest with the last good one. A field that only the
-//! failed revision changed looks unchanged, so the release would stay broken after the values are fixed.
+//! It compares the new manifest with the last good one. A field that only a failed revision changed looks
+//! unchanged, and so does a hand edit of a custom resource, or anything on one that helm adopts.
 
 use serde_json::Value;
 
-use crate::{Result, formats::manifest::Document, release::Reviewer};
+use super::merge::{self, Lists};
 
-impl Reviewer<'_> {
-    pub(in crate::release) async fn undo_stale_fields(&self, documents: &[Document]) -> Result<()> {
-        let (run, namespace) = (self.run, self.run.namespace());
-        for document in
-            documents.iter().filter(|document| !document.is_hook() && !document.holds_other_objects())
-        {
-            let id = document.id(namespace);
-            let find = |revision: &[Document]| {
-                revision.iter().find(|other| other.id(namespace) == id).map(Document::object)
-            };
-            let new = document.object();
-            let failed: Vec<_> = self
-                .failed
-                .iter()
-                .filter_map(|revision| find(revision))
-                .filter(|failed| *failed != new)
-                .collect();
-            let Some(path) = run.cluster.path_of(document, namespace).await?.filter(|_| !failed.is_empty())
-            else {
-                continue;
-            };
-            let Some(live) = run.cluster.get(&path).await? else { continue };
-            let base = find(&self.base).unwrap_or_else(|| new.clone());
-            let mut repaired = live.clone();
-            failed.iter().rev().for_each(|failed| undo(&mut repaired, failed, &base, &new));
-            if repaired != live {
-                run.changed.set(true);
-                let patch = merge_patch(&live, &repaired);
-                if let Err(error) = run.cluster.merge_patch(&path, &patch).await {
-                    crate::os::ui::warn(format!(
-                        "{document} may keep fields of a failed revision: {}",
-                        error.message
-                    ));
-                }
-            }
-        }
-        Ok(())
+/// The live object with those fields set right, and all that helm will change left to it.
+pub fn corrected(
+    live: &Value,
+    others: &[Value],
+    base: Option<&Value>,
+    wanted: &Value,
+    lists: Lists,
+) -> Value {
+    let (helms_original, mut corrected) = (base.unwrap_or(wanted), live.clone());
+    if lists == Lists::Whole {
+        let previous: Vec<_> = others.iter().chain(base).collect();
+        let mut by_helm = live.clone();
+        merge::apply_patch(&mut by_helm, &merge::patch(helms_original, wanted));
+        merge::apply_patch(
+            &mut corrected,
+            &merge::patch(&by_helm, &merge::three_way(live, &previous, wanted, lists)),
+        );
+    } else {
+        others.iter().rev().for_each(|other| undo(&mut corrected, other, helms_original, wanted));
     }
-}
-
-fn merge_patch(from: &Value, to: &Value) -> Value {
-    let (Some(from_fields), Some(to_fields)) = (from.as_object(), to.as_object()) else { return to.clone() };
-    let changed = from_fields.keys().chain(to_fields.keys()).filter(|key| from[*key] != to[*key]);
-    changed.map(|key| (key.clone(), merge_patch(&from[key], &to[key]))).collect()
+    corrected
 }
 
 fn has_named_items(list: &Value) -> bool {
@@ -123,6 +100,16 @@ mod tests {
             undo(&mut repaired, &parse(failed), &parse(base), &parse(new));
             assert_eq!(repaired, parse(expected), "{live}");
         }
+    }
+
+    #[test]
+    fn a_custom_resource_gets_what_helm_would_not_send_and_no_more() {
+        let live = parse("{edited: by-hand, changing: old, theirs: 1}");
+        let (base, wanted) =
+            (parse("{edited: chart, changing: old}"), parse("{edited: chart, changing: new}"));
+        let expected = |changing| parse(&format!("{{edited: chart, changing: {changing}, theirs: 1}}"));
+        assert_eq!(corrected(&live, &[], Some(&base), &wanted, Lists::Whole), expected("old"));
+        assert_eq!(corrected(&live, &[], None, &wanted, Lists::Whole), expected("new"));
     }
 
     proptest! {

@@ -1,10 +1,22 @@
-//! Whether a change to a CRD can lose data. Pure; `crds` fetches the objects.
+//! Whether a change to a CRD can lose data. `observe` fetches the objects.
 
 use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::formats::manifest::{each, text_at};
+use crate::{
+    cluster::Collection,
+    formats::manifest::{each, text_at},
+};
+
+/// The objects of a CRD's kind, in one of its versions.
+pub fn instances(crd: &Value, version: &str, namespace: Option<&str>) -> Collection {
+    Collection::new(
+        &format!("{}/{version}", text_at(crd, "/spec/group")),
+        text_at(crd, "/spec/names/plural"),
+        namespace,
+    )
+}
 
 pub fn version<'a>(crd: &'a Value, name: &str) -> Option<&'a Value> {
     each(&crd["spec"]["versions"]).find(|version| version["name"] == name)

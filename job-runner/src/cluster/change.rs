@@ -1,0 +1,79 @@
+//! Writes, as values, so that the same one can be rehearsed and then made.
+
+use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions, PropagationPolicy};
+use serde_json::Value;
+
+use super::{Address, ApiError, ApiResult, Cluster};
+
+/// Helm's own field manager, so that helm never conflicts with what we wrote.
+pub const FIELD_MANAGER: &str = "helm";
+
+#[derive(Clone, Copy)]
+pub enum Change<'a> {
+    Create(&'a Value),
+    Replace(&'a Value),
+    /// Server-side apply, over other managers.
+    Apply(&'a Value),
+    /// A JSON merge patch.
+    Merge(&'a Value),
+    MergeStatus(&'a Value),
+    /// Of the object with this UID, if one is given. One that is gone already is no error.
+    Delete {
+        uid: Option<&'a str>,
+        orphans_dependents: bool,
+    },
+}
+
+impl<'a> Change<'a> {
+    pub fn delete(uid: Option<&'a str>) -> Self {
+        Self::Delete { uid, orphans_dependents: false }
+    }
+}
+
+impl Cluster {
+    /// A dry run. Gives the object as it would be.
+    pub async fn rehearse(&self, address: &Address, change: Change<'_>) -> ApiResult<Value> {
+        self.change(address, change, true).await
+    }
+
+    /// Only the release's writer may call this, and the layout test holds that.
+    pub async fn commit(&self, address: &Address, change: Change<'_>) -> ApiResult<Value> {
+        self.change(address, change, false).await
+    }
+
+    async fn change(&self, address: &Address, change: Change<'_>, dry_run: bool) -> ApiResult<Value> {
+        let (to, name) = (address.collection.request(), &address.name);
+        let post = PostParams { dry_run, field_manager: Some(FIELD_MANAGER.into()) };
+        let patch = PatchParams { dry_run, ..PatchParams::apply(FIELD_MANAGER) };
+        let request = match change {
+            Change::Create(object) => to.create(&post, object.to_string().into_bytes()),
+            Change::Replace(object) => to.replace(name, &post, object.to_string().into_bytes()),
+            Change::Apply(object) => to.patch(name, &patch.force(), &Patch::Apply(object)),
+            Change::Merge(changes) => to.patch(name, &patch, &Patch::Merge(changes)),
+            Change::MergeStatus(changes) => {
+                to.patch_subresource("status", name, &patch, &Patch::Merge(changes))
+            }
+            Change::Delete { uid, orphans_dependents } => {
+                let policy = if orphans_dependents {
+                    PropagationPolicy::Orphan
+                } else {
+                    PropagationPolicy::Background
+                };
+                let preconditions = Some(Preconditions { uid: uid.map(Into::into), resource_version: None });
+                to.delete(
+                    name,
+                    &DeleteParams {
+                        dry_run,
+                        propagation_policy: Some(policy),
+                        preconditions,
+                        grace_period_seconds: None,
+                    },
+                )
+            }
+        };
+        match (self.send(request?).await, change) {
+            (Err(ApiError { code: 404 | 409, .. }), Change::Delete { .. }) => Ok(Value::Null),
+            (answer, _) => answer,
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! What this account may do.
+
+use std::time::Duration;
+
+use helm_job_api::Reason;
+use k8s_openapi::api::authorization::v1::{
+    ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
+};
+use serde_json::json;
+
+use super::{ApiResult, Cluster, Collection};
+use crate::{Failure, failure::Kind};
+
+/// How long an API server that is starting may forbid what it will allow.
+pub const STARTUP: Duration = Duration::from_secs(2);
+
+impl Cluster {
+    /// Whether this account may use a verb on a cluster-wide resource; an empty name means all.
+    pub async fn may(&self, verb: &str, group: &str, resource: &str, name: &str) -> ApiResult<bool> {
+        let [verb, group, resource, name] = [verb, group, resource, name].map(|text| Some(text.into()));
+        self.review(ResourceAttributes { verb, group, resource, name, ..Default::default() }).await
+    }
+
+    async fn review(&self, attributes: ResourceAttributes) -> ApiResult<bool> {
+        let spec =
+            SelfSubjectAccessReviewSpec { resource_attributes: Some(attributes), ..Default::default() };
+        let question = json!(SelfSubjectAccessReview { spec, ..Default::default() }).to_string();
+        let reviews = Collection::of::<SelfSubjectAccessReview>(None).request();
+        let review: SelfSubjectAccessReview =
+            self.send(reviews.create(&Default::default(), question.into())?).await?;
+        Ok(review.status.is_some_and(|status| status.allowed))
+    }
+
+    /// Makes a refusal retryable that would otherwise stall a HelmChart for good, and that another Job may not meet.
+    pub async fn as_seen_from_job(&self, failure: Failure) -> Failure {
+        match &failure.kind {
+            Kind::TokenRejected => {
+                let hint = "the Job's pod or account was deleted, or the API server was starting; another run gets a new token";
+                Failure { hint: hint.into(), retryable: true, ..failure }
+            }
+            Kind::Denied(access) if failure.reason == Reason::Forbidden => {
+                tokio::time::sleep(STARTUP).await;
+                let hint = "the API server refused this only for a moment; try again";
+                match self.review((**access).clone()).await {
+                    Ok(false) => failure,
+                    _ => Failure::new(Reason::ClusterUnreachable, failure.message, hint),
+                }
+            }
+            _ => failure,
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! Undoing what Helm 4 changes when it rewrites a chart's documents for a post-renderer.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use super::{Document, SOURCE_ANNOTATION, annotation, set_metadata};
+use crate::formats::yaml;
+
+/// Stands for a key that helm added, so that it hides nothing.
+const SET_ASIDE: &str = "added-by-helm";
+
+fn remove_key(node: &mut Value, key: &str) {
+    match node {
+        Value::Object(fields) => {
+            fields.remove(key);
+            fields.values_mut().for_each(|child| remove_key(child, key));
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| remove_key(item, key)),
+        _ => {}
+    }
+}
+
+/// The text with the key that helm added for its annotation set aside. Helm does not see through a merge
+/// key, so its `annotations` or `metadata` hides the merged one.
+fn with_merged_metadata(document: &Document) -> Option<String> {
+    let has_one_key = |node: &Value| node.as_object().is_some_and(|fields| fields.len() == 1);
+    let (metadata, text) = (&document.value["metadata"], &document.text);
+    if !text.contains("<<") || !has_one_key(&metadata["annotations"]) {
+        return None;
+    }
+    let key = if has_one_key(metadata) { "metadata:" } else { "annotations:" };
+    let at = text[..text.find(SOURCE_ANNOTATION)?].rfind(key)?;
+    Some(format!("{}{SET_ASIDE}:{}", &text[..at], &text[at + key.len()..]))
+}
+
+/// Folded scalars gain line breaks, merged metadata is hidden, and helm's own annotation reaches every alias
+/// of an anchored `annotations`.
+pub(super) fn undo(document: &mut Document) {
+    let Some(source) = annotation(&document.value, SOURCE_ANNOTATION).map(String::from) else { return };
+    let is_folded = |line: &str| {
+        line.trim_end_matches(['+', '-']).trim_end_matches(char::is_numeric).ends_with(" >")
+            || line.contains(" # ") && line.contains(": >")
+    };
+    let has_aliases = document.text.contains('&') && document.text.contains('*');
+    let unmasked = with_merged_metadata(document);
+    let is_misread = !document.edited && (unmasked.is_some() || document.text.lines().any(is_folded));
+    if !is_misread && !has_aliases {
+        return;
+    }
+    let original = is_misread.then(|| yaml::before_go_wrote(unmasked.as_ref().unwrap_or(&document.text)));
+    let mut value = original.flatten().unwrap_or_else(|| document.value.clone());
+    [SET_ASIDE, SOURCE_ANNOTATION].iter().for_each(|key| remove_key(&mut value, key));
+    set_metadata(&mut value, "annotations", SOURCE_ANNOTATION, &source);
+    document.replace(value);
+}
+
+/// Puts items back in the Lists that helm took them out of without a trace. `plain` is the same release,
+/// rendered with no post-renderer.
+pub fn restore_lists(documents: &mut [Document], plain: &[Document]) {
+    let mut by_source = HashMap::<_, Vec<_>>::new();
+    plain.iter().for_each(|document| by_source.entry(document.source()).or_default().push(document));
+    by_source.retain(|_, documents| documents.iter().any(|document| document.is_in_list()));
+    // A chart may render other values, and even other names, each time.
+    let likenesses: [fn(&Document, &Document) -> bool; 3] = [
+        |one, other| one.name() == other.name() && one.object() == other.object(),
+        |one, other| one.id("") == other.id(""),
+        |one, other| one.kind() == other.kind(),
+    ];
+    let mut unmatched: Vec<_> = documents.iter_mut().collect();
+    for is_like in likenesses {
+        unmatched.retain_mut(|document| {
+            let source = document.source();
+            let Some(candidates) =
+                by_source.iter_mut().find(|(other, _)| **other == source).map(|entry| entry.1)
+            else {
+                return false;
+            };
+            let position = candidates.iter().position(|candidate| is_like(document, candidate));
+            position.map(|at| document.share_list_with(candidates.remove(at))).is_none()
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{
+        super::{parse, parse_from_helm},
+        *,
+    };
+
+    #[test]
+    fn items_find_their_list_again_whatever_their_names() {
+        let plain = "# Source: a\nkind: List\nmetadata: {annotations: {helm.sh/hook: test}}\n\
+            items: [{kind: Job, metadata: {name: random1}}]\n---\n# Source: a\n{kind: Job, metadata: {name: fixed}}";
+        let job = |name, source| {
+            format!(
+                "---\nkind: Job\nmetadata: {{name: {name}, annotations: {{{SOURCE_ANNOTATION}: {source}}}}}\n"
+            )
+        };
+        let mut documents =
+            parse(&[job("random1", "b"), job("fixed", "a"), job("random2", "a")].concat()).unwrap();
+        restore_lists(&mut documents, &parse(plain).unwrap());
+        assert_eq!(documents.iter().map(Document::is_hook).collect::<Vec<_>>(), [false, false, true]);
+    }
+
+    #[test]
+    fn merged_annotations_are_not_hidden_by_helms_own() {
+        let stream = format!(
+            "kind: Job\nmetadata:\n  !!merge <<: {{annotations: {{helm.sh/hook: test}}}}\n  name: a\n  annotations:\n    {SOURCE_ANNOTATION}: a\n"
+        );
+        let document = parse_from_helm(&stream).next().unwrap().unwrap();
+        assert_eq!((document.is_hook(), document.name(), document.source()), (true, "a", Some("a")));
+    }
+}

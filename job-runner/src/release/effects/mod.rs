@@ -1,0 +1,304 @@
+//! Effects: each object that an operation will create, update, replace or delete, whether helm does it or we.
+//!
+//! Everything here is pure. `observe` turns an [`Intent`] into [`Facts`], and [`derive`] those into effects.
+
+pub mod claims;
+pub mod crd_safety;
+pub mod marks;
+pub mod rejection;
+
+use helm_job_api::{HelmChartSpec, chart::CrdPolicy, names::KEPT_LABEL};
+use kube::core::ObjectMeta;
+pub use marks::Owner;
+use rejection::{Objection, Rejection};
+use serde_json::Value;
+
+use super::{
+    record::{Past, Phase},
+    repair::{merge::Lists, reset::Reset},
+};
+use crate::{
+    cluster::Address,
+    formats::manifest::{Document, Event, KEEP_ANNOTATION, ObjectId, annotation},
+};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Operation {
+    Install,
+    #[default]
+    Upgrade,
+    Rollback,
+    Test,
+    /// Putting drifted objects back.
+    Correct,
+    Uninstall,
+    Export,
+}
+
+/// Which changes the API server is asked about beforehand.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Rehearsal {
+    Nothing,
+    /// An install, which has nothing to leave half changed but what exists already.
+    Updates,
+    #[default]
+    Everything,
+}
+
+/// How an operation goes about it.
+#[derive(Clone, Debug, Default)]
+pub struct Terms {
+    pub operation: Operation,
+    /// Those whose hooks run.
+    pub events: Vec<Event>,
+    /// The newest revision has failed, and this is another attempt.
+    pub is_retry: bool,
+    pub is_server_side: bool,
+    pub rehearsal: Rehearsal,
+    /// For `plan`, whose account may have no right to write, and which runs no script.
+    pub is_preview: bool,
+    /// For `plan`: releases before this one have changes that are not made yet.
+    pub follows_changes: bool,
+    /// For `plan`: and this one depends on other releases.
+    pub follows_dependencies: bool,
+}
+
+/// What an operation wants, before anything live is looked at.
+#[derive(Clone)]
+pub struct Intent<'a> {
+    pub terms: Terms,
+    /// The release's objects afterwards.
+    pub objects: Vec<Document>,
+    /// From crds/ folders.
+    pub definitions: Vec<Document>,
+    pub hooks: Vec<Document>,
+    /// On a retry, the hooks of a second render, which shows what in them is generated.
+    pub hooks_again: Vec<Document>,
+    pub past: &'a Past,
+    /// For a rollback: what the failed revision found and took over, and so did not make.
+    pub taken_over: Vec<ObjectId>,
+}
+
+impl<'a> Intent<'a> {
+    pub fn new(terms: Terms, past: &'a Past) -> Self {
+        let none = Vec::new;
+        Self {
+            terms,
+            objects: none(),
+            definitions: none(),
+            hooks: none(),
+            hooks_again: none(),
+            past,
+            taken_over: Vec::new(),
+        }
+    }
+}
+
+/// Why an operation concerns an object.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Role {
+    /// It is in the manifest.
+    #[default]
+    Object,
+    /// It is in a crds/ folder.
+    Definition,
+    /// A hook that runs now.
+    Hook,
+    /// A hook of other events.
+    IdleHook,
+    /// A hook that a failed revision stopped waiting for, and that does not run again.
+    EarlierHook,
+    /// Helm deletes it: it is in the revision that helm compares with, and no longer wanted.
+    Dropped,
+    /// We delete it: only a revision that helm has forgotten had it.
+    Leftover,
+    /// A claim that goes with its owner, as under a StatefulSet's retention policy.
+    Dependent,
+    Export,
+}
+
+/// What the API server says of a change.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Forecast {
+    Unchanged,
+    /// It takes it, or was not asked.
+    #[default]
+    Changed,
+    /// It cannot tell yet, for this cause.
+    Unknown(String),
+    Rejected(Rejection),
+}
+
+/// An object, and what was observed of it.
+#[derive(Clone, Debug)]
+pub struct Subject {
+    /// As the chart has it, or had.
+    pub document: Document,
+    pub id: ObjectId,
+    pub role: Role,
+    /// `None` if its kind is not served or it has no name.
+    pub address: Option<Address>,
+    pub live: Option<Value>,
+    pub owner: Owner,
+    /// This account may not read it or, if it is a CRD, write it.
+    pub is_denied: bool,
+    /// As it is sent to the server. Null for one that is to go.
+    pub wanted: Value,
+    /// As the revision that helm compares with has it.
+    pub base: Option<Value>,
+    /// As other revisions had it, oldest first.
+    pub others: Vec<Value>,
+    pub is_server_side: bool,
+    pub forecast: Forecast,
+    /// The live object once it is changed.
+    pub after: Option<Value>,
+    /// What must be done first for the server to take the change.
+    pub reset: Option<Reset>,
+    /// For drift: the pointers that differ.
+    pub differences: Vec<String>,
+    /// For a CRD: how the change could lose data.
+    pub losses: Vec<String>,
+    /// The live object is a hook, of whichever release.
+    pub was_made_as_hook: bool,
+    /// Someone other than helm has written to it.
+    pub is_touched: bool,
+    /// For a hook: its pod is running, or about to.
+    pub is_at_work: bool,
+    /// For a hook: how it fared in the failed attempts before this one.
+    pub attempt: Phase,
+    /// For a dropped object: it is now a hook or in crds/, and made before helm prunes.
+    pub has_new_role: bool,
+    /// Its namespace's claims cannot be listed.
+    pub has_hidden_claims: bool,
+}
+
+impl Subject {
+    pub fn new(document: Document, id: ObjectId, role: Role) -> Self {
+        Self {
+            document,
+            id,
+            role,
+            address: None,
+            live: None,
+            owner: Owner::Own,
+            is_denied: false,
+            wanted: Value::Null,
+            base: None,
+            others: Vec::new(),
+            is_server_side: false,
+            forecast: Forecast::Changed,
+            after: None,
+            reset: None,
+            differences: Vec::new(),
+            losses: Vec::new(),
+            was_made_as_hook: false,
+            is_touched: false,
+            is_at_work: false,
+            attempt: Phase::NotRun,
+            has_new_role: false,
+            has_hidden_claims: false,
+        }
+    }
+
+    pub fn lists(&self) -> Lists {
+        Lists::of(&self.document)
+    }
+
+    /// As every revision in effect had it.
+    pub fn previous(&self) -> Vec<&Value> {
+        self.others.iter().chain(&self.base).collect()
+    }
+
+    pub fn uid(&self) -> Option<&str> {
+        self.live.as_ref()?["metadata"]["uid"].as_str()
+    }
+
+    /// Whether an earlier run kept it from being deleted, and marked it so.
+    pub fn was_spared(&self) -> bool {
+        self.live.iter().any(|live| live["metadata"]["labels"][KEPT_LABEL].is_string())
+    }
+
+    /// Whether the chart or someone else has asked helm to keep it.
+    pub fn asks_to_be_kept(&self, operation: Operation) -> bool {
+        let on_live = self
+            .live
+            .as_ref()
+            .and_then(|live| annotation(live, KEEP_ANNOTATION))
+            .filter(|_| !self.was_spared());
+        match (self.role, operation) {
+            // Helm's uninstall reads only the manifest.
+            (Role::Dropped, Operation::Uninstall) => self.document.is_kept(),
+            _ => on_live.is_some() || self.document.is_in_list() && self.document.is_kept(),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Facts {
+    pub subjects: Vec<Subject>,
+    /// Those in the namespaces of subjects that may own some.
+    pub claims: Vec<ObjectMeta>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Action {
+    Unchanged,
+    Create,
+    Update,
+    /// Delete, and create again.
+    Replace,
+    Delete,
+}
+
+#[derive(Clone, Debug)]
+pub struct Effect {
+    pub action: Action,
+    pub subject: Subject,
+}
+
+fn action_on_hook(hook: &Subject, terms: &Terms) -> Action {
+    let policy = hook.document.hook();
+    // Helm cannot make a hook again that a failure left behind, so we delete it first.
+    let is_spent = policy.is_transient && hook.was_made_as_hook
+        || terms.operation == Operation::Install && hook.attempt == Phase::Unsuccessful;
+    match hook.live {
+        None => Action::Create,
+        Some(_) if policy.replaces || is_spent => Action::Replace,
+        Some(_) => Action::Update,
+    }
+}
+
+fn action(subject: &Subject, terms: &Terms, spec: &HelmChartSpec) -> Action {
+    let document = &subject.document;
+    let may_recreate = || spec.recreate.iter().any(|rule| rule.matches(document.kind(), document.name()));
+    match (subject.role, &subject.forecast) {
+        (Role::IdleHook | Role::EarlierHook, _) => Action::Unchanged,
+        (Role::Hook, _) => action_on_hook(subject, terms),
+        // What cannot be seen may be there.
+        _ if subject.wanted.is_null() => {
+            match subject.live.is_some() || subject.is_denied || subject.address.is_none() {
+                true => Action::Delete,
+                false => Action::Unchanged,
+            }
+        }
+        (_, Forecast::Unchanged) if !subject.was_spared() => Action::Unchanged,
+        _ if subject.live.is_none() => Action::Create,
+        (Role::Definition, _) if spec.crds.policy == CrdPolicy::Create => Action::Unchanged,
+        (Role::Object, Forecast::Rejected(Rejection { objection: Objection::Immutable, .. }))
+            if may_recreate() =>
+        {
+            Action::Replace
+        }
+        _ => Action::Update,
+    }
+}
+
+/// In the order of the subjects, and then the claims that go with them.
+pub fn derive(facts: Facts, terms: &Terms, spec: &HelmChartSpec) -> Vec<Effect> {
+    let effect = |subject| Effect { action: action(&subject, terms, spec), subject };
+    let mut effects: Vec<_> = facts.subjects.into_iter().map(effect).collect();
+    rejection::doubt_dependent(&mut effects, terms, spec);
+    let of_claims = claims::effects(&effects, &facts.claims, terms.operation);
+    effects.extend(of_claims);
+    effects
+}

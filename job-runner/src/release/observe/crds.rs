@@ -1,0 +1,157 @@
+//! What only a CRD needs looked at: the right to write it, and whether its change could lose data.
+
+use std::collections::{BTreeSet, HashSet};
+
+use base64::prelude::*;
+use helm_job_api::{Reason, chart::CrdPolicy};
+use serde_json::Value;
+
+use super::forecast;
+use crate::{
+    Failure, Result,
+    cluster::{ApiError, for_all},
+    formats::manifest::{apis_of, text_at},
+    release::{
+        effects::{Forecast, Operation, Owner, Role, Subject, Terms, crd_safety as safety, marks},
+        run::ReleaseRun,
+    },
+};
+
+const GROUP: &str = "apiextensions.k8s.io";
+const PLURAL: &str = "customresourcedefinitions";
+const CA_BUNDLE: &str = "/spec/conversion/webhook/clientConfig/caBundle";
+
+/// The groups and kinds whose CRDs an operation creates or changes.
+pub type ChangingKinds = HashSet<(String, String)>;
+
+/// A chart's placeholder must not replace the bundle that an injector wrote.
+fn keep_injected_ca(crd: &mut Subject) {
+    let injected = crd.live.as_ref().and_then(|live| live.pointer(CA_BUNDLE));
+    let (Some(injected), Some(own)) = (injected, crd.wanted.pointer(CA_BUNDLE)) else { return };
+    let decoded = BASE64_STANDARD.decode(own.as_str().unwrap_or_default()).unwrap_or_default();
+    let asks_for_injection = crd.wanted["metadata"]["annotations"]
+        .as_object()
+        .is_some_and(|all| all.keys().any(|key| key.contains("inject-ca")));
+    if asks_for_injection || !String::from_utf8_lossy(&decoded).contains("BEGIN CERTIFICATE") {
+        for own in
+            [crd.document.edit(), &mut crd.wanted].into_iter().filter_map(|crd| crd.pointer_mut(CA_BUNDLE))
+        {
+            own.clone_from(injected);
+        }
+    }
+}
+
+async fn is_served(run: &ReleaseRun<'_>, crd: &Value) -> Result<bool> {
+    for api in apis_of(crd).iter().step_by(2) {
+        let (api_version, kind) = api.rsplit_once('/').unwrap_or_default();
+        if run.target.resource(api_version, kind).await?.is_none() {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// How changing `live` to `new` could lose data. A rollback takes the release's own objects back too.
+async fn losses(
+    run: &ReleaseRun<'_>,
+    operation: Operation,
+    live: &Value,
+    new: &Value,
+) -> Result<Vec<String>> {
+    let dropped = safety::dropped_versions(live, new);
+    let mut problems: Vec<_> = dropped
+        .iter()
+        .map(|version| format!("it drops version {version}, in which objects may be stored"))
+        .collect();
+    let scopes = [live, new].map(|crd| text_at(crd, "/spec/scope"));
+    if scopes[0] != scopes[1] {
+        problems.push(format!("it changes scope from {} to {}", scopes[0], scopes[1]));
+    }
+    for narrowing in safety::narrowings(live, new) {
+        let mut reported = BTreeSet::new();
+        let check = |object: Value| {
+            if operation == Operation::Rollback && marks::release_of(&object) == Some(run.declared.release())
+            {
+                return;
+            }
+            let mut pruned = BTreeSet::new();
+            safety::pruned_fields(&object, narrowing.schema, "", &mut pruned);
+            let name =
+                format!("{}/{}", text_at(&object, "/metadata/namespace"), text_at(&object, "/metadata/name"));
+            let fresh = pruned.into_iter().filter(|field| reported.insert(field.clone()));
+            problems.extend(fresh.map(|field| {
+                format!("it removes {}, which `{}` uses", &field[1..], name.trim_start_matches('/'))
+            }));
+        };
+        match run
+            .target
+            .visit(&safety::instances(live, narrowing.version, None), Default::default(), check)
+            .await
+        {
+            Err(ApiError { code: 403, .. }) => {
+                let fields: Vec<_> = narrowing.removed.iter().map(|field| &field[1..]).collect();
+                problems.push(format!(
+                    "it removes {}, and this account may not list the objects to see if they use that",
+                    fields.join(", ")
+                ));
+            }
+            other => other?,
+        }
+    }
+    problems.dedup();
+    Ok(problems)
+}
+
+/// Gives whether the CRD will be created or changed.
+async fn inspect_one(
+    run: &ReleaseRun<'_>,
+    terms: &Terms,
+    may_write_all: bool,
+    crd: &mut Subject,
+) -> Result<bool> {
+    let (document, spec) = (&crd.document, run.spec());
+    if matches!(crd.forecast, Forecast::Unknown(_)) {
+        return Ok(false);
+    }
+    if document.api_version() != format!("{GROUP}/v1") || document.name().is_empty() {
+        let message =
+            format!("{document} has no name, or is not of {GROUP}/v1, the only version that clusters serve");
+        return Err(Failure::new(Reason::RenderFailed, message, "use a newer version of the chart"));
+    }
+    crd.is_denied |= !may_write_all && !run.target.may("patch", GROUP, PLURAL, document.name()).await?;
+    if crd.is_denied {
+        crd.forecast =
+            if is_served(run, &crd.wanted).await? { Forecast::Unchanged } else { Forecast::Changed };
+        return Ok(false);
+    }
+    let is_left = spec.crds.policy == CrdPolicy::Create || crd.owner != Owner::Own && !spec.adopt;
+    if crd.role == Role::Definition && crd.live.is_some() && is_left {
+        return Ok(false);
+    }
+    keep_injected_ca(crd);
+    // We apply it ourselves, and only what the manifest has.
+    (crd.is_server_side, crd.base, crd.others) = (true, None, Vec::new());
+    if let Some(live) = crd.live.as_ref().filter(|_| !spec.crds.allow_unsafe) {
+        crd.losses = losses(run, terms.operation, live, &crd.wanted).await?;
+    }
+    // The server takes that only once the objects are migrated, which the writer does.
+    let retires_versions =
+        crd.live.iter().any(|live| !safety::dropped_versions(live, &crd.wanted).is_empty());
+    forecast::of_write(run, terms, !retires_versions, crd).await?;
+    Ok(crd.forecast != Forecast::Unchanged)
+}
+
+pub async fn inspect(run: &ReleaseRun<'_>, terms: &Terms, subjects: &mut [Subject]) -> Result<ChangingKinds> {
+    let is_written = |subject: &&mut Subject| {
+        subject.document.is_crd() && matches!(subject.role, Role::Object | Role::Definition | Role::Hook)
+    };
+    let crds: Vec<_> = subjects.iter_mut().filter(is_written).collect();
+    let may_write_all = !crds.is_empty() && run.target.may("patch", GROUP, PLURAL, "").await?;
+    let changing_kind = async |crd: &mut Subject| {
+        let changes = inspect_one(run, terms, may_write_all, crd).await?;
+        let [group, kind] =
+            ["/spec/group", "/spec/names/kind"].map(|pointer| text_at(&crd.wanted, pointer).to_owned());
+        Result::<_>::Ok(changes.then_some((group, kind)))
+    };
+    Ok(for_all(crds, changing_kind).await?.into_iter().flatten().collect())
+}

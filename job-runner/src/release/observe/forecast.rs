@@ -1,0 +1,236 @@
+//! Asking the API server, by dry runs, what becomes of each write.
+
+use serde_json::Value;
+
+use super::crds::ChangingKinds;
+use crate::{
+    Result,
+    cluster::{Address, ApiError, ApiResult, Change, Cluster},
+    release::{
+        effects::{
+            Forecast, Operation, Owner, Rehearsal, Role, Subject, Terms, marks,
+            rejection::{Objection, Rejection, forecast_of},
+        },
+        repair::{drift, merge, reset},
+        run::ReleaseRun,
+    },
+};
+
+/// The outer error is one of reaching the server; the inner is its verdict.
+async fn rehearse(cluster: &Cluster, address: &Address, change: Change<'_>) -> Result<ApiResult<Value>> {
+    match cluster.rehearse(address, change).await {
+        Err(error @ ApiError { code: 0 | 401, .. }) => Err(error.into()),
+        answer => Ok(answer.map(|mut object| {
+            marks::remove_bookkeeping(&mut object);
+            object
+        })),
+    }
+}
+
+async fn rehearse_merge(
+    cluster: &Cluster,
+    address: &Address,
+    live: &Value,
+    to: &Value,
+) -> Result<ApiResult<Value>> {
+    rehearse(cluster, address, Change::Merge(&merge::patch(live, to))).await
+}
+
+fn objection(forecast: &Forecast) -> Option<Objection> {
+    if let Forecast::Rejected(rejection) = forecast { Some(rejection.objection) } else { None }
+}
+
+/// Tells apart, for a rejected update, a field that someone added, an immutable field, and an invalid object.
+async fn examine(
+    cluster: &Cluster,
+    address: &Address,
+    live: &Value,
+    error: &ApiError,
+    subject: &mut Subject,
+) -> Result<()> {
+    subject.forecast = forecast_of(error);
+    let found = objection(&subject.forecast).filter(|_| error.code == 422);
+    if found == Some(Objection::Invalid) && !subject.document.holds_other_objects() {
+        let merge_into = |live| merge::three_way(live, &subject.previous(), &subject.wanted, subject.lists());
+        let fields: Vec<_> = error.causes.iter().map(|cause| cause.field.as_str()).collect();
+        let candidates =
+            reset::candidates(live, &merge_into(live), &subject.wanted, &fields, subject.lists());
+        for reset in &candidates {
+            if rehearse_merge(cluster, address, live, &reset.object).await?.is_ok()
+                && let Ok(after) = rehearse_merge(cluster, address, live, &merge_into(&reset.object)).await?
+            {
+                (subject.forecast, subject.after, subject.reset) =
+                    (Forecast::Changed, Some(after), Some(reset.clone()));
+                return Ok(());
+            }
+        }
+    }
+    // The server validates a new object before it finds that the name is taken.
+    if matches!(found, Some(Objection::Invalid | Objection::Immutable))
+        && let Err(as_new) = rehearse(cluster, address, Change::Create(&subject.wanted)).await?
+    {
+        match (&mut subject.forecast, forecast_of(&as_new)) {
+            (Forecast::Rejected(rejection), _) if as_new.code == 409 => {
+                rejection.objection = Objection::Immutable
+            }
+            (forecast, invalid) if objection(&invalid) == Some(Objection::Invalid) => *forecast = invalid,
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+async fn of_update(
+    cluster: &Cluster,
+    address: &Address,
+    live: &Value,
+    may_ask: bool,
+    subject: &mut Subject,
+) -> Result<()> {
+    let merged = merge::three_way(live, &subject.previous(), &subject.wanted, subject.lists());
+    // Server-side apply replaces some maps whole, and so may also undo what others have added.
+    if merged == *live && !(subject.is_server_side && subject.is_touched && may_ask) {
+        subject.forecast = Forecast::Unchanged;
+        return Ok(());
+    }
+    let answer = match (may_ask, subject.is_server_side) {
+        (false, _) => Ok(merged.clone()),
+        (true, false) => rehearse_merge(cluster, address, live, &merged).await?,
+        (true, true) => rehearse(cluster, address, Change::Apply(&subject.wanted)).await?,
+    };
+    match answer {
+        Ok(mut after) => {
+            // It leaves a dropped field that someone else has written too. The writer removes that afterwards.
+            let stripped =
+                merge::without_dropped(&after, &subject.previous(), &subject.wanted, subject.lists());
+            if subject.is_server_side && stripped != after {
+                after = rehearse_merge(cluster, address, live, &stripped).await?.unwrap_or(after);
+            }
+            subject.forecast = if after == *live { Forecast::Unchanged } else { Forecast::Changed };
+            subject.after = Some(after);
+        }
+        Err(error) => {
+            subject.after = Some(merged);
+            examine(cluster, address, live, &error, subject).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn of_create_or_update(
+    cluster: &Cluster,
+    terms: &Terms,
+    may_ask: bool,
+    subject: &mut Subject,
+) -> Result<()> {
+    let Some(address) = subject.address.clone() else { return Ok(()) };
+    let may_ask = may_ask && terms.rehearsal != Rehearsal::Nothing;
+    if let Some(live) = subject.live.take() {
+        let result = of_update(cluster, &address, &live, may_ask, subject).await;
+        subject.live = Some(live);
+        return result;
+    }
+    if may_ask && terms.rehearsal == Rehearsal::Everything {
+        let change = if subject.is_server_side {
+            Change::Apply(&subject.wanted)
+        } else {
+            Change::Create(&subject.wanted)
+        };
+        subject.forecast = rehearse(cluster, &address, change)
+            .await?
+            .err()
+            .map_or(Forecast::Changed, |error| forecast_of(&error));
+    }
+    Ok(())
+}
+
+/// Compares by server-side apply whatever the release uses, as that knows best which fields are the chart's.
+async fn of_drift(run: &ReleaseRun<'_>, terms: &Terms, may_ask: bool, subject: &mut Subject) -> Result<()> {
+    let ignored = drift::ignored(&run.spec().drift.ignore, &subject.document);
+    let removes_itself =
+        subject.document.kind() == "Job" && !subject.wanted["spec"]["ttlSecondsAfterFinished"].is_null();
+    let Some(ignored) = ignored.filter(|_| subject.live.is_some() || !removes_itself) else {
+        subject.forecast = Forecast::Unchanged;
+        return Ok(());
+    };
+    if let Some(live) = &subject.live {
+        ignored.iter().for_each(|pointer| drift::defer_to_live(&mut subject.wanted, live, pointer));
+    }
+    for is_server_side in [true, false] {
+        subject.is_server_side = is_server_side;
+        of_create_or_update(run.target, terms, may_ask, subject).await?;
+        if objection(&subject.forecast) != Some(Objection::Schema) {
+            break;
+        }
+    }
+    let (Some(live), Some(after)) = (&subject.live, &subject.after) else { return Ok(()) };
+    subject.differences = drift::differences(live, after, &ignored, &mut subject.wanted);
+    subject.forecast = match std::mem::take(&mut subject.forecast) {
+        // With no answer, a difference may be only one of spelling.
+        Forecast::Rejected(Rejection { objection: Objection::Rights | Objection::Schema, line }) => {
+            Forecast::Unknown(line)
+        }
+        unknown @ Forecast::Unknown(_) => unknown,
+        _ if subject.differences.is_empty() => Forecast::Unchanged,
+        other => other,
+    };
+    Ok(())
+}
+
+/// Sets the forecast of an object that is to be written. Without `may_ask` it is worked out here.
+pub async fn of_write(
+    run: &ReleaseRun<'_>,
+    terms: &Terms,
+    may_ask: bool,
+    subject: &mut Subject,
+) -> Result<()> {
+    match terms.operation {
+        Operation::Correct => of_drift(run, terms, may_ask, subject).await,
+        _ => of_create_or_update(run.target, terms, may_ask, subject).await,
+    }
+}
+
+/// Helm hides which deletion was forbidden, and by then has deleted the rest.
+async fn of_uninstall(cluster: &Cluster, subject: &mut Subject) -> Result<()> {
+    let stays =
+        subject.document.holds_other_objects() || subject.document.is_kept() || subject.owner != Owner::Own;
+    if let Some(address) = subject.address.as_ref().filter(|_| !stays)
+        && let Err(error) = rehearse(cluster, address, Change::delete(None)).await?
+        && error.is_about_rights()
+    {
+        subject.forecast =
+            Forecast::Rejected(Rejection { objection: Objection::Rights, line: error.message });
+    }
+    Ok(())
+}
+
+/// For all but CRDs. Hooks are not rehearsed: each is made at its own time, among others that come and go.
+pub async fn foresee(
+    run: &ReleaseRun<'_>,
+    terms: &Terms,
+    changing: &ChangingKinds,
+    mut subject: Subject,
+) -> Result<Subject> {
+    let document = &subject.document;
+    // The server would judge it by a schema that is about to be replaced. A check does so until that is corrected.
+    let awaits_crd = changing.contains(&(document.group().into(), document.kind().into()))
+        && (terms.operation != Operation::Correct || subject.address.is_none());
+    let is_unserved = subject.address.is_none() && !document.name().is_empty() && !awaits_crd;
+    match subject.role {
+        _ if matches!(subject.forecast, Forecast::Unknown(_)) => {}
+        Role::Dropped if terms.operation == Operation::Uninstall && !terms.is_preview => {
+            of_uninstall(run.target, &mut subject).await?
+        }
+        _ if document.is_crd() || subject.is_denied => {}
+        Role::Object | Role::Definition => {
+            if is_unserved && terms.rehearsal != Rehearsal::Nothing {
+                let line =
+                    format!("the cluster does not serve {} in {}", document.kind(), document.api_version());
+                subject.forecast = Forecast::Rejected(Rejection { objection: Objection::Unserved, line });
+            }
+            of_write(run, terms, !awaits_crd, &mut subject).await?;
+        }
+        _ => {}
+    }
+    Ok(subject)
+}

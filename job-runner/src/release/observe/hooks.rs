@@ -1,0 +1,98 @@
+//! What only a hook needs looked at: whether it is at work, what an earlier attempt made of it, and whether
+//! it is another release's.
+
+use k8s_openapi::api::core::v1::Secret;
+use serde_json::Value;
+
+use super::subjects::Known;
+use crate::{
+    Result,
+    cluster::{Collection, labelled},
+    formats::manifest::Document,
+    release::{
+        diagnose,
+        effects::{Intent, Owner, Role, Subject, marks},
+        record::{self, Body, Phase},
+        run::ReleaseRun,
+    },
+};
+
+/// Records can be a megabyte each.
+const RECORDS_AT_ONCE: u32 = 20;
+
+/// A Secret or ConfigMap with the data that the user has corrected since it was made. A value that two renders
+/// disagree on is generated, and an empty one is for a Job to fill in; both stay.
+fn with_corrections(live: &Value, wanted: &Value, again: Option<&Document>) -> Value {
+    let (mut corrected, again) = (live.clone(), again.map(marks::as_stored).unwrap_or_default());
+    for section in ["data", "binaryData"] {
+        for (key, value) in wanted[section].as_object().into_iter().flatten() {
+            if live[section][key].is_null() || again[section][key] == *value && *value != "" {
+                corrected[section][key] = value.clone();
+            }
+        }
+    }
+    corrected
+}
+
+pub async fn inspect(
+    run: &ReleaseRun<'_>,
+    intent: &Intent<'_>,
+    known: &Known,
+    live: &Value,
+    hook: &mut Subject,
+) {
+    hook.is_at_work = diagnose::is_at_work(run.target, live).await;
+    if intent.terms.is_retry && known.of(hook).is_some_and(|mention| mention.has_run_in_failure) {
+        // The record may be from before its end, so the object tells.
+        hook.attempt = if diagnose::has_done_its_work(live) { Phase::Succeeded } else { Phase::Unsuccessful };
+        let again = intent.hooks_again.iter().find(|other| other.id(run.namespace()) == hook.id);
+        hook.after = Some(with_corrections(live, &hook.wanted, again));
+    }
+}
+
+/// Helm does not mark hooks, so one that our records do not know is looked for in the namespace's other records.
+/// A Job or pod holds nothing once it has finished, and releases of one chart often share its name.
+pub async fn find_owners(run: &ReleaseRun<'_>, known: &Known, subjects: &mut [Subject]) -> Result<()> {
+    let is_in_question = |subject: &&mut Subject| {
+        subject.role == Role::Hook
+            && subject.was_made_as_hook
+            && !known.of(subject).is_some_and(|mention| mention.is_hook)
+            && !subject.document.holds_other_objects()
+            && !["Job", "Pod"].contains(&subject.document.kind())
+    };
+    let mut hooks: Vec<_> = subjects.iter_mut().filter(is_in_question).collect();
+    if hooks.is_empty() {
+        return Ok(());
+    }
+    let others = labelled(&format!("owner=helm,name!={},status notin (superseded,uninstalled)", run.name()));
+    let claim = |secret: Secret| {
+        let Some(release) = secret.metadata.labels.as_ref().and_then(|labels| labels.get("name")) else {
+            return;
+        };
+        for theirs in record::decode::<Body>(&secret).map(|body| body.hooks()).unwrap_or_default() {
+            let id = theirs.document.id(run.namespace());
+            for hook in hooks.iter_mut().filter(|hook| hook.document.id(run.namespace()) == id) {
+                hook.owner = Owner::Release(format!("{}/{release}", run.namespace()));
+            }
+        }
+    };
+    Ok(run
+        .target
+        .visit(&Collection::of::<Secret>(Some(run.namespace())), others.limit(RECORDS_AT_ONCE), claim)
+        .await?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::formats::yaml::tests::parse;
+
+    #[test]
+    fn a_retry_takes_corrected_values_and_keeps_generated_ones() {
+        let live = parse("data: {password: first, host: wrong, filled: by-a-job}");
+        let wanted = parse("data: {password: second, host: right, filled: '', added: random}");
+        let again = Document::new(parse("data: {password: third, host: right, filled: '', added: other}"));
+        let expected = parse("data: {password: first, host: right, filled: by-a-job, added: random}");
+        assert_eq!(with_corrections(&live, &wanted, Some(&again)), expected);
+    }
+}

@@ -1,0 +1,140 @@
+//! Looking at everything that an operation will touch. Nothing here writes, so `plan` does the same.
+
+mod crds;
+mod forecast;
+mod hooks;
+mod subjects;
+
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
+
+use helm_job_api::{Reason, duration};
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use kube::core::ObjectMeta;
+use serde_json::Value;
+
+use self::subjects::Known;
+use super::{
+    diagnose,
+    effects::{self, Facts, Forecast, Intent, Operation, Owner, Role, Subject, claims, marks},
+    guards::{Judged, Ruling},
+    run::ReleaseRun,
+};
+use crate::{
+    Failure, Result,
+    cluster::{ApiError, Collection, FIELD_MANAGER, for_all},
+};
+
+const HOOK_POLL: Duration = Duration::from_millis(500);
+
+/// Observes, derives the effects, and judges them.
+pub async fn rule(run: &ReleaseRun<'_>, intent: &Intent<'_>) -> Result<Ruling> {
+    let facts = run.cancellation().unless_requested(facts(run, intent)).await?;
+    let effects = effects::derive(facts, &intent.terms, run.spec());
+    Ruling::of(effects, intent.terms.clone(), run.spec(), &run.declared.release())
+}
+
+/// The same for a run that will write: it waits for hooks that are still at work, for at most `timeout`.
+pub async fn clear(run: &ReleaseRun<'_>, intent: &Intent<'_>) -> Result<Judged> {
+    let (started, timeout) = (Instant::now(), run.spec().step_timeout());
+    loop {
+        let ruling = match rule(run, intent).await?.into_judged() {
+            Ok(judged) => return Ok(judged),
+            Err(ruling) => ruling,
+        };
+        let Some(Subject { document, address: Some(address), .. }) =
+            ruling.awaited_hook().map(|row| &row.subject)
+        else {
+            unreachable!("a hook that is at work has an address")
+        };
+        loop {
+            if started.elapsed() > timeout {
+                let waited = duration::format(timeout);
+                let message = format!(
+                    "hook {document} of an earlier run is still running, and `timeout` ({waited}) ran out waiting for it"
+                );
+                return Err(Failure::new(Reason::HookFailed, message, diagnose::STILL_RUNNING_HINT));
+            }
+            run.progress().waiting(format!("waiting for hook {document} of an earlier run to finish"));
+            run.cancellation().pause(HOOK_POLL).await?;
+            match run.target.get(address).await? {
+                Some(live) if diagnose::is_at_work(run.target, &live).await => {}
+                _ => break run.progress().stop_waiting(),
+            }
+        }
+    }
+}
+
+async fn facts(run: &ReleaseRun<'_>, intent: &Intent<'_>) -> Result<Facts> {
+    let (subjects, known) = subjects::list(run, intent).await?;
+    let mut subjects = for_all(subjects, async |subject| look(run, intent, &known, subject).await).await?;
+    hooks::find_owners(run, &known, &mut subjects).await?;
+    let changing_kinds = crds::inspect(run, &intent.terms, &mut subjects).await?;
+    let foresee = async |subject| forecast::foresee(run, &intent.terms, &changing_kinds, subject).await;
+    let mut subjects = for_all(subjects, foresee).await?;
+    let claims = list_claims(run, &mut subjects).await?;
+    Ok(Facts { subjects, claims })
+}
+
+/// Reads the live object, and whose it is.
+async fn look(
+    run: &ReleaseRun<'_>,
+    intent: &Intent<'_>,
+    known: &Known,
+    mut subject: Subject,
+) -> Result<Subject> {
+    let Some(address) = subject.address.as_ref().filter(|_| subject.role != Role::IdleHook) else {
+        return Ok(subject);
+    };
+    let is_check = intent.terms.operation == Operation::Correct;
+    let mut live: Value = match run.target.get(address).await {
+        Ok(Some(live)) => live,
+        Ok(None) => return Ok(subject),
+        Err(ApiError { code: 403, .. }) if subject.role != Role::Object || subject.document.is_crd() => {
+            return Ok(Subject { is_denied: true, ..subject });
+        }
+        Err(ApiError { code: 403 | 500.., message, .. }) if is_check => {
+            // It may well exist, so it must not count as missing.
+            return Ok(Subject { forecast: Forecast::Unknown(message), live: Some(Value::Null), ..subject });
+        }
+        Err(error) => return Err(error.into()),
+    };
+    subject.was_made_as_hook = marks::was_made_as_hook(&live);
+    subject.is_touched = marks::managers(&live).any(|manager| manager != FIELD_MANAGER);
+    subject.owner = match intent.taken_over.contains(&subject.id) && subject.role == Role::Dropped {
+        true => Owner::Stranger("whatever had it before the failed revision".into()),
+        false => {
+            Owner::of(&live, &run.declared.release(), || known.is_own(run, intent.past, &subject, &live))
+        }
+    };
+    if matches!(subject.role, Role::Hook | Role::EarlierHook) {
+        hooks::inspect(run, intent, known, &live, &mut subject).await;
+    }
+    marks::remove_bookkeeping(&mut live);
+    if let Some(after) = &mut subject.after {
+        marks::remove_bookkeeping(after);
+    }
+    Ok(Subject { live: Some(live), ..subject })
+}
+
+async fn list_claims(run: &ReleaseRun<'_>, subjects: &mut [Subject]) -> Result<Vec<ObjectMeta>> {
+    let owners = subjects.iter().filter(|subject| claims::may_own_claims(subject));
+    let namespaces: BTreeSet<_> = owners.map(|owner| owner.id.namespace.clone()).collect();
+    let mut found = Vec::new();
+    for namespace in namespaces {
+        match run
+            .target
+            .list_metadata(&Collection::of::<PersistentVolumeClaim>(Some(&namespace)), Default::default())
+            .await
+        {
+            Err(ApiError { code: 403, .. }) => {
+                let there = subjects.iter_mut().filter(|subject| subject.id.namespace == namespace);
+                there.for_each(|subject| subject.has_hidden_claims = true);
+            }
+            listed => found.extend(listed?),
+        }
+    }
+    Ok(found)
+}

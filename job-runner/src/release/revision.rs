@@ -1,0 +1,106 @@
+//! The next revision of a release, as `apply` and `plan` both work it out.
+
+use helm_job_api::names::SECRET_VALUES_LABEL;
+
+use super::{
+    effects::{Intent, Operation, Rehearsal, Terms},
+    guards::owner,
+    record::{
+        History, Past, Record,
+        state::{self, State},
+    },
+    run::ReleaseRun,
+};
+use crate::{
+    Result,
+    formats::manifest::Event,
+    render::{Inputs, LiveRender, Rendered},
+};
+
+pub struct NextRevision<'a> {
+    pub render: LiveRender<'a>,
+    pub past: Past,
+    pub terms: Terms,
+}
+
+/// Keeps a revision's secret values out of every message.
+fn mask_values(inputs: &Inputs<'_>, record: &Record, stored: &serde_json::Value) {
+    inputs.values.register_earlier_secrets(stored);
+    if record.label(SECRET_VALUES_LABEL).is_some() {
+        inputs.values.register_removed(stored);
+    }
+}
+
+/// Loads the inputs, once the release is known to be ours to change.
+pub async fn load_inputs<'a>(run: &ReleaseRun<'a>, history: &History) -> Result<Inputs<'a>> {
+    owner::check(run, history).await?;
+    let inputs = Inputs::load(run.workspace, run.declared, history.installed_chart()).await?;
+    if let Some(record) = history.last() {
+        mask_values(&inputs, record, &history.body.config);
+    }
+    run.report().chart = Some(inputs.chart.info.clone());
+    owner::check_chart(run, history, &inputs.chart.info.name)?;
+    Ok(inputs)
+}
+
+/// Whether the deployed revision was made from these inputs.
+pub async fn is_current(inputs: &Inputs<'_>, history: &History) -> Result<bool> {
+    let Some(found) = history.completed_inputs() else { return Ok(false) };
+    let wanted = |effect| state::inputs_label(history.revision(), &inputs.digest(), effect);
+    if !inputs.chain.has_exec() || !found.starts_with(&wanted(None)) {
+        return Ok(found == wanted(None));
+    }
+    // A program can read anything, so only running it tells. A strict lock may refuse here, as it would later.
+    let processed = inputs.chain.run(inputs.dry_run(true).await?, inputs.workspace).await?;
+    Ok(found == wanted(processed.effect.as_deref()))
+}
+
+/// The hook events of an operation, unless hooks are switched off.
+pub fn events(run: &ReleaseRun<'_>, around: [Event; 2]) -> Vec<Event> {
+    if run.spec().runs_chart_hooks() { around.into() } else { Vec::new() }
+}
+
+impl<'a> NextRevision<'a> {
+    pub async fn new(run: &ReleaseRun<'a>, inputs: Inputs<'a>, history: &History) -> Result<Self> {
+        let state = State::of(history);
+        let is_upgrade = state.is_upgraded_next();
+        // What helm compares an upgrade with.
+        let base = history.deployed().or(history.live()).filter(|_| is_upgrade);
+        let past = history.past(run.target, history.in_effect(), base).await?;
+        past.revisions().for_each(|revision| mask_values(&inputs, &revision.record, &revision.body.config));
+        let (operation, around, rehearsal) = match is_upgrade {
+            true => (Operation::Upgrade, [Event::PreUpgrade, Event::PostUpgrade], Rehearsal::Everything),
+            false => (Operation::Install, [Event::PreInstall, Event::PostInstall], Rehearsal::Updates),
+        };
+        // A release keeps the way it was first applied, as it does under plain helm.
+        let is_server_side = run.workspace.helm.is_v4().await?
+            && (state == State::Absent || history.body.uses_server_side_apply());
+        // Tests are judged with the rest, so that a refusal comes before any write.
+        let events = events(run, around).into_iter().chain(run.spec().test.then_some(Event::Test)).collect();
+        let terms = Terms {
+            operation,
+            events,
+            is_retry: state.has_failed(),
+            is_server_side,
+            rehearsal,
+            ..Terms::default()
+        };
+        Ok(Self { render: LiveRender::new(inputs, run.target, is_upgrade).await?, past, terms })
+    }
+
+    pub async fn intent(&self, rendered: Rendered) -> Intent<'_> {
+        let Rendered { objects, hooks, definitions, lacks_lookups, .. } = rendered;
+        let may_generate =
+            self.terms.is_retry && hooks.iter().any(|hook| ["Secret", "ConfigMap"].contains(&hook.kind()));
+        let hooks_again = if may_generate { self.render.hooks_again().await } else { Vec::new() };
+        // What `lookup` would have kept is rendered anew, and the server might reject that.
+        let rehearsal = if lacks_lookups { Rehearsal::Nothing } else { self.terms.rehearsal };
+        Intent {
+            objects,
+            hooks,
+            definitions,
+            hooks_again,
+            ..Intent::new(Terms { rehearsal, ..self.terms.clone() }, &self.past)
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! What one run over one release owns. Nothing of it is shared with another release.
+
+use std::cell::{RefCell, RefMut};
+
+use helm_job_api::{
+    HelmChart, HelmChartSpec, Reason, Report, release_record::owner_identity, report::ReleaseInfo,
+};
+
+use super::record::History;
+use crate::{
+    Failure, Result,
+    cluster::Cluster,
+    input::Declaration,
+    os::{Cancellation, Progress},
+    render::Workspace,
+};
+
+/// Who started the run.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Manager {
+    CommandLine,
+    /// The HelmChart owns its release.
+    Operator {
+        /// It comes from Kloudlite, whose releases and exports carry no mark of their owner.
+        inherited: bool,
+    },
+}
+
+pub struct ReleaseRun<'a> {
+    pub declared: &'a Declaration,
+    pub workspace: &'a Workspace<'a>,
+    pub manager: Manager,
+    /// Holds the HelmChart, what it reads, and its export.
+    pub home: &'a Cluster,
+    /// Holds the release and its Lease.
+    pub target: &'a Cluster,
+    report: RefCell<Report>,
+}
+
+/// How a run succeeded.
+pub struct Done(pub Reason, pub String);
+
+/// A report that says only which release it is about.
+pub fn blank_report(chart: &HelmChart) -> Report {
+    let (name, namespace) = (chart.release_name().into(), chart.release_namespace().into());
+    Report { release: Some(ReleaseInfo { name, namespace, revision: 0 }), ..Report::new(Reason::Done, "") }
+}
+
+impl<'a> ReleaseRun<'a> {
+    /// `workspace` must be this run's own.
+    pub async fn open(
+        workspace: &'a Workspace<'a>,
+        declared: &'a Declaration,
+        manager: Manager,
+    ) -> Result<Self> {
+        let driver = std::env::var("HELM_DRIVER").unwrap_or_default();
+        if !["", "secret", "secrets"].contains(&driver.as_str()) {
+            let message =
+                format!("HELM_DRIVER is `{driver}`, and only releases stored in Secrets are supported");
+            return Err(Failure::invalid(message, "unset HELM_DRIVER"));
+        }
+        let home = workspace.store.home.get().await?;
+        Ok(Self {
+            declared,
+            workspace,
+            manager,
+            home,
+            target: home,
+            report: blank_report(&declared.chart).into(),
+        })
+    }
+
+    pub fn chart(&self) -> &'a HelmChart {
+        &self.declared.chart
+    }
+
+    pub fn spec(&self) -> &'a HelmChartSpec {
+        &self.chart().spec
+    }
+
+    pub fn name(&self) -> &'a str {
+        self.chart().release_name()
+    }
+
+    pub fn namespace(&self) -> &'a str {
+        self.chart().release_namespace()
+    }
+
+    pub fn progress(&self) -> &'a Progress {
+        &self.workspace.progress
+    }
+
+    pub fn cancellation(&self) -> &'a Cancellation {
+        &self.workspace.cancellation
+    }
+
+    /// What the release's records name as their owner after this run. Without the operator, they name none.
+    pub fn identity(&self) -> Option<String> {
+        (self.manager != Manager::CommandLine).then(|| owner_identity(self.chart()))
+    }
+
+    pub fn is_inherited(&self) -> bool {
+        self.manager == Manager::Operator { inherited: true }
+    }
+
+    pub fn report(&self) -> RefMut<'_, Report> {
+        self.report.borrow_mut()
+    }
+
+    pub fn report_revision(&self, revision: u32) {
+        self.report().release.get_or_insert_default().revision = revision;
+    }
+
+    /// Reads the release's records, and notes the newest revision for the report.
+    pub async fn history(&self) -> Result<History> {
+        let history = History::load(self.target, self.namespace(), self.name()).await?;
+        self.report_revision(history.revision());
+        Ok(history)
+    }
+}
+
+impl std::fmt::Display for ReleaseRun<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "release `{}`", self.declared.release())
+    }
+}

@@ -1,0 +1,193 @@
+//! The helm that installs or upgrades, and our own writes between its render and its apply.
+
+use std::cell::OnceCell;
+
+use helm_job_api::{
+    Reason,
+    names::{INPUTS_LABEL, SECRET_VALUES_LABEL},
+};
+use tokio::process::Command;
+
+use super::{
+    Writer, definitions, lease, preparation,
+    records::{self, Amendments},
+    sparing, verification,
+};
+use crate::{
+    Failure, Result,
+    cluster::{Address, Change},
+    formats::manifest::{self, Document},
+    helm::{self, bridge::Intercepted},
+    release::{
+        diagnose,
+        effects::{Action, Operation, Role, Terms},
+        guards::{Judged, Verdict},
+        record::{History, LabelChanges, Past},
+    },
+    render::{LiveRender, parse_rendered},
+};
+
+/// How one run of helm ended.
+pub enum Pass {
+    Written,
+    /// Helm was stopped before it wrote. It must render again, without these hooks.
+    Again {
+        skipping: Vec<Document>,
+    },
+}
+
+async fn command(
+    writer: &Writer<'_>,
+    render: &LiveRender<'_>,
+    terms: &Terms,
+    history: &History,
+    labels: &LabelChanges,
+) -> Result<Command> {
+    let (spec, is_upgrade) = (writer.run.spec(), terms.operation == Operation::Upgrade);
+    let max_history = format!("--history-max={}", spec.max_history());
+    let verb: &[&str] =
+        if is_upgrade { &["upgrade", "--reset-values", &max_history] } else { &["install", "--replace"] };
+    let mut command = writer.revision_command(verb, terms.is_server_side).await?;
+    render.inputs.add_chart(&mut command);
+    // The API server validates every object anyway; helm's check only downloads the whole OpenAPI schema.
+    command.args(["--skip-crds", "--hide-notes", "--disable-openapi-validation"]);
+    command.args(spec.adopt.then_some("--take-ownership")).args(&writer.run.declared.flags.install_args);
+    let inherited = |key| is_upgrade && history.last().is_some_and(|record| record.label(key).is_some());
+    let has_secrets = render.inputs.values.has_secrets().then(|| "true".into());
+    for (key, value) in labels.iter().chain([(&INPUTS_LABEL, &None), (&SECRET_VALUES_LABEL, &has_secrets)]) {
+        command.args(
+            value
+                .as_deref()
+                .or(inherited(key).then_some("null"))
+                .map(|value| format!("--labels={key}={value}")),
+        );
+    }
+    Ok(command)
+}
+
+/// Makes sure of the release's namespace, and of its Lease if there was no namespace to hold one.
+async fn provide_namespace(writer: &Writer<'_>, history: &History, judged: &Judged) -> Result<()> {
+    let (run, address) = (writer.run, Address::namespace(writer.run.namespace()));
+    let own = judged.rows().iter().find(|row| {
+        row.subject.address.as_ref() == Some(&address)
+            && matches!(row.subject.role, Role::Object | Role::Definition | Role::Hook)
+    });
+    let is_first = history.last().is_none() && !lease::is_held(writer);
+    if let Some(row) = own.filter(|row| row.subject.role == Role::Object && row.action != Action::Unchanged) {
+        // Helm stores the record before it applies anything, and refuses a namespace that is not marked.
+        writer.write(&address, Change::Apply(&row.subject.wanted)).await?;
+    } else if is_first && (run.spec().release.create_namespace || own.is_some()) {
+        writer.create_namespace().await?;
+    } else if is_first && let Ok(None) = run.target.get_metadata(&address).await {
+        let hint = "create it, or set release.createNamespace: true (--create-namespace)";
+        return Err(
+            Failure::invalid(format!("namespace `{}` does not exist", run.namespace()), hint).retryable(true)
+        );
+    }
+    if !is_first {
+        return Ok(());
+    }
+    // Another run may have come first.
+    lease::acquire(writer).await?;
+    if run.history().await?.last() == history.last() {
+        return Ok(());
+    }
+    Err(Failure::new(
+        Reason::ReleaseBusy,
+        format!("{run} was written by another run at the same time"),
+        "try again",
+    ))
+}
+
+/// The release's namespace, its Lease, and the CRDs.
+pub async fn deploy_definitions(writer: &Writer<'_>, history: &History, judged: &Judged) -> Result<()> {
+    provide_namespace(writer, history, judged).await?;
+    definitions::apply(writer, judged).await
+}
+
+/// Readies the cluster for helm. `Some` if helm must start again, as it has read a record or chart that had to change.
+async fn admit(
+    writer: &Writer<'_>,
+    render: &LiveRender<'_>,
+    history: &History,
+    past: &Past,
+    judged: &Judged,
+) -> Result<Option<Pass>> {
+    writer.warn_of(judged);
+    deploy_definitions(writer, history, judged).await?;
+    let amendments = Amendments { unlisted: sparing::spare(writer, judged).await?, ..Amendments::default() };
+    let is_amended = match &past.base {
+        Some(base) => records::amend(writer, &base.record, &base.objects, amendments).await?,
+        None => false,
+    };
+    // Helm 4 takes its hooks from us.
+    let is_v4 = writer.run.workspace.helm.is_v4().await?;
+    let skipped =
+        judged.rows().iter().filter(|row| row.is_skipped_hook() && !is_v4).map(|row| &row.subject.document);
+    let skipping: Vec<_> = skipped.filter(|hook| !render.has_skipped(hook)).cloned().collect();
+    if is_amended || !skipping.is_empty() {
+        return Ok(Some(Pass::Again { skipping }));
+    }
+    preparation::prepare(writer, judged).await?;
+    lease::announce(writer, history.revision() + 1, false).await?;
+    Ok(None)
+}
+
+/// Runs helm once. `judge` is given what it renders, and gives `None` if that cannot be the final render.
+pub async fn deploy(
+    writer: &Writer<'_>,
+    render: &LiveRender<'_>,
+    terms: &Terms,
+    history: &History,
+    past: &Past,
+    labels: &LabelChanges,
+    judge: impl AsyncFnOnce(Vec<Document>) -> Result<Option<Judged>>,
+) -> Result<Pass> {
+    let (run, helm, admitted) = (writer.run, &writer.run.workspace.helm, OnceCell::new());
+    let is_v4 = helm.is_v4().await?;
+    let post_render = async |stream: String| {
+        let Some(judged) = judge(parse_rendered(&stream).map_err(Err)?).await.map_err(Err)? else {
+            return Err(Ok(Pass::Again { skipping: Vec::new() }));
+        };
+        if let Some(again) = admit(writer, render, history, past, &judged).await.map_err(Err)? {
+            return Err(Ok(again));
+        }
+        let rows = admitted.get_or_init(|| judged).rows().iter().filter(|row| row.verdict == Verdict::Allow);
+        let for_helm = rows.map(|row| &row.subject).filter(|subject| match subject.role {
+            Role::Hook | Role::IdleHook => is_v4,
+            role => role == Role::Object,
+        });
+        Ok(manifest::join(for_helm.map(|subject| &subject.document)))
+    };
+    let command = command(writer, render, terms, history, labels).await?;
+    let documents = || admitted.get().iter().flat_map(|judged| judged.documents()).cloned().collect();
+    let ended = tokio::select! {
+        ended = helm.run_intercepted(command, helm::backstop(run.spec().step_timeout()), post_render) => ended,
+        never = diagnose::show_progress(run, documents) => never,
+        never = writer.hook_logs.collect(run) => never,
+    };
+    run.progress().stop_waiting();
+    let failure = match (ended, admitted.get()) {
+        (Ok((finished, Intercepted::Returned)), Some(judged)) if finished.succeeded() => {
+            writer.has_changed.set(true);
+            run.report_revision(history.revision() + 1);
+            let remarks = finished.stderr.lines().filter(|line| !line.trim().is_empty());
+            remarks.take(20).for_each(|line| run.progress().note(format!("helm: {line}")));
+            return verification::verify(writer, judged).await.map(|()| Pass::Written);
+        }
+        (Ok((_, Intercepted::Withheld(outcome))), _) => return outcome,
+        (Ok((finished, intercepted)), _) => {
+            helm::classify(&finished, matches!(intercepted, Intercepted::Returned))
+        }
+        (Err(failure), _) => failure,
+    };
+    if failure.reason == Reason::ReleaseBusy {
+        // Helm found another writer, so an unfinished record is not ours.
+        lease::set_announced(writer, None);
+    } else if admitted.get().is_some()
+        && !run.history().await.is_ok_and(|after| after.revision() == history.revision())
+    {
+        writer.has_changed.set(true);
+    }
+    Err(failure)
+}

@@ -1,0 +1,163 @@
+//! The only code that changes a cluster. It takes judged effects, holds the release's Lease, starts the helms
+//! that write, and knows whether anything has changed.
+//!
+//! ```text
+//! definitions ─▶ sparing ─▶ preparation ─▶ helm ─▶ verification
+//! ```
+
+mod definitions;
+mod deploy;
+mod lease;
+mod preparation;
+mod records;
+mod scripts;
+mod sparing;
+mod stored;
+mod verification;
+
+use std::{
+    cell::{Cell, RefCell},
+    time::{Duration, Instant},
+};
+
+pub use deploy::{Pass, deploy, deploy_definitions};
+use helm_job_api::{Reason, duration};
+pub use lease::settle;
+pub use records::{complete, set_labels};
+pub use scripts::script;
+use serde_json::{Value, json};
+pub use stored::{correct, export, purge, roll_back, test, uninstall};
+use tokio::process::Command;
+
+use super::{diagnose::HookLogs, effects::Subject, guards::Judged, run::ReleaseRun};
+use crate::{
+    Failure, Result,
+    cluster::{Address, ApiError, ApiResult, Change, Cluster},
+    helm,
+    os::process::Finished,
+};
+
+pub struct Writer<'a> {
+    pub run: &'a ReleaseRun<'a>,
+    /// Gathered while any helm runs.
+    pub hook_logs: HookLogs,
+    lease: RefCell<lease::State>,
+    has_changed: Cell<bool>,
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(run: &'a ReleaseRun<'a>) -> Self {
+        Self { run, hook_logs: HookLogs::default(), lease: RefCell::default(), has_changed: false.into() }
+    }
+
+    /// Ends the run's programs, repairs what its helm left unfinished, and gives the Lease up. Gives whether an
+    /// object or a record may have changed; if so, no failure is "nothing changed".
+    pub async fn close(self, succeeded: bool) -> bool {
+        self.run.cancellation().end_programs().await;
+        lease::release(&self, succeeded).await;
+        self.has_changed.get()
+    }
+
+    /// The outer error is the run's own stop; the inner is the server's.
+    async fn try_write_in(
+        &self,
+        cluster: &Cluster,
+        address: &Address,
+        change: Change<'_>,
+    ) -> Result<ApiResult<Value>> {
+        self.run.cancellation().check()?;
+        self.has_changed.set(true);
+        Ok(cluster.commit(address, change).await)
+    }
+
+    async fn try_write(&self, address: &Address, change: Change<'_>) -> Result<ApiResult<Value>> {
+        self.try_write_in(self.run.target, address, change).await
+    }
+
+    async fn write(&self, address: &Address, change: Change<'_>) -> Result<Value> {
+        Ok(self.try_write(address, change).await??)
+    }
+
+    /// Writes to a subject, and names it in a failure. One with no address is skipped.
+    async fn write_to(&self, subject: &Subject, change: Change<'_>) -> Result<Value> {
+        let Some(address) = &subject.address else { return Ok(Value::Null) };
+        self.write(address, change).await.map_err(|failure| failure.within(&subject.document))
+    }
+
+    /// An empty namespace is nobody's and holds the Lease, so making it counts as no change.
+    pub async fn create_namespace(&self) -> Result<()> {
+        let (run, address) = (self.run, Address::namespace(self.run.namespace()));
+        // A lookup first: creating needs a right that the owner of an existing namespace may lack.
+        if !matches!(run.target.get_metadata(&address).await, Ok(None)) {
+            return Ok(());
+        }
+        run.progress().note(format!("creating namespace `{}`", run.namespace()));
+        match run
+            .target
+            .commit(&address, Change::Create(&json!({"metadata": {"name": run.namespace()}})))
+            .await
+        {
+            Ok(_) | Err(ApiError { code: 409, .. }) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Tells the user what the judge has kept.
+    fn warn_of(&self, judged: &Judged) {
+        judged.warnings(self.run.spec()).iter().for_each(|warning| self.run.progress().warn(warning));
+    }
+
+    /// The flags that an install, an upgrade and a rollback share.
+    async fn revision_command(&self, verb: &[&str], is_server_side: bool) -> Result<Command> {
+        let (helm, spec) = (&self.run.workspace.helm, self.run.spec());
+        let mut command = helm.release_command(verb, self.run.chart());
+        command
+            .args(spec.waits().then_some("--wait"))
+            .args((!spec.runs_chart_hooks()).then_some("--no-hooks"));
+        if helm.is_v4().await? {
+            // Forcing is what lets an upgrade pass a field that someone edited by hand.
+            command.args(if is_server_side {
+                &["--server-side=true", "--force-conflicts"][..]
+            } else {
+                &["--server-side=false"]
+            });
+        }
+        Ok(command)
+    }
+
+    /// Runs a helm that acts on a stored revision.
+    async fn run_helm(&self, command: Command) -> Result<Finished> {
+        self.has_changed.set(true);
+        tokio::select! {
+            finished = self.run.workspace.helm.run(command, helm::backstop(self.run.spec().step_timeout())) => finished,
+            never = self.hook_logs.collect(self.run) => never,
+        }
+    }
+
+    /// Waits until subjects that were deleted are gone.
+    async fn await_deletion(&self, subjects: impl IntoIterator<Item = &Subject>) -> Result<()> {
+        let (run, started, timeout) = (self.run, Instant::now(), self.run.spec().step_timeout());
+        for Subject { document, address, .. } in subjects {
+            let Some(address) = address else { continue };
+            // One that is not being deleted was made anew by something else.
+            while let Some(live) =
+                run.target.get_metadata(address).await?.filter(|live| live.deletion_timestamp.is_some())
+            {
+                let finalizers = live.finalizers.unwrap_or_default().join(", ");
+                let state = format!("{document} is still being deleted; its finalizers are [{finalizers}]");
+                if started.elapsed() > timeout {
+                    let hint = "see to the controller behind the finalizer, then run this again";
+                    return Err(Failure::new(
+                        Reason::NotReady,
+                        format!("after {}, {state}", duration::format(timeout)),
+                        hint,
+                    ));
+                }
+                run.progress().waiting(format!("waiting: {state}"));
+                run.cancellation().pause(Duration::from_millis(200)).await?;
+            }
+        }
+        run.progress().stop_waiting();
+        Ok(())
+    }
+}

@@ -1,0 +1,175 @@
+//! Edits of Helm's records, which are how helm is kept off an object that it would act on.
+
+use std::collections::HashSet;
+
+use helm_job_api::names::{CRD_NAMES_ANNOTATION, INPUTS_LABEL};
+use k8s_openapi::api::core::v1::Secret;
+use serde_json::{Value, json};
+
+use super::Writer;
+use crate::{
+    Result,
+    cluster::{Address, Change},
+    formats::manifest::{self, Document, text_at},
+    release::{
+        guards::Judged,
+        record::{self, History, LabelChanges, Record, Status, parse_stored},
+        run::ReleaseRun,
+    },
+};
+
+pub(super) fn address(run: &ReleaseRun<'_>, revision: u32) -> Address {
+    record::address(run.namespace(), run.name(), revision)
+}
+
+/// The record's Secret with its body edited. `None` if that changes nothing, or another writer has moved it on.
+pub(super) async fn edited(
+    run: &ReleaseRun<'_>,
+    record: &Record,
+    change: impl AsyncFnOnce(&mut Value) -> Result<()>,
+) -> Result<Option<(Address, Value)>> {
+    let address = address(run, record.revision);
+    let Some(mut secret) = run.target.get::<Secret>(&address).await? else { return Ok(None) };
+    let stored: Value = record::decode(&secret)?;
+    if stored["info"]["status"] != record.status.to_string() {
+        return Ok(None);
+    }
+    let mut body = stored.clone();
+    change(&mut body).await?;
+    if body == stored {
+        return Ok(None);
+    }
+    record::encode(&mut secret, &body)?;
+    Ok(Some((address, json!(secret))))
+}
+
+/// Gives whether that changed it.
+async fn edit(
+    writer: &Writer<'_>,
+    record: &Record,
+    change: impl AsyncFnOnce(&mut Value) -> Result<()>,
+) -> Result<bool> {
+    let Some((address, secret)) = edited(writer.run, record, change).await? else { return Ok(false) };
+    writer.write(&address, Change::Replace(&secret)).await.map(|_| true)
+}
+
+/// What must change in a stored manifest before helm acts on it.
+#[derive(Default)]
+pub(super) struct Amendments<'a> {
+    /// Helm then knows nothing of these.
+    pub unlisted: Vec<&'a Document>,
+    /// An uninstall then spares these.
+    pub kept: Vec<&'a Document>,
+    /// Helm 3 cannot roll an object back that exists and is not in the newest manifest.
+    pub added: Vec<&'a Document>,
+}
+
+/// Also moves documents to API versions that are served, as helm fails on one that is not. Gives whether the
+/// record changed. `stored` are its objects as they were read.
+pub(super) async fn amend(
+    writer: &Writer<'_>,
+    record: &Record,
+    stored: &[Document],
+    amendments: Amendments<'_>,
+) -> Result<bool> {
+    let run = writer.run;
+    let mut is_needed =
+        !(amendments.unlisted.is_empty() && amendments.kept.is_empty() && amendments.added.is_empty());
+    for document in stored {
+        is_needed |= run.target.resource(document.api_version(), document.kind()).await?.is_none();
+    }
+    if !is_needed {
+        return Ok(false);
+    }
+    let id = |document: &Document| document.id(run.namespace());
+    let [unlisted, kept] =
+        [amendments.unlisted, amendments.kept].map(|all| all.into_iter().map(id).collect::<HashSet<_>>());
+    let change = async |body: &mut Value| {
+        let (mut documents, mut has_changed) = (Vec::new(), !amendments.added.is_empty());
+        for mut document in parse_stored(text_at(body, "/manifest"))? {
+            let version = document.api_version().to_owned();
+            if unlisted.contains(&id(&document)) || !run.target.move_to_served_version(&mut document).await? {
+                run.progress().note(format!(
+                    "taking {document} ({version}) out of revision {}'s manifest",
+                    record.revision
+                ));
+                has_changed = true;
+                continue;
+            }
+            has_changed |= document.api_version() != version;
+            has_changed |= kept.contains(&id(&document)) && document.keep();
+            documents.push(document);
+        }
+        if has_changed {
+            body["manifest"] = manifest::join(documents.iter().chain(amendments.added)).into();
+        }
+        Ok(())
+    };
+    edit(writer, record, change).await
+}
+
+/// Takes the hooks that must not run out of the record that helm will read them from.
+pub(super) async fn remove_skipped_hooks(
+    writer: &Writer<'_>,
+    record: &Record,
+    judged: &Judged,
+) -> Result<()> {
+    let skipped: HashSet<_> = judged
+        .rows()
+        .iter()
+        .filter(|row| row.is_skipped_hook())
+        .map(|row| row.subject.document.id(""))
+        .collect();
+    if skipped.is_empty() {
+        return Ok(());
+    }
+    let change = async |body: &mut Value| {
+        let Some(hooks) = body.get_mut("hooks").and_then(Value::as_array_mut) else { return Ok(()) };
+        hooks.retain_mut(|hook| {
+            let mut documents = parse_stored(text_at(hook, "/manifest")).unwrap_or_default();
+            if documents.extract_if(.., |document| skipped.contains(&document.id(""))).count() == 0 {
+                return true;
+            }
+            hook["manifest"] = manifest::join(&documents).into();
+            !documents.is_empty()
+        });
+        Ok(())
+    };
+    edit(writer, record, change).await.map(drop)
+}
+
+pub async fn set_labels(writer: &Writer<'_>, record: &Record, labels: &LabelChanges) -> Result<()> {
+    if !record::has_labels(record, labels) {
+        let patch = json!({"metadata": {"labels": labels}});
+        writer.write(&address(writer.run, record.revision), Change::Merge(&patch)).await?;
+    }
+    Ok(())
+}
+
+/// Marks the revision after `before` as one that a whole run succeeded with, and as the only deployed one.
+pub async fn complete(
+    writer: &Writer<'_>,
+    before: &History,
+    inputs_label: &str,
+    crd_folder: &[Document],
+) -> Result<()> {
+    // Helm has superseded the newest of them.
+    for stray in before.all_deployed().into_iter().rev().skip(1) {
+        let warning = format!(
+            "revision {} was deployed too, as after two helms wrote at once, and is now superseded",
+            stray.revision
+        );
+        writer.run.progress().warn(warning);
+        let supersede = async |body: &mut Value| {
+            body["info"]["status"] = Status::Superseded.to_string().into();
+            Ok(())
+        };
+        edit(writer, stray, supersede).await?;
+    }
+    let mut patch = json!({"metadata": {"labels": {INPUTS_LABEL: inputs_label}}});
+    let crds: Vec<_> = crd_folder.iter().filter(|document| document.is_crd()).map(Document::name).collect();
+    if !crds.is_empty() {
+        patch["metadata"]["annotations"] = json!({CRD_NAMES_ANNOTATION: crds.join(",")});
+    }
+    writer.write(&address(writer.run, before.revision() + 1), Change::Merge(&patch)).await.map(drop)
+}

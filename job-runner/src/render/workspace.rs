@@ -1,0 +1,27 @@
+//! What a run renders with.
+
+use crate::{
+    helm::Helm,
+    input::DataStore,
+    os::{Cancellation, Progress},
+};
+
+pub struct Workspace<'a> {
+    pub helm: Helm,
+    pub store: &'a DataStore,
+    pub progress: Progress,
+    pub cancellation: Cancellation,
+}
+
+impl Workspace<'_> {
+    /// For one release among others: its warnings, its processes and its stop are its own.
+    pub fn for_run(&self) -> Self {
+        let cancellation = self.cancellation.child();
+        Self {
+            helm: self.helm.for_run(cancellation.clone()),
+            store: self.store,
+            progress: Progress::default(),
+            cancellation,
+        }
+    }
+}
