@@ -73,10 +73,12 @@ impl Pass<'_> {
 
     async fn run(&mut self) -> kube::Result<Option<Duration>> {
         let is_deleting = self.observed().is_deleting();
-        // With `--cascade=orphan` the collector is about to disown the steps, which then stay.
-        if is_deleting
-            && (!kloudlite::is_held(self.stored.meta()) || names::has_finalizer(self.stored.meta(), "orphan"))
-        {
+        if is_deleting && !kloudlite::is_held(self.stored.meta()) {
+            return Ok(None);
+        }
+        // With `--cascade=orphan` the collector is about to disown the steps. Every release stays.
+        if is_deleting && names::has_finalizer(self.stored.meta(), "orphan") {
+            self.patch(json!({"metadata": kloudlite::let_go(self.stored.meta())})).await?;
             return Ok(None);
         }
         self.gather().await?;

@@ -44,9 +44,11 @@ impl Observed<'_> {
         self.peers.charts.get(&Key::of(&step.chart.metadata)).map(|stored| &stored.chart)
     }
 
-    /// Whether a HelmChart has this pipeline's label and no owner, as some tools restore it.
+    /// Whether a HelmChart has this pipeline's label and no owner, as some tools restore it. That is also
+    /// what `--cascade=orphan` leaves, so a deleted pipeline adopts nothing.
     fn may_adopt(&self, chart: &HelmChart) -> bool {
-        chart.labels().get(PIPELINE_LABEL) == Some(&label_value(&self.pipeline.name_any()))
+        !self.is_deleting()
+            && chart.labels().get(PIPELINE_LABEL) == Some(&label_value(&self.pipeline.name_any()))
             && chart.owner_references().is_empty()
             && chart.metadata.deletion_timestamp.is_none()
     }

@@ -158,6 +158,7 @@ fn a_restored_pipeline_takes_its_steps_up_and_answers_for_their_releases() {
             "refused OwnedByOther",
         ),
         (unattended, "+b"),
+        (ab().chart("b", disown).deleted(), "refused OwnedByOther"),
     ] {
         assert_eq!(world.summary(), expected);
     }
