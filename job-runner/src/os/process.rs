@@ -8,7 +8,7 @@ use std::{
 };
 
 use helm_job_api::{Reason, duration};
-use nix::sys::signal::Signal;
+use nix::sys::signal::{Signal, raise};
 use tokio::{
     io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader},
     process::{Child, Command},
@@ -94,11 +94,16 @@ impl Guarded {
     async fn wait(&mut self) -> std::io::Result<ExitStatus> {
         let answer = self.answers.read_i32().await;
         self.has_ended = true;
-        match answer {
-            Ok(answer) => warden::decode_answer(answer),
-            // The warden itself was killed, and the program with it.
-            Err(_) => self.warden.wait().await,
+        if let Ok(answer) = answer {
+            return warden::decode_answer(answer);
         }
+        let of_warden = self.warden.wait().await?;
+        if of_warden.signal() == Some(Signal::SIGKILL as i32) {
+            // Nothing holds the program's descendants now. To go on would hand the Lease over while they may
+            // write. This way it has to expire, and a pod ends with all that is in it.
+            raise(Signal::SIGKILL)?;
+        }
+        Ok(of_warden)
     }
 
     async fn end(&mut self) {

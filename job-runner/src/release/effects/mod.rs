@@ -154,6 +154,8 @@ pub struct Subject {
     pub after: Option<Value>,
     /// What must be done first for the server to take the change.
     pub reset: Option<Reset>,
+    /// Its managedFields as they must become first, if they name an API version that is no longer served.
+    pub migrated_managers: Option<Value>,
     /// For drift: the pointers that differ.
     pub differences: Vec<String>,
     /// For a CRD: how the change could lose data.
@@ -189,6 +191,7 @@ impl Subject {
             forecast: Forecast::Changed,
             after: None,
             reset: None,
+            migrated_managers: None,
             differences: Vec::new(),
             losses: Vec::new(),
             was_made_as_hook: false,

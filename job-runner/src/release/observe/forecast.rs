@@ -93,7 +93,7 @@ async fn of_update(
         subject.forecast = Forecast::Unchanged;
         return Ok(());
     }
-    let answer = match (may_ask, subject.is_server_side) {
+    let answer = match (may_ask, subject.is_server_side && subject.migrated_managers.is_none()) {
         (false, _) => Ok(merged.clone()),
         (true, false) => rehearse_merge(cluster, address, live, &merged).await?,
         (true, true) => rehearse(cluster, address, Change::Apply(&subject.wanted)).await?,

@@ -25,6 +25,7 @@ use super::{
 use crate::{
     Failure, Result,
     cluster::{ApiError, Collection, FIELD_MANAGER, for_all},
+    formats::manifest::text_at,
 };
 
 const HOOK_POLL: Duration = Duration::from_millis(500);
@@ -103,6 +104,7 @@ async fn look(
     };
     subject.was_made_as_hook = marks::was_made_as_hook(&live);
     subject.is_touched = marks::managers(&live).any(|manager| manager != FIELD_MANAGER);
+    subject.migrated_managers = migrated_managers(run, &live).await?;
     subject.owner = match intent.taken_over.contains(&subject.id) && subject.role == Role::Dropped {
         true => Owner::Stranger("whatever had it before the failed revision".into()),
         false => {
@@ -117,6 +119,19 @@ async fn look(
         marks::remove_bookkeeping(after);
     }
     Ok(Subject { live: Some(live), ..subject })
+}
+
+/// Server-side apply fails on a custom resource whose managedFields it cannot convert.
+async fn migrated_managers(run: &ReleaseRun<'_>, live: &Value) -> Result<Option<Value>> {
+    let (mut entries, mut has_changed) = (live["metadata"]["managedFields"].clone(), false);
+    for entry in entries.as_array_mut().into_iter().flatten() {
+        if entry["apiVersion"] != live["apiVersion"]
+            && run.target.resource(text_at(entry, "/apiVersion"), text_at(live, "/kind")).await?.is_none()
+        {
+            (entry["apiVersion"], has_changed) = (live["apiVersion"].clone(), true);
+        }
+    }
+    Ok(has_changed.then_some(entries))
 }
 
 async fn list_claims(run: &ReleaseRun<'_>, subjects: &mut [Subject]) -> Result<Vec<ObjectMeta>> {

@@ -69,6 +69,13 @@ async fn delete_to_recreate(writer: &Writer<'_>, subject: &Subject) -> Result<()
     }
 }
 
+async fn migrate_managers(writer: &Writer<'_>, subject: &Subject) -> Result<()> {
+    if let Some(entries) = subject.migrated_managers.as_ref().filter(|_| subject.is_server_side) {
+        writer.write_to(subject, Change::Merge(&json!({"metadata": {"managedFields": entries}}))).await?;
+    }
+    Ok(())
+}
+
 async fn prepare_update(writer: &Writer<'_>, subject: &Subject, operation: Operation) -> Result<()> {
     let (run, Some(found)) = (writer.run, &subject.live) else { return Ok(()) };
     let mut live = subject.reset.as_ref().map_or(found, |reset| &reset.object).clone();
@@ -99,6 +106,9 @@ async fn prepare_update(writer: &Writer<'_>, subject: &Subject, operation: Opera
 /// Deletions for `recreate` come last, so that the object is missing no longer than it must be.
 pub(super) async fn prepare(writer: &Writer<'_>, judged: &Judged) -> Result<()> {
     for row in judged.rows() {
+        if row.subject.role == Role::Object && row.verdict == Verdict::Allow {
+            migrate_managers(writer, &row.subject).await?;
+        }
         if row.subject.role == Role::Hook {
             prepare_hook(writer, row).await?;
         } else if row.is(Role::Object, Action::Update) && !row.subject.document.holds_other_objects() {
