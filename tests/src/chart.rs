@@ -39,6 +39,32 @@ pub fn deployment(name: &str, image: &str, command: &str) -> String {
     )
 }
 
+/// What a claim asks for. No volume will ever bind it.
+fn claim_spec() -> Value {
+    json!({"storageClassName": "", "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}})
+}
+
+pub fn claim(name: &str) -> String {
+    format!(
+        "apiVersion: v1\nkind: PersistentVolumeClaim\nmetadata:\n  name: {name}\nspec: {}\n",
+        claim_spec()
+    )
+}
+
+/// A StatefulSet whose pods stay pending, each with a claim `data-NAME-ORDINAL`. `retention` is its claims'
+/// retention policy, such as `whenDeleted: Delete`.
+pub fn stateful_set(name: &str, replicas: u32, retention: &str) -> String {
+    format!(
+        "apiVersion: apps/v1\nkind: StatefulSet\nmetadata:\n  name: {name}\nspec:\n  replicas: {replicas}\n  \
+         serviceName: first\n  podManagementPolicy: Parallel\n  \
+         persistentVolumeClaimRetentionPolicy: {{ {retention} }}\n  selector: {{matchLabels: {{app: {name} }} }}\n  \
+         template:\n    metadata: {{labels: {{app: {name} }} }}\n    spec: {}\n  \
+         volumeClaimTemplates: [{{metadata: {{name: data}}, spec: {} }}]\n",
+        pod_spec(&busybox(), "sleep 9999", "Always"),
+        claim_spec()
+    )
+}
+
 pub fn busybox() -> String {
     env("E2E_BUSYBOX_IMAGE")
 }

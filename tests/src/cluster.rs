@@ -216,3 +216,11 @@ impl Drop for Namespace {
 pub fn helm_chart(name: &str, spec: Value) -> Value {
     json!({"apiVersion": API_VERSION, "kind": "HelmChart", "metadata": {"name": name}, "spec": spec})
 }
+
+/// An object as a backup holds it: with no status and nothing that the server assigns.
+pub fn as_backed_up(mut object: Value) -> Value {
+    object.as_object_mut().unwrap().remove("status");
+    let assigned = ["uid", "resourceVersion", "creationTimestamp", "generation", "managedFields"];
+    object["metadata"].as_object_mut().unwrap().retain(|key, _| !assigned.contains(&key.as_str()));
+    object
+}

@@ -85,11 +85,11 @@ fn installs_breaks_resumes_and_goes_in_reverse(mut shop: Shop) {
     }
     shop.manifest["spec"]["pipeline"][1]["helmValues"]["size"] = "enormous".into();
     assert_contains!(shop.apply().unwrap_err(), "enormous");
-    assert_eq!(shop.newest_revisions(), ["2 deployed", "2 failed", "1 deployed"]);
+    assert_eq!(shop.newest_revisions(), ["2 deployed", "1 deployed", "1 deployed"]);
 
     shop.manifest["spec"]["pipeline"][1]["helmValues"]["size"] = "large".into();
     shop.apply().unwrap();
-    assert_eq!(shop.newest_revisions(), ["2 deployed", "3 deployed", "2 deployed"]);
+    assert_eq!(shop.newest_revisions(), ["2 deployed", "2 deployed", "2 deployed"]);
     assert_eq!(shop.ns.secret_text("app", "PASSWORD"), password);
 
     shop.delete();

@@ -9,6 +9,7 @@ mod kloudlite;
 mod lifecycle;
 mod pipelines;
 mod restarts;
+mod restores;
 mod running;
 mod tenants;
 

@@ -7,10 +7,12 @@ use super::{fixtures::*, stage::*};
 
 every_way!(
     crds_and_their_objects_install_and_upgrade_in_one_run,
+    without_rights_on_crds_it_depends_on_what_is_served,
+);
+alone!(
     gated_templates_are_in_the_first_install,
     policy_and_disabled_subcharts_decide_about_crd_folders,
     a_large_crd_is_upgraded_and_keeps_its_injected_ca,
-    without_rights_on_crds_it_depends_on_what_is_served,
     unsafe_changes_are_refused_unless_allowed,
     no_upgrade_deletes_a_crd_or_a_namespace,
     no_uninstall_deletes_a_crd_or_a_namespace,
@@ -168,10 +170,6 @@ fn unsafe_changes_are_refused_unless_allowed(stage: &Stage) {
     assert_eq!(stage.ns.object(&format!("{}/v2/widgets", kind.group), "mine")["spec"]["used"], "x");
 }
 
-fn namespace_template(name: &str) -> String {
-    format!("apiVersion: v1\nkind: Namespace\nmetadata:\n  name: {name}\n")
-}
-
 #[track_caller]
 fn assert_active(ns: &Namespace) {
     assert_eq!(get_cluster_wide("namespaces", &ns.name).unwrap()["status"]["phase"], "Active");
@@ -230,13 +228,7 @@ fn a_namespace_hook_is_never_deleted(helm: Helm) {
     stage.apply(&chart, json!({}), 0, "Installed");
     let uid = || get_cluster_wide("namespaces", &other.name).unwrap()["metadata"]["uid"].take();
     let before = uid();
-    match helm {
-        Helm::V3 => assert_contains!(
-            stage.refuses(&chart.version("2.0.0"), json!({}), 2, "InvalidSpec"),
-            "Helm 3 would delete it"
-        ),
-        Helm::V4 => drop(stage.apply(&chart.version("2.0.0"), json!({}), 0, "Upgraded")),
-    }
+    stage.apply(&chart.version("2.0.0"), json!({}), 0, "Upgraded");
     assert_eq!(uid(), before);
     assert_active(&other);
 }

@@ -16,6 +16,39 @@ pub fn secret(name: &str, data: Value) -> Value {
     json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data})
 }
 
+pub fn namespace_template(name: &str) -> String {
+    format!("apiVersion: v1\nkind: Namespace\nmetadata:\n  name: {name}\n")
+}
+
+/// A point in a script at which a run waits for the test.
+pub struct Gate {
+    path: String,
+}
+
+impl Gate {
+    pub fn new(ns: &Namespace) -> Self {
+        Self { path: ns.path("gate") }
+    }
+
+    pub fn script(&self) -> String {
+        format!("touch {0}.reached; until [ -e {0}.open ]; do sleep 0.05; done", self.path)
+    }
+
+    pub fn await_run(&self) {
+        wait_until("a run to reach the gate", || std::fs::exists(format!("{}.reached", self.path)).unwrap());
+    }
+
+    pub fn open(&self) {
+        std::fs::write(format!("{}.open", self.path), "").unwrap();
+    }
+}
+
+/// The action and kind of each change of a plan's report.
+pub fn changes(plan: &Value) -> Vec<String> {
+    let title = |change: &Value| ["action", "kind"].map(|key| change[key].as_str().unwrap()).join(" ");
+    plan["changes"].as_array().unwrap().iter().map(title).collect()
+}
+
 /// A template with annotations added to its one object, whose `metadata` is in block style.
 pub fn annotated(template: &str, annotations: &str) -> String {
     template.replacen("metadata:\n", &format!("metadata:\n  annotations: {{ {annotations} }}\n"), 1)

@@ -1,21 +1,29 @@
 //! job-runner, on its own and inside a Job.
 
 mod bundles;
+mod claims;
 mod command_line;
 mod crds;
 mod diagnosis;
 mod drift;
 mod exports;
 mod fixtures;
+mod hooks;
 mod image_locks;
 mod input_files;
 mod ownership;
 mod plan;
 mod post_renderers;
 mod private_sources;
+mod protection;
 mod rbac;
 mod recovery;
+mod rejections;
 mod releases;
+mod removed_steps;
 mod secrets;
+mod shapes;
 mod sources;
 mod stage;
+mod upgrades;
+mod writers;

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{fixtures::*, stage::*};
 
-every_way!(
+alone!(
     an_unowned_release_is_adopted_in_place_and_hand_edits_do_not_block,
     another_chart_or_foreign_objects_need_adopt,
 );

@@ -11,11 +11,6 @@ on_both_helms!(
     template_gives_the_final_manifests_without_a_cluster
 );
 
-fn changes(plan: &Value) -> Vec<String> {
-    let title = |change: &Value| ["action", "kind"].map(|key| change[key].as_str().unwrap()).join(" ");
-    plan["changes"].as_array().unwrap().iter().map(title).collect()
-}
-
 fn a_plan_shows_masked_changes_and_writes_nothing(helm: Helm) {
     let stage = Stage::alone(helm);
     let kind = Widgets::new(&stage.ns, "a");
@@ -32,13 +27,7 @@ fn a_plan_shows_masked_changes_and_writes_nothing(helm: Helm) {
     let plan = stage.command("plan", &first, with_script).args(&["--exit-code"]).run().reports(4, "Planned");
     assert_eq!(
         changes(&plan),
-        [
-            "create ConfigMap",
-            "create ConfigMap",
-            "create CustomResourceDefinition",
-            "create Secret",
-            "create Widget"
-        ]
+        ["create ConfigMap", "create CustomResourceDefinition", "create Secret", "create Widget"]
     );
     assert!(kind.live().is_none() && stage.snapshot().is_empty() && stage.ns.list("leases").is_empty());
 
@@ -55,7 +44,13 @@ fn a_plan_shows_masked_changes_and_writes_nothing(helm: Helm) {
     let plan = stage.command("plan", &second, spec("bonjour")).run().reports(0, "Planned");
     assert_eq!(
         changes(&plan),
-        ["update ConfigMap", "update CustomResourceDefinition", "update Secret", "delete Widget"]
+        [
+            "update ConfigMap",
+            "create ConfigMap",
+            "update CustomResourceDefinition",
+            "update Secret",
+            "delete Widget"
+        ]
     );
     let show = |format| {
         stage

@@ -6,10 +6,9 @@ use serde_json::{Value, json};
 
 use super::{fixtures::*, stage::*};
 
-every_way!(
+every_way!(a_failed_post_install_runs_again, rollback_returns_to_the_last_good_revision_and_reports_failure,);
+alone!(
     a_failed_first_install_is_retried_as_an_install,
-    a_failed_post_install_runs_again,
-    rollback_returns_to_the_last_good_revision_and_reports_failure,
     an_unserved_api_blocks_neither_upgrade_nor_uninstall,
     fixed_values_undo_what_a_failed_revision_set,
 );

@@ -14,7 +14,8 @@ pub struct Way {
     pub in_job: bool,
 }
 
-/// Makes four tests of each function: on both helms, alone and in a Job.
+/// Makes four tests of each function: on both helms, alone and in a Job. It is for what a Job does differently:
+/// its rights, its image, how it gets its inputs, and how it reports.
 macro_rules! every_way {
     ($($name:ident),+ $(,)?) => {$(
         mod $name {
@@ -34,6 +35,17 @@ macro_rules! every_way {
     };
 }
 pub(super) use every_way;
+
+/// Makes two tests of each function: job-runner on its own, on both helms.
+macro_rules! alone {
+    ($($name:ident),+ $(,)?) => {$(
+        mod $name {
+            $crate::runner::stage::every_way!(@one $name, helm3, V3, false);
+            $crate::runner::stage::every_way!(@one $name, helm4, V4, false);
+        }
+    )+};
+}
+pub(super) use alone;
 
 pub struct Stage {
     pub ns: Namespace,
@@ -174,6 +186,12 @@ impl Stage {
     #[track_caller]
     pub fn uid(&self, resource: &str, name: &str) -> Value {
         self.ns.object(resource, name)["metadata"]["uid"].take()
+    }
+
+    /// Waits for an object that a controller makes.
+    #[track_caller]
+    pub fn await_uid(&self, resource: &str, name: &str) -> Value {
+        eventually(name, || self.ns.get(resource, name))["metadata"]["uid"].take()
     }
 
     /// The resourceVersion of each of the release's records and ConfigMaps, to show that nothing changed.

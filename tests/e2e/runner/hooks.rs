@@ -1,0 +1,66 @@
+//! What a retry does with the hooks of the attempt before it.
+
+use helm_job_tests::*;
+use serde_json::json;
+
+use super::{fixtures::*, stage::*};
+
+alone!(
+    a_retry_keeps_a_generated_password_and_takes_a_corrected_host,
+    a_retry_waits_for_a_hook_that_is_still_running,
+    a_hook_of_another_release_is_not_replaced,
+);
+
+fn a_retry_keeps_a_generated_password_and_takes_a_corrected_host(stage: &Stage) {
+    let login = "apiVersion: v1\nkind: Secret\nmetadata:\n  name: login\n\
+        stringData: {password: 'x{{ randAlpha 20 }}', host: '{{ .Values.greeting }}' }";
+    let chart = Chart::settings("demo").template("login", as_hook(login, "pre-install"));
+    let broken = chart.clone().template("bad", as_hook(&config_map("BAD", "{}"), "post-install"));
+    stage.apply(&broken, json!({}), 1, "HookFailed");
+    let password = stage.ns.secret_text("login", "password");
+
+    stage.apply(&broken, json!({}), 1, "HookFailed");
+    stage.apply(&chart, json!({"helmValues": {"greeting": "corrected"}}), 0, "Installed");
+    assert_eq!(["password", "host"].map(|key| stage.ns.secret_text("login", key)), [&password, "corrected"]);
+}
+
+fn a_retry_waits_for_a_hook_that_is_still_running(stage: &Stage) {
+    let migration = job("migrate", &busybox(), "until [ -e /dev/shm/done ]; do sleep 0.1; done");
+    let chart = |hook: &str| Chart::settings("demo").template("migrate", as_hook(hook, "pre-install"));
+    let impatient = json!({"timeout": "3s"});
+    assert_contains!(
+        stage.apply(&chart(&migration), impatient.clone(), 1, "HookFailed"),
+        "`migrate`",
+        "`timeout`"
+    );
+    let first = stage.uid("jobs", "migrate");
+    let pod = eventually("the migration", || {
+        stage.ns.list("pods").pop().filter(|pod| pod["status"]["phase"] == "Running")
+    });
+
+    let message = stage.refuses(&chart(&migration), impatient, 1, "HookFailed");
+    assert_contains!(message, "still running", "`timeout` (3s) ran out");
+    let retry = stage.command("apply", &chart(&job("migrate", &busybox(), "true")), json!({})).spawn();
+    wait_until("the retry to wait", || retry.stderr_so_far().contains("waiting for hook Job `migrate`"));
+    assert_eq!(stage.uid("jobs", "migrate"), first);
+
+    // The command ends with the pod that it lets finish, so its exit code says nothing.
+    stage
+        .ns
+        .kubectl(&["exec", pod["metadata"]["name"].as_str().unwrap(), "--", "touch", "/dev/shm/done"])
+        .run();
+    retry.wait().reports(0, "Installed");
+}
+
+fn a_hook_of_another_release_is_not_replaced(stage: &Stage) {
+    let chart =
+        Chart::settings("demo").template("shared", as_hook(&config_map("shared", "{}"), "pre-install"));
+    stage.ns.helm(stage.helm, &["install", "first", &chart.folder(&stage.ns)]).ok();
+    let uid = stage.uid("configmaps", "shared");
+    assert_contains!(stage.refuses(&chart, json!({}), 3, "OwnedByOther"), "ConfigMap `shared`", "/first`");
+    assert_eq!(stage.uid("configmaps", "shared"), uid);
+
+    // A hook outlives its release, and is then nobody's.
+    stage.ns.helm(stage.helm, &["uninstall", "first"]).ok();
+    stage.apply(&chart, json!({}), 0, "Installed");
+}

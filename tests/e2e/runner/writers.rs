@@ -1,0 +1,90 @@
+//! One writer at a time.
+
+use helm_job_tests::*;
+use nix::sys::signal::Signal;
+use serde_json::json;
+
+use super::{fixtures::*, stage::*};
+
+alone!(
+    a_paused_runners_helm_does_not_outlive_its_lease,
+    nothing_that_a_script_started_outlives_a_killed_runner,
+    a_lease_that_a_quota_refuses_is_warned_of,
+    two_deployed_records_are_noticed_and_repaired,
+);
+
+/// How many processes have this text in their command line.
+fn processes_with(text: &str) -> usize {
+    let command_lines = std::fs::read_dir("/proc")
+        .unwrap()
+        .flatten()
+        .map(|entry| std::fs::read(entry.path().join("cmdline")));
+    command_lines.flatten().filter(|line| String::from_utf8_lossy(line).contains(text)).count()
+}
+
+fn a_paused_runners_helm_does_not_outlive_its_lease(stage: &Stage) {
+    let mut hook = yaml(&as_hook(&pod("gated", &busybox(), "true"), "pre-upgrade"));
+    hook["spec"]["containers"][0]["envFrom"] = json!([{"configMapRef": {"name": "gate"}}]);
+    let chart = Chart::settings("demo");
+    let slow = chart.clone().version("2.0.0").template("gated", serde_saphyr::to_string(&hook).unwrap());
+    stage.apply(&chart, json!({}), 0, "Installed");
+    let paused = stage.command("apply", &slow, json!({"helmValues": {"greeting": "old"}})).spawn();
+    stage.await_uid("pods", "gated");
+    paused.signal(Signal::SIGSTOP);
+    assert!(processes_with(&stage.ns.name) > 0);
+
+    // The successor does not run the hook, but waits for it.
+    let successor = stage.command("apply", &chart, json!({"helmValues": {"greeting": "new"}})).spawn();
+    wait_until("the successor to take over", || successor.stderr_so_far().contains("marking it failed"));
+    stage.ns.apply(config_map("gate", "{}"));
+    successor.wait().reports(0, "Upgraded");
+    assert_eq!(processes_with(&stage.ns.name), 0);
+    paused.signal(Signal::SIGCONT);
+    assert_contains!(paused.wait().reports(1, "Interrupted")["message"], "Lease");
+    assert_eq!(
+        (stage.setting("greeting"), stage.revisions().join(" ")),
+        ("new".into(), "superseded failed deployed".into())
+    );
+}
+
+fn nothing_that_a_script_started_outlives_a_killed_runner(stage: &Stage) {
+    let gate = Gate::new(&stage.ns);
+    let daemon = script(&stage.ns, "daemon", &format!("trap '' TERM HUP; {}", gate.script()));
+    let spec = json!({"preInstall": format!("(setsid {daemon} >/dev/null 2>&1 &); sleep 9999")});
+    let runner = stage.command("apply", &Chart::settings("demo"), spec).spawn();
+    gate.await_run();
+    assert!(processes_with(&daemon) > 0);
+    runner.signal(Signal::SIGKILL);
+    wait_until("the script's daemon to end", || processes_with(&daemon) == 0);
+}
+
+fn a_lease_that_a_quota_refuses_is_warned_of(stage: &Stage) {
+    let ns = &stage.ns;
+    ns.kubectl(&["create", "quota", "q", "--hard=count/leases.coordination.k8s.io=0"]).ok();
+    wait_until("the quota to count", || ns.object("resourcequotas", "q")["status"]["used"].is_object());
+    let report = stage.command("apply", &Chart::settings("demo"), json!({})).run().reports(0, "Installed");
+    assert_contains!(report["warnings"], "the Lease was refused", "exceeded quota");
+}
+
+fn two_deployed_records_are_noticed_and_repaired(stage: &Stage) {
+    let (chart, record) = (Chart::settings("demo"), "sh.helm.release.v1.app.v1");
+    let spec = json!({"helmValues": {"greeting": "second"}});
+    stage.apply(&chart, json!({}), 0, "Installed");
+    let deployed = stage.ns.object("secrets", record);
+    stage.apply(&chart, spec.clone(), 0, "Upgraded");
+    // What a late helm does: its objects, and then its record.
+    stage.ns.patch("configmaps", APP, json!({"data": {"greeting": "hello"}}));
+    stage.ns.patch(
+        "secrets",
+        record,
+        json!({"data": deployed["data"], "metadata": {"labels": {"status": "deployed"}}}),
+    );
+
+    let report = stage.command("check", &chart, spec.clone()).run().reports(0, "Unchanged");
+    assert_contains!(report["drift"]["message"], "2 revisions are deployed");
+    stage.apply(&chart, spec, 0, "Upgraded");
+    assert_eq!(
+        (stage.setting("greeting"), stage.revisions().join(" ")),
+        ("second".into(), "superseded superseded deployed".into())
+    );
+}
