@@ -23,6 +23,8 @@ pub const OWNER_NAMESPACE_LABEL: &str = key!("owner-namespace");
 pub const TAKEN_FROM_LABEL: &str = key!("taken-from");
 /// On release records: the revision and a digest of its inputs, set once the whole run has succeeded.
 pub const INPUTS_LABEL: &str = key!("inputs");
+/// On release records: the revision, from when a run makes it until that run has succeeded.
+pub const UNFINISHED_LABEL: &str = key!("unfinished");
 /// On release records: present if some of the values came from a Secret.
 pub const SECRET_VALUES_LABEL: &str = key!("has-secret-values");
 /// On release records: a hash of the HelmPipeline that job-runner, on its own, installed it for.
@@ -33,7 +35,7 @@ pub const EXPORT_LABEL: &str = key!("export-of");
 pub const CRD_SOURCE_ANNOTATION: &str = key!("applied-for");
 /// On release records: the CRDs that the revision's crds/ folders hold, with commas between them.
 pub const CRD_NAMES_ANNOTATION: &str = key!("crds");
-/// On a claim or volume that would have been deleted: the name of the release that kept it.
+/// On a claim, volume or hook that would have been deleted: the name of the release that kept it.
 pub const KEPT_LABEL: &str = key!("kept-by");
 /// On a release's Lease: the record that its holder is writing.
 pub const WRITING_ANNOTATION: &str = key!("writing");

@@ -57,8 +57,8 @@ pub struct Position {
 fn sides(subject: &Subject) -> Option<[Value; 2]> {
     let mut before = subject.live.clone()?;
     let mut after = subject.after.clone().unwrap_or_else(|| before.clone());
-    if subject.was_spared() {
-        merge::apply_patch(&mut after, &marks::take_back(&before, &subject.wanted));
+    if subject.was_spared() && subject.role != Role::Hook {
+        merge::apply_patch(&mut after, &marks::take_back(&before, &subject.wanted, &[]));
     }
     for side in [&mut before, &mut after] {
         // It holds a Secret's data in plain text.

@@ -80,7 +80,8 @@ impl<'a> NextRevision<'a> {
         let terms = Terms {
             operation,
             events,
-            is_retry: state.has_failed(),
+            is_retry: state.has_failed() || history.ends_in_unfinished_run(),
+            follows_all_hooks: !state.has_failed() && history.ends_in_unfinished_run(),
             is_server_side,
             rehearsal,
             ..Terms::default()

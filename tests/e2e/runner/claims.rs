@@ -9,7 +9,7 @@ every_way!(
     a_renamed_claim_is_kept_and_can_be_taken_back,
     a_scaled_down_set_keeps_its_claims_and_takes_them_back
 );
-alone!(claims_that_cannot_be_listed_are_not_let_go);
+alone!(claims_that_cannot_be_listed_are_not_let_go, a_claim_outlasts_the_owner_of_its_owner);
 
 const CLAIMS: &str = "persistentvolumeclaims";
 const KEPT_LABEL: &str = "plugin-helm-chart.kloudlite.github.com/kept-by";
@@ -76,4 +76,23 @@ fn claims_that_cannot_be_listed_are_not_let_go(stage: &Stage) {
         stage.command("apply", &Chart::settings("demo"), no_wait()).env("HELM_KUBEASUSER", "narrow").run();
     assert_contains!(output.reports(1, "Forbidden")["message"], "retention policy of StatefulSet `db`");
     assert!(stage.snapshot() == before && stage.ns.get("statefulsets", "db").is_some());
+}
+
+fn a_claim_outlasts_the_owner_of_its_owner(stage: &Stage) {
+    let kind = Widgets::new(&stage.ns, "a");
+    let bare = Chart::settings("demo").file("crds/w.yaml", kind.crd_yaml(&["a"]));
+    stage.apply(&bare.clone().template("w", kind.widget("w", "{}")), no_wait(), 0, "Installed");
+    let owner = json!({"apiVersion": format!("{}/v1", kind.group), "kind": "Widget", "name": "w", "uid": stage.uid(&kind.resource(), "w")});
+    let set = yaml(&stateful_set("db", 1, "whenDeleted: Delete"));
+    stage.ns.apply(merged(set, json!({"metadata": {"ownerReferences": [owner]}})));
+    let owners =
+        || stage.ns.get(CLAIMS, "data-db-0").unwrap_or_default()["metadata"]["ownerReferences"].to_string();
+    wait_until("the StatefulSet to own its claim", || owners().contains("StatefulSet"));
+
+    stage.apply(&bare, no_wait(), 0, "Upgraded");
+    assert_contains!(stage.log(), "`data-db-0`", "is kept");
+    // The garbage collector takes up to 30 s to learn of a new kind.
+    stage.ns.kubectl(&["delete", "statefulset", "db", "--ignore-not-found"]).ok();
+    wait_until("the garbage collector", || !owners().contains("StatefulSet"));
+    assert_contains!(owners(), "Namespace");
 }

@@ -7,6 +7,8 @@ use super::{fixtures::*, stage::*};
 
 alone!(
     a_retry_keeps_a_generated_password_and_takes_a_corrected_host,
+    a_password_outlasts_every_kind_of_failure_and_a_short_history,
+    a_kept_hook_is_still_its_releases,
     a_retry_waits_for_a_hook_that_is_still_running,
     a_hook_of_another_release_is_not_replaced,
 );
@@ -63,4 +65,39 @@ fn a_hook_of_another_release_is_not_replaced(stage: &Stage) {
     // A hook outlives its release, and is then nobody's.
     stage.ns.helm(stage.helm, &["uninstall", "first"]).ok();
     stage.apply(&chart, json!({}), 0, "Installed");
+}
+
+fn a_password_outlasts_every_kind_of_failure_and_a_short_history(stage: &Stage) {
+    let login = "apiVersion: v1\nkind: Secret\nmetadata:\n  name: login\nstringData: {password: 'x{{ randAlpha 20 }}' }";
+    let chart = Chart::settings("demo").template("login", as_hook(login, "pre-install,pre-upgrade"));
+    let broken = chart.clone().template("bad", as_hook(&config_map("BAD", "{}"), "post-upgrade"));
+    let (password, script) = (|| stage.ns.secret_text("login", "password"), json!({"postInstall": "false"}));
+    let attempts = [
+        (&chart, script.clone(), "ScriptFailed", 2),
+        (&chart, merged(script, json!({"onFailure": "Rollback"})), "RolledBack", 2),
+        (&broken, json!({"release": {"maxHistory": 2}}), "HookFailed", 4),
+    ];
+    for (chart_that_fails, spec, reason, times) in attempts {
+        stage.apply(chart_that_fails, spec.clone(), 1, reason);
+        let first = password();
+        (1..times).for_each(|_| drop(stage.apply(chart_that_fails, spec.clone(), 1, reason)));
+        stage.apply(&chart, json!({}), 0, "Upgraded");
+        assert_eq!(password(), first, "{reason}");
+    }
+    // An upgrade that is no retry runs the hook, as under plain helm.
+    let last = password();
+    stage.apply(&chart.version("2.0.0"), json!({}), 0, "Upgraded");
+    assert_ne!(password(), last);
+}
+
+fn a_kept_hook_is_still_its_releases(stage: &Stage) {
+    let chart = Chart::settings("demo").template("data", as_hook(&claim("data"), "pre-install,pre-upgrade"));
+    stage.apply(&chart, json!({}), 0, "Installed");
+    stage.apply(&chart.clone().version("2.0.0"), json!({}), 0, "Upgraded");
+    let other = json!({"release": {"name": "other"}, "pruneVolumes": true});
+    assert_contains!(
+        stage.refuses(&chart, other, 3, "OwnedByOther"),
+        "PersistentVolumeClaim `data`",
+        "/app`"
+    );
 }

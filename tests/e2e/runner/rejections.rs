@@ -9,6 +9,7 @@ every_way!(an_immutable_field_is_refused_until_the_object_may_be_recreated);
 alone!(
     a_rejected_object_is_shown_in_a_line_and_changes_nothing,
     a_recreated_set_keeps_its_pods_and_claims,
+    less_plain_rejections_are_found_too,
     what_the_run_itself_provides_is_no_rejection,
     a_webhook_that_is_down_is_no_rejection,
 );
@@ -118,4 +119,28 @@ fn a_webhook_that_is_down_is_no_rejection(stage: &Stage) {
     wait_until("the webhook to be called", || label().code != 0);
     let plan = stage.command("plan", &chart, changed_settings()).run().reports(0, "Planned");
     assert_contains!(plan["warnings"], "ConfigMap `app`", "failed calling webhook");
+}
+
+fn less_plain_rejections_are_found_too(stage: &Stage) {
+    let kind = Widgets::new(&stage.ns, "a");
+    let chart = |keys: Value, fields: &[&str], widget: &str| {
+        let mut crd = kind.crd(fields);
+        let field =
+            crd.pointer_mut("/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/a").unwrap();
+        field["x-kubernetes-validations"] = json!([{"rule": "self == oldSelf"}]);
+        Chart::settings("demo")
+            .file("crds/w.yaml", crd.to_string())
+            .template("w", kind.widget("w", widget))
+            .template("sealed", merged(secret("sealed", keys), json!({"immutable": true})).to_string())
+    };
+    let both = || json!({"one": "first", "two": "second"});
+    stage.apply(&chart(both(), &["a"], "{a: old}"), json!({}), 0, "Installed");
+    let not_base64 = "{apiVersion: v1, kind: Secret, metadata: {name: bad}, data: {key: '?'}}";
+    for (next, code, reason, object) in [
+        (chart(json!({"one": "first"}), &["a"], "{a: old}"), 3, "ImmutableField", "Secret `sealed`"),
+        (chart(both(), &["a", "b"], "{a: new}"), 3, "ImmutableField", "Widget `w`"),
+        (chart(both(), &["a"], "{a: old}").template("bad", not_base64), 1, "ApplyFailed", "Secret `bad`"),
+    ] {
+        assert_contains!(stage.refuses(&next, changed_settings(), code, reason), object);
+    }
 }

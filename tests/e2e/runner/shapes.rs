@@ -30,6 +30,7 @@ fn chart() -> Chart {
         list("helm.sh/resource-policy: keep", &[&item("in-kept-list", "")]),
         list("", &[&item("hook-in-list", at_delete)]),
         list("", &[]),
+        list("helm.sh/hook: post-upgrade", &[&item("anchor", "a: &shared b"), &item("alias", "a: *shared")]),
         format!("apiVersion: v1\nkind: ConfigMapList\nitems: [{}]", item("in-typed-list", "")),
         format!("{}---\n{}", list(at_delete, &[&item("second-delete-hook", "")]), config_map("beside", "{}")),
         as_hook(&config_map("unknown-event", "{}"), "crd-install"),

@@ -9,6 +9,7 @@ alone!(
     objects_follow_the_chart_after_their_api_version_is_removed,
     hand_edits_and_dropped_keys_give_way_to_the_chart,
     an_object_can_change_its_role,
+    a_variable_that_was_set_twice_is_set_once,
     a_plan_after_a_failed_upgrade_compares_with_what_is_there,
     check_finds_a_deleted_crd_and_puts_it_back,
     check_works_on_what_helm_could_install_and_names_what_it_cannot_judge,
@@ -132,4 +133,20 @@ fn check_works_on_what_helm_could_install_and_names_what_it_cannot_judge(stage: 
         check().env("HELM_KUBEASUSER", account(&stage.ns, "tenant", "admin")).run().reports(0, "Unchanged");
     assert_contains!(report["drift"]["message"], "Deployment `web` differs at /spec/replicas");
     assert_contains!(report["warnings"], "ResourceQuota `q` cannot be checked");
+}
+
+fn a_variable_that_was_set_twice_is_set_once(stage: &Stage) {
+    let chart = |variables: &Value| {
+        let mut web = yaml(&deployment("web", &busybox(), "true"));
+        web["spec"]["replicas"] = 0.into();
+        web["spec"]["template"]["spec"]["containers"][0]["env"] = variables.clone();
+        Chart::empty("demo").template("web", serde_saphyr::to_string(&web).unwrap())
+    };
+    let once = json!([{"name": "A", "value": "1"}]);
+    stage.plain_helm(Helm::V3, &chart(&json!([once[0], {"name": "A", "value": "2"}])), &[]).ok();
+    stage.apply(&chart(&once), json!({}), 0, "Upgraded");
+    assert_eq!(
+        stage.ns.object("deployments", "web")["spec"]["template"]["spec"]["containers"][0]["env"],
+        once
+    );
 }

@@ -1,6 +1,6 @@
 //! Undoing what Helm 4 changes when it rewrites a chart's documents for a post-renderer.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
@@ -55,6 +55,47 @@ pub(super) fn undo(document: &mut Document) {
     document.replace(value);
 }
 
+/// Helm makes a document of each item of a List, which parts an alias from its anchor in an earlier item.
+#[derive(Default)]
+pub(super) struct Anchors<'a> {
+    /// The texts so far that may define one.
+    definers: Vec<&'a str>,
+}
+
+/// The words after `sign`, which are all the anchors or aliases of a text, and perhaps more.
+fn names(text: &str, sign: char) -> impl Iterator<Item = &str> {
+    let is_in_name = |character: char| character.is_alphanumeric() || "-_".contains(character);
+    let after_signs = text.split(sign).skip(1);
+    after_signs
+        .filter_map(move |rest| rest.split(|it| !is_in_name(it)).next())
+        .filter(|name| !name.is_empty())
+}
+
+impl<'a> Anchors<'a> {
+    pub fn note(&mut self, text: &'a str) {
+        self.definers.extend(names(text, '&').next().map(|_| text));
+    }
+
+    /// Reads a text as the last item of a list that begins with the texts whose anchors it needs.
+    pub fn resolve(&self, text: &str) -> Option<Document> {
+        let (mut missing, mut items): (HashSet<_>, _) = (names(text, '*').collect(), vec![text]);
+        for definer in self.definers.iter().rev() {
+            if names(definer, '&').filter(|name| missing.remove(name)).count() > 0 {
+                let own: HashSet<_> = names(definer, '&').collect();
+                missing.extend(names(definer, '*').filter(|name| !own.contains(name)));
+                items.push(definer);
+            }
+        }
+        let as_item = |text: &&str| format!("-\n  {}\n", text.trim_end_matches('\n').replace('\n', "\n  "));
+        let list = yaml::documents(&items.iter().rev().map(as_item).collect::<String>()).ok()?.pop()?;
+        let mut value = list.as_array()?.last().filter(|item| item.is_object())?.clone();
+        let source = annotation(&value, SOURCE_ANNOTATION).map(String::from);
+        remove_key(&mut value, SOURCE_ANNOTATION);
+        source.inspect(|source| set_metadata(&mut value, "annotations", SOURCE_ANNOTATION, source));
+        Some(Document::new(value))
+    }
+}
+
 /// Puts items back in the Lists that helm took them out of without a trace. `plain` is the same release,
 /// rendered with no post-renderer.
 pub fn restore_lists(documents: &mut [Document], plain: &[Document]) {
@@ -102,6 +143,14 @@ mod tests {
             parse(&[job("random1", "b"), job("fixed", "a"), job("random2", "a")].concat()).unwrap();
         restore_lists(&mut documents, &parse(plain).unwrap());
         assert_eq!(documents.iter().map(Document::is_hook).collect::<Vec<_>>(), [false, false, true]);
+    }
+
+    #[test]
+    fn an_alias_finds_its_anchor_in_an_earlier_item() {
+        let stream = "a: &x 1\n---\nb: &y [*x]\n---\nc: &z 3\n---\nd: *y\ntext: |\n  one\n";
+        let last = parse_from_helm(stream).last().unwrap().unwrap();
+        assert_eq!(last.object(), serde_json::json!({"d": [1], "text": "one\n"}));
+        assert!(parse_from_helm("a: *unknown").next().unwrap().is_err());
     }
 
     #[test]

@@ -9,22 +9,28 @@ use crate::formats::yaml;
 
 /// Splits a stream where helm does, at lines that start with `---`. Lists give their items.
 pub fn parse(stream: &str) -> Result<Vec<Document>, yaml::Error> {
-    parse_lazily(stream, |_| {}).collect()
+    parse_lazily(stream, |text| parse_chunk(text, |_| {})).collect()
 }
 
 /// The same for what helm hands to a post-renderer, one document at a time.
 pub fn parse_from_helm(stream: &str) -> impl Iterator<Item = Result<Document, yaml::Error>> {
-    parse_lazily(stream, helm_rewrite::undo)
+    let mut anchors = helm_rewrite::Anchors::default();
+    parse_lazily(stream, move |text| {
+        let documents = parse_chunk(text, helm_rewrite::undo)
+            .or_else(|error| anchors.resolve(text).map(unwrap).ok_or(error));
+        anchors.note(text);
+        documents
+    })
 }
 
-fn parse_lazily(
-    stream: &str,
-    mend: fn(&mut Document),
+fn parse_lazily<'a>(
+    stream: &'a str,
+    mut parse: impl FnMut(&'a str) -> Result<Vec<Document>, yaml::Error>,
 ) -> impl Iterator<Item = Result<Document, yaml::Error>> {
     let mut start = 0;
     stream.match_indices("\n---").map(|(at, _)| at + 1).chain([stream.len()]).flat_map(move |end| {
         let (before, chunk) = stream[..end].split_at(std::mem::replace(&mut start, end));
-        match parse_chunk(chunk.strip_prefix("---").unwrap_or(chunk), mend) {
+        match parse(chunk.strip_prefix("---").unwrap_or(chunk)) {
             Ok(documents) => documents.into_iter().map(Ok).collect(),
             Err(error) => vec![Err(yaml::Error { line: before.matches('\n').count() + error.line, ..error })],
         }

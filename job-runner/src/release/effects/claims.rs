@@ -4,10 +4,9 @@ use std::{collections::HashSet, ops::Range};
 
 use helm_job_api::names::KEPT_LABEL;
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
-use kube::core::ObjectMeta;
 use serde_json::{Value, json};
 
-use super::{Action, Effect, Forecast, Operation, Owner, Role, Subject};
+use super::{Action, Claim, Effect, Forecast, Operation, Owner, Role, Subject};
 use crate::{
     cluster::Collection,
     formats::manifest::{Document, each, text_at},
@@ -68,12 +67,13 @@ fn doomed_ordinals(effect: &Effect, operation: Operation) -> Option<impl Fn(u64)
     let (subject, live) = (&effect.subject, effect.subject.live.as_ref()?);
     let is_gone = goes(effect, operation) && deletes(live, WHEN_DELETED);
     let (before, after) = (ordinals(live), ordinals(afterwards(subject)));
-    let shrinks = subject.role == Role::Object
-        && deletes(afterwards(subject), WHEN_SCALED)
-        && !before.is_empty()
-        && (before.start < after.start || before.end > after.end);
-    (subject.document.is(STATEFUL_SET) && (is_gone || shrinks))
-        .then_some(move |ordinal| is_gone || before.contains(&ordinal) && !after.contains(&ordinal))
+    let deletes_surplus = subject.role == Role::Object && deletes(afterwards(subject), WHEN_SCALED);
+    let shrinks =
+        deletes_surplus && !before.is_empty() && (before.start < after.start || before.end > after.end);
+    let catches_surplus = deletes_surplus && subject.has_surplus_pods && !deletes(live, WHEN_SCALED);
+    let is_doomed =
+        move |ordinal| is_gone || !after.contains(&ordinal) && (catches_surplus || before.contains(&ordinal));
+    (subject.document.is(STATEFUL_SET) && (is_gone || shrinks || catches_surplus)).then_some(is_doomed)
 }
 
 /// Whether a StatefulSet's policy would delete claims, whichever those are.
@@ -81,10 +81,13 @@ pub fn takes_claims_along(effect: &Effect, operation: Operation) -> bool {
     doomed_ordinals(effect, operation).is_some()
 }
 
-fn action_on(claim: &ObjectMeta, effect: &Effect, operation: Operation) -> Option<Action> {
+fn action_on(
+    Claim { metadata: claim, ancestors }: &Claim,
+    effect: &Effect,
+    operation: Operation,
+) -> Option<Action> {
     let (subject, name) = (&effect.subject, claim.name.as_deref()?);
-    let is_owned =
-        claim.owner_references.iter().flatten().any(|owner| Some(owner.uid.as_str()) == subject.uid());
+    let is_owned = ancestors.iter().any(|uid| Some(uid.as_str()) == subject.uid());
     let by_policy = || Some(doomed_ordinals(effect, operation)?(ordinal(subject.live.as_ref()?, name)?));
     if is_owned && goes(effect, operation) || by_policy() == Some(true) {
         return Some(Action::Delete);
@@ -96,25 +99,25 @@ fn action_on(claim: &ObjectMeta, effect: &Effect, operation: Operation) -> Optio
 }
 
 /// A deletion for each claim that these effects take along, and an update for each kept one that they take back.
-pub(super) fn effects(effects: &[Effect], claims: &[ObjectMeta], operation: Operation) -> Vec<Effect> {
+pub(super) fn effects(effects: &[Effect], claims: &[Claim], operation: Operation) -> Vec<Effect> {
     let owners: Vec<_> = effects.iter().filter(|effect| may_own_claims(&effect.subject)).collect();
     let in_manifest: HashSet<_> = effects
         .iter()
         .filter(|effect| effect.subject.role == Role::Object)
         .map(|effect| &effect.subject.id)
         .collect();
-    let effect_on = |claim: &ObjectMeta| {
-        let (name, namespace) = (claim.name.as_deref()?, claim.namespace.as_deref()?);
+    let effect_on = |claim: &Claim| {
+        let (name, namespace) = (claim.metadata.name.as_deref()?, claim.metadata.namespace.as_deref()?);
         let mut neighbours = owners.iter().filter(|owner| owner.subject.id.namespace == namespace);
         let action = neighbours.find_map(|owner| action_on(claim, owner, operation))?;
         let object = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name, "namespace": namespace}});
         let document = Document::new(object);
         let subject = Subject {
             address: Some(Collection::of::<PersistentVolumeClaim>(Some(namespace)).object(name)),
-            live: Some(json!({"metadata": claim})),
+            live: Some(json!({"metadata": claim.metadata})),
             ..Subject::new(document.clone(), document.id(namespace), Role::Dependent)
         };
         (action == Action::Delete || !in_manifest.contains(&subject.id)).then_some(Effect { action, subject })
     };
-    claims.iter().filter(|claim| claim.deletion_timestamp.is_none()).filter_map(effect_on).collect()
+    claims.iter().filter(|claim| claim.metadata.deletion_timestamp.is_none()).filter_map(effect_on).collect()
 }

@@ -118,6 +118,27 @@ pub fn pruned_fields(value: &Value, schema: &Value, path: &str, pruned: &mut BTr
     }
 }
 
+/// The paths and texts of a schema's rules that compare an object with its old self.
+fn transition_rules<'a>(node: &'a Value, path: &str, found: &mut BTreeSet<(String, &'a str)>) {
+    let rules = each(&node["x-kubernetes-validations"]).map(|validation| text_at(validation, "/rule"));
+    found.extend(rules.filter(|rule| rule.contains("oldSelf")).map(|rule| (path.to_owned(), rule)));
+    for (key, child) in node.as_object().into_iter().flatten().filter(|(_, child)| child.is_object()) {
+        transition_rules(child, &format!("{path}/{key}"), found);
+    }
+}
+
+/// Whether `live` has rules that can make a field immutable, and `new` has them all too.
+pub fn keeps_transition_rules(live: &Value, new: &Value) -> bool {
+    let [before, after] = [live, new].map(|crd| {
+        let mut found = BTreeSet::new();
+        for version in each(&crd["spec"]["versions"]) {
+            transition_rules(&version["schema"], text_at(version, "/name"), &mut found);
+        }
+        found
+    });
+    !before.is_empty() && before.is_subset(&after)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

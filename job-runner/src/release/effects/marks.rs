@@ -54,6 +54,11 @@ pub fn release_of(object: &Value) -> Option<String> {
     ))
 }
 
+/// The name of the release that kept an object from being deleted.
+pub fn kept_by(live: &Value) -> Option<&str> {
+    live["metadata"]["labels"][KEPT_LABEL].as_str()
+}
+
 /// Those that have written to an object, but for its status.
 pub fn managers(live: &Value) -> impl Iterator<Item = &str> {
     let entries = each(&live["metadata"]["managedFields"]).filter(|entry| entry["subresource"] != "status");
@@ -126,16 +131,20 @@ pub fn as_stored(document: &Document) -> Value {
     object
 }
 
-/// The merge patch that takes the marks off a claim that was kept, once the release has it again.
-pub fn take_back(live: &Value, wanted: &Value) -> Value {
+/// The merge patch that takes the marks off a claim that was kept, once the release has it again. `sets` are
+/// the UIDs of the StatefulSets that it may go on naming as owners.
+pub fn take_back(live: &Value, wanted: &Value, sets: &[String]) -> Value {
     let mut patch = json!({"metadata": {"labels": {KEPT_LABEL: null}}});
     if annotation(live, KEEP_ANNOTATION).is_some() && annotation(wanted, KEEP_ANNOTATION).is_none() {
         patch["metadata"]["annotations"] = json!({KEEP_ANNOTATION: null});
     }
     let owners = each(&live["metadata"]["ownerReferences"]);
     if owners.clone().any(|owner| owner["kind"] == "Namespace") {
-        // A pod or StatefulSet named here may be on its way out. The controller names those that stay again.
-        let stays = |owner: &&Value| !["Namespace", "Pod", "StatefulSet"].contains(&text_at(owner, "/kind"));
+        // Any other pod or StatefulSet is on its way out.
+        let stays = |owner: &&Value| {
+            !["Namespace", "Pod", "StatefulSet"].contains(&text_at(owner, "/kind"))
+                || sets.iter().any(|uid| owner["uid"] == *uid)
+        };
         patch["metadata"]["ownerReferences"] = owners.filter(stays).cloned().collect();
     }
     patch

@@ -4,10 +4,11 @@
 
 pub mod claims;
 pub mod crd_safety;
+mod doubt;
 pub mod marks;
 pub mod rejection;
 
-use helm_job_api::{HelmChartSpec, chart::CrdPolicy, names::KEPT_LABEL};
+use helm_job_api::{HelmChartSpec, chart::CrdPolicy};
 use kube::core::ObjectMeta;
 pub use marks::Owner;
 use rejection::{Objection, Rejection};
@@ -51,8 +52,10 @@ pub struct Terms {
     pub operation: Operation,
     /// Those whose hooks run.
     pub events: Vec<Event>,
-    /// The newest revision has failed, and this is another attempt.
+    /// The last run has failed, and this is another attempt.
     pub is_retry: bool,
+    /// And that run failed after helm, or was rolled back, so the records do not say which hooks ran in it.
+    pub follows_all_hooks: bool,
     pub is_server_side: bool,
     pub rehearsal: Rehearsal,
     /// For `plan`, whose account may have no right to write, and which runs no script.
@@ -170,6 +173,8 @@ pub struct Subject {
     pub attempt: Phase,
     /// For a dropped object: it is now a hook or in crds/, and made before helm prunes.
     pub has_new_role: bool,
+    /// For a StatefulSet: it still has pods from before it was scaled down.
+    pub has_surplus_pods: bool,
     /// Its namespace's claims cannot be listed.
     pub has_hidden_claims: bool,
 }
@@ -199,6 +204,7 @@ impl Subject {
             is_at_work: false,
             attempt: Phase::NotRun,
             has_new_role: false,
+            has_surplus_pods: false,
             has_hidden_claims: false,
         }
     }
@@ -218,7 +224,7 @@ impl Subject {
 
     /// Whether an earlier run kept it from being deleted, and marked it so.
     pub fn was_spared(&self) -> bool {
-        self.live.iter().any(|live| live["metadata"]["labels"][KEPT_LABEL].is_string())
+        self.live.as_ref().and_then(marks::kept_by).is_some()
     }
 
     /// Whether the chart or someone else has asked helm to keep it.
@@ -231,16 +237,22 @@ impl Subject {
         match (self.role, operation) {
             // Helm's uninstall reads only the manifest.
             (Role::Dropped, Operation::Uninstall) => self.document.is_kept(),
-            _ => on_live.is_some() || self.document.is_in_list() && self.document.is_kept(),
+            _ => on_live == Some("keep") || self.document.is_in_list() && self.document.is_kept(),
         }
     }
+}
+
+pub struct Claim {
+    pub metadata: ObjectMeta,
+    /// The UIDs of its owners, and of theirs.
+    pub ancestors: Vec<String>,
 }
 
 #[derive(Default)]
 pub struct Facts {
     pub subjects: Vec<Subject>,
     /// Those in the namespaces of subjects that may own some.
-    pub claims: Vec<ObjectMeta>,
+    pub claims: Vec<Claim>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -300,7 +312,7 @@ fn action(subject: &Subject, terms: &Terms, spec: &HelmChartSpec) -> Action {
 pub fn derive(facts: Facts, terms: &Terms, spec: &HelmChartSpec) -> Vec<Effect> {
     let effect = |subject| Effect { action: action(&subject, terms, spec), subject };
     let mut effects: Vec<_> = facts.subjects.into_iter().map(effect).collect();
-    rejection::doubt_dependent(&mut effects, terms, spec);
+    doubt::doubt_dependent(&mut effects, terms, spec);
     let of_claims = claims::effects(&effects, &facts.claims, terms.operation);
     effects.extend(of_claims);
     effects

@@ -1,33 +1,14 @@
-//! What the API server's answer to a dry run means, and whether the real write would get the same.
+//! What the API server's answer to a dry run means.
 
-use helm_job_api::{HelmChartSpec, report::cut_middle};
-use serde_json::Value;
+use helm_job_api::report::cut_middle;
 
-use super::{Action, Effect, Forecast, Role, Terms};
+use super::Forecast;
 use crate::{
     cluster::{ApiError, is_about_immutable_field},
     os::redact,
-    release::repair::merge::Lists,
 };
 
 const LONGEST_LINE: usize = 300;
-
-/// Kinds that decide what else is admitted.
-const GATEKEEPERS: [&str; 13] = [
-    "Namespace",
-    "ResourceQuota",
-    "LimitRange",
-    "PriorityClass",
-    "RuntimeClass",
-    "StorageClass",
-    "IngressClass",
-    "MutatingWebhookConfiguration",
-    "ValidatingWebhookConfiguration",
-    "MutatingAdmissionPolicy",
-    "MutatingAdmissionPolicyBinding",
-    "ValidatingAdmissionPolicy",
-    "ValidatingAdmissionPolicyBinding",
-];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Objection {
@@ -75,6 +56,7 @@ pub fn forecast_of(error: &ApiError) -> Forecast {
             Objection::Admission
         }
         400 | 500 if says(&["typed patch", "typed live"]) => Objection::Schema,
+        500 if says(&["failed to convert new object"]) => Objection::Invalid,
         403 if error.is_about_rights() => Objection::Rights,
         403 => Objection::Admission,
         422 if is_about_immutable_field(&error.message) => Objection::Immutable,
@@ -82,90 +64,6 @@ pub fn forecast_of(error: &ApiError) -> Forecast {
         _ => return Forecast::Unknown(one_line(error)),
     };
     Forecast::Rejected(Rejection { objection, line: one_line(error) })
-}
-
-fn mentions(node: &Value, name: &str) -> bool {
-    match node {
-        Value::String(text) => text == name,
-        Value::Array(items) => items.iter().any(|item| mentions(item, name)),
-        Value::Object(fields) => fields.iter().any(|(key, child)| key != "metadata" && mentions(child, name)),
-        _ => false,
-    }
-}
-
-/// In lower case, the hooks and the script that come before the release's objects, and so may clear their way.
-fn text_of_preparations(effects: &[Effect], terms: &Terms, spec: &HelmChartSpec) -> String {
-    let hooks = effects.iter().map(|effect| &effect.subject).filter(|subject| subject.role == Role::Hook);
-    let early =
-        hooks.filter(|hook| hook.document.hook().runs_at(&terms.events).any(|event| event.is_early()));
-    let parts = early
-        .flat_map(|hook| ["spec", "data", "stringData", "rules"].map(|part| &hook.document.value()[part]));
-    let mut text: String = parts.filter(|part| !part.is_null()).map(Value::to_string).collect();
-    // In a real run, the script is over by now.
-    text.extend(terms.is_preview.then_some(spec.pre_install.as_str()));
-    text.to_lowercase()
-}
-
-/// Whether something else in the run may change the server's mind.
-fn may_pass(
-    rejected: &Effect,
-    rejection: &Rejection,
-    effects: &[Effect],
-    terms: &Terms,
-    preparations: &str,
-) -> bool {
-    let document = &rejected.subject.document;
-    let is_custom = rejected.subject.lists() == Lists::Whole;
-    let prepares = |words: &[&str]| words.iter().any(|word| preparations.contains(&word.to_lowercase()));
-    let mut others = effects
-        .iter()
-        .filter(|other| other.action != Action::Unchanged && other.subject.id != rejected.subject.id);
-    let is_needed = |Effect { action, subject }: &Effect| {
-        let name = subject.document.name();
-        let is_new = *action == Action::Create;
-        GATEKEEPERS.contains(&subject.document.kind())
-            || rejection.line.contains(name) && (is_new || name != document.name())
-            || is_new && mentions(document.value(), name)
-            || subject.document.kind() == "Service" && document.kind() == "Service"
-    };
-    match rejection.objection {
-        Objection::Immutable => prepares(&["delete"]) && prepares(&[document.name(), document.kind()]),
-        Objection::Invalid | Objection::Schema => {
-            terms.follows_dependencies
-                || is_custom && (terms.follows_changes || prepares(&["crd", "CustomResourceDefinition"]))
-        }
-        // Helm needs the kind before it runs any hook.
-        Objection::Unserved => terms.is_preview && (terms.follows_changes || prepares(&["kubectl", "helm"])),
-        Objection::Admission => {
-            let lacks_something =
-                ["not found", "not exist"].iter().any(|phrase| rejection.line.contains(phrase));
-            // A release that has a policy of its own may change the policy's code or parameters.
-            let has_policy = effects.iter().any(|other| {
-                ["Admission", "Webhook"].iter().any(|word| other.subject.document.kind().contains(word))
-            });
-            terms.follows_changes
-                || has_policy
-                || lacks_something && !preparations.is_empty()
-                || others.any(is_needed)
-        }
-        Objection::Rights => {
-            terms.is_preview || others.any(|other| other.subject.id.group == "rbac.authorization.k8s.io")
-        }
-    }
-}
-
-/// Turns each rejection that may rest on something else in the run into an open question.
-pub(super) fn doubt_dependent(effects: &mut [Effect], terms: &Terms, spec: &HelmChartSpec) {
-    let preparations = std::cell::OnceCell::new();
-    for index in 0..effects.len() {
-        let effect = &effects[index];
-        let Forecast::Rejected(rejection) = &effect.subject.forecast else { continue };
-        let preparations = preparations.get_or_init(|| text_of_preparations(effects, terms, spec));
-        let is_deletion_or_recreation = matches!(effect.action, Action::Delete | Action::Replace);
-        if !is_deletion_or_recreation && may_pass(effect, rejection, effects, terms, preparations) {
-            effects[index].subject.forecast = Forecast::Unknown(rejection.line.clone());
-        }
-    }
 }
 
 #[cfg(test)]
@@ -182,6 +80,11 @@ mod tests {
             (403, r#"pods "a" is forbidden: exceeded quota: q"#, Some(Admission)),
             (403, r#"User "u" cannot patch resource "jobs" in API group "batch""#, Some(Rights)),
             (500, "failed to create typed patch object: .spec.x: field not declared", Some(Schema)),
+            (
+                500,
+                "failed to convert new object (n/a) to proper version: quantities must match",
+                Some(Invalid),
+            ),
             (500, r#"Internal error occurred: failed calling webhook "w": connection refused"#, None),
             (400, r#"admission webhook "w" does not support dry run"#, None),
             (404, r#"namespaces "later" not found"#, None),

@@ -1,6 +1,7 @@
 //! Whether an effect may go ahead. Pure, so that every rule is one row of a table test.
 
 use helm_job_api::HelmChartSpec;
+use serde_json::Value;
 
 use crate::release::{
     effects::{
@@ -118,8 +119,11 @@ fn on_hook(effect: &Effect, terms: &Terms, spec: &HelmChartSpec) -> Verdict {
             _ => on_crd(subject, spec).filter(|_| document.is_crd()).unwrap_or(Verdict::InPlace),
         };
     }
-    let may_be_generated =
-        (document.is(("", "Secret")) || document.is(("", "ConfigMap"))) && !policy.is_transient;
+    let is_as_rendered =
+        |kept: &Value| ["data", "binaryData"].iter().all(|key| kept[key] == subject.wanted[key]);
+    let may_be_generated = (document.is(("", "Secret")) || document.is(("", "ConfigMap")))
+        && !policy.is_transient
+        && !subject.after.as_ref().is_some_and(is_as_rendered);
     match (effect.action, &subject.owner) {
         // The second time, helm would replace what it made the first.
         (Action::Create, _)

@@ -18,7 +18,7 @@ use crate::{
     },
     release::{
         effects::{
-            self, Action, Facts, Forecast,
+            self, Action, Claim, Facts, Forecast,
             Operation::{self, *},
             Owner, Role, Subject, Terms,
             rejection::{Objection, Rejection},
@@ -166,6 +166,8 @@ fn a_running_hook_is_awaited_and_a_generated_one_is_not_made_anew() {
     }
     let made = |kind| Subject { attempt: Phase::Succeeded, ..found(kind, Role::Hook) };
     holds(made(SECRET), &[Install, Upgrade], "", kept(AlreadyMade));
+    let nothing_generated = Subject { after: Some(made(SECRET).wanted), ..made(SECRET) };
+    holds(nothing_generated, &[Install, Upgrade], "", Allow);
     holds(made(JOB), &[Install, Upgrade], "", Allow);
     holds(found(SECRET, Role::Hook), &[Upgrade], "", Allow);
 }
@@ -198,6 +200,37 @@ fn a_rejection_that_an_earlier_object_may_lift_is_none() {
     assert_eq!(with(SECRET), Refuse(Refusal::Rejected));
 }
 
+#[test]
+fn an_immutable_field_is_let_pass_only_if_a_hook_may_delete_the_object() {
+    let hook = |kind, fields: &str| {
+        let mut hook = found(kind, Role::Hook);
+        hook.document.edit().as_object_mut().unwrap().append(parse(fields).as_object_mut().unwrap());
+        Subject { live: None, ..hook }
+    };
+    let job = |spec| hook(JOB, &format!("spec: {{{spec}}}"));
+    let role = |resource| {
+        hook(
+            "rbac.authorization.k8s.io/v1 Role",
+            &format!("rules: [{{verbs: [delete], resources: [{resource}]}}]"),
+        )
+    };
+    let script = |text| hook("v1 ConfigMap", &format!("data: {{run: {text}}}"));
+    for (hooks, may_pass) in [
+        (vec![job("command: kubectl delete statefulset db")], true),
+        (vec![job("volume: it"), script("kubectl delete statefulset db")], true),
+        (vec![job("serviceAccountName: a"), role("statefulsets")], true),
+        (vec![job("serviceAccountName: a"), role("secrets")], false),
+        (vec![job("command: DELETE FROM statefulsets")], false),
+        (vec![script("kubectl delete statefulset db"), role("statefulsets")], false),
+    ] {
+        let mut set = rejected(found(SET, Role::Object), Objection::Immutable);
+        set.document.edit()["metadata"]["name"] = "db".into();
+        let facts = Facts { subjects: [vec![set], hooks].concat(), claims: Vec::new() };
+        let expected = if may_pass { Allow } else { Refuse(Refusal::Immutable) };
+        assert_eq!(verdicts(facts, Upgrade, "").remove(0).2, expected);
+    }
+}
+
 /// A StatefulSet of three pods with this retention policy, and their claims.
 fn stateful(role: Role, policy: &str, replicas: u32) -> Facts {
     let set = |replicas| {
@@ -207,7 +240,10 @@ fn stateful(role: Role, policy: &str, replicas: u32) -> Facts {
         ))
     };
     let wanted = if role == Role::Object { set(replicas) } else { Value::Null };
-    let claim = |name| serde_json::from_value(json!({"name": name, "namespace": "ns"})).unwrap();
+    let claim = |name| Claim {
+        metadata: serde_json::from_value(json!({"name": name, "namespace": "ns"})).unwrap(),
+        ancestors: Vec::new(),
+    };
     let claims = ["data-it-0", "data-it-1", "data-it-2", "data-it-too-0"].map(claim).into();
     Facts { subjects: vec![Subject { live: Some(set(3)), wanted, ..found(SET, role) }], claims }
 }
@@ -233,6 +269,28 @@ fn claims_that_a_retention_policy_would_take_along_are_effects_too() {
         let found: Vec<(u32, Verdict)> = of_claims(stateful(role, policy, 1), operation, fields);
         let expected: Vec<_> = ordinals.iter().map(|ordinal| (*ordinal, verdict.clone())).collect();
         assert_eq!(found, expected, "{role:?} with {policy} at {operation:?} with {{{fields}}}");
+    }
+}
+
+#[test]
+fn a_policy_that_starts_to_delete_catches_the_claims_of_surplus_pods() {
+    for (has_surplus_pods, kept_claims) in [(true, 2), (false, 0)] {
+        let mut facts = stateful(Role::Object, "whenScaled: Delete", 1);
+        facts.subjects[0].live =
+            Some(stateful(Role::Object, "whenScaled: Retain", 1).subjects.remove(0).wanted);
+        facts.subjects[0].has_surplus_pods = has_surplus_pods;
+        let rows = verdicts(facts, Upgrade, "");
+        assert_eq!(rows.iter().filter(|row| row.2 == kept(HoldsData)).count(), kept_claims);
+    }
+}
+
+#[test]
+fn only_the_word_keep_keeps_what_an_upgrade_drops() {
+    for (policy, expected) in [("keep", kept(Asked)), ("delete", Allow), ("", Allow)] {
+        let mut dropped = found(SECRET, Role::Dropped);
+        dropped.live.as_mut().unwrap()["metadata"]["annotations"] =
+            json!({"helm.sh/resource-policy": policy});
+        holds(dropped, &[Upgrade, Rollback], "", expected);
     }
 }
 

@@ -1,6 +1,6 @@
 //! What only a CRD needs looked at: the right to write it, and whether its change could lose data.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap};
 
 use base64::prelude::*;
 use helm_job_api::{Reason, chart::CrdPolicy};
@@ -22,7 +22,14 @@ const PLURAL: &str = "customresourcedefinitions";
 const CA_BUNDLE: &str = "/spec/conversion/webhook/clientConfig/caBundle";
 
 /// The groups and kinds whose CRDs an operation creates or changes.
-pub type ChangingKinds = HashSet<(String, String)>;
+pub type ChangingKinds = HashMap<(String, String), KindChange>;
+
+#[derive(PartialEq)]
+pub enum KindChange {
+    /// What is immutable in its objects now will still be.
+    KeepsTransitionRules,
+    Other,
+}
 
 /// A chart's placeholder must not replace the bundle that an injector wrote.
 fn keep_injected_ca(crd: &mut Subject) {
@@ -151,7 +158,9 @@ pub async fn inspect(run: &ReleaseRun<'_>, terms: &Terms, subjects: &mut [Subjec
         let changes = inspect_one(run, terms, may_write_all, crd).await?;
         let [group, kind] =
             ["/spec/group", "/spec/names/kind"].map(|pointer| text_at(&crd.wanted, pointer).to_owned());
-        Result::<_>::Ok(changes.then_some((group, kind)))
+        let keeps_rules = crd.live.iter().any(|live| safety::keeps_transition_rules(live, &crd.wanted));
+        let change = if keeps_rules { KindChange::KeepsTransitionRules } else { KindChange::Other };
+        Result::<_>::Ok(changes.then_some(((group, kind), change)))
     };
     Ok(for_all(crds, changing_kind).await?.into_iter().flatten().collect())
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::crds::ChangingKinds;
+use super::crds::{ChangingKinds, KindChange};
 use crate::{
     Result,
     cluster::{Address, ApiError, ApiResult, Change, Cluster},
@@ -93,19 +93,23 @@ async fn of_update(
         subject.forecast = Forecast::Unchanged;
         return Ok(());
     }
-    let answer = match (may_ask, subject.is_server_side && subject.migrated_managers.is_none()) {
+    let mut answer = match (may_ask, subject.is_server_side && subject.migrated_managers.is_none()) {
         (false, _) => Ok(merged.clone()),
         (true, false) => rehearse_merge(cluster, address, live, &merged).await?,
         (true, true) => rehearse(cluster, address, Change::Apply(&subject.wanted)).await?,
     };
-    match answer {
-        Ok(mut after) => {
-            // It leaves a dropped field that someone else has written too. The writer removes that afterwards.
-            let stripped =
-                merge::without_dropped(&after, &subject.previous(), &subject.wanted, subject.lists());
-            if subject.is_server_side && stripped != after {
-                after = rehearse_merge(cluster, address, live, &stripped).await?.unwrap_or(after);
+    // Server-side apply leaves a dropped field that it does not own alone. The writer removes that afterwards.
+    if let Some(applied) = answer.as_ref().ok().filter(|_| subject.is_server_side && may_ask) {
+        let stripped = merge::without_dropped(applied, &subject.previous(), &subject.wanted, subject.lists());
+        if stripped != *applied {
+            match rehearse_merge(cluster, address, live, &stripped).await? {
+                Err(error) if objection(&forecast_of(&error)) != Some(Objection::Immutable) => {}
+                decisive => answer = decisive,
             }
+        }
+    }
+    match answer {
+        Ok(after) => {
             subject.forecast = if after == *live { Forecast::Unchanged } else { Forecast::Changed };
             subject.after = Some(after);
         }
@@ -213,8 +217,8 @@ pub async fn foresee(
 ) -> Result<Subject> {
     let document = &subject.document;
     // The server would judge it by a schema that is about to be replaced. A check does so until that is corrected.
-    let awaits_crd = changing.contains(&(document.group().into(), document.kind().into()))
-        && (terms.operation != Operation::Correct || subject.address.is_none());
+    let change = changing.get(&(document.group().into(), document.kind().into()));
+    let awaits_crd = change.is_some() && (terms.operation != Operation::Correct || subject.address.is_none());
     let is_unserved = subject.address.is_none() && !document.name().is_empty() && !awaits_crd;
     match subject.role {
         _ if matches!(subject.forecast, Forecast::Unknown(_)) => {}
@@ -227,6 +231,13 @@ pub async fn foresee(
                 let line =
                     format!("the cluster does not serve {} in {}", document.kind(), document.api_version());
                 subject.forecast = Forecast::Rejected(Rejection { objection: Objection::Unserved, line });
+            }
+            if awaits_crd && change == Some(&KindChange::KeepsTransitionRules) && subject.live.is_some() {
+                let mut as_things_are = subject.clone();
+                of_write(run, terms, true, &mut as_things_are).await?;
+                if objection(&as_things_are.forecast) == Some(Objection::Immutable) {
+                    return Ok(as_things_are);
+                }
             }
             of_write(run, terms, !awaits_crd, &mut subject).await?;
         }

@@ -1,6 +1,8 @@
 //! What only a hook needs looked at: whether it is at work, what an earlier attempt made of it, and whether
 //! it is another release's.
 
+use std::collections::HashSet;
+
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::Value;
 
@@ -42,7 +44,11 @@ pub async fn inspect(
     hook: &mut Subject,
 ) {
     hook.is_at_work = diagnose::is_at_work(run.target, live).await;
-    if intent.terms.is_retry && known.of(hook).is_some_and(|mention| mention.has_run_in_failure) {
+    // A hook that a retry has kept is in no later record.
+    let has_run = intent.terms.follows_all_hooks
+        || marks::kept_by(live) == Some(run.name())
+        || known.of(hook).is_some_and(|mention| mention.has_run_in_failure);
+    if intent.terms.is_retry && has_run {
         // The record may be from before its end, so the object tells.
         hook.attempt = if diagnose::has_done_its_work(live) { Phase::Succeeded } else { Phase::Unsuccessful };
         let again = intent.hooks_again.iter().find(|other| other.id(run.namespace()) == hook.id);
@@ -69,9 +75,11 @@ pub async fn find_owners(run: &ReleaseRun<'_>, known: &Known, subjects: &mut [Su
         let Some(release) = secret.metadata.labels.as_ref().and_then(|labels| labels.get("name")) else {
             return;
         };
-        for theirs in record::decode::<Body>(&secret).map(|body| body.hooks()).unwrap_or_default() {
-            let id = theirs.document.id(run.namespace());
-            for hook in hooks.iter_mut().filter(|hook| hook.document.id(run.namespace()) == id) {
+        let theirs = record::decode::<Body>(&secret).map(|body| body.hooks()).unwrap_or_default();
+        let theirs: HashSet<_> = theirs.iter().map(|hook| hook.document.id(run.namespace())).collect();
+        for hook in &mut hooks {
+            let is_kept_by_them = hook.live.as_ref().and_then(marks::kept_by) == Some(release);
+            if is_kept_by_them || theirs.contains(&hook.document.id(run.namespace())) {
                 hook.owner = Owner::Release(format!("{}/{release}", run.namespace()));
             }
         }

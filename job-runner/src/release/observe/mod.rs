@@ -1,30 +1,26 @@
 //! Looking at everything that an operation will touch. Nothing here writes, so `plan` does the same.
 
+mod claims;
 mod crds;
 mod forecast;
 mod hooks;
 mod subjects;
 
-use std::{
-    collections::BTreeSet,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use helm_job_api::{Reason, duration};
-use k8s_openapi::api::core::v1::PersistentVolumeClaim;
-use kube::core::ObjectMeta;
 use serde_json::Value;
 
 use self::subjects::Known;
 use super::{
     diagnose,
-    effects::{self, Facts, Forecast, Intent, Operation, Owner, Role, Subject, claims, marks},
+    effects::{self, Facts, Forecast, Intent, Operation, Owner, Role, Subject, marks},
     guards::{Judged, Ruling},
     run::ReleaseRun,
 };
 use crate::{
     Failure, Result,
-    cluster::{ApiError, Collection, FIELD_MANAGER, for_all},
+    cluster::{ApiError, FIELD_MANAGER, for_all},
     formats::manifest::text_at,
 };
 
@@ -75,7 +71,7 @@ async fn facts(run: &ReleaseRun<'_>, intent: &Intent<'_>) -> Result<Facts> {
     let changing_kinds = crds::inspect(run, &intent.terms, &mut subjects).await?;
     let foresee = async |subject| forecast::foresee(run, &intent.terms, &changing_kinds, subject).await;
     let mut subjects = for_all(subjects, foresee).await?;
-    let claims = list_claims(run, &mut subjects).await?;
+    let claims = claims::list(run.target, &mut subjects).await?;
     Ok(Facts { subjects, claims })
 }
 
@@ -104,6 +100,7 @@ async fn look(
     };
     subject.was_made_as_hook = marks::was_made_as_hook(&live);
     subject.is_touched = marks::managers(&live).any(|manager| manager != FIELD_MANAGER);
+    subject.has_surplus_pods = live["status"]["replicas"].as_u64() > live["spec"]["replicas"].as_u64();
     subject.migrated_managers = migrated_managers(run, &live).await?;
     subject.owner = match intent.taken_over.contains(&subject.id) && subject.role == Role::Dropped {
         true => Owner::Stranger("whatever had it before the failed revision".into()),
@@ -132,24 +129,4 @@ async fn migrated_managers(run: &ReleaseRun<'_>, live: &Value) -> Result<Option<
         }
     }
     Ok(has_changed.then_some(entries))
-}
-
-async fn list_claims(run: &ReleaseRun<'_>, subjects: &mut [Subject]) -> Result<Vec<ObjectMeta>> {
-    let owners = subjects.iter().filter(|subject| claims::may_own_claims(subject));
-    let namespaces: BTreeSet<_> = owners.map(|owner| owner.id.namespace.clone()).collect();
-    let mut found = Vec::new();
-    for namespace in namespaces {
-        match run
-            .target
-            .list_metadata(&Collection::of::<PersistentVolumeClaim>(Some(&namespace)), Default::default())
-            .await
-        {
-            Err(ApiError { code: 403, .. }) => {
-                let there = subjects.iter_mut().filter(|subject| subject.id.namespace == namespace);
-                there.for_each(|subject| subject.has_hidden_claims = true);
-            }
-            listed => found.extend(listed?),
-        }
-    }
-    Ok(found)
 }

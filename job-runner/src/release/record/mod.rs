@@ -3,6 +3,7 @@
 mod body;
 pub mod state;
 
+use helm_job_api::names::UNFINISHED_LABEL;
 use std::{collections::BTreeMap, rc::Rc};
 
 pub use body::{Body, Phase, StoredHook, decode, encode, parse_stored};
@@ -151,6 +152,11 @@ impl History {
     /// The inputs label of the newest revision, if a run completed it and nothing has come after or beside it.
     pub fn completed_inputs(&self) -> Option<&str> {
         self.last()?.completed_inputs().filter(|_| self.all_deployed().len() == 1)
+    }
+
+    /// Whether the newest revision is of a run that did not succeed, even if helm did, or is its rollback.
+    pub fn ends_in_unfinished_run(&self) -> bool {
+        self.live().is_some_and(|last| last.label(UNFINISHED_LABEL) == Some(&last.revision.to_string()))
     }
 
     pub fn installed_chart(&self) -> Option<(&str, &str)> {

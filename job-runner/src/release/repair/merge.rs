@@ -140,6 +140,10 @@ fn strip(field: &str, live: &Value, previous: &[&Value], wanted: &Value, lists: 
         _ if previous.is_empty() => Some(live.clone()),
         Value::Object(fields) => {
             let left = |(key, child): (&String, &Value)| {
+                // Server-side apply stores a null in a map of texts as an empty text.
+                if *child == "" && wanted.get(key).is_some() {
+                    return Some((key.clone(), child.clone()));
+                }
                 Some((
                     key.clone(),
                     strip(key, child, &present(previous, |node| &node[key]), &wanted[key], lists)?,

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 
 use helm_job_api::{
     Reason,
-    names::{INPUTS_LABEL, SECRET_VALUES_LABEL},
+    names::{INPUTS_LABEL, SECRET_VALUES_LABEL, UNFINISHED_LABEL},
 };
 use tokio::process::Command;
 
@@ -54,7 +54,10 @@ async fn command(
     command.args(spec.adopt.then_some("--take-ownership")).args(&writer.run.declared.flags.install_args);
     let inherited = |key| is_upgrade && history.last().is_some_and(|record| record.label(key).is_some());
     let has_secrets = render.inputs.values.has_secrets().then(|| "true".into());
-    for (key, value) in labels.iter().chain([(&INPUTS_LABEL, &None), (&SECRET_VALUES_LABEL, &has_secrets)]) {
+    let revision = Some((history.revision() + 1).to_string());
+    let of_revision =
+        [(&INPUTS_LABEL, &None), (&SECRET_VALUES_LABEL, &has_secrets), (&UNFINISHED_LABEL, &revision)];
+    for (key, value) in labels.iter().chain(of_revision) {
         command.args(
             value
                 .as_deref()

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use helm_job_api::names::{CRD_NAMES_ANNOTATION, INPUTS_LABEL};
+use helm_job_api::names::{CRD_NAMES_ANNOTATION, INPUTS_LABEL, UNFINISHED_LABEL};
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
 
@@ -166,7 +166,7 @@ pub async fn complete(
         };
         edit(writer, stray, supersede).await?;
     }
-    let mut patch = json!({"metadata": {"labels": {INPUTS_LABEL: inputs_label}}});
+    let mut patch = json!({"metadata": {"labels": {INPUTS_LABEL: inputs_label, UNFINISHED_LABEL: null}}});
     let crds: Vec<_> = crd_folder.iter().filter(|document| document.is_crd()).map(Document::name).collect();
     if !crds.is_empty() {
         patch["metadata"]["annotations"] = json!({CRD_NAMES_ANNOTATION: crds.join(",")});

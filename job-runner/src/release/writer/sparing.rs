@@ -32,6 +32,16 @@ async fn mark(writer: &Writer<'_>, subject: &Subject, keep: &Keep) -> Result<boo
     }
 }
 
+/// A hook that is skipped is missing from the new record, so only this label says whose it is.
+async fn label_hook(writer: &Writer<'_>, hook: &Subject) -> Result<()> {
+    if let Some(address) = hook.address.as_ref().filter(|_| !hook.was_spared()) {
+        let patch = json!({"metadata": {"labels": {KEPT_LABEL: writer.run.name()}}});
+        // Helm needs no right to patch a hook, so the account may have none. The hook is kept all the same.
+        let _ = writer.try_write(address, Change::Merge(&patch)).await?;
+    }
+    Ok(())
+}
+
 /// The collector deletes an object only when all its owners are gone, so a claim is given one that stays: its
 /// namespace. Changing the StatefulSet's policy instead would race with its controller.
 async fn anchor(writer: &Writer<'_>, claim: &Subject) -> Result<()> {
@@ -70,6 +80,9 @@ pub(super) async fn spare<'a>(writer: &Writer<'_>, judged: &'a Judged) -> Result
             }
             (Role::Dropped | Role::Leftover, Keep::HoldsData)
             | (Role::Dropped, Keep::HoldsObjects | Keep::Asked) => mark(writer, subject, keep).await?,
+            (Role::Hook, Keep::HoldsData | Keep::AlreadyMade) => {
+                label_hook(writer, subject).await.map(|()| true)?
+            }
             (Role::Dropped | Role::Object, _) => false,
             _ => true,
         };

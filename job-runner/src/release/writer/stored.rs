@@ -1,6 +1,9 @@
 //! The operations on a revision that is stored already, and so needs no render.
 
-use helm_job_api::{Reason, names::KEPT_LABEL};
+use helm_job_api::{
+    Reason,
+    names::{KEPT_LABEL, UNFINISHED_LABEL},
+};
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 
 use super::{
@@ -68,8 +71,10 @@ pub async fn roll_back(
         writer.revision_command(&["rollback", &max_history], judged.terms().is_server_side).await?;
     command.arg(good.revision.to_string());
     // Helm gives the new revision the labels of the one it returns to.
-    records::set_labels(writer, good, labels).await?;
-    lease::announce(writer, failed.record.revision + 1, false).await?;
+    let (revision, mut labels) = (failed.record.revision + 1, labels.clone());
+    labels.insert(UNFINISHED_LABEL, Some(revision.to_string()));
+    records::set_labels(writer, good, &labels).await?;
+    lease::announce(writer, revision, false).await?;
     let finished = writer.run_helm(command).await?;
     run.history().await?;
     if finished.succeeded() {

@@ -1,19 +1,20 @@
 //! After helm has succeeded: finishing the effects that it left undone, and naming what still is not so.
 
+use k8s_openapi::api::apps::v1::StatefulSet;
 use serde_json::Value;
 
 use super::Writer;
 use crate::{
     Result,
-    cluster::{Change, for_all},
-    formats::diff,
+    cluster::{Change, Collection, FIELD_MANAGER, for_all},
+    formats::{
+        diff,
+        manifest::{each, text_at},
+    },
     release::{
         effects::{Action, Role, Subject, marks},
         guards::{Judged, Ruled},
-        repair::{
-            drift,
-            merge::{self, Lists},
-        },
+        repair::{drift, merge},
     },
 };
 
@@ -33,16 +34,32 @@ pub(super) async fn finish_deletion(writer: &Writer<'_>, subject: &Subject) -> R
     Ok(())
 }
 
-/// The pointers that were to change, as far as a manifest mentions them, and are as they were.
-fn unmoved(subject: &Subject, now: &Value) -> Vec<String> {
+/// The pointers, as far as a manifest mentions them, at which helm has not done as planned: a value is as it
+/// was, or a list is short. Helm's patch takes every item of a name out of a list that has the name twice.
+fn unmet(subject: &Subject, now: &Value) -> Vec<String> {
     let (Some(before), Some(after)) = (&subject.live, &subject.after) else { return Vec::new() };
     let manifests = [subject.previous(), vec![&subject.wanted]].concat();
-    let is_unmoved = |pointer: &String| {
+    // Such as a hook that has run since.
+    let has_new_writer = !subject.is_touched && marks::managers(now).any(|manager| manager != FIELD_MANAGER);
+    let is_unmet = |pointer: &String| {
+        let length = |object: &Value| object.pointer(pointer).and_then(Value::as_array).map_or(0, Vec::len);
+        let is_short = length(now) < length(after) && !has_new_writer;
         manifests.iter().any(|manifest| manifest.pointer(pointer).is_some())
-            && now.pointer(pointer) == before.pointer(pointer)
+            && (now.pointer(pointer) == before.pointer(pointer) || is_short)
             && !drift::is_never_drift(pointer, now)
     };
-    diff::pointers(before, after).into_iter().filter(is_unmoved).collect()
+    diff::pointers(now, after).into_iter().filter(is_unmet).collect()
+}
+
+/// The UIDs of the StatefulSets that have the names of a claim's owners, and are not being deleted.
+async fn lasting_sets(writer: &Writer<'_>, claim: &Value) -> Result<Vec<String>> {
+    let (sets, mut uids) =
+        (Collection::of::<StatefulSet>(Some(text_at(claim, "/metadata/namespace"))), Vec::new());
+    for owner in each(&claim["metadata"]["ownerReferences"]).filter(|owner| owner["kind"] == "StatefulSet") {
+        let set = writer.run.target.get_metadata(&sets.clone().object(text_at(owner, "/name"))).await?;
+        uids.extend(set.filter(|set| set.deletion_timestamp.is_none()).and_then(|set| set.uid));
+    }
+    Ok(uids)
 }
 
 async fn finish_update(writer: &Writer<'_>, subject: &Subject) -> Result<()> {
@@ -51,18 +68,20 @@ async fn finish_update(writer: &Writer<'_>, subject: &Subject) -> Result<()> {
     };
     let Some(mut live) = writer.run.target.get::<Value>(address).await? else { return Ok(()) };
     if subject.was_spared() {
-        live = writer.write(address, Change::Merge(&marks::take_back(&live, &subject.wanted))).await?;
+        let sets = lasting_sets(writer, &live).await?;
+        live = writer.write(address, Change::Merge(&marks::take_back(&live, &subject.wanted, &sets))).await?;
     }
-    let missed = unmoved(subject, &live);
-    let finished = match lists {
-        _ if missed.is_empty() => return Ok(()),
-        Lists::Whole if !subject.is_server_side => merge::three_way(&live, &previous, &subject.wanted, lists),
-        _ => merge::without_dropped(&live, &previous, &subject.wanted, lists),
+    if unmet(subject, &live).is_empty() {
+        return Ok(());
+    }
+    let finished = match subject.is_server_side {
+        true => merge::without_dropped(&live, &previous, &subject.wanted, lists),
+        false => merge::three_way(&live, &previous, &subject.wanted, lists),
     };
     if finished != live {
         live = writer.write(address, Change::Merge(&merge::patch(&live, &finished))).await?;
     }
-    let missed = unmoved(subject, &live);
+    let missed = unmet(subject, &live);
     if !missed.is_empty() {
         writer.run.progress().warn(format!(
             "{} did not change as planned at {}",
