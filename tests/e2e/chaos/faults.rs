@@ -16,14 +16,15 @@ use serde_json::{Value, json};
 
 use super::{
     api::{call, list, name_of, path_of},
+    mishaps,
     workload::Workload,
 };
 
 const OUTAGE: Duration = Duration::from_secs(5);
 const VICTIM_WAIT: Duration = Duration::from_secs(4);
-/// In a runner's pod: SIGKILL to the child of its init process, which is the runner proper.
-const KILL_RUNNER: &str = r#"for stat in /proc/[0-9]*/stat; do
-    read -r pid _ _ parent _ <"$stat" && [[ $parent == 1 ]] && kill -KILL "$pid" && echo killed && break
+/// In a runner's pod: signal `$0` to the child of its init process, which is the runner proper.
+const SIGNAL_RUNNER: &str = r#"for stat in /proc/[0-9]*/stat; do
+    read -r pid _ _ parent _ <"$stat" && [[ $parent == 1 ]] && kill "-$0" "$pid" && echo signalled && break
 done"#;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,6 +35,8 @@ pub enum Fault {
     KillOperator,
     /// A second runner for the same HelmChart starts while its Job is writing, as after a node's partition.
     RivalRunner,
+    /// A runner is stopped while its helm goes on, until a rival has taken its Lease and written.
+    PauseRunner,
     KillRunner,
     /// With no grace period, so that the next run starts while this one may still write.
     DeleteRunnerPod,
@@ -42,6 +45,10 @@ pub enum Fault {
     RepositoryOutage,
     RegistryOutage,
     RestartApiServer,
+    Restore,
+    DropClaim,
+    RenameClaim,
+    HandOver,
 }
 
 pub struct Saboteur {
@@ -59,7 +66,7 @@ fn kill_component(components: &Path, name: &str) -> Option<i32> {
     (program.trim() == name && kill(Pid::from_raw(pid), Signal::SIGKILL).is_ok()).then_some(pid)
 }
 
-fn pick(mut objects: Vec<Value>, choice: usize) -> Option<Value> {
+fn pick<T>(mut objects: Vec<T>, choice: usize) -> Option<T> {
     (!objects.is_empty()).then(|| objects.swap_remove(choice % objects.len()))
 }
 
@@ -96,21 +103,30 @@ fn runner(workload: &Workload, choice: usize) -> Option<Value> {
         .or_else(|| poll(VICTIM_WAIT / 2, || pick(running_runners(workload), choice)))
 }
 
-/// Applies a HelmChart's last spec as its Job would, scripts and all, and waits for the end of that.
-fn compete(workload: &Workload, choice: usize) -> Option<String> {
-    let live_chart = |pod: Value| {
+fn signal_runner(pod: &Value, signal: &str) -> Option<String> {
+    let namespace = pod["metadata"]["namespace"].as_str().unwrap();
+    let exec = ["--request-timeout=20s", "-n", namespace, "exec", name_of(pod), "--"];
+    let output = cmd("kubectl", &exec).args(&["bash", "-c", SIGNAL_RUNNER, signal]).run();
+    output.stdout.contains("signalled").then(|| name_of(pod).into())
+}
+
+/// The pod of a runner that is writing, and its HelmChart.
+fn writer(workload: &Workload, choice: usize) -> Option<(Value, Value)> {
+    let with_chart = |pod: Value| {
         let name = &pod["metadata"]["labels"][HELMCHART_LABEL];
         let subject =
             workload.subjects.iter().find(|subject| *name == subject.name && subject.edit.is_some())?;
-        call("GET", &subject.path(), None)
+        call("GET", &subject.path(), None).map(|chart| (pod, chart))
     };
-    let chart = poll(VICTIM_WAIT, || {
-        pick(writing_runners(workload).into_iter().filter_map(live_chart).collect(), choice)
-    })?;
-    let rival = workload.ns.run_manifest(Helm::V4, "apply", &chart).args(&["--managed", "--force"]);
+    poll(VICTIM_WAIT, || pick(writing_runners(workload).into_iter().filter_map(with_chart).collect(), choice))
+}
+
+/// Applies a HelmChart's last spec as its Job would, scripts and all, and waits for the end of that.
+fn compete(workload: &Workload, chart: &Value, choice: usize) -> Option<String> {
+    let rival = workload.ns.run_manifest(Helm::V4, "apply", chart).args(&["--managed", "--force"]);
     let report: Value = rival.env("HOSTNAME", format!("rival-{choice}")).run().stdout.parse().unwrap();
     // An outage may have stopped it before it came to the release.
-    (report["outcome"] == "Succeeded").then(|| name_of(&chart).into())
+    (report["outcome"] == "Succeeded").then(|| name_of(chart).into())
 }
 
 fn delete_at_once(pod: &Value) -> Option<String> {
@@ -137,6 +153,7 @@ impl Saboteur {
             (DeleteOperatorPod, 2),
             (KillOperator, local),
             (RivalRunner, 2),
+            (PauseRunner, 1),
             (KillRunner, 4),
             (DeleteRunnerPod, 4),
             (EvictRunnerPod, 4),
@@ -144,12 +161,16 @@ impl Saboteur {
             (RepositoryOutage, 1),
             (RegistryOutage, local),
             (RestartApiServer, local),
+            (Restore, 3),
+            (DropClaim, 1),
+            (RenameClaim, 3),
+            (HandOver, 1),
         ];
         counts.into_iter().flat_map(|(fault, count)| vec![fault; count]).collect()
     }
 
     /// Names the victim, or gives `None` if there was none to be had.
-    pub fn inflict(&self, fault: Fault, workload: &Workload, choice: usize) -> Option<String> {
+    pub fn inflict(&self, fault: Fault, workload: &mut Workload, choice: usize) -> Option<String> {
         if self.repository_back_at.get().is_some_and(|at| at <= Instant::now()) {
             workload.repository.fail_next(&[]);
         }
@@ -161,14 +182,18 @@ impl Saboteur {
                 // The kubelet would wait longer before each restart.
                 delete_at_once(&pod)
             }
-            Fault::RivalRunner => compete(workload, choice),
-            Fault::KillRunner => {
-                let pod = runner(workload, choice)?;
-                let namespace = pod["metadata"]["namespace"].as_str().unwrap();
-                let exec = ["--request-timeout=20s", "-n", namespace, "exec", name_of(&pod), "--"];
-                let output = cmd("kubectl", &exec).args(&["bash", "-c", KILL_RUNNER]).run();
-                output.stdout.contains("killed").then(|| name_of(&pod).into())
+            Fault::RivalRunner => compete(workload, &writer(workload, choice)?.1, choice),
+            Fault::PauseRunner => {
+                let (pod, chart) = writer(workload, choice)?;
+                signal_runner(&pod, "STOP")?;
+                let rival = compete(workload, &chart, choice);
+                signal_runner(&pod, "CONT").and(rival)
             }
+            Fault::KillRunner => signal_runner(&runner(workload, choice)?, "KILL"),
+            Fault::Restore => mishaps::restore(workload, choice),
+            Fault::DropClaim => mishaps::change_claim(workload, choice, true),
+            Fault::RenameClaim => mishaps::change_claim(workload, choice, false),
+            Fault::HandOver => mishaps::hand_over(workload, choice),
             Fault::DeleteRunnerPod => delete_at_once(&runner(workload, choice)?),
             Fault::EvictRunnerPod => {
                 let pod = runner(workload, choice)?;

@@ -7,16 +7,17 @@ use serde_json::{Value, json};
 
 use super::{
     api::{call, list},
+    charts,
     dice::Dice,
 };
 
 #[derive(Clone, Copy, PartialEq)]
 enum Shape {
-    /// One ConfigMap, from a chart repository.
+    /// ConfigMaps and a claim, from a chart repository.
     Settings,
     /// A Deployment that every edit rolls, so that helm is pending for seconds. From the registry.
     Web,
-    /// A CRD, a Namespace and a claim, installed with cluster-wide rights. Deleted only at the end.
+    /// A CRD, a Namespace, a claim and a StatefulSet, installed with cluster-wide rights. Deleted only at the end.
     Stateful,
     /// Two or three steps of `Settings`.
     Pipeline,
@@ -28,6 +29,12 @@ pub struct Subject {
     pub name: String,
     /// The number of the last edit, or `None` after a deletion.
     pub edit: Option<usize>,
+    /// The number of the edit that created it.
+    pub life: usize,
+    /// The end of its claim's name, or empty if it has no claim now.
+    pub claim: &'static str,
+    /// The number of its [`charts::giveaway`].
+    pub giveaway: usize,
 }
 
 /// A run's script calling in, which it does while it holds the release.
@@ -56,8 +63,20 @@ impl Subject {
         if self.shape == Shape::Pipeline { "helmpipelines" } else { "helmcharts" }
     }
 
+    pub fn is_pipeline(&self) -> bool {
+        self.shape == Shape::Pipeline
+    }
+
+    pub fn can_have_claim(&self) -> bool {
+        self.shape != Shape::Web
+    }
+
+    pub fn collection(&self) -> String {
+        collection(self.resource(), Some(&self.namespace))
+    }
+
     pub fn path(&self) -> String {
-        format!("{}/{}", collection(self.resource(), Some(&self.namespace)), self.name)
+        format!("{}/{}", self.collection(), self.name)
     }
 
     /// Every release that it may have had, and the greeting that each should have now.
@@ -73,39 +92,24 @@ impl Subject {
     }
 }
 
-fn stateful_chart(owned: &str) -> Chart {
-    let schema = json!({"openAPIV3Schema": {"type": "object", "description": "{{ .Values.greeting }}"}});
-    let crd = json!({
-        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("widgets.{owned}.test")},
-        "spec": {
-            "group": format!("{owned}.test"), "scope": "Namespaced", "names": {"kind": "Widget", "plural": "widgets"},
-            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
-        },
-    });
-    let claim = json!({
-        "apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"},
-        "spec": {"storageClassName": "", "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}},
-    });
-    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": owned}});
-    Chart::settings("stateful")
-        .template("crd", crd.to_string())
-        .template("claim", claim.to_string())
-        .template("namespace", namespace.to_string())
-}
-
 impl Workload {
     /// Creates `size` pipelines and about four times as many HelmCharts.
     pub fn start(size: usize) -> Self {
         let (ns, owned, repository) = (Namespace::restricted(), Namespace::absent(), Server::start());
-        let web = deployment("{{ .Release.Name }}", &busybox(), "sleep 9999 # {{ .Values.greeting }}");
         let charts = [
-            repository.publish(&Chart::settings("settings")),
-            Chart::settings("web").template("web", web).push(&ns),
-            stateful_chart(&owned.name).push(&ns),
+            repository.publish(&charts::settings()),
+            charts::web().push(&ns),
+            charts::stateful(&owned.name).push(&ns),
         ];
-        let subject =
-            |shape, namespace: &str, name| Subject { shape, namespace: namespace.into(), name, edit: None };
+        let subject = |shape, namespace: &str, name| Subject {
+            shape,
+            namespace: namespace.into(),
+            name,
+            edit: None,
+            life: 0,
+            claim: "a",
+            giveaway: 0,
+        };
         let mut subjects = vec![subject(Shape::Stateful, OPERATOR_NAMESPACE, format!("{}-data", ns.name))];
         for (shape, name, count) in [
             (Shape::Settings, "settings", 2 * size),
@@ -121,7 +125,7 @@ impl Workload {
         workload
     }
 
-    fn release_spec(&self, shape: Shape, release: &str, greeting: &str) -> Value {
+    fn release_spec(&self, subject: &Subject, release: &str, greeting: &str) -> Value {
         let mark = |edge| format!("curl -s -m 5 {}/{edge}/$RELEASE_NAME/$HOSTNAME || true", self.witness.url);
         let mut spec = json!({
             "chart": self.charts[0], "release": {"name": release}, "helmValues": {"greeting": greeting},
@@ -129,29 +133,38 @@ impl Workload {
             "preInstall": mark("begin"), "postInstall": mark("end"),
             "preUninstall": mark("begin"), "postUninstall": mark("end"),
         });
-        match shape {
+        // A pipeline's third step comes and goes, so nothing of it has to last.
+        if !(subject.is_pipeline() && release.ends_with("-2")) {
+            spec["helmValues"]["life"] = subject.life.into();
+            spec["helmValues"]["claim"] = subject.claim.into();
+        }
+        spec["helmValues"]["giveaway"] = subject.giveaway.into();
+        // No volume will ever bind a claim.
+        spec["wait"] = (!subject.can_have_claim()).into();
+        match subject.shape {
             Shape::Settings | Shape::Pipeline => {}
             Shape::Web => spec["chart"] = self.charts[1].clone(),
             Shape::Stateful => {
                 spec["chart"] = self.charts[2].clone();
                 spec["release"]["namespace"] = self.ns.name.as_str().into();
                 spec["rbac"] = json!({"scope": "Cluster"});
-                // No volume will ever bind the claim.
-                spec["wait"] = false.into();
             }
         }
         spec
     }
 
     /// Creates or edits a subject. One that is still being deleted is left to that.
-    fn write(&mut self, index: usize) {
+    pub fn write(&mut self, index: usize) {
         self.edits += 1;
         let before = self.subjects[index].edit.replace(self.edits);
+        if before.is_none() {
+            self.subjects[index].life = self.edits;
+        }
         let subject = &self.subjects[index];
         let specs = subject
             .releases()
             .into_iter()
-            .filter_map(|(release, greeting)| Some(self.release_spec(subject.shape, &release, &greeting?)));
+            .filter_map(|(release, greeting)| Some(self.release_spec(subject, &release, &greeting?)));
         let mut specs: Vec<_> = specs.collect();
         let (kind, spec) = match subject.shape {
             Shape::Pipeline => ("HelmPipeline", json!({"pipeline": specs})),
@@ -163,7 +176,7 @@ impl Workload {
                 .unwrap_or_else(|| panic!("{} vanished", subject.name));
             "edit"
         } else if call("GET", &subject.path(), None).is_none() {
-            call("POST", &collection(subject.resource(), Some(&subject.namespace)), Some(&object));
+            call("POST", &subject.collection(), Some(&object));
             "create"
         } else {
             self.subjects[index].edit = None;
