@@ -12,7 +12,7 @@ use helm_job_api::{
 use jiff::Timestamp;
 use kube::{
     Api, Resource, ResourceExt,
-    api::{ListParams, PostParams},
+    api::{DeleteParams, ListParams, PostParams, Preconditions},
 };
 use serde_json::{Value, json};
 
@@ -82,6 +82,7 @@ impl Pass<'_> {
             return Ok(None);
         }
         self.gather().await?;
+        self.collect_stale_step().await?;
         if kloudlite::has_finalizer(self.stored.meta()) && self.status.conditions.is_empty() {
             self.status.inherited = true;
             self.show(&Readiness::inheriting()).await?;
@@ -124,6 +125,23 @@ impl Pass<'_> {
             }
         }
         found.into_iter().for_each(|stored| self.peers.add(context, stored));
+        Ok(())
+    }
+
+    /// Does the garbage collector's work, which can be minutes late after the API server has restarted. The
+    /// step's release stays, as the pipeline that it names is gone.
+    async fn collect_stale_step(&self) -> kube::Result<()> {
+        let is_collectable = |chart: &&HelmChart| {
+            chart.metadata.deletion_timestamp.is_none() && chart.owner_references().len() == 1
+        };
+        let observed = self.observed();
+        let Some(chart) = observed.stale_step().filter(is_collectable) else { return Ok(()) };
+        // If either has changed since the watch saw it, the step may be a living pipeline's.
+        if writer::is_current(self.context, &*self.stored).await? {
+            let (uid, resource_version) = (chart.uid(), chart.resource_version());
+            let params = DeleteParams::background().preconditions(Preconditions { uid, resource_version });
+            self.charts().delete(chart.name(), &params).await?;
+        }
         Ok(())
     }
 
