@@ -60,9 +60,14 @@ pub fn kept_by(live: &Value) -> Option<&str> {
 }
 
 /// Those that have written to an object, but for its status.
-pub fn managers(live: &Value) -> impl Iterator<Item = &str> {
+fn managers(live: &Value) -> impl Iterator<Item = &str> {
     let entries = each(&live["metadata"]["managedFields"]).filter(|entry| entry["subresource"] != "status");
     entries.map(|entry| text_at(entry, "/manager"))
+}
+
+/// Whether someone other than helm has written to it.
+pub fn is_touched(live: &Value) -> bool {
+    managers(live).any(|manager| manager != FIELD_MANAGER)
 }
 
 /// Helm does not mark hooks with their release. The items of a List that is a hook have no annotation either.

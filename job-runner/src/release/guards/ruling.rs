@@ -35,6 +35,11 @@ impl Ruled {
         self.verdict == Verdict::Allow && (self.subject.role, self.action) == (role, action)
     }
 
+    /// Whether it is an object of an earlier revision that is deleted, by helm or by us.
+    pub fn is_removed(&self) -> bool {
+        self.is(Role::Dropped, Action::Delete) || self.is(Role::Leftover, Action::Delete)
+    }
+
     pub fn is_kept(&self) -> bool {
         matches!(self.verdict, Verdict::Keep(_))
     }
@@ -230,11 +235,11 @@ impl Ruling {
 }
 
 impl Judged {
-    /// The release's objects and hooks, as helm is to get them.
-    pub fn documents(&self) -> impl Iterator<Item = &Document> {
-        let is_for_helm = |row: &&Ruled| {
-            matches!(row.subject.role, Role::Object | Role::Hook | Role::IdleHook)
-                && row.verdict == Verdict::Allow
+    /// The release's objects, and its hooks if asked, as helm is to get them.
+    pub fn documents(&self, with_hooks: bool) -> impl Iterator<Item = &Document> {
+        let is_for_helm = move |row: &&Ruled| {
+            let is_hook = matches!(row.subject.role, Role::Hook | Role::IdleHook);
+            row.verdict == Verdict::Allow && (row.subject.role == Role::Object || is_hook && with_hooks)
         };
         self.rows.iter().filter(is_for_helm).map(|row| &row.subject.document)
     }

@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     Failure, Result,
-    cluster::{ApiError, FIELD_MANAGER, for_all},
+    cluster::{ApiError, for_all},
     formats::manifest::text_at,
 };
 
@@ -99,7 +99,7 @@ async fn look(
         Err(error) => return Err(error.into()),
     };
     subject.was_made_as_hook = marks::was_made_as_hook(&live);
-    subject.is_touched = marks::managers(&live).any(|manager| manager != FIELD_MANAGER);
+    subject.is_touched = marks::is_touched(&live);
     subject.has_surplus_pods = live["status"]["replicas"].as_u64() > live["spec"]["replicas"].as_u64();
     subject.migrated_managers = migrated_managers(run, &live).await?;
     subject.owner = match intent.taken_over.contains(&subject.id) && subject.role == Role::Dropped {

@@ -21,7 +21,7 @@ use crate::{
     release::{
         diagnose,
         effects::{Action, Operation, Role, Terms},
-        guards::{Judged, Verdict},
+        guards::Judged,
         record::{History, LabelChanges, Past},
     },
     render::{LiveRender, parse_rendered},
@@ -155,15 +155,10 @@ pub async fn deploy(
         if let Some(again) = admit(writer, render, history, past, &judged).await.map_err(Err)? {
             return Err(Ok(again));
         }
-        let rows = admitted.get_or_init(|| judged).rows().iter().filter(|row| row.verdict == Verdict::Allow);
-        let for_helm = rows.map(|row| &row.subject).filter(|subject| match subject.role {
-            Role::Hook | Role::IdleHook => is_v4,
-            role => role == Role::Object,
-        });
-        Ok(manifest::join(for_helm.map(|subject| &subject.document)))
+        Ok(manifest::join(admitted.get_or_init(|| judged).documents(is_v4)))
     };
     let command = command(writer, render, terms, history, labels).await?;
-    let documents = || admitted.get().iter().flat_map(|judged| judged.documents()).cloned().collect();
+    let documents = || admitted.get().iter().flat_map(|judged| judged.documents(true)).cloned().collect();
     let ended = tokio::select! {
         ended = helm.run_intercepted(command, helm::backstop(run.spec().step_timeout()), post_render) => ended,
         never = diagnose::show_progress(run, documents) => never,

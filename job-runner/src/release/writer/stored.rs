@@ -185,9 +185,7 @@ pub async fn uninstall(writer: &Writer<'_>, newest: &Revision, judged: &Judged) 
         run_helm_uninstall(writer, newest, judged).await?;
     }
     // Helm calls the release uninstalled even when a deletion or a last hook failed.
-    let is_doomed =
-        |row: &&Ruled| row.is(Role::Dropped, Action::Delete) || row.is(Role::Leftover, Action::Delete);
-    let doomed = || judged.rows().iter().filter(is_doomed).map(|row| &row.subject);
+    let doomed = || judged.rows().iter().filter(|row| row.is_removed()).map(|row| &row.subject);
     let delete = async |subject: &Subject| {
         verification::finish_deletion(writer, subject)
             .await

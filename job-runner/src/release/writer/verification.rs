@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::Writer;
 use crate::{
     Result,
-    cluster::{Change, Collection, FIELD_MANAGER, for_all},
+    cluster::{Change, Collection, for_all},
     formats::{
         diff,
         manifest::{each, text_at},
@@ -40,7 +40,7 @@ fn unmet(subject: &Subject, now: &Value) -> Vec<String> {
     let (Some(before), Some(after)) = (&subject.live, &subject.after) else { return Vec::new() };
     let manifests = [subject.previous(), vec![&subject.wanted]].concat();
     // Such as a hook that has run since.
-    let has_new_writer = !subject.is_touched && marks::managers(now).any(|manager| manager != FIELD_MANAGER);
+    let has_new_writer = !subject.is_touched && marks::is_touched(now);
     let is_unmet = |pointer: &String| {
         let length = |object: &Value| object.pointer(pointer).and_then(Value::as_array).map_or(0, Vec::len);
         let is_short = length(now) < length(after) && !has_new_writer;
@@ -96,16 +96,15 @@ async fn finish_update(writer: &Writer<'_>, subject: &Subject) -> Result<()> {
 pub(super) async fn verify(writer: &Writer<'_>, judged: &Judged) -> Result<()> {
     let finish = async |row: &Ruled| {
         let subject = &row.subject;
-        let (verb, result) =
-            if row.is(Role::Dropped, Action::Delete) || row.is(Role::Leftover, Action::Delete) {
-                ("delete", finish_deletion(writer, subject).await)
-            } else if row.is(Role::Object, Action::Update) && !subject.document.is_crd()
-                || row.is(Role::Dependent, Action::Update)
-            {
-                ("update", finish_update(writer, subject).await)
-            } else {
-                return Ok(());
-            };
+        let (verb, result) = if row.is_removed() {
+            ("delete", finish_deletion(writer, subject).await)
+        } else if row.is(Role::Object, Action::Update) && !subject.document.is_crd()
+            || row.is(Role::Dependent, Action::Update)
+        {
+            ("update", finish_update(writer, subject).await)
+        } else {
+            return Ok(());
+        };
         writer.run.cancellation().check()?;
         if let Err(failure) = result {
             writer
