@@ -18,7 +18,7 @@ WITH_TOOLS := tools=$$(tests/cluster/tools); PATH=$$tools:$$PATH;
 RENDER_DEFAULT := IMG= RUNNER_IMG= deploy/render-installer install.yaml
 WORKFLOWS := $(wildcard .github/workflows/*.y*ml examples/ci/*github*)
 
-.PHONY: help demo test test-e2e bench chaos lint lint-fix manifests run \
+.PHONY: help demo test test-e2e bench chaos fuzz lint lint-fix manifests run \
 	docker-build docker-push build-installer install uninstall deploy undeploy
 
 help: ## List the targets
@@ -33,11 +33,14 @@ test: ## Run every test, on a cluster of its own
 test-e2e: ## Run the end-to-end tests, or those matching FILTER, on a cluster of their own
 	tests/run test-e2e $(FILTER)
 
-bench: ## Run the benchmarks against release builds
-	tests/run bench
+bench: ## Run the benchmarks, or those in CASES, on release builds; with CHECK=1, fail on a missed target
+	tests/run bench $(if $(CHECK),--check) $(CASES)
 
 chaos: ## Run the long fault campaign
 	tests/run chaos
+
+fuzz: ## Fuzz each parser for five minutes
+	tests/fuzz
 
 lint: ## Check with rustfmt, shellcheck, actionlint and clippy
 	cargo fmt --all --check

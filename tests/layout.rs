@@ -11,7 +11,7 @@ use syn::{UseTree, visit::Visit};
 
 /// From the top. A module may import those in later rows, and in its own row if that makes no cycle.
 const RUNNER: &[&[&str]] = &[
-    &["commands"],
+    &["commands", "fuzzing"],
     &["cli"],
     &["release", "bundle"],
     &["render"],
@@ -25,10 +25,11 @@ const RUNNER: &[&[&str]] = &[
 const RELEASE: &[&[&str]] = &[
     &["apply", "check", "plan", "rollback", "uninstall", "revision"],
     &["writer", "export"],
-    &["observe"],
+    &["observe", "secrets"],
     &["guards", "diagnose"],
     &["effects"],
     &["run"],
+    &["trust"],
     &["record", "repair"],
 ];
 const OPERATOR: &[&[&str]] = &[
@@ -187,6 +188,23 @@ fn only_the_writer_changes_a_cluster() {
     assert_eq!(outside_writer("release_command"), ["crate::render"]);
     let has_client = |file: &Mentions| file.names("Api") || file.names("Client") && file.names("kube");
     assert_eq!(modules_where(&runner, |file| has_client(file) && !file.is_under("cluster")), NONE);
+}
+
+#[test]
+fn temporary_files_are_made_in_one_place() {
+    let makers = modules_where(&files("job-runner"), |file| file.names("tempfile"));
+    assert_eq!(
+        BTreeSet::from_iter(makers),
+        ["crate::os::output_file", "crate::os::scratch"].map(String::from).into()
+    );
+}
+
+/// kube reads these answers as its own types, which one odd object spoils.
+#[test]
+fn the_operator_reads_answers_only_through_its_own_types() {
+    let spoilable = ["list_metadata", "get_metadata", "get_metadata_opt", "delete_opt"];
+    let calls_one = |file: &Mentions| spoilable.iter().any(|method| file.methods.contains(*method));
+    assert_eq!(modules_where(&files("operator"), calls_one), NONE);
 }
 
 #[test]

@@ -5,8 +5,8 @@ use std::time::Duration;
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use kube::core::ObjectMeta;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 
+use crate::json::Json;
 use crate::{
     duration,
     job_vars::JobVars,
@@ -44,7 +44,7 @@ fields! {
         pub helm_values_yaml: String,
         /// Values, over helmValuesYAML.
         #[schemars(schema_with = "any_object")]
-        pub helm_values: Map<String, Value>,
+        pub helm_values: Json,
         pub crds: Crds,
         /// Run in order on the rendered manifests.
         #[schemars(length(max = 50))]

@@ -1,6 +1,6 @@
 //! How a release's Job is scheduled and what it is given.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::{
     api::core::v1::{Affinity, EnvVar, Toleration},
@@ -86,7 +86,8 @@ impl JobVars {
         ] {
             *own = default.clone().into_iter().chain(std::mem::take(own)).collect();
         }
-        let inherited = defaults.env.iter().filter(|var| self.env.iter().all(|own| own.name != var.name));
+        let own: BTreeSet<_> = self.env.iter().map(|var| &var.name).collect();
+        let inherited = defaults.env.iter().filter(|var| !own.contains(&var.name));
         self.env = inherited.chain(&self.env).cloned().collect();
         self
     }
@@ -94,7 +95,7 @@ impl JobVars {
 
 #[cfg(test)]
 mod tests {
-    use proptest::{collection::btree_map, prelude::*, test_runner::RngSeed};
+    use proptest::{collection::btree_map, prelude::*};
 
     use super::*;
 
@@ -113,7 +114,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+        #![proptest_config(crate::seeded(256))]
 
         #[test]
         fn own_settings_win_and_defaults_fill_the_rest(

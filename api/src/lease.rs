@@ -149,7 +149,11 @@ impl HeldLease {
                     extend(renewed + SAFE_FOR);
                 }
                 Ok(Err(error)) if renewed.elapsed() + RENEW_EVERY < GIVE_UP_AFTER => {
-                    tracing::warn!(lease = self.name, %error, "cannot renew the lease");
+                    tracing::warn!(
+                        lease = self.name,
+                        error = crate::answer::cause(&error),
+                        "cannot renew the lease"
+                    );
                 }
                 _ => return,
             }

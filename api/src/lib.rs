@@ -5,14 +5,17 @@
 //!          ◀──  Report  ──
 //! ```
 
+pub mod answer;
 pub mod chart;
 pub mod conditions;
 pub mod crd;
 pub mod duration;
 pub mod job_vars;
+pub mod json;
 pub mod lease;
 pub mod names;
 pub mod order;
+pub mod outline;
 pub mod pipeline;
 pub mod post_render;
 pub mod reason;
@@ -22,9 +25,17 @@ pub mod report;
 pub mod resource;
 pub mod source;
 pub mod status;
+pub mod text;
 pub mod validate;
 
 pub use chart::{HelmChart, HelmChartSpec};
 pub use pipeline::HelmPipeline;
 pub use reason::Reason;
 pub use report::{Outcome, Report};
+
+/// Settings that make a property test quick and the same on every run.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
+}

@@ -40,6 +40,15 @@ pub const KEPT_LABEL: &str = key!("kept-by");
 /// On a release's Lease: the record that its holder is writing.
 pub const WRITING_ANNOTATION: &str = key!("writing");
 
+/// On release records: a hash of the places in the values that Secrets gave.
+pub const SECRET_PATHS_LABEL: &str = key!("secret-paths");
+/// On a Secret beside a HelmPipeline that job-runner runs on its own: its releases in other namespaces.
+pub const STEPS_ANNOTATION: &str = key!("steps");
+/// Before a release's name, on a Secret beside its HelmChart or on its Namespace: the seals of its records.
+pub const SEALS_ANNOTATION_PREFIX: &str = key!("seals.");
+/// In a Job: the revision that the HelmChart's status names, or 0.
+pub const LAST_REVISION_VARIABLE: &str = "HELM_JOB_LAST_REVISION";
+
 /// The first `length` hex digits, at most 64, of the text's SHA-256.
 pub fn hash(text: &str, length: usize) -> String {
     hex::encode(Sha256::digest(text))[..length].to_owned()

@@ -135,7 +135,10 @@ impl HelmPipeline {
                 return Err(PipelineError::SameName(name));
             }
             let previous = || steps.last().map(|step| step.name.clone()).into_iter().collect();
-            steps.push(Step { name, needs: step.needs.clone().unwrap_or_else(previous), chart });
+            let (mut needs, mut seen) =
+                (step.needs.clone().unwrap_or_else(previous), std::collections::HashSet::new());
+            needs.retain(|need: &String| seen.insert(need.clone()));
+            steps.push(Step { name, needs, chart });
         }
         in_order(steps)
     }

@@ -108,6 +108,7 @@ impl Report {
     pub fn to_json(&self) -> String {
         let mut report = self.clone();
         report.warnings.truncate(3);
+        report.make_plain();
         loop {
             let json = serde_json::to_string(&report).expect("a report has only strings and numbers");
             if json.len() < MAX_BYTES {
@@ -116,6 +117,11 @@ impl Report {
             let longest = report.texts().max_by_key(|text| text.len()).expect("there is a message");
             *longest = cut_middle(longest, (longest.len() * 9 / 10).min(MAX_BYTES));
         }
+    }
+
+    /// Spells out control characters, as whoever shows the report may not.
+    pub fn make_plain(&mut self) {
+        self.texts().for_each(|text| *text = crate::text::plain(text));
     }
 
     /// Every free text in the report.
@@ -144,7 +150,7 @@ pub fn cut_middle(text: &str, limit: usize) -> String {
 
 #[cfg(test)]
 mod tests {
-    use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+    use proptest::{collection::vec, prelude::*};
 
     use super::*;
 
@@ -156,7 +162,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+        #![proptest_config(crate::seeded(48))]
 
         #[test]
         fn any_report_fits_and_keeps_both_ends(

@@ -72,3 +72,9 @@ macro_rules! choices {
     };
 }
 pub(crate) use choices;
+
+/// A resource as JSON, with its `apiVersion` and `kind`. This makes no tree of its values.
+pub fn to_manifest<K: kube::Resource<DynamicType = ()> + serde::Serialize>(object: &K) -> String {
+    let fields = serde_json::to_string(object).expect("a resource is JSON");
+    format!(r#"{{"apiVersion":"{}","kind":"{}",{}"#, K::api_version(&()), K::kind(&()), &fields[1..])
+}

@@ -1,6 +1,7 @@
 //! Why a run stopped, and what to do about it.
 
 use helm_job_api::Reason;
+pub use helm_job_api::text::with_causes;
 use k8s_openapi::api::authorization::v1::ResourceAttributes;
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
@@ -30,6 +31,8 @@ pub enum Kind {
     Overloaded,
     /// Helm gave up a wait.
     TimedOut,
+    /// Someone else has written a record that helm would act on.
+    Rewritten,
 }
 
 impl Failure {
@@ -72,21 +75,4 @@ impl From<std::io::Error> for Failure {
         let hint = "check that the temporary folder (TMPDIR) is writable and has room";
         Self::new(Reason::InternalError, format!("cannot use a temporary file: {error}"), hint)
     }
-}
-
-/// An error and its causes, on one line.
-pub fn with_causes(error: &dyn std::error::Error) -> String {
-    let mut text = error.to_string();
-    for cause in std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string) {
-        if !text.contains(&cause) {
-            text = format!("{text}: {cause}");
-        }
-    }
-    text
-}
-
-/// The last lines of some output.
-pub fn last_lines(text: &str, count: usize) -> String {
-    let lines: Vec<_> = text.lines().filter(|line| !line.trim().is_empty()).collect();
-    lines[lines.len().saturating_sub(count)..].join("\n")
 }

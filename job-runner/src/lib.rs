@@ -10,6 +10,9 @@ mod cluster;
 mod commands;
 mod failure;
 mod formats;
+#[cfg(any(test, feature = "fuzzing"))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod helm;
 mod images;
 mod input;

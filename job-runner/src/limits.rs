@@ -1,16 +1,47 @@
 //! Limits on input, far above what real charts bring. docs/command-line.md lists them.
 
+use std::time::Duration;
+
+pub use helm_job_api::json::NESTING;
+
 /// A manifest, values or lock file.
 pub const FILE_BYTES: u64 = 32 << 20;
+pub const VALUES_DOCUMENTS: usize = 1000;
+/// All the values of a release, merged.
+pub const VALUES_BYTES: u64 = 128 << 20;
 /// A rendered release, and a chart archive as downloaded.
 pub const MANIFEST_BYTES: u64 = 128 << 20;
+/// A release record, unpacked.
+pub const RECORD_BYTES: u64 = 256 << 20;
 /// A chart with its subcharts, unpacked. Helm has the same limit.
 pub const UNPACKED_CHART_BYTES: u64 = 100 << 20;
+/// Helm 3 has this limit for every file of a chart.
+pub const CHART_YAML_BYTES: u64 = 5 << 20;
+pub const SUBCHART_DEPTH: usize = 16;
 pub const INDEX_BYTES: u64 = 1 << 30;
-pub const NESTING: usize = 120;
 /// What aliases may add to one YAML file, counting 16 bytes for each node.
 pub const ALIAS_BYTES: u64 = 16 << 20;
+/// Finding and downloading a chart may take `timeout`, or this if that is less.
+pub const SHORTEST_FETCH: Duration = Duration::from_secs(30);
+/// Of one repository's tags. Together they may have [`FILE_BYTES`].
+pub const TAG_PAGES: usize = 2000;
+/// The text of all the values that one pass of an export template makes and hands on.
+pub const EXPORT_WORK_BYTES: u64 = 16 << 20;
+/// Of all its passes, without the lookups between them.
+pub const EXPORT_TIME: Duration = Duration::from_secs(10);
+/// An export template, and its output with what it looked up. A Secret holds 1 MiB.
+pub const EXPORT_OUTPUT_BYTES: u64 = 2 << 20;
 
 pub fn show(bytes: u64) -> String {
-    format!("{} MiB", bytes >> 20)
+    match bytes.trailing_zeros() {
+        30.. => format!("{} GiB", bytes >> 30),
+        20.. => format!("{} MiB", bytes >> 20),
+        10.. => format!("{} KiB", bytes >> 10),
+        _ => format!("{bytes} bytes"),
+    }
+}
+
+/// How every refusal for size reads.
+pub fn exceeded(what: impl std::fmt::Display, limit: u64) -> String {
+    format!("{what} is larger than the limit of {}", show(limit))
 }

@@ -28,7 +28,7 @@ use tokio::{
     signal::unix::{SignalKind, signal},
     sync::OnceCell,
 };
-use tracing_subscriber::EnvFilter;
+use tracing_subscriber::{EnvFilter, filter::filter_fn, prelude::*};
 
 use crate::{
     context::Context,
@@ -58,13 +58,17 @@ fn crds() -> String {
     helm_job_api::crd::definitions().map(|definition| format!("---\n{}", document(definition))).concat()
 }
 
+/// `RUST_LOG` chooses among our own lines only: libraries log whole answers, with every tenant's values in them.
 fn start_logging(format: LogFormat) {
-    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("info"));
+    let chosen = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("info"));
+    let our_own = filter_fn(|line| line.target().starts_with("helm_job_"));
     let logs =
-        tracing_subscriber::fmt().with_env_filter(filter).with_ansi(false).with_writer(std::io::stderr);
+        tracing_subscriber::fmt().with_env_filter(chosen).with_ansi(false).with_writer(std::io::stderr);
     match format {
-        LogFormat::Json => logs.json().flatten_event(true).with_span_list(false).init(),
-        LogFormat::Text => logs.init(),
+        LogFormat::Json => {
+            logs.json().flatten_event(true).with_span_list(false).finish().with(our_own).init()
+        }
+        LogFormat::Text => logs.finish().with(our_own).init(),
     }
 }
 

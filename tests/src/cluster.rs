@@ -1,11 +1,13 @@
 //! The cluster under test, and throwaway namespaces in it.
 
+use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use std::sync::LazyLock;
 
 use base64::prelude::*;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use crate::wait_until;
 use crate::{Cmd, Helm, cmd, runtime, yaml};
 
 pub const API_VERSION: &str = "plugin-helm-chart.kloudlite.github.com/v1";
@@ -223,4 +225,58 @@ pub fn as_backed_up(mut object: Value) -> Value {
     let assigned = ["uid", "resourceVersion", "creationTimestamp", "generation", "managedFields"];
     object["metadata"].as_object_mut().unwrap().retain(|key, _| !assigned.contains(&key.as_str()));
     object
+}
+
+impl Namespace {
+    /// Makes the user `tenant` this namespace's admin.
+    pub fn admit_tenant(&self) {
+        self.kubectl(&["create", "rolebinding", "tenant", "--clusterrole=admin", "--user=tenant"]).ok();
+        wait_until("the role to hold", || {
+            self.kubectl(&["auth", "can-i", "create", "secrets", "--as=tenant"]).run().code == 0
+        });
+    }
+
+    /// A release record's Secret, with its JSON changed and nothing written.
+    pub fn edited_record(&self, release: &str, revision: u32, edit: impl FnOnce(&mut Value)) -> Value {
+        let name = format!("sh.helm.release.v1.{release}.v{revision}");
+        let packed = BASE64_STANDARD.decode(self.secret_text(&name, "release")).unwrap();
+        let mut body = serde_json::from_reader(GzDecoder::new(&packed[..])).unwrap();
+        edit(&mut body);
+        let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
+        serde_json::to_writer(&mut gzip, &body).unwrap();
+        let mut secret = as_backed_up(self.object("secrets", &name));
+        secret["data"]["release"] =
+            BASE64_STANDARD.encode(BASE64_STANDARD.encode(gzip.finish().unwrap())).into();
+        secret
+    }
+}
+
+/// JSON of maps that are nested deeper than serde_json reads, if `depth` is over 127.
+pub fn nested(depth: usize) -> String {
+    format!("{}{{}}{}", r#"{"f:a":"#.repeat(depth), "}".repeat(depth))
+}
+
+impl Namespace {
+    /// Makes a core object whose metadata the API server takes and k8s-openapi cannot read.
+    pub fn create_with_odd_metadata(&self, kind: &str, name: &str, labels: Value) {
+        let object = json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name, "labels": labels}});
+        self.kubectl(&["create", "-f", "-"]).stdin(object.to_string()).ok();
+        let entry = r#""manager": "odd", "operation": "Update", "apiVersion": "v1", "time": "9999-12-31T23:59:59Z", "fieldsType": "FieldsV1""#;
+        let patch =
+            format!(r#"{{"metadata": {{"managedFields": [{{{entry}, "fieldsV1": {} }}]}}}}"#, nested(200));
+        let stored = self
+            .kubectl(&[
+                "patch",
+                kind,
+                name,
+                "--type=merge",
+                "--show-managed-fields",
+                "-o",
+                "json",
+                "-p",
+                &patch,
+            ])
+            .ok();
+        assert!(stored.contains("9999-12-31"), "{stored}");
+    }
 }

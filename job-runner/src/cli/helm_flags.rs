@@ -115,6 +115,9 @@ pub(super) struct ReleaseFlags {
     /// Take over objects or a release that belong to something else
     #[arg(long, visible_alias = "adopt")]
     pub(super) take_ownership: bool,
+    /// Act on release records that a namespace's own users may have written, as plain helm does
+    #[arg(long)]
+    pub(super) trust_records: bool,
     /// Apply nothing from crds/
     #[arg(long)]
     pub(super) skip_crds: bool,

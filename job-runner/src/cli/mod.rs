@@ -165,6 +165,9 @@ pub struct RunArgs {
     /// Set by the operator for a HelmChart that Kloudlite's operator ran before
     #[arg(long, hide = true, requires = "managed")]
     pub inherited: bool,
+    /// Set by the operator, as a variable so that an older runner in a custom image still starts
+    #[arg(long, hide = true, env = helm_job_api::names::LAST_REVISION_VARIABLE, default_value_t = u32::MAX)]
+    pub last_revision: u32,
     #[command(flatten)]
     pub selection: Selection,
 }

@@ -157,6 +157,7 @@ impl Selection {
                 .collect(),
             set_files_digest: set_files,
             plain_http: source.plain_http,
+            trusts_records: release.trust_records,
             install_args: (repeated("description", &release.description)
                 .chain(repeated("labels", &release.labels)))
             .chain(release.wait_for_jobs.then(|| "--wait-for-jobs".into()))

@@ -4,10 +4,7 @@ use helm_job_api::Reason;
 use k8s_openapi::api::authorization::v1::ResourceAttributes;
 use kube::core::response::StatusCause;
 
-use crate::{
-    Failure,
-    failure::{Kind, with_causes},
-};
+use crate::{Failure, failure::Kind};
 
 const FORBIDDEN_HINT: &str = "give the account that right: `job-runner rbac` prints what the chart needs, for \
     serviceAccountName; a HelmChart in a trusted namespace can set rbac.rules or rbac.scope: Cluster";
@@ -35,12 +32,13 @@ impl ApiError {
 
 impl From<kube::Error> for ApiError {
     fn from(error: kube::Error) -> Self {
+        let message = helm_job_api::answer::cause(&error);
         match error {
             kube::Error::Api(status) => {
                 let causes = status.details.map(|details| details.causes).unwrap_or_default();
-                Self { code: status.code, message: status.message, causes }
+                Self { code: status.code, message, causes }
             }
-            other => Self::new(0, with_causes(&other)),
+            _ => Self::new(0, message),
         }
     }
 }

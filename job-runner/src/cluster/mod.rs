@@ -7,6 +7,8 @@ mod discovery;
 mod error;
 mod rights;
 
+use helm_job_api::{answer, json::Node};
+use serde_json::value::RawValue;
 use std::{cell::RefCell, collections::HashMap, rc::Rc, time::Duration};
 
 pub use address::{Address, Collection};
@@ -21,9 +23,7 @@ use kube::{
     core::{ListMeta, ObjectMeta},
 };
 pub use rights::STARTUP;
-use serde::{Deserialize, de::DeserializeOwned};
-
-use crate::formats::null_as_empty;
+use serde::de::DeserializeOwned;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const PAGE_SIZE: u32 = 250;
@@ -35,18 +35,10 @@ pub struct Cluster {
     resources: Rc<RefCell<HashMap<String, Vec<Resource>>>>,
 }
 
-#[derive(Deserialize)]
-#[serde(bound = "T: DeserializeOwned")]
-struct Page<T> {
-    #[serde(default)]
-    metadata: ListMeta,
-    #[serde(default, deserialize_with = "null_as_empty")]
-    items: Vec<T>,
-}
-
-#[derive(Deserialize)]
-struct Metadata {
-    metadata: ObjectMeta,
+/// What a watch tells of an object.
+pub enum Event<T> {
+    Written(T),
+    Deleted(T),
 }
 
 type Request = http::Request<Vec<u8>>;
@@ -80,10 +72,14 @@ fn found<T>(result: ApiResult<T>) -> ApiResult<Option<T>> {
 }
 
 impl Cluster {
-    async fn send<T: DeserializeOwned>(&self, request: Request) -> ApiResult<T> {
+    async fn send_for<T>(&self, request: Request, read: impl FnOnce(&str) -> Option<T>) -> ApiResult<T> {
         let path = request.uri().path().to_owned();
-        serde_json::from_str(&in_time(self.client.request_text(request)).await?)
-            .map_err(|error| ApiError::new(0, format!("the answer for {path} cannot be read: {error}")))
+        read(&in_time(self.client.request_text(request)).await?)
+            .ok_or_else(|| ApiError::new(0, format!("the answer for {path} cannot be read")))
+    }
+
+    async fn send<T: DeserializeOwned>(&self, request: Request) -> ApiResult<T> {
+        self.send_for(request, answer::decode).await
     }
 
     pub async fn get<T: DeserializeOwned>(&self, address: &Address) -> ApiResult<Option<T>> {
@@ -92,13 +88,13 @@ impl Cluster {
 
     pub async fn get_metadata(&self, address: &Address) -> ApiResult<Option<ObjectMeta>> {
         let request = address.collection.request().get_metadata(&address.name, &Default::default())?;
-        Ok(found(self.send::<Metadata>(request).await)?.map(|object| object.metadata))
+        found(self.send_for(request, |text| Node::parse(text).map(answer::metadata)).await)
     }
 
     pub async fn log_tail(&self, pod: &Pod, container: &str, previous: bool) -> ApiResult<String> {
         let params = LogParams {
             container: Some(container.into()),
-            tail_lines: Some(10),
+            tail_lines: Some(100),
             previous,
             ..Default::default()
         };
@@ -126,47 +122,74 @@ impl Cluster {
         params: ListParams,
     ) -> ApiResult<Vec<ObjectMeta>> {
         let mut items = Vec::new();
-        let keep = |item: Metadata| items.push(item.metadata);
+        let keep = |item: Node| items.push(answer::metadata(item));
         self.scan(collection, params, kube::core::Request::list_metadata, keep).await?;
         Ok(items)
     }
 
-    /// Visits the objects of a collection, holding one page at a time.
+    /// Visits the objects of a collection, holding one page at a time. Gives the version that a watch goes on from.
     pub async fn visit<T: DeserializeOwned>(
         &self,
         collection: &Collection,
         params: ListParams,
-        visit: impl FnMut(T),
-    ) -> ApiResult<()> {
-        self.scan(collection, params, kube::core::Request::list, visit).await
+        mut visit: impl FnMut(T),
+    ) -> ApiResult<String> {
+        let read = |item: Node| answer::decode(item.as_str()).into_iter().for_each(&mut visit);
+        self.scan(collection, params, kube::core::Request::list, read).await
     }
 
-    async fn scan<T: DeserializeOwned>(
+    /// Items are read one by one, so that none can spoil another.
+    async fn scan(
         &self,
         collection: &Collection,
         mut params: ListParams,
         list: Lister,
-        mut visit: impl FnMut(T),
-    ) -> ApiResult<()> {
+        mut visit: impl FnMut(Node),
+    ) -> ApiResult<String> {
         params.limit.get_or_insert(PAGE_SIZE);
-        while let Some(page) = found(self.send::<Page<T>>(list(&collection.request(), &params)?).await)? {
-            page.items.into_iter().for_each(&mut visit);
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        loop {
+            let read = |text: &str| {
+                let mut metadata = ListMeta::default();
+                for (key, field) in Node::parse(text)?.fields() {
+                    match key.as_str() {
+                        "items" => field.items().for_each(&mut visit),
+                        "metadata" => metadata = answer::decode(field.as_str())?,
+                        _ => {}
+                    }
+                }
+                Some(metadata)
+            };
+            let page =
+                found(self.send_for(list(&collection.request(), &params)?, read).await)?.unwrap_or_default();
+            params.continue_token = page.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
-                break;
+                return Ok(page.resource_version.unwrap_or_default());
             }
         }
-        Ok(())
     }
 
-    /// What happens to a collection from now on. A watch that names no version would first be sent every object.
-    pub async fn changes<T: Clone + DeserializeOwned>(
+    /// The version of a collection as of now. A watch that names none would first be sent every object.
+    pub async fn current_version(&self, collection: &Collection) -> ApiResult<String> {
+        let one = collection.request().list_metadata(&ListParams::default().limit(1))?;
+        self.send_for(one, |text| answer::metadata(Node::parse(text)?).resource_version).await
+    }
+
+    /// What happens to a collection after a version, until the server or an error ends the watch.
+    pub async fn changes<T: DeserializeOwned>(
         &self,
         collection: &Collection,
         params: &WatchParams,
-    ) -> ApiResult<impl Stream<Item = kube::Result<WatchEvent<T>>> + use<T>> {
-        let one = collection.request().list_metadata(&ListParams::default().limit(1))?;
-        let now = self.send::<Page<Metadata>>(one).await?.metadata.resource_version.unwrap_or_default();
-        in_time(self.client.request_events(collection.request().watch(params, &now)?)).await
+        version: &str,
+    ) -> ApiResult<impl Stream<Item = Event<T>> + use<T>> {
+        let request = collection.request().watch(params, version)?;
+        let events = in_time(self.client.request_events::<Box<RawValue>>(request)).await?;
+        let read = async |event| match event {
+            Ok(WatchEvent::<Box<RawValue>>::Added(raw) | WatchEvent::Modified(raw)) => {
+                answer::decode(raw.get()).map(Event::Written)
+            }
+            Ok(WatchEvent::Deleted(raw)) => answer::decode(raw.get()).map(Event::Deleted),
+            _ => None,
+        };
+        Ok(events.take_while(|event| std::future::ready(event.is_ok())).filter_map(read))
     }
 }

@@ -1,5 +1,6 @@
 //! What this account may do.
 
+use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use std::time::Duration;
 
 use helm_job_api::Reason;
@@ -19,6 +20,23 @@ impl Cluster {
     pub async fn may(&self, verb: &str, group: &str, resource: &str, name: &str) -> ApiResult<bool> {
         let [verb, group, resource, name] = [verb, group, resource, name].map(|text| Some(text.into()));
         self.review(ResourceAttributes { verb, group, resource, name, ..Default::default() }).await
+    }
+
+    /// Whether this account may use a verb on one Secret. No rule can limit `create` by name.
+    pub async fn may_on_secret(&self, verb: &str, namespace: &str, name: &str) -> ApiResult<bool> {
+        let [verb, resource, namespace, name] =
+            [verb, "secrets", namespace, if verb == "create" { "" } else { name }]
+                .map(|text| Some(text.into()));
+        self.review(ResourceAttributes { verb, resource, namespace, name, ..Default::default() }).await
+    }
+
+    /// The name that the API server knows this account by.
+    pub async fn own_name(&self) -> ApiResult<String> {
+        let reviews = Collection::of::<SelfSubjectReview>(None).request();
+        let question = json!(SelfSubjectReview::default()).to_string();
+        let review: SelfSubjectReview =
+            self.send(reviews.create(&Default::default(), question.into())?).await?;
+        Ok(review.status.and_then(|status| status.user_info?.username).unwrap_or_default())
     }
 
     async fn review(&self, attributes: ResourceAttributes) -> ApiResult<bool> {

@@ -37,7 +37,17 @@ pub async fn run(
         declarations.releases.reverse();
     }
     let mut batch = Batch { workspace, manager, reporter, has_changed: false, first_failure: None };
-    let mut failed: Vec<&Declaration> = Vec::new();
+    let (mut failed, mut gone) = (Vec::<&Declaration>::new(), Vec::new());
+    let removed = if verb == Verb::Check {
+        Ok(Vec::new())
+    } else {
+        removed_steps::find(workspace, &declarations).await
+    };
+    let is_apply = matches!(verb, Verb::Apply { .. });
+    if is_apply {
+        // Now, in case this run dies. A step may yet have to make the namespace, so a failure waits for the end.
+        removed_steps::record(workspace.store, &declarations).await;
+    }
     for declared in &declarations.releases {
         let blocks = |other: &&&Declaration| match verb {
             Verb::Apply { .. } => declared.needs.contains(&other.key()),
@@ -46,23 +56,32 @@ pub async fn run(
         };
         let gate = match failed.iter().find(blocks) {
             Some(other) => Err(not_ready(declared, &other.key(), "did not succeed")),
-            None if matches!(verb, Verb::Apply { .. }) && manager == Manager::CommandLine => {
+            None if is_apply && manager == Manager::CommandLine => {
                 outside_needs(workspace.store, declared, &declarations.releases).await
             }
             None => Ok(()),
         };
         if !batch.act(declared, verb, gate).await {
             failed.push(declared);
+        } else if verb == Verb::Uninstall {
+            gone.push(declared.release());
         }
         if workspace.cancellation.check().is_err() && !failed.is_empty() {
             break;
         }
     }
-    if verb != Verb::Check && failed.is_empty() {
-        for removed in removed_steps::find(workspace.store, &declarations).await? {
-            batch.act(&removed.declared, removed.verb, Ok(())).await;
+    if is_apply {
+        removed_steps::record(workspace.store, &declarations)
+            .await
+            .iter()
+            .for_each(|line| workspace.progress.warn(line));
+    }
+    for removed in if failed.is_empty() { removed? } else { Vec::new() } {
+        if batch.act(&removed.declared, removed.verb, Ok(())).await {
+            gone.push(removed.declared.release());
         }
     }
+    removed_steps::forget(workspace.store, &declarations, &gone).await;
     let outcome =
         batch.first_failure.map(|outcome| if batch.has_changed { Outcome::Failed } else { outcome });
     Ok(outcome.unwrap_or(Outcome::Succeeded).exit_code())
@@ -117,12 +136,17 @@ impl Batch<'_> {
         report: &mut Report,
     ) -> Result<Performed> {
         workspace.cancellation.check()?;
-        let run = ReleaseRun::open(workspace, declared, self.manager).await?;
-        let mut performed = Box::pin(release::perform(&run, verb)).await;
+        let mut performed = match ReleaseRun::open(workspace, declared, self.manager).await {
+            Ok(run) => {
+                let performed = Box::pin(release::perform(&run, verb)).await;
+                report.clone_from(&run.report());
+                performed
+            }
+            Err(failure) => Performed { result: Err(failure), has_changed: false },
+        };
         if let (Err(failure), Manager::Operator { .. }) = (&mut performed.result, self.manager) {
-            *failure = run.target.as_seen_from_job(failure.clone()).await;
+            *failure = workspace.store.home.get().await?.as_seen_from_job(failure.clone()).await;
         }
-        report.clone_from(&run.report());
         Ok(performed)
     }
 

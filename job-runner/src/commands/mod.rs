@@ -4,6 +4,7 @@ mod batch;
 mod lock;
 mod outdated;
 mod plan;
+mod plan_comment;
 mod plan_output;
 mod post_render;
 mod rbac;
@@ -35,6 +36,10 @@ pub async fn run(cli: Cli, cancellation: &Cancellation, reporter: &Reporter) -> 
     let (connection, progress) = (Connection::from(cli.cluster), &reporter.progress);
     let mut store = DataStore::new(LazyCluster::new(connection.clone()));
     let declarations = read_declarations(&cli.command, &mut store, progress)?;
+    let is_in_job = matches!(&cli.command, Command::Apply { run, .. } | Command::Uninstall(run) | Command::Check(run) if run.managed);
+    for declared in &declarations.releases {
+        store.register_job_secrets(&declared.chart, is_in_job).await;
+    }
     let helm = Helm::new(cli.helm, connection, cancellation.clone());
     let workspace =
         &Workspace { helm, store: &store, progress: progress.clone(), cancellation: cancellation.clone() };
@@ -91,11 +96,11 @@ async fn act(
     verb: Verb,
     reporter: &Reporter,
 ) -> Result<u8> {
-    for declared in &declarations.releases {
-        workspace.store.register_job_secrets(&declared.chart, args.managed).await;
-    }
-    let manager =
-        if args.managed { Manager::Operator { inherited: args.inherited } } else { Manager::CommandLine };
+    let manager = if args.managed {
+        Manager::Operator { inherited: args.inherited, last_revision: args.last_revision }
+    } else {
+        Manager::CommandLine
+    };
     batch::run(workspace, manager, declarations, verb, reporter).await
 }
 

@@ -1,16 +1,11 @@
 //! `outdated`.
 
+use helm_job_api::text::one_line;
 use serde_json::json;
 
 use crate::{
-    Result,
-    cli::Output,
-    commands::reporter::Reporter,
-    input::Declaration,
-    os::terminal,
-    release::History,
-    render::Workspace,
-    source::{Source, version::Range},
+    Result, cli::Output, commands::reporter::Reporter, input::Declaration, os::terminal, release::History,
+    render::Workspace, source::Source,
 };
 
 /// The installed version, the newest in range, and the newest.
@@ -20,7 +15,7 @@ async fn versions(workspace: &Workspace<'_>, declared: &Declaration) -> Result<[
         History::load(workspace.store.home.get().await?, chart.release_namespace(), chart.release_name())
             .await?;
     let source = Source::open(declared, workspace.store, &workspace.progress).await?;
-    let listed = source.versions(&Range::parse(&chart.spec.chart.version)?).await?.unwrap_or_default();
+    let listed = source.versions(declared).await?.unwrap_or_default();
     Ok([history.installed_chart().map(|(_, version)| version.into()), listed.in_range, listed.newest])
 }
 
@@ -44,7 +39,7 @@ pub async fn run(
             }
             Ok(found) => {
                 let [installed, in_range, newest] =
-                    found.map(|version| version.unwrap_or_else(|| "-".into()));
+                    found.map(|version| version.map_or_else(|| "-".into(), |version| one_line(&version)));
                 rows.push([declared.release(), installed, in_range, newest]);
             }
             Err(failure) => {

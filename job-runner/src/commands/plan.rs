@@ -1,5 +1,7 @@
 //! `plan`.
 
+use super::plan_comment::{self, Comment};
+use helm_job_api::text;
 use helm_job_api::{Reason, Report};
 use serde_json::{Value, json};
 
@@ -18,7 +20,17 @@ use crate::{
     render::Workspace,
 };
 
-fn summary(declared: &Declaration, plan: &Plan, report: &Report) -> String {
+/// What is shown of one release.
+struct Shown {
+    report: Report,
+    /// The report's message as markdown, unless it is of a failure.
+    heading: Option<String>,
+    changes: Vec<Change>,
+}
+
+/// `quoted` is applied to the parts that the chart wrote.
+fn summary(declared: &Declaration, plan: &Plan, report: &Report, quoted: fn(&str) -> String) -> String {
+    let shown = |text| quoted(&plan_output::shown_name(text));
     let release = format!("release `{}`", declared.release());
     let Some(operation) = plan.operation else { return format!("{release} is up to date") };
     let what = match &report.chart {
@@ -26,9 +38,9 @@ fn summary(declared: &Declaration, plan: &Plan, report: &Report) -> String {
             let from = plan.from_version.as_ref().filter(|from| **from != chart.version);
             format!(
                 " ({} {}{})",
-                chart.name,
-                from.map(|from| format!("{from} -> ")).unwrap_or_default(),
-                chart.version
+                shown(&chart.name),
+                from.map(|from| format!("{} -> ", shown(from))).unwrap_or_default(),
+                shown(&chart.version)
             )
         }
         None => ", which is no longer a step".into(),
@@ -45,21 +57,16 @@ fn summary(declared: &Declaration, plan: &Plan, report: &Report) -> String {
 }
 
 /// `position` is `None` for a removed step.
-async fn plan_one(
-    shared: &Workspace<'_>,
-    declared: &Declaration,
-    position: Option<Position>,
-) -> (Report, Vec<Change>) {
+async fn plan_one(shared: &Workspace<'_>, declared: &Declaration, position: Option<Position>) -> Shown {
     let (workspace, mut report) = (shared.for_run(), blank_report(&declared.chart));
     if declared.chart.spec.is_suspended() {
-        return (
-            Report {
-                reason: Reason::Unchanged,
-                message: format!("release `{}` is suspended", declared.release()),
-                ..report
-            },
-            Vec::new(),
-        );
+        let message = format!("release `{}` is suspended", declared.release());
+        let heading = Some(message.clone());
+        return Shown {
+            report: Report { reason: Reason::Unchanged, message, ..report },
+            heading,
+            changes: Vec::new(),
+        };
     }
     let planned = async {
         let run = ReleaseRun::open(&workspace, declared, Manager::CommandLine).await?;
@@ -74,7 +81,7 @@ async fn plan_one(
     report.warnings = workspace.progress.take_warnings();
     match &result {
         Ok(plan) => {
-            report.message = summary(declared, plan, &report);
+            report.message = summary(declared, plan, &report, str::to_owned);
             report.reason = plan.operation.map_or(Reason::Unchanged, |_| Reason::Planned);
         }
         Err(failure) => {
@@ -82,30 +89,32 @@ async fn plan_one(
             record_failure(&mut report, failure, false);
         }
     }
-    (report, result.as_ref().map(plan_output::changes).unwrap_or_default())
+    let heading = result.as_ref().ok().map(|plan| summary(declared, plan, &report, plan_comment::quoted));
+    Shown { report, heading, changes: result.as_ref().map(plan_output::changes).unwrap_or_default() }
 }
 
 struct Printer<'a> {
     output: PlanOutput,
     reporter: &'a Reporter,
-    markdown_room: usize,
+    comment: Comment,
     has_changes: bool,
     failure_code: Option<u8>,
 }
 
 impl Printer<'_> {
-    fn show(&mut self, (report, changes): (Report, Vec<Change>)) -> Result<()> {
+    fn show(&mut self, Shown { report, heading, changes }: Shown) -> Result<()> {
         let code = Some(report.outcome.exit_code()).filter(|code| *code != 0);
         self.has_changes |= report.reason == Reason::Planned;
         self.failure_code = self.failure_code.or(code);
-        let message = redact::text(&report.message);
+        let message = text::plain(&redact::text(&report.message));
         let mut line: Value = serde_json::from_str(&self.reporter.finish(report)).unwrap_or_default();
         match self.output {
             PlanOutput::Text if code.is_some() => Ok(()),
             PlanOutput::Text => terminal::data(&plan_output::text(&message, &changes)),
-            PlanOutput::Markdown => {
-                terminal::data(&plan_output::markdown(&message, &changes, &mut self.markdown_room))
-            }
+            PlanOutput::Markdown => terminal::data(&match heading {
+                Some(heading) => self.comment.plan(&redact::text(&heading), &changes),
+                None => self.comment.failure(&message),
+            }),
             PlanOutput::Json => {
                 line["changes"] = json!(changes);
                 terminal::data(&format!("{line}\n"))
@@ -121,15 +130,20 @@ pub async fn run(
     args: &PlanArgs,
     reporter: &Reporter,
 ) -> Result<u8> {
-    let markdown_room = plan_output::MARKDOWN_BYTES;
-    let mut printer =
-        Printer { output: args.output, reporter, markdown_room, has_changes: false, failure_code: None };
+    let mut printer = Printer {
+        output: args.output,
+        reporter,
+        comment: Comment::default(),
+        has_changes: false,
+        failure_code: None,
+    };
+    let removed = removed_steps::find(workspace, declarations).await;
     for declared in &declarations.releases {
         let position = Position { follows_changes: printer.has_changes };
         printer.show(plan_one(workspace, declared, Some(position)).await)?;
         workspace.cancellation.check()?;
     }
-    for removed in removed_steps::find(workspace.store, declarations).await? {
+    for removed in removed? {
         if removed.verb == Verb::Uninstall {
             printer.show(plan_one(workspace, &removed.declared, None).await)?;
         } else {
@@ -139,5 +153,6 @@ pub async fn run(
             ));
         }
     }
+    terminal::data(&printer.comment.end())?;
     Ok(printer.failure_code.unwrap_or(if printer.has_changes && args.exit_code { CHANGES_FOUND } else { 0 }))
 }

@@ -1,16 +1,21 @@
-//! A plan as masked diffs, for a terminal or a pull request.
+//! A plan as masked diffs, and their form for a terminal.
 
 use console::style;
+use helm_job_api::{
+    report::cut_middle,
+    text::{one_line, plain},
+};
 use serde_json::Value;
+use std::time::Duration;
 
+use crate::os::redact::MASK;
 use crate::{
     os::redact,
     release::{Deed, Plan, Planned},
 };
 
-/// GitHub refuses a comment of more than 65,536 characters.
-pub const MARKDOWN_BYTES: usize = 55_000;
-const MASK: &str = "***";
+/// After this, the rest of one object's diff is right but no longer the shortest.
+const DIFF_TIME: Duration = Duration::from_millis(500);
 
 #[derive(serde::Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -23,7 +28,7 @@ pub struct Change {
     hook: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     deleted_after_run: bool,
-    diff: String,
+    pub diff: String,
 }
 
 /// Masks a Secret's data, and marks the keys whose value is not that of `other`.
@@ -69,16 +74,22 @@ fn diff(Planned { deed, id, before, after, .. }: &Planned) -> String {
     }
     let (before, after) = (before.as_ref(), after.as_ref());
     let (old, new) = (shown(before, after, "old"), shown(after, before, "new"));
-    let diff = similar::TextDiff::from_lines(&old, &new).unified_diff().to_string();
-    if diff.is_empty() { "  only masked values differ\n".into() } else { diff }
+    let diff =
+        similar::TextDiff::configure().timeout(DIFF_TIME).diff_lines(&old, &new).unified_diff().to_string();
+    if diff.is_empty() { "  only masked values differ\n".into() } else { plain(&diff) }
+}
+
+/// A chart may call itself or an object anything, and no dry run may have refused that.
+pub fn shown_name(name: &str) -> String {
+    cut_middle(&one_line(&redact::text(name)), 300)
 }
 
 pub fn changes(plan: &Plan) -> Vec<Change> {
     let change = |object: &Planned| Change {
         action: object.deed.to_string(),
-        kind: object.id.kind.clone(),
-        name: redact::text(&object.id.name),
-        namespace: object.id.namespace.clone(),
+        kind: shown_name(&object.id.kind),
+        name: shown_name(&object.id.name),
+        namespace: shown_name(&object.id.namespace),
         hook: object.is_hook,
         deleted_after_run: object.is_transient,
         diff: diff(object),
@@ -87,19 +98,20 @@ pub fn changes(plan: &Plan) -> Vec<Change> {
 }
 
 impl Change {
-    fn title(&self) -> String {
+    /// `quoted` is applied to the parts that the chart wrote.
+    pub fn title(&self, quoted: fn(&str) -> String) -> String {
         let (hook, later) = (
             if self.hook { "hook " } else { "" },
             if self.deleted_after_run { ", and delete it once it has run" } else { "" },
         );
-        format!("{} {hook}{} {}{later}", self.action, self.kind, self.name)
+        format!("{} {hook}{} {}{later}", self.action, quoted(&self.kind), quoted(&self.name))
     }
 }
 
 pub fn text(summary: &str, changes: &[Change]) -> String {
     let mut text = String::new();
     for change in changes {
-        text += &format!("{}\n", style(change.title()).bold());
+        text += &format!("{}\n", style(change.title(str::to_owned)).bold());
         for line in change.diff.lines() {
             let styled = match line.as_bytes().first() {
                 Some(b'+') => style(line).green(),
@@ -112,38 +124,4 @@ pub fn text(summary: &str, changes: &[Change]) -> String {
         text.push('\n');
     }
     text + &format!("{}\n", style(summary).bold())
-}
-
-/// A code block whose fence is longer than any in the text.
-fn fenced(language: &str, text: &str) -> String {
-    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest.max(2) + 1);
-    format!("{fence}{language}\n{}\n{fence}\n", text.trim_end())
-}
-
-/// Leaves out the diffs that do not fit in `room`, and takes the rest from it.
-pub fn markdown(summary: &str, changes: &[Change], room: &mut usize) -> String {
-    let mut text = if summary.contains('\n') {
-        format!("### Plan failed\n\n{}", fenced("", summary))
-    } else {
-        format!("### {summary}\n")
-    };
-    let mut left_out = 0;
-    for change in changes {
-        let title = change.title().replace('&', "&amp;").replace('<', "&lt;");
-        let entry = match change.diff.as_str() {
-            "" => format!("\n{title}\n"),
-            diff => {
-                format!("\n<details><summary>{title}</summary>\n\n{}\n</details>\n", fenced("diff", diff))
-            }
-        };
-        match room.checked_sub(entry.len()) {
-            Some(rest) => (text, *room) = (text + &entry, rest),
-            None => left_out += 1,
-        }
-    }
-    if left_out > 0 {
-        text += &format!("\n{left_out} more changes do not fit here; `job-runner plan` shows them all.\n");
-    }
-    text + "\n"
 }

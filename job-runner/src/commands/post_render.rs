@@ -19,7 +19,7 @@ pub fn run(lock: &Path, strict: bool, progress: &Progress) -> Result<()> {
     })? as u64
         == limits::MANIFEST_BYTES
     {
-        let message = format!("stdin is larger than the limit of {}", limits::show(limits::MANIFEST_BYTES));
+        let message = limits::exceeded("stdin", limits::MANIFEST_BYTES);
         return Err(Failure::invalid(message, "split the release"));
     }
     let (text, mut output) = (yaml::decode("stdin", &input)?, String::new());

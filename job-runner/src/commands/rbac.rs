@@ -11,6 +11,7 @@ use kube::core::ObjectMeta;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::release::Shelf;
 use crate::{
     Result,
     cli::RenderArgs,
@@ -103,6 +104,11 @@ impl Grants<'_> {
             Some(&format!("job-runner.{}", chart.release_name())),
         );
         self.allow(namespace, ("", "events"), &["list"], None);
+        if let Some(Shelf { holder, .. }) = Shelf::at_home(chart) {
+            let home = Some(chart.own_namespace());
+            self.allow(home, ("", "secrets"), &["create"], None);
+            self.allow(home, ("", "secrets"), &["delete", "get", "patch"], Some(&holder.name));
+        }
         let spec = &chart.spec;
         for DataRef { kind, namespace, name } in chart.read_by_runner() {
             let resource = if kind == DataKind::Secret { "secrets" } else { "configmaps" };

@@ -1,8 +1,13 @@
 //! Releases that were installed as steps of a pipeline, and are steps no longer.
+//!
+//! A label on its records says that a release is a step. Anyone can write that in a namespace of their own, so
+//! outside the pipeline's namespace it counts only for a release on the list that the pipeline keeps at home.
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
-use helm_job_api::{names::PIPELINE_STEP_LABEL, pipeline::RemovedStep};
+use helm_job_api::{
+    chart::DeletionPolicy, names::PIPELINE_STEP_LABEL, pipeline::RemovedStep, validate::validate_release,
+};
 use k8s_openapi::api::core::v1::Secret;
 use kube::core::ObjectMeta;
 
@@ -10,7 +15,8 @@ use crate::{
     Result,
     cluster::{ApiError, Cluster, Collection, labelled},
     input::{DataStore, Declaration, Declarations, Pipeline},
-    release::{self, History, Verb},
+    release::{self, History, Shelf, Verb},
+    render::Workspace,
 };
 
 pub struct Removed {
@@ -19,11 +25,23 @@ pub struct Removed {
     pub verb: Verb,
 }
 
-/// In every namespace, or if that is forbidden, in those that the files name.
+fn namespace_of(key: &str) -> &str {
+    key.split('/').next().unwrap_or_default()
+}
+
+/// The pipeline's steps in other namespaces, as `namespace/name`.
+async fn listed(cluster: &Cluster, pipeline: &Pipeline) -> Result<Vec<String>> {
+    match Shelf::of_steps(&pipeline.key).read(cluster).await {
+        Err(ApiError { code: 403, .. }) => Ok(Vec::new()),
+        contents => Ok(contents?.entries.unwrap_or_default()),
+    }
+}
+
+/// Those with the pipeline's label: in every namespace, or if that is forbidden, in these.
 async fn records(
     cluster: &Cluster,
     pipeline: &Pipeline,
-    releases: &[Declaration],
+    namespaces: BTreeSet<&str>,
 ) -> Result<Vec<ObjectMeta>> {
     let label = release::pipeline_label(&pipeline.key);
     let own = labelled(&format!("owner=helm,status!=superseded,{PIPELINE_STEP_LABEL}={label}"));
@@ -33,57 +51,117 @@ async fn records(
         Err(ApiError { code: 403, .. }) => {}
         everywhere => return Ok(everywhere?),
     }
-    let named = releases.iter().map(|declared| declared.chart.release_namespace());
     let mut found = Vec::new();
-    for namespace in named.chain(pipeline.key.split('/').next()).collect::<BTreeSet<_>>() {
+    for namespace in namespaces {
         found.extend(list(Some(namespace)).await.unwrap_or_default());
     }
     Ok(found)
 }
 
-/// Newest first.
+/// `None` while removed steps are to stay as they are.
+fn verb_for(pipeline: &Pipeline, releases: &[Declaration]) -> Option<Verb> {
+    // A suspended step may be the one that still uses the removed one.
+    let has_suspended_step = releases
+        .iter()
+        .any(|step| step.pipeline.as_ref() == Some(&pipeline.key) && step.chart.spec.is_suspended());
+    match pipeline.removed_step {
+        RemovedStep::Orphan => Some(Verb::Disown),
+        RemovedStep::Uninstall if !has_suspended_step => Some(Verb::Uninstall),
+        RemovedStep::Uninstall | RemovedStep::Wait => None,
+    }
+}
+
+/// Newest first. Warns of each release that has a pipeline's label and is not on its list.
 pub async fn find(
-    store: &DataStore,
+    workspace: &Workspace<'_>,
     Declarations { releases, pipelines }: &Declarations,
 ) -> Result<Vec<Removed>> {
-    let mut found = Vec::new();
+    let (mut removed, mut seen) =
+        (Vec::new(), BTreeSet::from_iter(releases.iter().map(Declaration::release)));
     for pipeline in pipelines {
-        // A suspended step may be the one that still uses the removed one.
-        let has_suspended_step = releases
-            .iter()
-            .any(|step| step.pipeline.as_ref() == Some(&pipeline.key) && step.chart.spec.is_suspended());
-        let verb = match pipeline.removed_step {
-            RemovedStep::Orphan => Verb::Disown,
-            RemovedStep::Uninstall if !has_suspended_step => Verb::Uninstall,
-            RemovedStep::Uninstall | RemovedStep::Wait => continue,
-        };
-        found.extend(
-            records(store.home.get().await?, pipeline, releases)
-                .await?
-                .into_iter()
-                .map(|record| (record, verb)),
-        );
-    }
-    found.sort_by_key(|(record, _)| Reverse(record.creation_timestamp.clone()));
-    let mut removed: Vec<Removed> = Vec::new();
-    for (ObjectMeta { namespace, labels, .. }, verb) in found {
-        let (mut declared, labels) = (Declaration::default(), labels.unwrap_or_default());
-        (declared.chart.metadata.namespace, declared.chart.metadata.name) =
-            (namespace, labels.get("name").cloned());
-        let mut others = releases.iter().chain(removed.iter().map(|other| &other.declared));
-        if others.any(|other| other.release() == declared.release()) {
-            continue;
-        }
-        // Only the newest record says whose the release is now.
-        let history =
-            History::load(store.home.get().await?, declared.chart.own_namespace(), declared.chart.name())
-                .await?;
-        if history
-            .last()
-            .is_some_and(|last| last.labels.get(PIPELINE_STEP_LABEL) == labels.get(PIPELINE_STEP_LABEL))
+        let Some(verb) = verb_for(pipeline, releases) else { continue };
+        let (cluster, label) = (workspace.store.home.get().await?, release::pipeline_label(&pipeline.key));
+        let listed = listed(cluster, pipeline).await?;
+        let named = releases.iter().map(|declared| declared.chart.release_namespace());
+        let namespaces =
+            named.chain(listed.iter().chain([&pipeline.key]).map(|key| namespace_of(key))).collect();
+        for ObjectMeta { namespace, labels, creation_timestamp, .. } in
+            records(cluster, pipeline, namespaces).await?
         {
-            removed.push(Removed { declared, verb });
+            let mut declared = Declaration::default();
+            declared.chart.metadata =
+                ObjectMeta { name: labels.and_then(|mut it| it.remove("name")), ..ObjectMeta::default() };
+            // As when it was a step, so that its seals are found.
+            declared.chart.metadata.namespace = Some(namespace_of(&pipeline.key).into());
+            declared.chart.spec.release.namespace = namespace;
+            let (release, chart) = (declared.release(), &declared.chart);
+            if seen.contains(&release) || validate_release(chart).is_err() {
+                continue;
+            }
+            let is_vouched_for =
+                chart.release_namespace() == chart.own_namespace() || listed.contains(&release);
+            // Only the newest record says whose the release is now.
+            let history = History::load(cluster, chart.release_namespace(), chart.name()).await;
+            let history = if is_vouched_for { history? } else { history.unwrap_or_default() };
+            if history.last().is_none_or(|last| last.label(PIPELINE_STEP_LABEL) != Some(&label)) {
+                continue;
+            }
+            if is_vouched_for {
+                removed.push((creation_timestamp, Removed { declared, verb }));
+            } else if verb == Verb::Uninstall {
+                workspace.progress.warn(format!(
+                    "release `{release}` is labelled as a step of pipeline `{}`, which has no record of it, and is \
+                     left as it is; if it was a step, run `job-runner uninstall {} -n {}`",
+                    pipeline.key,
+                    chart.name(),
+                    chart.release_namespace()
+                ));
+            }
+            seen.insert(release);
         }
     }
-    Ok(removed)
+    removed.sort_by_key(|(created, _)| Reverse(created.clone()));
+    Ok(removed.into_iter().map(|(_, removed)| removed).collect())
+}
+
+/// Puts each pipeline's steps in other namespaces on its list. Gives a warning for each list that cannot be written.
+pub async fn record(store: &DataStore, Declarations { releases, pipelines }: &Declarations) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for pipeline in pipelines {
+        let is_away = |step: &&Declaration| {
+            let chart = &step.chart;
+            step.pipeline.as_ref() == Some(&pipeline.key)
+                && chart.release_namespace() != chart.own_namespace()
+                && chart.spec.deletion_policy != Some(DeletionPolicy::Orphan)
+                && !chart.spec.is_suspended()
+        };
+        let away: Vec<_> = releases.iter().filter(is_away).map(Declaration::release).collect();
+        let with_them = |listed: Option<Vec<String>>| {
+            Some(BTreeSet::from_iter(listed.into_iter().flatten().chain(away.clone())).into_iter().collect())
+        };
+        if !away.is_empty()
+            && let Ok(cluster) = store.home.get().await
+            && let Err(failure) = release::revise(cluster, &Shelf::of_steps(&pipeline.key), with_them).await
+        {
+            warnings.push(format!(
+                "pipeline `{}` cannot list its steps in a Secret of its own namespace, so a step elsewhere will \
+                 stay when it is removed: {}",
+                pipeline.key, failure.message
+            ));
+        }
+    }
+    warnings
+}
+
+/// Takes releases off the pipelines' lists. An entry that stays does no harm without the label.
+pub async fn forget(store: &DataStore, Declarations { pipelines, .. }: &Declarations, gone: &[String]) {
+    let without_them = |listed: Option<Vec<String>>| {
+        Some(Vec::from_iter(listed?.into_iter().filter(|release| !gone.contains(release))))
+            .filter(|rest| !rest.is_empty())
+    };
+    for pipeline in pipelines.iter().filter(|_| !gone.is_empty()) {
+        if let Ok(cluster) = store.home.get().await {
+            let _ = release::revise(cluster, &Shelf::of_steps(&pipeline.key), without_them).await;
+        }
+    }
 }

@@ -12,8 +12,6 @@ use crate::{
     limits,
 };
 
-const SUBCHART_DEPTH: usize = 16;
-
 pub struct Chart {
     pub info: ChartInfo,
     /// Chart.yaml.
@@ -77,8 +75,9 @@ fn unpack(archive: &[u8], prefix: &str, files: &mut BTreeMap<String, Vec<u8>>, r
     *room = tar.into_inner().limit().checked_sub(1).ok_or_else(too_large)?;
     read.map_err(malformed)?;
     for (path, content) in subcharts {
-        if path.matches("charts/").count() > SUBCHART_DEPTH {
-            return Err(malformed("its subcharts are nested too deeply"));
+        if path.matches("charts/").count() > limits::SUBCHART_DEPTH {
+            let message = format!("subcharts are nested deeper than the limit of {}", limits::SUBCHART_DEPTH);
+            return Err(Failure::invalid(message, "flatten the chart's dependencies"));
         }
         unpack(&content, &format!("{}.packed/", path.trim_end_matches(".tgz")), files, room)?;
     }
@@ -93,10 +92,14 @@ impl Chart {
     pub fn from_archive(archive: Vec<u8>) -> Result<Self> {
         let mut files = BTreeMap::new();
         unpack(&archive, "", &mut files, &mut { limits::UNPACKED_CHART_BYTES })?;
-        let metadata = yaml::decode(
-            "Chart.yaml",
-            files.get("Chart.yaml").ok_or_else(|| malformed("it has no Chart.yaml"))?,
-        )?;
+        let metadata = files.get("Chart.yaml").ok_or_else(|| malformed("it has no Chart.yaml"))?;
+        if metadata.len() as u64 > limits::CHART_YAML_BYTES {
+            return Err(Failure::invalid(
+                limits::exceeded("Chart.yaml", limits::CHART_YAML_BYTES),
+                "shorten it",
+            ));
+        }
+        let metadata = yaml::decode("Chart.yaml", metadata)?;
         let metadata = yaml::documents_of_text(&metadata).map_err(|error| error.in_file("Chart.yaml"))?;
         let field = |pointer| text_at(metadata.first().unwrap_or(&Value::Null), pointer).to_owned();
         let info = ChartInfo {

@@ -14,6 +14,7 @@ use tokio::{
 };
 
 use super::Helm;
+use crate::os::scratch;
 use crate::{Result, limits, os::process::Finished};
 
 /// The first argument of the relay.
@@ -55,7 +56,7 @@ impl Helm {
     ) -> Result<(Finished, Intercepted<T>)> {
         // A socket's path may have only about 100 bytes.
         let is_short = std::env::temp_dir().as_os_str().len() < 70;
-        let folder = if is_short { tempfile::tempdir()? } else { tempfile::tempdir_in("/tmp")? };
+        let folder = if is_short { scratch::folder()? } else { scratch::folder_in("/tmp".as_ref())? };
         let socket = folder.path().join("socket");
         let listener = UnixListener::bind(&socket)?;
         let is_v4 = self.is_v4().await?;
@@ -70,19 +71,17 @@ impl Helm {
         }
         command.args(["--post-renderer-args", VERB, "--post-renderer-args"]).arg(&socket);
 
-        let mut intercepted = Intercepted::Never;
+        let (mut intercepted, mut is_too_large) = (Intercepted::Never, false);
         let serve = async {
             let (mut stream, _) = listener.accept().await?;
             drop(listener);
-            let mut manifests = String::new();
-            if (&mut stream).take(limits::MANIFEST_BYTES).read_to_string(&mut manifests).await? as u64
-                == limits::MANIFEST_BYTES
-            {
-                return Err(std::io::Error::other(format!(
-                    "the manifests exceed {}",
-                    limits::show(limits::MANIFEST_BYTES)
-                )));
+            let mut manifests = Vec::new();
+            (&mut stream).take(limits::MANIFEST_BYTES + 1).read_to_end(&mut manifests).await?;
+            is_too_large = manifests.len() as u64 > limits::MANIFEST_BYTES;
+            if is_too_large {
+                return Ok(());
             }
+            let manifests = String::from_utf8(manifests).map_err(std::io::Error::other)?;
             match post_render(manifests).await {
                 Ok(answer) => {
                     intercepted = Intercepted::Returned;
@@ -93,7 +92,7 @@ impl Helm {
                 }
                 Err(cause) => intercepted = Intercepted::Withheld(cause),
             }
-            Ok(())
+            std::io::Result::Ok(())
         };
         let mut broken = None;
         let serve_and_linger = async {
@@ -104,6 +103,9 @@ impl Helm {
             finished = self.run(command, limit) => finished?,
             never = serve_and_linger => never,
         };
+        if is_too_large {
+            return Err(super::errors::too_much_output());
+        }
         // The relay has then failed, and helm with it.
         finished.stderr.extend(broken.map(|error| format!("\ncannot exchange manifests with helm: {error}")));
         Ok((finished, intercepted))

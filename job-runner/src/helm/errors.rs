@@ -2,6 +2,7 @@
 
 use helm_job_api::Reason;
 
+use crate::limits;
 use crate::{
     Failure,
     cluster::{forbidden, is_about_immutable_field, is_about_rights},
@@ -23,11 +24,19 @@ pub fn error_text(finished: &Finished) -> String {
     }
 }
 
+pub(super) fn too_much_output() -> Failure {
+    let message = limits::exceeded("the rendered release", limits::MANIFEST_BYTES);
+    Failure::new(Reason::ReleaseTooLarge, message, "split the chart")
+}
+
 /// `rendered` says whether helm got past rendering the chart.
 pub fn classify(finished: &Finished, rendered: bool) -> Failure {
     if finished.was_killed() {
         let hint = "it most likely ran out of memory; raise the memory limit (jobVars.resources)";
         return Failure::new(Reason::RunnerDied, "helm was killed (SIGKILL, as when OOMKilled)", hint);
+    }
+    if matches!(finished.end, End::TooMuchOutput) {
+        return too_much_output();
     }
     let text = error_text(finished);
     let has_timed_out =

@@ -10,7 +10,7 @@ use crate::{
     formats::{
         digest,
         manifest::{each, text_at},
-        yaml::{self, Located},
+        yaml::{self},
     },
     os::Progress,
     registry::Reference,
@@ -80,10 +80,10 @@ impl Lock {
         if documents.is_empty() {
             return Err(Failure::invalid(format!("{name} is empty, and so is not an image lock"), HINT));
         }
-        let content = Value::from_iter(documents.iter().map(|document| document.value.clone()));
+        let content = Value::from_iter(documents.iter().map(|document| document.value()));
         let mut lock = Self { name: name.into(), digest: digest::of(content.to_string()), ..Self::default() };
         for document in &documents {
-            lock.add(document).map_err(|(pointer, problem)| {
+            lock.add(&document.value()).map_err(|(pointer, problem)| {
                 let entry = pointer[1..]
                     .split_once('/')
                     .map_or(pointer[1..].into(), |(list, index)| format!("{list}[{index}]"));
@@ -96,7 +96,7 @@ impl Lock {
         Ok(lock)
     }
 
-    fn add(&mut self, Located { value: document, .. }: &Located) -> Result<(), Problem> {
+    fn add(&mut self, document: &Value) -> Result<(), Problem> {
         if !is_kbld_document(document) {
             return Err((
                 "/kind".into(),

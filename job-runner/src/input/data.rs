@@ -1,5 +1,6 @@
 //! The Secrets and ConfigMaps that manifests refer to: from the `-f` files, else from the cluster.
 
+use helm_job_api::json::Node;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use base64::prelude::*;
@@ -48,7 +49,8 @@ impl DataStore {
         Self { home, from_files: HashMap::new(), future_exports: HashSet::new() }
     }
 
-    pub(super) fn add(&mut self, object: &Value, namespace: &str) -> Result<()> {
+    pub(super) fn add(&mut self, object: Node, namespace: &str) -> Result<()> {
+        let object = &object.to_value();
         let kind = if object["kind"] == "Secret" { DataKind::Secret } else { DataKind::ConfigMap };
         let reference = DataRef { kind, namespace, name: text_at(object, "/metadata/name") };
         self.from_files.insert(reference.to_string(), data_of(object, kind)?);
@@ -71,7 +73,7 @@ impl DataStore {
         self.future_exports.contains(&reference.to_string())
     }
 
-    /// Keeps what the pod was given from Secrets, and any proxy's password, out of scripts' output.
+    /// Keeps what the pod was given from Secrets, its token, and any proxy's password, out of scripts' output.
     pub async fn register_job_secrets(&self, chart: &HelmChart, is_in_job: bool) {
         let vars = &chart.spec.job_vars;
         let from_secrets = vars
@@ -86,7 +88,17 @@ impl DataStore {
         {
             url::Url::parse(&proxy.to_string_lossy())
                 .ok()
-                .inspect(|url| url.password().into_iter().for_each(redact::register));
+                .iter()
+                .filter_map(url::Url::password)
+                .flat_map(|password| {
+                    [password.into(), percent_encoding::percent_decode_str(password).collect::<Vec<u8>>()]
+                })
+                .for_each(redact::register);
+        }
+        if is_in_job {
+            std::fs::read("/var/run/secrets/kubernetes.io/serviceaccount/token")
+                .into_iter()
+                .for_each(redact::register);
         }
         for secret in vars.files.iter().filter(|_| is_in_job).filter_map(|file| file.secret_ref.as_ref()) {
             match self

@@ -4,7 +4,12 @@ mod credentials;
 mod data;
 mod schema;
 
+use helm_job_api::{
+    json::{Json, Node},
+    outline::{HoldsSpecs, Outline},
+};
 use std::path::{Path, PathBuf};
+use std::{collections::HashMap, rc::Rc};
 
 pub use credentials::credentials;
 pub use data::DataStore;
@@ -15,12 +20,12 @@ use helm_job_api::{
     pipeline::RemovedStep,
 };
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
     Failure, Result,
     formats::{
-        manifest::{each, is_list, text_at},
+        manifest::text_at,
         yaml::{self, Located},
     },
     net::Credentials,
@@ -59,7 +64,7 @@ pub struct Declarations {
 /// What only the command line can say about a release.
 #[derive(Clone, Default)]
 pub struct Flags {
-    pub values_files: Vec<(String, Vec<u8>)>,
+    pub values_files: Rc<[(String, Vec<u8>)]>,
     /// `--set` and its kin. Helm parses them, so that they mean exactly what they mean to helm.
     pub render_args: Vec<String>,
     /// A digest of the files behind `--set-file`.
@@ -69,6 +74,8 @@ pub struct Flags {
     /// Unlike `chart.plainHTTP`, also for the registries of images.
     pub plain_http: bool,
     pub keyring: Option<PathBuf>,
+    /// Act on the release's records whoever wrote them.
+    pub trusts_records: bool,
 }
 
 impl Declaration {
@@ -101,26 +108,58 @@ struct Entry<'a> {
     file: &'a Path,
     document: &'a Located,
     pointer: String,
-    value: &'a Value,
+    object: Node<'a>,
+    /// Its `apiVersion`, `kind`, and the name and namespace in its `metadata`.
+    head: Value,
 }
 
-impl Entry<'_> {
+fn head_of(object: Node) -> Value {
+    let text = |map: Option<Node>, key| map.and_then(|map| map.get(key)?.to_text());
+    let (top, metadata) = (Some(object), object.get("metadata"));
+    json!({
+        "apiVersion": text(top, "apiVersion"),
+        "kind": text(top, "kind"),
+        "metadata": {"name": text(metadata, "name"), "namespace": text(metadata, "namespace")},
+    })
+}
+
+impl<'a> Entry<'a> {
+    /// The document, or the items of a List.
+    fn all(file: &'a Path, document: &'a Located) -> impl Iterator<Item = Self> {
+        let entry = move |pointer, object| Self { file, document, pointer, object, head: head_of(object) };
+        let whole = entry(String::new(), document.json.node());
+        let is_list = |items: &Node| {
+            text_at(&whole.head, "/kind").ends_with("List") && (items.is_list() || items.as_str() == "null")
+        };
+        let list = whole.object.get("items").filter(is_list);
+        let items = list.into_iter().flat_map(Node::items).enumerate();
+        list.is_none()
+            .then_some(whole)
+            .into_iter()
+            .chain(items.map(move |(index, item)| entry(format!("/items/{index}"), item)))
+    }
+
     fn place(&self, pointer: &str) -> String {
         format!("{}:{}", display_name(self.file), self.document.line(&format!("{}{pointer}", self.pointer)))
     }
 
-    fn typed<T: DeserializeOwned>(&self, schema: &Value, namespace: &str) -> Result<T> {
-        let mut value = schema::conform(self.value, schema)
+    fn typed<T: DeserializeOwned + HoldsSpecs>(&self, schema: &Value, namespace: &str) -> Result<T> {
+        let outline = Outline::of::<T>(self.object);
+        let mut value = schema::conform(outline.node(), schema)
             .map_err(|problem| problem.failure.within(self.place(&problem.pointer)))?;
-        let name = text_at(self.value, "/metadata/name");
+        let name = text_at(&self.head, "/metadata/name");
         if name.is_empty() {
             return Err(Failure::invalid("metadata.name is missing or is not text", "give it a name")
                 .within(self.place("/metadata")));
         }
-        value["metadata"] = serde_json::json!({"name": name, "namespace": namespace});
-        serde_json::from_value(value).map_err(|error| {
+        value["metadata"] = json!({"name": name, "namespace": namespace});
+        let mut typed: T = serde_json::from_value(value).map_err(|error| {
             Failure::invalid(error.to_string(), "see docs/resources.md").within(self.place(""))
-        })
+        })?;
+        for (spec, values) in typed.specs_mut().into_iter().zip(outline.values) {
+            spec.helm_values = values.map(Json::of_part).unwrap_or_default();
+        }
+        Ok(typed)
     }
 }
 
@@ -149,16 +188,7 @@ pub fn read(paths: &[PathBuf], store: &mut DataStore, progress: &Progress) -> Re
     let mut found = Declarations::default();
     for file in paths.iter().map(|path| expand(path)).collect::<Result<Vec<_>>>()?.concat() {
         for document in &yaml::load(&display_name(&file), &yaml::read_file(&file)?)? {
-            let entry = |pointer, value| Entry { file: &file, document, pointer, value };
-            let entries: Vec<_> = if is_list(&document.value) {
-                each(&document.value["items"])
-                    .enumerate()
-                    .map(|(index, item)| entry(format!("/items/{index}"), item))
-                    .collect()
-            } else {
-                vec![entry(String::new(), &document.value)]
-            };
-            for entry in entries {
+            for entry in Entry::all(&file, document) {
                 found.releases.extend(read_entry(&entry, store, &mut found.pipelines, progress)?);
             }
         }
@@ -176,9 +206,9 @@ fn read_entry(
     pipelines: &mut Vec<Pipeline>,
     progress: &Progress,
 ) -> Result<Vec<Declaration>> {
-    let (api_version, kind) = (text_at(entry.value, "/apiVersion"), text_at(entry.value, "/kind"));
+    let (api_version, kind) = (text_at(&entry.head, "/apiVersion"), text_at(&entry.head, "/kind"));
     let connection = &store.home.connection;
-    let namespace = match (text_at(entry.value, "/metadata/namespace"), connection.namespace.as_deref()) {
+    let namespace = match (text_at(&entry.head, "/metadata/namespace"), connection.namespace.as_deref()) {
         ("", _) => connection.default_namespace(),
         (own, Some(flag)) if own != flag && api_version == API_VERSION => {
             let message = format!("the namespace is `{own}`, but -n says `{flag}`");
@@ -205,7 +235,7 @@ fn read_entry(
                 Failure::new(error.reason(), error.to_string(), "correct the pipeline's steps")
                     .within(entry.place(""))
             })?;
-            let key = format!("{namespace}/{}", text_at(entry.value, "/metadata/name"));
+            let key = format!("{namespace}/{}", text_at(&entry.head, "/metadata/name"));
             pipelines.push(Pipeline { key: key.clone(), removed_step: pipeline.spec.removed_step() });
             let charts_of = |names: &[String]| {
                 let needed = steps.iter().filter(|step| names.contains(&step.name));
@@ -217,7 +247,7 @@ fn read_entry(
                 .collect())
         }
         ("v1", "Secret" | "ConfigMap") => {
-            store.add(entry.value, &namespace).map_err(|failure| failure.within(entry.place("")))?;
+            store.add(entry.object, &namespace).map_err(|failure| failure.within(entry.place("")))?;
             Ok(Vec::new())
         }
         _ if api_version.is_empty() || kind.is_empty() => {
@@ -238,8 +268,9 @@ fn read_entry(
 
 /// As written, but each after those of the run that it needs.
 fn in_order(declarations: Vec<Declaration>) -> Result<Vec<Declaration>> {
-    for (index, declared) in declarations.iter().enumerate() {
-        if let Some(twin) = declarations[..index].iter().find(|other| other.release() == declared.release()) {
+    let mut seen = HashMap::new();
+    for declared in &declarations {
+        if let Some(twin) = seen.insert(declared.release(), declared) {
             let message = format!(
                 "{} and {} both declare release `{}`",
                 twin.origin,

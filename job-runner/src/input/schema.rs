@@ -1,5 +1,6 @@
 //! Checks a manifest against the CRD's own schema, as the API server would, with better messages.
 
+use helm_job_api::json::Node;
 use serde_json::{Map, Value};
 
 use crate::{
@@ -13,10 +14,11 @@ pub struct Problem {
 }
 
 /// The object's own fields with nulls dropped, or its first problem. Text is never quoted: it may be a secret.
-pub fn conform(object: &Value, schema: &Value) -> Result<Value, Problem> {
-    let mut own = object.as_object().cloned().unwrap_or_default();
-    own.retain(|key, _| !["apiVersion", "kind", "metadata", "status"].contains(&key.as_str()));
-    let mut own = Value::Object(own);
+pub fn conform(object: Node, schema: &Value) -> Result<Value, Problem> {
+    let own = object
+        .fields()
+        .filter(|(key, _)| !["apiVersion", "kind", "metadata", "status"].contains(&key.as_str()));
+    let mut own = own.map(|(key, value)| (key, value.to_value())).collect();
     check(&mut own, schema, "", "")?;
     Ok(own)
 }

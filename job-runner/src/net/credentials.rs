@@ -53,7 +53,10 @@ pub fn added_repositories() -> Result<Vec<Value>> {
         return Ok(Vec::new());
     };
     let documents = yaml::load(&file.display().to_string(), &yaml::read_file(&file)?)?;
-    Ok(documents.iter().flat_map(|document| each(&document.value["repositories"])).cloned().collect())
+    Ok(documents
+        .iter()
+        .flat_map(|document| each(&document.value()["repositories"]).cloned().collect::<Vec<_>>())
+        .collect())
 }
 
 /// `docker.io` for every name of Docker Hub; else the host and port.

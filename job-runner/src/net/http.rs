@@ -1,6 +1,7 @@
 //! HTTP with time limits and retries, where credentials go only to the origin they belong to.
 
 use std::{cell::RefCell, collections::HashMap, error::Error, time::Duration};
+use tokio::time::Instant;
 
 use base64::prelude::*;
 use helm_job_api::Reason;
@@ -17,8 +18,9 @@ use crate::{
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// The longest silence within an answer.
+/// For the head of an answer, and for each [`LEAST_BYTES`] of its body.
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
+const LEAST_BYTES: u64 = 16 << 10;
 /// For sending one image layer.
 const UPLOAD_TIMEOUT: Duration = Duration::from_secs(3600);
 const ATTEMPTS: u32 = 4;
@@ -139,17 +141,21 @@ pub async fn stream(
 ) -> Result<()> {
     let url = response.url().clone();
     let announced = response.content_length().unwrap_or(0);
-    let mut received = 0;
-    loop {
-        let piece = tokio::time::timeout(READ_TIMEOUT, response.chunk()).await.map_err(|_| silent(&url))?;
+    let (mut received, mut due, mut deadline) = (0, LEAST_BYTES, Instant::now() + READ_TIMEOUT);
+    while received.max(announced) <= limit {
+        let Ok(piece) = tokio::time::timeout_at(deadline, response.chunk()).await else {
+            let (least, time) = (limits::show(LEAST_BYTES), READ_TIMEOUT.as_secs());
+            let cause = format!("it sends less than the limit of {least} in {time} s");
+            return Err(unreachable(&url, cause).of_kind(Kind::Overloaded));
+        };
         let Some(piece) = piece.map_err(|error| broken(&url, error))? else { return Ok(()) };
         received += piece.len() as u64;
-        if received.max(announced) > limit {
-            let message = format!("{} is larger than the limit of {}", shown(&url), limits::show(limit));
-            return Err(Failure::invalid(message, "check that the address is the one you meant"));
-        }
         sink(&piece)?;
+        if received >= due {
+            (due, deadline) = (received + LEAST_BYTES, Instant::now() + READ_TIMEOUT);
+        }
     }
+    Err(Failure::invalid(limits::exceeded(shown(&url), limit), "check that the address is the one you meant"))
 }
 
 pub async fn body(response: Response, limit: u64) -> Result<Vec<u8>> {
@@ -280,10 +286,12 @@ impl Http {
                 return Ok(response);
             }
         }
-        Err(unreachable(&request.url, "it redirects too often").retryable(false))
+        Err(unreachable(&request.url, format!("it redirects more than the limit of {REDIRECTS} times"))
+            .retryable(false))
     }
 }
 
 fn silent(url: &Url) -> Failure {
-    unreachable(url, "it stopped answering").of_kind(Kind::Overloaded)
+    unreachable(url, format!("it stopped answering for {} s", READ_TIMEOUT.as_secs()))
+        .of_kind(Kind::Overloaded)
 }

@@ -1,5 +1,6 @@
 //! Running helm, scripts and post-renderers: no shell in between, a time limit, and signals passed on.
 
+use console::strip_ansi_codes;
 use std::{
     net::Shutdown,
     os::unix::{net::UnixStream, process::ExitStatusExt},
@@ -19,12 +20,15 @@ use super::{
     Cancellation, Progress,
     warden::{self, Order},
 };
+use crate::os::redact;
 use crate::{Failure, Result, limits};
 
 /// Between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(3);
 /// A background process that a script leaves behind may hold its pipes open for ever.
 const DRAIN: Duration = Duration::from_millis(500);
+/// A pause after which the next line is taken not to continue a secret.
+const QUIET: Duration = Duration::from_millis(50);
 const KEPT_LOG_BYTES: usize = 4 << 20;
 
 pub struct Process<'a> {
@@ -66,7 +70,9 @@ impl std::fmt::Display for End {
                 None => write!(f, "was ended by {status}"),
             },
             Self::TimedOut(limit) => write!(f, "did not finish within {}", duration::format(*limit)),
-            Self::TooMuchOutput => write!(f, "printed more than {}", limits::show(limits::MANIFEST_BYTES)),
+            Self::TooMuchOutput => {
+                write!(f, "printed more than the limit of {}", limits::show(limits::MANIFEST_BYTES))
+            }
         }
     }
 }
@@ -186,23 +192,34 @@ impl<'a> Process<'a> {
     }
 }
 
-/// Keeps whole lines, so that no secret is cut before it is redacted.
+/// Keeps the end of a stream, as it came.
 async fn read_log(stream: impl AsyncRead + Unpin, log_as: Option<(&str, &Progress)>, kept: &mut String) {
-    let mut stream = BufReader::new(stream);
-    let mut line = Vec::new();
-    while (&mut stream)
-        .take(KEPT_LOG_BYTES as u64)
-        .read_until(b'\n', &mut line)
-        .await
-        .is_ok_and(|read| read > 0)
-    {
+    let (mut stream, mut line, mut masker) = (BufReader::new(stream), Vec::new(), redact::Stream::default());
+    let show = |masked: String| {
+        let Some((label, progress)) = log_as else { return };
+        masked
+            .lines()
+            .for_each(|line| progress.note(format!("{label}: {}", strip_ansi_codes(line).trim_end())));
+    };
+    loop {
+        let mut rest_of_line = (&mut stream).take((KEPT_LOG_BYTES - line.len()) as u64);
+        tokio::select! {
+            biased;
+            _ = rest_of_line.read_until(b'\n', &mut line) => {}
+            () = sleep(QUIET), if masker.is_holding_back() => {
+                show(masker.flush());
+                continue;
+            }
+        }
+        if line.is_empty() {
+            return show(masker.flush());
+        }
         let text = String::from_utf8_lossy(&line);
-        if let Some((label, progress)) = log_as {
-            progress.note(format!("{label}: {}", text.trim_end()));
+        if log_as.is_some() {
+            show(masker.push(&text));
         }
         if kept.len() > KEPT_LOG_BYTES {
-            *kept = crate::failure::last_lines(kept, 50) + "\n";
-            kept.truncate(if kept.len() > KEPT_LOG_BYTES { 0 } else { kept.len() });
+            *kept = redact::text(&kept[kept.floor_char_boundary(kept.len() - KEPT_LOG_BYTES / 8)..]);
         }
         kept.push_str(&text);
         line.clear();

@@ -1,5 +1,7 @@
 //! What one run says on stderr, redacted, and the warnings that its report will hold.
 
+use helm_job_api::text;
+use std::collections::HashSet;
 use std::{
     io::Write,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
@@ -17,18 +19,24 @@ struct State {
     spinner: Option<ProgressBar>,
     waiting_for: String,
     warnings: Vec<String>,
+    warned_of: HashSet<String>,
 }
 
 /// Clones share their state.
 #[derive(Clone, Default)]
 pub struct Progress(Arc<Mutex<State>>);
 
+/// Masked, and with nothing that a terminal would act on.
+fn shown(message: &str) -> String {
+    text::plain(&redact::text(message))
+}
+
 impl Progress {
     fn state(&self) -> MutexGuard<'_, State> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Writes text that is already redacted. A closed stderr must not stop a release half-way.
+    /// Writes text that is already made fit to show. A closed stderr must not stop a release half-way.
     fn print(&self, line: &str) {
         let write = || drop(writeln!(std::io::stderr(), "{line}"));
         match &self.state().spinner {
@@ -38,35 +46,32 @@ impl Progress {
     }
 
     pub fn note(&self, message: impl AsRef<str>) {
-        self.print(&redact::text(message.as_ref()));
+        self.print(&shown(message.as_ref()));
     }
 
     /// Prints a warning once, and keeps it for the report.
     pub fn warn(&self, message: impl AsRef<str>) {
-        let message = redact::text(message.as_ref());
-        if !self.state().warnings.contains(&message) {
+        let message = shown(message.as_ref());
+        if self.state().warned_of.insert(message.clone()) {
             self.print(&format!("{} {message}", style("warning:").for_stderr().yellow().bold()));
             self.state().warnings.push(message);
         }
     }
 
     pub fn take_warnings(&self) -> Vec<String> {
+        self.state().warned_of.clear();
         std::mem::take(&mut self.state().warnings)
     }
 
     pub fn error(&self, failure: &Failure) {
         self.stop_waiting();
-        self.print(&format!(
-            "{} {}",
-            style("error:").for_stderr().red().bold(),
-            redact::text(&failure.message)
-        ));
-        self.print(&format!("{} {}", style("hint:").for_stderr().cyan().bold(), redact::text(&failure.hint)));
+        self.print(&format!("{} {}", style("error:").for_stderr().red().bold(), shown(&failure.message)));
+        self.print(&format!("{} {}", style("hint:").for_stderr().cyan().bold(), shown(&failure.hint)));
     }
 
     /// Says what a wait is waiting for: live on a terminal, else one line each time it changes.
     pub fn waiting(&self, message: impl AsRef<str>) {
-        let message = redact::text(message.as_ref());
+        let message = shown(message.as_ref());
         if std::mem::replace(&mut self.state().waiting_for, message.clone()) == message {
             return;
         }

@@ -5,20 +5,22 @@ mod manifest;
 mod pool;
 mod reference;
 
-use std::{cell::RefCell, collections::HashMap};
+use std::{
+    cell::RefCell,
+    collections::{HashMap, HashSet},
+};
 
 use helm_job_api::Reason;
 pub use manifest::{Contents, Descriptor, Manifest};
 pub use pool::{PlainHttp, Registries, about_image};
 pub use reference::Reference;
 use reqwest::{Method, Response, StatusCode};
-use serde_json::Value;
 use sha2::{Digest, Sha256};
 use url::Url;
 
 use crate::{
     Failure, Result,
-    formats::{digest, manifest::each},
+    formats::digest,
     limits,
     net::{
         Credentials,
@@ -39,6 +41,12 @@ pub struct Registry {
     root: Url,
     /// The `Authorization` header that last worked for each repository.
     authorizations: RefCell<HashMap<String, String>>,
+}
+
+#[derive(serde::Deserialize)]
+struct TagPage {
+    #[serde(default, deserialize_with = "crate::formats::null_as_empty")]
+    tags: Vec<String>,
 }
 
 fn corrupt(what: &str, expected: &str, found: &str) -> Failure {
@@ -87,24 +95,32 @@ impl Registry {
     }
 
     pub async fn tags(&self, repository: &str) -> Result<Vec<String>> {
-        let mut tags = Vec::new();
+        let (mut tags, mut visited, mut bytes) = (Vec::new(), HashSet::new(), 0);
         let mut request = self.request(Method::GET, repository, "tags/list")?;
-        loop {
+        let endless = |cause: &str| {
+            http::unreachable(&self.root, format!("the tags of {repository} {cause}")).retryable(false)
+        };
+        while visited.insert(digest::of(request.url.as_str())) {
+            if visited.len() > limits::TAG_PAGES || bytes > limits::FILE_BYTES {
+                let (pages, size) = (limits::TAG_PAGES, limits::show(limits::FILE_BYTES));
+                return Err(endless(&format!("go on past the limit of {pages} pages or {size}")));
+            }
             let response = successful(self.send(repository, request).await?)?;
             let next = header(response.headers(), "link")
                 .split(['<', '>'])
                 .nth(1)
                 .map(|link| self.locate(link))
                 .transpose()?;
-            let page: Value = serde_json::from_slice(&http::body(response, limits::FILE_BYTES).await?)
+            let body = http::body(response, limits::FILE_BYTES).await?;
+            bytes += body.len() as u64;
+            let page: TagPage = serde_json::from_slice(&body)
                 .map_err(|_| http::unreachable(&self.root, "its list of tags is not JSON"))?;
-            let before = tags.len();
-            tags.extend(each(&page["tags"]).filter_map(Value::as_str).map(String::from));
-            match next.filter(|_| tags.len() > before && tags.len() < 1_000_000) {
-                Some(url) => request = Request::new(Method::GET, url),
-                None => return Ok(tags),
-            }
+            let next = next.filter(|_| !page.tags.is_empty());
+            tags.extend(page.tags);
+            let Some(url) = next else { return Ok(tags) };
+            request = Request::new(Method::GET, url);
         }
+        Err(endless("never end: a page links back to itself or to an earlier one"))
     }
 
     fn manifest_request(&self, method: Method, repository: &str, version: &str) -> Result<Request<'static>> {

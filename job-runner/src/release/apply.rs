@@ -148,9 +148,12 @@ async fn test(writer: &Writer<'_>) -> Result<()> {
     let history = run.history().await?;
     let past = history.past(run.target, Vec::from_iter(history.last()), history.last()).await?;
     let Some(newest) = &past.base else { return Ok(()) };
+    if newest.is_foreign {
+        return Err(writer::rewritten(run, format!("revision {}", newest.record.revision)));
+    }
     let terms = Terms { operation: Operation::Test, events: vec![Event::Test], ..Terms::default() };
     let intent = Intent { hooks: newest.hook_documents(), ..Intent::new(terms, &past) };
-    writer::test(writer, &newest.record, &observe::clear(run, &intent).await?).await
+    writer::test(writer, newest, &observe::clear(run, &intent).await?).await
 }
 
 /// Finds the cause under a failure, and rolls back if that is asked for.

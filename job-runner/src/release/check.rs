@@ -1,5 +1,6 @@
 //! The interval check: drift in live objects, and newer versions of the chart.
 
+use super::secrets;
 use helm_job_api::{
     Reason,
     chart::{CrdPolicy, DriftMode},
@@ -22,7 +23,7 @@ use crate::{
     Result,
     cluster::{ApiError, Collection, for_all},
     formats::manifest::Document,
-    source::{Source, Versions, version::Range},
+    source::{Source, Versions},
 };
 
 /// Changes nothing, unless `drift.mode` is `Correct` or `upgradePolicy` is `Newest`.
@@ -57,7 +58,7 @@ pub async fn check(writer: &Writer<'_>) -> Result<Done> {
 
 async fn versions(run: &ReleaseRun<'_>) -> Result<Versions> {
     let source = Source::open(run.declared, run.workspace.store, run.progress()).await?;
-    Ok(source.versions(&Range::parse(&run.spec().chart.version)?).await?.unwrap_or_default())
+    Ok(source.versions(run.declared).await?.unwrap_or_default())
 }
 
 /// How the records differ from what a run leaves, if they do.
@@ -148,6 +149,7 @@ async fn compare(writer: &Writer<'_>, history: &History) -> Result<Done> {
     if let Some(message) = drift_of_records(history) {
         return found(message, false);
     }
+    secrets::learn_without_inputs(run, history).await;
     let mut missing = missing_folder_crds(run, history).await?;
     let wants_correction = mode == DriftMode::Correct;
     let definitions = if wants_correction && !missing.is_empty() {

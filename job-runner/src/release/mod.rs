@@ -19,6 +19,8 @@ mod repair;
 mod revision;
 mod rollback;
 mod run;
+mod secrets;
+mod trust;
 mod uninstall;
 mod writer;
 
@@ -30,6 +32,9 @@ pub use run::{Done, Manager, ReleaseRun, blank_report};
 use writer::Writer;
 
 use crate::Result;
+
+pub use trust::Shelf;
+pub use writer::revise;
 
 /// What can change a release.
 #[derive(Clone, Copy, PartialEq)]
@@ -51,11 +56,12 @@ pub struct Performed {
 
 pub async fn perform(run: &ReleaseRun<'_>, verb: Verb) -> Performed {
     let writer = Writer::new(run);
-    let result = match verb {
-        Verb::Apply { force } => apply::apply(&writer, force).await,
-        Verb::Check => check::check(&writer).await,
-        Verb::Uninstall => uninstall::uninstall(&writer).await,
-        Verb::Disown => uninstall::disown(&writer).await,
+    let result = match (writer::seal_what_is_there(&writer).await, verb) {
+        (Err(failure), _) => Err(failure),
+        (_, Verb::Apply { force }) => apply::apply(&writer, force).await,
+        (_, Verb::Check) => check::check(&writer).await,
+        (_, Verb::Uninstall) => uninstall::uninstall(&writer).await,
+        (_, Verb::Disown) => uninstall::disown(&writer).await,
     };
     Performed { has_changed: writer.close(result.is_ok()).await, result }
 }

@@ -1,5 +1,6 @@
 //! What an apply would do: its judged effects, with nothing written.
 
+use super::secrets;
 use serde_json::Value;
 
 use super::{
@@ -178,6 +179,7 @@ pub async fn plan_uninstall(run: &ReleaseRun<'_>) -> Result<Plan> {
     if uninstall::nothing_to_do(run, &history).await?.is_some() {
         return Ok(Plan::default());
     }
+    secrets::learn_without_inputs(run, &history).await;
     let past = uninstall::past(run, &history).await?;
     let mut intent = uninstall::intent(run, &history, &past);
     intent.terms.is_preview = true;

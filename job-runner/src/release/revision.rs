@@ -1,12 +1,11 @@
 //! The next revision of a release, as `apply` and `plan` both work it out.
 
-use helm_job_api::names::SECRET_VALUES_LABEL;
-
+use super::secrets;
 use super::{
     effects::{Intent, Operation, Rehearsal, Terms},
     guards::owner,
     record::{
-        History, Past, Record,
+        History, Past, Revision,
         state::{self, State},
     },
     run::ReleaseRun,
@@ -23,21 +22,14 @@ pub struct NextRevision<'a> {
     pub terms: Terms,
 }
 
-/// Keeps a revision's secret values out of every message.
-fn mask_values(inputs: &Inputs<'_>, record: &Record, stored: &serde_json::Value) {
-    inputs.values.register_earlier_secrets(stored);
-    if record.label(SECRET_VALUES_LABEL).is_some() {
-        inputs.values.register_removed(stored);
-    }
-}
-
 /// Loads the inputs, once the release is known to be ours to change.
 pub async fn load_inputs<'a>(run: &ReleaseRun<'a>, history: &History) -> Result<Inputs<'a>> {
     owner::check(run, history).await?;
-    let inputs = Inputs::load(run.workspace, run.declared, history.installed_chart()).await?;
-    if let Some(record) = history.last() {
-        mask_values(&inputs, record, &history.body.config);
-    }
+    // A tenant's revision must not choose the chart's version.
+    let own = history.last_own(run.target).await.map(|(_, body)| body).filter(|_| history.live().is_some());
+    let chart = own.as_ref().map(|body| (&*body.chart.metadata.name, &*body.chart.metadata.version));
+    let inputs = Inputs::load(run.workspace, run.declared, chart.or(history.installed_chart())).await?;
+    secrets::learn(run, history, Some(&inputs.values)).await;
     run.report().chart = Some(inputs.chart.info.clone());
     owner::check_chart(run, history, &inputs.chart.info.name)?;
     Ok(inputs)
@@ -67,7 +59,13 @@ impl<'a> NextRevision<'a> {
         // What helm compares an upgrade with.
         let base = history.deployed().or(history.live()).filter(|_| is_upgrade);
         let past = history.past(run.target, history.in_effect(), base).await?;
-        past.revisions().for_each(|revision| mask_values(&inputs, &revision.record, &revision.body.config));
+        if let Some(Revision { record, is_foreign: true, .. }) = &past.base {
+            run.progress().warn(format!(
+                "revision {} is not known to be job-runner's, so of the objects that it lists, only those marked as \
+                 this release's are removed",
+                record.revision
+            ));
+        }
         let (operation, around, rehearsal) = match is_upgrade {
             true => (Operation::Upgrade, [Event::PreUpgrade, Event::PostUpgrade], Rehearsal::Everything),
             false => (Operation::Install, [Event::PreInstall, Event::PostInstall], Rehearsal::Updates),

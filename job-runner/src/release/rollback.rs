@@ -34,6 +34,11 @@ pub async fn roll_back(
     else {
         return Err(Failure::new(Reason::HelmFailed, "its record is gone", "raise release.maxHistory"));
     };
+    if good.is_foreign {
+        let message =
+            "that revision is not known to be job-runner's, and is not applied with this run's rights";
+        return Err(Failure::new(Reason::OwnedByOther, message, "correct the spec and apply again"));
+    }
     let terms = Terms {
         operation: Operation::Rollback,
         events: revision::events(run, [Event::PreRollback, Event::PostRollback]),
@@ -46,5 +51,5 @@ pub async fn roll_back(
         taken_over,
         ..Intent::new(terms, &past)
     };
-    writer::roll_back(writer, failed, &good.record, labels, &observe::clear(run, &intent).await?).await
+    writer::roll_back(writer, failed, good, labels, &observe::clear(run, &intent).await?).await
 }

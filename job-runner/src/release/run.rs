@@ -1,5 +1,6 @@
 //! What one run over one release owns. Nothing of it is shared with another release.
 
+use super::trust::Guard;
 use std::cell::{RefCell, RefMut};
 
 use helm_job_api::{
@@ -23,6 +24,8 @@ pub enum Manager {
     Operator {
         /// It comes from Kloudlite, whose releases and exports carry no mark of their owner.
         inherited: bool,
+        /// As its status has it, or 0.
+        last_revision: u32,
     },
 }
 
@@ -34,6 +37,8 @@ pub struct ReleaseRun<'a> {
     pub home: &'a Cluster,
     /// Holds the release and its Lease.
     pub target: &'a Cluster,
+    /// Set where someone with fewer rights may write the records too.
+    pub guard: Option<Guard>,
     report: RefCell<Report>,
 }
 
@@ -60,7 +65,15 @@ impl<'a> ReleaseRun<'a> {
             return Err(Failure::invalid(message, "unset HELM_DRIVER"));
         }
         let home = workspace.store.home.get().await?;
+        let guard = match manager {
+            _ if declared.flags.trusts_records => None,
+            Manager::Operator { last_revision, .. } => {
+                Guard::find(home, &declared.chart, Some(last_revision)).await?
+            }
+            Manager::CommandLine => Guard::find(home, &declared.chart, None).await?,
+        };
         Ok(Self {
+            guard,
             declared,
             workspace,
             manager,
@@ -100,7 +113,7 @@ impl<'a> ReleaseRun<'a> {
     }
 
     pub fn is_inherited(&self) -> bool {
-        self.manager == Manager::Operator { inherited: true }
+        matches!(self.manager, Manager::Operator { inherited: true, .. })
     }
 
     pub fn report(&self) -> RefMut<'_, Report> {
@@ -113,7 +126,10 @@ impl<'a> ReleaseRun<'a> {
 
     /// Reads the release's records, and notes the newest revision for the report.
     pub async fn history(&self) -> Result<History> {
-        let history = History::load(self.target, self.namespace(), self.name()).await?;
+        let mut history = History::load(self.target, self.namespace(), self.name()).await?;
+        if let Some(guard) = &self.guard {
+            history.trust = Some(guard.trust(self.target).await?);
+        }
         self.report_revision(history.revision());
         Ok(history)
     }

@@ -1,5 +1,7 @@
 //! Removing a release. It needs no chart and no values.
 
+use super::{record::HookEntry, secrets};
+use helm_job_api::text::one_line;
 use helm_job_api::{Reason, names::PIPELINE_STEP_LABEL};
 
 use super::{
@@ -12,7 +14,7 @@ use super::{
     run::{Done, Manager, ReleaseRun},
     writer::{self, Writer},
 };
-use crate::{Result, formats::manifest::Event, os::redact, render::Values};
+use crate::{Result, formats::manifest::Event};
 
 /// Why there is nothing for this run to remove, if that is so.
 pub(super) async fn nothing_to_do(run: &ReleaseRun<'_>, history: &History) -> Result<Option<Done>> {
@@ -23,7 +25,7 @@ pub(super) async fn nothing_to_do(run: &ReleaseRun<'_>, history: &History) -> Re
         (Manager::Operator { .. }, Some(owner)) => {
             return leave(&format!("belongs to HelmChart `{owner}` and is left as it is"));
         }
-        (Manager::Operator { inherited: false }, None) => {
+        (Manager::Operator { inherited: false, .. }, None) => {
             return leave("was never this HelmChart's and is left as it is");
         }
         _ => owner::check(run, history).await?,
@@ -33,20 +35,6 @@ pub(super) async fn nothing_to_do(run: &ReleaseRun<'_>, history: &History) -> Re
         owner::check_chart(run, history, chart)?;
     }
     Ok(None)
-}
-
-/// So that scripts and hooks cannot print them. If the Secrets are gone, any value may be theirs.
-async fn mask_values(run: &ReleaseRun<'_>, history: &History) {
-    let sources = &run.spec().values_from;
-    match Values::load(run.declared, run.workspace).await {
-        Ok(values) if sources.iter().all(|source| !source.optional) => {
-            values.register_earlier_secrets(&history.body.config)
-        }
-        _ if sources.iter().any(|source| source.secret_ref.is_some()) => {
-            redact::register_leaves(&history.body.config)
-        }
-        _ => {}
-    }
 }
 
 /// The revisions whose objects go, with the newest as the base.
@@ -61,10 +49,30 @@ pub(super) fn intent<'a>(run: &ReleaseRun<'_>, history: &History, past: &'a Past
         Vec::new()
     };
     let terms = Terms { operation: Operation::Uninstall, events, ..Terms::default() };
+    if let Some(foreign) = past.base.as_ref().filter(|newest| newest.is_foreign) {
+        warn_of_foreign(run, foreign, &terms);
+    }
     Intent {
-        hooks: past.base.iter().flat_map(Revision::hook_documents).collect(),
+        hooks: past.own_base().into_iter().flat_map(Revision::hook_documents).collect(),
         ..Intent::new(terms, past)
     }
+}
+
+fn warn_of_foreign(run: &ReleaseRun<'_>, foreign: &Revision, terms: &Terms) {
+    let would_run = |hook: &&HookEntry| {
+        hook.events.iter().any(|event| event.parse().is_ok_and(|event| terms.events.contains(&event)))
+    };
+    let hooks = foreign.body.hook_entries.iter().filter(would_run);
+    let hooks: Vec<_> = hooks.map(|hook| one_line(&format!("{} `{}`", hook.kind, hook.name))).collect();
+    let left = if hooks.is_empty() {
+        String::new()
+    } else {
+        format!(", and its hooks are not run: {}", hooks.join(", "))
+    };
+    run.progress().warn(format!(
+        "revision {} is not known to be job-runner's, so only objects marked as this release's are removed{left}",
+        foreign.record.revision
+    ));
 }
 
 /// The records go last, so a run that fails at any point can be repeated.
@@ -81,10 +89,11 @@ pub async fn uninstall(writer: &Writer<'_>) -> Result<Done> {
     if let Some(done) = nothing_to_do(run, &history).await? {
         if history.last().is_none() && run.manager != Manager::CommandLine {
             writer::export(writer, &export::removal(run).await?).await?;
+            writer::purge(writer, &history).await?;
         }
         return Ok(done);
     }
-    mask_values(run, &history).await;
+    secrets::learn_without_inputs(run, &history).await;
     let past = past(run, &history).await?;
     let intent = intent(run, &history, &past);
     let mut judged = observe::clear(run, &intent).await?;
@@ -96,9 +105,7 @@ pub async fn uninstall(writer: &Writer<'_>) -> Result<Done> {
             judged = observe::clear(run, &intent).await?;
         }
     }
-    if let Some(newest) = &past.base {
-        writer::uninstall(writer, newest, &judged).await?;
-    }
+    writer::uninstall(writer, &past, &judged).await?;
     writer::script(writer, "postUninstall", &spec.post_uninstall).await?;
     writer::export(writer, &export::removal(run).await?).await?;
     writer::purge(writer, &history).await?;

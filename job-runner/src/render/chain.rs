@@ -17,7 +17,6 @@ use tokio::process::Command;
 
 use crate::{
     Failure, Result,
-    failure::last_lines,
     formats::{
         diff, digest,
         manifest::{self, Document},
@@ -25,6 +24,7 @@ use crate::{
     },
     images::{self, Lock},
     input::{DataRef, Declaration},
+    os::redact::last_lines,
     os::{process::Process, redact},
 };
 

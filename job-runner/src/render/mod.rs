@@ -16,13 +16,12 @@ pub use chain::load_lock;
 use chain::{Chain, Processed};
 use helm_job_api::{Reason, chart::CrdPolicy};
 pub use live::{LiveRender, Rendered};
-use serde_json::json;
-use tempfile::TempDir;
 use tokio::process::Command;
 pub use values::Values;
 pub use wanted::Wanted;
 pub use workspace::Workspace;
 
+use crate::os::scratch;
 use crate::{
     Failure, Result,
     cluster::Cluster,
@@ -44,7 +43,7 @@ pub struct Inputs<'a> {
     pub chart: Chart,
     pub values: Values,
     pub chain: Chain,
-    folder: TempDir,
+    folder: scratch::TempDir,
     /// What helm is given: the archive, or a copy whose templates are filtered.
     chart_path: PathBuf,
     filter: Filter,
@@ -106,27 +105,27 @@ impl<'a> Inputs<'a> {
         let source = Source::open(declared, store, progress).await?;
         let chart =
             cancellation.unless_requested(source.fetch(declared, store, helm, progress, installed)).await?;
-        let folder = tempfile::tempdir()?;
+        let folder = scratch::folder()?;
         let chart_path = folder.path().join("chart.tgz");
         std::fs::write(&chart_path, &chart.archive)?;
-        std::fs::write(folder.path().join("values.yaml"), yaml::to_string(&values.merged))?;
+        scratch::write(&folder.path().join("values.yaml"), yaml::to_flow(&values.merged))?;
         Ok(Self { declared, workspace, chart, values, chain, folder, chart_path, filter: Default::default() })
     }
 
     /// Release records store this, so a change to its form would re-run every release.
     pub fn digest(&self) -> String {
         let (spec, flags) = (&self.declared.chart.spec, &self.declared.flags);
-        let parts = json!([
-            self.chart.info.digest,
-            self.values.merged,
-            flags.render_args,
-            flags.set_files_digest,
+        let parts = (
+            &self.chart.info.digest,
+            &self.values.merged,
+            &flags.render_args,
+            &flags.set_files_digest,
             self.chain.identity(),
-            [spec.pre_install, spec.post_install],
+            [&spec.pre_install, &spec.post_install],
             spec.crds.policy,
             spec.test,
-        ]);
-        digest::of(parts.to_string())
+        );
+        digest::of(serde_json::to_vec(&parts).expect("the parts are JSON"))
     }
 
     /// From now on, passes the output of these templates through Go template actions that edit `$text`.
@@ -143,7 +142,7 @@ impl<'a> Inputs<'a> {
 
     /// Whether a line of the chart or its values passes a test. A file that only helm reads may hold anything.
     fn may_have_line(&self, is_wanted: impl Fn(&str) -> bool) -> bool {
-        let (flags, values) = (&self.declared.flags, yaml::to_string(&self.values.merged));
+        let (flags, values) = (&self.declared.flags, yaml::to_flow(&self.values.merged));
         let mut texts = self.chart.texts().chain(flags.render_args.iter().chain([&values]).map(Into::into));
         !flags.set_files_digest.is_empty() || texts.any(|text| text.lines().any(&is_wanted))
     }
@@ -234,7 +233,7 @@ impl<'a> Inputs<'a> {
     }
 
     async fn enabled_crd_markers(&self, kube_version: Option<String>) -> Result<String> {
-        let outline = tempfile::tempdir()?;
+        let outline = scratch::folder()?;
         self.chart.write_outline(outline.path())?;
         let mut command =
             self.workspace.helm.release_command(&["template", "--include-crds"], &self.declared.chart);

@@ -7,6 +7,7 @@ use helm_job_api::post_render::Patch;
 use serde_json::{Value, json};
 use tokio::process::Command;
 
+use crate::os::scratch;
 use crate::{
     Result,
     formats::{
@@ -88,14 +89,14 @@ async fn kustomize(
     limit: Duration,
     workspace: &Workspace<'_>,
 ) -> Result<Vec<Document>> {
-    let folder = tempfile::tempdir()?;
+    let folder = scratch::folder()?;
     // Kustomize reads YAML 1.2, so it gets the values and not the chart's own spelling of them.
     let unambiguous: Vec<_> =
         documents.iter().map(|document| Document::new(document.value().clone())).collect();
-    std::fs::write(folder.path().join("all.yaml"), manifest::join(&unambiguous))?;
+    scratch::write(&folder.path().join("all.yaml"), manifest::join(&unambiguous))?;
     let kustomization =
         json!({"resources": ["all.yaml"], "sortOptions": {"order": "fifo"}, "patches": patches});
-    std::fs::write(folder.path().join("kustomization.yaml"), yaml::to_string(&kustomization))?;
+    scratch::write(&folder.path().join("kustomization.yaml"), yaml::to_string(&kustomization))?;
     let mut command = Command::new("kubectl");
     command.arg("kustomize").arg(folder.path());
     super::chain::filter("kustomize", command, "", limit, HINT, workspace).await

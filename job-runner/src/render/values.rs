@@ -1,9 +1,12 @@
 //! The user's values, merged in order as helm merges `-f` files.
 
 use super::Workspace;
+use helm_job_api::json::{Json, ListBuilder, MapBuilder, Node, side_by_side};
 use helm_job_api::{Reason, source::DataKind};
-use serde_json::{Value, json};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
 
+use crate::limits;
 use crate::{
     Failure, Result,
     formats::yaml,
@@ -14,16 +17,17 @@ use crate::{
 /// Stands for an export that an earlier step has yet to write.
 const NOT_YET_EXPORTED: &str = "known-after-apply";
 
+#[derive(Default)]
 pub struct Values {
-    pub merged: Value,
+    pub merged: Json,
     /// The part that came from Secrets.
-    secret: Value,
+    secret: Json,
 }
 
 impl Values {
     pub async fn load(declared: &Declaration, workspace: &Workspace<'_>) -> Result<Self> {
         let (spec, store) = (&declared.chart.spec, workspace.store);
-        let mut values = Self { merged: json!({}), secret: json!({}) };
+        let mut values = Self::default();
         let mut at_paths = Vec::new();
         for source in &spec.values_from {
             let Some((kind, reference)) = source.reference() else { continue };
@@ -53,23 +57,30 @@ impl Values {
             }
         }
         values.add_file("spec.helmValuesYAML", spec.helm_values_yaml.as_bytes(), false)?;
-        merge(&mut values.merged, spec.helm_values.clone().into());
-        for (name, bytes) in &declared.flags.values_files {
+        values.merged.merge(&spec.helm_values);
+        for (name, bytes) in &*declared.flags.values_files {
             values.add_file(name, bytes, false)?;
         }
         for (path, text, is_secret) in at_paths {
             if is_secret {
-                set(&mut values.secret, &path, text.as_str().into());
+                redact::register(&text);
+                set(&mut values.secret, &path, &text);
             }
-            set(&mut values.merged, &path, text.into());
+            set(&mut values.merged, &path, &text);
+            values.check_size()?;
         }
-        redact::register_leaves(&values.secret);
         Ok(values)
     }
 
     fn add_file(&mut self, name: &str, bytes: &[u8], is_secret: bool) -> Result<()> {
-        for document in yaml::load(name, bytes)? {
-            if !document.value.is_object() {
+        let documents = yaml::load(name, bytes)?;
+        // Each is merged with all before it, so their number multiplies the work.
+        if documents.len() > limits::VALUES_DOCUMENTS {
+            let message = format!("{name} has more than the limit of {} documents", limits::VALUES_DOCUMENTS);
+            return Err(Failure::invalid(message, "check that this is a values file"));
+        }
+        for document in documents {
+            if !document.json.node().is_map() {
                 let message = format!("{name}:{}: values must be a map of keys", document.line(""));
                 return Err(Failure::invalid(
                     message,
@@ -77,55 +88,68 @@ impl Values {
                 ));
             }
             if is_secret {
-                redact::register_leaves(&document.value);
-                merge(&mut self.secret, document.value.clone());
+                redact::register_leaves(document.json.node());
+                self.secret.merge(&document.json);
             }
-            merge(&mut self.merged, document.value);
+            self.merged.merge(&document.json);
         }
-        Ok(())
+        self.check_size()
     }
 
-    pub fn has_secrets(&self) -> bool {
-        self.secret != json!({})
+    fn check_size(&self) -> Result<()> {
+        if self.merged.as_str().len() as u64 <= limits::VALUES_BYTES {
+            return Ok(());
+        }
+        let message = limits::exceeded("the sum of the release's values", limits::VALUES_BYTES);
+        Err(Failure::invalid(message, "check the values files and each targetPath"))
     }
 
-    /// Redacts what an earlier revision had and these values lack, as when a password has moved elsewhere.
-    pub fn register_removed(&self, earlier: &Value) {
-        fn walk(earlier: &Value, now: &Value) {
-            match earlier.as_object() {
-                Some(fields) => fields.iter().for_each(|(key, child)| walk(child, &now[key])),
-                None if now.is_null() || now == "" => redact::register_leaves(earlier),
-                None => {}
+    /// A hash of the places that Secrets give, if there are any.
+    pub fn secret_paths(&self) -> Option<String> {
+        fn walk(node: Node, hasher: &mut Sha256) {
+            for (key, child) in node.fields() {
+                hasher.update(format!("{key:?}("));
+                walk(child, hasher);
+                hasher.update(")");
             }
         }
-        walk(earlier, &self.merged);
+        let mut hasher = Sha256::new();
+        walk(self.secret.node(), &mut hasher);
+        (self.secret != Json::default()).then(|| hex::encode(&hasher.finalize()[..8]))
     }
 
-    /// Redacts what an earlier revision had where Secrets now give the values, as after a rotation.
-    pub fn register_earlier_secrets(&self, earlier: &Value) {
-        fn walk(secret: &Value, earlier: &Value) {
-            match secret.as_object() {
-                Some(fields) => fields.iter().for_each(|(key, child)| walk(child, &earlier[key])),
-                None => redact::register_leaves(earlier),
+    /// Masks whatever an earlier revision had and these values do not have in the same place.
+    pub fn register_changed(&self, earlier: &Json) {
+        fn walk(earlier: Node, now: Option<Node>) {
+            match now {
+                Some(now) if now.as_str() == earlier.as_str() => {}
+                Some(now) if earlier.is_map() => {
+                    side_by_side(earlier, now)
+                        .for_each(|(_, earlier, now)| earlier.into_iter().for_each(|it| walk(it, now)));
+                }
+                _ => redact::register_leaves(earlier),
             }
         }
-        walk(&self.secret, earlier);
+        walk(earlier.node(), Some(self.merged.node()));
+    }
+
+    /// Masks what an earlier revision had where Secrets now give the values, as after a rotation.
+    pub fn register_earlier_secrets(&self, earlier: &Json) {
+        fn walk(secret: Node, earlier: Node) {
+            if !secret.is_map() || !earlier.is_map() {
+                return redact::register_leaves(earlier);
+            }
+            let in_both =
+                side_by_side(secret, earlier).filter_map(|(_, secret, earlier)| secret.zip(earlier));
+            in_both.for_each(|(secret, earlier)| walk(secret, earlier));
+        }
+        walk(self.secret.node(), earlier.node());
     }
 }
 
 fn as_text(name: &str, bytes: Vec<u8>) -> Result<String> {
     String::from_utf8(bytes)
         .map_err(|_| Failure::invalid(format!("{name} is not UTF-8 text"), "store it as base64 text"))
-}
-
-/// Maps merge; anything else replaces, `null` too, so that helm can remove a default with it.
-fn merge(base: &mut Value, over: Value) {
-    match (base, over) {
-        (Value::Object(base), Value::Object(over)) => {
-            over.into_iter().for_each(|(key, value)| merge(base.entry(key).or_insert(Value::Null), value));
-        }
-        (base, over) => *base = over,
-    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -154,72 +178,59 @@ fn parse_path(path: &str) -> Result<Vec<Segment>> {
             steps.push(Segment::Index(digits.parse::<u16>().map_err(|_| invalid())?.into()));
         }
         match characters.next() {
-            None if steps.len() <= crate::limits::NESTING => return Ok(steps),
+            None if steps.len() <= limits::NESTING => return Ok(steps),
             Some('.') => {}
             _ => return Err(invalid()),
         }
     }
 }
 
-fn set(mut node: &mut Value, path: &[Segment], value: Value) {
-    for step in path {
-        node = match step {
-            Segment::Key(key) => {
-                if !node.is_object() {
-                    *node = json!({});
-                }
-                &mut node[key]
-            }
-            Segment::Index(index) => {
-                let mut items = node.as_array_mut().map(std::mem::take).unwrap_or_default();
-                items.resize(items.len().max(index + 1), Value::Null);
-                *node = items.into();
-                &mut node[index]
-            }
-        };
+/// `node` with a value put at a path. What is in its way is replaced, and a short list is filled with nulls.
+fn with_value_at(node: Option<Node>, path: &[Segment], value: &Json) -> Json {
+    let Some((step, rest)) = path.split_first() else { return value.clone() };
+    match step {
+        Segment::Key(key) => {
+            let mut map = MapBuilder::default();
+            node.into_iter()
+                .flat_map(Node::fields)
+                .for_each(|(key, child)| map.insert(&key, &Json::of_part(child)));
+            map.insert(key, &with_value_at(node.and_then(|node| node.get(key)), rest, value));
+            map.finish()
+        }
+        Segment::Index(index) => {
+            let (mut list, mut items) = (ListBuilder::default(), node.into_iter().flat_map(Node::items));
+            let null = Json::from(&Value::Null);
+            (0..*index).for_each(|_| list.push(&items.next().map_or_else(|| null.clone(), Json::of_part)));
+            list.push(&with_value_at(items.next(), rest, value));
+            items.for_each(|item| list.push(&Json::of_part(item)));
+            list.finish()
+        }
     }
-    *node = value;
+}
+
+fn set(values: &mut Json, path: &[Segment], text: &str) {
+    *values = with_value_at(Some(values.node()), path, &(&Value::from(text)).into());
 }
 
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+    use serde_json::json;
 
     use super::*;
-    use crate::formats::yaml::tests::any_value;
 
     #[test]
     fn a_target_path_sets_one_place() {
-        let mut values = json!({"a": {"kept": 1, "b": "replaced"}});
-        set(&mut values, &parse_path(r"a.b[1].c\.d").unwrap(), "x".into());
-        assert_eq!(values, json!({"a": {"kept": 1, "b": [null, {"c.d": "x"}]}}));
+        let mut values = Json::from(&json!({"a": {"kept": 1, "b": "replaced"}}));
+        set(&mut values, &parse_path(r"a.b[1].c\.d").unwrap(), "x");
+        assert_eq!(values.node().to_value(), json!({"a": {"kept": 1, "b": [null, {"c.d": "x"}]}}));
         for path in ["", "a.", ".a", "a[", "a[x]", "a[1]b", "a[99999999]", "a\\"] {
             assert_eq!(parse_path(path).unwrap_err().reason, Reason::InvalidSpec, "{path}");
         }
     }
 
-    fn assert_layered(merged: &Value, base: &Value, over: &Value) {
-        let (Some(below), Some(above)) = (base.as_object(), over.as_object()) else {
-            return assert_eq!(merged, over);
-        };
-        for (key, value) in merged.as_object().unwrap() {
-            match above.get(key) {
-                Some(over) => assert_layered(value, &base[key], over),
-                None => assert_eq!(Some(value), below.get(key)),
-            }
-        }
-        assert!(below.keys().chain(above.keys()).all(|key| merged.get(key).is_some()));
-    }
-
     proptest! {
         #![proptest_config(crate::seeded(256))]
-
-        #[test]
-        fn the_later_layer_wins_and_the_rest_stays(base in any_value(), over in any_value()) {
-            let mut merged = base.clone();
-            merge(&mut merged, over.clone());
-            assert_layered(&merged, &base, &over);
-        }
 
         #[test]
         fn any_key_can_be_escaped(keys in proptest::collection::vec("[a.\\[\\]\\\\,= ]{1,5}", 1..4)) {

@@ -9,25 +9,32 @@ use std::{
 use helm_job_api::Reason;
 
 use super::{ARCHIVE_BYTES, Download};
+use crate::os::scratch;
 use crate::{
     Failure, Result,
     formats::chart::Chart,
     helm::{Helm, LOCAL_TIMEOUT, error_text},
     os::Progress,
 };
+use crate::{formats::yaml, limits};
 
 pub(super) fn read_archive(path: &Path, signed: bool) -> Result<Download> {
     let mut archive = Vec::new();
-    std::fs::File::open(path).and_then(|file| file.take(ARCHIVE_BYTES).read_to_end(&mut archive)).map_err(
-        |error| {
+    std::fs::File::open(path)
+        .and_then(|file| file.take(ARCHIVE_BYTES + 1).read_to_end(&mut archive))
+        .map_err(|error| {
             Failure::new(
                 Reason::ChartNotFound,
                 format!("cannot read {}: {error}", path.display()),
                 "check the path",
             )
-        },
-    )?;
-    let provenance = signed.then(|| std::fs::read(path.with_added_extension("prov")).ok()).flatten();
+        })?;
+    if archive.len() as u64 > ARCHIVE_BYTES {
+        let message = limits::exceeded(path.display(), ARCHIVE_BYTES);
+        return Err(Failure::invalid(message, "leave large files out with .helmignore"));
+    }
+    let signature = Some(path.with_added_extension("prov")).filter(|file| signed && file.exists());
+    let provenance = signature.map(|file| yaml::read_file(&file)).transpose()?;
     Ok(Download { archive, provenance })
 }
 
@@ -61,7 +68,7 @@ impl Drop for Additions<'_> {
 /// Has helm package a folder, which honours .helmignore, after fetching any missing dependency.
 pub(super) async fn package(folder: &Path, helm: &Helm, progress: &Progress) -> Result<Chart> {
     let folder = &std::path::absolute(folder)?;
-    let output = tempfile::tempdir()?;
+    let output = scratch::folder()?;
     let run = async |args: &[&str], to_output: bool| {
         let mut command = helm.command(args);
         command.arg(folder);
@@ -95,5 +102,5 @@ pub(super) async fn package(folder: &Path, helm: &Helm, progress: &Progress) -> 
         );
         return Err(failure.with_detail(&error_text(&packaged)));
     };
-    Ok(Chart::from_archive(std::fs::read(archive.path())?)?.identified_by_content())
+    Ok(Chart::from_archive(read_archive(&archive.path(), false)?.archive)?.identified_by_content())
 }

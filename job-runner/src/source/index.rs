@@ -1,18 +1,18 @@
 //! Reads one chart's entries from a repository index, in constant memory.
 
+use helm_job_api::json::Json;
 use std::io::{BufRead, BufReader, Read};
 
 use serde::{
     Deserializer,
     de::{DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor},
 };
-use serde_json::Value;
 use serde_saphyr::granit_parser::{Event, ParseResult, Parser};
 
 use super::skim::Skim;
 use crate::formats::yaml;
 
-type Visit<'a> = &'a mut dyn FnMut(Value);
+type Visit<'a> = &'a mut dyn FnMut(Json);
 
 /// Visits each entry of a chart. `Ok(false)` if the text is not an index at all.
 pub fn scan(index: impl Read, chart: &str, visit: Visit) -> Result<bool, String> {
@@ -59,7 +59,7 @@ impl<R: BufRead> Iterator for Characters<'_, R> {
 
 /// Moves on to the value of `key` in the map that starts here.
 fn enter<'text>(
-    reader: &mut yaml::Reader<impl Iterator<Item = ParseResult<'text>>>,
+    reader: &mut yaml::Reader<impl Iterator<Item = ParseResult<'text>>, Json>,
     key: &str,
 ) -> Result<bool, yaml::Error> {
     if !matches!(reader.event()?, Event::MappingStart(..)) {
@@ -77,7 +77,7 @@ fn enter<'text>(
 }
 
 fn scan_yaml<'text>(
-    reader: &mut yaml::Reader<impl Iterator<Item = ParseResult<'text>>>,
+    reader: &mut yaml::Reader<impl Iterator<Item = ParseResult<'text>>, Json>,
     chart: &str,
     visit: Visit,
 ) -> Result<bool, yaml::Error> {
@@ -145,13 +145,14 @@ impl<'de> Visitor<'de> for Descend<'_> {
 #[cfg(test)]
 mod tests {
     use proptest::{collection, prelude::*};
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
 
     fn entries(index: &str, chart: &str) -> Result<Option<Vec<Value>>, String> {
         let mut entries = Vec::new();
-        Ok(scan(index.as_bytes(), chart, &mut |entry| entries.push(entry))?.then_some(entries))
+        Ok(scan(index.as_bytes(), chart, &mut |entry| entries.push(entry.node().to_value()))?
+            .then_some(entries))
     }
 
     #[test]

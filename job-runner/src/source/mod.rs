@@ -7,8 +7,10 @@ mod repository;
 mod skim;
 pub mod version;
 
+use helm_job_api::duration;
 use std::path::PathBuf;
 
+use crate::os::scratch;
 use crate::{
     Failure, Result,
     formats::chart::Chart,
@@ -26,6 +28,9 @@ use url::Url;
 use version::{Range, Version};
 
 use self::{oci::OciChart, repository::Repository};
+
+#[cfg(any(test, feature = "fuzzing"))]
+pub use index::scan as scan_index;
 
 pub enum Source {
     Repository(Box<Repository>),
@@ -56,6 +61,20 @@ fn no_such_version(chart: &str, range: &Range, newest: Option<&str>) -> Failure 
         None => "check chart.name; a prerelease needs a range such as >=0.0.0-0".into(),
     };
     Failure::new(Reason::ChartNotFound, format!("{chart} has no {wanted}"), hint)
+}
+
+/// A server can stay within the limits on each answer and still never finish.
+async fn in_time<T>(declared: &Declaration, fetch: impl Future<Output = Result<T>>) -> Result<T> {
+    let limit = declared.chart.spec.step_timeout().max(limits::SHORTEST_FETCH);
+    tokio::time::timeout(limit, fetch).await.unwrap_or_else(|_| {
+        let (host, limit) = (declared.chart_host().unwrap_or("the chart's source"), duration::format(limit));
+        let message = format!("{host} had not finished answering after the limit of {limit}");
+        Err(Failure::new(
+            Reason::SourceUnreachable,
+            message,
+            "check the server, or raise `timeout` if it is only slow",
+        ))
+    })
 }
 
 impl Source {
@@ -118,10 +137,11 @@ impl Source {
     }
 
     /// `None` for a source that holds one version and lists none.
-    pub async fn versions(&self, range: &Range) -> Result<Option<Versions>> {
+    pub async fn versions(&self, declared: &Declaration) -> Result<Option<Versions>> {
+        let range = &Range::parse(&declared.chart.spec.chart.version)?;
         match self {
-            Self::Repository(repository) => repository.versions(range).await.map(Some),
-            Self::Oci(chart) => chart.versions(range).await.map(Some),
+            Self::Repository(repository) => in_time(declared, repository.versions(range)).await.map(Some),
+            Self::Oci(chart) => in_time(declared, chart.versions(range)).await.map(Some),
             Self::Archive(..) | Self::Path(_) => Ok(None),
         }
     }
@@ -157,9 +177,11 @@ impl Source {
         let keyring = keyring(declared, store).await?;
         let signed = keyring.is_some();
         let download = match self {
-            Self::Repository(repository) => repository.download(&range, signed).await,
-            Self::Oci(chart) => chart.download(&range, signed).await,
-            Self::Archive(http, url) => repository::download_archive(http, url, signed).await,
+            Self::Repository(repository) => in_time(declared, repository.download(&range, signed)).await,
+            Self::Oci(chart) => in_time(declared, chart.download(&range, signed)).await,
+            Self::Archive(http, url) => {
+                in_time(declared, repository::download_archive(http, url, signed)).await
+            }
             Self::Path(path) if path.is_dir() && (signed || spec.digest.is_some()) => {
                 Err(Failure::invalid("a chart folder has no digest or signature", "use the packaged .tgz"))
             }
@@ -234,7 +256,7 @@ async fn verify(chart: &Chart, provenance: Option<Vec<u8>>, keyring: &[u8], helm
     let provenance = provenance.ok_or_else(|| refusal("has no .prov file"))?;
     // The signature covers the archive's file name.
     let name = format!("{}-{}.tgz", chart.info.name, chart.info.version).replace('/', "_");
-    let folder = tempfile::tempdir()?;
+    let folder = scratch::folder()?;
     let file = |name: &str, content: &[u8]| {
         std::fs::write(folder.path().join(name), content).map(|()| folder.path().join(name))
     };

@@ -1,5 +1,6 @@
 //! Charts in a classic repository, and archives at a URL.
 
+use helm_job_api::json::Node;
 use std::io::{Read, Seek, Write};
 
 use helm_job_api::Reason;
@@ -11,9 +12,10 @@ use super::{
     unless_missing,
     version::{Best, Range},
 };
+use crate::os::scratch;
 use crate::{
     Failure, Result,
-    formats::manifest::text_at,
+    formats::digest,
     limits,
     net::http::{self, Http, shown},
 };
@@ -29,6 +31,8 @@ pub struct Repository {
 struct Entry {
     version: String,
     url: String,
+    /// In hex, or empty.
+    digest: String,
 }
 
 impl Repository {
@@ -54,7 +58,7 @@ impl Repository {
         let url = self.resolve("index.yaml")?;
         let response = self.http.get(&url, true).await?;
         let is_compressed = http::header(response.headers(), "content-encoding") == "gzip";
-        let mut file = tempfile::tempfile()?;
+        let mut file = scratch::file()?;
         http::stream(response, limits::INDEX_BYTES, |piece| Ok(file.write_all(piece)?)).await?;
         file.rewind()?;
 
@@ -66,24 +70,30 @@ impl Repository {
             } else {
                 Box::new(file)
             };
-            let mut text = text.take(limits::INDEX_BYTES);
+            let mut text = text.take(limits::INDEX_BYTES + 1);
             let mut count = 0;
             let is_index = index::scan(&mut text, &chart, &mut |entry| {
+                let (entry, text) =
+                    (entry.node(), |node: Option<Node>| node.and_then(Node::to_text).unwrap_or_default());
                 let entry = Entry {
-                    version: text_at(&entry, "/version").into(),
-                    url: text_at(&entry, "/urls/0").into(),
+                    version: text(entry.get("version")),
+                    url: text(entry.get("urls").and_then(|urls| urls.items().next())),
+                    digest: text(entry.get("digest")),
                 };
                 best.iter_mut().for_each(|best| best.offer(&entry.version, &entry));
                 count += 1;
             });
-            let too_large =
-                format!("it unpacks to more than the limit of {}", limits::show(limits::INDEX_BYTES));
-            (if text.limit() == 0 { Err(too_large) } else { is_index }, count, best.map(Best::into_item))
+
+            (text.limit() > 0).then(|| (is_index, count, best.map(Best::into_item)))
         };
         let not_found = |problem: String, hint| {
             Failure::new(Reason::ChartNotFound, format!("{} {problem}", shown(&url)), hint)
         };
-        match tokio::task::spawn_blocking(scan).await.map_err(std::io::Error::other)? {
+        let too_large = || {
+            let message = limits::exceeded(format!("{}, unpacked,", shown(&url)), limits::INDEX_BYTES);
+            Failure::invalid(message, "check that the address is the one you meant")
+        };
+        match tokio::task::spawn_blocking(scan).await.map_err(std::io::Error::other)?.ok_or_else(too_large)? {
             (Err(cause), ..) => Err(Failure {
                 hint: "try again, as it may have been cut off; if this lasts, its publisher must correct it"
                     .into(),
@@ -102,6 +112,18 @@ impl Repository {
         Ok(Versions { in_range, newest })
     }
 
+    /// Only a warning: helm does not look, and many repositories repack a chart without indexing it again.
+    fn compare_digest(&self, entry: &Entry, archive: &[u8]) {
+        let listed = format!("sha256:{}", entry.digest.trim_start_matches("sha256:").to_lowercase());
+        let found = digest::of(archive);
+        if !entry.digest.is_empty() && listed != found {
+            self.http.progress.warn(format!(
+                "the index lists {} {} with the digest {listed:.71}, but its archive has {found}; set chart.digest to insist on one",
+                self.chart, entry.version
+            ));
+        }
+    }
+
     pub(super) async fn download(&self, range: &Range, signed: bool) -> Result<Download> {
         let [entry, newest] = self.search(range).await?;
         let Some(entry) = entry.filter(|entry| !entry.url.is_empty()) else {
@@ -118,7 +140,11 @@ impl Repository {
                 )?;
                 chart.download(&Range::parse(&entry.version)?, signed).await
             }
-            None => download_archive(&self.http, &self.resolve(&entry.url)?, signed).await,
+            None => {
+                let download = download_archive(&self.http, &self.resolve(&entry.url)?, signed).await?;
+                self.compare_digest(&entry, &download.archive);
+                Ok(download)
+            }
         }
     }
 }

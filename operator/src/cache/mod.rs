@@ -12,11 +12,7 @@ use std::{
 
 use helm_job_api::source::DataKind;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use kube::{
-    Api, Client, Resource,
-    core::{NamespaceResourceScope, PartialObjectMeta},
-    runtime::watcher::Config,
-};
+use kube::{Api, Client, Resource, core::NamespaceResourceScope, runtime::watcher::Config};
 use tokio::time::Instant;
 
 use self::{
@@ -24,6 +20,7 @@ use self::{
     table::{Row, Table},
     watch_state::WatchState,
 };
+use crate::model::slim::{Metadata, Slim};
 use crate::{
     decide::inputs::Reference,
     model::{
@@ -58,7 +55,7 @@ impl<K: Resource + PartialEq> Row for Arc<K> {
     }
 }
 
-fn version<K>(object: PartialObjectMeta<K>) -> String {
+fn version<K>(Slim(object): Metadata<K>) -> String {
     object.metadata.resource_version.unwrap_or_default()
 }
 
@@ -84,7 +81,7 @@ impl Cache {
         let selected = || Config { label_selector: settings.selector.clone(), ..all() };
         let ours = || all().labels(UID_LABEL);
         let secrets = |relation| all().fields(&format!("type{relation}helm.sh/release.v1"));
-        let record = |secret: PartialObjectMeta<Secret>| RecordView::of(secret.metadata);
+        let record = |Slim(secret): Metadata<Secret>| RecordView::of(secret.metadata);
         tokio::join!(
             self.charts.mirror(api(client, settings), selected(), Arc::new, |key, stored| {
                 wake_chart(key);
@@ -93,8 +90,18 @@ impl Cache {
             self.pipelines.mirror(api(client, settings), selected(), Arc::new, |key, _| wake(
                 Item::Pipeline(key.clone())
             )),
-            self.jobs.mirror(api(client, settings), ours(), JobView::of, |_, job| wake_chart(&job.chart)),
-            self.pods.mirror(api(client, settings), ours(), PodView::of, |_, pod| wake_chart(&pod.chart)),
+            self.jobs.mirror(
+                api(client, settings),
+                ours(),
+                |Slim(job)| JobView::of(job),
+                |_, job| wake_chart(&job.chart)
+            ),
+            self.pods.mirror(
+                api(client, settings),
+                ours(),
+                |Slim(pod)| PodView::of(pod),
+                |_, pod| wake_chart(&pod.chart)
+            ),
             self.records.mirror(api(client, settings), secrets("="), record, |key, _| {
                 release_record::release_of(key).map(Subject::Release).into_iter().for_each(wake_followers);
             }),

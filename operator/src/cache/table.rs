@@ -1,5 +1,6 @@
 //! A watch, mirrored as one small value for each object.
 
+use helm_job_api::answer;
 use std::{
     collections::{BTreeMap, HashSet},
     fmt::Debug,
@@ -34,6 +35,15 @@ pub struct Table<V> {
 impl<V> Default for Table<V> {
     fn default() -> Self {
         Self { rows: Mutex::default(), watch: WatchState::default() }
+    }
+}
+
+fn cause(error: &kube::runtime::watcher::Error) -> String {
+    use kube::runtime::watcher::Error::*;
+    match error {
+        InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => answer::cause(error),
+        WatchError(status) => status.message.clone(),
+        NoResourceVersion => error.to_string(),
     }
 }
 
@@ -127,7 +137,7 @@ impl<V: Row> Table<V> {
                 }
                 Err(error) => {
                     warn!(
-                        %error,
+                        error = cause(&error),
                         "cannot watch {}; trying again. If this lasts, check the CRDs and the operator's RBAC",
                         K::plural(&())
                     );

@@ -258,7 +258,10 @@ impl Pass<'_> {
             }
         }
         if let Err(error) = cleanup::remove(&self.context.client, self.writer.chart()).await {
-            tracing::warn!(%error, "left the account and Jobs to the next sweep");
+            tracing::warn!(
+                error = helm_job_api::answer::cause(&error),
+                "left the account and Jobs to the next sweep"
+            );
             self.context.sweep.notify_one();
         }
         Ok(())

@@ -80,13 +80,14 @@ pub async fn sweep(context: &Context) -> kube::Result<()> {
     for (key, uid) in unknown_owners(context).await? {
         by_namespace.entry(key.namespace.clone()).or_default().push((key, uid));
     }
+    let mut outcome = Ok(());
     for (namespace, owners) in by_namespace {
         let charts = Objects::of::<HelmChart>(&context.client, Some(&namespace));
         let existing = BTreeSet::from_iter(charts.gather("", |found| found.uid).await?);
         for (key, uid) in owners.iter().filter(|(_, uid)| !existing.contains(uid)) {
             info!(helmchart = %key, "removing what is left of a HelmChart that has gone");
-            remove(&context.client, &stand_in(key, uid)).await?;
+            outcome = outcome.and(remove(&context.client, &stand_in(key, uid)).await);
         }
     }
-    Ok(())
+    outcome
 }

@@ -1,6 +1,7 @@
 //! Kubernetes Events. They are a courtesy: one that cannot be written is only logged.
 
 use helm_job_api::report::cut_middle;
+use helm_job_api::{answer, text};
 use jiff::Timestamp;
 use k8s_openapi::{
     api::core::v1::{self as core, EventSource, ObjectReference},
@@ -10,6 +11,8 @@ use kube::{Api, Client, Resource, api::ListParams, core::ObjectMeta};
 use tracing::{debug, info, warn};
 
 use crate::model::names::OPERATOR;
+
+use crate::model::slim::Slim;
 
 pub struct Event {
     pub is_warning: bool,
@@ -49,7 +52,7 @@ impl Event {
             involved_object: object,
             type_: Some(if self.is_warning { "Warning" } else { "Normal" }.into()),
             reason: Some(self.reason),
-            message: Some(cut_middle(&self.message, 1024)),
+            message: Some(cut_middle(&text::plain(&self.message), 1024)),
             source: Some(EventSource { component: Some(OPERATOR.into()), host: None }),
             count: Some(1),
             first_timestamp: now.clone(),
@@ -57,7 +60,7 @@ impl Event {
             ..core::Event::default()
         };
         if let Err(error) = api.create(&Default::default(), &event).await {
-            debug!(%error, "cannot write an Event");
+            debug!(error = answer::cause(&error), "cannot write an Event");
         }
     }
 }
@@ -71,6 +74,10 @@ fn event_name(object: &ObjectReference) -> String {
 /// The newest warning about an object. Only Events say why a Job has no pod, or a volume no data.
 pub async fn last_warning(client: &Client, namespace: &str, uid: &str) -> kube::Result<Option<String>> {
     let params = ListParams::default().fields(&format!("involvedObject.uid={uid},type=Warning"));
-    let events = Api::<core::Event>::namespaced(client.clone(), namespace).list(&params).await?;
-    Ok(events.into_iter().max_by_key(|event| event.last_timestamp.clone()).and_then(|event| event.message))
+    let events = Api::<Slim<core::Event>>::namespaced(client.clone(), namespace).list(&params).await?;
+    Ok(events
+        .into_iter()
+        .map(|Slim(event)| event)
+        .max_by_key(|event| event.last_timestamp.clone())
+        .and_then(|event| event.message))
 }

@@ -6,14 +6,11 @@ use k8s_openapi::api::{
     core::v1::{Namespace, ServiceAccount},
     rbac::v1::{ClusterRoleBinding, Role, RoleBinding, RoleRef, Subject},
 };
-use kube::{
-    Api, Client,
-    api::{ApiResource, ListParams},
-    core::ObjectMeta,
-};
+use kube::{Api, Client, api::ApiResource, core::ObjectMeta};
 use tracing::info;
 
 use super::objects::{MakeError, Objects, unless_forbidden};
+use crate::model::slim::Slim;
 use crate::{
     context::Context,
     decide::rights::{Grant, Rights},
@@ -127,20 +124,20 @@ async fn find(
     settings: &Settings,
     selector: &str,
 ) -> kube::Result<Vec<(ApiResource, ObjectMeta)>> {
-    let (mut found, params) = (Vec::new(), ListParams::default().labels(selector));
+    let mut found = Vec::new();
     for (kind, fallback) in [
         (ApiResource::erase::<ClusterRoleBinding>(&()), None),
         (ApiResource::erase::<RoleBinding>(&()), settings.watched_namespace()),
         (ApiResource::erase::<Role>(&()), settings.watched_namespace()),
     ] {
         for namespace in [None].into_iter().chain(fallback.map(Some)) {
-            let answer = Objects::at(client, kind.clone(), namespace).api.list_metadata(&params).await;
+            let answer = Objects::at(client, kind.clone(), namespace).gather(selector, Some).await;
             let list = match may_list(settings, &kind.kind, namespace) {
                 true => Some(answer?),
                 false => unless_forbidden(answer)?,
             };
             if let Some(list) = list {
-                found.extend(list.into_iter().map(|grant| (kind.clone(), grant.metadata)));
+                found.extend(list.into_iter().map(|grant| (kind.clone(), grant)));
                 break;
             }
         }
@@ -167,10 +164,10 @@ async fn is_under_way(context: &Context, owner: &Key, job: &str) -> kube::Result
     let Some(Stored { chart, .. }) = stored else { return Ok(false) };
     let run = chart.status.as_ref().and_then(|status| status.active_run());
     let Some(run) = run.filter(|run| names::job(&chart, run.number) == job) else { return Ok(false) };
-    let found = Api::<Job>::namespaced(client.clone(), &owner.namespace).get_opt(job).await?;
+    let found = Api::<Slim<Job>>::namespaced(client.clone(), &owner.namespace).get_opt(job).await?;
     // A pod outlives a Job that was deleted or is past its deadline, and needs its rights to wind down.
     let pods = context.cache.pods.starting_with(&Key::new(&owner.namespace, &names::job_prefix(&chart)));
-    Ok(found.map_or(run.job_uid.is_empty(), |found| JobView::of(found).ended.is_none())
+    Ok(found.map_or(run.job_uid.is_empty(), |Slim(found)| JobView::of(found).ended.is_none())
         || pods.iter().any(|pod| pod.runner == Runner::Running))
 }
 
@@ -178,16 +175,18 @@ async fn is_under_way(context: &Context, owner: &Key, job: &str) -> kube::Result
 /// It is safe at any time: a run is recorded before its grants are made, and is read here after they are listed.
 pub async fn sweep(context: &Context) -> kube::Result<()> {
     let Context { client, settings, .. } = context;
+    // One that cannot be revoked must not shelter those after it.
+    let mut outcome = Ok(());
     for (kind, grant) in find(client, settings, GRANT_LABEL).await? {
         let owner = Key::of_owner(&grant).filter(Key::is_legal);
         let Some(owner) = owner.filter(|owner| settings.watches(&owner.namespace)) else { continue };
         let job = grant.labels.as_ref().and_then(|labels| labels.get(GRANT_LABEL)).map_or("", String::as_str);
         if !is_under_way(context, &owner, job).await? {
             info!(helmchart = %owner, kind = kind.kind, name = grant.name, "revoking a grant whose run is over");
-            delete(client, kind, &grant).await?;
+            outcome = outcome.and(delete(client, kind, &grant).await);
         }
     }
-    Ok(())
+    outcome
 }
 
 #[cfg(test)]

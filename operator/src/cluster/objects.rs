@@ -1,6 +1,8 @@
 //! Creating and deleting objects for a HelmChart, without ever taking over someone else's.
 
 use helm_job_api::HelmChart;
+use helm_job_api::answer;
+use kube::core::{Request, request};
 use kube::{
     Api, Client, Resource, ResourceExt,
     api::{ApiResource, DeleteParams, DynamicObject, ListParams, PostParams, Preconditions},
@@ -10,20 +12,14 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::model::names;
+use crate::model::slim::{Metadata, Slim};
 
 #[derive(Debug, thiserror::Error)]
 pub enum MakeError {
     #[error("{0} already exists and was not made for this HelmChart")]
     Foreign(String),
-    #[error("cannot create {object}: {}", api_message(.source))]
+    #[error("cannot create {object}: {}", answer::cause(.source))]
     Request { object: String, source: Box<kube::Error> },
-}
-
-fn api_message(error: &kube::Error) -> String {
-    match error {
-        kube::Error::Api(status) => status.message.clone(),
-        other => other.to_string(),
-    }
 }
 
 /// `None` if the operator lacks the right, as it may with narrower RBAC than the chart's default.
@@ -34,9 +30,17 @@ pub fn unless_forbidden<T>(answer: kube::Result<T>) -> kube::Result<Option<T>> {
     }
 }
 
+fn unless_missing<T>(answer: kube::Result<T>) -> kube::Result<Option<T>> {
+    match answer {
+        Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
+        other => other.map(Some),
+    }
+}
+
 /// One kind of object, in one namespace or across the cluster.
 pub struct Objects {
-    pub api: Api<DynamicObject>,
+    client: Client,
+    metadata: Api<Metadata<DynamicObject>>,
     resource: ApiResource,
 }
 
@@ -46,11 +50,26 @@ impl Objects {
     }
 
     pub fn at(client: &Client, resource: ApiResource, namespace: Option<&str>) -> Self {
-        let api = match namespace {
+        let metadata = match namespace {
             Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
             None => Api::all_with(client.clone(), &resource),
         };
-        Self { api, resource }
+        Self { client: client.clone(), metadata, resource }
+    }
+
+    fn requests(&self) -> Request {
+        Request::new(self.metadata.resource_url())
+    }
+
+    async fn send(
+        &self,
+        request: Result<http::Request<Vec<u8>>, request::Error>,
+    ) -> kube::Result<DynamicObject> {
+        self.client.request(request.map_err(kube::Error::BuildRequest)?).await.map(|Slim(object)| object)
+    }
+
+    pub async fn metadata_of(&self, name: &str) -> kube::Result<Option<ObjectMeta>> {
+        Ok(self.metadata.get_opt(name).await?.map(|Slim(found)| found.metadata))
     }
 
     /// Makes sure that the HelmChart has this object, and gives its UID. A binding of ours is
@@ -63,7 +82,8 @@ impl Objects {
         let (name, manifest) = (wanted.name_any(), json!(wanted));
         let object = format!("{} `{name}`", self.resource.kind);
         let failed = |source| MakeError::Request { object: object.clone(), source: Box::new(source) };
-        if let Some(found) = self.api.get_opt(&name).await.map_err(failed)? {
+        let found = self.send(self.requests().get(&name, &Default::default())).await;
+        if let Some(found) = unless_missing(found).map_err(failed)? {
             if !names::is_made_for(chart, &found.metadata) {
                 return Err(MakeError::Foreign(object));
             }
@@ -73,9 +93,10 @@ impl Objects {
             }
             self.delete(&name, &uid).await.map_err(failed)?;
         }
-        let wanted = serde_json::from_value(manifest).map_err(kube::Error::SerdeError).map_err(failed)?;
+
         let params = PostParams { field_manager: Some(names::OPERATOR.into()), ..PostParams::default() };
-        Ok(self.api.create(&params, &wanted).await.map_err(failed)?.metadata.uid.unwrap_or_default())
+        let made = self.send(self.requests().create(&params, manifest.to_string().into_bytes())).await;
+        Ok(made.map_err(failed)?.metadata.uid.unwrap_or_default())
     }
 
     /// What `keep` takes from the objects with these labels. Small pages bound the memory.
@@ -86,8 +107,8 @@ impl Objects {
     ) -> kube::Result<Vec<T>> {
         let (mut kept, mut params) = (Vec::new(), ListParams::default().labels(labels).limit(100));
         loop {
-            let page = self.api.list_metadata(&params).await?;
-            kept.extend(page.items.into_iter().filter_map(|found| keep(found.metadata)));
+            let page = self.metadata.list(&params).await?;
+            kept.extend(page.items.into_iter().filter_map(|Slim(found)| keep(found.metadata)));
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
                 return Ok(kept);
@@ -97,9 +118,9 @@ impl Objects {
 
     /// Deletes the object if it exists and was made for this HelmChart.
     pub async fn remove(&self, chart: &HelmChart, name: &str) -> kube::Result<()> {
-        match self.api.get_metadata_opt(name).await? {
-            Some(found) if names::is_made_for(chart, &found.metadata) => {
-                self.delete(name, &found.metadata.uid.unwrap_or_default()).await
+        match self.metadata_of(name).await? {
+            Some(found) if names::is_made_for(chart, &found) => {
+                self.delete(name, &found.uid.unwrap_or_default()).await
             }
             _ => Ok(()),
         }
@@ -107,7 +128,15 @@ impl Objects {
 
     /// Deletes exactly this object, with its dependents.
     pub async fn delete(&self, name: &str, uid: &str) -> kube::Result<()> {
-        let only_this = Preconditions { uid: Some(uid.into()), resource_version: None };
-        self.api.delete_opt(name, &DeleteParams::background().preconditions(only_this)).await.map(drop)
+        match self.delete_if(name, Preconditions { uid: Some(uid.into()), resource_version: None }).await {
+            // Another object has its name now.
+            Err(kube::Error::Api(status)) if status.code == 409 => Ok(()),
+            other => other,
+        }
+    }
+
+    pub async fn delete_if(&self, name: &str, preconditions: Preconditions) -> kube::Result<()> {
+        let request = self.requests().delete(name, &DeleteParams::background().preconditions(preconditions));
+        unless_missing(self.send(request).await).map(drop)
     }
 }

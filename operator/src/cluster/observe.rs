@@ -20,6 +20,7 @@ use super::{
     objects::{Objects, unless_forbidden},
     peers,
 };
+use crate::model::slim::Slim;
 use crate::{
     cache::followers::Subject,
     context::Context,
@@ -38,8 +39,8 @@ use crate::{
 };
 
 pub async fn is_terminating(client: &Client, namespace: &str) -> kube::Result<bool> {
-    let answer = unless_forbidden(Api::<Namespace>::all(client.clone()).get_metadata_opt(namespace).await)?;
-    Ok(answer.is_some_and(|found| found.is_none_or(|found| found.metadata.deletion_timestamp.is_some())))
+    let answer = unless_forbidden(Objects::of::<Namespace>(client, None).metadata_of(namespace).await)?;
+    Ok(answer.is_some_and(|found| found.is_none_or(|found| found.deletion_timestamp.is_some())))
 }
 
 /// Has the HelmChart woken by whatever these facts rest on.
@@ -107,18 +108,18 @@ pub async fn confirm(
     peers::confirm_versions(context, &mut facts.upstream.versions).await?;
     if let Some(name) = given_account(chart) {
         let accounts = Objects::of::<ServiceAccount>(client, Some(namespace));
-        facts.account_missing =
-            !is_dns_subdomain(name) || accounts.api.get_metadata_opt(name).await?.is_none();
+        facts.account_missing = !is_dns_subdomain(name) || accounts.metadata_of(name).await?.is_none();
     }
     if let Some(run) = run {
-        let job =
-            Api::<Job>::namespaced(client.clone(), namespace).get_opt(&names::job(chart, run.number)).await?;
-        facts.set_job(chart, run, job.map(JobView::of));
+        let job = Api::<Slim<Job>>::namespaced(client.clone(), namespace)
+            .get_opt(&names::job(chart, run.number))
+            .await?;
+        facts.set_job(chart, run, job.map(|Slim(job)| JobView::of(job)));
     }
     if run.is_some() || chart.metadata.deletion_timestamp.is_some() {
         let ours = ListParams::default().labels(&format!("{}={}", names::UID_LABEL, names::uid(chart)));
-        let pods = Api::<Pod>::namespaced(client.clone(), namespace).list(&ours).await?;
-        facts.set_pods(run, pods.into_iter().map(PodView::of).collect());
+        let pods = Api::<Slim<Pod>>::namespaced(client.clone(), namespace).list(&ours).await?;
+        facts.set_pods(run, pods.into_iter().map(|Slim(pod)| PodView::of(pod)).collect());
     }
     // After the pod, so that a run that has ended is never judged by records from before its end.
     if let Some(release) = watched_release(chart, &context.settings) {

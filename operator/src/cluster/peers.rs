@@ -36,8 +36,7 @@ pub async fn confirm_versions(context: &Context, versions: &mut Versions) -> kub
             DataKind::Secret => Objects::of::<Secret>(&context.client, Some(&object.key.namespace)),
             DataKind::ConfigMap => Objects::of::<ConfigMap>(&context.client, Some(&object.key.namespace)),
         };
-        let found = objects.api.get_metadata_opt(&object.key.name).await?;
-        *version = found.and_then(|found| found.metadata.resource_version);
+        *version = objects.metadata_of(&object.key.name).await?.and_then(|found| found.resource_version);
     }
     Ok(())
 }
@@ -79,8 +78,8 @@ pub async fn pipeline_state(context: &Context, chart: &HelmChart) -> kube::Resul
         return Ok(cached.map(|stored| state(&stored.pipeline.metadata)).unwrap_or_default());
     }
     // The garbage collector may have acted on a deletion that our watch has not shown yet.
-    let pipelines = Api::<StoredPipeline>::namespaced(context.client.clone(), chart.own_namespace());
-    let live = pipelines.get_metadata_opt(&owner.name).await?.map(|live| live.metadata);
+    let pipelines = Objects::of::<StoredPipeline>(&context.client, Some(chart.own_namespace()));
+    let live = pipelines.metadata_of(&owner.name).await?;
     Ok(live
         .filter(|live| live.uid.as_ref() == Some(&owner.uid))
         .map_or(PipelineState::Gone, |live| state(&live)))

@@ -13,6 +13,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::events::Event;
+use crate::cluster::objects::Objects;
 use crate::{
     context::Context,
     model::{
@@ -81,23 +82,19 @@ pub trait Own:
 impl Own for Stored {}
 impl Own for StoredPipeline {}
 
-fn locate<K: Own>(context: &Context, object: &K) -> (Api<K>, String) {
-    let Key { namespace, name } = Key::of(object.meta());
-    (Api::namespaced(context.client.clone(), &namespace), name)
-}
-
 /// Whether the API server still holds the version that decisions are being made on.
-pub async fn is_current(context: &Context, object: &impl Own) -> kube::Result<bool> {
-    let (api, name) = locate(context, object);
-    let live = api.get_metadata_opt(&name).await?;
-    Ok(live.is_some_and(|live| live.metadata.resource_version == object.meta().resource_version))
+pub async fn is_current<K: Own>(context: &Context, object: &K) -> kube::Result<bool> {
+    let Key { namespace, name } = Key::of(object.meta());
+    let live = Objects::of::<K>(&context.client, Some(&namespace)).metadata_of(&name).await?;
+    Ok(live.is_some_and(|live| live.resource_version == object.meta().resource_version))
 }
 
 /// Applies a merge patch, of either the status or the metadata, to exactly this version of an object.
 pub async fn patch<K: Own>(context: &Context, object: &K, mut patch: Value) -> kube::Result<K> {
     patch["metadata"]["resourceVersion"] = json!(object.meta().resource_version);
     let params = PatchParams { field_manager: Some(OPERATOR.into()), ..PatchParams::default() };
-    let (api, name) = locate(context, object);
+    let Key { namespace, name } = Key::of(object.meta());
+    let api = Api::<K>::namespaced(context.client.clone(), &namespace);
     match patch.get("status") {
         Some(_) => api.patch_status(&name, &params, &Patch::Merge(&patch)).await,
         None => api.patch(&name, &params, &Patch::Merge(&patch)).await,

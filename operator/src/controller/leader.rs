@@ -1,5 +1,6 @@
 //! `--leader-elect`: of several replicas, only the holder of a Lease acts.
 
+use helm_job_api::answer;
 use std::time::Duration;
 
 use futures::TryFutureExt;
@@ -28,7 +29,10 @@ pub async fn acquire(client: &Client) -> HeldLease {
             Ok(Ok(Attempt::HeldBy(leader))) if known_leader.as_ref() == Some(&leader) => {}
             Ok(Ok(Attempt::HeldBy(leader))) => info!(leader = known_leader.insert(leader), "standing by"),
             Ok(Err(error)) => {
-                warn!(%error, "cannot take the Lease; trying again. If this lasts, check the operator's RBAC");
+                warn!(
+                    error = answer::cause(&error),
+                    "cannot take the Lease; trying again. If this lasts, check the operator's RBAC"
+                );
                 sleep(REQUEST_LIMIT).await;
             }
             Err(_) => warn!("the API server did not answer about the Lease; trying again"),
@@ -42,6 +46,9 @@ pub async fn hand_over(lease: &HeldLease) {
     // A renewal that was cut off may still land, and make the first attempt conflict.
     match timeout(REQUEST_LIMIT, lease.release().or_else(|_| lease.release())).await {
         Ok(Ok(())) => info!("gave up the Lease"),
-        failure => warn!(?failure, "cannot give up the Lease; a standby takes over when it expires"),
+        failure => warn!(
+            error = super::cause(failure),
+            "cannot give up the Lease; a standby takes over when it expires"
+        ),
     }
 }

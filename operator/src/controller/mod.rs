@@ -3,6 +3,7 @@
 pub mod leader;
 mod work_queue;
 
+use helm_job_api::answer;
 use std::{collections::HashMap, panic::AssertUnwindSafe, time::Duration};
 
 use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
@@ -48,17 +49,24 @@ pub async fn act(context: &Context) {
     tokio::join!(work(context, woken), sweep(context));
 }
 
+/// Why work that had a time limit failed.
+fn cause(failure: Result<kube::Result<()>, tokio::time::error::Elapsed>) -> String {
+    failure.ok().and_then(Result::err).map_or("no answer in time".into(), |error| answer::cause(&error))
+}
+
 async fn sweep(context: &Context) {
     loop {
         let all = async {
-            grants::sweep(context).await?;
-            cleanup::sweep(context).await?;
-            other_operators::report(context).await
+            let (revoked, removed) = (grants::sweep(context).await, cleanup::sweep(context).await);
+            revoked.and(removed).and(other_operators::report(context).await)
         };
         let pause = match timeout(PASS_LIMIT, all).await {
             Ok(Ok(())) => SWEEP_INTERVAL,
             failure => {
-                warn!(?failure, "cannot sweep what finished runs and deleted HelmCharts left; trying again");
+                warn!(
+                    error = cause(failure),
+                    "cannot sweep what finished runs and deleted HelmCharts left; trying again"
+                );
                 Duration::from_secs(10)
             }
         };
@@ -115,7 +123,7 @@ async fn pass(context: &Context, item: &Item) -> Result<Option<Duration>, Failed
             debug!("changed meanwhile");
             return Err(Failed);
         }
-        Ok(Ok(Err(error))) => warn!(%error, "a request failed; trying again"),
+        Ok(Ok(Err(error))) => warn!(error = answer::cause(&error), "a request failed; trying again"),
         Ok(Err(_)) => warn!("the operator has a bug; please report the panic above"),
         Err(_) => warn!("the API server did not answer in time; trying again"),
     }

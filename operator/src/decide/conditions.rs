@@ -1,5 +1,6 @@
 //! Where a HelmChart stands, and how its status says so.
 
+use helm_job_api::text;
 use std::time::Duration;
 
 pub use helm_job_api::conditions::{current, find, holds};
@@ -141,7 +142,7 @@ impl Statement {
             type_: self.kind,
             status: self.holds.map_or("Unknown", |holds| if holds { "True" } else { "False" }).into(),
             reason: self.reason,
-            message: self.message,
+            message: text::plain(&self.message),
             observed_generation: Some(generation),
             last_transition_time: Time(now),
         };

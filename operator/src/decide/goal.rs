@@ -68,8 +68,9 @@ fn wanted(observed: &Observed, action: Action) -> Result<Wanted, Readiness> {
         Action::Apply | Action::Check => validate(chart, Caller::Operator),
         Action::Uninstall => validate_release(chart),
     };
-    if let Some(problem) = observed.stored.unreadable.clone().or(checked.err().map(|error| error.to_string()))
-    {
+    let unreadable =
+        observed.stored.unreadable.clone().filter(|it| action != Action::Uninstall || it.bars_uninstall);
+    if let Some(problem) = unreadable.map(|it| it.problem).or(checked.err().map(|error| error.to_string())) {
         let message = format!("{problem}\nhint: correct the field; nothing was changed");
         return Err(Readiness::new(Stage::Stalled, Reason::InvalidSpec, message));
     }

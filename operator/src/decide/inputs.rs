@@ -3,6 +3,10 @@
 //! A digest that changed with the operator's version would run every release again on an upgrade.
 //! So they hold nothing of the operator's settings, and unset fields leave no trace in them.
 
+use helm_job_api::{
+    HelmChartSpec,
+    json::{Json, MapBuilder},
+};
 use std::collections::BTreeMap;
 
 use helm_job_api::{
@@ -53,9 +57,20 @@ pub fn watched_release(chart: &HelmChart, settings: &Settings) -> Option<Key> {
     (may_look && validate_release(chart).is_ok()).then(|| Key::new(namespace, chart.release_name()))
 }
 
-fn digest(mut value: Value) -> String {
-    value.sort_all_objects();
-    hash(&value.to_string(), 32)
+fn digest(canonical: &str) -> String {
+    hash(canonical, 32)
+}
+
+/// With sorted keys, and without making a tree of the values.
+fn canonical(mut spec: HelmChartSpec) -> Json {
+    let (values, mut fields) = (std::mem::take(&mut spec.helm_values), MapBuilder::default());
+    for (key, value) in json!(spec).as_object().into_iter().flatten() {
+        fields.insert(key, &value.into());
+    }
+    if values != Json::default() {
+        fields.insert("helmValues", &values);
+    }
+    fields.finish()
 }
 
 /// A field counts as an input unless it is taken out here.
@@ -79,8 +94,9 @@ pub fn digests(chart: &HelmChart, action: Action, versions: &Versions) -> Digest
     let versions = versions
         .iter()
         .map(|(object, version)| json!([object.kind.to_string(), object.key.to_string(), version]));
-    let inputs = json!([spec, chart.complete_export(), versions.collect::<Vec<_>>()]);
-    Digests { inputs: digest(inputs), job_settings: digest(job_settings) }
+    let (export, versions) = (json!(chart.complete_export()), Value::from_iter(versions));
+    let inputs = format!("[{},{export},{versions}]", canonical(spec).as_str());
+    Digests { inputs: digest(&inputs), job_settings: digest(&job_settings.to_string()) }
 }
 
 #[cfg(test)]

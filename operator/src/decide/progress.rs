@@ -98,6 +98,7 @@ fn exit_report(pod: &PodView, code: i32, reason: &str, message: &str) -> Report 
 /// Keeps a report within what status can hold.
 fn bounded(mut report: Report) -> Report {
     report.warnings.truncate(3);
+    report.make_plain();
     if let Some(release) = &mut report.release {
         release.revision = release.revision.min(i32::MAX as u32);
     }

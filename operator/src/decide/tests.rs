@@ -24,6 +24,7 @@ use super::{
     record,
     removal::{Removal, removal},
 };
+use crate::model::stored::Unreadable;
 use crate::{
     fixtures::{chart, second, settings, settled},
     model::{
@@ -187,7 +188,12 @@ fn inputs_decide_when_a_job_runs() {
 fn what_cannot_run_is_stalled_without_a_job() {
     check([
         (World::new().spec(json!({"timeout": "0s"})), "Stalled InvalidSpec"),
-        (World::new().with(|world| world.stored.unreadable = Some("spec".into())), "Stalled InvalidSpec"),
+        (
+            World::new().with(|world| {
+                world.stored.unreadable = Some(Unreadable { problem: "spec".into(), bars_uninstall: false })
+            }),
+            "Stalled InvalidSpec",
+        ),
         (installed().spec(json!({"rbac": {"scope": "Cluster"}})), "Stalled NotTrusted"),
         (World::new().with(|world| world.facts.account_missing = true), "Stalled PodNotStarted"),
     ]);

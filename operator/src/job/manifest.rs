@@ -1,10 +1,13 @@
 //! The Job of a run, and the Secret that carries its input.
 
+use kube::core::ObjectMeta;
 use std::{sync::LazyLock, time::Duration};
 
 use helm_job_api::{
     HelmChart, duration,
-    names::API_VERSION,
+    job_vars::JobVars,
+    names::LAST_REVISION_VARIABLE,
+    resource::to_manifest,
     status::{Action, Run},
 };
 use k8s_openapi::api::{
@@ -55,6 +58,10 @@ fn skeleton(chart: &HelmChart, run: &Run, settings: &Settings) -> Job {
         .expect("the Job template is a Job")
 }
 
+fn job_vars(chart: &HelmChart, settings: &Settings) -> JobVars {
+    chart.spec.job_vars.clone().over(&settings.default_job_vars.clone().unwrap_or_default())
+}
+
 pub fn job(chart: &HelmChart, run: &Run, rights: &Rights, settings: &Settings) -> Job {
     let mut job = skeleton(chart, run, settings);
     let template = &mut job.spec.get_or_insert_default().template;
@@ -74,27 +81,31 @@ pub fn job(chart: &HelmChart, run: &Run, rights: &Rights, settings: &Settings) -
         EnvVar { name: key.clone(), value: None, value_from: Some(source) }
     };
     pod.containers[0].env.get_or_insert_default().extend(settings.proxy.keys().map(from_input));
-    let defaults = settings.default_job_vars.clone().unwrap_or_default();
-    vars::merge(&mut job, &chart.spec.job_vars.clone().over(&defaults), run.action);
+    let revision =
+        chart.status.as_ref().and_then(|status| status.release.as_ref()).map_or(0, |it| it.revision);
+    let revision =
+        EnvVar { name: LAST_REVISION_VARIABLE.into(), value: Some(revision.to_string()), value_from: None };
+    pod.containers[0].env.get_or_insert_default().push(revision);
+    vars::merge(&mut job, &job_vars(chart, settings), run.action);
     job
 }
 
 /// The HelmChart as it was when the run began, so that an edit cannot reach a running Job.
 pub fn input_secret(chart: &HelmChart, run: &Run, settings: &Settings) -> Secret {
-    let mut input = json!({
-        "apiVersion": API_VERSION,
-        "kind": "HelmChart",
-        "metadata": {"name": chart.name(), "namespace": chart.own_namespace()},
-        "spec": chart.spec,
-    });
+    let ObjectMeta { name, namespace, .. } = chart.metadata.clone();
+    let mut input = HelmChart {
+        metadata: ObjectMeta { name, namespace, ..ObjectMeta::default() },
+        spec: chart.spec.clone(),
+        export: chart.export.clone(),
+        status: None,
+    };
     if chart.spec.step_timeout() > longest_timeout(settings) {
-        input["spec"]["timeout"] = duration::format(longest_timeout(settings)).into();
+        input.spec.timeout = Some(duration::format(longest_timeout(settings)));
     }
-    if let Some(export) = &chart.export {
-        input["export"] = json!(export);
-    }
+    // The runner masks what these take from Secrets.
+    input.spec.job_vars = job_vars(chart, settings);
     let mut data = settings.proxy.clone();
-    data.insert("helmchart.json".into(), input.to_string());
+    data.insert("helmchart.json".into(), to_manifest(&input));
     let metadata = names::metadata(chart, Some(chart.own_namespace()), &names::job(chart, run.number));
     Secret { metadata, immutable: Some(true), string_data: Some(data), ..Secret::default() }
 }

@@ -3,5 +3,8 @@
 pub mod kloudlite;
 pub mod names;
 pub mod release_record;
+pub mod slim;
 pub mod stored;
+#[cfg(test)]
+mod tests;
 pub mod views;

@@ -1,104 +1,125 @@
 //! Our resources as the API server holds them, which may be in a shape that our types cannot read.
-//! Reading one never fails, so a malformed object cannot stop the watch of the others.
+//! Reading one never fails and costs little, so one object cannot stop the watch of the others.
 
-use std::borrow::Cow;
-
-use helm_job_api::{HelmChart, HelmPipeline};
-use kube::{Resource, core::ObjectMeta};
+use helm_job_api::{
+    HelmChart, HelmPipeline, answer,
+    json::{Json, NESTING, Node},
+    outline::{HoldsSpecs, Outline},
+    report::cut_middle,
+};
+use kube::Resource;
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
-use serde_json::Value;
+use serde_json::value::RawValue;
 
-fn or_default<T: DeserializeOwned + Default>(value: &Value) -> T {
-    T::deserialize(value).unwrap_or_default()
+use super::slim::resource_in_field;
+
+/// Of a spec, beside its `helmValues`. Each takes up to some hundred bytes once it is read.
+const MOST_NODES: usize = 100_000;
+/// Of a pipeline's defaults, once each step has its copy.
+const MOST_DEFAULT_BYTES: usize = 8 << 20;
+/// An uninstall without one of these could remove the wrong thing, or in the wrong way.
+const FOR_UNINSTALL: [&str; 6] =
+    ["release", "serviceAccountName", "deletionPolicy", "chartHooks", "preUninstall", "postUninstall"];
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Unreadable {
+    /// Names the field, and never quotes its value.
+    pub problem: String,
+    pub bars_uninstall: bool,
 }
 
-/// Drops two things that are often larger than the rest of the object.
-fn slim(metadata: &mut ObjectMeta) {
-    metadata.managed_fields = None;
-    if let Some(annotations) = &mut metadata.annotations {
-        annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+/// The object's `spec` and `export`, of which the values are left empty.
+fn declaration<K: DeserializeOwned>(outline: Node) -> Result<K, String> {
+    let text = answer::with_fields(outline, |key| ["spec", "export"].contains(&key));
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&text)).map_err(|error| {
+        let path = cut_middle(&error.path().to_string(), 200);
+        format!("{path}: has the wrong type or is out of range, or lacks a required field")
+    })
+}
+
+fn check_size(spec: Node) -> Result<(), String> {
+    let steps = spec.get("pipeline").map_or(0, |steps| steps.items().count());
+    let defaults = || ["jobVars", "rbac", "serviceAccountName"].into_iter().filter_map(|key| spec.get(key));
+    let copied = |measure: fn(Node) -> usize| steps * defaults().map(measure).sum::<usize>();
+    if spec.size().nodes + copied(|field| field.size().nodes) > MOST_NODES {
+        return Err(format!(
+            "spec: has more than the limit of {MOST_NODES} keys and values beside helmValues"
+        ));
     }
+    if copied(|field| field.as_str().len()) > MOST_DEFAULT_BYTES {
+        let limit = MOST_DEFAULT_BYTES >> 20;
+        return Err(format!("spec: its defaults, counted for each step, pass the limit of {limit} MiB"));
+    }
+    Ok(())
+}
+
+fn read_whole<K: HoldsSpecs + DeserializeOwned>(outline: &Outline) -> Result<K, String> {
+    outline.node().get("spec").map_or(Ok(()), check_size)?;
+    let mut object: K = declaration(outline.node())?;
+    for (spec, values) in object.specs_mut().into_iter().zip(&outline.values) {
+        let Some(values) = *values else { continue };
+        if values.size().depth > NESTING {
+            let step =
+                spec.release.name.as_ref().map(|name| format!(" of release `{name}`")).unwrap_or_default();
+            return Err(format!("helmValues{step}: nested deeper than the limit of {NESTING}"));
+        }
+        spec.helm_values = Json::normalize(values);
+    }
+    Ok(object)
+}
+
+/// The fields of the spec that can be read, and whether one that an uninstall needs is lost. `required` is
+/// the name of the one required field, and a stand-in for it.
+fn read_rest<K: DeserializeOwned + Default>(outline: Node, required: (&str, &str)) -> (K, bool) {
+    let Some(spec) = outline.get("spec") else { return (K::default(), false) };
+    let read = |is_kept: &dyn Fn(&str) -> bool| {
+        let kept = answer::with_fields(spec, |key| key != required.0 && is_kept(key));
+        let rest = if kept == "{}" { "}".into() } else { format!(",{}", &kept[1..]) };
+        let text = format!(r#"{{"spec":{{"{}":{}{rest}}}"#, required.0, required.1);
+        Node::parse(&text).filter(|node| node.size().nodes < MOST_NODES / 10)?;
+        serde_json::from_str::<K>(&text).ok()
+    };
+    // No schema has more fields, and each costs a reading.
+    let names = spec.fields().map(|(name, _)| name).take(64);
+    let (kept, lost): (Vec<_>, Vec<_>) = names.partition(|name| read(&|key| key == name).is_some());
+    let is_needed = |name: &str| FOR_UNINSTALL.contains(&name);
+    let rest = read(&|key| kept.iter().any(|name| name == key)).or_else(|| read(&is_needed));
+    let bars_uninstall = rest.is_none() || lost.iter().any(|name| is_needed(name));
+    (rest.unwrap_or_default(), bars_uninstall)
 }
 
 macro_rules! stored {
-    ($name:ident { $field:ident: $kind:ident }) => {
+    ($name:ident { $field:ident: $kind:ident }, $required:expr) => {
         #[derive(Clone, Debug, PartialEq)]
         pub struct $name {
-            /// If the spec is unreadable, this holds only its `deletionPolicy`.
+            /// If the spec is unreadable, this holds only some of its fields.
             pub $field: $kind,
-            /// What is wrong with the spec.
-            pub unreadable: Option<String>,
+            pub unreadable: Option<Unreadable>,
         }
 
         impl<'de> Deserialize<'de> for $name {
             fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                let mut object = Value::Object(Deserialize::deserialize(deserializer)?);
-                let status = or_default(&object["status"].take());
-                let (mut $field, unreadable) = match serde_path_to_error::deserialize(&object) {
-                    Ok(readable) => (readable, None),
-                    Err(error) => {
-                        let mut rest =
-                            $kind { metadata: or_default(&object["metadata"]), ..$kind::default() };
-                        rest.spec.deletion_policy = or_default(&object["spec"]["deletionPolicy"]);
-                        (rest, Some(error.to_string()))
+                let raw = Box::<RawValue>::deserialize(deserializer)?;
+                let object = Node::from(&*raw);
+                let outline = Outline::of::<$kind>(object);
+                let (mut $field, unreadable) = match read_whole::<$kind>(&outline) {
+                    Ok(whole) => (whole, None),
+                    Err(problem) => {
+                        let (rest, bars_uninstall) = read_rest(outline.node(), $required);
+                        (rest, Some(Unreadable { problem, bars_uninstall }))
                     }
                 };
-                $field.status = status;
-                slim(&mut $field.metadata);
+                $field.metadata = answer::metadata(object);
+                $field.status = object.get("status").and_then(|status| serde_json::from_str(status.as_str()).ok());
                 Ok(Self { $field, unreadable })
             }
         }
 
         impl Resource for $name {
-            type DynamicType = ();
-            type Scope = <$kind as Resource>::Scope;
-
-            fn kind(_: &()) -> Cow<'_, str> {
-                $kind::kind(&())
-            }
-            fn group(_: &()) -> Cow<'_, str> {
-                $kind::group(&())
-            }
-            fn version(_: &()) -> Cow<'_, str> {
-                $kind::version(&())
-            }
-            fn plural(_: &()) -> Cow<'_, str> {
-                $kind::plural(&())
-            }
-            fn meta(&self) -> &ObjectMeta {
-                &self.$field.metadata
-            }
-            fn meta_mut(&mut self) -> &mut ObjectMeta {
-                &mut self.$field.metadata
-            }
+            resource_in_field!($field: $kind);
         }
     };
 }
 
-stored!(Stored { chart: HelmChart });
-stored!(StoredPipeline { pipeline: HelmPipeline });
-
-#[cfg(test)]
-mod tests {
-    use helm_job_api::chart::DeletionPolicy;
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn an_unreadable_spec_keeps_what_deletion_needs_and_names_the_field() {
-        let spec = json!({"chart": {"url": "x", "version": 1}, "deletionPolicy": "Orphan"});
-        let object = json!({"metadata": {"name": "web"}, "spec": spec, "status": {"needsUninstall": true}});
-        let Stored { chart, unreadable } = serde_json::from_value(object).unwrap();
-        assert!(unreadable.unwrap().starts_with("spec.chart.version: invalid type"));
-        assert_eq!((chart.name(), chart.spec.deletion_policy), ("web", Some(DeletionPolicy::Orphan)));
-        assert!(chart.status.unwrap().needs_uninstall);
-    }
-
-    #[test]
-    fn an_unreadable_status_reads_as_none() {
-        let object = json!({"metadata": {}, "spec": {"chart": {"url": "x"}}, "status": {"phase": 1}});
-        let stored: Stored = serde_json::from_value(object).unwrap();
-        assert_eq!((stored.chart.status, stored.unreadable), (None, None));
-    }
-}
+stored!(Stored { chart: HelmChart }, ("chart", r#"{"url":""}"#));
+stored!(StoredPipeline { pipeline: HelmPipeline }, ("pipeline", "[]"));

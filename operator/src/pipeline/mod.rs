@@ -1,18 +1,19 @@
 //! One pass over one HelmPipeline: write its HelmCharts, delete those that should go, and say how they stand.
 
+use helm_job_api::resource::to_manifest;
 use std::{sync::Arc, time::Duration};
 
 use helm_job_api::{
     HelmChart, HelmPipeline, Reason,
     chart::DeletionPolicy,
-    names::{API_VERSION, FORCE_ANNOTATION, label_value},
+    names::{FORCE_ANNOTATION, label_value},
     pipeline::Step,
     status::HelmPipelineStatus,
 };
 use jiff::Timestamp;
 use kube::{
     Api, Resource, ResourceExt,
-    api::{DeleteParams, ListParams, PostParams, Preconditions},
+    api::{ListParams, PostParams, Preconditions},
 };
 use serde_json::{Value, json};
 
@@ -138,9 +139,9 @@ impl Pass<'_> {
         let Some(chart) = observed.stale_step().filter(is_collectable) else { return Ok(()) };
         // If either has changed since the watch saw it, the step may be a living pipeline's.
         if writer::is_current(self.context, &*self.stored).await? {
-            let (uid, resource_version) = (chart.uid(), chart.resource_version());
-            let params = DeleteParams::background().preconditions(Preconditions { uid, resource_version });
-            self.charts().delete(chart.name(), &params).await?;
+            let as_seen = Preconditions { uid: chart.uid(), resource_version: chart.resource_version() };
+            let charts = Objects::of::<HelmChart>(&self.context.client, Some(&self.key.namespace));
+            charts.delete_if(chart.name(), as_seen).await?;
         }
         Ok(())
     }
@@ -210,9 +211,7 @@ impl Pass<'_> {
     }
 
     async fn write(&mut self, chart: &HelmChart) -> kube::Result<()> {
-        let mut manifest = json!(chart);
-        (manifest["apiVersion"], manifest["kind"]) = (API_VERSION.into(), "HelmChart".into());
-        let body = serde_json::to_vec(&manifest).expect("JSON can be written");
+        let body = to_manifest(chart).into_bytes();
         let params = PostParams { field_manager: Some(OPERATOR.into()), ..PostParams::default() };
         let collection = kube::core::Request::new(self.charts().resource_url());
         let request = match chart.resource_version() {

@@ -7,6 +7,7 @@ use axum::{Router, http::StatusCode, routing::get};
 use kube::api::ListParams;
 use tokio::time::{Instant, sleep, timeout};
 
+use crate::model::slim::Metadata;
 use crate::{
     cache,
     context::{Context, health::Verdict},
@@ -20,9 +21,9 @@ const CONTACT_EVERY: Duration = Duration::from_secs(10);
 pub async fn keep_contact(context: &Context) -> String {
     let one =
         ListParams { label_selector: context.settings.selector.clone(), ..ListParams::default().limit(1) };
-    let charts = cache::api::<Stored>(&context.client, &context.settings);
+    let charts = cache::api::<Metadata<Stored>>(&context.client, &context.settings);
     loop {
-        match timeout(CONTACT_EVERY, charts.list_metadata(&one)).await {
+        match timeout(CONTACT_EVERY, charts.list(&one)).await {
             Ok(Err(kube::Error::Api(status))) if status.code == 400 && one.label_selector.is_some() => {
                 return format!(
                     "--selector is invalid: {}\nhint: write it as for `kubectl get -l`",

@@ -70,6 +70,21 @@ fn values_with_commas_survive(helm: Helm) {
     assert_contains!(container["args"], "\"--trusted-namespaces=a,b\"");
 }
 
+#[test]
+fn with_no_trusted_namespace_the_operator_can_grant_nothing_beyond_the_namespace_role() {
+    let rules = |flags: &[&str]| {
+        let objects = documents(&template(Helm::V4, "ops", flags).exits(0).stdout);
+        let is_own = |object: &&Value| {
+            object["kind"] == "ClusterRole" && object["metadata"]["name"] == "helm-job-operator"
+        };
+        objects.iter().find(is_own).unwrap()["rules"].to_string()
+    };
+    let (default, narrow) = (rules(&[]), rules(&["--set-json", "trustedNamespaces=[]"]));
+    for right in ["clusterrolebindings", "cluster-admin", "\"roles\"", "escalate"] {
+        assert!(default.contains(right) && !narrow.contains(right), "{right}");
+    }
+}
+
 fn replicas_need_leader_election(helm: Helm) {
     let refusal = template(helm, "ops", &["--set", "replicas=2,leaderElection=false"]).exits(1);
     assert_contains!(refusal.stderr, "needs leaderElection");

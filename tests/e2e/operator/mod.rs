@@ -7,6 +7,7 @@ mod failures;
 mod installation;
 mod kloudlite;
 mod lifecycle;
+mod odd_objects;
 mod pipelines;
 mod restarts;
 mod restores;

@@ -19,15 +19,17 @@ fn grants_of(chart: &Value) -> Vec<String> {
 #[test]
 fn an_untrusted_namespace_is_refused_more_rights_and_told_how_to_get_them() {
     let (_operator, scene, other) = (shared_operator(), Scene::new(), Namespace::restricted());
-    for (name, spec) in [
+    for (field, spec) in [
         ("scope", json!({"rbac": {"scope": "Cluster"}})),
         ("rules", json!({"rbac": {"rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}]}})),
         ("namespace", json!({"release": {"namespace": other.name}})),
+        ("dependsOn", json!({"dependsOn": [{"name": "db", "namespace": other.name}]})),
         ("values", json!({"valuesFrom": [{"secretRef": {"name": "values", "namespace": other.name}}]})),
     ] {
+        let name = &field.to_lowercase();
         scene.create(name, spec);
         let message = scene.ns.await_stalled(name, "NotTrusted");
-        assert_contains!(message, name, "--trusted-namespaces", "serviceAccountName");
+        assert_contains!(message, field, "--trusted-namespaces", "serviceAccountName");
         assert!(scene.ns.made_for(name, "serviceaccounts").is_empty());
     }
     assert!(scene.ns.list("jobs").is_empty() && other.list("rolebindings").is_empty());
@@ -57,7 +59,7 @@ fn a_job_in_an_untrusted_namespace_can_neither_read_nor_write_outside_it() {
 #[test]
 fn only_a_namespaces_admins_can_write_helmcharts() {
     let ns = Namespace::restricted();
-    for role in ["admin", "edit"] {
+    for role in ["admin", "edit", "view"] {
         ns.kubectl(&[
             "create",
             "rolebinding",
@@ -73,6 +75,7 @@ fn only_a_namespaces_admins_can_write_helmcharts() {
         can("admin", &["create", "helmcharts"]) && can("edit", &["get", "helmcharts"])
     });
     assert!(!can("edit", &["create", "helmcharts"]));
+    assert!(can("view", &["get", "pods"]) && !can("view", &["get", "helmcharts"]));
     assert!(!can("admin", &["patch", "helmcharts", "--subresource=status"]));
 }
 
@@ -190,4 +193,32 @@ fn a_tenant_can_neither_weaken_the_pod_nor_pass_off_a_failure_as_success() {
     assert_contains!(pod["status"]["containerStatuses"], "all is well");
     assert_eq!(pod["metadata"]["labels"]["sidecar.istio.io/inject"], "false");
     assert!(pod["metadata"]["annotations"][apparmor].is_null());
+}
+
+#[test]
+fn a_given_account_gets_no_grant_and_its_own_rights_judge_what_the_job_reads() {
+    let (_operator, scene, other) = (shared_operator(), Scene::new(), Namespace::restricted());
+    let ns = &scene.ns;
+    other.apply(values_secret("values", "private"));
+    ns.kubectl(&["create", "serviceaccount", "own"]).ok();
+    ns.kubectl(&[
+        "create",
+        "rolebinding",
+        "own",
+        "--clusterrole=admin",
+        &format!("--serviceaccount={}:own", ns.name),
+    ])
+    .ok();
+    let values = json!([{"secretRef": {"name": "values", "namespace": other.name}}]);
+    scene.create("app", json!({"serviceAccountName": "own", "valuesFrom": values}));
+    assert_contains!(ns.await_stalled("app", "Forbidden"), ":own\" cannot get resource \"secrets\"");
+    assert!(ns.made_for("app", "rolebindings").is_empty() && other.list("rolebindings").is_empty());
+
+    let pod = ns.made_for("app", "pods").remove(0)["spec"].take();
+    let container = &pod["containers"][0];
+    assert_eq!(container["securityContext"]["readOnlyRootFilesystem"], true);
+    assert!(
+        container["resources"]["limits"]["memory"].is_string()
+            && pod["securityContext"]["runAsUser"].is_null()
+    );
 }

@@ -29,3 +29,32 @@ fn a_removed_step_stays_while_its_pipeline_is_suspended_and_for_good_with_orphan
     run("apply", &["a"], json!({}));
     assert_eq!(installed(), [true, false, true]);
 }
+
+#[test]
+fn a_label_alone_gets_no_release_in_another_namespace_uninstalled() {
+    let (stage, away) = (Stage::alone(Helm::V4), Stage::alone(Helm::V4));
+    let chart = stage.server.publish(&Chart::settings("demo"));
+    let apply = |names: &[&str]| {
+        let step =
+            |name: &&str| json!({"release": {"name": name, "namespace": away.ns.name}, "chart": chart});
+        let spec = json!({"pipeline": Value::from_iter(names.iter().map(step))});
+        let pipeline = json!({"apiVersion": API_VERSION, "kind": "HelmPipeline", "metadata": {"name": "p"}, "spec": spec});
+        stage.ns.run_manifest(stage.helm, "apply", pipeline).ok()
+    };
+    let installed = || ["a", "b", "c", APP].map(|name| away.ns.get("configmaps", name).is_some());
+    away.ns.admit_tenant();
+    let label = &sha256(format!("{}/p", stage.ns.name).as_bytes())["sha256:".len()..][..32];
+    let label = format!("--labels=plugin-helm-chart.kloudlite.github.com/step-of={label}");
+    away.plain_helm(Helm::V4, &Chart::settings("theirs"), &["--kube-as-user=tenant", &label]).ok();
+
+    assert_contains!(apply(&["a", "b", "c"]), "/app` is labelled as a step", "left as it is");
+    assert_contains!(apply(&["a", "b"]), "Uninstalled");
+    assert_eq!(installed(), [true, true, false, true]);
+
+    // An earlier version kept no list.
+    stage.ns.delete("secrets", "job-runner.steps.p");
+    assert_contains!(apply(&["a"]), format!("run `job-runner uninstall b -n {}`", away.ns.name));
+    apply(&[]);
+    assert_eq!(installed(), [false, true, false, true]);
+    assert!(stage.ns.list("secrets").is_empty());
+}

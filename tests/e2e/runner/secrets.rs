@@ -7,6 +7,12 @@ use serde_json::json;
 use super::{fixtures::*, stage::*};
 
 every_way!(no_secret_is_shown_even_when_others_quote_it);
+alone!(
+    no_layout_of_helms_shows_a_secret,
+    a_plan_masks_the_secrets_of_every_revision_in_effect,
+    a_script_cannot_print_the_releases_own_secrets,
+    while_helm_runs_no_secret_is_in_argv_or_in_a_file_that_others_can_read,
+);
 
 const FROM_SECRET: &str = "canary \"one\" <&>";
 const RENDERED: &str = "canary-two";
@@ -23,8 +29,7 @@ fn no_secret_is_shown_even_when_others_quote_it(stage: &Stage) {
     let rendered =
         format!("apiVersion: v1\nkind: Secret\nmetadata:\n  name: own\nstringData: {{key: {RENDERED}}}\n");
     let chart = |template: &str| Chart::empty("demo").template("own", &rendered).template("leak", template);
-    let print_secrets = "for name in own login; do kubectl -n $RELEASE_NAMESPACE get secret $name -o json | grep -v last-applied; done; \
-                         cat /proc/[0-9]*/cmdline 2>/dev/null | grep -ac 'canary-[t]hree' || echo none in argv; false";
+    let print_secrets = "for name in own login; do kubectl -n $RELEASE_NAMESPACE get secret $name -o json | grep -v last-applied; done; false";
     let mut shown = String::new();
     for (template, spec, code, reason, expected) in [
         (
@@ -56,7 +61,7 @@ fn no_secret_is_shown_even_when_others_quote_it(stage: &Stage) {
             "HookFailed",
             "| ***",
         ),
-        ("", json!({"postInstall": print_secrets}), 1, "ScriptFailed", "none in argv"),
+        ("", json!({"postInstall": print_secrets}), 1, "ScriptFailed", r#""password": "***""#),
     ] {
         let message = stage.apply(&chart(template), merged(base.clone(), spec), code, reason);
         assert_contains!(message, expected);
@@ -64,8 +69,7 @@ fn no_secret_is_shown_even_when_others_quote_it(stage: &Stage) {
         shown += &stage.ns.kubectl(&["get", "helmcharts,jobs,events", "-o", "json"]).ok();
     }
     for canary in ["canary".into(), BASE64_STANDARD.encode("canary")] {
-        let leaks: Vec<_> =
-            shown.lines().filter(|line| line.replace("canary-[t]hree", "").contains(&canary)).collect();
+        let leaks: Vec<_> = shown.lines().filter(|line| line.contains(&canary)).collect();
         assert!(leaks.is_empty(), "{leaks:#?}");
     }
 }
@@ -91,4 +95,113 @@ fn what_the_pod_is_given_and_what_a_deleted_secret_gave_stay_secret() {
     stage.ns.delete("helmcharts", APP);
     stage.ns.delete("secrets", "values");
     assert_contains!(ready_message(&stage.ns.await_reason(APP, "ScriptFailed")), "stored ***");
+}
+
+fn from_secret(stage: &Stage, password: &str) -> serde_json::Value {
+    stage.ns.apply(secret("password", json!({"p": password})));
+    json!({"valuesFrom": [{"secretRef": {"name": "password", "key": "p"}, "targetPath": "greeting"}]})
+}
+
+fn no_layout_of_helms_shows_a_secret(stage: &Stage) {
+    let words = "ZQ's  \"ZQ\" \\ZQ <ZQ&> ".repeat(12);
+    let layouts = [
+        "toYaml",
+        "toYamlPretty",
+        "toJson",
+        "toRawJson",
+        "toPrettyJson",
+        "toToml",
+        "toYaml | nindent 8",
+        "toYaml | quote",
+        "toYaml | toJson | toYaml",
+        "toJson | toJson | squote",
+        "toJson | b64enc",
+        "toYaml | b64enc",
+    ];
+    let printed =
+        layouts.map(|layout| format!("(dict `deep` (dict `er` .Values) | {layout}) \"\\n\"")).join(" ");
+    let failing = Chart::empty("demo").template("leak", format!("{{{{ fail (print {printed}) }}}}"));
+    let quiet = Chart::empty("demo")
+        .template("leak", config_map("leak", &format!("{{a: {{{{ print {printed} | toJson }}}} }}")));
+    for password in [
+        format!("{words}ZQ"),
+        format!("ZQ\u{1b}\t\u{a0}\u{85}\u{2028}🦀{words}ZQ"),
+        format!("ZQ\n  ZQ \n{words}\n\nZQ\n"),
+    ] {
+        let spec = from_secret(stage, &password);
+        let script = json!({"postInstall": "kubectl -n $RELEASE_NAMESPACE get configmap leak -o jsonpath={.data.a}; false"});
+        for (verb, chart, spec) in [
+            ("apply", &failing, spec.clone()),
+            ("plan", &quiet, spec.clone()),
+            ("apply", &quiet, merged(spec, script)),
+        ] {
+            let output = stage.command(verb, chart, spec).run();
+            let shown = output.stdout + &output.stderr;
+            // `ZQ` at each of its three offsets in base64.
+            assert!(
+                shown.contains("***") && ["ZQ", "WlE", "pRJ", "aUS"].iter().all(|part| !shown.contains(part)),
+                "{shown}"
+            );
+        }
+    }
+}
+
+fn a_plan_masks_the_secrets_of_every_revision_in_effect(stage: &Stage) {
+    let chart = Chart::settings("demo");
+    let with = |spec, tag: &str| merged(spec, json!({"helmValues": {"tag": tag}}));
+    stage.apply(&chart, with(from_secret(stage, "canary-live"), "old-tag"), 0, "Installed");
+    let failing = chart.clone().template("hook", as_hook(&config_map("Invalid_Name", "{}"), "pre-upgrade"));
+    let rotated = from_secret(stage, "canary-failed");
+    stage.apply(&failing, with(rotated.clone(), "old-tag"), 1, "HookFailed");
+
+    let plan = stage.command("plan", &chart, with(rotated, "new-tag")).ok();
+    assert!(!plan.contains("canary") && plan.contains("old-tag"), "{plan}");
+    let inline = stage.command("plan", &chart, json!({"helmValues": {"greeting": "from-a-vault"}})).ok();
+    assert!(!inline.contains("canary") && inline.contains("from-a-vault"), "{inline}");
+}
+
+fn a_script_cannot_print_the_releases_own_secrets(stage: &Stage) {
+    let own = |name: &str| {
+        format!(
+            "apiVersion: v1\nkind: Secret\nmetadata:\n  name: {name}\nstringData: {{a: canary{{{{ randAlpha 9 }}}} }}\n"
+        )
+    };
+    let chart = Chart::empty("demo")
+        .template("own", own("own"))
+        .template("hook", as_hook(&own("hook"), "pre-install"));
+    let print = "kubectl -n $RELEASE_NAMESPACE get secret own hook -o go-template='{{ range .items }}{{ range .data }}{{ base64decode . }},{{ end }}{{ end }}'";
+    stage.apply(&chart, json!({"postInstall": print}), 0, "Installed");
+    assert_contains!(stage.log(), "postInstall: ***,***,");
+    stage.ns.patch("secrets", "own", json!({"stringData": {"b": "canary-by-hand"}}));
+    let message = stage.apply(&chart, json!({"preInstall": format!("{print}; false")}), 1, "ScriptFailed");
+    assert_contains!(message, "***,***,***,");
+}
+
+fn while_helm_runs_no_secret_is_in_argv_or_in_a_file_that_others_can_read(stage: &Stage) {
+    let [password, login] = ["value", "login"].map(|kind| format!("canary-{kind}-{}", stage.ns.name));
+    stage.ns.apply(secret("login", json!({"username": "user", "password": login})));
+    stage.server.require_authorization(&format!("Basic {}", BASE64_STANDARD.encode(format!("user:{login}"))));
+    // Helm waits for its post-renderer.
+    let gate = Gate::new(&stage.ns);
+    let held = json!({"chart": {"secretRef": {"name": "login"}}, "postRenderers": [{"exec": {"command": ["sh", "-c", format!("{}; cat", gate.script())]}}]});
+    let temporary = stage.ns.path("tmp");
+    std::fs::create_dir(&temporary).unwrap();
+    let spec = merged(from_secret(stage, &password), held);
+    let running = stage.command("apply", &Chart::settings("demo"), spec).env("TMPDIR", &temporary).spawn();
+    gate.await_run();
+
+    let processes = std::fs::read_dir("/proc").unwrap().flatten();
+    let given = processes
+        .flat_map(|process| ["cmdline", "environ"].map(|file| std::fs::read(process.path().join(file))));
+    let given: Vec<_> =
+        given.flatten().map(|bytes| String::from_utf8_lossy(&bytes).replace('\0', " ")).collect();
+    let helm = format!("{} install --replace {APP} --namespace {}", stage.helm.program(), stage.ns.name);
+    assert!(given.iter().any(|text| text.starts_with(&helm)), "helm is not running");
+    assert!(given.iter().all(|text| !text.contains(&password) && !text.contains(&login)));
+
+    let holders = cmd("grep", &["-rlf", &stage.ns.file("pattern", &password), &temporary]).ok();
+    assert_eq!(cmd("stat", &["--format=%a", holders.trim()]).ok(), "600\n");
+    assert_eq!(cmd("find", &[&temporary, "-mindepth", "1", "-maxdepth", "1", "-perm", "/077"]).ok(), "");
+    gate.open();
+    running.wait().reports(0, "Installed");
 }

@@ -4,12 +4,13 @@ mod helm_rewrite;
 mod hook;
 mod stream;
 
+use helm_job_api::text::one_line;
 use std::rc::Rc;
 
 pub use helm_rewrite::restore_lists;
 pub use hook::{Event, Hook};
 use serde_json::{Value, json};
-pub use stream::{is_list, join, join_items, parse, parse_from_helm};
+pub use stream::{join, join_items, parse, parse_from_helm};
 
 pub const KEEP_ANNOTATION: &str = "helm.sh/resource-policy";
 pub const HOOK_ANNOTATION: &str = "helm.sh/hook";
@@ -214,6 +215,6 @@ impl Document {
 
 impl std::fmt::Display for Document {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "{} `{}`", self.kind(), self.name())
+        write!(f, "{} `{}`", one_line(self.kind()), one_line(self.name()))
     }
 }

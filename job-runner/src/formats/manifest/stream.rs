@@ -56,7 +56,7 @@ fn parse_chunk(text: &str, mend: fn(&mut Document)) -> Result<Vec<Document>, yam
     Ok(documents)
 }
 
-pub fn is_list(value: &Value) -> bool {
+fn is_list(value: &Value) -> bool {
     let items = value.get("items");
     value["kind"].as_str().is_some_and(|kind| kind.ends_with("List"))
         && items.is_some_and(|items| items.is_array() || items.is_null())

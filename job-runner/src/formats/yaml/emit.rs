@@ -3,6 +3,7 @@
 
 use std::fmt::Write;
 
+use helm_job_api::json::Json;
 use serde_json::Value;
 
 /// Go's reader takes a longer key only after `? `.
@@ -56,6 +57,32 @@ fn write_node(out: &mut String, value: &Value, indent: usize) {
     }
 }
 
+/// Flow style, whose size does not grow with the depth, and with one field or item to a line.
+pub fn to_flow(json: &Json) -> String {
+    let (mut out, mut tokens) = (String::new(), json.node().tokens().peekable());
+    while let Some(token) = tokens.next() {
+        if token.len() > LONGEST_SIMPLE_KEY && tokens.peek() == Some(&":") {
+            out.push_str("? ");
+        }
+        match token {
+            "," => out.push_str(",\n "),
+            ":" => out.push_str(": "),
+            _ => token.chars().for_each(|character| write_character(&mut out, character)),
+        }
+    }
+    out + "\n"
+}
+
+/// Within double quotes.
+fn write_character(out: &mut String, character: char) {
+    match character {
+        '\0'..' ' | '\u{7f}'..='\u{a0}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => {
+            let _ = write!(out, "\\u{:04x}", u32::from(character));
+        }
+        _ => out.push(character),
+    }
+}
+
 fn write_text(out: &mut String, text: &str) {
     let is_plain = text.starts_with(|c: char| c.is_ascii_alphabetic())
         && !text.ends_with(':')
@@ -70,16 +97,7 @@ fn write_text(out: &mut String, text: &str) {
             '"' => out.push_str("\\\""),
             '\\' => out.push_str("\\\\"),
             '\n' => out.push_str("\\n"),
-            '\0'..' '
-            | '\u{7f}'..='\u{a0}'
-            | '\u{2028}'
-            | '\u{2029}'
-            | '\u{feff}'
-            | '\u{fffe}'
-            | '\u{ffff}' => {
-                let _ = write!(out, "\\u{:04x}", u32::from(character));
-            }
-            _ => out.push(character),
+            _ => write_character(out, character),
         }
     }
     out.push('"');

@@ -2,14 +2,15 @@
 //!
 //! Errors give a line and a cause, and never quote the text, which may be a secret.
 
+mod build;
 mod emit;
+mod file;
 mod scalar;
 mod text;
 mod tree;
 
-use std::collections::HashMap;
-
-pub use emit::to_string;
+pub use emit::{to_flow, to_string};
+pub use file::{Located, load};
 use serde_json::Value;
 use serde_saphyr::granit_parser::{self, Options, Parser};
 pub use text::{decode, read_file};
@@ -28,22 +29,6 @@ impl Error {
             format!("{file}:{}: {}", self.line, self.cause),
             "correct the YAML at that line",
         )
-    }
-}
-
-/// One document of a file that a person wrote.
-pub struct Located {
-    pub value: Value,
-    /// The line of each node, by JSON pointer.
-    lines: HashMap<String, usize>,
-}
-
-impl Located {
-    /// The line of the node at a pointer, or else of its nearest parent.
-    pub fn line(&self, pointer: &str) -> usize {
-        let mut parents =
-            std::iter::successors(Some(pointer), |path| path.rsplit_once('/').map(|split| split.0));
-        parents.find_map(|path| self.lines.get(path).copied()).unwrap_or(1)
     }
 }
 
@@ -72,33 +57,6 @@ pub fn documents_of_text(text: &str) -> Result<Vec<Value>, Error> {
     std::iter::from_fn(|| reader.document().transpose()).collect()
 }
 
-/// The documents of a file in any encoding that editors save. JSON may also come as several values in a row.
-pub fn load(name: &str, bytes: &[u8]) -> crate::Result<Vec<Located>> {
-    let text = decode(name, bytes)?;
-    let mut reader = Reader::new(Parser::new_from_str_with_options(&text, options()));
-    let mut located = Vec::new();
-    loop {
-        reader.lines = Some(HashMap::new());
-        match reader.document() {
-            Ok(Some(value)) => {
-                located.push(Located { value, lines: reader.lines.take().unwrap_or_default() })
-            }
-            Ok(None) => return Ok(located),
-            Err(mut error) => {
-                // The parser names the line of the scalar before the tab.
-                if error.cause.contains("a tab") {
-                    let has_tab = |line: &str| line.trim_start_matches(' ').starts_with('\t');
-                    error.line += text.lines().skip(error.line - 1).position(has_tab).unwrap_or(0);
-                }
-                let json = serde_json::Deserializer::from_str(&text).into_iter::<serde_json::Map<_, _>>();
-                let json =
-                    json.map(|map| map.map(|map| Located { value: map.into(), lines: HashMap::new() }));
-                return json.collect::<Result<_, _>>().map_err(|_| error.in_file(name));
-            }
-        }
-    }
-}
-
 /// One step of a JSON pointer.
 pub fn pointer_step(parent: &str, key: &str) -> String {
     format!("{parent}/{}", key.replace('~', "~0").replace('/', "~1"))
@@ -119,7 +77,7 @@ pub(crate) mod tests {
     fn any_number_of_comments_may_follow_a_key() {
         let text = format!("a:\n{0}b:\n{0}- 1\n", "  # commented: out\n".repeat(500));
         let expected = json!({"a": null, "b": [1]});
-        assert_eq!([&parse(&text), &load("file", text.as_bytes()).unwrap()[0].value], [&expected; 2]);
+        assert_eq!([&parse(&text), &load("file", text.as_bytes()).unwrap()[0].value()], [&expected; 2]);
     }
 
     pub fn any_value() -> impl Strategy<Value = Value> {
@@ -213,7 +171,7 @@ pub(crate) mod tests {
             r#"{"a":"\u00e9\nb\n"}"#.into(),
         ];
         for bytes in files {
-            assert_eq!(load("f", &bytes).unwrap()[0].value, json!({"a": "é\nb\n"}));
+            assert_eq!(load("f", &bytes).unwrap()[0].value(), json!({"a": "é\nb\n"}));
         }
         assert!(load("f", b"a: b\nc: \xe9").err().unwrap().message.starts_with("f:2: "));
     }
@@ -224,7 +182,11 @@ pub(crate) mod tests {
         #[test]
         fn emitted_values_read_back(value in any_value()) {
             let wrapped = json!({"value": value});
-            prop_assert_eq!(parse(&to_string(&wrapped)), wrapped);
+            let json = helm_job_api::json::Json::from(&wrapped);
+            for text in [to_string(&wrapped), to_flow(&json)] {
+                prop_assert_eq!(&parse(&text), &wrapped);
+                prop_assert_eq!(&load("f", text.as_bytes()).unwrap()[0].json, &json);
+            }
         }
 
         #[test]

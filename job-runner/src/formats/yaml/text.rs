@@ -20,7 +20,7 @@ pub fn read_file(path: &Path) -> Result<Vec<u8>> {
     let bytes =
         bytes.map_err(|error| Failure::invalid(format!("cannot read {name}: {error}"), "check the path"))?;
     if bytes.len() as u64 > limits::FILE_BYTES {
-        let message = format!("{name} is larger than the limit of {}", limits::show(limits::FILE_BYTES));
+        let message = limits::exceeded(name, limits::FILE_BYTES);
         return Err(Failure::invalid(message, "check that this is the file you meant"));
     }
     Ok(bytes)

@@ -3,38 +3,29 @@
 use std::collections::HashMap;
 
 use base64::prelude::*;
-use serde_json::{Map, Value};
+use serde_json::Value;
 use serde_saphyr::granit_parser::{Event, ParseResult, ScalarStyle, Tag};
 
-use super::{Error, pointer_step, scalar};
+use super::{Error, build::Build, scalar};
 use crate::limits;
 
-pub struct Reader<Events> {
+pub struct Reader<Events, T> {
     events: Events,
     line: usize,
     /// Each anchor's value, weight and depth.
-    anchors: HashMap<usize, (Value, u64, usize)>,
+    anchors: HashMap<usize, (T, u64, usize)>,
     alias_weight: u64,
     pub keeps_scalars_as_text: bool,
     pub(super) undoes_go_folding: bool,
-    /// When set, collects the line of each node by JSON pointer.
-    pub(super) lines: Option<HashMap<String, usize>>,
+    /// Counts empty ones too.
+    pub(super) documents_begun: usize,
+    pub(super) document_line: usize,
+    /// The line of each item in a document's own `items`.
+    pub(super) item_lines: Vec<usize>,
+    is_at_items: bool,
 }
 
-/// A value's size for the alias limit, and its depth.
-fn measure(value: &Value) -> (u64, usize) {
-    let add = |(weight, depth): (u64, usize), (key, child): (usize, &Value)| {
-        let (child_weight, child_depth) = measure(child);
-        (weight + key as u64 + child_weight, depth.max(child_depth + 1))
-    };
-    match value {
-        Value::Array(items) => items.iter().map(|item| (0, item)).fold((16, 0), add),
-        Value::Object(fields) => fields.iter().map(|(key, child)| (key.len(), child)).fold((16, 0), add),
-        other => (16 + other.as_str().map_or(0, str::len) as u64, 0),
-    }
-}
-
-impl<'text, Events: Iterator<Item = ParseResult<'text>>> Reader<Events> {
+impl<'text, Events: Iterator<Item = ParseResult<'text>>, T: Build> Reader<Events, T> {
     pub fn new(events: Events) -> Self {
         Self {
             events,
@@ -43,7 +34,10 @@ impl<'text, Events: Iterator<Item = ParseResult<'text>>> Reader<Events> {
             alias_weight: 0,
             keeps_scalars_as_text: false,
             undoes_go_folding: false,
-            lines: None,
+            documents_begun: 0,
+            document_line: 1,
+            item_lines: Vec::new(),
+            is_at_items: false,
         }
     }
 
@@ -72,21 +66,22 @@ impl<'text, Events: Iterator<Item = ParseResult<'text>>> Reader<Events> {
     }
 
     /// The next document that is not empty.
-    pub fn document(&mut self) -> Result<Option<Value>, Error> {
+    pub fn document(&mut self) -> Result<Option<T>, Error> {
         loop {
-            match self.event()? {
-                Event::StreamEnd => return Ok(None),
-                first => match self.node(first, "", 0)? {
-                    Value::Null => self.lines.iter_mut().for_each(HashMap::clear),
-                    value => return Ok(Some(value)),
-                },
+            let first = self.event()?;
+            if matches!(first, Event::StreamEnd) {
+                return Ok(None);
+            }
+            (self.document_line, self.documents_begun) = (self.line, self.documents_begun + 1);
+            if let Some(document) = Some(self.value(first)?).filter(|document| !document.is_null()) {
+                return Ok(Some(document));
             }
         }
     }
 
     /// Reads the node that starts with `first`.
-    pub fn value(&mut self, first: Event<'text>) -> Result<Value, Error> {
-        self.node(first, "", 0)
+    pub fn value(&mut self, first: Event<'text>) -> Result<T, Error> {
+        self.node(first, 0)
     }
 
     /// Passes over the node that starts with `first`, keeping only what has an anchor.
@@ -111,21 +106,18 @@ impl<'text, Events: Iterator<Item = ParseResult<'text>>> Reader<Events> {
         self.error(format!("values are nested deeper than the limit of {}", limits::NESTING))
     }
 
-    fn node(&mut self, first: Event<'text>, pointer: &str, depth: usize) -> Result<Value, Error> {
-        if let Some(lines) = &mut self.lines {
-            lines.entry(pointer.to_owned()).or_insert(self.line);
-        }
+    fn node(&mut self, first: Event<'text>, depth: usize) -> Result<T, Error> {
         let anchor = first.anchor_id();
         let value = match first {
-            Event::Scalar(text, style, _, tag) => self.scalar(&text, style, tag.as_deref())?,
+            Event::Scalar(text, style, _, tag) => T::scalar(self.scalar(&text, style, tag.as_deref())?),
             Event::Alias(id) => self.alias(id, depth)?,
             _ if depth >= limits::NESTING => return Err(self.too_deep()),
-            Event::SequenceStart(..) => self.sequence(pointer, depth + 1)?,
-            Event::MappingStart(..) => self.mapping(pointer, depth + 1)?,
+            Event::SequenceStart(..) => self.sequence(depth + 1)?,
+            Event::MappingStart(..) => self.mapping(depth + 1)?,
             _ => return Err(self.error("expected a value")),
         };
         if let Some(anchor) = anchor {
-            let (weight, depth) = measure(&value);
+            let (weight, depth) = value.measure();
             self.charge(weight)?;
             self.anchors.insert(anchor, (value.clone(), weight, depth));
         }
@@ -142,7 +134,7 @@ impl<'text, Events: Iterator<Item = ParseResult<'text>>> Reader<Events> {
         Ok(())
     }
 
-    fn alias(&mut self, id: usize, depth: usize) -> Result<Value, Error> {
+    fn alias(&mut self, id: usize, depth: usize) -> Result<T, Error> {
         let &(_, weight, height) =
             self.anchors.get(&id).ok_or_else(|| self.error("an alias contains itself"))?;
         if depth + height > limits::NESTING {
@@ -173,61 +165,78 @@ impl<'text, Events: Iterator<Item = ParseResult<'text>>> Reader<Events> {
         }
     }
 
-    fn child_pointer(&self, parent: &str, key: &str) -> String {
-        if self.lines.is_some() { pointer_step(parent, key) } else { String::new() }
-    }
-
-    fn sequence(&mut self, pointer: &str, depth: usize) -> Result<Value, Error> {
-        let mut items = Vec::new();
+    fn sequence(&mut self, depth: usize) -> Result<T, Error> {
+        let (mut items, notes_lines) = (T::List::default(), std::mem::take(&mut self.is_at_items));
         loop {
             match self.event()? {
-                Event::SequenceEnd => return Ok(items.into()),
-                first => items.push(self.node(
-                    first,
-                    &self.child_pointer(pointer, &items.len().to_string()),
-                    depth,
-                )?),
+                Event::SequenceEnd => return Ok(T::list(items)),
+                first => {
+                    self.item_lines.extend(notes_lines.then_some(self.line));
+                    T::push(&mut items, self.node(first, depth)?);
+                }
             }
         }
     }
 
-    fn mapping(&mut self, pointer: &str, depth: usize) -> Result<Value, Error> {
-        let mut fields = Map::new();
+    fn key(&mut self, first: Event<'text>, depth: usize) -> Result<String, Error> {
+        match self.node(first, depth)?.into_scalar() {
+            Some(Value::String(key)) => Ok(key),
+            Some(key @ (Value::Bool(_) | Value::Number(_))) => Ok(key.to_string()),
+            _ => Err(self.error("a key must be text; is a template or a `{` left unquoted?")),
+        }
+    }
+
+    fn mapping(&mut self, depth: usize) -> Result<T, Error> {
+        let mut fields = T::Map::default();
         loop {
             let first = self.event()?;
             let is_merge = match &first {
-                Event::MappingEnd => return Ok(fields.into()),
+                Event::MappingEnd => return Ok(T::map(fields)),
                 Event::Scalar(text, style, _, tag) => {
                     text == "<<"
                         && tag.as_ref().map_or(*style == ScalarStyle::Plain, |tag| tag.suffix() == "merge")
                 }
                 _ => false,
             };
-            let key = match self.node(first, pointer, depth)? {
-                Value::String(key) => key,
-                key @ (Value::Bool(_) | Value::Number(_)) => key.to_string(),
-                _ => return Err(self.error("a key must be text; is a template or a `{` left unquoted?")),
-            };
-            let child = self.child_pointer(pointer, &key);
-            if let Some(lines) = &mut self.lines {
-                lines.insert(child.clone(), self.line);
-            }
+            let key = self.key(first, depth)?;
             let first = self.event()?;
-            match self.node(first, &child, depth)? {
-                value if !is_merge => drop(fields.insert(key, value)),
-                Value::Array(sources) => {
-                    sources.into_iter().rev().try_for_each(|map| self.merge(&mut fields, map))?
-                }
-                source => self.merge(&mut fields, source)?,
+            self.is_at_items = depth == 1 && key == "items" && matches!(first, Event::SequenceStart(..));
+            let value = self.node(first, depth)?;
+            if !is_merge {
+                T::insert(&mut fields, key, value);
+            } else if !value.into_items().into_iter().rev().all(|source| source.merge_into(&mut fields)) {
+                return Err(self.error("`<<` takes a map or a list of maps"));
             }
         }
     }
 
-    fn merge(&self, fields: &mut Map<String, Value>, source: Value) -> Result<(), Error> {
-        let Value::Object(source) = source else {
-            return Err(self.error("`<<` takes a map or a list of maps"));
-        };
-        fields.extend(source);
-        Ok(())
+    /// Reads on to the node at a path below the one that starts with `first`, and gives its line, or else that of
+    /// its nearest parent. A field's line is its key's.
+    pub(super) fn line_at(&mut self, mut first: Event<'text>, path: &[String]) -> Result<usize, Error> {
+        let mut line = self.line;
+        for step in path {
+            let (is_map, mut index) = (matches!(first, Event::MappingStart(..)), 0usize);
+            if !is_map && !matches!(first, Event::SequenceStart(..)) {
+                break;
+            }
+            loop {
+                first = self.event()?;
+                if matches!(first, Event::MappingEnd | Event::SequenceEnd) {
+                    return Ok(line);
+                }
+                let (start, mut name) = (self.line, index.to_string());
+                if is_map {
+                    name = self.key(first, 0)?;
+                    first = self.event()?;
+                }
+                if name == *step {
+                    line = start;
+                    break;
+                }
+                self.skip(first.clone())?;
+                index += 1;
+            }
+        }
+        Ok(line)
     }
 }

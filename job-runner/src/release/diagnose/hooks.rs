@@ -6,14 +6,12 @@ use futures::StreamExt;
 use helm_job_api::{duration, names::HELMCHART_LABEL};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
-use kube::{
-    ResourceExt,
-    api::{WatchEvent, WatchParams},
-};
+use kube::{ResourceExt, api::WatchParams};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{condition, pods, unready};
+use crate::cluster;
 use crate::{
     Failure,
     cluster::{Cluster, Collection},
@@ -74,12 +72,13 @@ impl HookLogs {
             .fields("spec.restartPolicy!=Always")
             .labels(&format!("!{HELMCHART_LABEL}"));
         // The server ends a watch after some minutes, and a hook may take longer.
-        while let Ok(events) =
-            run.target.changes::<Pod>(&Collection::of::<Pod>(Some(run.namespace())), &hooks).await
+        let pods = Collection::of::<Pod>(Some(run.namespace()));
+        while let Ok(now) = run.target.current_version(&pods).await
+            && let Ok(events) = run.target.changes::<Pod>(&pods, &hooks, &now).await
         {
             let mut events = std::pin::pin!(events);
-            while let Some(Ok(event)) = events.next().await {
-                if let WatchEvent::Modified(pod) = event {
+            while let Some(event) = events.next().await {
+                if let cluster::Event::Written(pod) = event {
                     self.note(run.target, &pod).await;
                 }
             }

@@ -8,6 +8,7 @@ use kube::{ResourceExt, api::ListParams};
 use serde_json::Value;
 
 use crate::cluster::{ApiResult, Cluster, Collection, labelled};
+use crate::os::redact;
 
 /// A pod that has not started by now, for no cause that it shows, is stuck, as on a volume that is missing.
 const START_WITHIN: SignedDuration = SignedDuration::from_secs(60);
@@ -120,7 +121,9 @@ pub async fn trouble(cluster: &Cluster, pod: &Pod, in_depth: bool) -> Option<Str
             true => cluster.log_tail(pod, &container.name, is_running(container)).await.unwrap_or_default(),
             false => String::new(),
         };
-        return Some(log.lines().fold(summary, |text, line| format!("{text}\n  | {line}")));
+        return Some(
+            redact::last_lines(&log, 10).lines().fold(summary, |text, line| format!("{text}\n  | {line}")),
+        );
     }
     if !in_depth || phase(pod) == "Succeeded" {
         return None;

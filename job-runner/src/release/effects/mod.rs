@@ -175,6 +175,8 @@ pub struct Subject {
     pub has_new_role: bool,
     /// For a StatefulSet: it still has pods from before it was scaled down.
     pub has_surplus_pods: bool,
+    /// Only a record that is foreign, or that a foreign one has followed, says that it is the release's.
+    pub is_hearsay: bool,
     /// Its namespace's claims cannot be listed.
     pub has_hidden_claims: bool,
 }
@@ -205,6 +207,7 @@ impl Subject {
             attempt: Phase::NotRun,
             has_new_role: false,
             has_surplus_pods: false,
+            is_hearsay: false,
             has_hidden_claims: false,
         }
     }
@@ -235,6 +238,7 @@ impl Subject {
             .and_then(|live| annotation(live, KEEP_ANNOTATION))
             .filter(|_| !self.was_spared());
         match (self.role, operation) {
+            _ if self.is_hearsay => on_live.is_some() || self.was_spared() || self.document.is_kept(),
             // Helm's uninstall reads only the manifest.
             (Role::Dropped, Operation::Uninstall) => self.document.is_kept(),
             _ => on_live == Some("keep") || self.document.is_in_list() && self.document.is_kept(),

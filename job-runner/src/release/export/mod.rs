@@ -1,11 +1,13 @@
 //! A release's export: a Secret that lives as long as the release.
 
+mod meter;
 mod template;
 
 use base64::prelude::*;
 use helm_job_api::{Reason, names::EXPORT_LABEL, source::DataKind};
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
+use std::time::Instant;
 
 use self::template::{Evaluated, Lookups};
 use super::{
@@ -13,6 +15,7 @@ use super::{
     guards::{Judged, Ruling},
     run::ReleaseRun,
 };
+use crate::limits;
 use crate::{
     Failure, Result,
     cluster::{Address, Collection, labelled},
@@ -29,9 +32,11 @@ fn failed(message: impl Into<String>, hint: &str) -> Failure {
 
 /// Templates cannot wait, so each lookup that one lacks is fetched and it is run again.
 async fn evaluate(run: &ReleaseRun<'_>, text: &str) -> Result<Value> {
-    let mut lookups = Lookups::new();
+    let (mut lookups, mut time_left) = (Lookups::new(), limits::EXPORT_TIME);
     while lookups.len() <= MOST_LOOKUPS {
-        let evaluated = template::evaluate(text, run.name(), run.namespace(), &lookups);
+        let started = Instant::now();
+        let evaluated = template::evaluate(text, run.name(), run.namespace(), &lookups, started + time_left);
+        time_left = time_left.saturating_sub(started.elapsed());
         match evaluated.map_err(|cause| {
             failed(cause, "correct the template; it must give a flat YAML map").retryable(false)
         })? {
@@ -55,7 +60,8 @@ async fn evaluate(run: &ReleaseRun<'_>, text: &str) -> Result<Value> {
             }
         }
     }
-    Err(failed(format!("it reads more than {MOST_LOOKUPS} keys"), "export fewer").retryable(false))
+    Err(failed(format!("it reads more than the limit of {MOST_LOOKUPS} keys"), "export fewer")
+        .retryable(false))
 }
 
 fn subject(run: &ReleaseRun<'_>, name: &str, data: &Value) -> Subject {

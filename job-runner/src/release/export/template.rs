@@ -3,6 +3,8 @@
 //! A looked-up value is printed as a placeholder and put back after the YAML is parsed, so its quotes
 //! and newlines cannot change the map.
 
+use super::meter::{self, Meter};
+use std::{borrow::Cow, cmp::Reverse, time::Instant};
 use std::{
     collections::BTreeMap,
     sync::{Arc, Mutex, PoisonError},
@@ -10,13 +12,14 @@ use std::{
 
 use gotmpl::{
     MissingKey, Template, TemplateError, Value as GoValue,
-    parse::{CommandNode, Expr, ListNode, Node},
+    parse::{ListNode, Node},
     tmap,
 };
 use helm_job_api::source::DataKind;
 use serde_json::Value;
 
 use crate::formats::yaml;
+use crate::limits;
 
 type Lookup = (DataKind, String, String);
 pub(super) type Lookups = BTreeMap<Lookup, Vec<u8>>;
@@ -37,10 +40,7 @@ fn hold_output(list: &mut ListNode) {
     for node in &mut list.nodes {
         match node {
             Node::Action(action) if action.pipe.decl.is_empty() => {
-                action.pipe.commands.push(CommandNode {
-                    pos: action.pos,
-                    args: vec![Expr::Identifier(action.pos, HOLD.into())],
-                });
+                action.pipe.commands.push(meter::call(action.pos, HOLD, None));
             }
             Node::If(branch) | Node::Range(branch) | Node::With(branch) => {
                 std::iter::once(&mut branch.body).chain(&mut branch.else_body).for_each(hold_output);
@@ -63,18 +63,21 @@ fn hold(printed: &str, values: &[Vec<u8>]) -> String {
     {
         return printed.into();
     }
-    let mut held = String::new();
-    let mut rest = printed;
-    while let Some(next) = rest.chars().next() {
-        let found = texts
-            .iter()
-            .enumerate()
-            .filter(|(_, text)| !text.is_empty() && rest.starts_with(&***text))
-            .max_by_key(|(_, text)| text.len());
-        held += &found.map_or(next.to_string(), |(index, _)| placeholder(index));
-        rest = &rest[found.map_or(next.len_utf8(), |(_, text)| text.len())..];
+    // By where each starts, and then the longest first.
+    let places = |(index, text): (usize, &Cow<str>)| {
+        Vec::from_iter(printed.match_indices(&**text).map(|(start, _)| (start, Reverse(text.len()), index)))
+    };
+    let distinct: BTreeMap<_, _> = texts.iter().zip(0..).filter(|(text, _)| !text.is_empty()).collect();
+    let mut found: Vec<_> = distinct.into_iter().flat_map(|(text, index)| places((index, text))).collect();
+    found.sort_unstable();
+    let (mut held, mut copied) = (String::new(), 0);
+    for (start, Reverse(length), index) in found {
+        if start >= copied {
+            held.extend([&printed[copied..start], &placeholder(index)]);
+            copied = start + length;
+        }
     }
-    held
+    held + &printed[copied..]
 }
 
 fn restore(text: &str, values: &[Vec<u8>]) -> Vec<u8> {
@@ -91,10 +94,15 @@ pub(super) fn evaluate(
     release: &str,
     namespace: &str,
     lookups: &Lookups,
+    deadline: Instant,
 ) -> Result<Evaluated, String> {
+    if source.len() as u64 > limits::EXPORT_OUTPUT_BYTES {
+        return Err(limits::exceeded("it", limits::EXPORT_OUTPUT_BYTES));
+    }
     let values: Vec<_> = lookups.values().cloned().collect();
     let missing = Arc::new(Mutex::new(None));
     let mut template = Template::new("export").missing_key(MissingKey::Error).max_range_iters(100_000);
+    template = Meter::until(deadline).attach(template);
     for (function, kind) in [("secret", DataKind::Secret), ("config", DataKind::ConfigMap)] {
         let (lookups, missing) = (lookups.clone(), missing.clone());
         template = template.func(function, move |args| {
@@ -118,20 +126,28 @@ pub(super) fn evaluate(
     template = template.parse(source).map_err(|error| error.to_string())?;
     for name in template.templates().into_iter().map(String::from).collect::<Vec<_>>() {
         if let Some(mut tree) = template.lookup(&name).cloned() {
+            meter::instrument(&mut tree);
             hold_output(&mut tree);
             template = template.add_parse_tree(&name, tree);
         }
     }
-    let output = template.execute_template_to_string(
+    let mut output = meter::Output::default();
+    let ended = template.execute_template_fmt(
+        &mut output,
         "export",
         &tmap! {"HelmReleaseName" => release, "HelmReleaseNamespace" => namespace},
     );
     if let Some((kind, name, key)) = missing.lock().unwrap_or_else(PoisonError::into_inner).take() {
         return Ok(Evaluated::Needs(kind, name, key));
     }
-    let output = output.map_err(|error| error.to_string())?;
+    let held_bytes =
+        output.0.split(MARK).filter_map(|part| values.get(part.parse::<usize>().ok()?)).map(Vec::len);
+    if (output.0.len() + held_bytes.sum::<usize>()) as u64 > limits::EXPORT_OUTPUT_BYTES {
+        return Err(limits::exceeded("its output", limits::EXPORT_OUTPUT_BYTES));
+    }
+    ended.map_err(|error| error.to_string())?;
     let mut data = BTreeMap::new();
-    for document in yaml::documents_of_text(&output)
+    for document in yaml::documents_of_text(&output.0)
         .map_err(|error| format!("line {} of its output: {}", error.line, error.cause))?
     {
         let Value::Object(fields) = document else { return Err("its output is not a map".into()) };
@@ -155,7 +171,7 @@ mod tests {
 
     fn exported(template: &str, secret: &[u8]) -> Result<BTreeMap<String, Vec<u8>>, String> {
         let lookups = Lookups::from([((DataKind::Secret, "db-auth".into(), "k".into()), secret.to_vec())]);
-        match evaluate(template, "db", "data", &lookups)? {
+        match evaluate(template, "db", "data", &lookups, Instant::now() + limits::EXPORT_TIME * 10)? {
             Evaluated::Data(data) => Ok(data),
             needs => Err(format!("{needs:?}")),
         }
@@ -185,6 +201,37 @@ port: 0755"#;
             let error = exported(template, b"").unwrap_err();
             assert!(error.contains(expected), "{error}");
         }
+    }
+
+    #[test]
+    fn a_template_that_would_not_end_is_refused_by_the_name_of_a_limit() {
+        let large = r#"{{ $x := printf "%60000d" 1 }}"#;
+        let twice = |n: u32| {
+            format!(
+                r#"{{{{ define "t{n}" }}}}{0}{0}{{{{ end }}}}"#,
+                format_args!(r#"{{{{ template "t{}" }}}}"#, n + 1)
+            )
+        };
+        for (template, limit) in [
+            (r#"{{ $x := "ab" }}{{ range 99 }}{{ $x = print $x $x }}{{ end }}"#.to_owned(), "16 MiB"),
+            (format!("{large}{{{{ len (print{}) }}}}", " $x".repeat(100_000)), "16 MiB"),
+            (format!(r#"{large}{{{{ printf "{}" $x | len }}}}"#, "%[1]s".repeat(100_000)), "16 MiB"),
+            (format!(r#"{{{{ "<" {}| len }}}}"#, "| js ".repeat(99)), "16 MiB"),
+            (
+                (0..99).map(twice).collect::<String>() + r#"{{ define "t99" }}{{ end }}{{ template "t0" }}"#,
+                "16 MiB",
+            ),
+            (format!("{{{{ range 99999 }}}}{}{{{{ end }}}}", "#".repeat(100_000)), "2 MiB"),
+            (
+                format!(r#"a: {{{{ $_ := secret "db-auth/k" }}}}{}"#, format!("{MARK}0{MARK}").repeat(9999)),
+                "2 MiB",
+            ),
+        ] {
+            let error = exported(&template, &[b'x'; 10_000]).map(drop).unwrap_err();
+            assert!(error.contains(&format!("the limit of {limit}")), "{error:.200}");
+        }
+        let late = evaluate("a: {{ 1 }}", "db", "data", &Lookups::new(), Instant::now()).unwrap_err();
+        assert!(late.contains("the limit of 10s"), "{late}");
     }
 
     proptest! {

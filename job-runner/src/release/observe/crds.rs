@@ -102,7 +102,7 @@ async fn losses(
                     fields.join(", ")
                 ));
             }
-            other => other?,
+            other => drop(other?),
         }
     }
     problems.dedup();

@@ -14,13 +14,10 @@ use crate::{
     release::{
         diagnose,
         effects::{Intent, Owner, Role, Subject, marks},
-        record::{self, Body, Phase},
+        record::{self, Phase},
         run::ReleaseRun,
     },
 };
-
-/// Records can be a megabyte each.
-const RECORDS_AT_ONCE: u32 = 20;
 
 /// A Secret or ConfigMap with the data that the user has corrected since it was made. A value that two renders
 /// disagree on is generated, and an empty one is for a Job to fill in; both stay.
@@ -75,8 +72,9 @@ pub async fn find_owners(run: &ReleaseRun<'_>, known: &Known, subjects: &mut [Su
         let Some(release) = secret.metadata.labels.as_ref().and_then(|labels| labels.get("name")) else {
             return;
         };
-        let theirs = record::decode::<Body>(&secret).map(|body| body.hooks()).unwrap_or_default();
-        let theirs: HashSet<_> = theirs.iter().map(|hook| hook.document.id(run.namespace())).collect();
+        let theirs =
+            record::hooks_named(&secret, &Vec::from_iter(hooks.iter().map(|hook| hook.document.name())));
+        let theirs: HashSet<_> = theirs.iter().map(|hook| hook.id(run.namespace())).collect();
         for hook in &mut hooks {
             let is_kept_by_them = hook.live.as_ref().and_then(marks::kept_by) == Some(release);
             if is_kept_by_them || theirs.contains(&hook.document.id(run.namespace())) {
@@ -84,10 +82,10 @@ pub async fn find_owners(run: &ReleaseRun<'_>, known: &Known, subjects: &mut [Su
             }
         }
     };
-    Ok(run
-        .target
-        .visit(&Collection::of::<Secret>(Some(run.namespace())), others.limit(RECORDS_AT_ONCE), claim)
-        .await?)
+    run.target
+        .visit(&Collection::of::<Secret>(Some(run.namespace())), others.limit(record::PAGE_SIZE), claim)
+        .await?;
+    Ok(())
 }
 
 #[cfg(test)]

@@ -18,6 +18,7 @@ use super::{
     guards::{Judged, Ruling},
     run::ReleaseRun,
 };
+use crate::os::redact;
 use crate::{
     Failure, Result,
     cluster::{ApiError, for_all},
@@ -89,6 +90,13 @@ async fn look(
     let mut live: Value = match run.target.get(address).await {
         Ok(Some(live)) => live,
         Ok(None) => return Ok(subject),
+        Err(ApiError { code: 400.., .. }) if subject.is_hearsay => {
+            return Ok(Subject {
+                is_denied: true,
+                owner: Owner::Stranger("an owner that cannot be looked up".into()),
+                ..subject
+            });
+        }
         Err(ApiError { code: 403, .. }) if subject.role != Role::Object || subject.document.is_crd() => {
             return Ok(Subject { is_denied: true, ..subject });
         }
@@ -98,6 +106,7 @@ async fn look(
         }
         Err(error) => return Err(error.into()),
     };
+    redact::register_if_secret(&live);
     subject.was_made_as_hook = marks::was_made_as_hook(&live);
     subject.is_touched = marks::is_touched(&live);
     subject.has_surplus_pods = live["status"]["replicas"].as_u64() > live["spec"]["replicas"].as_u64();

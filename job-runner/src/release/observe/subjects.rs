@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use helm_job_api::names::CRD_SOURCE_ANNOTATION;
 use serde_json::Value;
 
+use crate::release::record::Revision;
 use crate::{
     Result,
     cluster::ApiError,
@@ -41,13 +42,14 @@ impl Known {
     /// Whether a live object that has no release's marks is this release's.
     pub fn is_own(&self, run: &ReleaseRun<'_>, past: &Past, subject: &Subject, live: &Value) -> bool {
         let document = &subject.document;
-        let by_records = self
-            .of(subject)
-            .is_some_and(|it| it.was_applied || it.has_run || it.is_hook && subject.was_made_as_hook);
+        let by_records = self.of(subject).is_some_and(|it| {
+            it.was_applied || it.has_run || it.is_hook && subject.was_made_as_hook && !subject.is_hearsay
+        });
         let came_from_own_folder = || {
             annotation(live, CRD_SOURCE_ANNOTATION) == Some(&run.declared.release())
                 || past
                     .revisions()
+                    .filter(|revision| !revision.is_foreign)
                     .any(|revision| revision.body.folder_crds().iter().any(|name| name == document.name()))
         };
         match subject.role {
@@ -89,7 +91,9 @@ async fn locate_stored(run: &ReleaseRun<'_>, stored: &Document, role: Role) -> R
 /// Reads the revisions, and gives a subject for each of their objects and unfinished hooks, newest first.
 async fn recall(run: &ReleaseRun<'_>, intent: &Intent<'_>, known: &mut Known) -> Result<Vec<Subject>> {
     let mut subjects = Vec::new();
-    for revision in intent.past.revisions() {
+    let is_listed = |own: &Revision| intent.past.revisions().any(|other| other.record == own.record);
+    let bygone = intent.past.last_own.iter().filter(|own| !is_listed(own)).map(|own| (own, true));
+    for (revision, is_hearsay) in bygone.chain(intent.past.revisions().map(|it| (it, it.is_foreign))) {
         let is_base = intent.past.base.as_ref().is_some_and(|base| base.record == revision.record);
         let has_worked = matches!(revision.record.status, Status::Deployed | Status::Superseded);
         let mut own = Vec::new();
@@ -98,22 +102,23 @@ async fn recall(run: &ReleaseRun<'_>, intent: &Intent<'_>, known: &mut Known) ->
                 locate_stored(run, stored, if is_base { Role::Dropped } else { Role::Leftover }).await?;
             let (mention, object) =
                 (known.mentions.entry(subject.id.clone()).or_default(), marks::as_stored(stored));
-            mention.was_applied |= has_worked;
-            if is_base {
-                mention.base = Some(object)
-            } else {
-                mention.others.push(object)
+            mention.was_applied |= has_worked && !is_hearsay;
+            // What a manifest once had is taken off the live object, and a tenant may choose that only at home.
+            match (revision.is_foreign && subject.id.namespace != run.namespace(), is_base) {
+                (true, _) => {}
+                (false, true) => mention.base = Some(object),
+                (false, false) => mention.others.push(object),
             }
-            own.push(subject);
+            own.push(Subject { is_hearsay, ..subject });
         }
         for hook in &revision.hooks {
             let subject = locate(run, hook.document.clone(), Role::EarlierHook).await?;
             let mention = known.mentions.entry(subject.id.clone()).or_default();
             mention.is_hook = true;
-            mention.has_run |= hook.phase == Phase::Succeeded;
+            mention.has_run |= hook.phase == Phase::Succeeded && !is_hearsay;
             mention.has_run_in_failure |= !has_worked && hook.phase != Phase::NotRun;
             // For when it becomes an ordinary object, and must lose what it had as a hook.
-            mention.others.push(marks::as_stored(&hook.document));
+            mention.others.extend((!revision.is_foreign).then(|| marks::as_stored(&hook.document)));
             let is_awaited = intent.terms.is_retry
                 && run.spec().runs_chart_hooks()
                 && hook.document.hook().events != [Event::Test];

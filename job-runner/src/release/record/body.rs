@@ -1,38 +1,41 @@
-//! What a release record holds: gzipped JSON, in base64 inside the Secret's own.
+//! What a release record holds.
 
-use std::io::{Read, Write};
-
-use base64::prelude::*;
-use helm_job_api::{Reason, release_record::Status};
-use k8s_openapi::{ByteString, api::core::v1::Secret};
-use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::Value;
+use base64::{Engine, prelude::BASE64_STANDARD};
+use helm_job_api::{Reason, json::Json, release_record::Status};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json, value::RawValue};
 
 use crate::{
     Failure, Result,
     formats::{
+        digest,
         manifest::{self, Document},
         null_as_empty,
     },
-    limits,
     os::redact,
 };
 
-const KEY: &str = "release";
-
-/// The fields that we read. An edit goes through a `Value`, so that the others survive it.
+/// The fields that we read.
 #[derive(Default, Deserialize)]
 pub struct Body {
+    #[serde(default)]
+    name: String,
+    #[serde(default)]
+    namespace: String,
+    /// The revision. Helm goes by this, not by the label.
+    #[serde(default)]
+    pub version: u64,
     pub info: Info,
     #[serde(default, deserialize_with = "null_as_empty")]
     pub chart: StoredChart,
     /// The user's values.
     #[serde(default)]
-    pub config: Value,
+    config: Option<Box<RawValue>>,
     #[serde(default)]
     manifest: String,
     #[serde(default, deserialize_with = "null_as_empty")]
-    hooks: Vec<HookEntry>,
+    #[serde(rename = "hooks")]
+    pub hook_entries: Vec<HookEntry>,
     #[serde(default)]
     apply_method: String,
     /// From the Secret's annotation, not from helm.
@@ -73,10 +76,20 @@ struct ChartFile {
     data: Option<String>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, Serialize)]
 #[serde(default)]
-struct HookEntry {
-    manifest: String,
+pub struct HookEntry {
+    pub name: String,
+    pub kind: String,
+    path: String,
+    pub manifest: String,
+    /// Helm goes by these, not by the manifest's annotations.
+    #[serde(deserialize_with = "null_as_empty")]
+    pub events: Vec<String>,
+    weight: i64,
+    #[serde(deserialize_with = "null_as_empty")]
+    delete_policies: Vec<String>,
+    #[serde(skip_serializing)]
     last_run: HookRun,
 }
 
@@ -105,43 +118,6 @@ pub struct StoredHook {
     pub phase: Phase,
 }
 
-pub fn decode<T: DeserializeOwned>(secret: &Secret) -> Result<T> {
-    let read = || {
-        let bytes = BASE64_STANDARD.decode(&secret.data.as_ref()?.get(KEY)?.0).ok()?;
-        let mut json = Vec::new();
-        if bytes.starts_with(&[0x1f, 0x8b]) {
-            flate2::read::GzDecoder::new(bytes.as_slice())
-                .take(2 * limits::MANIFEST_BYTES)
-                .read_to_end(&mut json)
-                .ok()?;
-        }
-        serde_json::from_slice(if json.is_empty() { &bytes } else { &json }).ok()
-    };
-    read().ok_or_else(|| {
-        let name = secret.metadata.name.as_deref().unwrap_or_default();
-        let hint = "restore that Secret from a backup, or delete it if the revision is not needed";
-        Failure::new(
-            Reason::HelmFailed,
-            format!("Secret `{name}` is not a readable Helm release record"),
-            hint,
-        )
-        .retryable(false)
-    })
-}
-
-/// Also gives the Secret the body's status as its label.
-pub fn encode(secret: &mut Secret, body: &Value) -> std::io::Result<()> {
-    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
-    gzip.write_all(body.to_string().as_bytes())?;
-    secret
-        .data
-        .get_or_insert_default()
-        .insert(KEY.into(), ByteString(BASE64_STANDARD.encode(gzip.finish()?).into()));
-    let status = manifest::text_at(body, "/info/status");
-    secret.metadata.labels.get_or_insert_default().insert("status".into(), status.into());
-    Ok(())
-}
-
 /// A stored manifest or hook. Its Secrets are kept out of every message from here on.
 pub fn parse_stored(text: &str) -> Result<Vec<Document>> {
     let documents = manifest::parse(text).map_err(|error| {
@@ -161,8 +137,10 @@ impl Body {
     /// When helm last did something for this revision, in Unix seconds. The record's time labels do not
     /// tell: helm copies them from the revision before.
     pub fn last_activity(&self) -> i64 {
-        let of_hooks =
-            self.hooks.iter().flat_map(|hook| [&hook.last_run.started_at, &hook.last_run.completed_at]);
+        let of_hooks = self
+            .hook_entries
+            .iter()
+            .flat_map(|hook| [&hook.last_run.started_at, &hook.last_run.completed_at]);
         let times = of_hooks.chain([&self.info.last_deployed, &self.info.deleted]).flatten();
         times.filter_map(|time| time.parse().ok()).map(jiff::Timestamp::as_second).max().unwrap_or(0)
     }
@@ -171,13 +149,55 @@ impl Body {
         self.apply_method == "ssa"
     }
 
+    /// Whether it has this manifest and, if any are given, these hooks.
+    pub fn is_as(&self, manifest: &str, hooks: Option<&[HookEntry]>) -> bool {
+        self.manifest == manifest && hooks.is_none_or(|hooks| json!(hooks) == json!(self.hook_entries))
+    }
+
+    pub fn is_of(&self, namespace: &str, release: &str) -> bool {
+        self.namespace == namespace && self.name == release
+    }
+
+    /// The user's values.
+    pub fn values(&self) -> Json {
+        self.config.as_deref().map(|raw| Json::normalize(raw.into())).unwrap_or_default()
+    }
+
+    /// A digest of what helm would act on. Running hooks, rolling back and uninstalling leave it as it is.
+    /// Clusters store it, so its form may not change.
+    pub fn seal(&self) -> String {
+        let of_hook = |hook: &HookEntry| {
+            // Helm writes its default in when the hook runs.
+            let is_default = hook.delete_policies == ["before-hook-creation"];
+            let policies = if is_default { &[][..] } else { &hook.delete_policies };
+            json!([digest::of(&hook.manifest), hook.name, hook.kind, hook.events, hook.weight, policies])
+                .to_string()
+        };
+        let mut hooks: Vec<_> = self.hook_entries.iter().map(of_hook).collect();
+        hooks.sort();
+        let ChartMetadata { name, version, .. } = &self.chart.metadata;
+        let parts: Value =
+            json!([self.name, self.namespace, name, version, digest::of(&self.manifest), hooks]);
+        helm_job_api::names::hash(&parts.to_string(), 64)
+    }
+
+    /// The Secrets among its objects and hooks, at a small part of the cost of reading them all.
+    pub fn secrets(&self) -> impl Iterator<Item = Document> {
+        let texts =
+            self.manifest.split("\n---").chain(self.hook_entries.iter().map(|hook| hook.manifest.as_str()));
+        let documents = texts
+            .filter(|text| text.contains("Secret"))
+            .flat_map(|text| manifest::parse(text).unwrap_or_default());
+        documents.filter(|document| document.is(("", "Secret")))
+    }
+
     pub fn objects(&self) -> Result<Vec<Document>> {
         parse_stored(&self.manifest)
     }
 
     pub fn hooks(&self) -> Vec<StoredHook> {
         let mut hooks = Vec::new();
-        for HookEntry { manifest, last_run } in &self.hooks {
+        for HookEntry { manifest, last_run, .. } in &self.hook_entries {
             let documents = parse_stored(manifest).unwrap_or_default();
             hooks
                 .extend(documents.into_iter().map(|document| StoredHook { document, phase: last_run.phase }));

@@ -2,21 +2,29 @@
 
 mod body;
 pub mod state;
+mod storage;
+mod trust;
 
 use helm_job_api::names::UNFINISHED_LABEL;
+use std::{cell::RefCell, collections::HashMap};
 use std::{collections::BTreeMap, rc::Rc};
 
-pub use body::{Body, Phase, StoredHook, decode, encode, parse_stored};
+pub use body::{Body, HookEntry, Phase, StoredHook, parse_stored};
 pub use helm_job_api::release_record::{Record, Status};
 use helm_job_api::{names::CRD_NAMES_ANNOTATION, release_record};
 use k8s_openapi::api::core::v1::Secret;
 use kube::{ResourceExt, core::ObjectMeta};
+pub use storage::{Draft, decode, hooks_named};
+pub use trust::{Trust, Unsealed};
 
 use crate::{
     Result,
     cluster::{Address, Cluster, Collection, labelled},
     formats::manifest::Document,
 };
+
+/// For lists of whole records, which can be a megabyte each.
+pub const PAGE_SIZE: u32 = 20;
 
 /// Labels to set, or with `None` to remove.
 pub type LabelChanges = BTreeMap<&'static str, Option<String>>;
@@ -37,7 +45,14 @@ pub struct History {
     pub records: Vec<Record>,
     /// Of the newest record.
     pub body: Rc<Body>,
+    /// Of the others, as far as they have been read.
+    earlier: RefCell<HashMap<u32, Rc<Body>>>,
+    /// `None` where every record counts as the run's own.
+    pub trust: Option<Trust>,
 }
+
+/// How many records are read in search of one that a run wrote.
+const SEARCHED: usize = 20;
 
 /// A record with its documents read.
 #[derive(Default)]
@@ -46,6 +61,8 @@ pub struct Revision {
     pub body: Rc<Body>,
     pub objects: Vec<Document>,
     pub hooks: Vec<StoredHook>,
+    /// Someone with fewer rights may have written it, so it proves nothing.
+    pub is_foreign: bool,
 }
 
 /// The revisions whose objects may exist.
@@ -55,6 +72,8 @@ pub struct Past {
     pub base: Option<Revision>,
     /// Those that helm knows nothing of, oldest first.
     pub others: Vec<Revision>,
+    /// If `base` is foreign, the newest that is not.
+    pub last_own: Option<Revision>,
 }
 
 impl Revision {
@@ -64,6 +83,11 @@ impl Revision {
 }
 
 impl Past {
+    /// The revision whose hooks an uninstall runs.
+    pub fn own_base(&self) -> Option<&Revision> {
+        self.base.as_ref().filter(|base| !base.is_foreign).or(self.last_own.as_ref())
+    }
+
     pub fn revisions(&self) -> impl DoubleEndedIterator<Item = &Revision> {
         self.others.iter().chain(&self.base)
     }
@@ -80,8 +104,7 @@ impl History {
         let secrets = cluster.list_metadata(&Collection::of::<Secret>(Some(namespace)), own).await?;
         let mut records: Vec<_> = secrets.into_iter().filter_map(record).collect();
         records.sort_by_key(|record| record.revision);
-        let mut history =
-            Self { namespace: namespace.into(), name: name.into(), records, body: Rc::default() };
+        let mut history = Self { namespace: namespace.into(), name: name.into(), records, ..Self::default() };
         if !history.records.is_empty()
             && let Some(body) = history.read(cluster, history.revision()).await?
             && let Some(last) = history.records.last_mut()
@@ -98,18 +121,46 @@ impl History {
         else {
             return Ok(None);
         };
-        let mut body: Body = decode(&secret)?;
+        let mut body = decode(&secret)?;
         let names = secret.annotations().get(CRD_NAMES_ANNOTATION);
         body.crd_names = names.iter().flat_map(|names| names.split(',')).map(String::from).collect();
         Ok(Some(body))
     }
 
     pub async fn open(&self, cluster: &Cluster, record: &Record) -> Result<Revision> {
-        let body = match record.revision == self.revision() {
-            true => self.body.clone(),
-            false => self.read(cluster, record.revision).await?.unwrap_or_default().into(),
-        };
-        Ok(Revision { record: record.clone(), objects: body.objects()?, hooks: body.hooks(), body })
+        let body = self.body_of(cluster, record).await?;
+        let is_foreign = !self.is_own(record, &body);
+        // Whoever wrote a foreign one must not be able to stop the run with it.
+        let objects = if is_foreign { body.objects().unwrap_or_default() } else { body.objects()? };
+        Ok(Revision { record: record.clone(), objects, hooks: body.hooks(), body, is_foreign })
+    }
+
+    pub async fn body_of(&self, cluster: &Cluster, record: &Record) -> Result<Rc<Body>> {
+        if record.revision == self.revision() {
+            return Ok(self.body.clone());
+        }
+        if let Some(known) = self.earlier.borrow().get(&record.revision) {
+            return Ok(known.clone());
+        }
+        let body = Rc::new(self.read(cluster, record.revision).await?.unwrap_or_default());
+        self.earlier.borrow_mut().insert(record.revision, body.clone());
+        Ok(body)
+    }
+
+    pub fn is_own(&self, record: &Record, body: &Body) -> bool {
+        self.trust.as_ref().is_none_or(|trust| trust.vouches_for(record, body))
+    }
+
+    /// The newest record that is not foreign.
+    pub async fn last_own(&self, cluster: &Cluster) -> Option<(&Record, Rc<Body>)> {
+        for record in self.records.iter().rev().take(SEARCHED) {
+            if let Some(body) =
+                self.body_of(cluster, record).await.ok().filter(|body| self.is_own(record, body))
+            {
+                return Some((record, body));
+            }
+        }
+        None
     }
 
     /// Reads these records. One of them may be `base`.
@@ -123,6 +174,11 @@ impl History {
         for record in records {
             let revision = self.open(cluster, record).await?;
             if Some(record) == base { past.base = Some(revision) } else { past.others.push(revision) }
+        }
+        if past.base.as_ref().is_some_and(|base| base.is_foreign)
+            && let Some((record, _)) = self.last_own(cluster).await
+        {
+            past.last_own = Some(self.open(cluster, record).await?);
         }
         Ok(past)
     }
@@ -151,7 +207,8 @@ impl History {
 
     /// The inputs label of the newest revision, if a run completed it and nothing has come after or beside it.
     pub fn completed_inputs(&self) -> Option<&str> {
-        self.last()?.completed_inputs().filter(|_| self.all_deployed().len() == 1)
+        let last = self.last()?;
+        last.completed_inputs().filter(|_| self.all_deployed().len() == 1 && self.is_own(last, &self.body))
     }
 
     /// Whether the newest revision is of a run that did not succeed, even if helm did, or is its rollback.

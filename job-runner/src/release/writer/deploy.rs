@@ -1,5 +1,10 @@
 //! The helm that installs or upgrades, and our own writes between its render and its apply.
 
+use super::{
+    seals,
+    vigil::{self, Reads, Vigil},
+};
+use helm_job_api::names::SECRET_PATHS_LABEL;
 use std::cell::OnceCell;
 
 use helm_job_api::{
@@ -53,10 +58,15 @@ async fn command(
     command.args(["--skip-crds", "--hide-notes", "--disable-openapi-validation"]);
     command.args(spec.adopt.then_some("--take-ownership")).args(&writer.run.declared.flags.install_args);
     let inherited = |key| is_upgrade && history.last().is_some_and(|record| record.label(key).is_some());
-    let has_secrets = render.inputs.values.has_secrets().then(|| "true".into());
+    let secret_paths = render.inputs.values.secret_paths();
+    let has_secrets = secret_paths.as_ref().map(|_| "true".into());
     let revision = Some((history.revision() + 1).to_string());
-    let of_revision =
-        [(&INPUTS_LABEL, &None), (&SECRET_VALUES_LABEL, &has_secrets), (&UNFINISHED_LABEL, &revision)];
+    let of_revision = [
+        (&INPUTS_LABEL, &None),
+        (&SECRET_VALUES_LABEL, &has_secrets),
+        (&SECRET_PATHS_LABEL, &secret_paths),
+        (&UNFINISHED_LABEL, &revision),
+    ];
     for (key, value) in labels.iter().chain(of_revision) {
         command.args(
             value
@@ -120,7 +130,7 @@ async fn admit(
     deploy_definitions(writer, history, judged).await?;
     let amendments = Amendments { unlisted: sparing::spare(writer, judged).await?, ..Amendments::default() };
     let is_amended = match &past.base {
-        Some(base) => records::amend(writer, &base.record, &base.objects, amendments).await?,
+        Some(base) => records::amend(writer, base, judged, amendments).await?,
         None => false,
     };
     // Helm 4 takes its hooks from us.
@@ -159,12 +169,34 @@ pub async fn deploy(
     };
     let command = command(writer, render, terms, history, labels).await?;
     let documents = || admitted.get().iter().flat_map(|judged| judged.documents(true)).cloned().collect();
+    let vigil = match &past.base {
+        Some(base) => {
+            vigil::clear(writer, base);
+            Vigil::begin(writer, Reads::DeployedOrNewest).await?
+        }
+        None => None,
+    };
+    // Helm has read the records by the time that it has rendered, and from then on writes them itself.
+    let until_admitted = async {
+        let failure = Vigil::keep(vigil).await;
+        match admitted.get() {
+            Some(_) => std::future::pending().await,
+            None => failure,
+        }
+    };
     let ended = tokio::select! {
+        biased;
+        failure = until_admitted => Err(failure),
         ended = helm.run_intercepted(command, helm::backstop(run.spec().step_timeout()), post_render) => ended,
         never = diagnose::show_progress(run, documents) => never,
         never = writer.hook_logs.collect(run) => never,
     };
     run.progress().stop_waiting();
+    if let Some(judged) = admitted.get()
+        && let Err(failure) = seals::seal_new(writer, history.revision() + 1, judged).await
+    {
+        run.progress().warn(format!("later runs may not act on the new revision: {}", failure.message));
+    }
     let failure = match (ended, admitted.get()) {
         (Ok((finished, Intercepted::Returned)), Some(judged)) if finished.succeeded() => {
             writer.has_changed.set(true);

@@ -149,9 +149,9 @@ async fn mark_failed(writer: &Writer<'_>, record: &Record) -> Result<()> {
         body["info"]["status"] = Status::Failed.to_string().into();
         Ok(())
     };
-    if let Some((address, secret)) = records::edited(writer.run, record, mark).await? {
+    if let Some(records::Edited { address, after, .. }) = records::edited(writer.run, record, mark).await? {
         writer.has_changed.set(true);
-        writer.run.target.commit(&address, Change::Replace(&secret)).await?;
+        writer.run.target.commit(&address, Change::Replace(&serde_json::json!(after))).await?;
     }
     Ok(())
 }

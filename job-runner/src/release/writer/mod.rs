@@ -11,10 +11,13 @@ mod lease;
 mod preparation;
 mod records;
 mod scripts;
+mod seals;
 mod sparing;
 mod stored;
 mod verification;
+mod vigil;
 
+use std::collections::HashMap;
 use std::{
     cell::{Cell, RefCell},
     time::{Duration, Instant},
@@ -25,9 +28,12 @@ use helm_job_api::{Reason, duration};
 pub use lease::settle;
 pub use records::{complete, set_labels};
 pub use scripts::script;
+pub use seals::{revise, seal_what_is_there};
 use serde_json::{Value, json};
 pub use stored::{correct, export, purge, roll_back, test, uninstall};
 use tokio::process::Command;
+pub use vigil::rewritten;
+use vigil::{Reads, Vigil};
 
 use super::{diagnose::HookLogs, effects::Subject, guards::Judged, run::ReleaseRun};
 use crate::{
@@ -43,11 +49,19 @@ pub struct Writer<'a> {
     pub hook_logs: HookLogs,
     lease: RefCell<lease::State>,
     has_changed: Cell<bool>,
+    /// In a guarded run, by revision: the seal of each record that helm may act on.
+    cleared: RefCell<HashMap<u32, String>>,
 }
 
 impl<'a> Writer<'a> {
     pub fn new(run: &'a ReleaseRun<'a>) -> Self {
-        Self { run, hook_logs: HookLogs::default(), lease: RefCell::default(), has_changed: false.into() }
+        Self {
+            run,
+            hook_logs: HookLogs::default(),
+            lease: RefCell::default(),
+            has_changed: false.into(),
+            cleared: RefCell::default(),
+        }
     }
 
     /// Ends the run's programs, repairs what its helm left unfinished, and gives the Lease up. Gives whether an
@@ -126,9 +140,11 @@ impl<'a> Writer<'a> {
     }
 
     /// Runs a helm that acts on a stored revision.
-    async fn run_helm(&self, command: Command) -> Result<Finished> {
+    async fn run_helm(&self, command: Command, reads: Reads) -> Result<Finished> {
+        let vigil = Vigil::begin(self, reads).await?;
         self.has_changed.set(true);
         tokio::select! {
+            failure = Vigil::keep(vigil) => Err(failure),
             finished = self.run.workspace.helm.run(command, helm::backstop(self.run.spec().step_timeout())) => finished,
             never = self.hook_logs.collect(self.run) => never,
         }

@@ -1,5 +1,6 @@
 //! Edits of Helm's records, which are how helm is kept off an object that it would act on.
 
+use super::{seals, vigil};
 use std::collections::HashSet;
 
 use helm_job_api::names::{CRD_NAMES_ANNOTATION, INPUTS_LABEL, UNFINISHED_LABEL};
@@ -7,6 +8,11 @@ use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
 
 use super::Writer;
+use crate::release::{
+    effects::Role,
+    guards::Ruled,
+    record::{Draft, HookEntry, Revision},
+};
 use crate::{
     Result,
     cluster::{Address, Change},
@@ -22,35 +28,94 @@ pub(super) fn address(run: &ReleaseRun<'_>, revision: u32) -> Address {
     record::address(run.namespace(), run.name(), revision)
 }
 
-/// The record's Secret with its body edited. `None` if that changes nothing, or another writer has moved it on.
+/// A record's Secret as it is, and with its body edited.
+pub(super) struct Edited {
+    pub address: Address,
+    before: Secret,
+    pub after: Secret,
+}
+
+/// `None` if that changes nothing, or another writer has moved the record on.
 pub(super) async fn edited(
     run: &ReleaseRun<'_>,
     record: &Record,
     change: impl AsyncFnOnce(&mut Value) -> Result<()>,
-) -> Result<Option<(Address, Value)>> {
+) -> Result<Option<Edited>> {
     let address = address(run, record.revision);
-    let Some(mut secret) = run.target.get::<Secret>(&address).await? else { return Ok(None) };
-    let stored: Value = record::decode(&secret)?;
+    let Some(before) = run.target.get::<Secret>(&address).await? else { return Ok(None) };
+    let mut draft = Draft::of(&before)?;
+    let stored = draft.body.clone();
     if stored["info"]["status"] != record.status.to_string() {
         return Ok(None);
     }
-    let mut body = stored.clone();
-    change(&mut body).await?;
-    if body == stored {
+    change(&mut draft.body).await?;
+    if draft.body == stored {
         return Ok(None);
     }
-    record::encode(&mut secret, &body)?;
-    Ok(Some((address, json!(secret))))
+    let mut after = before.clone();
+    draft.store(&mut after)?;
+    Ok(Some(Edited { address, before, after }))
 }
 
-/// Gives whether that changed it.
-async fn edit(
+/// Gives whether that changed it. A record that was cleared or sealed stays so.
+pub(super) async fn edit(
     writer: &Writer<'_>,
     record: &Record,
     change: impl AsyncFnOnce(&mut Value) -> Result<()>,
 ) -> Result<bool> {
-    let Some((address, secret)) = edited(writer.run, record, change).await? else { return Ok(false) };
-    writer.write(&address, Change::Replace(&secret)).await.map(|_| true)
+    let run = writer.run;
+    let Some(Edited { address, before, after }) = edited(run, record, change).await? else {
+        return Ok(false);
+    };
+    let cleared = writer.cleared.borrow().get(&record.revision).cloned();
+    if let Some((guard, cleared)) = run.guard.as_ref().zip(cleared) {
+        let (before, seal) = (record::decode(&before)?, record::decode(&after)?.seal());
+        if before.seal() != cleared {
+            return Err(super::rewritten(run, format!("revision {}", record.revision)));
+        }
+        if guard.trust(run.target).await?.seals.contains(&cleared) {
+            seals::add(writer, &seal).await?;
+        }
+        writer.cleared.borrow_mut().insert(record.revision, seal);
+    }
+    writer.write(&address, Change::Replace(&json!(after))).await.map(|_| true)
+}
+
+/// Gives a foreign record a manifest of our own writing, with only what helm may act on: the objects that are
+/// to go, and what it had of those in its own namespace that stay.
+async fn rewrite(
+    writer: &Writer<'_>,
+    foreign: &Revision,
+    judged: &Judged,
+    amendments: Amendments<'_>,
+) -> Result<bool> {
+    let record = &foreign.record;
+    let for_helm = |row: &Ruled| {
+        let subject = &row.subject;
+        let mut object = match subject.role {
+            Role::Dropped if row.is_removed() && subject.live.is_some() => subject.document.object(),
+            Role::Object => subject.base.clone()?,
+            _ => return None,
+        };
+        object["apiVersion"] = subject.document.api_version().into();
+        // Helm takes anything with items for a List.
+        object.as_object_mut()?.remove("items");
+        Some(Document::new(object))
+    };
+    let documents: Vec<_> = judged.rows().iter().filter_map(for_helm).collect();
+    let text = manifest::join(documents.iter().chain(amendments.added));
+    let change = async |body: &mut Value| {
+        body["manifest"] = text.as_str().into();
+        amendments.hooks.into_iter().for_each(|hooks| body["hooks"] = json!(hooks));
+        Ok(())
+    };
+    let has_changed = edit(writer, record, change).await?;
+    // An edit passes over a record that has moved on, and it could move back before helm reads it.
+    let is_still_cleared = writer.cleared.borrow().get(&record.revision) == Some(&foreign.body.seal());
+    if is_still_cleared && !has_changed && !foreign.body.is_as(&text, amendments.hooks) {
+        return Err(super::rewritten(writer.run, format!("revision {}", record.revision)));
+    }
+    Ok(has_changed)
 }
 
 /// What must change in a stored manifest before helm acts on it.
@@ -62,17 +127,23 @@ pub(super) struct Amendments<'a> {
     pub kept: Vec<&'a Document>,
     /// Helm 3 cannot roll an object back that exists and is not in the newest manifest.
     pub added: Vec<&'a Document>,
+    /// In place of a foreign record's own.
+    pub hooks: Option<&'a [HookEntry]>,
 }
 
 /// Also moves documents to API versions that are served, as helm fails on one that is not. Gives whether the
-/// record changed. `stored` are its objects as they were read.
+/// record changed.
 pub(super) async fn amend(
     writer: &Writer<'_>,
-    record: &Record,
-    stored: &[Document],
+    revision: &Revision,
+    judged: &Judged,
     amendments: Amendments<'_>,
 ) -> Result<bool> {
-    let run = writer.run;
+    vigil::clear(writer, revision);
+    if revision.is_foreign {
+        return rewrite(writer, revision, judged, amendments).await;
+    }
+    let (run, Revision { record, objects: stored, .. }) = (writer.run, revision);
     let mut is_needed =
         !(amendments.unlisted.is_empty() && amendments.kept.is_empty() && amendments.added.is_empty());
     for document in stored {
@@ -171,5 +242,6 @@ pub async fn complete(
     if !crds.is_empty() {
         patch["metadata"]["annotations"] = json!({CRD_NAMES_ANNOTATION: crds.join(",")});
     }
+    seals::keep_only(writer, before.revision() + 1).await?;
     writer.write(&address(writer.run, before.revision() + 1), Change::Merge(&patch)).await.map(drop)
 }

@@ -7,7 +7,9 @@ use serde_json::json;
 use tokio::process::Command;
 
 use super::Writer;
-use crate::{Failure, Result, failure::last_lines, formats::yaml, os::process::Process};
+use crate::os::scratch;
+use crate::release::secrets;
+use crate::{Failure, Result, formats::yaml, os::process::Process, os::redact::last_lines};
 
 /// Runs a script from a file, under `errexit`, `nounset` and `pipefail`, against the release's cluster.
 pub async fn script(writer: &Writer<'_>, name: &str, text: &str) -> Result<()> {
@@ -15,9 +17,10 @@ pub async fn script(writer: &Writer<'_>, name: &str, text: &str) -> Result<()> {
         return Ok(());
     }
     let run = writer.run;
-    let folder = tempfile::tempdir()?;
+    secrets::learn_live(run).await?;
+    let folder = scratch::folder()?;
     let file = folder.path().join(name);
-    std::fs::write(&file, text)?;
+    scratch::write(&file, text)?;
     let mut command = Command::new("bash");
     command.args(["-euo", "pipefail"]).arg(&file);
     command
@@ -31,7 +34,7 @@ pub async fn script(writer: &Writer<'_>, name: &str, text: &str) -> Result<()> {
         // kubectl has no variable for the context, but the first kubeconfig that names one wins.
         if let Some(context) = connection.context() {
             files.insert(0, folder.path().join("context"));
-            std::fs::write(
+            scratch::write(
                 &files[0],
                 yaml::to_string(&json!({"apiVersion": "v1", "kind": "Config", "current-context": context})),
             )?;

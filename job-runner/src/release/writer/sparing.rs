@@ -72,6 +72,8 @@ pub(super) async fn spare<'a>(writer: &Writer<'_>, judged: &'a Judged) -> Result
     for row in judged.rows() {
         let (Verdict::Keep(keep), subject) = (&row.verdict, &row.subject) else { continue };
         let is_spared = match (subject.role, keep) {
+            // Its record is rewritten without it.
+            _ if subject.is_hearsay && *keep != Keep::HoldsData => true,
             (Role::Dependent, _) => {
                 let anchored = anchor(writer, subject).await;
                 anchored

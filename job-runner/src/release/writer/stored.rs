@@ -1,5 +1,9 @@
 //! The operations on a revision that is stored already, and so needs no render.
 
+use super::{
+    seals,
+    vigil::{self, Reads},
+};
 use helm_job_api::{
     Reason,
     names::{KEPT_LABEL, UNFINISHED_LABEL},
@@ -11,6 +15,7 @@ use super::{
     records::{self, Amendments},
     sparing, verification,
 };
+use crate::release::record::Past;
 use crate::{
     Failure, Result,
     cluster::{Change, Collection, for_all, labelled},
@@ -21,25 +26,27 @@ use crate::{
         diagnose,
         effects::{Action, Role, Subject},
         guards::{Judged, Keep, Ruled, Verdict},
-        record::{History, LabelChanges, Phase, Record, Revision, Status},
+        record::{History, LabelChanges, Phase, Revision, Status},
         repair::merge,
     },
 };
 
 /// Readies the cluster for the hooks in a record, and for the objects if there are any.
-async fn ready(writer: &Writer<'_>, record: &Record, judged: &Judged) -> Result<()> {
+async fn ready(writer: &Writer<'_>, revision: &Revision, judged: &Judged) -> Result<()> {
+    vigil::clear(writer, revision);
     definitions::apply(writer, judged).await?;
-    records::remove_skipped_hooks(writer, record, judged).await?;
+    records::remove_skipped_hooks(writer, &revision.record, judged).await?;
     preparation::prepare(writer, judged).await
 }
 
 /// Runs the tests of the newest revision.
-pub async fn test(writer: &Writer<'_>, newest: &Record, judged: &Judged) -> Result<()> {
+pub async fn test(writer: &Writer<'_>, newest: &Revision, judged: &Judged) -> Result<()> {
     let run = writer.run;
     writer.warn_of(judged);
     sparing::spare(writer, judged).await?;
     ready(writer, newest, judged).await?;
-    let finished = writer.run_helm(run.workspace.helm.release_command(&["test"], run.chart())).await?;
+    let finished =
+        writer.run_helm(run.workspace.helm.release_command(&["test"], run.chart()), Reads::Newest).await?;
     if finished.succeeded() {
         return Ok(());
     }
@@ -52,7 +59,7 @@ pub async fn test(writer: &Writer<'_>, newest: &Record, judged: &Judged) -> Resu
 pub async fn roll_back(
     writer: &Writer<'_>,
     failed: &Revision,
-    good: &Record,
+    good: &Revision,
     labels: &LabelChanges,
     judged: &Judged,
 ) -> Result<()> {
@@ -64,18 +71,19 @@ pub async fn roll_back(
     let added = subjects.filter(is_unknown_to_helm).map(|subject| &subject.document).collect();
     let amendments =
         Amendments { unlisted: sparing::spare(writer, judged).await?, added, ..Amendments::default() };
-    records::amend(writer, &failed.record, &failed.objects, amendments).await?;
+    records::amend(writer, failed, judged, amendments).await?;
     ready(writer, good, judged).await?;
     let max_history = format!("--history-max={}", run.spec().max_history());
     let mut command =
         writer.revision_command(&["rollback", &max_history], judged.terms().is_server_side).await?;
-    command.arg(good.revision.to_string());
+    command.arg(good.record.revision.to_string());
     // Helm gives the new revision the labels of the one it returns to.
     let (revision, mut labels) = (failed.record.revision + 1, labels.clone());
     labels.insert(UNFINISHED_LABEL, Some(revision.to_string()));
-    records::set_labels(writer, good, &labels).await?;
+    records::set_labels(writer, &good.record, &labels).await?;
     lease::announce(writer, revision, false).await?;
-    let finished = writer.run_helm(command).await?;
+    let finished =
+        writer.run_helm(command, Reads::NewestAnd(records::address(run, good.record.revision).name)).await?;
     run.history().await?;
     if finished.succeeded() {
         verification::verify(writer, judged).await
@@ -114,9 +122,16 @@ pub async fn correct(writer: &Writer<'_>, judged: &Judged) -> Result<()> {
     for_all(rest, put_back).await.map(drop)
 }
 
-async fn run_helm_uninstall(writer: &Writer<'_>, newest: &Revision, judged: &Judged) -> Result<()> {
+/// `own` is the revision whose hooks are to run.
+async fn run_helm_uninstall(
+    writer: &Writer<'_>,
+    newest: &Revision,
+    own: Option<&Revision>,
+    judged: &Judged,
+) -> Result<()> {
     let (run, spec) = (writer.run, writer.run.spec());
-    let mut amendments = Amendments::default();
+    let hooks = own.map_or(&[][..], |own| &own.body.hook_entries);
+    let mut amendments = Amendments { hooks: Some(hooks), ..Amendments::default() };
     for row in judged.rows().iter().filter(|row| row.subject.role == Role::Dropped) {
         match &row.verdict {
             Verdict::Keep(Keep::Unserved) => amendments.unlisted.push(&row.subject.document),
@@ -125,16 +140,20 @@ async fn run_helm_uninstall(writer: &Writer<'_>, newest: &Revision, judged: &Jud
             _ => {}
         }
     }
-    records::amend(writer, &newest.record, &newest.objects, amendments).await?;
-    ready(writer, &newest.record, judged).await?;
+    records::amend(writer, newest, judged, amendments).await?;
+    ready(writer, newest, judged).await?;
     let mut command = run.workspace.helm.release_command(&["uninstall", "--keep-history"], run.chart());
-    command.args((!spec.runs_chart_hooks()).then_some("--no-hooks"));
+    let has_none_to_run =
+        run.guard.is_some() && judged.rows().iter().all(|row| row.subject.role != Role::Hook);
+    command.args((!spec.runs_chart_hooks() || has_none_to_run).then_some("--no-hooks"));
     // Our own wait is quicker, but a post-delete hook must come after it.
-    let has_late_hook =
-        newest.hooks.iter().any(|hook| hook.document.hook().events.contains(&Event::PostDelete));
+    let has_late_hook = own
+        .iter()
+        .flat_map(|own| &own.hooks)
+        .any(|hook| hook.document.hook().events.contains(&Event::PostDelete));
     command.args((spec.waits() && has_late_hook).then_some("--wait"));
     lease::announce(writer, newest.record.revision, true).await?;
-    let finished = writer.run_helm(command).await?;
+    let finished = writer.run_helm(command, Reads::Newest).await?;
     if finished.succeeded() {
         return Ok(());
     }
@@ -179,10 +198,19 @@ async fn warn_of_kept_claims(writer: &Writer<'_>, judged: &Judged) {
 }
 
 /// Deletes the release's objects, and leaves its records.
-pub async fn uninstall(writer: &Writer<'_>, newest: &Revision, judged: &Judged) -> Result<()> {
+pub async fn uninstall(writer: &Writer<'_>, past: &Past, judged: &Judged) -> Result<()> {
+    let Some(newest) = &past.base else { return Ok(()) };
     writer.warn_of(judged);
     if newest.record.status != Status::Uninstalled {
-        run_helm_uninstall(writer, newest, judged).await?;
+        match run_helm_uninstall(writer, newest, past.own_base(), judged).await {
+            Err(Failure { kind: Kind::Rewritten, message, .. }) => {
+                writer
+                    .run
+                    .progress()
+                    .warn(format!("{message}; the objects are deleted without helm, and so without hooks"));
+            }
+            ended => ended?,
+        }
     }
     // Helm calls the release uninstalled even when a deletion or a last hook failed.
     let doomed = || judged.rows().iter().filter(|row| row.is_removed()).map(|row| &row.subject);
@@ -202,7 +230,7 @@ pub async fn purge(writer: &Writer<'_>, history: &History) -> Result<()> {
         writer.write(&records::address(writer.run, record.revision), Change::delete(None)).await?;
     }
     writer.run.report_revision(0);
-    Ok(())
+    seals::remove_all(writer).await
 }
 
 /// Writes and deletes exports, which are at home.

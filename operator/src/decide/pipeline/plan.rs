@@ -31,8 +31,8 @@ pub fn steps(stored: &StoredPipeline) -> Result<Vec<Step>, Readiness> {
             format!("{problem}\nhint: correct the spec; nothing was changed"),
         )
     };
-    if let Some(problem) = &stored.unreadable {
-        return Err(invalid(Reason::InvalidSpec, problem.clone()));
+    if let Some(unreadable) = &stored.unreadable {
+        return Err(invalid(Reason::InvalidSpec, unreadable.problem.clone()));
     }
     let mut steps = stored.pipeline.steps().map_err(|error| invalid(error.reason(), error.to_string()))?;
     for index in 0..steps.len() {

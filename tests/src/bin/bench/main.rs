@@ -1,5 +1,7 @@
-//! `bench [CASE...]`: each case with its baseline, measured in the same run. See docs/benchmarks.md.
+//! `bench [--check] [CASE...]`: each case with its baseline, measured in the same run. See docs/benchmarks.md.
 
+mod growth;
+mod measure;
 mod operator;
 mod runner;
 
@@ -12,8 +14,9 @@ pub struct Case {
 }
 
 fn main() -> ExitCode {
-    let cases: Vec<_> = runner::cases().into_iter().chain(operator::cases()).collect();
-    let wanted: Vec<String> = std::env::args().skip(1).collect();
+    let cases: Vec<_> = runner::cases().into_iter().chain(growth::cases()).chain(operator::cases()).collect();
+    let (checks, wanted): (Vec<_>, Vec<_>) =
+        std::env::args().skip(1).partition(|argument| argument == "--check");
     if let Some(unknown) = wanted.iter().find(|name| cases.iter().all(|case| case.name != *name)) {
         let names: Vec<_> = cases.iter().map(|case| case.name).collect();
         eprintln!("there is no case `{unknown}`; the cases are {}", names.join(", "));
@@ -23,5 +26,7 @@ fn main() -> ExitCode {
         println!("{}", case.name);
         (case.run)().iter().for_each(|line| println!("  {line}"));
     }
-    ExitCode::SUCCESS
+    let missed = measure::missed_targets();
+    println!("targets missed: {missed}");
+    if missed > 0 && !checks.is_empty() { ExitCode::FAILURE } else { ExitCode::SUCCESS }
 }

@@ -1,11 +1,14 @@
 //! job-runner against plain `helm upgrade --install --wait`, and its image pinning against kbld.
 
-use std::{fmt::Write, time::Instant};
+use std::fmt::Write;
 
 use helm_job_tests::*;
 use serde_json::{Value, json};
 
-use crate::Case;
+use crate::{
+    Case,
+    measure::{median, seconds, seconds_and_mib, verdict},
+};
 
 pub fn cases() -> Vec<Case> {
     vec![
@@ -14,43 +17,6 @@ pub fn cases() -> Vec<Case> {
         Case { name: "large-index", run: large_index },
         Case { name: "pinning", run: pinning },
     ]
-}
-
-fn seconds(command: Cmd) -> f64 {
-    let started = Instant::now();
-    command.ok();
-    started.elapsed().as_secs_f64()
-}
-
-/// The time, and the peak resident MiB of the process itself without its children, sampled each millisecond.
-fn seconds_and_mib(command: Cmd) -> (f64, f64) {
-    let started = Instant::now();
-    let running = command.spawn();
-    let status = format!("/proc/{}/status", running.id());
-    let peak = || {
-        std::fs::read_to_string(&status)
-            .ok()?
-            .split("VmHWM:")
-            .nth(1)?
-            .split_whitespace()
-            .next()?
-            .parse::<f64>()
-            .ok()
-    };
-    let samples =
-        std::iter::from_fn(|| peak().inspect(|_| std::thread::sleep(std::time::Duration::from_millis(1))));
-    let kib = samples.last().unwrap_or(0.0);
-    running.wait().exits(0);
-    (started.elapsed().as_secs_f64(), kib / 1024.0)
-}
-
-fn median(mut samples: Vec<f64>) -> f64 {
-    samples.sort_by(f64::total_cmp);
-    samples[samples.len() / 2]
-}
-
-fn verdict(figure: f64, target: f64) -> &'static str {
-    if figure <= target { "met" } else { "MISSED" }
 }
 
 /// Medians of `(ours, helm's)` pairs.

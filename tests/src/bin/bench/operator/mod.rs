@@ -14,6 +14,7 @@ use self::{
     stage::{Stage, in_parallel, seconds},
 };
 use crate::Case;
+use crate::measure::verdict;
 
 /// The operator's default for `--max-concurrent-jobs`.
 const CONCURRENCY: usize = 10;
@@ -31,10 +32,6 @@ pub fn cases() -> Vec<Case> {
         // Last, as it leaves a namespace that takes minutes to go.
         Case { name: "operator-scale", run: scale },
     ]
-}
-
-fn verdict(value: f64, target: f64) -> &'static str {
-    if value <= target { "met" } else { "MISSED" }
 }
 
 fn against_bare_jobs(what: String, [ours, bare]: [f64; 2], target: f64) -> String {

@@ -1,0 +1,228 @@
+//! A namespace's admin can write its release records. An administrator's run must not act on those.
+
+use helm_job_tests::*;
+use serde_json::{Value, json};
+
+use super::{fixtures::*, stage::*};
+
+alone!(
+    a_tenants_revision_is_uninstalled_with_the_hooks_of_our_own,
+    a_tenants_manifest_is_never_pruned_corrected_or_rolled_back_to,
+    helm_is_not_left_to_find_another_record_than_the_judged_one,
+    our_own_revisions_are_acted_on_in_full,
+);
+
+/// A namespace in which the tenant has no rights, with the ConfigMap `victim`.
+fn beyond_reach(stage: &Stage) -> Namespace {
+    stage.ns.admit_tenant();
+    let other = Namespace::restricted();
+    other.apply(config_map("victim", "{a: b}"));
+    other
+}
+
+fn config_map_in(ns: &Namespace, name: &str) -> String {
+    config_map(&format!("{name}\n  namespace: {}", ns.name), "{}")
+}
+
+/// A chart with an object and a delete hook in the other namespace.
+fn platform(other: &Namespace) -> Chart {
+    Chart::settings("demo")
+        .template("away", config_map_in(other, "ours"))
+        .template("hook", as_hook(&config_map_in(other, "our-hook"), "pre-delete"))
+}
+
+fn names(ns: &Namespace) -> Vec<String> {
+    let all =
+        ns.list("configmaps").into_iter().map(|map| map["metadata"]["name"].as_str().unwrap().to_owned());
+    all.filter(|name| name != "kube-root-ca.crt").collect()
+}
+
+fn hook_entry(other: &Namespace) -> Value {
+    let manifest = as_hook(&config_map_in(other, "stolen"), "pre-delete");
+    json!({"name": "stolen", "kind": "ConfigMap", "manifest": manifest, "events": ["pre-delete"]})
+}
+
+fn write_as_tenant(stage: &Stage, verb: &str, secret: Value) {
+    stage.ns.kubectl(&[verb, "-f", "-", "--as=tenant"]).stdin(secret.to_string()).ok();
+}
+
+/// Adds objects to a revision's manifest, and leaves its labels as they are.
+fn forge_manifest(stage: &Stage, revision: u32, templates: &[String]) {
+    let add = |body: &mut Value| {
+        body["manifest"] =
+            format!("{}\n---\n{}", body["manifest"].as_str().unwrap(), templates.join("---\n")).into();
+    };
+    write_as_tenant(stage, "replace", stage.ns.edited_record(APP, revision, add));
+}
+
+fn uninstall(stage: &Stage, flags: &[&str]) -> String {
+    let output = stage.ns.job_runner(stage.helm, &["uninstall", APP, "-o", "json"]).args(flags).run();
+    assert!(stage.revisions().is_empty(), "{output}");
+    output.reports(0, "Uninstalled")["warnings"].to_string()
+}
+
+fn a_tenants_revision_is_uninstalled_with_the_hooks_of_our_own(stage: &Stage) {
+    let other = beyond_reach(stage);
+    stage.apply(&platform(&other), json!({}), 0, "Installed");
+    let theirs =
+        Chart::settings("demo").template("hook", as_hook(&config_map_in(&other, "stolen"), "pre-delete"));
+    let upgrade = || stage.plain_helm(stage.helm, &theirs, &["--kube-as-user=tenant"]).run();
+    upgrade();
+    assert_eq!(stage.revisions().len(), 2);
+    forge_manifest(stage, 2, &[config_map_in(&other, "victim")]);
+    // Giving up the binding afterwards hides nothing.
+    stage.ns.delete("rolebindings", "tenant");
+
+    assert_contains!(
+        uninstall(stage, &[]),
+        "its hooks are not run: ConfigMap `stolen`",
+        "`victim` belongs to no release"
+    );
+    assert_eq!(names(&other), ["our-hook", "victim"]);
+    assert!(names(&stage.ns).is_empty());
+    assert!(!get_cluster_wide("namespaces", &stage.ns.name).unwrap().to_string().contains("seals."));
+
+    stage.ns.admit_tenant();
+    upgrade().exits(0);
+    assert_eq!(uninstall(stage, &["--trust-records"]), "null");
+    assert_eq!(names(&other), ["our-hook", "stolen", "victim"]);
+}
+
+fn a_tenants_manifest_is_never_pruned_corrected_or_rolled_back_to(stage: &Stage) {
+    let other = beyond_reach(stage);
+    let (chart, forged) =
+        (platform(&other), [config_map_in(&other, "victim"), config_map_in(&other, "stolen")]);
+    stage.apply(&chart, json!({}), 0, "Installed");
+    let victim = other.object("configmaps", "victim");
+
+    forge_manifest(stage, 1, &forged);
+    let check = |mode| stage.command("check", &chart, json!({"drift": {"mode": mode}})).run();
+    assert_contains!(check("Report").reports(0, "Unchanged")["drift"], "not one that job-runner completed");
+    assert_contains!(check("Correct").reports(0, "Upgraded")["warnings"], "`victim` belongs to no release");
+    assert_eq!(names(&other), ["ours", "victim"]);
+
+    forge_manifest(stage, 2, &forged);
+    let failing = json!({"onFailure": "Rollback", "postInstall": "false"});
+    assert_contains!(
+        stage.apply(&Chart::settings("demo"), failing, 1, "ScriptFailed"),
+        "rollback to revision 2 failed too",
+        "not known"
+    );
+    // What is marked as the release's was pruned all the same.
+    assert_eq!(names(&other), ["victim"]);
+    assert_eq!(other.object("configmaps", "victim"), victim);
+}
+
+fn helm_is_not_left_to_find_another_record_than_the_judged_one(stage: &Stage) {
+    let other = beyond_reach(stage);
+    let with_hook = |body: &mut Value| body["hooks"] = json!([hook_entry(&other)]);
+    let install_twice = || {
+        stage.apply(&platform(&other), json!({}), 0, "Installed");
+        stage.apply(&platform(&other), json!({"helmValues": {"a": 1}}), 0, "Upgraded");
+    };
+
+    // An old record that claims to be the newest.
+    install_twice();
+    let promoted = stage.ns.edited_record(APP, 1, |body| {
+        with_hook(body);
+        (body["version"], body["info"]["status"]) = (9.into(), "deployed".into());
+    });
+    write_as_tenant(stage, "replace", promoted);
+    assert_contains!(
+        stage.refuses(&platform(&other), json!({}), 3, "ReleaseBusy"),
+        "someone else has written the record"
+    );
+    assert_contains!(uninstall(stage, &[]), "deleted without helm");
+
+    // A newest record that only helm cannot read.
+    install_twice();
+    write_as_tenant(stage, "replace", stage.ns.edited_record(APP, 1, with_hook));
+    write_as_tenant(
+        stage,
+        "replace",
+        stage.ns.edited_record(APP, 2, |body| body["chart"]["templates"] = 1.into()),
+    );
+    assert_contains!(uninstall(stage, &[]), "an unreadable record");
+
+    // An edit after the judging, while helm is on its way.
+    stage.apply(&platform(&other), json!({}), 0, "Installed");
+    let gate = Gate::new(&stage.ns);
+    let slow_helm =
+        format!("if [ $1 = uninstall ]; then {}; fi; exec {} \"$@\"", gate.script(), stage.helm.program());
+    let running = stage
+        .ns
+        .job_runner(stage.helm, &["uninstall", APP])
+        .env("HELM_BIN", script(&stage.ns, "helm", &slow_helm))
+        .spawn();
+    gate.await_run();
+    write_as_tenant(stage, "replace", stage.ns.edited_record(APP, 1, with_hook));
+    assert_contains!(running.wait().exits(0).stderr, "deleted without helm");
+
+    // A key that Go reads in any case.
+    stage.apply(&platform(&other), json!({}), 0, "Installed");
+    write_as_tenant(
+        stage,
+        "replace",
+        stage.ns.edited_record(APP, 1, |body| body["hookſ"] = json!([hook_entry(&other)])),
+    );
+    assert_contains!(
+        stage.ns.job_runner(stage.helm, &["uninstall", APP]).run().exits(1).stderr,
+        "not a readable"
+    );
+    assert_eq!(names(&other), ["ours", "victim"]);
+}
+
+fn our_own_revisions_are_acted_on_in_full(stage: &Stage) {
+    let other = beyond_reach(stage);
+    let generated =
+        as_hook(&config_map("generated", "{a: x{{ randAlphaNum 9 }} }"), "pre-delete,post-rollback");
+    let chart = platform(&other)
+        .template("generated", generated)
+        .template("folded", config_map("folded", "\n  a: >\n    b\n      c"))
+        .template("test", as_hook(&config_map_in(&other, "our-test"), "test"));
+    stage.apply(&chart, json!({"test": true}), 0, "Installed");
+    stage.apply(&chart, json!({"test": true}), 0, "Unchanged");
+    let failing = json!({"onFailure": "Rollback", "postInstall": "false"});
+    stage.apply(&Chart::settings("demo"), failing, 1, "RolledBack");
+    assert!(!stage.log().contains("warning"), "{}", stage.log());
+    assert_eq!(names(&stage.ns), [APP, "folded", "generated"]);
+    assert_eq!(uninstall(stage, &[]), "null");
+    assert_eq!(names(&other), ["our-hook", "our-test", "victim"]);
+}
+
+#[test]
+fn a_job_keeps_its_seals_at_home_and_believes_only_the_unsealed_records_that_its_status_names() {
+    let _operator = shared_operator();
+    let (stage, home) = (Stage::alone(Helm::V4), Stage::new(Way { helm: Helm::V4, in_job: true }));
+    let other = beyond_reach(&stage);
+    let spec = merged(home.as_cluster_admin(), json!({"release": {"namespace": stage.ns.name}}));
+    let seals = format!("job-runner.seals.{}.{APP}", stage.ns.name);
+
+    // The tenant was there first, with labels that look like ours.
+    let theirs = Chart::settings("demo");
+    stage
+        .plain_helm(
+            Helm::V4,
+            &theirs,
+            &["--kube-as-user=tenant", "--labels=plugin-helm-chart.kloudlite.github.com/inputs=1-0"],
+        )
+        .ok();
+    forge_manifest(&stage, 1, &[config_map_in(&other, "victim")]);
+    home.apply(&platform(&other), spec.clone(), 0, "Upgraded");
+    assert_eq!(names(&other), ["ours", "victim"]);
+
+    // As an earlier version left it: the next run makes no revision, and seals what is there.
+    home.ns.delete("secrets", &seals);
+    home.apply(&platform(&other), spec, 0, "Unchanged");
+    write_as_tenant(
+        &stage,
+        "replace",
+        stage.ns.edited_record(APP, 2, |body| body["hooks"] = json!([hook_entry(&other)])),
+    );
+    assert!(home.ns.get("secrets", &seals).is_some());
+
+    home.uninstall();
+    assert_contains!(home.ns.await_event(APP, "RunnerWarning")["message"], "not known to be job-runner's");
+    assert_eq!(names(&other), ["victim"]);
+    assert!(stage.revisions().is_empty() && home.ns.get("secrets", &seals).is_none());
+}
