@@ -72,11 +72,16 @@ fn start_logging(format: LogFormat) {
     }
 }
 
+async fn connect() -> Result<kube::Client, Box<dyn Error>> {
+    let builder = kube::client::ClientBuilder::try_from(kube::Config::infer().await?)?;
+    Ok(builder.with_layer(&tower::util::MapResponseLayer::new(model::reserved_key::defuse)).build())
+}
+
 #[tokio::main(flavor = "current_thread")]
 async fn operate(settings: Settings) -> Result<(), Box<dyn Error>> {
     start_logging(settings.log_format);
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let client = kube::Client::try_default()
+    let client = connect()
         .await
         .map_err(|error| format!("cannot find a cluster: {error}\nhint: run in a pod, or set KUBECONFIG"))?;
     let settings = settings.with_environment(client.default_namespace());

@@ -15,6 +15,8 @@ use serde_json::{Value, value::RawValue};
 
 /// How deep a file or a release's values may nest.
 pub const NESTING: usize = 120;
+/// serde_json takes a map with this key for a message of its own, so values cannot have it.
+pub const RESERVED_KEY: &str = "$serde_json::private::RawValue";
 
 /// A value as `serde_json::Value` would print it: with sorted keys and no spaces. Stored digests are of this
 /// text. The default is an empty map.

@@ -85,7 +85,7 @@ impl<'a> Node<'a> {
 
     /// `None` unless the text is JSON.
     pub fn parse(text: &'a str) -> Option<Self> {
-        serde_json::from_str::<&RawValue>(text).ok().map(Self::from)
+        serde_json::from_str::<serde::de::IgnoredAny>(text).ok().map(|_| Self::of_valid(text.trim_ascii()))
     }
 
     pub fn as_str(self) -> &'a str {

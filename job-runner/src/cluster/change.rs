@@ -1,5 +1,6 @@
 //! Writes, as values, so that the same one can be rehearsed and then made.
 
+use crate::formats::yaml;
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions, PropagationPolicy};
 use serde_json::Value;
 
@@ -48,7 +49,10 @@ impl Cluster {
         let request = match change {
             Change::Create(object) => to.create(&post, object.to_string().into_bytes()),
             Change::Replace(object) => to.replace(name, &post, object.to_string().into_bytes()),
-            Change::Apply(object) => to.patch(name, &patch.force(), &Patch::Apply(object)),
+            // The API server reads this as YAML, which has no raw control characters.
+            Change::Apply(object) => to
+                .patch(name, &patch.force(), &Patch::Apply(()))
+                .map(|request| request.map(|_| yaml::to_flow(&object.into()).into_bytes())),
             Change::Merge(changes) => to.patch(name, &patch, &Patch::Merge(changes)),
             Change::MergeStatus(changes) => {
                 to.patch_subresource("status", name, &patch, &Patch::Merge(changes))

@@ -1,7 +1,7 @@
 //! The user's values, merged in order as helm merges `-f` files.
 
 use super::Workspace;
-use helm_job_api::json::{Json, ListBuilder, MapBuilder, Node, side_by_side};
+use helm_job_api::json::{Json, ListBuilder, MapBuilder, Node, RESERVED_KEY, side_by_side};
 use helm_job_api::{Reason, source::DataKind};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -68,6 +68,10 @@ impl Values {
             }
             set(&mut values.merged, &path, &text);
             values.check_size()?;
+        }
+        if values.merged.as_str().contains(&format!("\"{RESERVED_KEY}\":")) {
+            let message = format!("the values have the key `{RESERVED_KEY}`, which is reserved");
+            return Err(Failure::invalid(message, "rename that key"));
         }
         Ok(values)
     }

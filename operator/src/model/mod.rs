@@ -3,6 +3,7 @@
 pub mod kloudlite;
 pub mod names;
 pub mod release_record;
+pub mod reserved_key;
 pub mod slim;
 pub mod stored;
 #[cfg(test)]

@@ -1,9 +1,10 @@
 //! Our resources as the API server holds them, which may be in a shape that our types cannot read.
 //! Reading one never fails and costs little, so one object cannot stop the watch of the others.
 
+use super::reserved_key;
 use helm_job_api::{
     HelmChart, HelmPipeline, answer,
-    json::{Json, NESTING, Node},
+    json::{Json, NESTING, Node, RESERVED_KEY},
     outline::{HoldsSpecs, Outline},
     report::cut_middle,
 };
@@ -54,6 +55,15 @@ fn check_size(spec: Node) -> Result<(), String> {
 }
 
 fn read_whole<K: HoldsSpecs + DeserializeOwned>(outline: &Outline) -> Result<K, String> {
+    if outline
+        .values
+        .iter()
+        .flatten()
+        .chain(&outline.node().get("spec"))
+        .any(|part| reserved_key::was_in(part.as_str()))
+    {
+        return Err(format!("spec: has the text `{RESERVED_KEY}`, which is reserved"));
+    }
     outline.node().get("spec").map_or(Ok(()), check_size)?;
     let mut object: K = declaration(outline.node())?;
     for (spec, values) in object.specs_mut().into_iter().zip(&outline.values) {

@@ -142,6 +142,9 @@ fn odd_object() -> impl Strategy<Value = String> {
 
 /// Reads the object in a list, between two others, and as a watch event.
 fn read<K: kube::Resource + Clone + DeserializeOwned>(object: &str) -> K {
+    let mut defuser = super::reserved_key::Defuser::default();
+    let pieces = object.as_bytes().chunks(7).flat_map(|piece| defuser.pass(piece.to_vec().into()));
+    let object = String::from_utf8(pieces.collect()).unwrap();
     let other = json!(fixtures::chart(json!({})));
     let list: ObjectList<K> =
         serde_json::from_str(&format!(r#"{{"items":[{other},{object},{other}]}}"#)).unwrap();

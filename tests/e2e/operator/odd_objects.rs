@@ -26,6 +26,9 @@ fn no_object_keeps_the_operator_from_starting_or_from_serving_others() {
         nested(200)
     );
     replace("hpipe/platform", format!(r#"{{"spec": {{"pipeline": [{step}]}}}}"#));
+    let reserved = json!({"$serde_json::private::RawValue": "{"});
+    let spec = json!({"chart": tenant.chart, "helmValues": {"a": reserved}});
+    tenant.ns.kubectl(&["create", "-f", "-"]).stdin(helm_chart("reserved", spec).to_string()).ok();
     // As trees, these would take more than the operator's memory limit.
     for name in ["wide-1", "wide-2", "wide-3"] {
         let spec = json!({"chart": tenant.chart, "suspend": true, "helmValues": {"a": vec![json!({"b": 0}); 150_000]}});
@@ -42,12 +45,12 @@ fn no_object_keeps_the_operator_from_starting_or_from_serving_others() {
     operator.restart(&[]);
     other.install("app", json!({}));
     let stalled = "-o=jsonpath={.status.conditions[?(@.type=='Stalled')].message}";
-    for resource in ["hchart/deep", "hpipe/platform"] {
+    let too_deep = "nested deeper than the limit of 120";
+    for (resource, problem) in
+        [("hchart/deep", too_deep), ("hpipe/platform", too_deep), ("hchart/reserved", "is reserved")]
+    {
         tenant.ns.kubectl(&["wait", resource, "--for=condition=Stalled", "--timeout=2m"]).ok();
-        assert_contains!(
-            tenant.ns.kubectl(&["get", resource, stalled]).ok(),
-            "nested deeper than the limit of 120"
-        );
+        assert_contains!(tenant.ns.kubectl(&["get", resource, stalled]).ok(), problem);
     }
     tenant.ns.kubectl(&["delete", "hchart,hpipe", "--all", "--timeout=2m"]).ok();
     assert!(tenant.ns.revisions("deep").is_empty());

@@ -152,7 +152,7 @@ fn helm_is_not_left_to_find_another_record_than_the_judged_one(stage: &Stage) {
     let running = stage
         .ns
         .job_runner(stage.helm, &["uninstall", APP])
-        .env("HELM_BIN", script(&stage.ns, "helm", &slow_helm))
+        .env("HELM_BIN", script(&stage.ns, "slow-helm", &slow_helm))
         .spawn();
     gate.await_run();
     write_as_tenant(stage, "replace", stage.ns.edited_record(APP, 1, with_hook));

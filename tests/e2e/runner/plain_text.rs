@@ -5,6 +5,22 @@ use serde_json::json;
 
 use super::{fixtures::*, stage::*};
 
+/// The lines that markdown renders. A fence is closed only by one that is at least as long.
+fn outside_fences(comment: &str) -> String {
+    let (mut prose, mut open) = (String::new(), 0);
+    for line in comment.lines() {
+        let fence = line.trim_start().chars().take_while(|character| *character == '`').count();
+        match open {
+            0 if fence >= 3 => open = fence,
+            0 => prose += &format!("\n{line}"),
+            _ if fence >= open => open = 0,
+            _ => {}
+        }
+    }
+    assert_eq!(open, 0, "a fence is left open");
+    prose
+}
+
 #[test]
 fn a_charts_names_and_messages_are_never_escapes_or_markup() {
     let stage = Stage::alone(Helm::V4);
@@ -21,8 +37,9 @@ fn a_charts_names_and_messages_are_never_escapes_or_markup() {
             if format == "markdown" {
                 let comment = &output.stdout;
                 assert!(comment.starts_with("### ") && comment.len() < 65_536, "{comment:.500}");
+                let prose = outside_fences(comment);
                 assert!(
-                    ["\n# Approved", "<img", "<b>"].iter().all(|markup| !comment.contains(markup)),
+                    ["\n# Approved", "<img", "<b>"].iter().all(|markup| !prose.contains(markup)),
                     "{comment:.900}"
                 );
             }

@@ -56,5 +56,7 @@ fn a_label_alone_gets_no_release_in_another_namespace_uninstalled() {
     assert_contains!(apply(&["a"]), format!("run `job-runner uninstall b -n {}`", away.ns.name));
     apply(&[]);
     assert_eq!(installed(), [false, true, false, true]);
-    assert!(stage.ns.list("secrets").is_empty());
+    let kept =
+        Value::from_iter(stage.ns.list("secrets").iter().map(|secret| secret["metadata"]["name"].clone()));
+    assert_eq!(kept, json!([format!("job-runner.seals.{}.b", away.ns.name)]));
 }

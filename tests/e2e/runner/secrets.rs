@@ -29,7 +29,7 @@ fn no_secret_is_shown_even_when_others_quote_it(stage: &Stage) {
     let rendered =
         format!("apiVersion: v1\nkind: Secret\nmetadata:\n  name: own\nstringData: {{key: {RENDERED}}}\n");
     let chart = |template: &str| Chart::empty("demo").template("own", &rendered).template("leak", template);
-    let print_secrets = "for name in own login; do kubectl -n $RELEASE_NAMESPACE get secret $name -o json | grep -v last-applied; done; false";
+    let print_secrets = "for name in own login; do kubectl -n $RELEASE_NAMESPACE get secret $name -o json | grep -E '\"(key|password)\": '; done; false";
     let mut shown = String::new();
     for (template, spec, code, reason, expected) in [
         (
