@@ -22,7 +22,9 @@ fn is_host(text: &str) -> bool {
         .strip_prefix('[')
         .and_then(|rest| rest.strip_suffix(']'))
         .is_some_and(|inner| is_word(inner, b":"));
-    port.parse::<u16>().is_ok() && (is_ipv6 || name.split('.').all(|label| is_word(label, b"-")))
+    is_word(port, b"")
+        && port.parse::<u16>().is_ok()
+        && (is_ipv6 || name.split('.').all(|label| is_word(label, b"-")))
 }
 
 fn is_path_part(part: &str) -> bool {
