@@ -16,7 +16,9 @@ async fn versions(workspace: &Workspace<'_>, declared: &Declaration) -> Result<[
             .await?;
     let source = Source::open(declared, workspace.store, &workspace.progress).await?;
     let listed = source.versions(declared).await?.unwrap_or_default();
-    Ok([history.installed_chart().map(|(_, version)| version.into()), listed.in_range, listed.newest])
+    let found =
+        [history.installed_chart().map(|(_, version)| version.into()), listed.in_range, listed.newest];
+    Ok(found.map(|version| version.as_deref().map(one_line)))
 }
 
 /// One source that fails does not hide the others.
@@ -39,7 +41,7 @@ pub async fn run(
             }
             Ok(found) => {
                 let [installed, in_range, newest] =
-                    found.map(|version| version.map_or_else(|| "-".into(), |version| one_line(&version)));
+                    found.map(|version| version.unwrap_or_else(|| "-".into()));
                 rows.push([declared.release(), installed, in_range, newest]);
             }
             Err(failure) => {

@@ -1,6 +1,7 @@
 //! The next revision of a release, as `apply` and `plan` both work it out.
 
 use super::secrets;
+use super::trust::TRUST_ADVICE;
 use super::{
     effects::{Intent, Operation, Rehearsal, Terms},
     guards::owner,
@@ -15,6 +16,7 @@ use crate::{
     formats::manifest::Event,
     render::{Inputs, LiveRender, Rendered},
 };
+use helm_job_api::chart::OnFailure;
 
 pub struct NextRevision<'a> {
     pub render: LiveRender<'a>,
@@ -60,9 +62,14 @@ impl<'a> NextRevision<'a> {
         let base = history.deployed().or(history.live()).filter(|_| is_upgrade);
         let past = history.past(run.target, history.in_effect(), base).await?;
         if let Some(Revision { record, is_foreign: true, .. }) = &past.base {
+            let rollback = if run.spec().on_failure == OnFailure::Rollback {
+                ", and a failure is not rolled back to it"
+            } else {
+                ""
+            };
             run.progress().warn(format!(
                 "revision {} is not known to be job-runner's, so of the objects that it lists, only those marked as \
-                 this release's are removed",
+                 this release's are removed{rollback}; {TRUST_ADVICE}",
                 record.revision
             ));
         }

@@ -1,5 +1,6 @@
 //! Removing a release. It needs no chart and no values.
 
+use super::trust::TRUST_ADVICE;
 use super::{record::HookEntry, secrets};
 use helm_job_api::text::one_line;
 use helm_job_api::{Reason, names::PIPELINE_STEP_LABEL};
@@ -70,7 +71,7 @@ fn warn_of_foreign(run: &ReleaseRun<'_>, foreign: &Revision, terms: &Terms) {
         format!(", and its hooks are not run: {}", hooks.join(", "))
     };
     run.progress().warn(format!(
-        "revision {} is not known to be job-runner's, so only objects marked as this release's are removed{left}",
+        "revision {} is not known to be job-runner's, so only objects marked as this release's are removed{left}; {TRUST_ADVICE}",
         foreign.record.revision
     ));
 }

@@ -71,6 +71,11 @@ fn a_pipelines_values_reach_their_steps_and_its_defaults_count_for_each() {
 }
 
 #[test]
+fn only_metadata_is_asked_for_where_no_more_is_kept() {
+    assert!(<Metadata<Secret> as kube::Resource>::metadata_api());
+}
+
+#[test]
 fn an_unreadable_status_reads_as_none() {
     let stored: Stored =
         serde_json::from_value(json!({"spec": {"chart": {"url": "x"}}, "status": {"conditions": 1}}))

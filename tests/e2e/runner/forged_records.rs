@@ -10,6 +10,7 @@ alone!(
     a_tenants_manifest_is_never_pruned_corrected_or_rolled_back_to,
     helm_is_not_left_to_find_another_record_than_the_judged_one,
     our_own_revisions_are_acted_on_in_full,
+    a_foreign_manifest_removes_only_the_fields_that_helm_wrote,
 );
 
 /// A namespace in which the tenant has no rights, with the ConfigMap `victim`.
@@ -179,7 +180,10 @@ fn our_own_revisions_are_acted_on_in_full(stage: &Stage) {
     let chart = platform(&other)
         .template("generated", generated)
         .template("folded", config_map("folded", "\n  a: >\n    b\n      c"))
-        .template("test", as_hook(&config_map_in(&other, "our-test"), "test"));
+        .template(
+            "stamped",
+            annotated(&config_map_in(&other, "our-test"), "helm.sh/hook: test, at: '{{ now }}'"),
+        );
     stage.apply(&chart, json!({"test": true}), 0, "Installed");
     stage.apply(&chart, json!({"test": true}), 0, "Unchanged");
     let failing = json!({"onFailure": "Rollback", "postInstall": "false"});
@@ -225,4 +229,69 @@ fn a_job_keeps_its_seals_at_home_and_believes_only_the_unsealed_records_that_its
     assert_contains!(home.ns.await_event(APP, "RunnerWarning")["message"], "not known to be job-runner's");
     assert_eq!(names(&other), ["victim"]);
     assert!(stage.revisions().is_empty() && home.ns.get("secrets", &seals).is_none());
+}
+
+fn a_foreign_manifest_removes_only_the_fields_that_helm_wrote(stage: &Stage) {
+    let other = beyond_reach(stage);
+    let away = |data| config_map(&format!("ours\n  namespace: {}", other.name), data);
+    let chart = |data| Chart::settings("demo").template("away", away(data));
+    stage.plain_helm(Helm::V3, &chart("{kept: a, old: a}"), &[]).ok();
+    other.patch("configmaps", "ours", json!({"data": {"by-hand": "a"}}));
+    let claim = |body: &mut Value| body["manifest"] = away("{kept: a, old: a, by-hand: a}").into();
+    write_as_tenant(stage, "replace", stage.ns.edited_record(APP, 1, claim));
+
+    stage.apply(&chart("{kept: a}"), json!({"onFailure": "Rollback"}), 0, "Upgraded");
+    assert_contains!(stage.log(), "a failure is not rolled back to it", "--trust-records");
+    assert_eq!(other.object("configmaps", "ours")["data"], json!({"kept": "a", "by-hand": "a"}));
+}
+
+#[test]
+fn labels_alone_buy_no_hook_and_no_deletion_beyond_the_namespace() {
+    for forges_hook in [true, false] {
+        let (stage, home) = (Stage::alone(Helm::V4), Stage::alone(Helm::V4));
+        let other = beyond_reach(&stage);
+        let chart =
+            Chart::settings("demo").template("hook", as_hook(&config_map("local", "{}"), "pre-delete"));
+        home.apply(&chart, json!({"release": {"namespace": stage.ns.name}}), 0, "Installed");
+        forge_manifest(&stage, 1, &[config_map_in(&other, "victim")]);
+        if forges_hook {
+            let forged = stage.ns.edited_record(APP, 1, |body| body["hooks"] = json!([hook_entry(&other)]));
+            write_as_tenant(&stage, "replace", forged);
+        }
+        // By name, the seals at home are not found.
+        assert_contains!(uninstall(&stage, &[]), if forges_hook { "stolen" } else { "victim" });
+        assert_eq!(names(&other), ["victim"]);
+        assert_eq!(stage.ns.get("configmaps", "local").is_some(), !forges_hook);
+    }
+}
+
+#[test]
+fn a_tenants_revision_does_not_choose_the_charts_version() {
+    let stage = Stage::alone(Helm::V4);
+    stage.ns.admit_tenant();
+    let (old, new) = (Chart::settings("demo"), Chart::settings("demo").version("1.1.0"));
+    let any_version = json!({"chart": {"version": "1.x"}});
+    stage.server.publish(&old);
+    stage.apply(&new, any_version.clone(), 0, "Installed");
+    stage.plain_helm(Helm::V4, &old, &["--kube-as-user=tenant"]).ok();
+    stage.apply(&new, any_version, 0, "Upgraded");
+    assert_eq!(stage.setting("version"), "1.1.0");
+}
+
+#[test]
+fn a_releases_own_account_is_no_tenant_and_an_account_with_no_shelf_is_warned() {
+    let (stage, home) = (Stage::alone(Helm::V4), Stage::alone(Helm::V4));
+    let binding = "{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: own}, \
+        roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: edit}, subjects: [{kind: ServiceAccount, name: own}]}";
+    let chart = Chart::settings("demo").template("binding", binding);
+    stage.plain_helm(Helm::V4, &chart, &[]).ok();
+    stage.apply(&chart, json!({}), 0, "Upgraded");
+    assert!(!stage.log().contains("warning"), "{}", stage.log());
+
+    stage.ns.admit_tenant();
+    let run =
+        home.command("apply", &chart.version("2.0.0"), json!({"release": {"namespace": stage.ns.name}}));
+    let report =
+        run.env("HELM_KUBEASUSER", account(&stage.ns, "deployer", "admin")).run().reports(0, "Upgraded");
+    assert_contains!(report["warnings"], "this account can keep no seals");
 }

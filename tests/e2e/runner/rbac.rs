@@ -65,3 +65,19 @@ fn a_tenant_can_do_everything_with_the_printed_roles_and_nothing_else(helm: Helm
     assert_contains!(escalation.exits(1).stderr, "not currently held");
     stage.ns.kubectl(&["delete", "-f", "-"]).stdin(printed).ok();
 }
+
+#[test]
+fn what_is_as_good_as_more_rights_gets_a_warning() {
+    let stage = Stage::alone(Helm::V4);
+    let rbac = "apiVersion: rbac.authorization.k8s.io/v1";
+    let role = format!(
+        r#"{{{rbac}, kind: ClusterRole, metadata: {{name: "a\u202e"}}, aggregationRule: {{clusterRoleSelectors: [{{}}] }} }}"#
+    );
+    let binding = format!(
+        "{{{rbac}, kind: RoleBinding, metadata: {{name: b}}, roleRef: {{kind: ClusterRole, name: edit}} }}"
+    );
+    let chart = Chart::empty("demo").template("role", role).template("binding", binding).folder(&stage.ns);
+    let output = stage.ns.job_runner(Helm::V4, &["rbac", APP, &chart]).run().exits(0);
+    assert_contains!(output.stderr, "as good as cluster-admin", "binds the existing ClusterRole `edit`");
+    assert_contains!(output.stdout, r"a\u202e");
+}

@@ -88,7 +88,12 @@ impl Build for Json {
     }
 
     fn into_scalar(self) -> Option<Value> {
-        Some(self.node()).filter(|node| !node.is_list() && !node.is_map()).map(|node| node.to_value())
+        let node = Some(self.node()).filter(|node| !node.is_list() && !node.is_map())?;
+        // serde_json reads a long float only roughly.
+        Some(match node.to_value() {
+            rough if rough.is_f64() => node.as_str().parse::<f64>().map_or(rough, Value::from),
+            exact => exact,
+        })
     }
 
     fn is_null(&self) -> bool {

@@ -76,7 +76,16 @@ pub fn to_flow(json: &Json) -> String {
 /// Within double quotes.
 fn write_character(out: &mut String, character: char) {
     match character {
-        '\0'..' ' | '\u{7f}'..='\u{a0}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => {
+        '\0'..' '
+        | '\u{7f}'..='\u{a0}'
+        | '\u{61c}'
+        | '\u{200e}'
+        | '\u{200f}'
+        | '\u{2028}'..='\u{202e}'
+        | '\u{2066}'..='\u{2069}'
+        | '\u{feff}'
+        | '\u{fffe}'
+        | '\u{ffff}' => {
             let _ = write!(out, "\\u{:04x}", u32::from(character));
         }
         _ => out.push(character),

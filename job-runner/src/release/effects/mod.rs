@@ -5,6 +5,7 @@
 pub mod claims;
 pub mod crd_safety;
 mod doubt;
+pub mod managed;
 pub mod marks;
 pub mod rejection;
 

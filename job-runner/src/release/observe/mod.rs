@@ -6,6 +6,7 @@ mod forecast;
 mod hooks;
 mod subjects;
 
+use super::effects::managed;
 use std::time::{Duration, Instant};
 
 use helm_job_api::{Reason, duration};
@@ -117,6 +118,15 @@ async fn look(
             Owner::of(&live, &run.declared.release(), || known.is_own(run, intent.past, &subject, &live))
         }
     };
+    // What a manifest once had is taken off the live object, so a foreign one counts only where the server agrees.
+    if known.of(&subject).is_some_and(|mention| mention.is_doubted) {
+        let fields = managed::by_helm(&live);
+        subject
+            .base
+            .iter_mut()
+            .chain(&mut subject.others)
+            .for_each(|stored| managed::restrict(stored, &fields));
+    }
     if matches!(subject.role, Role::Hook | Role::EarlierHook) {
         hooks::inspect(run, intent, known, &live, &mut subject).await;
     }

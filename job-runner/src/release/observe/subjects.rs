@@ -1,5 +1,6 @@
 //! Which objects an intent concerns, and what the release's records say of each.
 
+use crate::release::record::is_local;
 use std::collections::{HashMap, HashSet};
 
 use helm_job_api::names::CRD_SOURCE_ANNOTATION;
@@ -24,6 +25,8 @@ pub struct Mention {
     others: Vec<Value>,
     /// It is an object of a revision that helm applied in full.
     was_applied: bool,
+    /// A foreign record has it.
+    pub is_doubted: bool,
     pub is_hook: bool,
     has_run: bool,
     pub has_run_in_failure: bool,
@@ -91,6 +94,10 @@ async fn locate_stored(run: &ReleaseRun<'_>, stored: &Document, role: Role) -> R
 /// Reads the revisions, and gives a subject for each of their objects and unfinished hooks, newest first.
 async fn recall(run: &ReleaseRun<'_>, intent: &Intent<'_>, known: &mut Known) -> Result<Vec<Subject>> {
     let mut subjects = Vec::new();
+    // A record may have been sealed for its labels alone, so it claims no unmarked object of others.
+    let is_proof = |subject: &Subject, is_hearsay: bool| {
+        !is_hearsay && (run.guard.is_none() || is_local(&subject.document, run.namespace()))
+    };
     let is_listed = |own: &Revision| intent.past.revisions().any(|other| other.record == own.record);
     let bygone = intent.past.last_own.iter().filter(|own| !is_listed(own)).map(|own| (own, true));
     for (revision, is_hearsay) in bygone.chain(intent.past.revisions().map(|it| (it, it.is_foreign))) {
@@ -102,12 +109,12 @@ async fn recall(run: &ReleaseRun<'_>, intent: &Intent<'_>, known: &mut Known) ->
                 locate_stored(run, stored, if is_base { Role::Dropped } else { Role::Leftover }).await?;
             let (mention, object) =
                 (known.mentions.entry(subject.id.clone()).or_default(), marks::as_stored(stored));
-            mention.was_applied |= has_worked && !is_hearsay;
-            // What a manifest once had is taken off the live object, and a tenant may choose that only at home.
-            match (revision.is_foreign && subject.id.namespace != run.namespace(), is_base) {
-                (true, _) => {}
-                (false, true) => mention.base = Some(object),
-                (false, false) => mention.others.push(object),
+            mention.was_applied |= has_worked && is_proof(&subject, is_hearsay);
+            mention.is_doubted |= revision.is_foreign;
+            if is_base {
+                mention.base = Some(object)
+            } else {
+                mention.others.push(object)
             }
             own.push(Subject { is_hearsay, ..subject });
         }
@@ -115,7 +122,7 @@ async fn recall(run: &ReleaseRun<'_>, intent: &Intent<'_>, known: &mut Known) ->
             let subject = locate(run, hook.document.clone(), Role::EarlierHook).await?;
             let mention = known.mentions.entry(subject.id.clone()).or_default();
             mention.is_hook = true;
-            mention.has_run |= hook.phase == Phase::Succeeded && !is_hearsay;
+            mention.has_run |= hook.phase == Phase::Succeeded && is_proof(&subject, is_hearsay);
             mention.has_run_in_failure |= !has_worked && hook.phase != Phase::NotRun;
             // For when it becomes an ordinary object, and must lose what it had as a hook.
             mention.others.extend((!revision.is_foreign).then(|| marks::as_stored(&hook.document)));

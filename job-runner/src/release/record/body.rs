@@ -1,5 +1,6 @@
 //! What a release record holds.
 
+use crate::formats::manifest::Event;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use helm_job_api::{Reason, json::Json, release_record::Status};
 use serde::{Deserialize, Serialize};
@@ -99,6 +100,20 @@ struct HookRun {
     started_at: Option<String>,
     completed_at: Option<String>,
     phase: Phase,
+}
+
+impl HookEntry {
+    /// The events at which helm runs it from the record, and not from a new render.
+    pub fn stored_events(&self) -> Vec<Event> {
+        let is_rendered_anew = |event: &Event| {
+            matches!(event, Event::PreInstall | Event::PostInstall | Event::PreUpgrade | Event::PostUpgrade)
+        };
+        self.events
+            .iter()
+            .filter_map(|event| event.parse().ok())
+            .filter(|event| !is_rendered_anew(event))
+            .collect()
+    }
 }
 
 /// How far a hook got in one revision.

@@ -15,7 +15,7 @@ use helm_job_api::{names::CRD_NAMES_ANNOTATION, release_record};
 use k8s_openapi::api::core::v1::Secret;
 use kube::{ResourceExt, core::ObjectMeta};
 pub use storage::{Draft, decode, hooks_named};
-pub use trust::{Trust, Unsealed};
+pub use trust::{Trust, Unsealed, is_local};
 
 use crate::{
     Result,
@@ -148,7 +148,7 @@ impl History {
     }
 
     pub fn is_own(&self, record: &Record, body: &Body) -> bool {
-        self.trust.as_ref().is_none_or(|trust| trust.vouches_for(record, body))
+        self.trust.as_ref().is_none_or(|trust| trust.vouches_for(record, body, &self.namespace))
     }
 
     /// The newest record that is not foreign.

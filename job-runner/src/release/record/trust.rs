@@ -1,5 +1,6 @@
 //! Which records a run may act on, where someone with fewer rights can write them too. Pure.
 
+use crate::formats::manifest::{self, Document};
 use helm_job_api::names::{INPUTS_LABEL, UNFINISHED_LABEL};
 
 use super::{Body, Record};
@@ -18,6 +19,8 @@ pub enum Unsealed {
     Foreign,
     /// It has none yet. Labels can be forged, but are all that an earlier version of job-runner left.
     OwnIfLabelled { up_to_revision: u32 },
+    /// The same with no operator to name a revision, so its stored hooks must also be a tenant's to make.
+    OwnIfLabelledAndLocal,
     /// It has none yet, and nobody else is known to be able to write its records.
     Own,
 }
@@ -29,12 +32,28 @@ fn is_labelled_as_ours(record: &Record) -> bool {
     names_it(INPUTS_LABEL) || names_it(UNFINISHED_LABEL)
 }
 
+/// Whether an admin of the namespace could make this object anyway.
+pub fn is_local(document: &Document, namespace: &str) -> bool {
+    let kinds = [("batch", "Job"), ("", "Pod"), ("", "Secret"), ("", "ConfigMap"), ("", "ServiceAccount")];
+    document.namespace_or(namespace) == namespace && kinds.iter().any(|kind| document.is(*kind))
+}
+
+fn has_only_local_hooks(body: &Body, namespace: &str) -> bool {
+    let mut stored = body.hook_entries.iter().filter(|hook| !hook.stored_events().is_empty());
+    stored.all(|hook| {
+        manifest::parse(&hook.manifest).is_ok_and(|all| all.iter().all(|it| is_local(it, namespace)))
+    })
+}
+
 impl Trust {
-    pub fn vouches_for(&self, record: &Record, body: &Body) -> bool {
+    pub fn vouches_for(&self, record: &Record, body: &Body, namespace: &str) -> bool {
         let is_believed = match self.unsealed {
             Unsealed::Foreign => false,
             Unsealed::OwnIfLabelled { up_to_revision } => {
                 record.revision <= up_to_revision && is_labelled_as_ours(record)
+            }
+            Unsealed::OwnIfLabelledAndLocal => {
+                is_labelled_as_ours(record) && has_only_local_hooks(body, namespace)
             }
             Unsealed::Own => true,
         };
@@ -91,6 +110,7 @@ mod tests {
             (by_label(2), "2-abc", true),
             (by_label(2), "1-abc", false),
             (by_label(1), "2-abc", false),
+            (Unsealed::OwnIfLabelledAndLocal, "2-abc", false),
             (Unsealed::Own, "", true),
         ] {
             let record = Record {
@@ -98,7 +118,7 @@ mod tests {
                 labels: [(INPUTS_LABEL.into(), label.into())].into(),
                 ..Record::default()
             };
-            let vouches = |seals| Trust { seals, unsealed }.vouches_for(&record, &body(&stored()));
+            let vouches = |seals| Trust { seals, unsealed }.vouches_for(&record, &body(&stored()), "shop");
             assert_eq!(
                 (vouches(Vec::new()), vouches(vec![body(&stored()).seal()])),
                 (expected, true),

@@ -14,6 +14,8 @@ pub use shelf::Shelf;
 use super::record::{Trust, Unsealed};
 use crate::cluster::{ApiError, ApiResult, Cluster};
 
+pub const TRUST_ADVICE: &str = "on the command line, --trust-records acts on it in full";
+
 pub struct Guard {
     /// `None` if this account can write none.
     pub shelf: Option<Shelf>,
@@ -57,9 +59,10 @@ impl Guard {
         if is_sealed_on_namespace && !is_sealed_at_home {
             shelves.reverse();
         }
-        let before_sealing = match has_tenants {
-            Some(false) => Unsealed::Own,
-            _ => Unsealed::OwnIfLabelled { up_to_revision: last_revision.unwrap_or(u32::MAX) },
+        let before_sealing = match (has_tenants, last_revision) {
+            (Some(false), _) => Unsealed::Own,
+            (_, Some(up_to_revision)) => Unsealed::OwnIfLabelled { up_to_revision },
+            (_, None) => Unsealed::OwnIfLabelledAndLocal,
         };
         let guard = |shelf| Self { shelf, before_sealing, sealed: RefCell::default() };
         for shelf in shelves {

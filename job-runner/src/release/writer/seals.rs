@@ -1,5 +1,6 @@
 //! Sealing the records that a guarded run writes, so that a later run can tell them from a tenant's.
 
+use crate::release::record::is_local;
 use std::collections::HashSet;
 
 use serde_json::{Value, json};
@@ -8,7 +9,7 @@ use super::{Writer, records};
 use crate::{
     Result,
     cluster::{ApiError, Change, Cluster},
-    formats::manifest::{self, Document, Event},
+    formats::manifest::{self, Document},
     release::{
         guards::Judged,
         record::{HookEntry, Unsealed},
@@ -106,25 +107,27 @@ struct Given<'a> {
     digests: HashSet<String>,
 }
 
+/// Without a hook's annotations of the chart's own making, which may hold the time and give it no rights.
 fn fingerprint(document: &Document) -> String {
-    crate::formats::digest::of(document.object().to_string())
+    let mut object = document.object();
+    if document.is_hook() {
+        let annotations = object.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut);
+        annotations
+            .into_iter()
+            .for_each(|all| all.retain(|key, _| key.contains('/') && !key.starts_with("checksum/")));
+    }
+    crate::formats::digest::of(object.to_string())
 }
 
 impl Given<'_> {
     /// Whether helm was given it, or else whether the namespace's own users could make it anyway. Helm 3
     /// renders hooks once more than we see, so what they generate differs.
     fn covers(&self, document: &Document) -> bool {
-        let kinds = [("batch", "Job"), ("", "Pod"), ("", "Secret"), ("", "ConfigMap")];
-        document.namespace_or(self.namespace) == self.namespace && kinds.iter().any(|kind| document.is(*kind))
-            || self.digests.contains(&fingerprint(document))
+        is_local(document, self.namespace) || self.digests.contains(&fingerprint(document))
     }
 
     fn covers_hook(&self, hook: &HookEntry) -> bool {
-        let is_rendered_anew = |event: &Event| {
-            matches!(event, Event::PreInstall | Event::PostInstall | Event::PreUpgrade | Event::PostUpgrade)
-        };
-        let events = hook.events.iter().filter_map(|event| event.parse().ok());
-        let from_record: Vec<Event> = events.filter(|event| !is_rendered_anew(event)).collect();
+        let from_record = hook.stored_events();
         let is_covered = |it: &Document| {
             self.covers(it) && from_record.iter().all(|event| it.hook().events.contains(event))
         };
