@@ -43,6 +43,7 @@ pub const SEEDS: [(&str, &[&str]); 5] = [
         &[
             "---\n# Source: a\nkind: List\nitems:\n- &a {kind: A, metadata: {name: a}}\n- *a\n---\nkind: B\nmetadata:\n  <<: &m {a: b}\n  \
            annotations:\n    postrenderer.helm.sh/postrender-filename: a\ndata: >\n  x\n   y\n---\nb: *m\n",
+            "------: a\nkind: b",
         ],
     ),
 ];

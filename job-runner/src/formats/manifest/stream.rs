@@ -44,7 +44,8 @@ fn parse_chunk(text: &str, mend: fn(&mut Document)) -> Result<Vec<Document>, yam
     for value in values {
         let text = text.trim_start_matches(['\r', '\n']).into();
         let mut document = Document { value, text, edited: false, list: None };
-        if !is_alone {
+        // Written as it is, a key that starts with dashes would be a separator.
+        if !is_alone || document.text.starts_with("---") {
             document.edit();
         }
         mend(&mut document);
