@@ -66,6 +66,9 @@ spec:
                     description: SHA-256 of the chart archive; a mismatch is refused.
                     pattern: ^sha256:[0-9a-f]{64}$
                     type: string
+                  insecureSkipTLSVerify:
+                    description: Accept any certificate from the chart's source.
+                    type: boolean
                   keyringRef:
                     description: >-
                       A Secret with a GPG keyring (default key pubring.gpg) that must verify the
@@ -83,6 +86,9 @@ spec:
                   name:
                     description: The chart's name; appended to an oci:// url. Omit it if the url names the chart.
                     type: string
+                  passCredentials:
+                    description: Send the login to other hosts that the repository's index names for the chart.
+                    type: boolean
                   plainHTTP:
                     description: Reach an OCI registry without TLS.
                     type: boolean
@@ -179,6 +185,9 @@ spec:
                     - Ignore
                     type: string
                 type: object
+              enableDNS:
+                description: Let templates look names up with getHostByName.
+                type: boolean
               helmValues:
                 description: Values, over helmValuesYAML.
                 type: object
@@ -1441,6 +1450,14 @@ spec:
                 properties:
                   createNamespace:
                     type: boolean
+                  description:
+                    description: Of each new revision, as `helm history` shows it.
+                    type: string
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels for the release's record. The value "null" removes one.
+                    type: object
                   maxHistory:
                     description: Revisions to keep; 0 keeps all. Default 10.
                     format: int32
@@ -1464,9 +1481,17 @@ spec:
                 maximum: 2147483647
                 minimum: 0
                 type: integer
+              serverSide:
+                description: >-
+                  Apply on the server, which needs Helm 4. Unset keeps the way the release was
+                  first applied.
+                type: boolean
               serviceAccountName:
                 description: Run as this account; the operator then grants nothing.
                 type: string
+              skipSchemaValidation:
+                description: Do not check the values against the chart's schema.
+                type: boolean
               suspend:
                 description: Start no Jobs.
                 type: boolean
@@ -1531,6 +1556,15 @@ spec:
               wait:
                 description: Wait until the release's objects are ready. Default true.
                 type: boolean
+              waitForJobs:
+                description: Also wait until Jobs have completed.
+                type: boolean
+              waitStrategy:
+                description: "On Helm 4: Watcher (default), or Legacy to wait as Helm 3 does, and so for no custom resource."
+                enum:
+                - Watcher
+                - Legacy
+                type: string
             required:
             - chart
             type: object
@@ -2906,6 +2940,9 @@ spec:
                           description: SHA-256 of the chart archive; a mismatch is refused.
                           pattern: ^sha256:[0-9a-f]{64}$
                           type: string
+                        insecureSkipTLSVerify:
+                          description: Accept any certificate from the chart's source.
+                          type: boolean
                         keyringRef:
                           description: >-
                             A Secret with a GPG keyring (default key pubring.gpg) that must verify the
@@ -2923,6 +2960,9 @@ spec:
                         name:
                           description: The chart's name; appended to an oci:// url. Omit it if the url names the chart.
                           type: string
+                        passCredentials:
+                          description: Send the login to other hosts that the repository's index names for the chart.
+                          type: boolean
                         plainHTTP:
                           description: Reach an OCI registry without TLS.
                           type: boolean
@@ -3019,6 +3059,9 @@ spec:
                           - Ignore
                           type: string
                       type: object
+                    enableDNS:
+                      description: Let templates look names up with getHostByName.
+                      type: boolean
                     export:
                       description: viaSecret defaults to <release.name>-exports.
                       properties:
@@ -4301,6 +4344,14 @@ spec:
                       properties:
                         createNamespace:
                           type: boolean
+                        description:
+                          description: Of each new revision, as `helm history` shows it.
+                          type: string
+                        labels:
+                          additionalProperties:
+                            type: string
+                          description: Labels for the release's record. The value "null" removes one.
+                          type: object
                         maxHistory:
                           description: Revisions to keep; 0 keeps all. Default 10.
                           format: int32
@@ -4324,9 +4375,17 @@ spec:
                       maximum: 2147483647
                       minimum: 0
                       type: integer
+                    serverSide:
+                      description: >-
+                        Apply on the server, which needs Helm 4. Unset keeps the way the release was
+                        first applied.
+                      type: boolean
                     serviceAccountName:
                       description: Run as this account; the operator then grants nothing.
                       type: string
+                    skipSchemaValidation:
+                      description: Do not check the values against the chart's schema.
+                      type: boolean
                     suspend:
                       description: Start no Jobs.
                       type: boolean
@@ -4391,6 +4450,15 @@ spec:
                     wait:
                       description: Wait until the release's objects are ready. Default true.
                       type: boolean
+                    waitForJobs:
+                      description: Also wait until Jobs have completed.
+                      type: boolean
+                    waitStrategy:
+                      description: "On Helm 4: Watcher (default), or Legacy to wait as Helm 3 does, and so for no custom resource."
+                      enum:
+                      - Watcher
+                      - Legacy
+                      type: string
                   required:
                   - chart
                   type: object

@@ -1,15 +1,15 @@
 //! The HelmChart resource. Doc comments on its fields are what `kubectl explain` prints.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use kube::core::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
-use crate::json::Json;
 use crate::{
     duration,
     job_vars::JobVars,
+    json::Json,
     post_render::PostRenderer,
     resource::{any_object, choices, fields, namespaced_resource},
     source::{ChartSource, ValuesSource},
@@ -51,6 +51,17 @@ fields! {
         pub post_renderers: Vec<PostRenderer>,
         /// Wait until the release's objects are ready. Default true.
         pub wait: Option<bool>,
+        /// Also wait until Jobs have completed.
+        pub wait_for_jobs: bool,
+        /// On Helm 4: Watcher (default), or Legacy to wait as Helm 3 does, and so for no custom resource.
+        pub wait_strategy: Option<WaitStrategy>,
+        /// Apply on the server, which needs Helm 4. Unset keeps the way the release was first applied.
+        pub server_side: Option<bool>,
+        /// Do not check the values against the chart's schema.
+        pub skip_schema_validation: bool,
+        /// Let templates look names up with getHostByName.
+        #[serde(rename = "enableDNS")]
+        pub enable_dns: bool,
         /// The longest that helm, a script or a post-renderer may take, such as 90s. Default 5m.
         #[schemars(pattern(duration::PATTERN))]
         pub timeout: Option<String>,
@@ -106,6 +117,10 @@ fields! {
         pub create_namespace: bool,
         /// Revisions to keep; 0 keeps all. Default 10.
         pub max_history: Option<u32>,
+        /// Of each new revision, as `helm history` shows it.
+        pub description: String,
+        /// Labels for the release's record. The value "null" removes one.
+        pub labels: BTreeMap<String, String>,
     }
 }
 
@@ -190,7 +205,12 @@ fields! {
 }
 
 choices! { pub enum CrdPolicy { #[default] Apply, Create, Skip } }
-choices! { pub enum OnFailure { #[default] Keep, Rollback } }
+choices! {
+    pub enum WaitStrategy { #[default] Watcher, Legacy }
+}
+
+choices! {
+pub enum OnFailure { #[default] Keep, Rollback } }
 choices! { pub enum DriftMode { #[default] Report, Correct, Ignore } }
 choices! { pub enum DeletionPolicy { #[default] Uninstall, Orphan } }
 choices! { pub enum Scope { #[default] Namespace, Cluster } }

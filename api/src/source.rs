@@ -26,6 +26,11 @@ fields! {
         /// Reach an OCI registry without TLS.
         #[serde(rename = "plainHTTP")]
         pub plain_http: bool,
+        /// Accept any certificate from the chart's source.
+        #[serde(rename = "insecureSkipTLSVerify")]
+        pub insecure_skip_tls_verify: bool,
+        /// Send the login to other hosts that the repository's index names for the chart.
+        pub pass_credentials: bool,
     }
 }
 

@@ -50,6 +50,9 @@ pub fn validate(chart: &HelmChart, caller: Caller) -> Result<(), Invalid> {
         let problem = format!("`{text}` is not a duration between 1ms and a year, such as 90s, 5m or 1h");
         require(duration::parse(text).is_some(), field, problem)?;
     }
+    for (key, value) in &spec.release.labels {
+        record_label(key, value)?;
+    }
     for (index, values) in spec.values_from.iter().enumerate() {
         let field = format!("spec.valuesFrom[{index}]");
         require(values.reference().is_some(), &field, "set exactly one of secretRef and configMapRef")?;
@@ -100,6 +103,24 @@ pub fn validate_release(chart: &HelmChart) -> Result<(), Invalid> {
     object_name(field, name)?;
     namespace("metadata.namespace", chart.metadata.namespace.as_deref())?;
     namespace("spec.release.namespace", chart.spec.release.namespace.as_deref())
+}
+
+fn record_label(key: &str, value: &str) -> Result<(), Invalid> {
+    const FIELD: &str = "spec.release.labels";
+    const OF_HELM: [&str; 6] = ["name", "owner", "status", "version", "createdAt", "modifiedAt"];
+    let is_word = |text: &str| {
+        text.len() <= 63
+            && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+            && text.trim_matches(['-', '_', '.']) == text
+    };
+    let (prefix, name) = key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
+    let is_valid = prefix.is_none_or(is_dns_subdomain) && !name.is_empty() && is_word(name) && is_word(value);
+    require(is_valid, FIELD, format!("`{key}={value}` is not a valid label"))?;
+    require(
+        prefix != Some(crate::names::GROUP) && !OF_HELM.contains(&key),
+        FIELD,
+        format!("the label `{key}` is reserved"),
+    )
 }
 
 fn source(source: &ChartSource, caller: Caller) -> Result<(), Invalid> {

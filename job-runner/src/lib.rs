@@ -39,7 +39,7 @@ const WIND_DOWN: Duration = Duration::from_secs(15);
 pub fn main() -> ExitCode {
     let args: Vec<OsString> = std::env::args_os().collect();
     let as_helper = match &args[..] {
-        [_, verb, socket] if verb == helm::bridge::VERB => Some(helm::bridge::relay(socket.as_ref())),
+        [_, verb, socket] if verb == os::relay::VERB => Some(os::relay::run(socket.as_ref())),
         [_, verb, rest @ ..] if verb == warden::VERB => Some(warden::run(rest)),
         _ => None,
     };
@@ -54,6 +54,7 @@ pub fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(error) => return reporter.usage(&error).into(),
     };
+    let reporter = reporter.following(&cli);
     let result = std::panic::catch_unwind(AssertUnwindSafe(|| run(cli, &reporter))).unwrap_or_else(|_| {
         Err(Failure::new(
             Reason::InternalError,
@@ -66,9 +67,6 @@ pub fn main() -> ExitCode {
 
 fn run(cli: cli::Cli, reporter: &Reporter) -> Result<u8> {
     name_service::use_built_in_sources();
-    // Fails only if one is installed already.
-    #[expect(deprecated, reason = "kube uses ring too, and it builds without cmake")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
     let (last_resort, cancellation) = (reporter.clone(), Cancellation::default());
     signals::listen(cancellation.clone(), move |failure| {
         std::process::exit(last_resort.fail(&failure).into())

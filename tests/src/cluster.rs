@@ -1,14 +1,13 @@
 //! The cluster under test, and throwaway namespaces in it.
 
-use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use std::sync::LazyLock;
 
 use base64::prelude::*;
+use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::wait_until;
-use crate::{Cmd, Helm, cmd, runtime, yaml};
+use crate::{Cmd, Helm, cmd, runtime, wait_until, yaml};
 
 pub const API_VERSION: &str = "plugin-helm-chart.kloudlite.github.com/v1";
 

@@ -61,6 +61,9 @@ spec:
                     description: SHA-256 of the chart archive; a mismatch is refused.
                     pattern: ^sha256:[0-9a-f]{64}$
                     type: string
+                  insecureSkipTLSVerify:
+                    description: Accept any certificate from the chart's source.
+                    type: boolean
                   keyringRef:
                     description: >-
                       A Secret with a GPG keyring (default key pubring.gpg) that must verify the
@@ -78,6 +81,9 @@ spec:
                   name:
                     description: The chart's name; appended to an oci:// url. Omit it if the url names the chart.
                     type: string
+                  passCredentials:
+                    description: Send the login to other hosts that the repository's index names for the chart.
+                    type: boolean
                   plainHTTP:
                     description: Reach an OCI registry without TLS.
                     type: boolean
@@ -174,6 +180,9 @@ spec:
                     - Ignore
                     type: string
                 type: object
+              enableDNS:
+                description: Let templates look names up with getHostByName.
+                type: boolean
               helmValues:
                 description: Values, over helmValuesYAML.
                 type: object
@@ -1436,6 +1445,14 @@ spec:
                 properties:
                   createNamespace:
                     type: boolean
+                  description:
+                    description: Of each new revision, as `helm history` shows it.
+                    type: string
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels for the release's record. The value "null" removes one.
+                    type: object
                   maxHistory:
                     description: Revisions to keep; 0 keeps all. Default 10.
                     format: int32
@@ -1459,9 +1476,17 @@ spec:
                 maximum: 2147483647
                 minimum: 0
                 type: integer
+              serverSide:
+                description: >-
+                  Apply on the server, which needs Helm 4. Unset keeps the way the release was
+                  first applied.
+                type: boolean
               serviceAccountName:
                 description: Run as this account; the operator then grants nothing.
                 type: string
+              skipSchemaValidation:
+                description: Do not check the values against the chart's schema.
+                type: boolean
               suspend:
                 description: Start no Jobs.
                 type: boolean
@@ -1526,6 +1551,15 @@ spec:
               wait:
                 description: Wait until the release's objects are ready. Default true.
                 type: boolean
+              waitForJobs:
+                description: Also wait until Jobs have completed.
+                type: boolean
+              waitStrategy:
+                description: "On Helm 4: Watcher (default), or Legacy to wait as Helm 3 does, and so for no custom resource."
+                enum:
+                - Watcher
+                - Legacy
+                type: string
             required:
             - chart
             type: object
@@ -2901,6 +2935,9 @@ spec:
                           description: SHA-256 of the chart archive; a mismatch is refused.
                           pattern: ^sha256:[0-9a-f]{64}$
                           type: string
+                        insecureSkipTLSVerify:
+                          description: Accept any certificate from the chart's source.
+                          type: boolean
                         keyringRef:
                           description: >-
                             A Secret with a GPG keyring (default key pubring.gpg) that must verify the
@@ -2918,6 +2955,9 @@ spec:
                         name:
                           description: The chart's name; appended to an oci:// url. Omit it if the url names the chart.
                           type: string
+                        passCredentials:
+                          description: Send the login to other hosts that the repository's index names for the chart.
+                          type: boolean
                         plainHTTP:
                           description: Reach an OCI registry without TLS.
                           type: boolean
@@ -3014,6 +3054,9 @@ spec:
                           - Ignore
                           type: string
                       type: object
+                    enableDNS:
+                      description: Let templates look names up with getHostByName.
+                      type: boolean
                     export:
                       description: viaSecret defaults to <release.name>-exports.
                       properties:
@@ -4296,6 +4339,14 @@ spec:
                       properties:
                         createNamespace:
                           type: boolean
+                        description:
+                          description: Of each new revision, as `helm history` shows it.
+                          type: string
+                        labels:
+                          additionalProperties:
+                            type: string
+                          description: Labels for the release's record. The value "null" removes one.
+                          type: object
                         maxHistory:
                           description: Revisions to keep; 0 keeps all. Default 10.
                           format: int32
@@ -4319,9 +4370,17 @@ spec:
                       maximum: 2147483647
                       minimum: 0
                       type: integer
+                    serverSide:
+                      description: >-
+                        Apply on the server, which needs Helm 4. Unset keeps the way the release was
+                        first applied.
+                      type: boolean
                     serviceAccountName:
                       description: Run as this account; the operator then grants nothing.
                       type: string
+                    skipSchemaValidation:
+                      description: Do not check the values against the chart's schema.
+                      type: boolean
                     suspend:
                       description: Start no Jobs.
                       type: boolean
@@ -4386,6 +4445,15 @@ spec:
                     wait:
                       description: Wait until the release's objects are ready. Default true.
                       type: boolean
+                    waitForJobs:
+                      description: Also wait until Jobs have completed.
+                      type: boolean
+                    waitStrategy:
+                      description: "On Helm 4: Watcher (default), or Legacy to wait as Helm 3 does, and so for no custom resource."
+                      enum:
+                      - Watcher
+                      - Legacy
+                      type: string
                   required:
                   - chart
                   type: object

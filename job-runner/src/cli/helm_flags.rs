@@ -57,7 +57,7 @@ pub struct AccessFlags {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Values")]
 pub(super) struct ValueFlags {
-    /// A values file; later ones win
+    /// A values file or its URL; later ones win
     #[arg(long, value_name = "FILE", value_delimiter = ',')]
     pub(super) values: Vec<PathBuf>,
     /// As in helm; so are --set-string, --set-json, --set-literal and --set-file
@@ -74,6 +74,9 @@ pub(super) struct ValueFlags {
     /// Do not check values against the chart's schema
     #[arg(long)]
     pub(super) skip_schema_validation: bool,
+    /// Let templates look names up with getHostByName
+    #[arg(long)]
+    pub(super) enable_dns: bool,
     /// A program that edits the manifests, from stdin to stdout
     #[arg(long, value_name = "CMD")]
     pub(super) post_renderer: Option<String>,
@@ -94,12 +97,15 @@ pub(super) struct ReleaseFlags {
     /// Create the release's namespace if it is missing
     #[arg(long)]
     pub(super) create_namespace: bool,
-    /// Wait until objects are ready; --wait=false does not [default: true]
+    /// Wait until objects are ready; --wait=false does not, and --wait=legacy waits as Helm 3 does [default: true]
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = ["true", "false", "watcher", "legacy", "hookOnly"], hide_possible_values = true)]
     pub(super) wait: Option<String>,
     /// Also wait for Jobs to complete
     #[arg(long)]
     pub(super) wait_for_jobs: bool,
+    /// Apply on the server, which needs Helm 4 [default: auto, as the release was first applied]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true", value_parser = ["true", "false", "auto"], require_equals = true)]
+    pub(super) server_side: Option<String>,
     /// The limit for each wait, hook and script [default: 5m]
     #[arg(long, value_name = "DURATION")]
     pub(super) timeout: Option<String>,
@@ -130,16 +136,20 @@ pub(super) struct ReleaseFlags {
     /// Delete and create these objects when an immutable field changes
     #[arg(long, value_name = "KIND[/NAME]")]
     pub(super) recreate: Vec<String>,
-    /// Revisions to keep [default: 10]
+    /// Revisions to keep [default: $HELM_MAX_HISTORY, or 10]
     #[arg(long, value_name = "N")]
     pub(super) history_max: Option<u32>,
     /// The revision's description
     #[arg(long)]
     pub(super) description: Option<String>,
     /// Labels for the release record
-    #[arg(long, value_name = "K=V")]
-    pub(super) labels: Vec<String>,
+    #[arg(long, value_name = "K=V", value_delimiter = ',', value_parser = label)]
+    pub(super) labels: Vec<(String, String)>,
     /// Helm flags for what job-runner always does.
-    #[arg(long, short, hide = true, aliases = ["reset-values", "dependency-update", "hide-notes", "ignore-not-found"], action = clap::ArgAction::Count)]
+    #[arg(long, short, hide = true, aliases = ["reset-values", "dependency-update", "hide-notes", "ignore-not-found", "force-conflicts", "disable-openapi-validation"], action = clap::ArgAction::Count)]
     pub(super) install: u8,
+}
+
+fn label(pair: &str) -> Result<(String, String), &'static str> {
+    pair.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("write it as KEY=VALUE")
 }

@@ -45,7 +45,7 @@ pub struct Cli {
     pub cluster: ClusterArgs,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Cluster")]
 pub struct ClusterArgs {
     /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, or the pod's own account]
@@ -59,9 +59,21 @@ pub struct ClusterArgs {
     namespace: Option<String>,
 }
 
-impl From<ClusterArgs> for Connection {
-    fn from(ClusterArgs { kubeconfig, kube_context, namespace }: ClusterArgs) -> Self {
-        Self { kubeconfig, kube_context, namespace }
+impl Cli {
+    pub fn connection(&self) -> Connection {
+        let ClusterArgs { kubeconfig, kube_context, namespace } = self.cluster.clone();
+        Connection { kubeconfig, kube_context, namespace, helm: self.helm.clone(), ..Connection::default() }
+    }
+
+    pub fn prints_json(&self) -> bool {
+        match &self.command {
+            Command::Apply { run, .. } | Command::Uninstall(run) | Command::Check(run) => {
+                run.output == Output::Json
+            }
+            Command::Outdated { output, .. } => *output == Output::Json,
+            Command::Plan(plan) => plan.output == PlanOutput::Json,
+            _ => false,
+        }
     }
 }
 
@@ -234,7 +246,7 @@ pub struct LockArgs {
     /// [default: that of the existing lock, else imgpkg]
     #[arg(long, value_enum)]
     pub format: Option<LockFormat>,
-    /// Write nothing, and exit with 4 if the lock lacks an image; with --update, also if a tag has moved
+    /// Write nothing, and exit with 4 if lock would add an image; with --update, also if a tag has moved
     #[arg(long)]
     pub check: bool,
     /// Resolve every tag again, and drop entries that are no longer used

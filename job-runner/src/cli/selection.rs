@@ -7,7 +7,7 @@ use std::{
 
 use helm_job_api::{
     HelmChart,
-    chart::{CrdPolicy, OnFailure, Recreate},
+    chart::{CrdPolicy, OnFailure, Recreate, WaitStrategy},
     post_render::{Exec, ImageLock, PostRenderer},
     source::UpgradePolicy,
 };
@@ -16,7 +16,7 @@ use super::helm_flags::{AccessFlags, ReleaseFlags, SourceFlags, ValueFlags};
 use crate::{
     Failure, Result,
     formats::{digest, yaml},
-    input::{self, DataStore, Declaration, Declarations, Flags},
+    input::{self, DataStore, Declaration, Declarations, Flags, ValuesFile},
     net::{Credentials, read_identity},
     os::{Progress, redact},
 };
@@ -149,23 +149,12 @@ impl Selection {
         ];
         let default_keyring = || std::env::home_dir().unwrap_or_default().join(".gnupg/pubring.gpg");
         Ok(Flags {
-            values_files: values_files
-                .map(|file| Ok((file.display().to_string(), yaml::read_file(file)?)))
-                .collect::<Result<_>>()?,
-            render_args: (sets.into_iter().flat_map(|(flag, pairs)| repeated(flag, pairs)))
-                .chain(values.skip_schema_validation.then(|| "--skip-schema-validation".into()))
-                .collect(),
+            values_files: values_files.map(|file| ValuesFile::read(file)).collect::<Result<_>>()?,
+            set_args: sets.into_iter().flat_map(|(flag, pairs)| repeated(flag, pairs)).collect(),
             set_files_digest: set_files,
             plain_http: source.plain_http,
             trusts_records: release.trust_records,
-            install_args: (repeated("description", &release.description)
-                .chain(repeated("labels", &release.labels)))
-            .chain(release.wait_for_jobs.then(|| "--wait-for-jobs".into()))
-            .collect(),
-            credentials: Credentials {
-                passes_login_on: source.pass_credentials,
-                ..source.credentials.load()?
-            },
+            credentials: source.credentials.load()?,
             keyring: source.keyring.clone().or_else(|| source.verify.then(default_keyring)),
         })
     }
@@ -179,7 +168,22 @@ impl Selection {
         }
         spec.chart.plain_http |= source.plain_http;
         spec.release.create_namespace |= release.create_namespace;
-        spec.release.max_history = release.history_max.or(spec.release.max_history);
+        spec.chart.pass_credentials |= source.pass_credentials;
+        spec.skip_schema_validation |= values.skip_schema_validation;
+        spec.enable_dns |= values.enable_dns;
+        let of_helm = || std::env::var("HELM_MAX_HISTORY").ok()?.parse().ok();
+        spec.release.max_history = release.history_max.or(spec.release.max_history).or_else(of_helm);
+        spec.release.description =
+            release.description.clone().unwrap_or(std::mem::take(&mut spec.release.description));
+        spec.release.labels.extend(release.labels.clone());
+        spec.wait_for_jobs |= release.wait_for_jobs;
+        spec.wait_strategy = match release.wait.as_deref() {
+            Some("legacy") => Some(WaitStrategy::Legacy),
+            Some("watcher") => Some(WaitStrategy::Watcher),
+            _ => spec.wait_strategy,
+        };
+        spec.server_side =
+            release.server_side.as_ref().map_or(spec.server_side, |choice| choice.parse().ok());
         spec.wait = release.wait.as_deref().map(|wait| !["false", "hookOnly"].contains(&wait)).or(spec.wait);
         spec.timeout = release.timeout.clone().or(spec.timeout.take());
         spec.chart_hooks = release.no_hooks.then_some(false).or(spec.chart_hooks);

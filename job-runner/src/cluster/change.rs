@@ -1,13 +1,17 @@
 //! Writes, as values, so that the same one can be rehearsed and then made.
 
-use crate::formats::yaml;
+use std::time::Duration;
+
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions, PropagationPolicy};
 use serde_json::Value;
 
-use super::{Address, ApiError, ApiResult, Cluster};
+use super::{Address, ApiError, ApiResult, Cluster, is_quota_conflict};
+use crate::formats::yaml;
 
 /// Helm's own field manager, so that helm never conflicts with what we wrote.
 pub const FIELD_MANAGER: &str = "helm";
+const QUOTA_ATTEMPTS: u32 = 5;
+const QUOTA_PAUSE: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy)]
 pub enum Change<'a> {
@@ -39,6 +43,14 @@ impl Cluster {
 
     /// Only the release's writer may call this, and the layout test holds that.
     pub async fn commit(&self, address: &Address, change: Change<'_>) -> ApiResult<Value> {
+        for attempt in 1..QUOTA_ATTEMPTS {
+            match self.change(address, change, false).await {
+                Err(error) if is_quota_conflict(&error.message) => {
+                    tokio::time::sleep(QUOTA_PAUSE * attempt).await
+                }
+                answer => return answer,
+            }
+        }
         self.change(address, change, false).await
     }
 

@@ -1,37 +1,98 @@
 //! Choosing the cluster as helm does, so that both always speak to the same one.
 
-use std::{ffi::OsString, path::PathBuf};
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+    sync::{Arc, OnceLock},
+};
 
 use helm_job_api::Reason;
-use kube::config::{AuthInfo, Config, KubeConfigOptions, Kubeconfig};
 use tokio::sync::OnceCell;
 
-use super::Cluster;
-use crate::{Failure, Result, failure::with_causes};
+use super::{
+    Cluster,
+    kubeconfig::{Context, Kubeconfig, Server, User},
+    lending::LentLogin,
+    transport::Transport,
+};
+use crate::{Failure, Result};
+
+const POD_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 /// What the command line says about reaching a cluster.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Connection {
     pub kubeconfig: Option<PathBuf>,
     pub kube_context: Option<String>,
     /// Of manifests that name none.
     pub namespace: Option<String>,
+    /// The helm program, which renews an OIDC login.
+    pub helm: PathBuf,
+    /// Set once a plugin has logged in. Clones share it.
+    pub lent: Arc<OnceLock<LentLogin>>,
+}
+
+/// The cluster and the user that were chosen.
+#[derive(Default)]
+pub(super) struct Choice {
+    pub server: Server,
+    pub user: User,
+    pub user_name: String,
 }
 
 /// Connects on first use, because some commands need no cluster.
 pub struct LazyCluster {
     pub connection: Connection,
-    cluster: OnceCell<Cluster>,
+    /// A failure stays too, so that a failed login is not repeated for each release.
+    cluster: OnceCell<Result<Cluster>>,
 }
 
 fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-fn unusable(cause: impl std::fmt::Display) -> Failure {
+pub(super) fn unusable(cause: impl std::fmt::Display) -> Failure {
     let hint = "pass --kubeconfig or --kube-context, or set KUBECONFIG";
     Failure::new(Reason::ClusterUnreachable, format!("cannot choose a cluster: {cause}"), hint)
         .retryable(false)
+}
+
+/// The pod's own account, if this is a pod that has one.
+fn in_cluster() -> Option<Choice> {
+    let (host, port) = (variable("KUBERNETES_SERVICE_HOST")?, variable("KUBERNETES_SERVICE_PORT")?);
+    let host = if host.contains(':') { format!("[{host}]") } else { host };
+    let file = |name| Some(Path::new(POD_ACCOUNT).join(name)).filter(|file| file.exists());
+    Some(Choice {
+        server: Server {
+            server: Some(format!("https://{host}:{port}")),
+            certificate_authority: file("ca.crt"),
+            ..Server::default()
+        },
+        user: User { token_file: Some(file("token")?), ..User::default() },
+        ..Choice::default()
+    })
+}
+
+impl Choice {
+    fn override_from_helms_variables(&mut self) {
+        let Self { server, user, .. } = self;
+        let (address, name) = (variable("HELM_KUBEAPISERVER"), variable("HELM_KUBETLS_SERVER_NAME"));
+        if address.is_some() || name.is_some() {
+            (server.server, server.tls_server_name) = (address.or(server.server.take()), name);
+        }
+        let is_true = |text: String| ["1", "t", "T", "true", "True", "TRUE"].contains(&text.as_str());
+        let is_insecure = variable("HELM_KUBEINSECURE_SKIP_TLS_VERIFY").is_some_and(is_true);
+        let ca = variable("HELM_KUBECAFILE").map(PathBuf::from);
+        if is_insecure || ca.is_some() {
+            (server.insecure_skip_tls_verify, server.certificate_authority) = (is_insecure, ca);
+            server.certificate_authority_data = None;
+        }
+        user.token = variable("HELM_KUBETOKEN").or(user.token.take());
+        user.as_user = variable("HELM_KUBEASUSER").or(user.as_user.take());
+        let groups = variable("HELM_KUBEASGROUPS")
+            .map(|all| all.trim_matches([',', ' ']).split(',').map(Into::into).collect());
+        user.as_groups = groups.or(user.as_groups.take());
+    }
 }
 
 impl Connection {
@@ -41,68 +102,59 @@ impl Connection {
 
     /// The kubeconfig files that exist, in order of precedence.
     pub fn files(&self) -> Vec<PathBuf> {
+        let absolute = |file: PathBuf| std::path::absolute(&file).unwrap_or(file);
         if let Some(file) = &self.kubeconfig {
-            return vec![std::path::absolute(file).unwrap_or_else(|_| file.clone())];
+            return vec![absolute(file.clone())];
         }
         let listed = variable("KUBECONFIG").map(OsString::from);
         let listed =
             listed.or_else(|| Some(std::env::home_dir()?.join(".kube/config").into())).unwrap_or_default();
-        std::env::split_paths(&listed).filter(|file| file.exists()).collect()
+        std::env::split_paths(&listed).filter(|file| file.exists()).map(absolute).collect()
     }
 
-    fn read(&self) -> Result<Option<Kubeconfig>> {
-        let mut merged: Option<Kubeconfig> = None;
-        for file in self.files() {
-            // The parser's own message may quote a token.
-            let next = Kubeconfig::read_from(&file)
-                .map_err(|_| unusable(format!("{} is missing or is not a kubeconfig", file.display())))?;
-            merged = Some(match merged {
-                Some(first) => first.merge(next).map_err(unusable)?,
-                None => next,
-            });
+    /// What helm's KUBECONFIG must be, if not as it is.
+    pub fn kubeconfig_for_helm(&self) -> Option<OsString> {
+        match self.lent.get() {
+            Some(lent) => std::env::join_paths([lent.kubeconfig()].into_iter().chain(self.files())).ok(),
+            None => self.kubeconfig.clone().map(Into::into),
         }
-        Ok(merged.filter(|config| !config.clusters.is_empty()))
     }
 
+    /// As in helm, a context that names none means the pod's, where there is a pod.
     pub fn default_namespace(&self) -> String {
-        let of_context = || match self.read().ok()? {
-            Some(config) => {
-                let name = self.context().or(config.current_context.as_deref())?;
-                config.contexts.iter().find(|context| context.name == name)?.context.clone()?.namespace
-            }
-            None => Config::incluster().ok().map(|config| config.default_namespace),
+        let of_context =
+            || Kubeconfig::load(&self.files()).ok()?.context(self.context()).ok()??.namespace.clone();
+        let of_pod = || {
+            in_cluster()?;
+            let in_file = || std::fs::read_to_string(Path::new(POD_ACCOUNT).join("namespace")).ok();
+            variable("POD_NAMESPACE").or_else(|| Some(in_file()?.trim().into()))
         };
-        let chosen = self.namespace.clone().or_else(|| variable("HELM_NAMESPACE")).or_else(of_context);
+        let chosen =
+            self.namespace.clone().or_else(|| variable("HELM_NAMESPACE")).or_else(of_context).or_else(of_pod);
         chosen.filter(|name| !name.is_empty()).unwrap_or_else(|| "default".into())
     }
 
-    async fn config(&self) -> Result<Config> {
-        let server = variable("HELM_KUBEAPISERVER").map(|url| url.parse().map_err(unusable)).transpose()?;
-        let options =
-            KubeConfigOptions { context: self.context().map(Into::into), ..KubeConfigOptions::default() };
-        let mut config = match (self.read()?, &server) {
-            (Some(file), _) => Config::from_custom_kubeconfig(file, &options).await.map_err(unusable)?,
-            (None, Some(url)) => Config::new(Clone::clone(url)),
-            (None, None) => {
-                Config::incluster().map_err(|_| unusable("there is no kubeconfig, and this is not a pod"))?
-            }
-        };
-        config.cluster_url = server.unwrap_or(config.cluster_url);
-        if let Some(token) = variable("HELM_KUBETOKEN") {
-            crate::os::redact::register(&token);
-            config.auth_info = AuthInfo { token: Some(token.into()), token_file: None, ..config.auth_info };
+    pub(super) fn choose(&self) -> Result<Choice> {
+        let files = self.files();
+        let config = Kubeconfig::load(&files).map_err(unusable)?;
+        let context = config.context(self.context()).map_err(unusable)?;
+        let Context { cluster, user, .. } = context.cloned().unwrap_or_default();
+        let mut choice =
+            Choice { server: config.server(&cluster), user: config.user(&user), user_name: user };
+        if choice.server.server.is_none() && variable("HELM_KUBEAPISERVER").is_none() {
+            choice = match context {
+                Some(_) => {
+                    return Err(unusable(format!("the kubeconfig has no server for cluster `{cluster}`")));
+                }
+                None if files.is_empty() => {
+                    in_cluster().ok_or_else(|| unusable("there is no kubeconfig, and this is not a pod"))?
+                }
+                None => in_cluster().ok_or_else(|| unusable("the kubeconfig has no current context"))?,
+            };
+            choice.user.token_file.take_if(|_| variable("HELM_KUBETOKEN").is_some());
         }
-        if let Some(user) = variable("HELM_KUBEASUSER") {
-            config.auth_info.impersonate = Some(user);
-        }
-        if let Some(groups) = variable("HELM_KUBEASGROUPS") {
-            config.auth_info.impersonate_groups = Some(groups.split(',').map(Into::into).collect());
-        }
-        config.root_cert_file = variable("HELM_KUBECAFILE").map(Into::into).or(config.root_cert_file);
-        config.tls_server_name = variable("HELM_KUBETLS_SERVER_NAME").or(config.tls_server_name);
-        config.accept_invalid_certs |=
-            variable("HELM_KUBEINSECURE_SKIP_TLS_VERIFY").is_some_and(|on| on == "true");
-        Ok(config)
+        choice.override_from_helms_variables();
+        Ok(choice)
     }
 }
 
@@ -111,12 +163,16 @@ impl LazyCluster {
         Self { connection, cluster: OnceCell::new() }
     }
 
+    async fn connect(&self) -> Result<Cluster> {
+        let choice = self.connection.choose()?;
+        let transport = Transport::open(&choice, &self.connection).await?;
+        if transport.has_login_to_lend() {
+            let _ = self.connection.lent.set(LentLogin::start(&choice, transport.clone())?);
+        }
+        Ok(Cluster { client: transport.into_client(&choice.user)?, resources: Default::default() })
+    }
+
     pub async fn get(&self) -> Result<&Cluster> {
-        let connect = async || {
-            let client = kube::Client::try_from(self.connection.config().await?)
-                .map_err(|error| unusable(with_causes(&error)))?;
-            Ok(Cluster { client, resources: Default::default() })
-        };
-        self.cluster.get_or_try_init(connect).await
+        self.cluster.get_or_init(|| Box::pin(self.connect())).await.as_ref().map_err(Clone::clone)
     }
 }

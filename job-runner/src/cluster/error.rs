@@ -28,6 +28,15 @@ impl ApiError {
     pub fn is_about_rights(&self) -> bool {
         self.code == 403 && is_about_rights(&self.message)
     }
+
+    /// The server answers 500 for many an object that it cannot take, and for a webhook that it cannot call.
+    pub fn of_write(self) -> Failure {
+        let own_troubles =
+            ["etcd", "rpc error", "storage is", "no message from", "context canceled", "deadline exceeded"];
+        let is_own_trouble = own_troubles.iter().any(|phrase| self.message.contains(phrase))
+            && !self.message.contains("webhook");
+        if self.code == 500 && !is_own_trouble { Self { code: 422, ..self }.into() } else { self.into() }
+    }
 }
 
 impl From<kube::Error> for ApiError {
@@ -76,6 +85,11 @@ impl From<ApiError> for Failure {
 pub fn is_about_rights(answer: &str) -> bool {
     answer.contains("attempting to grant RBAC")
         || answer.contains(" cannot ") && answer.contains(" resource \"")
+}
+
+/// Admission lost a race to update a quota's usage. The same write passes a moment later.
+pub fn is_quota_conflict(answer: &str) -> bool {
+    answer.contains("Operation cannot be fulfilled on resourcequotas")
 }
 
 /// Whether a rejection is about a field that cannot change. The API server has no code for that.

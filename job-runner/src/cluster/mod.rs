@@ -5,18 +5,24 @@ mod change;
 mod config;
 mod discovery;
 mod error;
+mod kubeconfig;
+mod lending;
+mod login;
+mod plugin;
 mod rights;
+mod transport;
 
-use helm_job_api::{answer, json::Node};
-use serde_json::value::RawValue;
 use std::{cell::RefCell, collections::HashMap, rc::Rc, time::Duration};
 
 pub use address::{Address, Collection};
 pub use change::{Change, FIELD_MANAGER};
 pub use config::{Connection, LazyCluster};
 pub use discovery::Resource;
-pub use error::{ApiError, ApiResult, forbidden, is_about_immutable_field, is_about_rights};
+pub use error::{
+    ApiError, ApiResult, forbidden, is_about_immutable_field, is_about_rights, is_quota_conflict,
+};
 use futures::{Stream, StreamExt, TryStreamExt};
+use helm_job_api::{answer, json::Node};
 use k8s_openapi::api::core::v1::Pod;
 use kube::{
     api::{ListParams, LogParams, WatchEvent, WatchParams},
@@ -24,6 +30,7 @@ use kube::{
 };
 pub use rights::STARTUP;
 use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const PAGE_SIZE: u32 = 250;

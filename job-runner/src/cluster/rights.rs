@@ -1,11 +1,11 @@
 //! What this account may do.
 
-use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use std::time::Duration;
 
 use helm_job_api::Reason;
-use k8s_openapi::api::authorization::v1::{
-    ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
+use k8s_openapi::api::{
+    authentication::v1::SelfSubjectReview,
+    authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec},
 };
 use serde_json::json;
 

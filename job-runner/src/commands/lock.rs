@@ -78,7 +78,12 @@ pub async fn run(workspace: &Workspace<'_>, declarations: &[Declaration], args: 
     if args.check && !args.update {
         return Ok(verdict(
             progress,
-            wanted.unlocked(&lock).iter().map(|image| format!("{image} is not locked")).collect(),
+            wanted
+                .missing(&lock, progress)
+                .await?
+                .iter()
+                .map(|image| format!("{image} is not locked"))
+                .collect(),
         ));
     }
     let (mut entries, known) =

@@ -20,7 +20,7 @@ use crate::{
     Failure, Result,
     bundle::{self, Destination},
     cli::{BundleCommand, Cli, Command, RunArgs, Selection},
-    cluster::{Connection, LazyCluster},
+    cluster::LazyCluster,
     helm::Helm,
     input::{DataStore, Declarations},
     os::{Cancellation, Progress, terminal},
@@ -33,14 +33,14 @@ const CHANGES_FOUND: u8 = 4;
 
 /// Gives the exit code.
 pub async fn run(cli: Cli, cancellation: &Cancellation, reporter: &Reporter) -> Result<u8> {
-    let (connection, progress) = (Connection::from(cli.cluster), &reporter.progress);
+    let (connection, progress) = (cli.connection(), &reporter.progress);
     let mut store = DataStore::new(LazyCluster::new(connection.clone()));
     let declarations = read_declarations(&cli.command, &mut store, progress)?;
     let is_in_job = matches!(&cli.command, Command::Apply { run, .. } | Command::Uninstall(run) | Command::Check(run) if run.managed);
     for declared in &declarations.releases {
         store.register_job_secrets(&declared.chart, is_in_job).await;
     }
-    let helm = Helm::new(cli.helm, connection, cancellation.clone());
+    let helm = Helm::new(connection, cancellation.clone());
     let workspace =
         &Workspace { helm, store: &store, progress: progress.clone(), cancellation: cancellation.clone() };
     let (releases, mut code) = (&declarations.releases, 0);

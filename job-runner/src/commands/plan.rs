@@ -1,12 +1,11 @@
 //! `plan`.
 
-use super::plan_comment::{self, Comment};
-use helm_job_api::text;
-use helm_job_api::{Reason, Report};
+use helm_job_api::{Reason, Report, text};
 use serde_json::{Value, json};
 
 use super::{
     CHANGES_FOUND,
+    plan_comment::{self, Comment},
     plan_output::{self, Change},
     removed_steps,
     reporter::{Reporter, record_failure},

@@ -1,16 +1,16 @@
 //! A plan as masked diffs, and their form for a terminal.
 
+use std::time::Duration;
+
 use console::style;
 use helm_job_api::{
     report::cut_middle,
     text::{one_line, plain},
 };
 use serde_json::Value;
-use std::time::Duration;
 
-use crate::os::redact::MASK;
 use crate::{
-    os::redact,
+    os::{redact, redact::MASK},
     release::{Deed, Plan, Planned},
 };
 

@@ -1,6 +1,6 @@
 //! `post-render`.
 
-use std::{collections::BTreeSet, io::Read, path::Path};
+use std::{io::Read, path::Path};
 
 use crate::{
     Failure, Result,
@@ -25,7 +25,14 @@ pub fn run(lock: &Path, strict: bool, progress: &Progress) -> Result<()> {
     let (text, mut output) = (yaml::decode("stdin", &input)?, String::new());
     // Parsed, a release is many times the size of its text, so only one document is held at a time.
     let write = |pinned| output += &manifest::join([&pinned]);
-    images::pin_all(render::parse_rendered_lazily(&text), &lock, strict, BTreeSet::new(), progress, write)?;
+    images::pin_all(
+        render::parse_rendered_lazily(&text),
+        &lock,
+        strict,
+        images::Unpinned::default(),
+        progress,
+        write,
+    )?;
     // Helm 4 takes no output at all as an error, even from a chart that renders nothing.
     terminal::data(if output.is_empty() { "# nothing\n" } else { &output })
 }

@@ -11,7 +11,6 @@ use kube::core::ObjectMeta;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::release::Shelf;
 use crate::{
     Result,
     cli::RenderArgs,
@@ -19,7 +18,7 @@ use crate::{
     formats::manifest::{self, Document, each, text_at},
     input::Declaration,
     os::{Progress, terminal},
-    release::{STATEFUL_SET, has_deleting_policy},
+    release::{STATEFUL_SET, Shelf, has_deleting_policy},
     render::{Assumptions, Inputs, Workspace},
 };
 

@@ -20,7 +20,9 @@ pub struct Reporter {
 
 /// The value of a flag, read without clap so that a bad command line is reported too.
 fn flag(args: &[OsString], names: &[&str]) -> Option<String> {
-    let args: Vec<_> = args.iter().map(|arg| arg.to_string_lossy()).collect();
+    let is_renderers = |index: usize| index > 0 && args[index - 1] == "--post-renderer-args";
+    let own = args.iter().enumerate().filter(|(index, _)| !is_renderers(*index));
+    let args: Vec<_> = own.map(|(_, arg)| arg.to_string_lossy()).collect();
     args.iter().enumerate().rev().find_map(|(index, arg)| {
         let (name, rest) = names.iter().find_map(|name| Some((name, arg.strip_prefix(name)?)))?;
         match rest.strip_prefix('=') {
@@ -48,6 +50,11 @@ impl Reporter {
             started: Instant::now(),
             progress: Progress::default(),
         }
+    }
+
+    /// Once the command line has parsed, no guess is needed.
+    pub fn following(self, cli: &crate::cli::Cli) -> Self {
+        Self { file: cli.report.clone(), prints_json: cli.prints_json(), ..self }
     }
 
     /// Redacts a report, gives it the warnings so far, writes it to the file, and gives its line.

@@ -124,6 +124,19 @@ impl Chart {
         self
     }
 
+    /// `helm package` drops the dependencies in a Chart.yaml of apiVersion v1, and writes two subcharts of one name, as
+    /// two versions under aliases are, to one folder.
+    pub fn is_changed_by_packaging(&self) -> bool {
+        let mut subcharts = std::collections::HashSet::new();
+        self.files.iter().filter(|(path, _)| own_path(path) == "Chart.yaml").any(|(path, content)| {
+            let documents = yaml::load(path, content).unwrap_or_default();
+            let metadata = documents.first().map(|document| document.value()).unwrap_or_default();
+            let parent = path.rsplitn(3, '/').nth(2);
+            ["", "v1"].contains(&text_at(&metadata, "/apiVersion")) && metadata["dependencies"].is_array()
+                || !subcharts.insert((parent, metadata["name"].to_string()))
+        })
+    }
+
     fn templates(&self) -> impl Iterator<Item = std::borrow::Cow<'_, str>> {
         let templates = self.files.iter().filter(|(path, _)| own_path(path).starts_with("templates/"));
         templates.map(|(_, content)| String::from_utf8_lossy(content))

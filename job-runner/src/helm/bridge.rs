@@ -1,41 +1,17 @@
-//! Being helm's post-renderer. Helm starts this program again, which only relays the manifests over a
-//! socket, so that the work and its errors stay in the first process.
+//! Being helm's post-renderer, through the [relay].
 
-use std::{
-    io::{Read, Write},
-    path::Path,
-    time::Duration,
-};
+use std::time::Duration;
 
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::UnixListener,
-    process::Command,
-};
+use tokio::{io::AsyncReadExt, process::Command};
 
 use super::Helm;
-use crate::os::scratch;
-use crate::{Result, limits, os::process::Finished};
-
-/// The first argument of the relay.
-pub const VERB: &str = "__relay";
+use crate::{
+    Result, limits,
+    os::{process::Finished, relay},
+};
 
 const PLUGIN: &str = "apiVersion: v1\nname: job-runner\nversion: 1.0.0\ntype: postrenderer/v1\nruntime: subprocess\n\
     runtimeConfig:\n  platformCommand:\n    - command: ${HELM_PLUGIN_DIR}/run\n";
-
-/// Copies stdin to the socket and the answer to stdout. An answer starts with its length, because helm
-/// would take a cut one as an order to delete the rest.
-pub fn relay(socket: &Path) -> std::io::Result<()> {
-    let mut stream = std::os::unix::net::UnixStream::connect(socket)?;
-    std::io::copy(&mut std::io::stdin().lock(), &mut stream)?;
-    stream.shutdown(std::net::Shutdown::Write)?;
-    let mut length = [0; 8];
-    stream.read_exact(&mut length)?;
-    let mut answer = vec![0; u64::from_be_bytes(length) as usize];
-    stream.read_exact(&mut answer)?;
-    std::io::stdout().write_all(&answer)?;
-    std::io::stdout().flush()
-}
 
 /// What became of the manifests.
 pub enum Intercepted<T> {
@@ -54,11 +30,7 @@ impl Helm {
         limit: Duration,
         post_render: impl AsyncFnOnce(String) -> Result<String, T>,
     ) -> Result<(Finished, Intercepted<T>)> {
-        // A socket's path may have only about 100 bytes.
-        let is_short = std::env::temp_dir().as_os_str().len() < 70;
-        let folder = if is_short { scratch::folder()? } else { scratch::folder_in("/tmp".as_ref())? };
-        let socket = folder.path().join("socket");
-        let listener = UnixListener::bind(&socket)?;
+        let (folder, socket, listener) = relay::listen()?;
         let is_v4 = self.is_v4().await?;
         if is_v4 {
             let plugin = folder.path().join("job-runner");
@@ -69,7 +41,7 @@ impl Helm {
         } else {
             command.arg("--post-renderer").arg(std::env::current_exe()?);
         }
-        command.args(["--post-renderer-args", VERB, "--post-renderer-args"]).arg(&socket);
+        command.args(["--post-renderer-args", relay::VERB, "--post-renderer-args"]).arg(&socket);
 
         let (mut intercepted, mut is_too_large) = (Intercepted::Never, false);
         let serve = async {
@@ -87,8 +59,7 @@ impl Helm {
                     intercepted = Intercepted::Returned;
                     // Helm 4 takes no output at all as an error, and unwraps a List that is the only document.
                     let answer = if is_v4 { answer + "---\n# end\n" } else { answer };
-                    stream.write_u64(answer.len() as u64).await?;
-                    stream.write_all(answer.as_bytes()).await?;
+                    relay::answer(&mut stream, &answer).await?;
                 }
                 Err(cause) => intercepted = Intercepted::Withheld(cause),
             }

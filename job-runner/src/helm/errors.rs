@@ -2,11 +2,11 @@
 
 use helm_job_api::Reason;
 
-use crate::limits;
 use crate::{
     Failure,
     cluster::{forbidden, is_about_immutable_field, is_about_rights},
     failure::Kind,
+    limits,
     os::process::{End, Finished},
 };
 
@@ -75,7 +75,7 @@ fn meaning(text: &str, rendered: bool) -> (Reason, &'static str) {
             "connection reset",
             "client connection lost",
         ])
-        && !says(&["webhook"])
+        && !says(&["webhook", " is invalid: ", "denied request"])
     {
         (Reason::ClusterUnreachable, "check the cluster, then try again")
     } else if !rendered && says(&["unknown flag"]) {

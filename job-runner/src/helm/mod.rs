@@ -55,8 +55,8 @@ fn is_v4_by_build_info(program: &Path) -> Option<bool> {
 }
 
 impl Helm {
-    pub fn new(program: PathBuf, connection: Connection, cancellation: Cancellation) -> Self {
-        Self { program, connection, is_v4: Rc::default(), cancellation }
+    pub fn new(connection: Connection, cancellation: Cancellation) -> Self {
+        Self { program: connection.helm.clone(), connection, is_v4: Rc::default(), cancellation }
     }
 
     /// The same helm, whose processes belong to another run.
@@ -91,7 +91,7 @@ impl Helm {
         command.args(args).env_remove("HELM_DEBUG");
         // No discovery cache: another helm on this machine may put back what was served before our CRDs.
         command.env("KUBECACHEDIR", "/dev/null/none");
-        command.envs(self.connection.kubeconfig.as_ref().map(|file| ("KUBECONFIG", file)));
+        command.envs(self.connection.kubeconfig_for_helm().map(|files| ("KUBECONFIG", files)));
         command.envs(self.connection.context().map(|context| ("HELM_KUBECONTEXT", context)));
         command
     }

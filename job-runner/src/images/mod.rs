@@ -3,52 +3,116 @@
 mod lock;
 mod rules;
 mod search;
+mod shapes;
 
 use std::collections::BTreeSet;
 
 use helm_job_api::Reason;
 pub use lock::{Format, Lock, is_kbld_document};
-pub use search::{Place, visit_images};
+pub use search::{Place, Sighting, visit_images};
 
 use crate::{Failure, Result, formats::manifest::Document, os::Progress, registry::Reference};
 
+/// A reference that was replaced.
+#[derive(Clone)]
+pub struct Pin {
+    pub from: String,
+    pub to: String,
+    pub place: Place,
+}
+
 #[derive(Default)]
 pub struct Findings {
-    /// Each reference that was replaced, and by what.
-    pub pinned: Vec<(String, String)>,
+    pub pinned: Vec<Pin>,
+    /// Strict mode refuses these.
     pub unlocked: Vec<String>,
+    /// These stay as they are too, and only get a warning.
+    pub left: Vec<String>,
+}
+
+/// The images that were not pinned, each with its object.
+#[derive(Clone, Default)]
+pub struct Unpinned {
+    pub unlocked: BTreeSet<String>,
+    pub left: BTreeSet<String>,
+}
+
+impl Unpinned {
+    pub fn add(&mut self, findings: &Findings, document: &Document) {
+        let placed = |image| format!("{image} in {document}");
+        self.unlocked.extend(findings.unlocked.iter().map(placed));
+        self.left.extend(findings.left.iter().map(placed));
+    }
+}
+
+pub fn warn_of_left(left: &BTreeSet<String>, progress: &Progress) {
+    if !left.is_empty() {
+        let lines: String = left.iter().map(|line| format!("\n  {line}")).collect();
+        progress.warn(format!(
+            "these look like images and are not pinned; `job-runner lock` adds those that can be, and the others need a \
+             digest in the chart's values:{lines}"
+        ));
+    }
+}
+
+/// The lock's entry for it. An entry for a whole repository counts only where the text is surely an image.
+fn entry_for<'a>(lock: &'a Lock, found: Sighting) -> Option<&'a str> {
+    match found.place {
+        Place::Image => lock.replacement(found.text),
+        _ => lock.exact_replacement(found.text),
+    }
+}
+
+/// A replacement with the tag that the chart wrote, where the chart wrote a digest too or the tag is read.
+fn with_tag(new: &str, old: &Reference, found: Sighting) -> Option<String> {
+    let (new, tag) = (Reference::parse(new).filter(|new| new.tag.is_none())?, old.tag.as_ref()?);
+    let is_same_image = old.digest == new.digest;
+    if is_same_image && old.name() == new.name() {
+        return Some(found.text.into());
+    }
+    (is_same_image || found.place == Place::Field)
+        .then(|| Some(format!("{}:{tag}@{}", new.name(), new.digest.as_ref()?)))?
 }
 
 pub fn pin(document: &mut Document, lock: &Lock) -> Findings {
     let mut findings = Findings::default();
     let mut value = document.value().clone();
-    visit_images(&mut value, &lock.rules, &mut |image, place| {
-        let reference = Reference::parse(image);
-        let replacement = match (place, &reference) {
-            (Place::Argument, _) => lock.exact_replacement(image).map(String::from),
-            _ => lock.replacement(image).map(String::from).or_else(|| {
-                // kbld spells out a digest that no entry matches.
-                reference.as_ref().filter(|reference| reference.digest.is_some()).map(Reference::canonical)
-            }),
+    visit_images(&mut value, &lock.rules, &mut |found| {
+        let (entry, old) = (entry_for(lock, found), Reference::parse(found.text));
+        let new = match (entry.filter(|_| found.place != Place::Unsafe), old) {
+            (Some(new), old) => old.and_then(|old| with_tag(new, &old, found)).unwrap_or_else(|| new.into()),
+            // kbld spells out a digest that no entry matches.
+            (None, Some(old @ Reference { digest: Some(_), tag: None, .. }))
+                if found.place == Place::Image =>
+            {
+                old.canonical()
+            }
+            (None, Some(Reference { digest: Some(_), .. })) => return None,
+            (None, _) => {
+                let list = if found.is_required() { &mut findings.unlocked } else { &mut findings.left };
+                let is_known = entry.is_some() && found.text.contains([':', '/']);
+                list.extend((found.is_likely || is_known).then(|| found.text.into()));
+                return None;
+            }
         };
-        match &replacement {
-            Some(new) if new != image => findings.pinned.push((image.into(), new.clone())),
-            None if place.is_surely_image(image) => findings.unlocked.push(image.into()),
-            _ => {}
-        }
-        replacement
+        findings.pinned.extend((new != found.text).then(|| Pin {
+            from: found.text.into(),
+            to: new.clone(),
+            place: found.place,
+        }));
+        Some(new)
     });
     document.replace(value);
     findings
 }
 
-/// Hands each pinned document to `keep`, and gives the number of references pinned. `unlocked` starts with
+/// Hands each pinned document to `keep`, and gives the number of references pinned. `unpinned` starts with
 /// those found elsewhere.
 pub fn pin_all(
     documents: impl Iterator<Item = Result<Document>>,
     lock: &Lock,
     strict: bool,
-    mut unlocked: BTreeSet<String>,
+    mut unpinned: Unpinned,
     progress: &Progress,
     mut keep: impl FnMut(Document),
 ) -> Result<usize> {
@@ -63,16 +127,17 @@ pub fn pin_all(
         }
         let findings = pin(&mut document, lock);
         pinned += findings.pinned.len();
-        unlocked.extend(findings.unlocked.iter().map(|image| format!("{image} in {document}")));
+        unpinned.add(&findings, &document);
         keep(document);
     }
-    if unlocked.is_empty() {
+    warn_of_left(&unpinned.left, progress);
+    if unpinned.unlocked.is_empty() {
         return Ok(pinned);
     }
     let hint = "add them with `job-runner lock`, or set imageLock.strict: false";
     let failure =
         Failure::new(Reason::ImageNotLocked, format!("these images are not in {}:", lock.name), hint);
-    let failure = failure.with_detail(&Vec::from_iter(unlocked).join("\n"));
+    let failure = failure.with_detail(&Vec::from_iter(unpinned.unlocked).join("\n"));
     if strict {
         return Err(failure);
     }
@@ -81,74 +146,4 @@ pub fn pin_all(
 }
 
 #[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-    use serde_json::{Value, json};
-
-    use super::*;
-    use crate::formats::yaml::tests::{any_value, parse};
-
-    fn digest() -> String {
-        format!("sha256:{}", "a".repeat(64))
-    }
-
-    fn pinned(extra_config: &str, object: Value) -> (Value, Vec<String>) {
-        let config = format!(
-            "apiVersion: kbld.k14s.io/v1alpha1\nkind: Config\n{extra_config}\noverrides:\n\
-             - {{image: 'nginx:1', newImage: 'r.io/nginx@{0}', preresolved: true}}\n\
-             - {{imageRepo: redis, newImage: 'r.io/redis@{0}', preresolved: true}}",
-            digest()
-        );
-        let mut document = Document::new(object);
-        let findings =
-            pin(&mut document, &Lock::parse("lock", config.as_bytes(), &Progress::default()).unwrap());
-        (parse(&document.value().to_string().replace(&digest(), "D")), findings.unlocked)
-    }
-
-    #[test]
-    fn images_are_pinned_wherever_they_are_and_other_text_is_not() {
-        let object = parse(&format!(
-            "metadata: {{labels: {{image: redis}}}}\ndata: {{image: img/logo.png}}\nother: [{{image: 'a b'}}, {{image: word}}]\n\
-             spec: {{image: 'redis:7', sidecar: {{image: 'org/new:1'}}, containers: [\
-             {{image: 'docker.io/library/nginx:1', args: ['--a=nginx:1,nginx:10', 'redis:6379'], env: [{{value: 'nginx:1'}}]}},\
-             {{image: busybox}}, {{image: 'app:1@{}'}}]}}",
-            digest()
-        ));
-        let expected = parse(
-            "metadata: {labels: {image: redis}}\ndata: {image: img/logo.png}\nother: [{image: 'a b'}, {image: word}]\n\
-             spec: {image: r.io/redis@D, sidecar: {image: 'org/new:1'}, containers: [\
-             {image: r.io/nginx@D, args: ['--a=r.io/nginx@D,nginx:10', 'redis:6379'], env: [{value: r.io/nginx@D}]},\
-             {image: busybox}, {image: index.docker.io/library/app@D}]}",
-        );
-        assert_eq!(pinned("", object), (expected, vec!["busybox".into(), "org/new:1".into()]));
-    }
-
-    #[test]
-    fn search_rules_match_by_key_path_and_value_and_look_inside_strings() {
-        let rules = "keys: [imageName]\nsearchRules:\n\
-            - {keyMatcher: {path: [list, {index: 1}, x]}}\n\
-            - {keyMatcher: {path: [skip, {allIndexes: true}, image]}, updateStrategy: {none: {}}}\n\
-            - {valueMatcher: {imageRepo: redis}}\n\
-            - {keyMatcher: {name: conf}, updateStrategy: {json: {searchRules: [{keyMatcher: {name: i}}]}}}";
-        let object = |nginx: &str, redis: &str| {
-            json!({"imageName": nginx, "list": [{"x": "nginx:1"}, {"x": nginx}], "skip": [{"image": "nginx:1"}],
-                   "any": redis, "conf": json!({"i": nginx, "image": "nginx:1"}).to_string()})
-        };
-        assert_eq!(
-            pinned(rules, object("nginx:1", "redis:7")),
-            (object("r.io/nginx@D", "r.io/redis@D"), vec![])
-        );
-    }
-
-    proptest! {
-        #![proptest_config(crate::seeded(128))]
-
-        #[test]
-        fn nothing_but_the_image_changes(rest in any_value()) {
-            let lock = format!("apiVersion: kbld.k14s.io/v1alpha1\nkind: Config\noverrides: [{{image: 'a:1', newImage: 'r.io/a@{}'}}]", digest());
-            let mut document = Document::new(json!({"image": "a:1", "args": rest}));
-            pin(&mut document, &Lock::parse("lock", lock.as_bytes(), &Progress::default()).unwrap());
-            prop_assert_eq!(document.value(), &json!({"image": format!("r.io/a@{}", digest()), "args": rest}));
-        }
-    }
-}
+mod tests;

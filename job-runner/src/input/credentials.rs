@@ -7,9 +7,13 @@ use crate::{Failure, Result, net::Credentials, os::redact};
 
 /// The flags' settings, then those of `chart.secretRef`.
 pub async fn credentials(declared: &Declaration, store: &DataStore) -> Result<Credentials> {
-    let Some(reference) = &declared.chart.spec.chart.secret_ref else {
-        return Ok(declared.flags.credentials.clone());
-    };
+    let source = &declared.chart.spec.chart;
+    let given = declared.flags.credentials.clone().or(Credentials {
+        skips_tls_verification: source.insecure_skip_tls_verify,
+        passes_login_on: source.pass_credentials,
+        ..Credentials::default()
+    });
+    let Some(reference) = &source.secret_ref else { return Ok(given) };
     let secret = declared.chart.local(DataKind::Secret, &reference.name);
     let data = store.data(secret).await?;
     let invalid = |problem: &str| {
@@ -41,5 +45,5 @@ pub async fn credentials(declared: &Declaration, store: &DataStore) -> Result<Cr
         return Err(invalid("has no credentials and no CA"));
     }
     credentials.login.iter().for_each(|(_, password)| redact::register(password));
-    Ok(declared.flags.credentials.clone().or(credentials))
+    Ok(given.or(credentials))
 }

@@ -1,10 +1,9 @@
 //! The Secrets and ConfigMaps that manifests refer to: from the `-f` files, else from the cluster.
 
-use helm_job_api::json::Node;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use base64::prelude::*;
-use helm_job_api::{HelmChart, Reason, references::DataRef, source::DataKind};
+use helm_job_api::{HelmChart, Reason, json::Node, references::DataRef, source::DataKind};
 use serde_json::Value;
 
 use crate::{

@@ -4,19 +4,20 @@ mod credentials;
 mod data;
 mod schema;
 
-use helm_job_api::{
-    json::{Json, Node},
-    outline::{HoldsSpecs, Outline},
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+    rc::Rc,
 };
-use std::path::{Path, PathBuf};
-use std::{collections::HashMap, rc::Rc};
 
 pub use credentials::credentials;
 pub use data::DataStore;
 pub use helm_job_api::references::DataRef;
 use helm_job_api::{
     HelmChart, HelmPipeline, Reason, crd,
+    json::{Json, Node},
     names::{API_VERSION, GROUP},
+    outline::{HoldsSpecs, Outline},
     pipeline::RemovedStep,
 };
 use serde::de::DeserializeOwned;
@@ -61,15 +62,30 @@ pub struct Declarations {
     pub pipelines: Vec<Pipeline>,
 }
 
+pub enum ValuesFile {
+    /// With its name. It is read at once, as stdin or a pipe can be read only once.
+    Read(String, Vec<u8>),
+    AtUrl(url::Url),
+}
+
+impl ValuesFile {
+    pub fn read(file: &Path) -> Result<Self> {
+        match url::Url::parse(&file.to_string_lossy()) {
+            Ok(url) if ["http", "https"].contains(&url.scheme()) => Ok(Self::AtUrl(url)),
+            _ => Ok(Self::Read(file.display().to_string(), yaml::read_file(file)?)),
+        }
+    }
+}
+
 /// What only the command line can say about a release.
 #[derive(Clone, Default)]
 pub struct Flags {
-    pub values_files: Rc<[(String, Vec<u8>)]>,
+    pub values_files: Rc<[ValuesFile]>,
     /// `--set` and its kin. Helm parses them, so that they mean exactly what they mean to helm.
-    pub render_args: Vec<String>,
+    pub set_args: Vec<String>,
     /// A digest of the files behind `--set-file`.
     pub set_files_digest: String,
-    pub install_args: Vec<String>,
+
     pub credentials: Credentials,
     /// Unlike `chart.plainHTTP`, also for the registries of images.
     pub plain_http: bool,
@@ -91,6 +107,15 @@ impl Declaration {
     /// The host and port in the chart's URL.
     pub fn chart_host(&self) -> Option<&str> {
         self.chart.spec.chart.url.split_once("://")?.1.split('/').next()?.rsplit('@').next()
+    }
+
+    /// Helm's flags that change what is rendered. Digests hold them in this order.
+    pub fn render_args(&self) -> Vec<&str> {
+        let spec = &self.chart.spec;
+        let switches =
+            [(spec.skip_schema_validation, "--skip-schema-validation"), (spec.enable_dns, "--enable-dns")];
+        let switches = switches.into_iter().filter_map(|(is_on, flag)| is_on.then_some(flag));
+        self.flags.set_args.iter().map(String::as_str).chain(switches).collect()
     }
 
     pub fn first_lock(&self) -> Option<&helm_job_api::post_render::ImageLock> {

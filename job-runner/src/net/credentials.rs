@@ -2,22 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use base64::prelude::*;
-use docker_credential::DockerCredential;
 use serde_json::Value;
 
+use super::{RegistryLogin, docker_config};
 use crate::{
     Result,
     formats::{
         manifest::{each, text_at},
         yaml,
     },
-    os::Progress,
 };
-
-const HELPER_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(60);
-/// Docker's user name for a password that is an OAuth refresh token.
-pub const TOKEN_USER: &str = "<token>";
 
 #[derive(Clone, Default)]
 pub struct Credentials {
@@ -59,25 +53,6 @@ pub fn added_repositories() -> Result<Vec<Value>> {
         .collect())
 }
 
-/// `docker.io` for every name of Docker Hub; else the host and port.
-fn registry_key(address: &str) -> &str {
-    let host =
-        address.split_once("://").map_or(address, |(_, rest)| rest).split('/').next().unwrap_or_default();
-    if ["index.docker.io", "registry-1.docker.io"].contains(&host) { "docker.io" } else { host }
-}
-
-fn login_in_docker_config(config: &Value, host: &str) -> Option<(String, String)> {
-    let (_, entry) = config["auths"]
-        .as_object()?
-        .iter()
-        .find(|(address, _)| registry_key(address) == registry_key(host))?;
-    let field = |name| entry[name].as_str().filter(|text| !text.is_empty());
-    let encoded = || String::from_utf8(BASE64_STANDARD.decode(field("auth")?).ok()?).ok();
-    (field("identitytoken").map(|token| (TOKEN_USER.into(), token.into())))
-        .or_else(|| encoded()?.split_once(':').map(|(user, password)| (user.into(), password.into())))
-        .or_else(|| Some((field("username")?.into(), field("password")?.into())))
-}
-
 impl Credentials {
     pub fn of_added_repository(entry: &Value) -> Result<Self> {
         let field = |pointer| Some(text_at(entry, pointer)).filter(|text| !text.is_empty());
@@ -111,54 +86,30 @@ impl Credentials {
     }
 
     /// The login that was given for a host, leaving the user's own files aside.
-    pub fn given_login(&self, host: &str) -> Option<(String, String)> {
-        self.login.clone().or_else(|| login_in_docker_config(self.docker_config.as_ref()?, host))
+    pub fn given_login(&self, host: &str) -> Option<RegistryLogin> {
+        let direct = self.login.as_ref().map(|(user, password)| RegistryLogin::new(user, password));
+        direct.or_else(|| docker_config::written_login(self.docker_config.as_ref()?, host))
     }
 
-    /// The login for a registry: the one given, else that of `helm registry login`, else Docker's.
-    pub async fn registry_login(&self, host: &str, progress: &Progress) -> Option<(String, String)> {
-        if let Some(login) = self.given_login(host) {
-            return Some(login);
+    /// The login for a registry: the one given, else that of `helm registry login`, else Docker's. `Err` says
+    /// why there may be none.
+    pub async fn registry_login(&self, host: &str) -> Result<Option<RegistryLogin>, String> {
+        let docker_folder =
+            std::env::var_os("DOCKER_CONFIG").filter(|folder| !folder.is_empty()).map(PathBuf::from);
+        let of_docker = docker_folder.or_else(|| Some(std::env::home_dir()?.join(".docker")));
+        let files = [
+            helm_config_file("HELM_REGISTRY_CONFIG", "registry/config.json"),
+            of_docker.map(|it| it.join("config.json")),
+        ];
+        let mut found = Ok(self.given_login(host));
+        for file in files.iter().flatten() {
+            if !matches!(found, Ok(Some(_))) {
+                found = match docker_config::stored_login(file, host).await {
+                    Ok(None) => found,
+                    news => news,
+                };
+            }
         }
-        let server =
-            if registry_key(host) == "docker.io" { "https://index.docker.io/v1/" } else { host }.to_owned();
-        let stored = tokio::task::spawn_blocking(move || {
-            let of_helm = || {
-                let file =
-                    std::fs::File::open(helm_config_file("HELM_REGISTRY_CONFIG", "registry/config.json")?)
-                        .ok()?;
-                docker_credential::get_credential_from_reader(file, &server).ok()
-            };
-            of_helm().or_else(|| docker_credential::get_credential(&server).ok())
-        });
-        let stored = tokio::time::timeout(HELPER_TIMEOUT, stored).await;
-        match stored
-            .inspect_err(|_| progress.warn(format!("the credential helper for {host} does not answer")))
-            .ok()?
-            .ok()??
-        {
-            DockerCredential::IdentityToken(token) => Some((TOKEN_USER.into(), token)),
-            DockerCredential::UsernamePassword(user, password) => Some((user, password)),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn a_docker_config_gives_each_host_only_its_own_login() {
-        let config = json!({"auths": {
-            "https://index.docker.io/v1/": {"auth": BASE64_STANDARD.encode("hub:pass:word")},
-            "example.com:5000": {"username": "u", "password": "p"},
-        }});
-        let login =
-            |host| login_in_docker_config(&config, host).map(|(user, password)| format!("{user} {password}"));
-        assert_eq!(login("registry-1.docker.io").unwrap(), "hub pass:word");
-        assert_eq!(login("example.com:5000").unwrap(), "u p");
-        assert_eq!(login("example.com"), None);
+        found
     }
 }

@@ -1,18 +1,23 @@
 //! HTTP with time limits and retries, where credentials go only to the origin they belong to.
 
 use std::{cell::RefCell, collections::HashMap, error::Error, time::Duration};
-use tokio::time::Instant;
 
 use base64::prelude::*;
-use helm_job_api::Reason;
-use reqwest::{Certificate, Client, Identity, Method, Response, StatusCode, header::HeaderMap};
+use helm_job_api::{Reason, report::cut_middle, text::one_line};
+use reqwest::{Client, Method, Response, StatusCode, header::HeaderMap};
 use rustls::InvalidMessage;
+use serde_json::Value;
+use tokio::time::Instant;
 use url::Url;
 
-use super::Credentials;
+use super::{
+    Credentials, proxy,
+    tls::{self, Trust},
+};
 use crate::{
     Failure, Result,
     failure::{Kind, with_causes},
+    formats::manifest::each,
     limits,
     os::{Progress, redact},
 };
@@ -23,6 +28,8 @@ const READ_TIMEOUT: Duration = Duration::from_secs(30);
 const LEAST_BYTES: u64 = 16 << 10;
 /// For sending one image layer.
 const UPLOAD_TIMEOUT: Duration = Duration::from_secs(3600);
+/// Some repositories and firewalls answer only helm, or answer it differently.
+const USER_AGENT: &str = concat!("Helm/4.2.0 job-runner/", env!("CARGO_PKG_VERSION"));
 const ATTEMPTS: u32 = 4;
 const REDIRECTS: usize = 10;
 
@@ -31,8 +38,8 @@ pub struct Http {
     home: Url,
     pub credentials: Credentials,
     pub progress: Progress,
-    /// By whether they speak TLS and show the client certificate; loading CA roots is slow.
-    clients: RefCell<HashMap<(bool, bool), Client>>,
+    /// By whether they show the client certificate.
+    clients: RefCell<HashMap<bool, Client>>,
 }
 
 /// Makes a request's body, once for each attempt.
@@ -111,26 +118,42 @@ fn broken(url: &Url, error: reqwest::Error) -> Failure {
     Failure { hint: hint.into(), retryable: false, ..failure }
 }
 
+/// The messages in a refusal's body, as registries and token services write them.
+fn explanation(body: &[u8]) -> String {
+    let answer: Value = serde_json::from_slice(body).unwrap_or_default();
+    let of_errors = each(&answer["errors"]).flat_map(|error| [&error["message"], &error["detail"]]);
+    let others = ["message", "details", "error_description"].map(|key| &answer[key]);
+    let texts = of_errors.chain(others).filter_map(Value::as_str).filter(|text| !text.is_empty());
+    cut_middle(
+        &one_line(&redact::text(&texts.map(|text| format!(": {}", text.trim())).collect::<String>())),
+        600,
+    )
+}
+
 /// The response if it is a success; each kind of status has its own reason.
-pub fn successful(response: Response) -> Result<Response> {
-    let message = || format!("{} answered {}", shown(response.url()), response.status());
-    match response.status().as_u16() {
-        200..300 => Ok(response),
-        401 | 403 | 407 => Err(Failure::new(
-            Reason::Unauthorized,
-            message(),
-            "check the credentials: chart.secretRef, or `helm repo add`, `helm registry login` or `docker login`",
-        )),
-        404 | 410 => Err(Failure::new(
-            Reason::ChartNotFound,
-            message(),
-            "check chart.url, chart.name and chart.version",
-        )),
-        status => {
-            let kind = if matches!(status, 429 | 500..) { Kind::Overloaded } else { Kind::Other };
-            Err(unreachable(response.url(), format!("it answered {}", response.status())).of_kind(kind))
-        }
+pub async fn successful(response: Response) -> Result<Response> {
+    let (url, status) = (response.url().clone(), response.status());
+    if status.is_success() {
+        return Ok(response);
     }
+    let said = tokio::time::timeout(CONNECT_TIMEOUT, body(response, LEAST_BYTES)).await;
+    let answered =
+        format!("answered {status}{}", explanation(&said.ok().and_then(Result::ok).unwrap_or_default()));
+    let message = format!("{} {answered}", shown(&url));
+    Err(match status.as_u16() {
+        401 | 403 | 407 => Failure::new(
+            Reason::Unauthorized,
+            message,
+            "check the credentials: chart.secretRef, or `helm repo add`, `helm registry login` or `docker login`",
+        ),
+        404 | 410 => {
+            Failure::new(Reason::ChartNotFound, message, "check chart.url, chart.name and chart.version")
+        }
+        code => {
+            let kind = if matches!(code, 429 | 500..) { Kind::Overloaded } else { Kind::Other };
+            unreachable(&url, format!("it {answered}")).of_kind(kind)
+        }
+    })
 }
 
 /// Hands each piece of a body to `sink`, and refuses one of more than `limit` bytes.
@@ -181,49 +204,48 @@ impl Http {
     }
 
     fn client(&self, url: &Url) -> Result<Client> {
-        let is_proxied = ["HTTP_PROXY", "http_proxy"]
-            .iter()
-            .any(|name| std::env::var(name).is_ok_and(|proxy| proxy.starts_with("https")));
-        let key @ (speaks_tls, is_home) = (url.scheme() == "https" || is_proxied, self.is_home(url));
-        if let Some(client) = self.clients.borrow().get(&key) {
+        let is_home = self.is_home(url);
+        if let Some(client) = self.clients.borrow().get(&is_home) {
             return Ok(client.clone());
         }
-        let unusable = |what: &str| {
-            Failure::invalid(format!("the {what} is not valid PEM"), "check the Secret or the file")
+        let Credentials { ca, identity, skips_tls_verification, .. } = &self.credentials;
+        let trust = if *skips_tls_verification {
+            Trust::Anyone
+        } else {
+            ca.as_deref().map_or(Trust::System, Trust::SystemAnd)
         };
-        let mut builder = Client::builder()
-            .user_agent(concat!("job-runner/", env!("CARGO_PKG_VERSION")))
+        let tls = tls::client_config(trust, identity.as_deref().filter(|_| is_home))
+            .map_err(|problem| Failure::invalid(problem, "check the Secret or the file"))?;
+        let builder = Client::builder()
+            .user_agent(USER_AGENT)
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
-            .tls_danger_accept_invalid_certs(self.credentials.skips_tls_verification);
-        if !speaks_tls {
-            builder = builder.tls_certs_only([]);
-        } else if let Some(bundle) = &self.credentials.ca {
-            let certificates = Certificate::from_pem_bundle(bundle).ok().filter(|found| !found.is_empty());
-            builder = builder.tls_certs_merge(certificates.ok_or_else(|| unusable("CA bundle"))?);
-        }
-        if let Some(pem) = self.credentials.identity.as_ref().filter(|_| is_home) {
-            builder =
-                builder.identity(Identity::from_pem(pem).map_err(|_| unusable("client certificate or key"))?);
-        }
+            .proxy(reqwest::Proxy::custom(proxy::for_url))
+            .tls_backend_preconfigured(tls);
         let client =
             builder.build().map_err(|error| unreachable(url, with_causes(&error)).retryable(false))?;
-        self.clients.borrow_mut().insert(key, client.clone());
+        self.clients.borrow_mut().insert(is_home, client.clone());
         Ok(client)
     }
 
     /// A GET with the password, if the URL is at home. Any status but success is a failure.
-    pub async fn get(&self, url: &Url, accepts_gzip: bool) -> Result<Response> {
-        let mut request = Request::new(Method::GET, url.clone());
+    pub async fn get(&self, url: &Url, (name, value): (&'static str, &str)) -> Result<Response> {
+        let mut request = Request::new(Method::GET, url.clone()).header(name, value);
         if let Some((username, password)) =
             self.credentials.login.as_ref().filter(|_| self.is_home(url) || self.credentials.passes_login_on)
         {
             request = request.header("authorization", basic(username, password));
         }
-        if accepts_gzip {
-            request = request.header("accept-encoding", "gzip");
-        }
-        successful(self.send(&request).await?)
+        successful(self.send(&request).await?).await
+    }
+
+    /// Go keeps a login for any port or subdomain of the first host; we do that only when it may be passed on.
+    fn keeps_login(&self, first: &Url, next: &Url) -> bool {
+        let is_within = |(first, next): (&str, &str)| next == first || next.ends_with(&format!(".{first}"));
+        let is_passed_on = self.credentials.passes_login_on
+            && first.host_str().zip(next.host_str()).is_some_and(is_within)
+            && (next.scheme() == "https" || first.scheme() == "http");
+        next.origin() == first.origin() || self.is_home(first) && self.is_home(next) || is_passed_on
     }
 
     /// Follows redirects, and tries again after 429, 5xx or a broken connection.
@@ -255,8 +277,7 @@ impl Http {
         let mut url = request.url.clone();
         for _ in 0..REDIRECTS {
             let mut builder = self.client(&url)?.request(request.method.clone(), url.clone());
-            let keeps_login =
-                url.origin() == request.url.origin() || self.is_home(&request.url) && self.is_home(&url);
+            let keeps_login = self.keeps_login(&request.url, &url);
             for (name, value) in
                 request.headers.iter().filter(|(name, _)| keeps_login || *name != "authorization")
             {

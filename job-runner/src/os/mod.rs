@@ -8,6 +8,7 @@ pub mod output_file;
 pub mod process;
 mod progress;
 pub mod redact;
+pub mod relay;
 pub mod scratch;
 pub mod signals;
 pub mod terminal;

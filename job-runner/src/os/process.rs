@@ -1,6 +1,5 @@
 //! Running helm, scripts and post-renderers: no shell in between, a time limit, and signals passed on.
 
-use console::strip_ansi_codes;
 use std::{
     net::Shutdown,
     os::unix::{net::UnixStream, process::ExitStatusExt},
@@ -8,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use console::strip_ansi_codes;
 use helm_job_api::{Reason, duration};
 use nix::sys::signal::{Signal, raise};
 use tokio::{
@@ -20,8 +20,7 @@ use super::{
     Cancellation, Progress,
     warden::{self, Order},
 };
-use crate::os::redact;
-use crate::{Failure, Result, limits};
+use crate::{Failure, Result, limits, os::redact};
 
 /// Between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(3);

@@ -1,14 +1,14 @@
 //! What one run says on stderr, redacted, and the warnings that its report will hold.
 
-use helm_job_api::text;
-use std::collections::HashSet;
 use std::{
+    collections::HashSet,
     io::Write,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
 use console::style;
+use helm_job_api::text;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{redact, terminal};

@@ -11,11 +11,13 @@ use std::{
 };
 
 use helm_job_api::Reason;
+use login::Scope;
 pub use manifest::{Contents, Descriptor, Manifest};
 pub use pool::{PlainHttp, Registries, about_image};
 pub use reference::Reference;
 use reqwest::{Method, Response, StatusCode};
 use sha2::{Digest, Sha256};
+use tokio::sync::OnceCell;
 use url::Url;
 
 use crate::{
@@ -23,7 +25,7 @@ use crate::{
     formats::digest,
     limits,
     net::{
-        Credentials,
+        Credentials, RegistryLogin,
         http::{self, BodySource, Http, Request, header, successful},
     },
     os::Progress,
@@ -39,8 +41,9 @@ pub struct Registry {
     http: Http,
     host: String,
     root: Url,
-    /// The `Authorization` header that last worked for each repository.
-    authorizations: RefCell<HashMap<String, String>>,
+    login: OnceCell<Result<Option<RegistryLogin>, String>>,
+    /// The `Authorization` header that last worked for each scope.
+    authorizations: RefCell<HashMap<Scope, String>>,
 }
 
 #[derive(serde::Deserialize)]
@@ -54,6 +57,11 @@ fn corrupt(what: &str, expected: &str, found: &str) -> Failure {
     Failure::new(Reason::VerificationFailed, message, "the registry or a proxy changed it; push it again")
 }
 
+/// An address in a header is relative to the request.
+fn linked(response: &Response, address: &str) -> Result<Url> {
+    response.url().join(address).map_err(|error| http::unreachable(response.url(), error))
+}
+
 impl Registry {
     pub fn new(host: &str, plain_http: bool, credentials: Credentials, progress: &Progress) -> Result<Self> {
         let address = if host == reference::DOCKER_HUB { "registry-1.docker.io" } else { host };
@@ -65,21 +73,19 @@ impl Registry {
             http: Http::new(root.clone(), credentials, progress),
             host: host.into(),
             root,
+            login: OnceCell::new(),
             authorizations: RefCell::default(),
         })
     }
 
     fn request(&self, method: Method, repository: &str, path: &str) -> Result<Request<'static>> {
-        Ok(Request::new(method, self.locate(&format!("{repository}/{path}"))?))
-    }
-
-    fn locate(&self, address: &str) -> Result<Url> {
-        self.root.join(address).map_err(|error| http::unreachable(&self.root, error))
+        let url = self.root.join(&format!("{repository}/{path}"));
+        Ok(Request::new(method, url.map_err(|error| http::unreachable(&self.root, error))?))
     }
 
     /// Sends a request, and logs in if the registry itself asks for that.
-    async fn send(&self, repository: &str, mut request: Request<'_>) -> Result<Response> {
-        let known = self.authorizations.borrow().get(repository).cloned();
+    async fn send(&self, scope: Scope, mut request: Request<'_>) -> Result<Response> {
+        let known = self.authorizations.borrow().get(&scope).cloned();
         let is_home = |url: &Url| url.origin() == self.root.origin();
         request.headers.extend(known.filter(|_| is_home(&request.url)).map(|value| ("authorization", value)));
         let response = self.http.send(&request).await?;
@@ -88,10 +94,15 @@ impl Registry {
             return Ok(response);
         }
         let challenge = header(response.headers(), "www-authenticate");
-        let Some(authorization) = self.answer(challenge, repository).await? else { return Ok(response) };
-        self.authorizations.borrow_mut().insert(repository.into(), authorization.clone());
+        let Some(authorization) = self.answer(challenge, &scope).await? else { return Ok(response) };
+        self.authorizations.borrow_mut().insert(scope, authorization.clone());
         request.headers.retain(|(name, _)| *name != "authorization");
         self.http.send(&request.header("authorization", authorization)).await
+    }
+
+    /// The same, where any status but success is a failure.
+    async fn demand(&self, scope: Scope, request: Request<'_>) -> Result<Response> {
+        successful(self.send(scope, request).await?).await.map_err(|failure| self.with_login_problem(failure))
     }
 
     pub async fn tags(&self, repository: &str) -> Result<Vec<String>> {
@@ -105,11 +116,11 @@ impl Registry {
                 let (pages, size) = (limits::TAG_PAGES, limits::show(limits::FILE_BYTES));
                 return Err(endless(&format!("go on past the limit of {pages} pages or {size}")));
             }
-            let response = successful(self.send(repository, request).await?)?;
+            let response = self.demand(Scope::pull(repository), request).await?;
             let next = header(response.headers(), "link")
                 .split(['<', '>'])
                 .nth(1)
-                .map(|link| self.locate(link))
+                .map(|link| linked(&response, link))
                 .transpose()?;
             let body = http::body(response, limits::FILE_BYTES).await?;
             bytes += body.len() as u64;
@@ -130,9 +141,9 @@ impl Registry {
 
     /// By tag or by digest, which is then checked.
     pub async fn manifest(&self, repository: &str, version: &str) -> Result<Manifest> {
-        let response = successful(
-            self.send(repository, self.manifest_request(Method::GET, repository, version)?).await?,
-        )?;
+        let response = self
+            .demand(Scope::pull(repository), self.manifest_request(Method::GET, repository, version)?)
+            .await?;
         let media_type = header(response.headers(), "content-type").to_owned();
         let bytes = http::body(response, MANIFEST_BYTES).await?;
         let found = digest::of(&bytes);
@@ -146,7 +157,8 @@ impl Registry {
 
     /// The digest behind a tag; for a multi-arch image, that of its index. HEAD spares a pull quota.
     pub async fn resolve(&self, repository: &str, tag: &str) -> Result<String> {
-        let response = self.send(repository, self.manifest_request(Method::HEAD, repository, tag)?).await?;
+        let response =
+            self.send(Scope::pull(repository), self.manifest_request(Method::HEAD, repository, tag)?).await?;
         match header(response.headers(), "docker-content-digest") {
             found if response.status().is_success() && digest::is_valid(found) => Ok(found.into()),
             _ => Ok(self.manifest(repository, tag).await?.digest),
@@ -166,14 +178,17 @@ impl Registry {
                 .retryable(false));
         }
         let response = self
-            .send(repository, self.request(Method::GET, repository, &format!("blobs/{expected}"))?)
+            .demand(
+                Scope::pull(repository),
+                self.request(Method::GET, repository, &format!("blobs/{expected}"))?,
+            )
             .await?;
         let mut hasher = Sha256::new();
         let hash_and_sink = |piece: &[u8]| {
             hasher.update(piece);
             sink(piece)
         };
-        http::stream(successful(response)?, limit, hash_and_sink).await?;
+        http::stream(response, limit, hash_and_sink).await?;
         let found = digest::finish(hasher);
         if found == expected {
             Ok(())
@@ -200,18 +215,18 @@ impl Registry {
         body: BodySource<'_>,
     ) -> Result<()> {
         let probe = self.request(Method::HEAD, repository, &format!("blobs/{digest}"))?;
-        if self.send(repository, probe).await?.status().is_success() {
+        if self.send(Scope::push(repository), probe).await?.status().is_success() {
             return Ok(());
         }
         let start = self.request(Method::POST, repository, "blobs/uploads/")?.header("content-length", "0");
-        let started = successful(self.send(repository, start).await?)?;
-        let mut url = self.locate(header(started.headers(), "location"))?;
+        let started = self.demand(Scope::push(repository), start).await?;
+        let mut url = linked(&started, header(started.headers(), "location"))?;
         url.query_pairs_mut().append_pair("digest", digest);
         let upload = Request { body: Some(body), ..Request::new(Method::PUT, url) };
         let upload = upload
             .header("content-type", "application/octet-stream")
             .header("content-length", size.to_string());
-        successful(self.send(repository, upload).await?).map(drop)
+        self.demand(Scope::push(repository), upload).await.map(drop)
     }
 
     pub async fn push_manifest(&self, repository: &str, version: &str, manifest: &Manifest) -> Result<()> {
@@ -220,8 +235,9 @@ impl Registry {
             body: Some(&body),
             ..self.request(Method::PUT, repository, &format!("manifests/{version}"))?
         };
-        let response =
-            successful(self.send(repository, request.header("content-type", &manifest.media_type)).await?)?;
+        let response = self
+            .demand(Scope::push(repository), request.header("content-type", &manifest.media_type))
+            .await?;
         match header(response.headers(), "docker-content-digest") {
             stored if stored.is_empty() || stored == manifest.digest => Ok(()),
             stored => Err(corrupt(&format!("the manifest pushed to {repository}"), &manifest.digest, stored)),

@@ -1,26 +1,31 @@
 //! Bringing a release to its declared state.
 
+use std::time::Instant;
+
 use helm_job_api::{Reason, chart::OnFailure, duration};
 
 use super::{
     diagnose,
     effects::{Intent, Operation, Owner, Role, Terms},
     export,
-    guards::owner,
+    guards::{Judged, owner},
     observe,
     record::{History, LabelChanges, has_labels, state},
     revision::{self, NextRevision},
     rollback,
     run::Done,
-    writer::{self, Pass, Writer},
+    writer::{self, Attempt, Pass, Writer},
 };
 use crate::{
     Failure, Result,
-    formats::manifest::{Event, ObjectId},
+    formats::manifest::{Document, Event, ObjectId},
+    render::Rendered,
 };
 
 /// Each further pass follows new CRDs, an amended record or a skipped hook, so real charts need at most three.
 const PASSES: usize = 5;
+/// Each leaves a failed revision.
+const PASSING_FAILURES: usize = 4;
 
 /// What was learnt from the render that helm was given.
 #[derive(Default)]
@@ -29,6 +34,8 @@ struct Deployed {
     effect: Option<String>,
     /// The objects that were there before and were not the release's, or were no longer.
     taken_over: Vec<ObjectId>,
+    /// After a passing failure: the history with that revision.
+    retried_after: Option<History>,
 }
 
 /// Sets the report's chart, revision and counts. Makes no revision and runs no script if the inputs are
@@ -74,6 +81,7 @@ async fn converge(writer: &Writer<'_>, force: bool) -> Result<Done> {
     if let Err(failure) = deploy_and_test(writer, &mut next, &history, &labels, &mut deployed).await {
         return Err(after_failure(writer, failure, &next, &history, &labels, deployed).await);
     }
+    let history = deployed.retried_after.unwrap_or(history);
     let revision = history.revision() + 1;
     let label = state::inputs_label(revision, &next.render.inputs.digest(), deployed.effect.as_deref());
     writer::complete(writer, &history, &label, next.render.crd_folder()).await?;
@@ -87,7 +95,7 @@ async fn deploy_and_test(
     writer: &Writer<'_>,
     next: &mut NextRevision<'_>,
     history: &History,
-    labels: &LabelChanges,
+    labels: &LabelChanges<'_>,
     deployed: &mut Deployed,
 ) -> Result<()> {
     deploy(writer, next, history, labels, deployed).await?;
@@ -97,12 +105,22 @@ async fn deploy_and_test(
     writer::script(writer, "postInstall", &writer.run.spec().post_install).await
 }
 
-/// Installs or upgrades. Helm runs again only when its first render could not be right.
+fn taken_over_by(judged: &Judged) -> Vec<ObjectId> {
+    let found = judged
+        .rows()
+        .iter()
+        .map(|row| &row.subject)
+        .filter(|it| it.role == Role::Object && it.live.is_some());
+    let taken_over = found.filter(|subject| subject.owner != Owner::Own || subject.previous().is_empty());
+    taken_over.map(|subject| subject.id.clone()).collect()
+}
+
+/// Installs or upgrades. Helm runs again only when its first render could not be right, or after a passing failure.
 async fn deploy(
     writer: &Writer<'_>,
     next: &mut NextRevision<'_>,
     history: &History,
-    labels: &LabelChanges,
+    labels: &LabelChanges<'_>,
     deployed: &mut Deployed,
 ) -> Result<()> {
     let run = writer.run;
@@ -110,29 +128,44 @@ async fn deploy(
         writer::deploy_definitions(writer, history, &observe::clear(run, &next.intent(ahead).await).await?)
             .await?;
     }
-    for _ in 0..PASSES {
-        let judge = async |documents| {
-            let mut rendered = next.render.finish(documents).await?;
+    let (deadline, mut passes, mut failures) = (Instant::now() + run.spec().step_timeout(), 0, 0);
+    // A chart may generate its webhook's certificate, so a second try must apply what the first did.
+    let (mut last_render, mut repeated) = (None, None);
+    while passes < PASSES {
+        let Deployed { effect, taken_over, retried_after } = deployed;
+        let history = retried_after.as_ref().unwrap_or(history);
+        let judge = async |documents: Vec<Document>| {
+            let mut rendered = match &repeated {
+                Some(earlier) => Rendered::clone(earlier),
+                None => next.render.finish(documents).await?,
+            };
+            last_render = Some(rendered.clone());
             let is_ahead = rendered.is_ahead;
-            (run.report().images_pinned, deployed.effect) = (rendered.images_pinned, rendered.effect.take());
+            (run.report().images_pinned, *effect) = (rendered.images_pinned, rendered.effect.take());
             let judged = observe::clear(run, &next.intent(rendered).await).await?;
             if is_ahead {
                 return writer::deploy_definitions(writer, history, &judged).await.map(|()| None);
             }
-            let found = judged
-                .rows()
-                .iter()
-                .map(|row| &row.subject)
-                .filter(|it| it.role == Role::Object && it.live.is_some());
-            let taken_over =
-                found.filter(|subject| subject.owner != Owner::Own || subject.previous().is_empty());
-            deployed.taken_over = taken_over.map(|subject| subject.id.clone()).collect();
+            if repeated.is_none() {
+                *taken_over = taken_over_by(&judged);
+            }
             Ok(Some(judged))
         };
-        match writer::deploy(writer, &next.render, &next.terms, history, &next.past, labels, judge).await? {
+        let attempt =
+            Attempt { render: &next.render, terms: &next.terms, history, past: &next.past, labels, deadline };
+        match writer::deploy(writer, attempt, judge).await? {
             Pass::Written => return Ok(()),
-            Pass::Again { skipping } if skipping.is_empty() => {}
-            Pass::Again { skipping } => next.render.skip_hooks(skipping)?,
+            Pass::Again { skipping } => {
+                passes += 1;
+                if !skipping.is_empty() {
+                    next.render.skip_hooks(skipping)?;
+                }
+            }
+            Pass::FailedInPassing(failure) if failures == PASSING_FAILURES => return Err(failure),
+            Pass::FailedInPassing(_) => {
+                (passes, failures, repeated) = (0, failures + 1, last_render.take());
+                next.follow(run, retried_after.insert(run.history().await?)).await?;
+            }
         }
     }
     Err(Failure::new(
@@ -162,7 +195,7 @@ async fn after_failure(
     failure: Failure,
     next: &NextRevision<'_>,
     before: &History,
-    labels: &LabelChanges,
+    labels: &LabelChanges<'_>,
     deployed: Deployed,
 ) -> Failure {
     let run = writer.run;

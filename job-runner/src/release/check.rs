@@ -1,6 +1,5 @@
 //! The interval check: drift in live objects, and newer versions of the chart.
 
-use super::secrets;
 use helm_job_api::{
     Reason,
     chart::{CrdPolicy, DriftMode},
@@ -17,6 +16,7 @@ use super::{
     record::{History, Past},
     revision,
     run::{Done, ReleaseRun},
+    secrets,
     writer::{self, Writer},
 };
 use crate::{

@@ -29,12 +29,11 @@ pub use guards::owner::pipeline_label;
 pub use plan::{Deed, Plan, Planned, Position, plan, plan_uninstall};
 pub use record::History;
 pub use run::{Done, Manager, ReleaseRun, blank_report};
+pub use trust::Shelf;
 use writer::Writer;
+pub use writer::revise;
 
 use crate::Result;
-
-pub use trust::Shelf;
-pub use writer::revise;
 
 /// What can change a release.
 #[derive(Clone, Copy, PartialEq)]

@@ -1,6 +1,5 @@
 //! What an apply would do: its judged effects, with nothing written.
 
-use super::secrets;
 use serde_json::Value;
 
 use super::{
@@ -11,7 +10,7 @@ use super::{
     repair::merge,
     revision::{self, NextRevision},
     run::ReleaseRun,
-    uninstall,
+    secrets, uninstall,
 };
 use crate::{Result, cluster::Address, formats::manifest::ObjectId};
 

@@ -1,7 +1,7 @@
 //! The next revision of a release, as `apply` and `plan` both work it out.
 
-use super::secrets;
-use super::trust::TRUST_ADVICE;
+use helm_job_api::chart::{OnFailure, WaitStrategy};
+
 use super::{
     effects::{Intent, Operation, Rehearsal, Terms},
     guards::owner,
@@ -10,13 +10,14 @@ use super::{
         state::{self, State},
     },
     run::ReleaseRun,
+    secrets,
+    trust::TRUST_ADVICE,
 };
 use crate::{
-    Result,
+    Failure, Result,
     formats::manifest::Event,
     render::{Inputs, LiveRender, Rendered},
 };
-use helm_job_api::chart::OnFailure;
 
 pub struct NextRevision<'a> {
     pub render: LiveRender<'a>,
@@ -24,9 +25,27 @@ pub struct NextRevision<'a> {
     pub terms: Terms,
 }
 
+/// No option is taken and then passed over in silence.
+async fn check_options(run: &ReleaseRun<'_>) -> Result<()> {
+    let (spec, helm) = (run.spec(), &run.workspace.helm);
+    if spec.server_side == Some(true) && !helm.is_v4().await? {
+        return Err(Failure::invalid(
+            "serverSide (--server-side) needs Helm 4, and this is Helm 3",
+            "use Helm 4, or leave it unset",
+        ));
+    }
+    if !spec.waits() && (spec.wait_for_jobs || spec.wait_strategy == Some(WaitStrategy::Legacy)) {
+        run.progress().warn("waitForJobs and waitStrategy do nothing while wait is false");
+    } else if spec.wait_strategy == Some(WaitStrategy::Watcher) && !helm.is_v4().await? {
+        run.progress().warn("waitStrategy Watcher needs Helm 4; Helm 3 waits in the Legacy way");
+    }
+    Ok(())
+}
+
 /// Loads the inputs, once the release is known to be ours to change.
 pub async fn load_inputs<'a>(run: &ReleaseRun<'a>, history: &History) -> Result<Inputs<'a>> {
     owner::check(run, history).await?;
+    check_options(run).await?;
     // A tenant's revision must not choose the chart's version.
     let own = history.last_own(run.target).await.map(|(_, body)| body).filter(|_| history.live().is_some());
     let chart = own.as_ref().map(|body| (&*body.chart.metadata.name, &*body.chart.metadata.version));
@@ -39,7 +58,9 @@ pub async fn load_inputs<'a>(run: &ReleaseRun<'a>, history: &History) -> Result<
 
 /// Whether the deployed revision was made from these inputs.
 pub async fn is_current(inputs: &Inputs<'_>, history: &History) -> Result<bool> {
-    let Some(found) = history.completed_inputs() else { return Ok(false) };
+    let keeps_method =
+        inputs.declared.chart.spec.server_side.is_none_or(|it| it == history.body.uses_server_side_apply());
+    let Some(found) = history.completed_inputs().filter(|_| keeps_method) else { return Ok(false) };
     let wanted = |effect| state::inputs_label(history.revision(), &inputs.digest(), effect);
     if !inputs.chain.has_exec() || !found.starts_with(&wanted(None)) {
         return Ok(found == wanted(None));
@@ -56,6 +77,18 @@ pub fn events(run: &ReleaseRun<'_>, around: [Event; 2]) -> Vec<Event> {
 
 impl<'a> NextRevision<'a> {
     pub async fn new(run: &ReleaseRun<'a>, inputs: Inputs<'a>, history: &History) -> Result<Self> {
+        let (past, terms) = Self::basis(run, history).await?;
+        let render = LiveRender::new(inputs, run.target, terms.operation == Operation::Upgrade).await?;
+        Ok(Self { render, past, terms })
+    }
+
+    /// For another try at the same objects, after a revision that failed for a passing cause.
+    pub async fn follow(&mut self, run: &ReleaseRun<'_>, history: &History) -> Result<()> {
+        (self.past, self.terms) = Self::basis(run, history).await?;
+        Ok(())
+    }
+
+    async fn basis(run: &ReleaseRun<'_>, history: &History) -> Result<(Past, Terms)> {
         let state = State::of(history);
         let is_upgrade = state.is_upgraded_next();
         // What helm compares an upgrade with.
@@ -78,8 +111,8 @@ impl<'a> NextRevision<'a> {
             false => (Operation::Install, [Event::PreInstall, Event::PostInstall], Rehearsal::Updates),
         };
         // A release keeps the way it was first applied, as it does under plain helm.
-        let is_server_side = run.workspace.helm.is_v4().await?
-            && (state == State::Absent || history.body.uses_server_side_apply());
+        let as_before = state == State::Absent || history.body.uses_server_side_apply();
+        let is_server_side = run.workspace.helm.is_v4().await? && run.spec().server_side.unwrap_or(as_before);
         // Tests are judged with the rest, so that a refusal comes before any write.
         let events = events(run, around).into_iter().chain(run.spec().test.then_some(Event::Test)).collect();
         let terms = Terms {
@@ -91,7 +124,7 @@ impl<'a> NextRevision<'a> {
             rehearsal,
             ..Terms::default()
         };
-        Ok(Self { render: LiveRender::new(inputs, run.target, is_upgrade).await?, past, terms })
+        Ok((past, terms))
     }
 
     pub async fn intent(&self, rendered: Rendered) -> Intent<'_> {

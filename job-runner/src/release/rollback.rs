@@ -20,7 +20,7 @@ pub async fn roll_back(
     attempted: &NextRevision<'_>,
     good: u32,
     after: &History,
-    labels: &LabelChanges,
+    labels: &LabelChanges<'_>,
     taken_over: Vec<ObjectId>,
 ) -> Result<()> {
     let run = writer.run;

@@ -1,13 +1,12 @@
 //! What one run over one release owns. Nothing of it is shared with another release.
 
-use super::trust::Guard;
 use std::cell::{RefCell, RefMut};
 
 use helm_job_api::{
     HelmChart, HelmChartSpec, Reason, Report, release_record::owner_identity, report::ReleaseInfo,
 };
 
-use super::record::History;
+use super::{record::History, trust::Guard};
 use crate::{
     Failure, Result,
     cluster::Cluster,

@@ -1,18 +1,17 @@
 //! Removing a release. It needs no chart and no values.
 
-use super::trust::TRUST_ADVICE;
-use super::{record::HookEntry, secrets};
-use helm_job_api::text::one_line;
-use helm_job_api::{Reason, names::PIPELINE_STEP_LABEL};
+use helm_job_api::{Reason, names::PIPELINE_STEP_LABEL, text::one_line};
 
 use super::{
     effects::{Intent, Operation, Terms},
     export,
     guards::owner,
     observe,
-    record::{History, LabelChanges, Past, Revision},
+    record::{History, HookEntry, LabelChanges, Past, Revision},
     revision,
     run::{Done, Manager, ReleaseRun},
+    secrets,
+    trust::TRUST_ADVICE,
     writer::{self, Writer},
 };
 use crate::{Result, formats::manifest::Event};

@@ -1,8 +1,7 @@
 //! A release's `postRenderers`, run in order.
 
-use super::Workspace;
 use std::{
-    collections::{BTreeSet, HashMap, VecDeque},
+    collections::{HashMap, VecDeque},
     path::PathBuf,
     time::Duration,
 };
@@ -15,6 +14,7 @@ use helm_job_api::{
 use serde_json::{Value, json};
 use tokio::process::Command;
 
+use super::Workspace;
 use crate::{
     Failure, Result,
     formats::{
@@ -22,10 +22,9 @@ use crate::{
         manifest::{self, Document},
         yaml,
     },
-    images::{self, Lock},
+    images::{self, Lock, Pin, Unpinned},
     input::{DataRef, Declaration},
-    os::redact::last_lines,
-    os::{process::Process, redact},
+    os::{process::Process, redact, redact::last_lines},
 };
 
 enum Renderer {
@@ -37,8 +36,8 @@ enum Renderer {
 pub struct Chain {
     steps: Vec<Renderer>,
     limit: Duration,
-    /// Unlocked images of hooks that the chain will not see, so that one refusal lists all.
-    unlocked_in_hooks: BTreeSet<String>,
+    /// Of hooks that the chain will not see, so that one refusal or warning lists all.
+    unpinned_in_hooks: Unpinned,
 }
 
 pub struct Processed {
@@ -89,7 +88,7 @@ impl Chain {
                 });
             }
         }
-        Ok(Self { steps, limit: declared.chart.spec.step_timeout(), unlocked_in_hooks: BTreeSet::new() })
+        Ok(Self { steps, limit: declared.chart.spec.step_timeout(), unpinned_in_hooks: Unpinned::default() })
     }
 
     /// What the steps will do, as far as that can be known without running them.
@@ -121,31 +120,30 @@ impl Chain {
     }
 
     /// Each reference in a document that the locks replace, and its final replacement.
-    pub(super) fn locks_would_change(&self, document: &Document) -> Vec<(String, String)> {
+    pub(super) fn locks_would_change(&self, document: &Document) -> Vec<Pin> {
         let mut document = document.clone();
-        let mut changes: Vec<(String, String)> = Vec::new();
+        let mut changes: Vec<Pin> = Vec::new();
         for (lock, _) in self.locks() {
-            for (from, to) in images::pin(&mut document, lock).pinned {
-                let earlier: Vec<_> = changes.iter_mut().filter(|(_, earlier)| *earlier == from).collect();
+            for pin in images::pin(&mut document, lock).pinned {
+                let earlier: Vec<_> = changes.iter_mut().filter(|earlier| earlier.to == pin.from).collect();
                 let is_new = earlier.is_empty();
-                earlier.into_iter().for_each(|(_, earlier)| earlier.clone_from(&to));
-                changes.extend(is_new.then_some((from, to)));
+                earlier.into_iter().for_each(|earlier| earlier.to.clone_from(&pin.to));
+                changes.extend(is_new.then_some(pin));
             }
         }
         changes
     }
 
-    pub(super) fn remember_unlocked(&mut self, hooks: &[Document]) {
-        let mut unlocked = BTreeSet::new();
+    pub(super) fn remember_unpinned(&mut self, hooks: &[Document]) {
+        let mut unpinned = Unpinned::default();
         for mut hook in hooks.iter().cloned() {
             for (lock, strict) in self.locks() {
-                let findings = images::pin(&mut hook, lock);
-                unlocked.extend(
-                    findings.unlocked.iter().filter(|_| strict).map(|image| format!("{image} in {hook}")),
-                );
+                let mut findings = images::pin(&mut hook, lock);
+                findings.unlocked.retain(|_| strict);
+                unpinned.add(&findings, &hook);
             }
         }
-        self.unlocked_in_hooks = unlocked;
+        self.unpinned_in_hooks = unpinned;
     }
 
     pub async fn run(&self, mut documents: Vec<Document>, workspace: &Workspace<'_>) -> Result<Processed> {
@@ -154,7 +152,8 @@ impl Chain {
         for step in &self.steps {
             match step {
                 Renderer::Lock { lock, strict } => {
-                    let known = if *strict { self.unlocked_in_hooks.clone() } else { BTreeSet::new() };
+                    let mut known = self.unpinned_in_hooks.clone();
+                    known.unlocked.retain(|_| *strict);
                     let unpinned = std::mem::take(&mut documents).into_iter().map(Ok);
                     images_pinned +=
                         images::pin_all(unpinned, lock, *strict, known, &workspace.progress, |pinned| {

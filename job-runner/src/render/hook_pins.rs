@@ -8,7 +8,12 @@ use std::collections::BTreeMap;
 use helm_job_api::Reason;
 
 use super::{Assumptions, Inputs};
-use crate::{Failure, Result, formats::manifest::Document, registry::Reference};
+use crate::{
+    Failure, Result,
+    formats::manifest::Document,
+    images::{Pin, Place},
+    registry::Reference,
+};
 
 /// A Go template action that replaces one reference. References hold no quotes, backticks or `$`.
 fn replacement(from: &str, to: &str) -> String {
@@ -37,23 +42,32 @@ impl Inputs<'_> {
             let findings = self.chain.locks_would_change(hook);
             count += findings.len();
             sources.extend(hook.source().filter(|_| !findings.is_empty()));
-            pins.extend(findings.into_iter().filter(|(from, _)| Reference::parse(from).is_some()));
+            for Pin { from, to, .. } in
+                findings.into_iter().filter(|pin| Reference::parse(&pin.from).is_some())
+            {
+                // One text gets one replacement, and that with the tag suits every place.
+                let known: &mut String = pins.entry(from).or_default();
+                *known = std::cmp::max_by_key(std::mem::take(known), to, String::len);
+            }
         }
-        self.chain.remember_unlocked(&hooks);
+        self.chain.remember_unpinned(&hooks);
         if sources.is_empty() && count == 0 {
             return Ok(0);
         }
         let actions: String = pins.iter().map(|(from, to)| replacement(from, to)).collect();
         self.filter_templates(sources, &actions)?;
 
-        let mut missed = Vec::new();
+        let (mut missed, mut is_refused) = (Vec::new(), false);
         for hook in self.hooks(assumptions).await? {
-            let findings = self
+            for pin in self
                 .chain
                 .locks_would_change(&hook)
-                .into_iter()
-                .filter(|(from, _)| pins.values().all(|to| to != from));
-            missed.extend(findings.map(|(image, _)| format!("{image} in hook {hook}")));
+                .iter()
+                .filter(|pin| pins.values().all(|to| *to != pin.from))
+            {
+                is_refused |= matches!(pin.place, Place::Image | Place::Argument) && self.chain.is_strict();
+                missed.push(format!("{} in hook {hook}", pin.from));
+            }
         }
         if missed.is_empty() {
             return Ok(count);
@@ -66,7 +80,7 @@ impl Inputs<'_> {
             "use Helm 4, or set the digest through the chart's values",
         );
         let failure = failure.with_detail(&missed.join("\n"));
-        if self.chain.is_strict() {
+        if is_refused {
             return Err(failure);
         }
         self.workspace.progress.warn(failure.message);

@@ -21,7 +21,6 @@ pub use values::Values;
 pub use wanted::Wanted;
 pub use workspace::Workspace;
 
-use crate::os::scratch;
 use crate::{
     Failure, Result,
     cluster::Cluster,
@@ -33,7 +32,7 @@ use crate::{
     },
     helm::{self, LOCAL_TIMEOUT, bridge::Intercepted},
     input::Declaration,
-    os::redact,
+    os::{redact, scratch},
     source::Source,
 };
 
@@ -118,7 +117,7 @@ impl<'a> Inputs<'a> {
         let parts = (
             &self.chart.info.digest,
             &self.values.merged,
-            &flags.render_args,
+            self.declared.render_args(),
             &flags.set_files_digest,
             self.chain.identity(),
             [&spec.pre_install, &spec.post_install],
@@ -143,7 +142,7 @@ impl<'a> Inputs<'a> {
     /// Whether a line of the chart or its values passes a test. A file that only helm reads may hold anything.
     fn may_have_line(&self, is_wanted: impl Fn(&str) -> bool) -> bool {
         let (flags, values) = (&self.declared.flags, yaml::to_flow(&self.values.merged));
-        let mut texts = self.chart.texts().chain(flags.render_args.iter().chain([&values]).map(Into::into));
+        let mut texts = self.chart.texts().chain(flags.set_args.iter().chain([&values]).map(Into::into));
         !flags.set_files_digest.is_empty() || texts.any(|text| text.lines().any(&is_wanted))
     }
 
@@ -154,10 +153,7 @@ impl<'a> Inputs<'a> {
     }
 
     fn add_values(&self, command: &mut Command) {
-        command
-            .arg("--values")
-            .arg(self.folder.path().join("values.yaml"))
-            .args(&self.declared.flags.render_args);
+        command.arg("--values").arg(self.folder.path().join("values.yaml")).args(self.declared.render_args());
     }
 
     async fn run_template(&self, mut command: Command, assumptions: &Assumptions) -> Result<String> {

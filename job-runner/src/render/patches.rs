@@ -1,13 +1,12 @@
 //! Kustomize's patches, applied by the kustomize inside kubectl.
 
-use super::Workspace;
 use std::{collections::HashMap, time::Duration};
 
 use helm_job_api::post_render::Patch;
 use serde_json::{Value, json};
 use tokio::process::Command;
 
-use crate::os::scratch;
+use super::Workspace;
 use crate::{
     Result,
     formats::{
@@ -15,6 +14,7 @@ use crate::{
         manifest::{self, Document, annotation},
         yaml,
     },
+    os::scratch,
 };
 
 const HINT: &str = "correct the patch or its target; patches need kubectl on PATH";

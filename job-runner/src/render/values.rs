@@ -1,16 +1,25 @@
 //! The user's values, merged in order as helm merges `-f` files.
 
-use super::Workspace;
-use helm_job_api::json::{Json, ListBuilder, MapBuilder, Node, RESERVED_KEY, side_by_side};
-use helm_job_api::{Reason, source::DataKind};
+use helm_job_api::{
+    Reason,
+    json::{Json, ListBuilder, MapBuilder, Node, RESERVED_KEY, side_by_side},
+    source::DataKind,
+};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
+use url::Url;
 
-use crate::limits;
+use super::Workspace;
 use crate::{
     Failure, Result,
     formats::yaml,
-    input::{DataRef, Declaration},
+    input::{DataRef, Declaration, ValuesFile},
+    limits,
+    net::{
+        Credentials,
+        http::{self, Http},
+        proxy,
+    },
     os::redact,
 };
 
@@ -58,8 +67,13 @@ impl Values {
         }
         values.add_file("spec.helmValuesYAML", spec.helm_values_yaml.as_bytes(), false)?;
         values.merged.merge(&spec.helm_values);
-        for (name, bytes) in &*declared.flags.values_files {
-            values.add_file(name, bytes, false)?;
+        for file in &*declared.flags.values_files {
+            match file {
+                ValuesFile::Read(name, bytes) => values.add_file(name, bytes, false)?,
+                ValuesFile::AtUrl(url) => {
+                    values.add_file(&http::shown(url), &download(url, workspace).await?, false)?
+                }
+            }
         }
         for (path, text, is_secret) in at_paths {
             if is_secret {
@@ -149,6 +163,19 @@ impl Values {
         }
         walk(self.secret.node(), earlier.node());
     }
+}
+
+/// As in helm, with no login but the URL's own.
+async fn download(url: &Url, workspace: &Workspace<'_>) -> Result<Vec<u8>> {
+    let http = Http::new(url.clone(), Credentials::default(), &workspace.progress);
+    proxy::login(url).into_iter().for_each(|(_, password)| redact::register(password));
+    let fetch = async { http::body(http.get(url, ("accept", "*/*")).await?, limits::FILE_BYTES).await };
+    workspace.cancellation.unless_requested(fetch).await.map_err(|failure| match failure.reason {
+        Reason::ChartNotFound => {
+            Failure::new(Reason::ValuesNotFound, failure.message, "check the URL of the values")
+        }
+        _ => failure,
+    })
 }
 
 fn as_text(name: &str, bytes: Vec<u8>) -> Result<String> {

@@ -1,6 +1,10 @@
 //! The images that releases use, and their digests.
 
-use std::{collections::BTreeMap, convert::Infallible, rc::Rc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    convert::Infallible,
+    rc::Rc,
+};
 
 use helm_job_api::Reason;
 
@@ -9,7 +13,7 @@ use crate::{
     cluster::for_all,
     failure::Kind,
     formats::chart::Chart,
-    images::{Lock, Place, visit_images},
+    images::{self, Lock, Place, visit_images},
     input::{self, Declaration},
     os::Progress,
     registry::{PlainHttp, Reference, Registries, about_image},
@@ -17,21 +21,16 @@ use crate::{
 };
 
 struct Image {
-    /// False for a word in args or env that only looks like an image.
+    /// False for text that only looks like an image.
     is_certain: bool,
+    /// Strict mode insists on it.
+    is_required: bool,
     registries: Rc<Registries>,
 }
 
 /// Each image as the manifests spell it.
 #[derive(Default)]
 pub struct Wanted(BTreeMap<String, Image>);
-
-/// A word of args or env counts if it has a path and a tag or digest, as `quay.io/a/b:1` has.
-fn looks_like_image(word: &str) -> bool {
-    word.contains('/')
-        && Reference::parse(word)
-            .is_some_and(|reference| reference.tag.is_some() || reference.digest.is_some())
-}
 
 impl Wanted {
     /// Adds the images that a release's first `imageLock` would see, on install or on upgrade.
@@ -67,19 +66,27 @@ impl Wanted {
             _ => PlainHttp::Loopback,
         };
         let registries = Rc::new(Registries::new(home, credentials, plain_http, &workspace.progress));
+        let mut left = BTreeSet::new();
         for mut document in documents {
-            visit_images(document.edit(), &lock.rules, &mut |text, place| {
-                let is_certain = place.is_surely_image(text) || lock.exact_replacement(text).is_some();
-                if is_certain || place == Place::Argument && looks_like_image(text) {
-                    let image = self
-                        .0
-                        .entry(text.into())
-                        .or_insert_with(|| Image { is_certain, registries: registries.clone() });
-                    image.is_certain |= is_certain;
+            let name = document.to_string();
+            visit_images(document.edit(), &lock.rules, &mut |found| {
+                let (is_required, is_known) =
+                    (found.is_required(), lock.exact_replacement(found.text).is_some());
+                if found.place == Place::Unsafe {
+                    left.extend(
+                        (found.is_likely && !found.text.contains('@'))
+                            .then(|| format!("{} in {name}", found.text)),
+                    );
+                } else if found.is_likely || is_known {
+                    let new = || Image { is_certain: false, is_required, registries: registries.clone() };
+                    let image = self.0.entry(found.text.into()).or_insert_with(new);
+                    image.is_certain |= is_required || is_known;
+                    image.is_required |= is_required;
                 }
                 None
             });
         }
+        images::warn_of_left(&left, &workspace.progress);
         Ok(inputs.chart)
     }
 
@@ -95,11 +102,20 @@ impl Wanted {
     pub fn unlocked(&self, lock: &Lock) -> Vec<&str> {
         let is_digest =
             |text: &str| Reference::parse(text).is_some_and(|reference| reference.digest.is_some());
-        let unlocked = self
-            .0
-            .iter()
-            .filter(|(text, image)| image.is_certain && lock.replacement(text).is_none() && !is_digest(text));
+        let unlocked = self.0.iter().filter(|(text, image)| {
+            image.is_required && lock.replacement(text).is_none() && !is_digest(text)
+        });
         unlocked.map(|(text, _)| text.as_str()).collect()
+    }
+
+    /// The images that `lock` would add. A registry is asked only about text that may be no image at all.
+    pub async fn missing(mut self, lock: &Lock, progress: &Progress) -> Result<Vec<String>> {
+        let entries = lock.entries();
+        self.0.retain(|text, _| !entries.contains_key(text));
+        let mut missing: Vec<_> =
+            self.0.extract_if(.., |_, image| image.is_certain).map(|(text, _)| text).collect();
+        missing.extend(self.resolve(lock, progress).await?.into_keys());
+        Ok(missing)
     }
 
     /// Each image's entry in `known`, or else its digest from its registry. Fails with every image that has none.
@@ -133,9 +149,8 @@ impl Wanted {
                 Err(failure) if image.is_certain || failure.kind == Kind::Overloaded => {
                     failures.push(about_image(text, failure))
                 }
-                Err(_) => progress.warn(format!(
-                    "`{text}` in args or env looks like an image but does not resolve, and is not locked"
-                )),
+                Err(_) => progress
+                    .warn(format!("`{text}` looks like an image but does not resolve, and is not locked")),
             }
         }
         failures.into_iter().reduce(|first, next| first.with_detail(&next.message)).map_or(Ok(entries), Err)

@@ -1,8 +1,8 @@
 //! Reads one chart's entries from a repository index, in constant memory.
 
-use helm_job_api::json::Json;
 use std::io::{BufRead, BufReader, Read};
 
+use helm_job_api::json::Json;
 use serde::{
     Deserializer,
     de::{DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor},

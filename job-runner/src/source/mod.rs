@@ -1,36 +1,35 @@
 //! Finding and fetching a chart. Helm is only ever given a local archive, so it sees no credentials.
 
+mod dependencies;
 mod folder;
+mod folder_archive;
 mod index;
 mod oci;
 mod repository;
 mod skim;
 pub mod version;
 
-use helm_job_api::duration;
 use std::path::PathBuf;
 
-use crate::os::scratch;
+use helm_job_api::{
+    Reason, duration,
+    source::{DataKind, UpgradePolicy},
+};
+#[cfg(any(test, feature = "fuzzing"))]
+pub use index::scan as scan_index;
+use url::Url;
+use version::{Range, Version};
+
+use self::{oci::OciChart, repository::Repository};
 use crate::{
     Failure, Result,
     formats::chart::Chart,
     helm::Helm,
     input::{self, DataRef, DataStore, Declaration},
     limits,
-    net::{Credentials, credentials, http::Http},
-    os::Progress,
+    net::{Credentials, RegistryLogin, credentials, http::Http},
+    os::{Progress, scratch},
 };
-use helm_job_api::{
-    Reason,
-    source::{DataKind, UpgradePolicy},
-};
-use url::Url;
-use version::{Range, Version};
-
-use self::{oci::OciChart, repository::Repository};
-
-#[cfg(any(test, feature = "fuzzing"))]
-pub use index::scan as scan_index;
 
 pub enum Source {
     Repository(Box<Repository>),
@@ -86,7 +85,7 @@ impl Source {
         }
         let path = spec.url.strip_prefix("file://").unwrap_or(&spec.url);
         if path.contains("://") {
-            return Self::at_url(&spec.url, &spec.name, credentials, progress);
+            return Self::at_url(&spec.url, &spec.name, spec.plain_http, credentials, progress);
         }
         if declared.locate(path).exists() {
             return Ok(Self::Path(declared.locate(path)));
@@ -95,7 +94,13 @@ impl Source {
         match credentials::added_repositories()?.iter().find(|entry| entry["name"] == alias) {
             Some(entry) => {
                 let credentials = credentials.or(Credentials::of_added_repository(entry)?);
-                Self::at_url(entry["url"].as_str().unwrap_or_default(), name, credentials, progress)
+                Self::at_url(
+                    entry["url"].as_str().unwrap_or_default(),
+                    name,
+                    spec.plain_http,
+                    credentials,
+                    progress,
+                )
             }
             None => Err(Failure::new(
                 Reason::ChartNotFound,
@@ -105,21 +110,26 @@ impl Source {
         }
     }
 
-    fn at_url(address: &str, name: &str, mut credentials: Credentials, progress: &Progress) -> Result<Self> {
+    fn at_url(
+        address: &str,
+        name: &str,
+        plain_http: bool,
+        mut credentials: Credentials,
+        progress: &Progress,
+    ) -> Result<Self> {
         let malformed = |cause: &dyn std::fmt::Display| {
             Failure::invalid(format!("spec.chart.url: {cause}"), "correct the URL")
         };
         let mut url = Url::parse(address).map_err(|error| malformed(&error))?;
-        if !url.username().is_empty() || url.password().is_some() {
-            let decode = |text| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
-            credentials
-                .login
-                .get_or_insert((decode(url.username()), decode(url.password().unwrap_or_default())));
+        if let Some(login) = crate::net::proxy::login(&url) {
+            credentials.login.get_or_insert(login);
             url.set_username("")
                 .and_then(|()| url.set_password(None))
                 .map_err(|()| malformed(&"it has no host"))?;
         }
-        credentials.login = credentials.given_login(url.authority());
+        if let Some(RegistryLogin::Password(user, password)) = credentials.given_login(url.authority()) {
+            credentials.login = Some((user, password));
+        }
         let holds_url = |entry: &&serde_json::Value| {
             let root = entry["url"].as_str().unwrap_or_default().trim_end_matches('/');
             url.as_str()
@@ -133,7 +143,7 @@ impl Source {
         if name.is_empty() || url.path().ends_with(".tgz") || url.path().ends_with(".tar.gz") {
             return Ok(Self::Archive(Box::new(http), url));
         }
-        Ok(Self::Repository(Box::new(Repository::new(http, url, name))))
+        Ok(Self::Repository(Box::new(Repository::new(http, url, name, plain_http))))
     }
 
     /// `None` for a source that holds one version and lists none.
@@ -172,12 +182,16 @@ impl Source {
         let kept = installed.filter(|(name, _)| {
             spec.upgrade_policy == UpgradePolicy::OnChange && (is_unsure || self.chart_name() == Some(name))
         });
-        let kept = kept.map(|(_, version)| version).filter(|version| keeps(&asked, version));
+        let is_named = matches!(self, Self::Oci(chart) if chart.is_named_by(&asked));
+        let kept = kept.map(|(_, version)| version).filter(|version| !is_named && keeps(&asked, version));
         let range = kept.map_or(Ok(asked.clone()), Range::parse)?;
         let keyring = keyring(declared, store).await?;
         let signed = keyring.is_some();
         let download = match self {
             Self::Repository(repository) => in_time(declared, repository.download(&range, signed)).await,
+            Self::Oci(chart) if kept.is_some() => {
+                in_time(declared, chart.download_installed(&range, &asked, signed)).await
+            }
             Self::Oci(chart) => in_time(declared, chart.download(&range, signed)).await,
             Self::Archive(http, url) => {
                 in_time(declared, repository::download_archive(http, url, signed)).await
@@ -185,7 +199,13 @@ impl Source {
             Self::Path(path) if path.is_dir() && (signed || spec.digest.is_some()) => {
                 Err(Failure::invalid("a chart folder has no digest or signature", "use the packaged .tgz"))
             }
-            Self::Path(path) if path.is_dir() => return folder::package(path, helm, progress).await,
+            Self::Path(path) if path.is_dir() => {
+                let access = dependencies::Access {
+                    credentials: input::credentials(declared, store).await?,
+                    plain_http: spec.plain_http,
+                };
+                return folder::package(path, &access, helm, progress).await;
+            }
             Self::Path(path) => folder::read_archive(path, signed),
         };
         if is_unsure && kept.is_some() {

@@ -1,9 +1,8 @@
 //! Charts in a classic repository, and archives at a URL.
 
-use helm_job_api::json::Node;
 use std::io::{Read, Seek, Write};
 
-use helm_job_api::Reason;
+use helm_job_api::{Reason, json::Node, source::ChartSource};
 use url::Url;
 
 use super::{
@@ -12,12 +11,12 @@ use super::{
     unless_missing,
     version::{Best, Range},
 };
-use crate::os::scratch;
 use crate::{
     Failure, Result,
     formats::digest,
     limits,
     net::http::{self, Http, shown},
+    os::scratch,
 };
 
 pub struct Repository {
@@ -25,6 +24,8 @@ pub struct Repository {
     /// Ends in a slash.
     root: Url,
     pub chart: String,
+    /// For a registry that the index names.
+    plain_http: bool,
 }
 
 #[derive(Clone)]
@@ -36,9 +37,9 @@ struct Entry {
 }
 
 impl Repository {
-    pub fn new(http: Http, mut root: Url, chart: &str) -> Self {
+    pub fn new(http: Http, mut root: Url, chart: &str, plain_http: bool) -> Self {
         root.set_path(&format!("{}/", root.path().trim_end_matches("/index.yaml").trim_end_matches('/')));
-        Self { http, root, chart: chart.into() }
+        Self { http, root, chart: chart.into(), plain_http }
     }
 
     /// A relative address keeps the repository's query, which may hold a token.
@@ -47,7 +48,7 @@ impl Repository {
             .root
             .join(address)
             .map_err(|error| http::unreachable(&self.root, format!("it lists a malformed URL: {error}")))?;
-        if Url::parse(address).is_err() && url.query().is_none() && url.origin() == self.root.origin() {
+        if Url::parse(address).is_err() && self.root.query().is_some() && url.origin() == self.root.origin() {
             url.set_query(self.root.query());
         }
         Ok(url)
@@ -56,7 +57,7 @@ impl Repository {
     /// The best entry in the range, and the newest stable one.
     async fn search(&self, range: &Range) -> Result<[Option<Entry>; 2]> {
         let url = self.resolve("index.yaml")?;
-        let response = self.http.get(&url, true).await?;
+        let response = self.http.get(&url, ("accept-encoding", "gzip")).await?;
         let is_compressed = http::header(response.headers(), "content-encoding") == "gzip";
         let mut file = scratch::file()?;
         http::stream(response, limits::INDEX_BYTES, |piece| Ok(file.write_all(piece)?)).await?;
@@ -132,12 +133,15 @@ impl Repository {
         };
         match entry.url.strip_prefix("oci://") {
             Some(address) => {
-                let chart = OciChart::new(
-                    address,
-                    &Default::default(),
-                    self.http.credentials.for_other_hosts(),
-                    &self.http.progress,
-                )?;
+                let credentials = &self.http.credentials;
+                let is_home = address.split('/').next() == Some(self.root.authority());
+                let credentials = if is_home || credentials.passes_login_on {
+                    credentials.clone()
+                } else {
+                    credentials.for_other_hosts()
+                };
+                let spec = ChartSource { plain_http: self.plain_http, ..ChartSource::default() };
+                let chart = OciChart::new(address, &spec, credentials, &self.http.progress)?;
                 chart.download(&Range::parse(&entry.version)?, signed).await
             }
             None => {
@@ -150,7 +154,13 @@ impl Repository {
 }
 
 pub(super) async fn download_archive(http: &Http, url: &Url, signed: bool) -> Result<Download> {
-    let fetch = async |url: &Url| http::body(http.get(url, false).await?, ARCHIVE_BYTES).await;
+    let fetch = async |url: &Url| {
+        http::body(
+            http.get(url, ("accept", "application/gzip,application/octet-stream")).await?,
+            ARCHIVE_BYTES,
+        )
+        .await
+    };
     let archive = fetch(url).await?;
     let mut signature = url.clone();
     signature.set_path(&format!("{}.prov", url.path()));

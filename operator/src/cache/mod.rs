@@ -20,12 +20,12 @@ use self::{
     table::{Row, Table},
     watch_state::WatchState,
 };
-use crate::model::slim::{Metadata, Slim};
 use crate::{
     decide::inputs::Reference,
     model::{
         names::{self, Item, Key, UID_LABEL},
         release_record::{self, RecordView},
+        slim::{Metadata, Slim},
         stored::{Stored, StoredPipeline},
         views::{JobView, PodView},
     },

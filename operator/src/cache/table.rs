@@ -1,6 +1,5 @@
 //! A watch, mirrored as one small value for each object.
 
-use helm_job_api::answer;
 use std::{
     collections::{BTreeMap, HashSet},
     fmt::Debug,
@@ -8,6 +7,7 @@ use std::{
 };
 
 use futures::StreamExt;
+use helm_job_api::answer;
 use kube::{
     Api, Resource,
     runtime::watcher::{Config, Event, watcher},

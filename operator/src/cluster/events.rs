@@ -1,7 +1,6 @@
 //! Kubernetes Events. They are a courtesy: one that cannot be written is only logged.
 
-use helm_job_api::report::cut_middle;
-use helm_job_api::{answer, text};
+use helm_job_api::{answer, report::cut_middle, text};
 use jiff::Timestamp;
 use k8s_openapi::{
     api::core::v1::{self as core, EventSource, ObjectReference},
@@ -10,9 +9,7 @@ use k8s_openapi::{
 use kube::{Api, Client, Resource, api::ListParams, core::ObjectMeta};
 use tracing::{debug, info, warn};
 
-use crate::model::names::OPERATOR;
-
-use crate::model::slim::Slim;
+use crate::model::{names::OPERATOR, slim::Slim};
 
 pub struct Event {
     pub is_warning: bool,

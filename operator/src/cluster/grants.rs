@@ -10,12 +10,12 @@ use kube::{Api, Client, api::ApiResource, core::ObjectMeta};
 use tracing::info;
 
 use super::objects::{MakeError, Objects, unless_forbidden};
-use crate::model::slim::Slim;
 use crate::{
     context::Context,
     decide::rights::{Grant, Rights},
     model::{
         names::{self, GRANT_LABEL, Key},
+        slim::Slim,
         stored::Stored,
         views::{JobView, Runner},
     },

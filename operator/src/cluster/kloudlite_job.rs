@@ -3,8 +3,7 @@
 use k8s_openapi::api::batch::v1::Job;
 use kube::{Api, Client, ResourceExt, core::ObjectMeta};
 
-use crate::model::slim::Slim;
-use crate::model::{names::Key, views::JobView};
+use crate::model::{names::Key, slim::Slim, views::JobView};
 
 /// The name of an unfinished Job that Kloudlite started for this HelmChart or HelmPipeline. Its helm
 /// holds no Lease, so nothing else keeps a runner from writing beside it.

@@ -1,18 +1,18 @@
 //! Creating and deleting objects for a HelmChart, without ever taking over someone else's.
 
-use helm_job_api::HelmChart;
-use helm_job_api::answer;
-use kube::core::{Request, request};
+use helm_job_api::{HelmChart, answer};
 use kube::{
     Api, Client, Resource, ResourceExt,
     api::{ApiResource, DeleteParams, DynamicObject, ListParams, PostParams, Preconditions},
-    core::ObjectMeta,
+    core::{ObjectMeta, Request, request},
 };
 use serde::Serialize;
 use serde_json::json;
 
-use crate::model::names;
-use crate::model::slim::{Metadata, Slim};
+use crate::model::{
+    names,
+    slim::{Metadata, Slim},
+};
 
 #[derive(Debug, thiserror::Error)]
 pub enum MakeError {

@@ -20,7 +20,6 @@ use super::{
     objects::{Objects, unless_forbidden},
     peers,
 };
-use crate::model::slim::Slim;
 use crate::{
     cache::followers::Subject,
     context::Context,
@@ -34,6 +33,7 @@ use crate::{
         kloudlite,
         names::{self, Key},
         release_record::RecordView,
+        slim::Slim,
         views::{JobView, PodView},
     },
 };

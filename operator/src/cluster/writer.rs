@@ -13,8 +13,8 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::events::Event;
-use crate::cluster::objects::Objects;
 use crate::{
+    cluster::objects::Objects,
     context::Context,
     model::{
         names::{Key, OPERATOR},

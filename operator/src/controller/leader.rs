@@ -1,10 +1,12 @@
 //! `--leader-elect`: of several replicas, only the holder of a Lease acts.
 
-use helm_job_api::answer;
 use std::time::Duration;
 
 use futures::TryFutureExt;
-use helm_job_api::lease::{Attempt, HeldLease, LeaseLock};
+use helm_job_api::{
+    answer,
+    lease::{Attempt, HeldLease, LeaseLock},
+};
 use kube::Client;
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};

@@ -3,10 +3,10 @@
 pub mod leader;
 mod work_queue;
 
-use helm_job_api::answer;
 use std::{collections::HashMap, panic::AssertUnwindSafe, time::Duration};
 
 use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
+use helm_job_api::answer;
 use tokio::{
     sync::mpsc,
     time::{Instant, sleep_until, timeout},

@@ -1,12 +1,12 @@
 //! Where a HelmChart stands, and how its status says so.
 
-use helm_job_api::text;
 use std::time::Duration;
 
 pub use helm_job_api::conditions::{current, find, holds};
 use helm_job_api::{
     HelmChart, Reason,
     status::{Action, HelmChartStatus, Run},
+    text,
 };
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};

@@ -3,15 +3,12 @@
 //! A digest that changed with the operator's version would run every release again on an upgrade.
 //! So they hold nothing of the operator's settings, and unset fields leave no trace in them.
 
-use helm_job_api::{
-    HelmChartSpec,
-    json::{Json, MapBuilder},
-};
 use std::collections::BTreeMap;
 
 use helm_job_api::{
-    HelmChart,
+    HelmChart, HelmChartSpec,
     job_vars::JobVars,
+    json::{Json, MapBuilder},
     names::{hash, is_dns_label, is_dns_subdomain},
     source::DataKind,
     status::Action,

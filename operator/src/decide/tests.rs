@@ -24,14 +24,13 @@ use super::{
     record,
     removal::{Removal, removal},
 };
-use crate::model::stored::Unreadable;
 use crate::{
     fixtures::{chart, second, settings, settled},
     model::{
         kloudlite,
         names::Key,
         release_record::RecordView,
-        stored::Stored,
+        stored::{Stored, Unreadable},
         views::{JobView, PodView, Runner},
     },
 };

@@ -1,6 +1,5 @@
 //! The Job of a run, and the Secret that carries its input.
 
-use kube::core::ObjectMeta;
 use std::{sync::LazyLock, time::Duration};
 
 use helm_job_api::{
@@ -14,6 +13,7 @@ use k8s_openapi::api::{
     batch::v1::Job,
     core::v1::{EnvVar, EnvVarSource, Secret, SecretKeySelector},
 };
+use kube::core::ObjectMeta;
 use serde_json::json;
 use tera::Tera;
 

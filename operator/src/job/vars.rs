@@ -54,7 +54,13 @@ fn is_reserved(key: &str) -> bool {
         || domain.ends_with(".security.alpha.kubernetes.io")
 }
 
+/// The one default of ours that may be changed. On GKE Autopilot it makes each Job an extended-duration pod, which costs more.
+const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+
 fn add_metadata(metadata: &mut ObjectMeta, vars: &JobVars) {
+    if vars.annotations.contains_key(SAFE_TO_EVICT) {
+        metadata.annotations.get_or_insert_default().remove(SAFE_TO_EVICT);
+    }
     for (ours, theirs) in
         [(&mut metadata.labels, &vars.labels), (&mut metadata.annotations, &vars.annotations)]
     {
@@ -146,6 +152,15 @@ mod tests {
         });
         let mut expected = pod(&json!({}), Action::Apply);
         expected["metadata"]["labels"]["team"] = "a".into();
+        assert_eq!(pod(&vars, Action::Apply), expected);
+    }
+
+    #[test]
+    fn a_pod_may_be_made_evictable_but_gets_no_security_context_or_host_path() {
+        let vars = json!({"annotations": {SAFE_TO_EVICT: "true"}, "securityContext": {"runAsUser": 0}, "volumes": [{"hostPath": {}}]});
+        let mut expected = pod(&json!({}), Action::Apply);
+        assert_eq!(expected["metadata"]["annotations"][SAFE_TO_EVICT].take(), "false");
+        expected["metadata"]["annotations"][SAFE_TO_EVICT] = "true".into();
         assert_eq!(pod(&vars, Action::Apply), expected);
     }
 

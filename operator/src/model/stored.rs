@@ -1,7 +1,6 @@
 //! Our resources as the API server holds them, which may be in a shape that our types cannot read.
 //! Reading one never fails and costs little, so one object cannot stop the watch of the others.
 
-use super::reserved_key;
 use helm_job_api::{
     HelmChart, HelmPipeline, answer,
     json::{Json, NESTING, Node, RESERVED_KEY},
@@ -12,7 +11,7 @@ use kube::Resource;
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
-use super::slim::resource_in_field;
+use super::{reserved_key, slim::resource_in_field};
 
 /// Of a spec, beside its `helmValues`. Each takes up to some hundred bytes once it is read.
 const MOST_NODES: usize = 100_000;

@@ -1,6 +1,5 @@
 //! One pass over one HelmPipeline: write its HelmCharts, delete those that should go, and say how they stand.
 
-use helm_job_api::resource::to_manifest;
 use std::{sync::Arc, time::Duration};
 
 use helm_job_api::{
@@ -8,6 +7,7 @@ use helm_job_api::{
     chart::DeletionPolicy,
     names::{FORCE_ANNOTATION, label_value},
     pipeline::Step,
+    resource::to_manifest,
     status::HelmPipelineStatus,
 };
 use jiff::Timestamp;

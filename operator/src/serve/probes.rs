@@ -7,11 +7,10 @@ use axum::{Router, http::StatusCode, routing::get};
 use kube::api::ListParams;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::model::slim::Metadata;
 use crate::{
     cache,
     context::{Context, health::Verdict},
-    model::stored::Stored,
+    model::{slim::Metadata, stored::Stored},
 };
 
 const CONTACT_EVERY: Duration = Duration::from_secs(10);

@@ -4,9 +4,9 @@ mod helm_rewrite;
 mod hook;
 mod stream;
 
-use helm_job_api::text::one_line;
 use std::rc::Rc;
 
+use helm_job_api::text::one_line;
 pub use helm_rewrite::restore_lists;
 pub use hook::{Event, Hook};
 use serde_json::{Value, json};

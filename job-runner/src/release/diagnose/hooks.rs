@@ -11,9 +11,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{condition, pods, unready};
-use crate::cluster;
 use crate::{
-    Failure,
+    Failure, cluster,
     cluster::{Cluster, Collection},
     failure::Kind,
     formats::manifest::Event,

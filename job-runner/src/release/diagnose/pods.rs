@@ -7,8 +7,10 @@ use k8s_openapi::api::core::v1::{ContainerState, ContainerStatus, Event, Pod, Po
 use kube::{ResourceExt, api::ListParams};
 use serde_json::Value;
 
-use crate::cluster::{ApiResult, Cluster, Collection, labelled};
-use crate::os::redact;
+use crate::{
+    cluster::{ApiResult, Cluster, Collection, labelled},
+    os::redact,
+};
 
 /// A pod that has not started by now, for no cause that it shows, is stuck, as on a volume that is missing.
 const START_WITHIN: SignedDuration = SignedDuration::from_secs(60);

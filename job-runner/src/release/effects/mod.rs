@@ -217,6 +217,11 @@ impl Subject {
         Lists::of(&self.document)
     }
 
+    /// For what we apply on the server of our own accord. Helm would create it, and so lose only a misplaced field.
+    pub fn may_fall_back_to_client_side(&self, terms: &Terms) -> bool {
+        self.is_server_side && (self.role == Role::Definition || !terms.is_server_side)
+    }
+
     /// As every revision in effect had it.
     pub fn previous(&self) -> Vec<&Value> {
         self.others.iter().chain(&self.base).collect()

@@ -3,11 +3,12 @@
 mod meter;
 mod template;
 
+use std::time::Instant;
+
 use base64::prelude::*;
 use helm_job_api::{Reason, names::EXPORT_LABEL, source::DataKind};
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
-use std::time::Instant;
 
 use self::template::{Evaluated, Lookups};
 use super::{
@@ -15,12 +16,12 @@ use super::{
     guards::{Judged, Ruling},
     run::ReleaseRun,
 };
-use crate::limits;
 use crate::{
     Failure, Result,
     cluster::{Address, Collection, labelled},
     formats::manifest::{Document, set_metadata},
     input::DataRef,
+    limits,
     os::redact,
 };
 

@@ -3,11 +3,12 @@
 //! A looked-up value is printed as a placeholder and put back after the YAML is parsed, so its quotes
 //! and newlines cannot change the map.
 
-use super::meter::{self, Meter};
-use std::{borrow::Cow, cmp::Reverse, time::Instant};
 use std::{
+    borrow::Cow,
+    cmp::Reverse,
     collections::BTreeMap,
     sync::{Arc, Mutex, PoisonError},
+    time::Instant,
 };
 
 use gotmpl::{
@@ -18,8 +19,8 @@ use gotmpl::{
 use helm_job_api::source::DataKind;
 use serde_json::Value;
 
-use crate::formats::yaml;
-use crate::limits;
+use super::meter::{self, Meter};
+use crate::{formats::yaml, limits};
 
 type Lookup = (DataKind, String, String);
 pub(super) type Lookups = BTreeMap<Lookup, Vec<u8>>;

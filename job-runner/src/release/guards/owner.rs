@@ -84,7 +84,7 @@ pub fn check_chart(run: &ReleaseRun<'_>, history: &History, chart: &str) -> Resu
 }
 
 /// The labels that say whose the release is after this run.
-pub fn labels(run: &ReleaseRun<'_>, history: &History) -> LabelChanges {
+pub fn labels<'a>(run: &ReleaseRun<'a>, history: &History) -> LabelChanges<'a> {
     let (chart, managed) = (run.chart(), run.identity().is_some());
     let taken_from = history.live().and_then(|record| match record.owner() {
         // Taking over from an owner that is gone must not bar a new HelmChart of its name.
@@ -94,7 +94,10 @@ pub fn labels(run: &ReleaseRun<'_>, history: &History) -> LabelChanges {
         _ => record.label(TAKEN_FROM_LABEL).map(String::from),
     });
     let goes_with_step = chart.spec.deletion_policy != Some(DeletionPolicy::Orphan);
-    LabelChanges::from([
+    let asked_for = chart.spec.release.labels.iter();
+    let asked_for =
+        asked_for.map(|(key, value)| (key.as_str(), Some(value.clone()).filter(|value| value != "null")));
+    LabelChanges::from_iter(asked_for.chain([
         (OWNER_LABEL, managed.then(|| label_value(chart.name()))),
         (OWNER_NAMESPACE_LABEL, managed.then(|| chart.own_namespace().into())),
         (TAKEN_FROM_LABEL, taken_from),
@@ -102,5 +105,5 @@ pub fn labels(run: &ReleaseRun<'_>, history: &History) -> LabelChanges {
             PIPELINE_STEP_LABEL,
             run.declared.pipeline.as_deref().filter(|_| goes_with_step).map(pipeline_label),
         ),
-    ])
+    ]))
 }

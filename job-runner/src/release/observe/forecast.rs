@@ -190,7 +190,16 @@ pub async fn of_write(
 ) -> Result<()> {
     match terms.operation {
         Operation::Correct => of_drift(run, terms, may_ask, subject).await,
-        _ => of_create_or_update(run.target, terms, may_ask, subject).await,
+        _ => {
+            of_create_or_update(run.target, terms, may_ask, subject).await?;
+            if objection(&subject.forecast) == Some(Objection::Schema)
+                && subject.may_fall_back_to_client_side(terms)
+            {
+                subject.is_server_side = false;
+                of_create_or_update(run.target, terms, may_ask, subject).await?;
+            }
+            Ok(())
+        }
     }
 }
 

@@ -6,7 +6,6 @@ mod forecast;
 mod hooks;
 mod subjects;
 
-use super::effects::managed;
 use std::time::{Duration, Instant};
 
 use helm_job_api::{Reason, duration};
@@ -15,15 +14,15 @@ use serde_json::Value;
 use self::subjects::Known;
 use super::{
     diagnose,
-    effects::{self, Facts, Forecast, Intent, Operation, Owner, Role, Subject, marks},
+    effects::{self, Facts, Forecast, Intent, Operation, Owner, Role, Subject, managed, marks},
     guards::{Judged, Ruling},
     run::ReleaseRun,
 };
-use crate::os::redact;
 use crate::{
     Failure, Result,
     cluster::{ApiError, for_all},
     formats::manifest::text_at,
+    os::redact,
 };
 
 const HOOK_POLL: Duration = Duration::from_millis(500);

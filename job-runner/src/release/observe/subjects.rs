@@ -1,19 +1,17 @@
 //! Which objects an intent concerns, and what the release's records say of each.
 
-use crate::release::record::is_local;
 use std::collections::{HashMap, HashSet};
 
 use helm_job_api::names::CRD_SOURCE_ANNOTATION;
 use serde_json::Value;
 
-use crate::release::record::Revision;
 use crate::{
     Result,
     cluster::ApiError,
     formats::manifest::{Document, Event, ObjectId, annotation, set_metadata},
     release::{
         effects::{Forecast, Intent, Operation, Role, Subject, marks},
-        record::{Past, Phase, Status},
+        record::{Past, Phase, Revision, Status, is_local},
         run::ReleaseRun,
     },
 };

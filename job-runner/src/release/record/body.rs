@@ -1,6 +1,5 @@
 //! What a release record holds.
 
-use crate::formats::manifest::Event;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use helm_job_api::{Reason, json::Json, release_record::Status};
 use serde::{Deserialize, Serialize};
@@ -10,7 +9,7 @@ use crate::{
     Failure, Result,
     formats::{
         digest,
-        manifest::{self, Document},
+        manifest::{self, Document, Event},
         null_as_empty,
     },
     os::redact,

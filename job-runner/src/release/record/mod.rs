@@ -5,13 +5,18 @@ pub mod state;
 mod storage;
 mod trust;
 
-use helm_job_api::names::UNFINISHED_LABEL;
-use std::{cell::RefCell, collections::HashMap};
-use std::{collections::BTreeMap, rc::Rc};
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, HashMap},
+    rc::Rc,
+};
 
 pub use body::{Body, HookEntry, Phase, StoredHook, parse_stored};
 pub use helm_job_api::release_record::{Record, Status};
-use helm_job_api::{names::CRD_NAMES_ANNOTATION, release_record};
+use helm_job_api::{
+    names::{CRD_NAMES_ANNOTATION, UNFINISHED_LABEL},
+    release_record,
+};
 use k8s_openapi::api::core::v1::Secret;
 use kube::{ResourceExt, core::ObjectMeta};
 pub use storage::{Draft, decode, hooks_named};
@@ -27,7 +32,7 @@ use crate::{
 pub const PAGE_SIZE: u32 = 20;
 
 /// Labels to set, or with `None` to remove.
-pub type LabelChanges = BTreeMap<&'static str, Option<String>>;
+pub type LabelChanges<'a> = BTreeMap<&'a str, Option<String>>;
 
 pub fn has_labels(record: &Record, labels: &LabelChanges) -> bool {
     labels.iter().all(|(key, value)| record.label(key) == value.as_deref())

@@ -1,9 +1,9 @@
 //! Which records a run may act on, where someone with fewer rights can write them too. Pure.
 
-use crate::formats::manifest::{self, Document};
 use helm_job_api::names::{INPUTS_LABEL, UNFINISHED_LABEL};
 
 use super::{Body, Record};
+use crate::formats::manifest::{self, Document};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Trust {

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use helm_job_api::Reason;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Writer;
 use crate::{
@@ -11,7 +11,10 @@ use crate::{
     cluster::{Change, for_all},
     formats::manifest::{apis_of, each, text_at},
     release::{
-        effects::{Action, Forecast, Operation, Role, Subject, crd_safety as safety},
+        effects::{
+            Action, Forecast, Operation, Role, Subject, Terms, crd_safety as safety,
+            rejection::{Objection, Rejection, forecast_of},
+        },
         guards::{Judged, Ruled, Verdict},
     },
 };
@@ -30,6 +33,23 @@ pub(super) fn is_ours_to_apply(row: &Ruled, operation: Operation) -> bool {
     }
 }
 
+/// By server-side apply, or as helm would where only that takes the object.
+async fn write(writer: &Writer<'_>, subject: &Subject, wanted: &Value, terms: &Terms) -> Result<()> {
+    let Some(address) = &subject.address else { return Ok(()) };
+    let Err(error) = writer.try_write(address, Change::Apply(wanted)).await? else { return Ok(()) };
+    let may_fall_back = !subject.is_server_side || subject.may_fall_back_to_client_side(terms);
+    let line = match forecast_of(&error) {
+        Forecast::Rejected(Rejection { objection: Objection::Schema, line }) if may_fall_back => line,
+        _ => return Err(error.of_write().within(&subject.document)),
+    };
+    let document = &subject.document;
+    writer.run.progress().warn(format!(
+        "{document} does not fit its schema, and the API server drops what it does not know: {line}"
+    ));
+    let change = if subject.live.is_some() { Change::Merge(wanted) } else { Change::Create(wanted) };
+    writer.write_to(subject, change).await.map(drop)
+}
+
 /// Applies them, and waits until the cluster serves every kind.
 pub(super) async fn apply(writer: &Writer<'_>, judged: &Judged) -> Result<()> {
     let operation = judged.terms().operation;
@@ -37,8 +57,8 @@ pub(super) async fn apply(writer: &Writer<'_>, judged: &Judged) -> Result<()> {
     let changed: Vec<_> =
         rows.iter().filter(|row| row.action != Action::Unchanged).map(|row| &row.subject).collect();
     let apply = async |subject: &&Subject| {
-        retire_versions(writer, subject).await?;
-        writer.write_to(subject, Change::Apply(&subject.wanted)).await.map(drop)
+        retire_versions(writer, subject, judged.terms()).await?;
+        write(writer, subject, &subject.wanted, judged.terms()).await
     };
     // The rest of crds/ may belong in a namespace that comes with it.
     let (holders, rest): (Vec<_>, Vec<_>) =
@@ -76,7 +96,7 @@ async fn await_apis(writer: &Writer<'_>, wanted: &[String]) -> Result<()> {
 }
 
 /// The API server keeps a stored version until its objects are rewritten in another, so do that first.
-async fn retire_versions(writer: &Writer<'_>, crd: &Subject) -> Result<()> {
+async fn retire_versions(writer: &Writer<'_>, crd: &Subject, terms: &Terms) -> Result<()> {
     let (Some(live), Some(storage)) = (&crd.live, safety::storage_version(&crd.wanted)) else {
         return Ok(());
     };
@@ -90,7 +110,7 @@ async fn retire_versions(writer: &Writer<'_>, crd: &Subject) -> Result<()> {
         version
     });
     interim["spec"]["versions"] = each(&crd.wanted["spec"]["versions"]).cloned().chain(old).collect();
-    writer.write_to(crd, Change::Apply(&interim)).await?;
+    write(writer, crd, &interim, terms).await?;
     await_apis(writer, &apis_of(&interim)).await?;
     let version = text_at(storage, "/name");
     for instance in writer

@@ -1,22 +1,18 @@
 //! The helm that installs or upgrades, and our own writes between its render and its apply.
 
-use super::{
-    seals,
-    vigil::{self, Reads, Vigil},
-};
-use helm_job_api::names::SECRET_PATHS_LABEL;
-use std::cell::OnceCell;
+use std::{cell::OnceCell, time::Instant};
 
 use helm_job_api::{
     Reason,
-    names::{INPUTS_LABEL, SECRET_VALUES_LABEL, UNFINISHED_LABEL},
+    names::{INPUTS_LABEL, SECRET_PATHS_LABEL, SECRET_VALUES_LABEL, UNFINISHED_LABEL},
 };
 use tokio::process::Command;
 
 use super::{
-    Writer, definitions, lease, preparation,
+    Writer, definitions, lease, patience, preparation,
     records::{self, Amendments},
-    sparing, verification,
+    seals, sparing, verification,
+    vigil::{self, Reads, Vigil},
 };
 use crate::{
     Failure, Result,
@@ -32,6 +28,17 @@ use crate::{
     render::{LiveRender, parse_rendered},
 };
 
+/// What one run of helm starts from.
+pub struct Attempt<'a, 'run> {
+    pub render: &'a LiveRender<'run>,
+    pub terms: &'a Terms,
+    pub history: &'a History,
+    pub past: &'a Past,
+    pub labels: &'a LabelChanges<'a>,
+    /// For a passing failure to pass.
+    pub deadline: Instant,
+}
+
 /// How one run of helm ended.
 pub enum Pass {
     Written,
@@ -39,6 +46,8 @@ pub enum Pass {
     Again {
         skipping: Vec<Document>,
     },
+    /// Its revision failed for a cause that has passed, and which is given.
+    FailedInPassing(Failure),
 }
 
 async fn command(
@@ -46,7 +55,7 @@ async fn command(
     render: &LiveRender<'_>,
     terms: &Terms,
     history: &History,
-    labels: &LabelChanges,
+    labels: &LabelChanges<'_>,
 ) -> Result<Command> {
     let (spec, is_upgrade) = (writer.run.spec(), terms.operation == Operation::Upgrade);
     let max_history = format!("--history-max={}", spec.max_history());
@@ -56,7 +65,12 @@ async fn command(
     render.inputs.add_chart(&mut command);
     // The API server validates every object anyway; helm's check only downloads the whole OpenAPI schema.
     command.args(["--skip-crds", "--hide-notes", "--disable-openapi-validation"]);
-    command.args(spec.adopt.then_some("--take-ownership")).args(&writer.run.declared.flags.install_args);
+    command.args(spec.adopt.then_some("--take-ownership"));
+    command.args(
+        Some(&spec.release.description)
+            .filter(|text| !text.is_empty())
+            .map(|text| format!("--description={text}")),
+    );
     let inherited = |key| is_upgrade && history.last().is_some_and(|record| record.label(key).is_some());
     let secret_paths = render.inputs.values.secret_paths();
     let has_secrets = secret_paths.as_ref().map(|_| "true".into());
@@ -149,11 +163,7 @@ async fn admit(
 /// Runs helm once. `judge` is given what it renders, and gives `None` if that cannot be the final render.
 pub async fn deploy(
     writer: &Writer<'_>,
-    render: &LiveRender<'_>,
-    terms: &Terms,
-    history: &History,
-    past: &Past,
-    labels: &LabelChanges,
+    Attempt { render, terms, history, past, labels, deadline }: Attempt<'_, '_>,
     judge: impl AsyncFnOnce(Vec<Document>) -> Result<Option<Judged>>,
 ) -> Result<Pass> {
     let (run, helm, admitted) = (writer.run, &writer.run.workspace.helm, OnceCell::new());
@@ -219,5 +229,10 @@ pub async fn deploy(
     {
         writer.has_changed.set(true);
     }
-    Err(failure)
+    match admitted.get() {
+        Some(judged) => patience::outwait(writer, judged, failure.clone(), deadline)
+            .await
+            .map(|()| Pass::FailedInPassing(failure)),
+        None => Err(failure),
+    }
 }

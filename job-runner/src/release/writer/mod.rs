@@ -8,6 +8,7 @@
 mod definitions;
 mod deploy;
 mod lease;
+mod patience;
 mod preparation;
 mod records;
 mod scripts;
@@ -17,14 +18,14 @@ mod stored;
 mod verification;
 mod vigil;
 
-use std::collections::HashMap;
 use std::{
     cell::{Cell, RefCell},
+    collections::HashMap,
     time::{Duration, Instant},
 };
 
-pub use deploy::{Pass, deploy, deploy_definitions};
-use helm_job_api::{Reason, duration};
+pub use deploy::{Attempt, Pass, deploy, deploy_definitions};
+use helm_job_api::{Reason, chart::WaitStrategy, duration};
 pub use lease::settle;
 pub use records::{complete, set_labels};
 pub use scripts::script;
@@ -89,7 +90,7 @@ impl<'a> Writer<'a> {
     }
 
     async fn write(&self, address: &Address, change: Change<'_>) -> Result<Value> {
-        Ok(self.try_write(address, change).await??)
+        self.try_write(address, change).await?.map_err(ApiError::of_write)
     }
 
     /// Writes to a subject, and names it in a failure. One with no address is skipped.
@@ -121,12 +122,20 @@ impl<'a> Writer<'a> {
         judged.warnings(self.run.spec()).iter().for_each(|warning| self.run.progress().warn(warning));
     }
 
+    async fn wait_flag(&self) -> Result<Option<&'static str>> {
+        let spec = self.run.spec();
+        let is_legacy =
+            spec.wait_strategy == Some(WaitStrategy::Legacy) && self.run.workspace.helm.is_v4().await?;
+        Ok(spec.waits().then_some(if is_legacy { "--wait=legacy" } else { "--wait" }))
+    }
+
     /// The flags that an install, an upgrade and a rollback share.
     async fn revision_command(&self, verb: &[&str], is_server_side: bool) -> Result<Command> {
         let (helm, spec) = (&self.run.workspace.helm, self.run.spec());
         let mut command = helm.release_command(verb, self.run.chart());
         command
-            .args(spec.waits().then_some("--wait"))
+            .args(self.wait_flag().await?)
+            .args((spec.waits() && spec.wait_for_jobs).then_some("--wait-for-jobs"))
             .args((!spec.runs_chart_hooks()).then_some("--no-hooks"));
         if helm.is_v4().await? {
             // Forcing is what lets an upgrade pass a field that someone edited by hand.

@@ -1,25 +1,20 @@
 //! Edits of Helm's records, which are how helm is kept off an object that it would act on.
 
-use super::{seals, vigil};
 use std::collections::HashSet;
 
 use helm_job_api::names::{CRD_NAMES_ANNOTATION, INPUTS_LABEL, UNFINISHED_LABEL};
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
 
-use super::Writer;
-use crate::release::{
-    effects::Role,
-    guards::Ruled,
-    record::{Draft, HookEntry, Revision},
-};
+use super::{Writer, seals, vigil};
 use crate::{
     Result,
     cluster::{Address, Change},
     formats::manifest::{self, Document, text_at},
     release::{
-        guards::Judged,
-        record::{self, History, LabelChanges, Record, Status, parse_stored},
+        effects::Role,
+        guards::{Judged, Ruled},
+        record::{self, Draft, History, HookEntry, LabelChanges, Record, Revision, Status, parse_stored},
         run::ReleaseRun,
     },
 };
@@ -209,7 +204,7 @@ pub(super) async fn remove_skipped_hooks(
     edit(writer, record, change).await.map(drop)
 }
 
-pub async fn set_labels(writer: &Writer<'_>, record: &Record, labels: &LabelChanges) -> Result<()> {
+pub async fn set_labels(writer: &Writer<'_>, record: &Record, labels: &LabelChanges<'_>) -> Result<()> {
     if !record::has_labels(record, labels) {
         let patch = json!({"metadata": {"labels": labels}});
         writer.write(&address(writer.run, record.revision), Change::Merge(&patch)).await?;

@@ -7,9 +7,12 @@ use serde_json::json;
 use tokio::process::Command;
 
 use super::Writer;
-use crate::os::scratch;
-use crate::release::secrets;
-use crate::{Failure, Result, formats::yaml, os::process::Process, os::redact::last_lines};
+use crate::{
+    Failure, Result,
+    formats::yaml,
+    os::{process::Process, redact::last_lines, scratch},
+    release::secrets,
+};
 
 /// Runs a script from a file, under `errexit`, `nounset` and `pipefail`, against the release's cluster.
 pub async fn script(writer: &Writer<'_>, name: &str, text: &str) -> Result<()> {

@@ -1,6 +1,5 @@
 //! Sealing the records that a guarded run writes, so that a later run can tell them from a tenant's.
 
-use crate::release::record::is_local;
 use std::collections::HashSet;
 
 use serde_json::{Value, json};
@@ -12,7 +11,7 @@ use crate::{
     formats::manifest::{self, Document},
     release::{
         guards::Judged,
-        record::{HookEntry, Unsealed},
+        record::{HookEntry, Unsealed, is_local},
         trust::Shelf,
     },
 };

@@ -1,9 +1,5 @@
 //! The operations on a revision that is stored already, and so needs no render.
 
-use super::{
-    seals,
-    vigil::{self, Reads},
-};
 use helm_job_api::{
     Reason,
     names::{KEPT_LABEL, UNFINISHED_LABEL},
@@ -13,9 +9,9 @@ use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use super::{
     Writer, definitions, lease, preparation,
     records::{self, Amendments},
-    sparing, verification,
+    seals, sparing, verification,
+    vigil::{self, Reads},
 };
-use crate::release::record::Past;
 use crate::{
     Failure, Result,
     cluster::{Change, Collection, for_all, labelled},
@@ -26,7 +22,7 @@ use crate::{
         diagnose,
         effects::{Action, Role, Subject},
         guards::{Judged, Keep, Ruled, Verdict},
-        record::{History, LabelChanges, Phase, Revision, Status},
+        record::{History, LabelChanges, Past, Phase, Revision, Status},
         repair::merge,
     },
 };
@@ -60,7 +56,7 @@ pub async fn roll_back(
     writer: &Writer<'_>,
     failed: &Revision,
     good: &Revision,
-    labels: &LabelChanges,
+    labels: &LabelChanges<'_>,
     judged: &Judged,
 ) -> Result<()> {
     let run = writer.run;
@@ -151,7 +147,7 @@ async fn run_helm_uninstall(
         .iter()
         .flat_map(|own| &own.hooks)
         .any(|hook| hook.document.hook().events.contains(&Event::PostDelete));
-    command.args((spec.waits() && has_late_hook).then_some("--wait"));
+    command.args(writer.wait_flag().await?.filter(|_| has_late_hook));
     lease::announce(writer, newest.record.revision, true).await?;
     let finished = writer.run_helm(command, Reads::Newest).await?;
     if finished.succeeded() {

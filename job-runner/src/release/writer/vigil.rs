@@ -7,7 +7,6 @@ use futures::StreamExt;
 use helm_job_api::{Reason, release_record};
 use k8s_openapi::api::core::v1::Secret;
 use kube::{ResourceExt, api::WatchParams};
-
 use serde::de::IgnoredAny;
 
 use super::Writer;

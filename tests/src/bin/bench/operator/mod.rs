@@ -13,8 +13,7 @@ use self::{
     meters::WriteMeter,
     stage::{Stage, in_parallel, seconds},
 };
-use crate::Case;
-use crate::measure::verdict;
+use crate::{Case, measure::verdict};
 
 /// The operator's default for `--max-concurrent-jobs`.
 const CONCURRENCY: usize = 10;

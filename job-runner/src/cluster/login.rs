@@ -1,0 +1,150 @@
+//! Proving to the API server who we are, in each way that client-go has.
+
+use std::{path::PathBuf, process::Stdio};
+
+use base64::prelude::*;
+use helm_job_api::Reason;
+use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
+use tokio::process::Command;
+
+use super::{
+    config::{Choice, Connection, unusable},
+    kubeconfig::{Plugin, User, content},
+    plugin,
+};
+use crate::{Failure, Result, net::http, os::redact};
+
+/// A pod's token is replaced long before it expires.
+const TOKEN_FILE_LIFE: SignedDuration = SignedDuration::from_secs(60);
+/// client-go renews an ID token this long before it expires.
+const OIDC_MARGIN: SignedDuration = SignedDuration::from_secs(10);
+
+#[derive(Clone, Default)]
+pub struct Proof {
+    pub token: Option<String>,
+    /// A client certificate and its key, in PEM.
+    pub identity: Option<(String, String)>,
+    pub expiry: Option<Timestamp>,
+}
+
+pub enum Login {
+    /// An `Authorization` header, or none.
+    Fixed(Option<String>),
+    TokenFile {
+        file: PathBuf,
+        fallback: Option<String>,
+    },
+    /// With what it is told of the cluster.
+    Plugin(Plugin, Value),
+    Oidc(Connection),
+}
+
+/// The kubeconfig's own client certificate and key, as one PEM text.
+pub fn identity(user: &User) -> Result<Option<Vec<u8>>> {
+    let certificate = content(
+        "client-certificate",
+        user.client_certificate_data.as_deref(),
+        user.client_certificate.as_deref(),
+    );
+    let Some(certificate) = certificate.map_err(unusable)? else { return Ok(None) };
+    let key = content("client-key", user.client_key_data.as_deref(), user.client_key.as_deref())
+        .map_err(unusable)?;
+    Ok(Some([certificate, key.ok_or_else(|| unusable("the client certificate has no key"))?].join(&b'\n')))
+}
+
+fn stored_id_token(connection: &Connection) -> Option<Proof> {
+    let token = connection.choose().ok()?.user.auth_provider?.config.remove("id-token")?;
+    let claims: Value =
+        serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?).ok()?;
+    let expiry = Timestamp::from_second(claims["exp"].as_f64()? as i64).ok()?;
+    Some(Proof { token: Some(token), identity: None, expiry: Some(expiry) })
+}
+
+/// A refresh token works once, and its successor must be saved where every tool finds it. Any helm that speaks to the
+/// cluster does that, under client-go's lock on the file, so we never spend one or write a kubeconfig.
+async fn oidc_proof(connection: &Connection) -> Result<Proof> {
+    let valid_for =
+        |margin| stored_id_token(connection).filter(|proof| proof.expiry > Some(Timestamp::now() + margin));
+    if let Some(proof) = valid_for(OIDC_MARGIN) {
+        return Ok(proof);
+    }
+    let mut command = Command::new(&connection.helm);
+    command.args(["status", "job-runner-login"]).env_remove("HELM_DEBUG").stdin(Stdio::null());
+    command.envs(connection.kubeconfig.as_ref().map(|file| ("KUBECONFIG", file)));
+    command.envs(connection.context().map(|context| ("HELM_KUBECONTEXT", context)));
+    let said = command
+        .output()
+        .await
+        .map_or_else(|error| error.to_string(), |output| String::from_utf8_lossy(&output.stderr).into());
+    valid_for(SignedDuration::ZERO).ok_or_else(|| {
+        Failure::new(
+            Reason::Unauthorized,
+            "the kubeconfig's OIDC login has expired, and helm could not renew it:",
+            "log in again",
+        )
+        .with_detail(&redact::last_lines(&said, 5))
+    })
+}
+
+impl Login {
+    pub fn of(Choice { server, user, .. }: &Choice, connection: &Connection) -> Result<Self> {
+        let secrets = user
+            .auth_provider
+            .iter()
+            .flat_map(|it| ["refresh-token", "client-secret"].map(|key| it.config.get(key)));
+        secrets.chain([user.token.as_ref()]).flatten().for_each(redact::register);
+        let has_certificate = user.client_certificate.is_some() || user.client_certificate_data.is_some();
+        Ok(match user {
+            User { token_file: Some(file), .. } => {
+                Self::TokenFile { file: file.clone(), fallback: user.token.clone() }
+            }
+            User { token: Some(token), .. } => Self::Fixed(Some(format!("Bearer {}", token.trim()))),
+            User { username: Some(name), .. } => {
+                Self::Fixed(Some(http::basic(name, user.password.as_deref().unwrap_or_default())))
+            }
+            User { exec: Some(exec), .. } if !has_certificate => {
+                Self::Plugin(exec.clone(), plugin::cluster_info(server)?)
+            }
+            // Without the lent login, which holds the transport that holds this.
+            User { auth_provider: Some(provider), .. } if provider.name == "oidc" => {
+                Self::Oidc(Connection { lent: Default::default(), ..connection.clone() })
+            }
+            User { auth_provider: Some(provider), .. } => {
+                let message = format!(
+                    "the kubeconfig uses the auth-provider `{}`, which helm no longer has",
+                    provider.name
+                );
+                return Err(Failure::new(Reason::Unauthorized, message, "use that cloud's exec plugin"));
+            }
+            _ => Self::Fixed(None),
+        })
+    }
+
+    pub async fn prove(&self) -> Result<Proof> {
+        let proof = match self {
+            Self::Fixed(_) => Proof::default(),
+            Self::TokenFile { file, fallback } => {
+                let token = std::fs::read_to_string(file).or_else(|error| fallback.clone().ok_or(error));
+                let token =
+                    token.map_err(|error| unusable(format!("cannot read {}: {error}", file.display())))?;
+                Proof {
+                    token: Some(token.trim().into()),
+                    identity: None,
+                    expiry: Some(Timestamp::now() + TOKEN_FILE_LIFE),
+                }
+            }
+            Self::Plugin(exec, cluster) => plugin::run(exec, cluster).await?,
+            Self::Oidc(connection) => oidc_proof(connection).await?,
+        };
+        proof.token.iter().chain(proof.identity.as_ref().map(|(_, key)| key)).for_each(redact::register);
+        Ok(proof)
+    }
+
+    pub fn authorization(&self, proof: &Proof) -> Option<String> {
+        match self {
+            Self::Fixed(header) => header.clone(),
+            _ => proof.token.as_ref().map(|token| format!("Bearer {token}")),
+        }
+    }
+}
