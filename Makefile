@@ -9,9 +9,13 @@ VERSION := $(shell sed -n 's/^version: //p' $(CHART)/Chart.yaml)
 IMG ?= localhost/helm-job-operator:$(VERSION)
 RUNNER_IMG ?= localhost/job-runner:$(VERSION)
 CONTAINER_TOOL ?= docker
+# Such as linux/amd64, where the cluster's nodes differ from this machine.
+PLATFORM ?=
 
 CARGO := tests/run cargo
-RUN := $(CARGO) run --quiet --locked --bin
+# Plain cargo: the targets for a cluster of your own also work on macOS, with its bash 3.2 and make 3.81.
+RUN := cargo run --quiet --locked --bin
+BUILD_IMAGE := $(CONTAINER_TOOL) build $(if $(PLATFORM),--platform $(PLATFORM))
 CLIPPY := $(CARGO) clippy --workspace --all-targets --locked
 CRDS := $(CHART)/crds/crds.yaml
 WITH_TOOLS := tools=$$(tests/cluster/tools); PATH=$$tools:$$PATH;
@@ -55,15 +59,15 @@ lint-fix: ## Apply clippy's and rustfmt's fixes
 
 manifests: ## Regenerate the chart's CRDs from the Rust types, and install.yaml from the chart
 	mkdir -p $(dir $(CRDS))
-	crds=$$($(RUN) helm-job-operator -- crds); echo "$$crds" >$(CRDS)
+	crds=$$($(CARGO) run --quiet --locked --bin helm-job-operator -- crds) && echo "$$crds" >$(CRDS)
 	$(RENDER_DEFAULT)
 
 run: ## Run the operator on this machine against the current context, with ARGS
 	$(RUN) helm-job-operator -- --runner-image $(RUNNER_IMG) $(ARGS)
 
-docker-build: ## Build IMG and RUNNER_IMG with CONTAINER_TOOL
-	$(CONTAINER_TOOL) build -f Dockerfile.operator -t $(IMG) .
-	$(CONTAINER_TOOL) build -f Dockerfile.runner -t $(RUNNER_IMG) .
+docker-build: ## Build IMG and RUNNER_IMG with CONTAINER_TOOL, for PLATFORM if that is set
+	$(BUILD_IMAGE) -f Dockerfile.operator -t $(IMG) .
+	$(BUILD_IMAGE) -f Dockerfile.runner -t $(RUNNER_IMG) .
 
 docker-push: ## Push IMG and RUNNER_IMG
 	$(CONTAINER_TOOL) push $(IMG)
@@ -80,7 +84,7 @@ uninstall: ## Delete the CRDs and every HelmChart, which uninstalls their releas
 	kubectl delete --ignore-not-found -f $(CRDS)
 
 deploy: ## Deploy the operator to the current context, with IMG and RUNNER_IMG
-	values=$$(images/chart-values $(IMG) $(RUNNER_IMG)); \
+	values=$$(images/chart-values $(IMG) $(RUNNER_IMG)) && \
 		$(RUN) job-runner -- apply helm-job-operator $(CHART) -n helm-job-system --create-namespace --set "$$values"
 
 undeploy: ## Remove the operator from the current context; CRDs and releases stay

@@ -1,4 +1,7 @@
 # Plans on a pull request and applies on main. Needs a secret KUBECONFIG, and the runner's image.
+#
+# A kubeconfig from a cloud names a plugin, such as aws, gke-gcloud-auth-plugin or kubelogin, which that image lacks.
+# Build an image FROM it that adds the plugin, name that below, and put the cloud's login action before the plan.
 name: releases
 on:
   pull_request:
@@ -24,8 +27,10 @@ jobs:
         shell: bash
         run: |
           job-runner plan -f releases/ --output markdown >plan.md || status=$?
-          jq --raw-input --slurp '{body: .}' plan.md |
-            curl --fail --silent --show-error --header @<(echo "Authorization: Bearer $TOKEN") --data @- "$COMMENTS"
+          if [[ -s plan.md ]]; then # It is empty if the run ended before it could plan.
+            jq --raw-input --slurp '{body: .}' plan.md |
+              curl --fail --silent --show-error --header @<(echo "Authorization: Bearer $TOKEN") --data @- "$COMMENTS"
+          fi
           exit "${status:-0}"
         env:
           TOKEN: ${{ github.token }}

@@ -1,5 +1,8 @@
 # Plans on a merge request and applies on the default branch. Needs a variable KUBECONFIG of type File,
 # and the runner's image.
+#
+# A kubeconfig from a cloud names a plugin, such as aws, gke-gcloud-auth-plugin or kubelogin, which that image lacks.
+# Build an image FROM it that adds the plugin, name that below, and log in to the cloud in a before_script.
 default:
   image:
     name: registry.example.com/job-runner:0.1.0

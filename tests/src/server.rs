@@ -37,7 +37,9 @@ struct State {
 #[derive(Clone, Debug)]
 pub struct Seen {
     pub path: String,
+    pub query: String,
     pub authorization: Option<String>,
+    pub headers: HeaderMap,
 }
 
 /// Stops answering when it is dropped.
@@ -67,11 +69,18 @@ impl Listener for TlsListener {
     }
 }
 
-fn answer(state: &mut State, path: &str, headers: &HeaderMap) -> Response {
+fn answer(state: &mut State, uri: &http::Uri, headers: &HeaderMap) -> Response {
+    let (path, query) = (uri.path(), uri.query().unwrap_or_default().into());
     let authorization = headers.get("authorization").map(|value| value.to_str().unwrap().to_owned());
-    state.requests.push(Seen { path: path.into(), authorization: authorization.clone() });
+    state.requests.push(Seen {
+        path: path.into(),
+        query,
+        authorization: authorization.clone(),
+        headers: headers.clone(),
+    });
     if let Some(status) = state.failures.pop_front() {
-        return StatusCode::from_u16(status).unwrap().into_response();
+        let body = json!({"errors": [{"code": "DENIED", "message": format!("the test's own {status}")}]});
+        return (StatusCode::from_u16(status).unwrap(), body.to_string()).into_response();
     }
     if state.required_authorization.is_some() && state.required_authorization != authorization {
         let challenge = state.challenge.as_deref().unwrap_or("Basic realm=\"charts\"");
@@ -92,7 +101,7 @@ impl Server {
         let state = Arc::new(Mutex::new(State::default()));
         let shared = state.clone();
         let router = Router::new().fallback(async move |request: Request| {
-            answer(&mut shared.lock().unwrap(), request.uri().path(), request.headers())
+            answer(&mut shared.lock().unwrap(), request.uri(), request.headers())
         });
         let listener = runtime().block_on(TcpListener::bind("0.0.0.0:0")).unwrap();
         let scheme = if tls.is_some() { "https" } else { "http" };
@@ -136,7 +145,7 @@ impl Server {
         self.state.lock().unwrap().redirects.insert(format!("/{path}"), target.into());
     }
 
-    /// Answers the next requests with these statuses.
+    /// Answers the next requests with these statuses, and an error as a registry writes it.
     pub fn fail_next(&self, statuses: &[u16]) {
         self.state.lock().unwrap().failures = statuses.iter().copied().collect();
     }

@@ -1,6 +1,7 @@
 //! Installing, upgrading and removing the operator, with its chart and with install.yaml.
 
 mod lifecycle;
+mod make_targets;
 mod rendering;
 mod settings;
 mod takeover;
