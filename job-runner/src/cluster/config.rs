@@ -12,7 +12,7 @@ use tokio::sync::OnceCell;
 use super::{
     Cluster,
     kubeconfig::{Context, Kubeconfig, Server, User},
-    lending::LentLogin,
+    lending::{self, LentLogin},
     transport::Transport,
 };
 use crate::{Failure, Result};
@@ -33,11 +33,9 @@ pub struct Connection {
 }
 
 /// The cluster and the user that were chosen.
-#[derive(Default)]
 pub(super) struct Choice {
     pub server: Server,
     pub user: User,
-    pub user_name: String,
 }
 
 /// Connects on first use, because some commands need no cluster.
@@ -69,7 +67,6 @@ fn in_cluster() -> Option<Choice> {
             ..Server::default()
         },
         user: User { token_file: Some(file("token")?), ..User::default() },
-        ..Choice::default()
     })
 }
 
@@ -112,12 +109,14 @@ impl Connection {
         std::env::split_paths(&listed).filter(|file| file.exists()).map(absolute).collect()
     }
 
-    /// What helm's KUBECONFIG must be, if not as it is.
-    pub fn kubeconfig_for_helm(&self) -> Option<OsString> {
-        match self.lent.get() {
-            Some(lent) => std::env::join_paths([lent.kubeconfig()].into_iter().chain(self.files())).ok(),
-            None => self.kubeconfig.clone().map(Into::into),
-        }
+    /// The flags that send a helm to this cluster. KUBECONFIG cannot hold a path with a colon.
+    pub fn helm_flags(&self) -> Vec<OsString> {
+        let (file, context) = match self.lent.get() {
+            Some(lent) => (Some(lent.kubeconfig()), Some(lending::NAME)),
+            None => (self.kubeconfig.clone(), self.context()),
+        };
+        let file = file.map(|file| ["--kubeconfig".into(), file.into()]);
+        file.into_iter().chain(context.map(|name| ["--kube-context".into(), name.into()])).flatten().collect()
     }
 
     /// As in helm, a context that names none means the pod's, where there is a pod.
@@ -139,8 +138,7 @@ impl Connection {
         let config = Kubeconfig::load(&files).map_err(unusable)?;
         let context = config.context(self.context()).map_err(unusable)?;
         let Context { cluster, user, .. } = context.cloned().unwrap_or_default();
-        let mut choice =
-            Choice { server: config.server(&cluster), user: config.user(&user), user_name: user };
+        let mut choice = Choice { server: config.server(&cluster), user: config.user(&user) };
         if choice.server.server.is_none() && variable("HELM_KUBEAPISERVER").is_none() {
             choice = match context {
                 Some(_) => {

@@ -38,7 +38,7 @@ pub struct Context {
     pub namespace: Option<String>,
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct Server {
     pub server: Option<String>,
@@ -47,6 +47,7 @@ pub struct Server {
     pub certificate_authority: Option<PathBuf>,
     pub certificate_authority_data: Option<String>,
     pub proxy_url: Option<String>,
+    #[serde(skip_serializing)]
     pub extensions: Vec<Value>,
 }
 
@@ -85,7 +86,7 @@ pub struct AuthProvider {
 pub struct Plugin {
     pub api_version: String,
     pub command: PathBuf,
-    pub args: Vec<String>,
+    pub args: Vec<Option<String>>,
     pub env: Vec<Variable>,
     pub install_hint: Option<String>,
     pub provide_cluster_info: bool,

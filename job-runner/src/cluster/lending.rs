@@ -1,8 +1,8 @@
 //! Lending our login to the helms that we start.
 //!
 //! They run in the background and with no discovery cache, where a plugin could neither ask the user nor find its own
-//! cache, and two programs that renew one OIDC login lock each other out. So helm gets a kubeconfig in front of the
-//! user's, in which the plugin is this program again, asking us over a socket.
+//! cache, and two programs that renew one OIDC login lock each other out. So helm gets a kubeconfig of its own,
+//! in which the plugin is this program again, asking us over a socket.
 
 use std::{path::PathBuf, sync::Arc};
 
@@ -17,6 +17,8 @@ use crate::{
     os::{relay, scratch},
 };
 
+/// Of its context, cluster and user.
+pub(super) const NAME: &str = "job-runner";
 const API_VERSION: &str = "client.authentication.k8s.io/v1";
 
 pub struct LentLogin {
@@ -50,7 +52,10 @@ impl LentLogin {
             "apiVersion": API_VERSION, "interactiveMode": "Never",
             "command": std::env::current_exe()?, "args": [relay::VERB, socket],
         });
-        let config = json!({"apiVersion": "v1", "kind": "Config", "users": [{"name": choice.user_name, "user": user}]});
+        let config = json!({"apiVersion": "v1", "kind": "Config", "users": [{"name": NAME, "user": user}],
+            "clusters": [{"name": NAME, "cluster": choice.server}],
+            "contexts": [{"name": NAME, "context": {"cluster": NAME, "user": NAME}}],
+        });
         let lent = Self { folder, _server: AbortOnDropHandle::new(tokio::spawn(serve(listener, transport))) };
         scratch::write(&lent.kubeconfig(), yaml::to_string(&config))?;
         Ok(lent)

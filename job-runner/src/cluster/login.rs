@@ -71,8 +71,7 @@ async fn oidc_proof(connection: &Connection) -> Result<Proof> {
     }
     let mut command = Command::new(&connection.helm);
     command.args(["status", "job-runner-login"]).env_remove("HELM_DEBUG").stdin(Stdio::null());
-    command.envs(connection.kubeconfig.as_ref().map(|file| ("KUBECONFIG", file)));
-    command.envs(connection.context().map(|context| ("HELM_KUBECONTEXT", context)));
+    command.args(connection.helm_flags());
     let said = command
         .output()
         .await
@@ -125,7 +124,16 @@ impl Login {
         let proof = match self {
             Self::Fixed(_) => Proof::default(),
             Self::TokenFile { file, fallback } => {
-                let token = std::fs::read_to_string(file).or_else(|error| fallback.clone().ok_or(error));
+                let is_filled = |token: String| {
+                    if token.trim().is_empty() {
+                        Err(std::io::Error::other("it is empty"))
+                    } else {
+                        Ok(token)
+                    }
+                };
+                let token = std::fs::read_to_string(file)
+                    .and_then(is_filled)
+                    .or_else(|error| fallback.clone().ok_or(error));
                 let token =
                     token.map_err(|error| unusable(format!("cannot read {}: {error}", file.display())))?;
                 Proof {

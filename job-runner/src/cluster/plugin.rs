@@ -63,7 +63,9 @@ async fn start(plugin: &Plugin, cluster: &Value, is_interactive: bool) -> std::i
         info["spec"]["cluster"] = cluster.clone();
     }
     let mut command = Command::new(&plugin.command);
-    command.args(&plugin.args).envs(plugin.env.iter().map(|variable| (&variable.name, &variable.value)));
+    command
+        .args(plugin.args.iter().map(|arg| arg.as_deref().unwrap_or_default()))
+        .envs(plugin.env.iter().map(|variable| (&variable.name, &variable.value)));
     command.env("KUBERNETES_EXEC_INFO", info.to_string()).stdout(Stdio::piped()).kill_on_drop(true);
     if !is_interactive {
         command.stdin(Stdio::null()).stderr(Stdio::piped());

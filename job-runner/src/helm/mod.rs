@@ -91,8 +91,7 @@ impl Helm {
         command.args(args).env_remove("HELM_DEBUG");
         // No discovery cache: another helm on this machine may put back what was served before our CRDs.
         command.env("KUBECACHEDIR", "/dev/null/none");
-        command.envs(self.connection.kubeconfig_for_helm().map(|files| ("KUBECONFIG", files)));
-        command.envs(self.connection.context().map(|context| ("HELM_KUBECONTEXT", context)));
+        command.args(self.connection.helm_flags());
         command
     }
 

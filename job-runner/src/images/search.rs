@@ -151,7 +151,7 @@ impl Search<'_> {
                 _,
             ) => {
                 // Istio's injector replaces `auto`.
-                self.offer(text, Place::Image, !text.is_empty() && text != "auto")
+                self.whole_image(text, !text.is_empty() && text != "auto", around)
             }
             ([.., Key("image")], _) => self.whole_image(text, shapes::reference(text).is_some(), around),
             ([.., Key("args" | "command"), Index(_)] | [.., Key("env"), Index(_), Key("value")], _) => {
@@ -167,10 +167,8 @@ impl Search<'_> {
                 })
             }
             _ => {
-                let reference = shapes::reference(text)?;
-                let place =
-                    if around.is_named && has_version(&reference) { Place::Field } else { Place::Unsafe };
-                self.offer(text, place, around.is_named || shapes::is_telling(text, &reference))
+                let is_field = around.is_named && shapes::reference(text).is_some();
+                self.word_by_word(text, around, |_| if is_field { Place::Field } else { Place::Unsafe })
             }
         }
     }
@@ -190,22 +188,26 @@ impl Search<'_> {
         place: impl Fn(bool) -> Place,
     ) -> Option<String> {
         let is_separator = |c: char| !c.is_ascii_alphanumeric() && !"._-/:@".contains(c);
+        if !text.contains([':', '/']) {
+            return None;
+        }
         let (mut result, mut copied) = (String::new(), 0);
-        for word in text.split(is_separator) {
+        for whole_word in text.split(is_separator) {
+            // As in `docker://IMAGE` and `${NAME:-IMAGE}`.
+            let word = ["docker://", ":-"]
+                .iter()
+                .find_map(|lead| whole_word.split_once(lead))
+                .map_or(whole_word, |(_, rest)| rest);
             // A bare word such as `nginx` is more often a program than an image.
             let Some(reference) = shapes::reference(word) else { continue };
             let start = word.as_ptr().addr() - text.as_ptr().addr();
             let (before, after) = (&text[..start], &text[start + word.len()..]);
             let is_whole = word == text.trim();
-            let is_named =
-                is_whole && around.is_named || before.ends_with(['=', ' ', '"', '\'']) && names_image(before);
-            let is_part_of_more =
-                before.ends_with([')', '}']) || after.starts_with(['$', '{', '%', '+', '*']);
-            let place = if has_version(&reference) && !is_part_of_more {
-                place(is_whole || is_named)
-            } else {
-                Place::Unsafe
-            };
+            let is_named = around.is_named && (is_whole || has_version(&reference))
+                || before.ends_with(['=', ' ', '"', '\'']) && names_image(before);
+            let is_safe =
+                has_version(&reference) && word == whole_word && shapes::stands_alone(before, after);
+            let place = if is_safe { place(is_whole || is_named) } else { Place::Unsafe };
             let is_likely = is_named
                 || shapes::is_telling(word, &reference)
                 || place == Place::Argument && word.contains('/');

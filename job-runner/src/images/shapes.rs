@@ -30,8 +30,20 @@ pub fn is_telling(text: &str, reference: &Reference) -> bool {
     let has_digit = |tag: &str| tag.contains(|c: char| c.is_ascii_digit());
     reference.tag.as_deref().is_some_and(|tag| {
         tag == "latest"
+            || first.contains(':')
+            || first.contains('.') && reference.repository.contains('/')
             || has_digit(tag) && (first.contains(['.', ':']) || tag.contains('.') || tag.starts_with('v'))
     }) && reference.repository.contains(|c: char| c.is_ascii_alphabetic())
+}
+
+/// Whether a reference between these two texts is whole, and is not where a build is pushed to.
+pub fn stands_alone(before: &str, after: &str) -> bool {
+    let lead = before.trim_end_matches(['=', ' ', '"', '\'']);
+    let is_target = ["destination", " push", "--tag", " -t"].iter().any(|word| lead.ends_with(word));
+    let goes_on = after
+        .trim_start_matches(['"', '\''])
+        .starts_with(|c: char| c.is_ascii_alphanumeric() || "${%+*-_.".contains(c));
+    !(is_target || goes_on || before.ends_with([')', '}']))
 }
 
 fn scalar(value: &Value) -> Option<String> {
@@ -63,11 +75,13 @@ pub fn joined(fields: &Map<String, Value>, is_named: bool) -> Option<String> {
     (is_image && lacks_digest).then_some(text)
 }
 
-/// Whether such a map has an empty field for a digest, and so says how to pin it.
+/// Whether such a map has an empty field for a digest, and so says how to pin it. Any other field may be part of the name.
 pub fn takes_digest(fields: &Map<String, Value>) -> bool {
-    fields.get("digest").is_some_and(|digest| digest == "")
-        && fields.contains_key("repository")
-        && !fields.contains_key("image")
+    let is_known = |key: &String| {
+        ["registry", "repository", "tag", "digest"].contains(&key.as_str())
+            || key.to_lowercase().contains("pull")
+    };
+    fields.get("digest").is_some_and(|digest| digest == "") && fields.keys().all(is_known)
 }
 
 pub fn set_digest(fields: &mut Map<String, Value>, old: &Reference, new: Reference) {

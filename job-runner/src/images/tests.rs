@@ -103,6 +103,13 @@ fn each_shape_is_pinned_where_that_is_safe_and_else_named() {
         ),
         ("{kind: ConfigMap, data: {a: 'use nginx:1 or kube-system/dns:53'}}", None, Some("nginx:1")),
         ("{kind: ConfigMap, immutable: true, data: {a: 'nginx:1'}}", None, Some("nginx:1")),
+        ("{version: '2', containers: [{image: org/app}]}", None, Some("org/app")),
+        ("{image: {repository: nginx, tag: '1', suffix: -fips, digest: ''}}", None, Some("nginx:1")),
+        (r#"{args: ['run "nginx:1"-$ARCH']}"#, None, Some("nginx:1")),
+        ("{args: ['--destination=nginx:1']}", None, Some("nginx:1")),
+        ("{args: ['docker://q.io/a/b:1']}", None, Some("q.io/a/b:1")),
+        ("{args: ['${IMG:-q.io/a/b:stable}']}", None, Some("q.io/a/b:stable")),
+        ("{extraArgs: ['--sidecar-image=nginx:1']}", None, Some("nginx:1")),
         ("{kind: Secret, stringData: {sidecarImage: 'q.io/a/b:1.0'}}", None, None),
         ("{spec: {runner: 'q.io/a/b:1.0', type: 'text/html:a'}}", None, Some("q.io/a/b:1.0")),
     ] {

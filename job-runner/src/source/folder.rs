@@ -61,11 +61,13 @@ pub(super) async fn package(
     }
     let as_it_is = || Chart::from_archive(folder_archive::of(folder)?);
     let chart = match std::fs::read_dir(output.path())?.flatten().next().filter(|_| packaged.succeeded()) {
-        Some(archive) => match Some(as_it_is()?).filter(Chart::is_changed_by_packaging) {
+        Some(archive) => match Some(as_it_is()?)
+            .filter(|it| it.is_changed_by_packaging() || folder_archive::is_mounted(folder))
+        {
             Some(chart) => chart,
             None => Chart::from_archive(read_archive(&archive.path(), false)?.archive)?,
         },
-        None if packaged.stderr.contains("invalid JSON in values.schema.json") => as_it_is()?,
+        None if packaged.stderr.contains("JSON in values.schema.json") => as_it_is()?,
         None => {
             let reason =
                 if folder.join("Chart.yaml").exists() { Reason::RenderFailed } else { Reason::ChartNotFound };

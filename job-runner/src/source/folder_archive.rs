@@ -55,6 +55,15 @@ fn is_shelved_subchart(mut path: &str) -> bool {
     path.starts_with("charts/_") || path.starts_with("charts/.")
 }
 
+/// A mounted ConfigMap has its files once more under such names as `..data`, which helm refuses in an archive.
+pub(super) fn is_mounted(folder: &Path) -> bool {
+    std::fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .any(|entry| entry.file_name().as_encoded_bytes().starts_with(b".."))
+}
+
 /// Follows links, as helm does. Helm has read the folder already, and so has found any that loop.
 pub(super) fn of(folder: &Path) -> Result<Vec<u8>> {
     let unreadable = |error| {
@@ -82,7 +91,8 @@ pub(super) fn of(folder: &Path) -> Result<Vec<u8>> {
             let file = folder.join(&path);
             match file.is_dir() {
                 is_folder
-                    if is_shelved_subchart(&path)
+                    if path.starts_with("..")
+                        || is_shelved_subchart(&path)
                         || rules.iter().any(|rule| rule.leaves_out(&path, is_folder)) => {}
                 true => folders.push(path + "/"),
                 false => {

@@ -77,6 +77,15 @@ fn a_servers_certificate_is_judged_as_go_judges_it() {
         ("elsewhere", P256, "elsewhere", "basicConstraints=CA:TRUE\nsubjectAltName=DNS:other.test", ""),
         ("for-clients", P256, "ca", &for_clients, ""),
         ("under-leaf", P256, "leaf", CA, ""),
+        ("under-expired", P256, "expired", LEAF, ""),
+        ("for-any", P256, "ca", &format!("{LEAF}\nextendedKeyUsage=anyExtendedKeyUsage"), ""),
+        ("no-signer", P256, "no-signer", &format!("{CA}\nkeyUsage=digitalSignature"), ""),
+        ("under-no-signer", P256, "no-signer", LEAF, ""),
+        ("short", P256, "short", "basicConstraints=CA:TRUE,pathlen:0", ""),
+        ("middle", P256, "short", CA, ""),
+        ("under-middle", P256, "middle", LEAF, ""),
+        ("sound-middle", P256, "ca", CA, ""),
+        ("under-sound", P256, "sound-middle", LEAF, ""),
     ] {
         issue(&ns, name, key, issuer, extensions, flags);
     }
@@ -103,6 +112,12 @@ fn a_servers_certificate_is_judged_as_go_judges_it() {
         ("for-clients", "", "for-clients", false),
         ("under-leaf", "-cert_chain leaf.crt", "ca", false),
         ("forged", "", "ca", false),
+        ("under-leaf", "", "leaf", false),
+        ("under-expired", "", "expired", false),
+        ("under-no-signer", "", "no-signer", false),
+        ("under-middle", "-cert_chain middle.crt", "short", false),
+        ("under-sound", "-cert_chain sound-middle.crt", "ca", true),
+        ("for-any", "", "ca", true),
     ] {
         let said = fetch(
             &ns,

@@ -27,9 +27,10 @@ fn a_folder_gives_what_helm_gives(helm: Helm) {
         .file("charts/db-1.0.0.tgz", database("1.0.0").archive())
         .file("charts/db-2.0.0.tgz", database("2.0.0").archive());
     twins.metadata["dependencies"] = json!([{"name": "db", "version": "1.0.0", "alias": "old"}, {"name": "db", "version": "2.0.0", "alias": "new"}]);
+    let mounted = Chart::settings("mounted").file("..data/a.txt", "");
     let broken_schema = base.file("values.schema.json", "{");
 
-    for (chart, count) in [(old, 1), (twins, 3), (broken_schema, 1)] {
+    for (chart, count) in [(old, 1), (twins, 3), (mounted, 1), (broken_schema, 1)] {
         let ns = Namespace::absent();
         let args = ["template", APP, &chart.folder(&ns), "--skip-schema-validation"];
         let [theirs, ours] = [ns.helm(helm, &args), ns.job_runner(helm, &args)].map(|command| {

@@ -87,10 +87,14 @@ fn a_plugin_runs_once_with_the_users_own_cache(stage: &Stage) {
     };
     let as_admin = json!({"token": admin["token"], "clientCertificateData": pem("client-certificate-data"), "clientKeyData": pem("client-key-data")});
     for (name, status) in [("by-token", json!({"token": token(stage)})), ("as-admin", as_admin)] {
-        let kubeconfig = stage.ns.file("kubeconfig", with_user(plugin(stage, name, status)).to_string());
-        list(stage, &kubeconfig).ok();
+        let kubeconfig = stage.ns.file("arn:aws", with_user(plugin(stage, name, status)).to_string());
+        let (ambient, flag) = (
+            stage.ns.file("ambient", with_user(json!({"token": "wrong"})).to_string()),
+            ["--kubeconfig", &kubeconfig],
+        );
+        list(stage, &ambient).args(&flag).ok();
         stage.ns.file("calls", "");
-        apply(stage, &kubeconfig, name).env("KUBECACHEDIR", "/users/cache").ok();
+        apply(stage, &ambient, name).args(&flag).env("KUBECACHEDIR", "/users/cache").ok();
         let calls = read(&stage.ns, "calls");
         assert_eq!(calls.lines().count(), 1, "{calls}");
         assert_contains!(calls, "/users/cache own-value ", r#""interactive":false"#, r#""server":"https://"#);

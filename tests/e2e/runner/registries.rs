@@ -80,7 +80,7 @@ fn what_a_registry_or_a_credential_helper_says_is_in_the_report() {
 }
 
 #[test]
-fn a_push_asks_for_the_scope_that_helms_does() {
+fn a_push_asks_for_the_right_to_push_though_the_challenge_names_no_scope() {
     let (stage, tokens) = (Stage::alone(Helm::V4), Server::start());
     let (ns, host) = (&stage.ns, stage.server.url.trim_start_matches("http://"));
     stage.server.require_authorization("Bearer never");
@@ -89,16 +89,10 @@ fn a_push_asks_for_the_scope_that_helms_does() {
         .challenge_with(&format!("Bearer realm=\"{}\"", tokens.file("token", r#"{"token": "granted"}"#)));
     let (archive, bundle) = (ns.file("demo.tgz", Chart::settings("demo").archive()), ns.path("bundle.tar"));
     ns.job_runner(Helm::V4, &["bundle", "pack", APP, &archive, "--out", &bundle]).ok();
-    for command in [
-        ns.helm(Helm::V4, &["push", &archive, &format!("oci://{host}/mirror")]),
-        ns.job_runner(Helm::V4, &["bundle", "push", &bundle, &format!("{host}/mirror")]),
-    ] {
-        command.args(&["--plain-http"]).run().exits(1);
-        assert_eq!(
-            tokens.take_requests().pop().unwrap().query,
-            "scope=repository%3Amirror%2Fdemo%3Apull%2Cpush"
-        );
-    }
+    ns.job_runner(Helm::V4, &["bundle", "push", &bundle, &format!("{host}/mirror"), "--plain-http"])
+        .run()
+        .exits(1);
+    assert_eq!(tokens.take_requests()[0].query, "scope=repository%3Amirror%2Fdemo%3Apull%2Cpush");
 }
 
 #[test]

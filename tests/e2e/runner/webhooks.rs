@@ -94,7 +94,7 @@ fn a_quotas_conflict_does_not_fail_an_install(stage: &Stage) {
         0,
         "Installed",
     );
-    let widget = widgets.widget("w", "{a: b}");
+    let widget = widgets.widget("w\n  labels: {a: b}", "{a: b}");
     wait_until("the webhook to answer", || {
         stage.ns.kubectl(&["create", "--dry-run=server", "-f", "-"]).stdin(&widget).run().code == 0
     });

@@ -1,6 +1,7 @@
 //! TLS settings that accept what Go's accept, and nothing that Go's refuse.
 
 mod curves;
+mod issuers;
 mod roots;
 mod verifier;
 

@@ -1,13 +1,14 @@
-//! Judging a server's certificate. webpki does every check; Go differs from it in two points, which are made up for here.
+//! Judging a server's certificate. webpki and [`issuers`] do the checks. Go is more lenient in three points:
 //!
 //! - A certificate that is itself among the roots needs no issuer.
 //! - A server's own certificate may say `CA:TRUE`, as each does that a plain `openssl req -x509` writes.
+//! - A certificate for any purpose is for servers too.
 
 use rustls::{
-    CertificateError, DigitallySignedStruct, Error, SignatureScheme,
+    CertificateError, DigitallySignedStruct, Error, OtherError, SignatureScheme,
     client::{
         danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
-        verify_server_cert_signed_by_trust_anchor, verify_server_name,
+        verify_server_name,
     },
     crypto::{verify_tls12_signature, verify_tls13_signature},
     pki_types::{
@@ -16,9 +17,13 @@ use rustls::{
     },
     server::ParsedCertificate,
 };
+use webpki::{
+    EndEntityCert, ExtendedKeyUsageValidator, KeyPurposeIdIter, KeyUsage, RequiredEkuNotFoundContext,
+    VerifiedPath,
+};
 
 use super::{
-    PROVIDER, Trust, certificates,
+    PROVIDER, Trust, certificates, issuers,
     roots::{Roots, SYSTEM},
 };
 
@@ -69,32 +74,74 @@ impl SignatureVerificationAlgorithm for OnOriginal<'_> {
     }
 }
 
-fn verify_chain(
-    leaf: &CertificateDer,
+struct ForServers;
+
+impl ExtendedKeyUsageValidator for ForServers {
+    fn validate(&self, purposes: KeyPurposeIdIter<'_, '_>) -> Result<(), webpki::Error> {
+        const ANY: &[usize] = &[2, 5, 29, 37, 0];
+        let present = purposes.map(|purpose| Ok(purpose?.to_decoded_oid())).collect::<Result<Vec<_>, _>>()?;
+        let allows = |purpose: &Vec<usize>| purpose == ANY || purpose == KeyUsage::SERVER_AUTH_REPR;
+        if present.is_empty() || present.iter().any(allows) {
+            return Ok(());
+        }
+        Err(webpki::Error::RequiredEkuNotFoundContext(RequiredEkuNotFoundContext {
+            required: KeyUsage::server_auth(),
+            present,
+        }))
+    }
+}
+
+fn check_chain(
+    leaf: &[u8],
     intermediates: &[CertificateDer],
     roots: &Roots,
     now: UnixTime,
-) -> Result<(), Error> {
+) -> Result<(), webpki::Error> {
     let copy = CertificateDer::from(without_ca_flag(leaf));
-    let parsed = ParsedCertificate::try_from(&copy)?;
-    if roots.certificates.iter().any(|root| root[..] == leaf[..]) {
+    let parsed = EndEntityCert::try_from(&copy)?;
+    if roots.certificates.iter().any(|root| root[..] == *leaf) {
         // webpki looks for an issuer only once the dates and the purpose have passed.
-        return match verify_server_cert_signed_by_trust_anchor(
-            &parsed,
-            &rustls::RootCertStore::empty(),
-            &[],
-            now,
-            &[],
-        ) {
-            Err(Error::InvalidCertificate(CertificateError::UnknownIssuer)) => Ok(()),
-            other => other,
+        return match parsed.verify_for_usage(&[], &[], &[], now, ForServers, None, None) {
+            Err(webpki::Error::UnknownIssuer) => Ok(()),
+            other => other.map(drop),
         };
     }
     let algorithms = PROVIDER.signature_verification_algorithms.all.iter();
     let algorithms: Vec<_> =
         algorithms.map(|&algorithm| OnOriginal { algorithm, copy: &copy, original: leaf }).collect();
     let algorithms: Vec<_> = algorithms.iter().map(|it| it as &dyn SignatureVerificationAlgorithm).collect();
-    verify_server_cert_signed_by_trust_anchor(&parsed, &roots.anchors, intermediates, now, &algorithms)
+    let check_issuers = |path: &VerifiedPath| issuers::check(path, roots, now);
+    parsed
+        .verify_for_usage(
+            &algorithms,
+            &roots.anchors.roots,
+            intermediates,
+            now,
+            ForServers,
+            None,
+            Some(&check_issuers),
+        )
+        .map(drop)
+}
+
+fn verify_chain(
+    leaf: &[u8],
+    intermediates: &[CertificateDer],
+    roots: &Roots,
+    now: UnixTime,
+) -> Result<(), Error> {
+    let other =
+        |cause: Box<dyn std::error::Error + Send + Sync>| CertificateError::Other(OtherError(cause.into()));
+    check_chain(leaf, intermediates, roots, now).map_err(|error| {
+        Error::from(match error {
+            webpki::Error::UnknownIssuer => CertificateError::UnknownIssuer,
+            webpki::Error::CertExpired { time, not_after } => {
+                CertificateError::ExpiredContext { time, not_after }
+            }
+            webpki::Error::EndEntityUsedAsCa => other("a CA above it has expired, or may not sign it".into()),
+            error => other(error.into()),
+        })
+    })
 }
 
 impl Verifier {

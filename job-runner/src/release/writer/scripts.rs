@@ -42,7 +42,12 @@ pub async fn script(writer: &Writer<'_>, name: &str, text: &str) -> Result<()> {
                 yaml::to_string(&json!({"apiVersion": "v1", "kind": "Config", "current-context": context})),
             )?;
         }
-        let joined: OsString = std::env::join_paths(files).map_err(std::io::Error::other)?;
+        let joined: OsString = std::env::join_paths(files).map_err(|_| {
+            Failure::invalid(
+                "the kubeconfig's path has a colon, which a script's KUBECONFIG cannot hold",
+                "rename the file",
+            )
+        })?;
         command.env("KUBECONFIG", joined);
     }
     let process =
