@@ -18,8 +18,7 @@ use super::{
 };
 use crate::{
     Failure, Result,
-    formats::manifest::{Document, Event, ObjectId},
-    render::Rendered,
+    formats::manifest::{Event, ObjectId},
 };
 
 /// Each further pass follows new CRDs, an amended record or a skipped hook, so real charts need at most three.
@@ -129,17 +128,12 @@ async fn deploy(
             .await?;
     }
     let (deadline, mut passes, mut failures) = (Instant::now() + run.spec().step_timeout(), 0, 0);
-    // A chart may generate its webhook's certificate, so a second try must apply what the first did.
-    let (mut last_render, mut repeated) = (None, None);
+    let mut repeated: Option<String> = None;
     while passes < PASSES {
         let Deployed { effect, taken_over, retried_after } = deployed;
         let history = retried_after.as_ref().unwrap_or(history);
-        let judge = async |documents: Vec<Document>| {
-            let mut rendered = match &repeated {
-                Some(earlier) => Rendered::clone(earlier),
-                None => next.render.finish(documents).await?,
-            };
-            last_render = Some(rendered.clone());
+        let judge = async |documents| {
+            let mut rendered = next.render.finish(documents).await?;
             let is_ahead = rendered.is_ahead;
             (run.report().images_pinned, *effect) = (rendered.images_pinned, rendered.effect.take());
             let judged = observe::clear(run, &next.intent(rendered).await).await?;
@@ -151,8 +145,15 @@ async fn deploy(
             }
             Ok(Some(judged))
         };
-        let attempt =
-            Attempt { render: &next.render, terms: &next.terms, history, past: &next.past, labels, deadline };
+        let attempt = Attempt {
+            render: &next.render,
+            terms: &next.terms,
+            history,
+            past: &next.past,
+            labels,
+            deadline,
+            repeated: repeated.as_deref(),
+        };
         match writer::deploy(writer, attempt, judge).await? {
             Pass::Written => return Ok(()),
             Pass::Again { skipping } => {
@@ -161,9 +162,9 @@ async fn deploy(
                     next.render.skip_hooks(skipping)?;
                 }
             }
-            Pass::FailedInPassing(failure) if failures == PASSING_FAILURES => return Err(failure),
-            Pass::FailedInPassing(_) => {
-                (passes, failures, repeated) = (0, failures + 1, last_render.take());
+            Pass::FailedInPassing { failure, .. } if failures == PASSING_FAILURES => return Err(failure),
+            Pass::FailedInPassing { rendered, .. } => {
+                (passes, failures, repeated) = (0, failures + 1, Some(rendered));
                 next.follow(run, retried_after.insert(run.history().await?)).await?;
             }
         }

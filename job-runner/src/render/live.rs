@@ -32,7 +32,7 @@ pub struct LiveRender<'a> {
 }
 
 /// After the post-renderers.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Rendered {
     pub objects: Vec<Document>,
     pub hooks: Vec<Document>,

@@ -37,6 +37,9 @@ pub struct Attempt<'a, 'run> {
     pub labels: &'a LabelChanges<'a>,
     /// For a passing failure to pass.
     pub deadline: Instant,
+    /// Taken in place of what helm renders now. A chart may generate its webhook's certificate, so a second try must
+    /// apply what the first did.
+    pub repeated: Option<&'a str>,
 }
 
 /// How one run of helm ended.
@@ -46,8 +49,11 @@ pub enum Pass {
     Again {
         skipping: Vec<Document>,
     },
-    /// Its revision failed for a cause that has passed, and which is given.
-    FailedInPassing(Failure),
+    /// Its revision failed for a cause that has passed.
+    FailedInPassing {
+        failure: Failure,
+        rendered: String,
+    },
 }
 
 async fn command(
@@ -163,13 +169,15 @@ async fn admit(
 /// Runs helm once. `judge` is given what it renders, and gives `None` if that cannot be the final render.
 pub async fn deploy(
     writer: &Writer<'_>,
-    Attempt { render, terms, history, past, labels, deadline }: Attempt<'_, '_>,
+    Attempt { render, terms, history, past, labels, deadline, repeated }: Attempt<'_, '_>,
     judge: impl AsyncFnOnce(Vec<Document>) -> Result<Option<Judged>>,
 ) -> Result<Pass> {
     let (run, helm, admitted) = (writer.run, &writer.run.workspace.helm, OnceCell::new());
     let is_v4 = helm.is_v4().await?;
+    let mut rendered = String::new();
     let post_render = async |stream: String| {
-        let Some(judged) = judge(parse_rendered(&stream).map_err(Err)?).await.map_err(Err)? else {
+        rendered = repeated.map_or(stream, String::from);
+        let Some(judged) = judge(parse_rendered(&rendered).map_err(Err)?).await.map_err(Err)? else {
             return Err(Ok(Pass::Again { skipping: Vec::new() }));
         };
         if let Some(again) = admit(writer, render, history, past, &judged).await.map_err(Err)? {
@@ -232,7 +240,7 @@ pub async fn deploy(
     match admitted.get() {
         Some(judged) => patience::outwait(writer, judged, failure.clone(), deadline)
             .await
-            .map(|()| Pass::FailedInPassing(failure)),
+            .map(|()| Pass::FailedInPassing { failure, rendered }),
         None => Err(failure),
     }
 }
