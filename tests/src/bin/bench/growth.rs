@@ -98,7 +98,7 @@ fn objects() -> Vec<String> {
 fn secrets() -> Vec<String> {
     upgrades("changed Secrets", 100, "plan", |number, round| {
         let key = |index| (format!("key{index}"), sha256(format!("{number} {round} {index}").as_bytes()));
-        let data = Value::from_iter((0..10).map(key));
+        let data = Value::from_iter((0..5).map(key));
         json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": format!("s{number}")}, "stringData": data})
     })
 }
