@@ -128,4 +128,16 @@ mod tests {
         assert_eq!(written_login(&config, "a.test:5000"), Some(Token("access-token".into())));
         assert_eq!([written_login(&config, "b.test"), written_login(&config, "a.test:1")], [None, None]);
     }
+
+    #[test]
+    fn a_docker_config_gives_each_host_only_its_own_login() {
+        let config = json!({"auths": {
+            "https://index.docker.io/v1/": {"auth": BASE64_STANDARD.encode("hub:pass:word")},
+            "example.com:5000": {"username": "u", "password": "p"},
+        }});
+        let login = |host| written_login(&config, host);
+        assert_eq!(login("registry-1.docker.io"), Some(Password("hub".into(), "pass:word".into())));
+        assert_eq!(login("example.com:5000"), Some(Password("u".into(), "p".into())));
+        assert_eq!(login("example.com"), None);
+    }
 }

@@ -147,4 +147,11 @@ mod tests {
         assert_eq!(Scope::push("x").with(challenged), ["repository:x:pull,push", "repository:y:pull"]);
         assert_eq!(Scope::pull("x").with(""), ["repository:x:pull"]);
     }
+
+    #[test]
+    fn parameters_may_hold_commas_or_lack_quotes() {
+        let challenge = r#"Bearer realm="https://a/token",service=hub,scope="repository:x:pull,push""#;
+        let found = ["realm", "service", "scope", "error"].map(|name| parameter(challenge, name));
+        assert_eq!(found, [Some("https://a/token"), Some("hub"), Some("repository:x:pull,push"), None]);
+    }
 }
