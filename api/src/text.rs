@@ -1,7 +1,7 @@
 //! Text for people, some of which a chart or a tenant wrote.
 
 /// Whether a terminal would act on a character, or use it to reorder those around it.
-fn is_active(character: char) -> bool {
+pub fn is_active(character: char) -> bool {
     character.is_control()
         || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }

@@ -51,6 +51,17 @@ pub struct Server {
     pub extensions: Vec<Value>,
 }
 
+impl Server {
+    /// In PEM; `None` if the entry names no authority.
+    pub fn ca(&self) -> Result<Option<Vec<u8>>, String> {
+        content(
+            "certificate-authority",
+            self.certificate_authority_data.as_deref(),
+            self.certificate_authority.as_deref(),
+        )
+    }
+}
+
 #[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct User {

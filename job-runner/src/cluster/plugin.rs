@@ -15,7 +15,7 @@ use tokio::{
 
 use super::{
     config::unusable,
-    kubeconfig::{Plugin, Server, content},
+    kubeconfig::{Plugin, Server},
     login::Proof,
 };
 use crate::{
@@ -26,18 +26,14 @@ use crate::{
 
 /// For a plugin that asks for it with `provideClusterInfo`.
 pub fn cluster_info(server: &Server) -> Result<Value> {
-    let ca = content(
-        "certificate-authority",
-        server.certificate_authority_data.as_deref(),
-        server.certificate_authority.as_deref(),
-    );
+    let ca = server.ca().map_err(unusable)?;
     let config =
         server.extensions.iter().find(|extension| extension["name"] == "client.authentication.k8s.io/exec");
     let fields = [
         ("server", json!(server.server)),
         ("tls-server-name", json!(server.tls_server_name)),
         ("insecure-skip-tls-verify", json!(server.insecure_skip_tls_verify.then_some(true))),
-        ("certificate-authority-data", json!(ca.map_err(unusable)?.map(|pem| BASE64_STANDARD.encode(pem)))),
+        ("certificate-authority-data", json!(ca.map(|pem| BASE64_STANDARD.encode(pem)))),
         ("proxy-url", json!(server.proxy_url)),
         ("config", json!(config.map(|entry| &entry["extension"]))),
     ];

@@ -24,7 +24,7 @@ use url::{Position, Url};
 
 use super::{
     config::{Choice, Connection, unusable},
-    kubeconfig::{User, content},
+    kubeconfig::User,
     login::{self, Login, Proof},
 };
 use crate::{
@@ -98,9 +98,7 @@ impl Transport {
         };
         // As in client-go, no login goes over plain HTTP.
         if transport.url.scheme() == "https" {
-            let (data, file) =
-                (server.certificate_authority_data.as_deref(), server.certificate_authority.as_deref());
-            transport.ca = content("certificate-authority", data, file).map_err(unusable)?;
+            transport.ca = server.ca().map_err(unusable)?;
             (transport.identity, transport.login) =
                 (login::identity(&choice.user)?, Login::of(choice, connection)?);
         }

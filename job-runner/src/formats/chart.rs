@@ -26,7 +26,7 @@ fn malformed(cause: impl std::fmt::Display) -> Failure {
 }
 
 /// The path within the chart or subchart that holds the file.
-fn own_path(mut path: &str) -> &str {
+pub fn own_path(mut path: &str) -> &str {
     while let Some((_, within)) = path.strip_prefix("charts/").and_then(|rest| rest.split_once('/')) {
         path = within;
     }

@@ -3,11 +3,7 @@
 pub mod bridge;
 mod errors;
 
-use std::{
-    path::{Path, PathBuf},
-    rc::Rc,
-    time::Duration,
-};
+use std::{path::Path, rc::Rc, time::Duration};
 
 pub use errors::{classify, error_text};
 use helm_job_api::{Reason, duration};
@@ -29,7 +25,6 @@ const INSTALL_HINT: &str = "install Helm 3.19 or 4, or name it with --helm or HE
 
 #[derive(Clone)]
 pub struct Helm {
-    program: PathBuf,
     connection: Connection,
     is_v4: Rc<OnceCell<bool>>,
     cancellation: Cancellation,
@@ -56,7 +51,7 @@ fn is_v4_by_build_info(program: &Path) -> Option<bool> {
 
 impl Helm {
     pub fn new(connection: Connection, cancellation: Cancellation) -> Self {
-        Self { program: connection.helm.clone(), connection, is_v4: Rc::default(), cancellation }
+        Self { connection, is_v4: Rc::default(), cancellation }
     }
 
     /// The same helm, whose processes belong to another run.
@@ -70,14 +65,14 @@ impl Helm {
 
     pub async fn is_v4(&self) -> Result<bool> {
         let detect = async || {
-            if let Some(is_v4) = is_v4_by_build_info(&self.program) {
+            if let Some(is_v4) = is_v4_by_build_info(&self.connection.helm) {
                 return Ok(is_v4);
             }
             let finished = self.run(self.command(&["version", "--short"]), LOCAL_TIMEOUT).await?;
             match finished.stdout.trim_ascii_start() {
                 [b'v', major @ (b'3' | b'4'), b'.', ..] => Ok(*major == b'4'),
                 _ => {
-                    let message = format!("`{}` is not Helm 3 or 4", self.program.display());
+                    let message = format!("`{}` is not Helm 3 or 4", self.connection.helm.display());
                     Err(Failure::new(Reason::HelmFailed, message, INSTALL_HINT).retryable(false))
                 }
             }
@@ -86,7 +81,7 @@ impl Helm {
     }
 
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(&self.program);
+        let mut command = Command::new(&self.connection.helm);
         // Debug output holds values and manifests.
         command.args(args).env_remove("HELM_DEBUG");
         // No discovery cache: another helm on this machine may put back what was served before our CRDs.

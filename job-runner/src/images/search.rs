@@ -191,6 +191,7 @@ impl Search<'_> {
         if !text.contains([':', '/']) {
             return None;
         }
+        let trimmed = text.trim();
         let (mut result, mut copied) = (String::new(), 0);
         for whole_word in text.split(is_separator) {
             // As in `docker://IMAGE` and `${NAME:-IMAGE}`.
@@ -202,7 +203,7 @@ impl Search<'_> {
             let Some(reference) = shapes::reference(word) else { continue };
             let start = word.as_ptr().addr() - text.as_ptr().addr();
             let (before, after) = (&text[..start], &text[start + word.len()..]);
-            let is_whole = word == text.trim();
+            let is_whole = word == trimmed;
             let is_named = around.is_named && (is_whole || has_version(&reference))
                 || before.ends_with(['=', ' ', '"', '\'']) && names_image(before);
             let is_safe =

@@ -32,7 +32,7 @@ pub fn is_telling(text: &str, reference: &Reference) -> bool {
         tag == "latest"
             || first.contains(':')
             || first.contains('.') && reference.repository.contains('/')
-            || has_digit(tag) && (first.contains(['.', ':']) || tag.contains('.') || tag.starts_with('v'))
+            || has_digit(tag) && (first.contains('.') || tag.contains('.') || tag.starts_with('v'))
     }) && reference.repository.contains(|c: char| c.is_ascii_alphabetic())
 }
 

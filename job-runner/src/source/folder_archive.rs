@@ -6,7 +6,7 @@ use flate2::{Compression, write::GzEncoder};
 use glob::{MatchOptions, Pattern};
 use helm_job_api::Reason;
 
-use crate::{Failure, Result, limits};
+use crate::{Failure, Result, formats::chart::own_path, limits};
 
 /// Helm's own, after the chart's.
 const DEFAULT_RULE: &str = "templates/.?*";
@@ -48,10 +48,8 @@ impl Rule {
 }
 
 /// Helm loads no subchart whose name starts so.
-fn is_shelved_subchart(mut path: &str) -> bool {
-    while let Some((_, within)) = path.strip_prefix("charts/").and_then(|rest| rest.split_once('/')) {
-        path = within;
-    }
+fn is_shelved_subchart(path: &str) -> bool {
+    let path = own_path(path);
     path.starts_with("charts/_") || path.starts_with("charts/.")
 }
 

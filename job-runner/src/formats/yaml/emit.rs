@@ -3,7 +3,7 @@
 
 use std::fmt::Write;
 
-use helm_job_api::json::Json;
+use helm_job_api::{json::Json, text::is_active};
 use serde_json::Value;
 
 /// Go's reader takes a longer key only after `? `.
@@ -75,20 +75,10 @@ pub fn to_flow(json: &Json) -> String {
 
 /// Within double quotes.
 fn write_character(out: &mut String, character: char) {
-    match character {
-        '\0'..' '
-        | '\u{7f}'..='\u{a0}'
-        | '\u{61c}'
-        | '\u{200e}'
-        | '\u{200f}'
-        | '\u{2028}'..='\u{202e}'
-        | '\u{2066}'..='\u{2069}'
-        | '\u{feff}'
-        | '\u{fffe}'
-        | '\u{ffff}' => {
-            let _ = write!(out, "\\u{:04x}", u32::from(character));
-        }
-        _ => out.push(character),
+    if is_active(character) || matches!(character, '\u{a0}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}') {
+        let _ = write!(out, "\\u{:04x}", u32::from(character));
+    } else {
+        out.push(character);
     }
 }
 
