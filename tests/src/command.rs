@@ -155,6 +155,15 @@ impl Output {
         self
     }
 
+    /// The release's name and the reason of each report on stdout.
+    pub fn report_summaries(&self) -> Vec<String> {
+        let summary = |line| {
+            let report: Value = serde_json::from_str(line).unwrap();
+            [&report["release"]["name"], &report["reason"]].map(|it| it.as_str().unwrap()).join(" ")
+        };
+        self.stdout.lines().map(summary).collect()
+    }
+
     /// Asserts the exit code and the reason of the last report on stdout, and gives that report.
     #[track_caller]
     pub fn reports(&self, code: i32, reason: &str) -> Value {

@@ -177,3 +177,17 @@ impl Known {
         Some(letter)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_input_of_format_2_is_read_and_its_signature_holds() {
+        let secret =
+            serde_json::from_str(include_str!("../../../tests/stored/v2/shared-input.json")).unwrap();
+        let inbox = serde_json::from_str(include_str!("../../../tests/stored/v2/inbox.json")).unwrap();
+        let Letter { order, .. } = Letter::in_secret(&secret, &inbox).unwrap();
+        assert_eq!((&*order.helm_chart, order.number), ("web", 1));
+    }
+}

@@ -29,24 +29,20 @@ impl Stage {
     }
 }
 
-fn reasons(output: &Output) -> Vec<String> {
-    let summary = |line| {
-        format!(
-            "{} {}",
-            yaml(line)["release"]["name"].as_str().unwrap(),
-            yaml(line)["reason"].as_str().unwrap()
-        )
-    };
-    output.stdout.lines().map(summary).collect()
-}
-
 fn releases_whose_files_are_gone_go_in_reverse_under_their_policy(stage: &Stage) {
     stage.declare("app", json!({"dependsOn": [{"name": "base"}]}));
     stage.declare("base", json!({}));
     stage.declare("data", json!({"deletionPolicy": "Orphan"}));
     stage.declare("stays", json!({}));
     stage.ns.job_runner(stage.helm, &["apply", "-f", &stage.ns.path("tree")]).ok();
-    assert!(reasons(&stage.in_set("apply -f tree").exits(0)).iter().all(|line| line.ends_with("Unchanged")));
+    assert!(
+        stage
+            .in_set("apply -f tree")
+            .exits(0)
+            .report_summaries()
+            .iter()
+            .all(|line| line.ends_with("Unchanged"))
+    );
 
     ["app", "base", "data"].into_iter().for_each(|name| stage.remove(name));
     assert_contains!(
@@ -54,17 +50,17 @@ fn releases_whose_files_are_gone_go_in_reverse_under_their_policy(stage: &Stage)
         "base` is no longer in the files, and stays until --prune"
     );
     let plan = stage.in_set("plan -f tree --prune --exit-code").exits(4);
-    assert_eq!(reasons(&plan), ["stays Unchanged", "app Planned", "base Planned"]);
+    assert_eq!(plan.report_summaries(), ["stays Unchanged", "app Planned", "base Planned"]);
     assert_contains!(plan.stdout, "which is no longer in the files", r#""action":"delete""#);
     assert_eq!(stage.installed(), "app base data stays");
 
     let pruned = stage.in_set("apply -f tree --prune").exits(0);
     assert_eq!(
-        reasons(&pruned),
+        pruned.report_summaries(),
         ["stays Unchanged", "data Unchanged", "app Uninstalled", "base Uninstalled"]
     );
     assert_eq!(
-        (stage.installed(), reasons(&stage.in_set("apply -f tree --prune")).len()),
+        (stage.installed(), stage.in_set("apply -f tree --prune").report_summaries().len()),
         ("data stays".into(), 1)
     );
 }

@@ -88,6 +88,18 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_plan_of_format_2_opens_under_the_digest_that_status_has() {
+        let secret: Secret =
+            serde_json::from_str(include_str!("../../../../tests/stored/v2/plan.json")).unwrap();
+        let packed = &secret.data.unwrap()[KEY].0;
+        assert_eq!(digest_of(packed), "b605564e2597b89575a1bf632d56f492");
+        let plan = StoredPlan::unpack(packed).unwrap();
+        assert!(plan.message.starts_with("upgrade release `stored-v2/web`"), "{}", plan.message);
+        assert_eq!(plan.changes[0].title(str::to_owned), "update ConfigMap web");
+        assert!(plan.changes[0].diff.contains("+  greeting: second"), "{}", plan.changes[0].diff);
+    }
+
+    #[test]
     fn only_a_diff_that_does_not_fit_is_left_out() {
         let noise: String = (0..40_000).map(|number| hash(&number.to_string(), 64)).collect();
         let change = |diff: &str| serde_json::from_value(serde_json::json!({"diff": diff})).unwrap();

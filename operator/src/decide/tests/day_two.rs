@@ -10,18 +10,18 @@ use crate::decide::health;
 
 impl World {
     /// Merges into the spec, as an edit does.
-    fn edit(mut self, changes: Value) -> Self {
+    pub(super) fn edit(mut self, changes: Value) -> Self {
         let mut spec = json!(self.stored.chart.spec);
         spec.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
         *self.stored.chart.metadata.generation.get_or_insert(0) += 1;
         self.spec(spec)
     }
 
-    fn annotated(self, key: &str, value: &str) -> Self {
+    pub(super) fn annotated(self, key: &str, value: &str) -> Self {
         self.with(|world| drop(world.stored.chart.annotations_mut().insert(key.into(), value.into())))
     }
 
-    fn planned(self, digest: &str) -> Self {
+    pub(super) fn planned(self, digest: &str) -> Self {
         let plan = Some(PlanInfo { digest: digest.into(), ..PlanInfo::default() });
         let report =
             Report { plan, outcome: helm_job_api::Outcome::Succeeded, ..Report::new(AwaitingApproval, "") };
@@ -29,16 +29,16 @@ impl World {
             .with(|world| record::finish(&mut world.status, &world.stored.chart, report, world.facts.now))
     }
 
-    fn plan_id(&self) -> String {
+    pub(super) fn plan_id(&self) -> String {
         self.status.plan.as_ref().unwrap().id.clone()
     }
 
-    fn approved(self) -> Self {
+    pub(super) fn approved(self) -> Self {
         let id = self.plan_id();
         self.annotated(APPROVE_ANNOTATION, &id)
     }
 
-    fn voided(self) -> Self {
+    pub(super) fn voided(self) -> Self {
         assert_eq!(self.summary(), "VoidPlan");
         self.with(|world| world.status.plan = None)
     }

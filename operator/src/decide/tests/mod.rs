@@ -1,6 +1,7 @@
 //! Whole histories of one HelmChart, played against [`decide`].
 
 mod day_two;
+mod stored;
 
 use std::sync::Arc;
 
@@ -539,15 +540,4 @@ fn kloudlites_helmcharts_are_taken_over_even_while_being_deleted() {
         (theirs().deleted().with(inherit), "Uninstall #1 retry 0"),
         (theirs().deleted().with(inherit).ran(Uninstalled), "RemoveFinalizer"),
     ]);
-}
-
-#[test]
-fn a_helmchart_stored_in_format_1_opens_whole_and_starts_no_run() {
-    let text = include_str!("../../../../tests/stored/v1/helmchart.json");
-    let (stored, original): (Stored, Value) = (serde_json::from_str(text).unwrap(), text.parse().unwrap());
-    for part in ["spec", "export", "status"] {
-        assert_eq!(json!(stored.chart)[part], original[part]);
-    }
-    let status = stored.chart.status.clone().unwrap();
-    check([(World { stored, status, ..World::new() }.record(1, State::Completed), "Ready Installed")]);
 }

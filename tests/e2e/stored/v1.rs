@@ -1,5 +1,4 @@
-//! What earlier releases stored must open, and start no run. `tests/stored/` has a folder for each format
-//! version, written by that release's own programs; its files never change.
+//! A release record, a HelmChart with status, locks and a bundle.
 
 use helm_job_tests::*;
 use serde_json::{Value, json};

@@ -1,0 +1,1 @@
+{apiVersion: plugin-helm-chart.kloudlite.github.com/v1, kind: HelmChart, metadata: {name: db, namespace: stored-v2}, spec: {chart: {configMapRef: {name: chart}}, wait: false, helmValues: {claim: new}}}

@@ -1,0 +1,1 @@
+{apiVersion: plugin-helm-chart.kloudlite.github.com/v1, kind: HelmPipeline, metadata: {name: steps, namespace: stored-v2}, spec: {pipeline: [{chart: {configMapRef: {name: chart}}, wait: false, release: {name: near}}, {chart: {configMapRef: {name: chart}}, wait: false, release: {name: far, namespace: stored-v2-away}, helmValues: {claim: far}}]}}
