@@ -84,7 +84,7 @@ build-installer: ## Render install.yaml, and dist/install.yaml for IMG and RUNNE
 install: ## Install or upgrade the CRDs in the current context
 	kubectl apply --server-side --force-conflicts -f $(CRDS)
 
-uninstall: ## Delete the CRDs and every HelmChart, which uninstalls their releases; run it before undeploy
+uninstall: ## Delete the CRDs and every HelmChart, and leave their releases; run it before undeploy
 	kubectl delete --ignore-not-found -f $(CRDS)
 
 deploy: ## Deploy the operator to the current context, with IMG and RUNNER_IMG

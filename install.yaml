@@ -258,7 +258,9 @@ spec:
                     type: object
                 type: object
               deletionPolicy:
-                description: Uninstall (default) removes the release with this object. Orphan leaves it.
+                description: >-
+                  Uninstall (default) removes the release with this object, but for its claims
+                  and volumes. Orphan leaves it.
                 enum:
                 - Uninstall
                 - Orphan
@@ -1530,8 +1532,8 @@ spec:
                 type: string
               pruneVolumes:
                 description: >-
-                  Let an upgrade or rollback delete a claim or volume that the chart drops. By
-                  default it is kept.
+                  Let an upgrade, a rollback or a removal delete the release's claims and
+                  volumes. By default they are kept.
                 type: boolean
               rbac:
                 description: What the operator grants to the Job's own account.
@@ -2091,6 +2093,11 @@ spec:
               observedGeneration:
                 format: int64
                 type: integer
+              orphanMarker:
+                description: >-
+                  The ControllerRevision that loses its owner if this HelmChart is deleted with
+                  --cascade=orphan.
+                type: string
               phase:
                 description: PENDING, RUNNING, FAILED or SUCCEEDED.
                 type: string
@@ -3484,7 +3491,9 @@ spec:
                           type: object
                       type: object
                     deletionPolicy:
-                      description: Uninstall (default) removes the release with this object. Orphan leaves it.
+                      description: >-
+                        Uninstall (default) removes the release with this object, but for its claims
+                        and volumes. Orphan leaves it.
                       enum:
                       - Uninstall
                       - Orphan
@@ -4776,8 +4785,8 @@ spec:
                       type: string
                     pruneVolumes:
                       description: >-
-                        Let an upgrade or rollback delete a claim or volume that the chart drops. By
-                        default it is kept.
+                        Let an upgrade, a rollback or a removal delete the release's claims and
+                        volumes. By default they are kept.
                       type: boolean
                     rbac:
                       description: What the operator grants to the Job's own account.
@@ -5196,6 +5205,15 @@ rules:
   - apiGroups: [plugin-helm-chart.kloudlite.github.com]
     resources: [helmcharts/finalizers]
     verbs: [update]
+  # One for each HelmChart, which shows whether that was deleted with --cascade=orphan.
+  - apiGroups: [apps]
+    resources: [controllerrevisions]
+    verbs: [get, list, create, delete]
+  # To see that a HelmChart goes only because its CRD does.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [helmcharts.plugin-helm-chart.kloudlite.github.com, helmpipelines.plugin-helm-chart.kloudlite.github.com]
+    verbs: [get]
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get, list, watch, create, delete]

@@ -24,9 +24,9 @@ const RUNNER: &[&[&str]] = &[
     &["failure", "limits"],
 ];
 const RELEASE: &[&[&str]] = &[
-    &["apply", "approval", "check", "inspect", "plan", "rollback", "uninstall", "revision"],
+    &["apply", "approval", "check", "inspect", "plan", "removal", "rollback", "uninstall", "revision"],
     &["writer", "export"],
-    &["observe", "secrets"],
+    &["finalizers", "generated", "observe", "secrets"],
     &["guards", "diagnose"],
     &["effects"],
     &["run"],

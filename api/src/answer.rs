@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_path_to_error::{Path, Segment};
 
-use crate::json::Node;
+use crate::{json::Node, names::LAST_APPLIED_ANNOTATION};
 
 /// The deepest that serde_json reads.
 const DEPTH: usize = 127;
@@ -57,7 +57,7 @@ pub fn metadata(object: Node) -> ObjectMeta {
     let text = object.get("metadata").map(|metadata| with_fields(metadata, |key| key != "managedFields"));
     let mut metadata: ObjectMeta = text.and_then(|text| decode(&text)).unwrap_or_default();
     if let Some(annotations) = &mut metadata.annotations {
-        annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+        annotations.remove(LAST_APPLIED_ANNOTATION);
     }
     metadata
 }

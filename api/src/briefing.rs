@@ -11,6 +11,8 @@ fields! {
         pub supersede_signal: String,
         /// The release's namespace is created only once a plan is approved, so the run has no rights there.
         pub namespace_awaits_approval: bool,
+        /// The HelmCharts that have handed the release over to this one, as its records name an owner.
+        pub predecessors: Vec<String>,
         /// These two only with `kubeConfig`: what the HelmChart's own cluster is called, and where its release is.
         pub home: String,
         pub cluster: Option<ClusterInfo>,

@@ -10,6 +10,7 @@ use crate::{
     duration,
     job_vars::JobVars,
     json::Json,
+    names::{PREDECESSORS_ANNOTATION, REMOVED_ANNOTATION},
     post_render::PostRenderer,
     resource::{any_object, choices, fields, namespaced_resource},
     source::{ChartSource, Decryption, KeyRef, ValuesSource},
@@ -77,7 +78,7 @@ fields! {
         pub retries: Option<u32>,
         /// Take over objects or a release that belong to something else.
         pub adopt: bool,
-        /// Let an upgrade or rollback delete a claim or volume that the chart drops. By default it is kept.
+        /// Let an upgrade, a rollback or a removal delete the release's claims and volumes. By default they are kept.
         pub prune_volumes: bool,
         /// Objects to delete and create again when an immutable field changes.
         #[schemars(length(max = 100))]
@@ -103,7 +104,7 @@ fields! {
         #[schemars(pattern(duration::PATTERN))]
         pub interval: Option<String>,
         pub drift: Drift,
-        /// Uninstall (default) removes the release with this object. Orphan leaves it.
+        /// Uninstall (default) removes the release with this object, but for its claims and volumes. Orphan leaves it.
         pub deletion_policy: Option<DeletionPolicy>,
         /// Run as this account; the operator then grants nothing.
         pub service_account_name: Option<String>,
@@ -294,6 +295,20 @@ impl HelmChart {
 
     pub fn release_namespace(&self) -> &str {
         self.spec.release.namespace.as_deref().unwrap_or(self.own_namespace())
+    }
+
+    fn annotation(&self, key: &str) -> Option<&str> {
+        self.metadata.annotations.as_ref()?.get(key).map(String::as_str)
+    }
+
+    /// The HelmCharts that have handed their release over to this one, as its records name an owner.
+    pub fn predecessors(&self) -> impl Iterator<Item = &str> {
+        self.annotation(PREDECESSORS_ANNOTATION).into_iter().flat_map(|all| all.split(','))
+    }
+
+    /// Whether it is a step that its pipeline has noted as removed.
+    pub fn is_removed_step(&self) -> bool {
+        self.annotation(REMOVED_ANNOTATION).is_some()
     }
 
     /// Whether the release is in another cluster.

@@ -12,6 +12,9 @@ pub(crate) use key;
 pub const GROUP: &str = "plugin-helm-chart.kloudlite.github.com";
 pub const API_VERSION: &str = key!("v1");
 
+/// The manifest that client-side `kubectl apply` was given.
+pub const LAST_APPLIED_ANNOTATION: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
 /// The runner's container in a Job's pod.
 pub const CONTAINER: &str = "runner";
 pub const SHARED_JOB_PREFIX: &str = "helm-runs-";
@@ -25,6 +28,10 @@ pub const UNFORCED_PREFIX: &str = "if-needed/";
 pub const APPROVE_ANNOTATION: &str = key!("approve");
 /// On a suspended HelmChart: the revision that `job-runner rollback` was asked to return to.
 pub const ROLLBACK_ANNOTATION: &str = key!("rolled-back-to");
+/// On a HelmChart: those that have handed their release over to it, as `namespace/name` with commas between them.
+pub const PREDECESSORS_ANNOTATION: &str = key!("handed-over-by");
+/// On the HelmChart of a step: when its pipeline no longer had it.
+pub const REMOVED_ANNOTATION: &str = key!("removed-at");
 /// On the HelmChart in a run's input: a [`crate::briefing::Briefing`].
 pub const BRIEFING_ANNOTATION: &str = key!("briefing");
 /// The type of the Secret that holds a plan's diff.
@@ -50,6 +57,10 @@ pub const PIPELINE_STEP_LABEL: &str = key!("step-of");
 pub const INVENTORY_LABEL: &str = key!("inventory");
 /// Beside that: present if an apply that did not name the inventory had `deletionPolicy: Orphan`.
 pub const ORPHAN_LABEL: &str = key!("orphan");
+/// On release records: present if job-runner, on its own, last applied a spec with `pruneVolumes`.
+pub const PRUNE_VOLUMES_LABEL: &str = key!("prune-volumes");
+/// On release records: present if job-runner, on its own, last applied a spec with `preUninstall`.
+pub const PRE_UNINSTALL_LABEL: &str = key!("pre-uninstall");
 /// On release records: the commit of a chart from git.
 pub const COMMIT_LABEL: &str = key!("commit");
 /// Beside that: a hash of what the spec asked of git.
@@ -62,14 +73,16 @@ pub const EXPORT_LABEL: &str = key!("export-of");
 pub const CRD_SOURCE_ANNOTATION: &str = key!("applied-for");
 /// On release records: the CRDs that the revision's crds/ folders hold, with commas between them.
 pub const CRD_NAMES_ANNOTATION: &str = key!("crds");
-/// On a claim, volume or hook that would have been deleted: the name of the release that kept it.
+/// On a claim, volume, Secret or hook that would have been deleted: the name of the release that kept it.
 pub const KEPT_LABEL: &str = key!("kept-by");
+/// Beside that: present if it is kept only until the custom resources that went with it are gone.
+pub const DEFERRED_ANNOTATION: &str = key!("awaits-finalizers");
 /// On a release's Lease: the record that its holder is writing.
 pub const WRITING_ANNOTATION: &str = key!("writing");
 
 /// On release records: a hash of the places in the values that Secrets gave.
 pub const SECRET_PATHS_LABEL: &str = key!("secret-paths");
-/// On a Secret beside a HelmPipeline that job-runner runs on its own: its releases in other namespaces.
+/// On a Secret beside a HelmPipeline that job-runner runs on its own: its steps.
 pub const STEPS_ANNOTATION: &str = key!("steps");
 /// On an inventory's Secret: its members.
 pub const MEMBERS_ANNOTATION: &str = key!("members");

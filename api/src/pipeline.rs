@@ -158,6 +158,11 @@ impl HelmPipeline {
         in_order(steps)
     }
 
+    /// Whether a HelmChart of this name is one of the steps. A spec that cannot tell counts as having it.
+    pub fn has_step(&self, helm_chart: &str) -> bool {
+        self.steps().ok().is_none_or(|steps| steps.iter().any(|step| step.chart.name() == helm_chart))
+    }
+
     fn chart_of(&self, step: &StepSpec, release: &str) -> HelmChart {
         let own_namespace = self.metadata.namespace.as_deref().unwrap_or("default");
         let defaults = &self.spec;
@@ -191,7 +196,7 @@ fn in_order(steps: Vec<Step>) -> Result<Vec<Step>, PipelineError> {
             return Err(PipelineError::UnknownStep { step: step.name.clone(), missing: missing.clone() });
         }
     }
-    crate::order::by_needs(steps, |step| step.name.clone(), |step| &step.needs).map_err(PipelineError::Cycle)
+    crate::set::by_needs(steps, |step| step.name.clone(), |step| &step.needs).map_err(PipelineError::Cycle)
 }
 
 #[cfg(test)]

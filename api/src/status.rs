@@ -38,6 +38,8 @@ fields! {
         pub force_token: String,
         /// A runner has started, so there may be a release to uninstall.
         pub needs_uninstall: bool,
+        /// The ControllerRevision that loses its owner if this HelmChart is deleted with --cascade=orphan.
+        pub orphan_marker: String,
         /// While lastRun is a check: the result of the apply before it, which still stands.
         pub last_apply: Option<RunResult>,
         /// What the last check of this revision found.

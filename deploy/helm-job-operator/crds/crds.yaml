@@ -253,7 +253,9 @@ spec:
                     type: object
                 type: object
               deletionPolicy:
-                description: Uninstall (default) removes the release with this object. Orphan leaves it.
+                description: >-
+                  Uninstall (default) removes the release with this object, but for its claims
+                  and volumes. Orphan leaves it.
                 enum:
                 - Uninstall
                 - Orphan
@@ -1525,8 +1527,8 @@ spec:
                 type: string
               pruneVolumes:
                 description: >-
-                  Let an upgrade or rollback delete a claim or volume that the chart drops. By
-                  default it is kept.
+                  Let an upgrade, a rollback or a removal delete the release's claims and
+                  volumes. By default they are kept.
                 type: boolean
               rbac:
                 description: What the operator grants to the Job's own account.
@@ -2086,6 +2088,11 @@ spec:
               observedGeneration:
                 format: int64
                 type: integer
+              orphanMarker:
+                description: >-
+                  The ControllerRevision that loses its owner if this HelmChart is deleted with
+                  --cascade=orphan.
+                type: string
               phase:
                 description: PENDING, RUNNING, FAILED or SUCCEEDED.
                 type: string
@@ -3479,7 +3486,9 @@ spec:
                           type: object
                       type: object
                     deletionPolicy:
-                      description: Uninstall (default) removes the release with this object. Orphan leaves it.
+                      description: >-
+                        Uninstall (default) removes the release with this object, but for its claims
+                        and volumes. Orphan leaves it.
                       enum:
                       - Uninstall
                       - Orphan
@@ -4771,8 +4780,8 @@ spec:
                       type: string
                     pruneVolumes:
                       description: >-
-                        Let an upgrade or rollback delete a claim or volume that the chart drops. By
-                        default it is kept.
+                        Let an upgrade, a rollback or a removal delete the release's claims and
+                        volumes. By default they are kept.
                       type: boolean
                     rbac:
                       description: What the operator grants to the Job's own account.

@@ -35,6 +35,17 @@ rules:
   - apiGroups: [plugin-helm-chart.kloudlite.github.com]
     resources: [helmcharts/finalizers]
     verbs: [update]
+  # One for each HelmChart, which shows whether that was deleted with --cascade=orphan.
+  - apiGroups: [apps]
+    resources: [controllerrevisions]
+    verbs: [get, list, create, delete]
+  {{- if not .Values.watchNamespace }}
+  # To see that a HelmChart goes only because its CRD does.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [helmcharts.plugin-helm-chart.kloudlite.github.com, helmpipelines.plugin-helm-chart.kloudlite.github.com]
+    verbs: [get]
+  {{- end }}
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get, list, watch, create, delete]

@@ -142,9 +142,9 @@ pub(super) struct ReleaseFlags {
     /// Permit a CRD change that can lose data
     #[arg(long)]
     pub(super) allow_unsafe_crds: bool,
-    /// Let an upgrade or rollback delete a claim or volume that the chart drops
-    #[arg(long)]
-    pub(super) prune_volumes: bool,
+    /// Delete claims and volumes that leave the release [default: true for uninstall, else as the spec says]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub(super) prune_volumes: Option<bool>,
     /// Delete and create these objects when an immutable field changes
     #[arg(long, value_name = "KIND[/NAME]", value_parser = super::managed::parse_recreate)]
     pub(super) recreate: Vec<helm_job_api::chart::Recreate>,

@@ -24,7 +24,7 @@ use crate::{
     formats::{digest, yaml},
     input::{
         self, DataStore, Declaration, Declarations, Flags, Request, Resource, ResourceBody, Signer,
-        ValuesFile,
+        ValuesFile, Volumes,
     },
     net::{Credentials, read_identity},
     os::{Progress, redact},
@@ -154,8 +154,9 @@ impl Selection {
             ));
         }
         for declared in &mut declarations.releases {
+            let prunes_volumes_once = !declared.chart.spec.prune_volumes;
             self.override_spec(&mut declared.chart.spec)?;
-            declared.flags = flags.clone();
+            declared.flags = Flags { prunes_volumes_once, ..flags.clone() };
         }
         for resource in &mut declarations.resources {
             resource.specs_mut().into_iter().try_for_each(|spec| self.override_spec(spec))?;
@@ -222,6 +223,8 @@ impl Selection {
             plain_http: source.plain_http,
             trusts_records: release.trust_records,
             inventory: None,
+            volumes: if release.prune_volumes == Some(false) { Volumes::Keep } else { Volumes::AsDeclared },
+            prunes_volumes_once: false,
             credentials: source.credentials.load()?,
             signer: self.signer(&source.cosign_key, &source.cosign_identity, &source.cosign_issuer)?,
             trusted_root: self.trusted_root()?,
@@ -261,7 +264,7 @@ impl Selection {
         spec.test |= release.test;
         spec.adopt |= release.take_ownership;
         spec.crds.allow_unsafe |= release.allow_unsafe_crds;
-        spec.prune_volumes |= release.prune_volumes;
+        spec.prune_volumes = release.prune_volumes.unwrap_or(spec.prune_volumes);
         spec.recreate.extend(release.recreate.clone());
         if release.rollback_on_failure {
             spec.on_failure = OnFailure::Rollback;

@@ -12,6 +12,7 @@ use crate::formats::yaml;
 
 /// Helm's own field manager, so that helm never conflicts with what we wrote.
 pub const FIELD_MANAGER: &str = "helm";
+const OWN_MANAGER: &str = "job-runner";
 const QUOTA_ATTEMPTS: u32 = 5;
 const QUOTA_PAUSE: Duration = Duration::from_millis(20);
 
@@ -23,6 +24,8 @@ pub enum Change<'a> {
     Apply(&'a Value),
     /// A JSON merge patch.
     Merge(&'a Value),
+    /// The same under our own field manager. Helm 4 takes over what has its name, and removes it if the chart lacks it.
+    Mark(&'a Value),
     MergeStatus(&'a Value),
     /// Of the object with this UID, if one is given. One that is gone already is no error.
     Delete {
@@ -59,7 +62,7 @@ impl Cluster {
     /// Applies a JSON patch, or a merge patch if it is no list. It is for objects that are no release's: a shared Job's
     /// inputs, HelmCharts and HelmPipelines.
     pub async fn patch_own(&self, address: &Address, patch: &Value) -> ApiResult<()> {
-        let params = PatchParams { field_manager: Some("job-runner".into()), ..PatchParams::default() };
+        let params = PatchParams { field_manager: Some(OWN_MANAGER.into()), ..PatchParams::default() };
         let mut request =
             address.collection.request().patch_metadata(&address.name, &params, &Patch::Merge(patch))?;
         if patch.is_array() {
@@ -82,6 +85,11 @@ impl Cluster {
                 .patch(name, &patch.force(), &Patch::Apply(()))
                 .map(|request| request.map(|_| yaml::to_flow(&object.into()).into_bytes())),
             Change::Merge(changes) => to.patch(name, &patch, &Patch::Merge(changes)),
+            Change::Mark(changes) => to.patch(
+                name,
+                &PatchParams { dry_run, ..PatchParams::apply(OWN_MANAGER) },
+                &Patch::Merge(changes),
+            ),
             Change::MergeStatus(changes) => {
                 to.patch_subresource("status", name, &patch, &Patch::Merge(changes))
             }

@@ -2,17 +2,16 @@
 
 use std::{
     cell::{Cell, RefCell},
-    collections::HashMap,
+    collections::HashSet,
     time::Instant,
 };
 
-use helm_job_api::{Outcome, Reason, Report, chart::DeletionPolicy};
+use helm_job_api::{Outcome, Reason, Report, chart::DeletionPolicy, set::Schedule};
 
 use super::{
-    inventory::{Inventory, Leftovers},
     needs::{self, not_ready},
-    removed_steps::{self, Removed},
     reporter::{Reporter, record_failure, with_release},
+    sets::{Inventory, Leftovers, steps},
     side_by_side::SideBySide,
 };
 use crate::{
@@ -28,18 +27,15 @@ struct Batch {
     has_changed: Cell<bool>,
 }
 
-/// Each pair is the index of a release, and of one that comes after it: that needs it, or on uninstall, that it needs.
-fn order(releases: &[Declaration], verb: Verb) -> Vec<(usize, usize)> {
-    let indexes: HashMap<_, _> = releases.iter().map(Declaration::key).zip(0..).collect();
-    let needs = releases.iter().enumerate().flat_map(|(index, declared)| {
-        declared.needs.iter().filter_map(|need| indexes.get(need)).map(move |needed| (*needed, index))
-    });
-    needs
-        .map(|(needed, index)| if verb == Verb::Uninstall { (index, needed) } else { (needed, index) })
-        .collect()
+fn schedule(releases: &[Declaration], verb: Verb) -> Schedule {
+    let members: Vec<_> = releases.iter().map(|declared| (declared.key(), &declared.needs[..])).collect();
+    if verb == Verb::Uninstall { Schedule::for_uninstall(&members) } else { Schedule::for_apply(&members) }
 }
 
-/// A failure stops only the releases that come after the failed one by [`order`].
+fn has_succeeded(report: &Report) -> bool {
+    report.outcome == Outcome::Succeeded
+}
+
 pub async fn run(
     all: &SideBySide<'_>,
     manager: Manager,
@@ -48,75 +44,66 @@ pub async fn run(
     verb: Verb,
     reporter: &Reporter,
 ) -> Result<u8> {
-    let (workspace, releases, order) = (all.workspace, all.releases, order(all.releases, verb));
-    let removed =
-        if verb == Verb::Check { Ok(Vec::new()) } else { removed_steps::find(workspace, declarations).await };
-    let (is_apply, mut leftovers) = (matches!(verb, Verb::Apply { .. }), Leftovers::default());
-    if let Some(inventory) = inventory {
-        leftovers = inventory.leftovers(workspace).await?;
-        inventory.record_ahead().await?;
-    }
-    let count = releases.len() + removed.as_ref().map_or(0, Vec::len) + leftovers.removed.len();
-    let batch = Batch { manager, is_of_several: count > 1, has_changed: false.into() };
-    if is_apply {
-        // Now, in case this run dies. A step may yet have to make the namespace, so a failure waits for the end.
-        removed_steps::record(workspace.store, declarations).await;
-    }
-    let (failed, gone) = (RefCell::new(Vec::new()), RefCell::new(Vec::new()));
-    let act = async |index: usize, workspace: &Workspace<'_>| {
-        let declared = &releases[index];
-        let blocks = |other: &usize| verb != Verb::Check && order.contains(&(*other, index));
-        let blocker = failed.borrow().iter().copied().filter(blocks).min();
-        let gate = match blocker {
-            Some(other) => Err(not_ready(declared, &releases[other].key(), "did not succeed")),
-            None if is_apply && manager == Manager::CommandLine && !declared.chart.spec.is_suspended() => {
-                needs::check(workspace, declared, declarations).await
-            }
-            None => Ok(()),
-        };
-        let report = batch.act(workspace, declared, verb, gate).await;
-        if report.outcome != Outcome::Succeeded {
-            failed.borrow_mut().push(index);
-        } else if verb == Verb::Uninstall {
-            gone.borrow_mut().push(declared.full_release());
-        }
-        report
+    let workspace = all.workspace;
+    let is_apply = matches!(verb, Verb::Apply { .. });
+    let mut leftovers = match verb {
+        Verb::Check => Leftovers::default(),
+        _ => Leftovers::find(workspace, declarations, inventory, verb).await?,
     };
-    let mut first_failure = None;
-    let mut deliver = |report: Report| {
-        first_failure =
-            first_failure.or(Some(report.outcome).filter(|outcome| *outcome != Outcome::Succeeded));
+    let is_of_several = all.releases.len() + leftovers.removals().len() > 1;
+    let batch = Batch { manager, is_of_several, has_changed: false.into() };
+    let first_failure = Cell::new(None);
+    let deliver = |report: Report| {
+        first_failure.update(|first| first.or((!has_succeeded(&report)).then_some(report.outcome)));
         reporter.deliver(report);
     };
-    let is_interrupted = |_: &Report| workspace.cancellation.check().is_err() && !failed.borrow().is_empty();
-    all.run(&order, act, is_interrupted, &mut deliver).await;
-    if is_apply {
-        removed_steps::record(workspace.store, declarations)
-            .await
-            .iter()
-            .for_each(|line| workspace.progress.warn(line));
-    }
-    let (mut gone, is_sound) = (gone.take(), failed.take().is_empty());
-    let steps = if is_sound { removed? } else { Vec::new() };
-    gone.extend(batch.remove(workspace, steps, false, &mut deliver).await);
-    removed_steps::forget(workspace.store, declarations.pipelines.iter().map(|it| &it.key), &gone).await;
+
     if let Some(inventory) = inventory {
-        if is_sound {
-            gone.extend(batch.remove(workspace, leftovers.removed, true, &mut deliver).await);
-            removed_steps::forget(workspace.store, &leftovers.pipelines, &gone).await;
-        } else if !leftovers.removed.is_empty() {
-            workspace.progress.note("nothing is pruned, as a release has failed");
+        inventory.record_ahead().await?;
+    }
+    if is_apply {
+        // Now, in case this run dies. A step may yet have to make the namespace, so a failure waits for the end.
+        steps::record(workspace.store, declarations).await;
+    }
+    if verb == Verb::Uninstall {
+        // A removed step may depend on one that is still there.
+        batch.remove(workspace, &mut leftovers, deliver).await;
+    }
+    let mut gone = Vec::new();
+    if first_failure.get().is_none() {
+        for (index, succeeded) in batch.act_on_all(all, declarations, verb, deliver).await {
+            leftovers.note_result(index, verb, succeeded);
+            gone.extend((succeeded && verb == Verb::Uninstall).then(|| all.releases[index].full_release()));
         }
-        gone.extend(leftovers.stale);
-        if let Err(failure) = inventory.record().await.and(inventory.forget(&gone).await) {
-            let mut report = Report::new(failure.reason, "");
-            workspace.progress.error(&failure);
-            record_failure(&mut report, &failure, batch.has_changed.get());
-            deliver(report);
+        if is_apply {
+            steps::record(workspace.store, declarations)
+                .await
+                .iter()
+                .for_each(|line| workspace.progress.warn(line));
         }
+        if first_failure.get().is_none() {
+            leftovers.failure.take().map_or(Ok(()), Err)?;
+        }
+        batch.remove(workspace, &mut leftovers, deliver).await;
+    }
+    if let Some(hold) = leftovers.obstacle() {
+        workspace.progress.note(format!("nothing is pruned from here on, as {hold}"));
+    }
+
+    gone.extend(leftovers.gone());
+    let mut pipelines = leftovers.pipelines_of_gone();
+    pipelines.extend(declarations.chosen_pipelines().map(|pipeline| pipeline.key.as_str()));
+    steps::forget(workspace.store, pipelines, &gone).await;
+    if let Some(inventory) = inventory
+        && let Err(failure) = inventory.record().await.and(inventory.forget(&gone).await)
+    {
+        let mut report = Report::new(failure.reason, "");
+        workspace.progress.error(&failure);
+        record_failure(&mut report, &failure, batch.has_changed.get());
+        deliver(report);
     }
     let outcome =
-        first_failure.map(|outcome| if batch.has_changed.get() { Outcome::Failed } else { outcome });
+        first_failure.get().map(|outcome| if batch.has_changed.get() { Outcome::Failed } else { outcome });
     Ok(outcome.unwrap_or(Outcome::Succeeded).exit_code())
 }
 
@@ -143,25 +130,51 @@ pub async fn act_on(workspace: &Workspace<'_>, declared: &Declaration, verb: Ver
 }
 
 impl Batch {
-    /// Gives the releases that it has seen to. With `is_in_order`, those after a failure stay, as it may need them.
-    async fn remove(
+    /// Acts on the files' releases, and gives the index of each that it came to, and whether that succeeded. A failure
+    /// stops only the releases that have to wait for the failed one.
+    async fn act_on_all(
         &self,
-        workspace: &Workspace<'_>,
-        all: Vec<Removed>,
-        is_in_order: bool,
-        mut deliver: impl FnMut(Report),
-    ) -> Vec<String> {
-        let mut gone = Vec::new();
-        for Removed { declared, verb } in all {
-            let report = self.act(&workspace.for_run(Default::default()), &declared, verb, Ok(())).await;
-            let has_succeeded = report.outcome == Outcome::Succeeded;
-            gone.extend(has_succeeded.then(|| declared.full_release()));
+        all: &SideBySide<'_>,
+        declarations: &Declarations,
+        verb: Verb,
+        deliver: impl Fn(Report),
+    ) -> Vec<(usize, bool)> {
+        let checks_needs = matches!(verb, Verb::Apply { .. }) && self.manager == Manager::CommandLine;
+        let chosen: HashSet<_> = all.releases.iter().map(Declaration::key).collect();
+        let results = RefCell::new(Vec::new());
+        let act = async |index: usize, blocker: Option<usize>, workspace: &Workspace<'_>| {
+            let declared = &all.releases[index];
+            let gate = match blocker.filter(|_| verb != Verb::Check) {
+                Some(other) => Err(not_ready(declared, &all.releases[other].key(), "did not succeed")),
+                None if checks_needs && !declared.chart.spec.is_suspended() => {
+                    needs::check(workspace, declared, declarations, &chosen).await
+                }
+                None => Ok(()),
+            };
+            let report = self.act(workspace, declared, verb, gate).await;
+            results.borrow_mut().push((index, has_succeeded(&report)));
+            report
+        };
+        let is_interrupted = |_: &Report| {
+            all.workspace.cancellation.check().is_err()
+                && results.borrow().iter().any(|(_, succeeded)| !succeeded)
+        };
+        all.run_in_turn(schedule(all.releases, verb), act, has_succeeded, is_interrupted, deliver).await;
+        results.take()
+    }
+
+    /// Removes the members that are due, up to the first failure.
+    async fn remove(&self, workspace: &Workspace<'_>, leftovers: &mut Leftovers, deliver: impl Fn(Report)) {
+        for removal in leftovers.removals() {
+            let own = workspace.for_run(Default::default());
+            let report = self.act(&own, &removal.declared, removal.verb, Ok(())).await;
+            let succeeded = has_succeeded(&report);
+            leftovers.note_removal(&removal, succeeded);
             deliver(report);
-            if is_in_order && !has_succeeded {
-                break;
+            if !succeeded {
+                return;
             }
         }
-        gone
     }
 
     /// Fills `report` with what the run learns.

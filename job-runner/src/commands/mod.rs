@@ -3,8 +3,6 @@
 mod batch;
 mod complete;
 mod import;
-mod inventory;
-mod leftover;
 mod lock;
 mod managed;
 mod manifests;
@@ -15,9 +13,9 @@ mod plan_comment;
 mod plan_output;
 mod post_render;
 mod rbac;
-mod removed_steps;
 pub mod reporter;
 mod schema;
+mod sets;
 mod side_by_side;
 mod table;
 mod template;
@@ -25,14 +23,14 @@ mod template;
 use clap::CommandFactory;
 use helm_job_api::validate::{Caller, validate, validate_release};
 
-use self::{inventory::Inventory, reporter::Reporter, side_by_side::SideBySide};
+use self::{reporter::Reporter, sets::Inventory, side_by_side::SideBySide};
 use crate::{
     Failure, Result,
     bundle::{self, Destination},
     cli::{BundleCommand, Cli, Command, InventoryArgs, Need, RunArgs, Scope, Selection, program},
     cluster::LazyCluster,
     helm::Helm,
-    input::{DataStore, Declarations},
+    input::{DataStore, Declarations, Volumes},
     os::{Cancellation, Progress, terminal},
     release::{Checks, Manager, Verb},
     render::Workspace,
@@ -63,8 +61,14 @@ pub async fn run(cli: Cli, cancellation: &Cancellation, reporter: &Reporter) -> 
         cancellation: cancellation.clone(),
         remote: None,
     };
-    if matches!(cli.command, Command::Uninstall(_)) {
+    if let Command::Uninstall(run) = &cli.command {
         declarations.releases.reverse();
+        // The operator's uninstall follows a deletion, which nobody may have meant.
+        for declared in &mut declarations.releases {
+            if !run.managed && declared.flags.volumes == Volumes::AsDeclared {
+                declared.flags.volumes = Volumes::Delete;
+            }
+        }
     }
     if let Command::Apply { inventory, .. } = &cli.command {
         let key = inventory_key(inventory, &store);

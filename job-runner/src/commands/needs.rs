@@ -1,6 +1,9 @@
 //! `dependsOn` without the operator.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::HashSet,
+    time::{Duration, Instant},
+};
 
 use helm_job_api::{HelmChart, Reason, conditions, release_record};
 use k8s_openapi::api::core::v1::Secret;
@@ -22,8 +25,13 @@ pub fn not_ready(declared: &Declaration, other: &str, state: &str) -> Failure {
 
 /// A dependency that is not in the files must be a Ready HelmChart, or a deployed release of that name. So must
 /// one that the selector has left out.
-async fn outside_needs(store: &DataStore, declared: &Declaration, all: &Declarations) -> Result<()> {
-    for need in declared.needs.iter().filter(|need| all.releases.iter().all(|other| other.key() != **need)) {
+async fn outside_needs(
+    store: &DataStore,
+    declared: &Declaration,
+    all: &Declarations,
+    chosen: &HashSet<String>,
+) -> Result<()> {
+    for need in declared.needs.iter().filter(|need| !chosen.contains(*need)) {
         let home = store.home.get().await?;
         let (namespace, name) = need.split_once('/').unwrap_or_default();
         let is_ready = match home.get(&Collection::of::<HelmChart>(Some(namespace)).object(name)).await {
@@ -67,9 +75,14 @@ async fn shortfall(workspace: &Workspace<'_>, key: &str, all: &Declarations) -> 
     })
 }
 
-/// Waits, for at most `timeout`, for the dependencies that must be healthy.
-pub async fn check(workspace: &Workspace<'_>, declared: &Declaration, all: &Declarations) -> Result<()> {
-    outside_needs(workspace.store, declared, all).await?;
+/// Waits, for at most `timeout`, for the dependencies that must be healthy. `chosen` are the keys of the releases of this run.
+pub async fn check(
+    workspace: &Workspace<'_>,
+    declared: &Declaration,
+    all: &Declarations,
+    chosen: &HashSet<String>,
+) -> Result<()> {
+    outside_needs(workspace.store, declared, all, chosen).await?;
     let (chart, started) = (&declared.chart, Instant::now());
     for other in chart.spec.depends_on.iter().filter(|other| other.healthy) {
         let key = format!("{}/{}", other.namespace.as_deref().unwrap_or(chart.own_namespace()), other.name);

@@ -8,10 +8,10 @@ use tokio::sync::watch;
 
 use super::{
     CHANGES_FOUND,
-    inventory::Inventory,
     plan_comment::{self, Comment},
-    plan_output, removed_steps,
+    plan_output,
     reporter::{Reporter, record_failure, with_release},
+    sets::{Inventory, Leftovers},
     side_by_side::SideBySide,
 };
 use crate::{
@@ -163,12 +163,9 @@ pub async fn run(
         failure_code: None,
     };
     let workspace = all.workspace;
-    let removed = removed_steps::find(workspace, declarations).await;
-    let pruned = match inventory {
-        Some(inventory) => inventory.leftovers(workspace).await?.removed,
-        None => Vec::new(),
-    };
-    let count = all.releases.len() + removed.as_ref().map_or(0, Vec::len) + pruned.len();
+    let leftovers = Leftovers::find(workspace, declarations, inventory, Verb::Apply { force: false }).await?;
+    let removals = leftovers.removals();
+    let count = all.releases.len() + removals.len();
     let company = Company { is_of_several: count > 1, claimed: RefCell::default() };
     let changes = watch::Sender::new(vec![None; all.releases.len()]);
     let plan = async |index: usize, workspace: &Workspace<'_>| {
@@ -180,9 +177,10 @@ pub async fn run(
     };
     let mut printed = Ok(());
     let print = |shown| printed = printed.clone().and_then(|()| printer.show(shown));
-    all.run(&[], plan, |_| workspace.cancellation.check().is_err(), print).await;
+    all.run(plan, |_| workspace.cancellation.check().is_err(), print).await;
     printed.and(workspace.cancellation.check())?;
-    for removed in removed?.into_iter().chain(pruned) {
+    leftovers.failure.map_or(Ok(()), Err)?;
+    for removed in removals {
         if removed.verb == Verb::Uninstall {
             printer.show(
                 plan_one(&workspace.for_run(Default::default()), &removed.declared, None, &company).await,

@@ -1,8 +1,9 @@
 //! Working on several releases at once, and showing them as if one had followed the other.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use futures::{StreamExt, stream::FuturesUnordered};
+use helm_job_api::set::Schedule;
 
 use crate::{Result, input::Declaration, os::Progress, render::Workspace};
 
@@ -13,39 +14,32 @@ pub struct SideBySide<'a> {
     pub width: usize,
 }
 
-/// Which releases may start, by their indexes.
-struct Schedule {
-    ready: BTreeSet<usize>,
-    unmet: Vec<usize>,
-    followers: Vec<Vec<usize>>,
-}
-
-impl Schedule {
-    /// Each pair is a release, and one that must wait for it.
-    fn new(count: usize, order: &[(usize, usize)]) -> Self {
-        let (mut unmet, mut followers) = (vec![0; count], vec![Vec::new(); count]);
-        for &(first, then) in order {
-            unmet[then] += 1;
-            followers[first].push(then);
-        }
-        Self { ready: (0..count).filter(|index| unmet[*index] == 0).collect(), unmet, followers }
-    }
-
-    fn finish(&mut self, index: usize) {
-        for &follower in &self.followers[index] {
-            self.unmet[follower] -= 1;
-            self.ready.extend((self.unmet[follower] == 0).then_some(follower));
-        }
-    }
-}
-
 impl<'a> SideBySide<'a> {
-    /// Calls `work` for each release, as `order` allows, and `show` for each result in the order of the releases.
-    /// A release's lines on stderr come in that order too. After a result that `is_last`, no other work starts.
+    /// Calls `work` for each release, and `show` for each result in the order of the releases. A release's lines on
+    /// stderr come in that order too. After a result that `is_last`, no other work starts.
     pub async fn run<T>(
         &self,
-        order: &[(usize, usize)],
         work: impl AsyncFn(usize, &Workspace<'a>) -> T,
+        is_last: impl Fn(&T) -> bool,
+        show: impl FnMut(T),
+    ) {
+        let unordered = Schedule::unordered(self.releases.len());
+        self.run_in_turn(
+            unordered,
+            async |index, _, workspace| work(index, workspace).await,
+            |_| true,
+            is_last,
+            show,
+        )
+        .await;
+    }
+
+    /// The same as a schedule allows. `work` is also given the release in its way that has not succeeded, if there is one.
+    pub async fn run_in_turn<T>(
+        &self,
+        mut schedule: Schedule,
+        work: impl AsyncFn(usize, Option<usize>, &Workspace<'a>) -> T,
+        has_succeeded: impl Fn(&T) -> bool,
         is_last: impl Fn(&T) -> bool,
         mut show: impl FnMut(T),
     ) {
@@ -54,27 +48,26 @@ impl<'a> SideBySide<'a> {
             if is_alone { Progress::default() } else { Progress::held(&declared.full_release()) }
         };
         let progresses: Vec<_> = self.releases.iter().map(own).collect();
-        let start = async |index: usize| {
+        let start = async |index: usize, blocker| {
             let progress = &progresses[index];
             progress.begin();
-            let result = Box::pin(work(index, &self.workspace.for_run(progress.clone()))).await;
+            let result = Box::pin(work(index, blocker, &self.workspace.for_run(progress.clone()))).await;
             progress.end();
             (index, result)
         };
-        let (mut schedule, mut running) =
-            (Schedule::new(self.releases.len(), order), FuturesUnordered::new());
+        let mut running = FuturesUnordered::new();
         let (mut unshown, mut turn, mut goes_on) = (BTreeMap::new(), 0, true);
         loop {
             while goes_on
                 && running.len() < self.width
-                && let Some(index) = schedule.ready.pop_first()
+                && let Some(index) = schedule.take_turn()
             {
-                running.push(start(index));
+                running.push(start(index, schedule.blocker(index)));
             }
             progresses.get(turn).inspect(|progress| progress.let_through());
             let Some((index, result)) = running.next().await else { break };
             goes_on &= !is_last(&result);
-            schedule.finish(index);
+            schedule.finish(index, has_succeeded(&result));
             unshown.insert(index, result);
             while let Some(result) = unshown.remove(&turn) {
                 progresses[turn].let_through();
@@ -102,22 +95,7 @@ impl<'a> SideBySide<'a> {
             self.workspace.progress.keep_warnings(warnings);
             results.push(result);
         };
-        self.run(&[], with_warnings, |(result, _)| result.is_err(), keep).await;
+        self.run(with_warnings, |(result, _)| result.is_err(), keep).await;
         results.into_iter().collect()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_release_is_ready_once_all_before_it_have_finished() {
-        let mut schedule = Schedule::new(4, &[(0, 2), (1, 2), (2, 3)]);
-        assert_eq!(std::mem::take(&mut schedule.ready), [0, 1].into());
-        schedule.finish(1);
-        assert!(schedule.ready.is_empty());
-        schedule.finish(0);
-        assert_eq!(schedule.ready, [2].into());
     }
 }

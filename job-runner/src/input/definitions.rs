@@ -90,7 +90,7 @@ pub async fn read(request: &Request<'_>, cancellation: &Cancellation, progress: 
         let (files, advice) = files::expand(path, request.is_recursive)?;
         advice.iter().for_each(|line| progress.warn(line));
         for file in files {
-            let is_in_folder = !file.in_folder.is_empty();
+            let is_in_folder = file.named_folder.is_some();
             let stream = yaml::read_file(&file.path).map(|bytes| Stream::File(file, bytes.into()));
             match stream.as_ref().map_err(Clone::clone).and_then(|stream| read_stream(stream, request)) {
                 Err(failure) if !is_in_folder || request.variables.is_some() => return Err(failure),

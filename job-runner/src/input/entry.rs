@@ -16,6 +16,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{
+    Place,
     files::{self, ManifestFile, display_name},
     kustomize::{Built, ORIGIN_ANNOTATION},
     schema,
@@ -130,6 +131,17 @@ impl<'a> Entry<'a> {
             Stream::File(file, _) => Some(file.path.clone()),
             Stream::Built(built) => built.origin_of(self.object),
         }
+    }
+
+    /// What kustomize makes with no word of its file counts as the kustomization's own.
+    pub fn declared_at(&self) -> Place {
+        let named =
+            self.stream.file().and_then(|file| file.named_folder.clone()).or(self.stream.kustomization());
+        let kustomization = self.stream.kustomization().and_then(|folder| files::kustomization_in(&folder));
+        // Stdin and a shell's pipe are no files.
+        let file =
+            self.file().filter(|file| file.is_file() && !file.starts_with("/dev")).or(kustomization.clone());
+        file.map(|file| Place::of(&file, named.as_deref(), kustomization.as_deref())).unwrap_or_default()
     }
 
     pub fn folder(&self) -> PathBuf {

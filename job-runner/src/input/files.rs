@@ -14,51 +14,8 @@ const FILES_GLANCED_AT: usize = 500;
 #[derive(Clone)]
 pub struct ManifestFile {
     pub path: PathBuf,
-    /// Its path within the folder that was named. Empty if it was named itself.
-    pub in_folder: String,
-}
-
-/// What a command has read, so that a file that it passed over is not taken for one that is gone.
-#[derive(Default)]
-pub struct Coverage {
-    pub(super) folders: Vec<PathBuf>,
-    pub(super) read: HashSet<PathBuf>,
-    /// With not even a comment, as a command that failed leaves them.
-    pub(super) blank: HashSet<PathBuf>,
-    /// In subfolders, without `-R`.
-    skipped: Vec<PathBuf>,
-    /// The arguments that held no document.
-    pub empty: Vec<String>,
-}
-
-impl Coverage {
-    /// Why a release that was in the file at this path may not be meant to go, though no file that was read has it.
-    pub fn passed_over(&self, in_folder: &str) -> Option<String> {
-        let places = || self.folders.iter().map(|folder| folder.join(in_folder));
-        if let Some(file) = places().find(|file| self.blank.contains(file)) {
-            return Some(format!("its file {} is empty; delete that to prune it", file.display()));
-        }
-        let unread =
-            places().find(|file| file.is_file()).filter(|_| !places().any(|file| self.read.contains(&file)));
-        let name = Path::new(in_folder).file_name()?;
-        let moved = || self.skipped.iter().find(|file| file.file_name() == Some(name)).cloned();
-        let is_gone = !places().any(|file| file.is_file());
-        let file = unread.or_else(|| moved().filter(|_| is_gone))?;
-        Some(format!("its file {} is there and was not read", file.display()))
-    }
-
-    /// Takes note of an argument of `-f`.
-    pub(super) fn add_argument(&mut self, path: &Path, is_recursive: bool) -> Result<()> {
-        if !path.is_dir() {
-            self.folders.extend(path.parent().filter(|_| path.is_file()).map(Into::into));
-            return Ok(());
-        }
-        self.folders.push(path.into());
-        if !is_recursive {
-            self.skipped.extend(walk(list(path)?.1, FILES_GLANCED_AT).unwrap_or_default());
-        }
-        Ok(())
-    }
+    /// The folder that was named. `None` if the file was named itself.
+    pub named_folder: Option<PathBuf>,
 }
 
 pub(super) fn display_name(file: &Path) -> String {
@@ -104,6 +61,15 @@ fn walk(folders: Vec<PathBuf>, most: usize) -> Result<Vec<PathBuf>> {
     Ok(found)
 }
 
+/// Some of the manifests in a folder's subfolders.
+pub(super) fn below(folder: &Path) -> Result<Vec<PathBuf>> {
+    Ok(walk(list(folder)?.1, FILES_GLANCED_AT).unwrap_or_default())
+}
+
+pub(super) fn kustomization_in(folder: &Path) -> Option<PathBuf> {
+    KUSTOMIZATIONS.iter().map(|name| folder.join(name)).find(|file| file.is_file())
+}
+
 /// Those of a folder, or else the path itself.
 fn manifests_in(path: &Path, is_recursive: bool) -> Result<Vec<PathBuf>> {
     match (path.is_dir(), is_recursive) {
@@ -137,9 +103,6 @@ pub(super) fn expand(path: &Path, is_recursive: bool) -> Result<(Vec<ManifestFil
             }),
         );
     }
-    let found = |file: PathBuf| ManifestFile {
-        in_folder: file.strip_prefix(path).unwrap_or(&file).display().to_string(),
-        path: file,
-    };
+    let found = |file| ManifestFile { path: file, named_folder: path.is_dir().then(|| path.into()) };
     Ok((files.into_iter().map(found).collect(), advice))
 }

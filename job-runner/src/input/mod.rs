@@ -1,5 +1,6 @@
 //! From `-f` files and kustomizations to the releases of a run, in the order they can be installed.
 
+mod coverage;
 mod credentials;
 mod data;
 mod decryption;
@@ -23,10 +24,10 @@ use std::{
     rc::Rc,
 };
 
+pub use coverage::{Coverage, Place};
 pub use credentials::credentials;
 pub use data::{DataStore, WRAPPED_KEY, data_of, remote_key};
 pub use decryption::Encrypted;
-pub use files::Coverage;
 pub use helm_job_api::references::DataRef;
 use helm_job_api::{HelmChart, briefing::Briefing, chart::KubeConfig, pipeline::RemovedStep};
 pub use objects::{EncryptedObject, Object, Resource, ResourceBody};
@@ -48,8 +49,7 @@ pub struct Declaration {
     pub folder: PathBuf,
     /// The folder that `-k` named, if it is from there.
     pub kustomization: Option<PathBuf>,
-    /// Its manifest's path within the folder that `-f` named, if it is from one.
-    pub file: String,
+    pub place: Place,
     /// Of its HelmChart or HelmPipeline.
     pub labels: BTreeMap<String, String>,
     /// Someone else may have written it, so it gets nothing of this machine's: no file and no key.
@@ -59,6 +59,8 @@ pub struct Declaration {
     pub needs: Vec<String>,
     /// `namespace/name` of its HelmPipeline.
     pub pipeline: Option<String>,
+    /// Set for a release that is removed because this no longer declares it.
+    pub removed_from: Option<Set>,
     /// It counts only in a run that the operator started.
     pub briefing: Briefing,
 }
@@ -111,6 +113,17 @@ impl ValuesFile {
     }
 }
 
+/// What becomes of claims and volumes that leave a release.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Volumes {
+    /// They are deleted only with `pruneVolumes`.
+    #[default]
+    AsDeclared,
+    /// Someone has run `job-runner uninstall`.
+    Delete,
+    Keep,
+}
+
 /// What only the command line can say about a release.
 #[derive(Clone, Default)]
 pub struct Flags {
@@ -134,6 +147,17 @@ pub struct Flags {
     pub trusts_records: bool,
     /// `namespace/name` of the inventory that the release is applied in.
     pub inventory: Option<String>,
+    /// For an uninstall.
+    pub volumes: Volumes,
+    /// `pruneVolumes` is from `--prune-volumes`, and so holds for this command alone.
+    pub prunes_volumes_once: bool,
+}
+
+/// A pipeline or an inventory, as `namespace/name`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Set {
+    Pipeline(String),
+    Inventory(String),
 }
 
 impl Declaration {
@@ -201,7 +225,17 @@ impl Declaration {
 
     /// For a release that is to be removed: where it no longer is.
     pub fn former_place(&self) -> &'static str {
-        if self.flags.inventory.is_some() { "in the files" } else { "a step" }
+        if matches!(self.removed_from, Some(Set::Inventory(_))) { "in the files" } else { "a step" }
+    }
+
+    /// Whether only the release's name is at hand, and not the spec that it was applied with.
+    pub fn lacks_spec(&self) -> bool {
+        self.origin.is_empty()
+    }
+
+    /// Whether a later removal, which has no spec, may delete claims and volumes.
+    pub fn prunes_volumes_when_removed(&self) -> bool {
+        self.chart.spec.prune_volumes && !self.flags.prunes_volumes_once
     }
 
     /// The host and port in the chart's URL.

@@ -236,13 +236,13 @@ impl<'a> Others<'a> {
         let named: HashSet<_> = named.flat_map(|file| file.canonicalize()).collect();
         let mut skipped: Vec<&Path> = Vec::new();
         for (stream, documents) in streams {
-            let in_folder = stream.file().filter(|file| !file.in_folder.is_empty()).map(|file| &*file.path);
+            let in_folder = stream.file().filter(|file| file.named_folder.is_some()).map(|file| &*file.path);
             let is_named =
                 in_folder.is_some_and(|file| file.canonicalize().is_ok_and(|it| named.contains(&it)));
             let has_no_manifest = documents.as_ref().is_ok_and(|all| all.iter().all(is_no_manifest));
             match in_folder.filter(|_| is_named || has_no_manifest) {
                 Some(file) => {
-                    coverage.read.remove(file);
+                    coverage.take_as_unread(file);
                     skipped.extend((!is_named && !is_hidden(file)).then_some(file));
                 }
                 None => self.add_stream(stream, documents.as_ref().map_err(Clone::clone)?).await?,

@@ -126,7 +126,7 @@ impl Releases<'_> {
             origin: entry.place(""),
             folder: entry.folder(),
             kustomization: entry.stream.kustomization(),
-            file: entry.stream.file().map(|file| file.in_folder.clone()).unwrap_or_default(),
+            place: entry.declared_at(),
             labels: entry.labels(),
             briefing: entry.briefing().unwrap_or_default(),
             ..Declaration::of_release(&namespace, &entry.name())
@@ -154,6 +154,9 @@ impl Releases<'_> {
         let mut has_others = false;
         for document in documents {
             for entry in Entry::whole(stream, document).flattened() {
+                if let Some(origin) = entry.file().filter(|_| stream.file().is_none()) {
+                    self.found.coverage.add_read(&origin);
+                }
                 match (is_release(&entry), sops::mac_of(document.json.node())) {
                     (true, Some(_)) => return Err(refuse_encrypted_release(&entry)),
                     (true, None) => self.add(&entry)?,
@@ -177,7 +180,13 @@ pub async fn read(request: &Request<'_>, store: &mut DataStore, progress: &Progr
     let mut take = |releases: &mut Releases, stream: Stream| {
         let documents = load(&stream.name(), stream.bytes());
         let is_filled = !documents.as_ref().is_ok_and(Vec::is_empty);
-        releases.found.coverage.read.extend(stream.file().map(|file| file.path.clone()));
+        let kustomization = stream.kustomization().and_then(|folder| files::kustomization_in(&folder));
+        if let Some(file) = stream.file().map(|file| file.path.clone()).or(kustomization) {
+            releases.found.coverage.add_read(&file);
+            if !is_filled {
+                releases.found.coverage.add_if_blank(&file, stream.bytes());
+            }
+        }
         if documents.as_ref().map_or(Ok(true), |documents| releases.add_all(&stream, documents))? {
             rest.push((stream, documents));
         }
@@ -185,6 +194,7 @@ pub async fn read(request: &Request<'_>, store: &mut DataStore, progress: &Progr
     };
     if let Some(folder) = request.kustomization {
         let built = kustomize::build(folder, &store.cancellation, progress).await?;
+        releases.found.coverage.add_argument(folder, false)?;
         if !take(&mut releases, Stream::Built(built))? {
             releases.found.coverage.empty.push(folder.display().to_string());
         }
@@ -194,10 +204,9 @@ pub async fn read(request: &Request<'_>, store: &mut DataStore, progress: &Progr
         advice.extend(skipped);
         for file in files {
             let bytes = yaml::read_file(&file.path)?;
-            releases.found.coverage.blank.extend(bytes.trim_ascii().is_empty().then(|| file.path.clone()));
             is_filled |= take(&mut releases, Stream::File(file, bytes.into()))?;
         }
-        releases.found.coverage.add_argument(path, request.is_recursive)?;
+        releases.found.coverage.add_argument(path, !request.is_recursive)?;
         releases.found.coverage.empty.extend((!is_filled).then(|| display_name(path)));
     }
     let Releases { mut found, default_namespace, .. } = releases;
@@ -238,10 +247,8 @@ fn in_order(declarations: Vec<Declaration>) -> Result<Vec<Declaration>> {
             return Err(Failure::invalid(message, "remove one, or rename its release"));
         }
     }
-    helm_job_api::order::by_needs(declarations, Declaration::key, |declared| &declared.needs).map_err(
-        |cycle| {
-            let message = format!("these depend on each other: {}", cycle.join(" -> "));
-            Failure::new(Reason::DependencyCycle, message, "remove one of their dependsOn entries")
-        },
-    )
+    helm_job_api::set::by_needs(declarations, Declaration::key, |declared| &declared.needs).map_err(|cycle| {
+        let message = format!("these depend on each other: {}", cycle.join(" -> "));
+        Failure::new(Reason::DependencyCycle, message, "remove one of their dependsOn entries")
+    })
 }

@@ -7,7 +7,7 @@ use helm_job_api::{Reason, chart::OnFailure};
 use super::{
     approval::{self, Basis, Gate},
     diagnose,
-    effects::{Intent, Operation, Owner, Role, Terms},
+    effects::{Intent, Operation, Owner, Role, Subject, Terms},
     export,
     guards::{Judged, owner},
     observe,
@@ -34,6 +34,8 @@ struct Deployed {
     effect: Option<String>,
     /// The objects that were there before and were not the release's, or were no longer.
     taken_over: Vec<ObjectId>,
+    /// The Secrets that were kept with a claim, and that the revision has again.
+    kept_secrets: Vec<Subject>,
     /// After a passing failure: the history with that revision.
     retried_after: Option<History>,
 }
@@ -91,6 +93,7 @@ async fn converge(writer: &Writer<'_>, force: bool, basis: Option<Basis>) -> Res
     if let Err(failure) = deploy_and_test(writer, &mut next, &history, &labels, &mut deployed).await {
         return Err(after_failure(writer, failure, &next, &history, &labels, deployed).await);
     }
+    writer::take_back(writer, &deployed.kept_secrets).await;
     let history = deployed.retried_after.unwrap_or(history);
     let revision = history.revision() + 1;
     let label = state::inputs_label(revision, &next.render.inputs.digest(), deployed.effect.as_deref());
@@ -135,25 +138,35 @@ async fn deploy(
 ) -> Result<()> {
     let run = writer.run;
     if let Some(ahead) = next.render.before_helm().await? {
-        writer::deploy_definitions(writer, history, &observe::clear(run, &next.intent(ahead).await).await?)
-            .await?;
+        writer::deploy_definitions(
+            writer,
+            history,
+            &observe::clear(run, &next.intent(run, ahead).await?).await?,
+        )
+        .await?;
     }
     let (deadline, mut passes, mut failures) = (Instant::now() + run.spec().step_timeout(), 0, 0);
     let mut repeated: Option<String> = None;
     while passes < PASSES {
-        let Deployed { effect, taken_over, retried_after } = deployed;
+        let Deployed { effect, taken_over, kept_secrets, retried_after } = deployed;
         let history = retried_after.as_ref().unwrap_or(history);
         let judge = async |documents| {
             let mut rendered = next.render.finish(documents).await?;
             let is_ahead = rendered.is_ahead;
             (run.report().images_pinned, *effect) = (rendered.images_pinned, rendered.effect.take());
-            let judged = observe::clear(run, &next.intent(rendered).await).await?;
+            let judged = observe::clear(run, &next.intent(run, rendered).await?).await?;
             if is_ahead {
                 return writer::deploy_definitions(writer, history, &judged).await.map(|()| None);
             }
             if repeated.is_none() {
                 *taken_over = taken_over_by(&judged);
             }
+            *kept_secrets = judged
+                .rows()
+                .iter()
+                .filter(|row| row.is_kept_secret_again())
+                .map(|row| row.subject.clone())
+                .collect();
             Ok(Some(judged))
         };
         let attempt = Attempt {

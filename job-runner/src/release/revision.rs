@@ -7,6 +7,7 @@ use helm_job_api::{
 
 use super::{
     effects::{Intent, Operation, Rehearsal, Terms},
+    finalizers, generated,
     guards::owner,
     record::{
         History, LabelChanges, Past, Revision,
@@ -105,7 +106,8 @@ impl<'a> NextRevision<'a> {
         let is_upgrade = state.is_upgraded_next();
         // What helm compares an upgrade with.
         let base = history.deployed().or(history.live()).filter(|_| is_upgrade);
-        let past = history.past(run.target, history.in_effect(), base).await?;
+        let mut past = history.past(run.target, history.in_effect(), base).await?;
+        finalizers::recall_deferred(run, history, &mut past).await?;
         if let Some(Revision { record, is_foreign: true, .. }) = &past.base {
             let rollback = if run.spec().on_failure == OnFailure::Rollback {
                 ", and a failure is not rolled back to it"
@@ -139,18 +141,21 @@ impl<'a> NextRevision<'a> {
         Ok((past, terms))
     }
 
-    pub async fn intent(&self, rendered: Rendered) -> Intent<'_> {
+    pub async fn intent(&self, run: &ReleaseRun<'_>, mut rendered: Rendered) -> Result<Intent<'_>> {
+        let has_kept_hook =
+            generated::keep_in(&mut rendered, run, &self.render.inputs, &self.terms, &self.past).await?;
         let Rendered { objects, hooks, definitions, lacks_lookups, .. } = rendered;
-        let may_generate = self.terms.is_retry && hooks.iter().any(Document::is_secret_or_config_map);
+        let may_generate =
+            has_kept_hook || self.terms.is_retry && hooks.iter().any(Document::is_secret_or_config_map);
         let hooks_again = if may_generate { self.render.hooks_again().await } else { Vec::new() };
         // What `lookup` would have kept is rendered anew, and the server might reject that.
         let rehearsal = if lacks_lookups { Rehearsal::Nothing } else { self.terms.rehearsal };
-        Intent {
+        Ok(Intent {
             objects,
             hooks,
             definitions,
             hooks_again,
             ..Intent::new(Terms { rehearsal, ..self.terms.clone() }, &self.past)
-        }
+        })
     }
 }

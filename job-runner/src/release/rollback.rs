@@ -4,7 +4,7 @@ use helm_job_api::{
     Reason,
     names::{
         INVENTORY_LABEL, ORPHAN_LABEL, OWNER_CLUSTER_LABEL, OWNER_LABEL, OWNER_NAMESPACE_LABEL,
-        PIPELINE_STEP_LABEL, TAKEN_FROM_LABEL, UNFINISHED_LABEL,
+        PIPELINE_STEP_LABEL, PRE_UNINSTALL_LABEL, PRUNE_VOLUMES_LABEL, TAKEN_FROM_LABEL, UNFINISHED_LABEL,
     },
     report::ChartInfo,
 };
@@ -171,6 +171,8 @@ pub async fn on_request(writer: &Writer<'_>, revision: u32) -> Result<Done> {
         OWNER_NAMESPACE_LABEL,
         TAKEN_FROM_LABEL,
         PIPELINE_STEP_LABEL,
+        PRE_UNINSTALL_LABEL,
+        PRUNE_VOLUMES_LABEL,
     ];
     let labels = LabelChanges::from(of_owner.map(|key| (key, newest.record.label(key).map(String::from))));
     let judged = observe::clear(run, &request.intent(run)).await?;

@@ -1,86 +1,34 @@
 //! Removing a release. It needs no chart and no values.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use helm_job_api::{
     Reason,
-    names::{INVENTORY_LABEL, PIPELINE_STEP_LABEL},
+    names::{INVENTORY_LABEL, KEPT_LABEL, PIPELINE_STEP_LABEL},
     text::one_line,
 };
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 
 use super::{
-    effects::{Intent, Operation, Terms},
+    approval,
+    effects::{Intent, claims::CLAIM},
     export,
-    guards::owner,
+    guards::{Judged, owner},
     observe,
-    record::{History, HookEntry, LabelChanges, Past, Revision},
-    revision,
+    record::{LabelChanges, Past},
+    removal::{self, nothing_to_do},
     run::{Done, Manager, ReleaseRun},
     secrets,
-    trust::TRUST_ADVICE,
-    writer::{self, Writer},
+    writer::{self, Hooks, Writer},
 };
-use crate::{Result, formats::manifest::Event};
+use crate::{
+    Result,
+    cluster::{Collection, labelled},
+    formats::manifest::{Event, ObjectId},
+};
 
-/// Why there is nothing for this run to remove, if that is so.
-pub(super) async fn nothing_to_do(run: &ReleaseRun<'_>, history: &History) -> Result<Option<Done>> {
-    let leave = |why: &str| Ok(Some(Done(Reason::Unchanged, format!("{run} {why}"))));
-    let Some(record) = history.last() else { return leave("is not installed") };
-    match (run.manager, record.owner()) {
-        (Manager::Operator { .. }, owner) if owner == run.identity() => return Ok(None),
-        (Manager::Operator { .. }, Some(owner)) => {
-            return leave(&format!(
-                "belongs to {} and is left as it is",
-                owner::described(run, &owner).await
-            ));
-        }
-        (Manager::Operator { inherited: false, .. }, None) => {
-            return leave("was never this HelmChart's and is left as it is");
-        }
-        _ => owner::check(run, history).await?,
-    }
-    let chart = &run.spec().chart.name;
-    if !chart.is_empty() && !run.is_inherited() {
-        owner::check_chart(run, history, chart)?;
-    }
-    Ok(None)
-}
-
-/// The revisions whose objects go, with the newest as the base.
-pub(super) async fn past(run: &ReleaseRun<'_>, history: &History) -> Result<Past> {
-    history.past(run.target, history.in_effect_at_uninstall(), history.last()).await
-}
-
-pub(super) fn intent<'a>(run: &ReleaseRun<'_>, history: &History, past: &'a Past) -> Intent<'a> {
-    let events = if history.live().is_some() {
-        revision::events(run, [Event::PreDelete, Event::PostDelete])
-    } else {
-        Vec::new()
-    };
-    let terms = Terms { operation: Operation::Uninstall, events, ..Terms::default() };
-    if let Some(foreign) = past.base.as_ref().filter(|newest| newest.is_foreign) {
-        warn_of_foreign(run, foreign, &terms);
-    }
-    Intent {
-        hooks: past.own_base().into_iter().flat_map(Revision::hook_documents).collect(),
-        ..Intent::new(terms, past)
-    }
-}
-
-fn warn_of_foreign(run: &ReleaseRun<'_>, foreign: &Revision, terms: &Terms) {
-    let would_run = |hook: &&HookEntry| {
-        hook.events.iter().any(|event| event.parse().is_ok_and(|event| terms.events.contains(&event)))
-    };
-    let hooks = foreign.body.hook_entries.iter().filter(would_run);
-    let hooks: Vec<_> = hooks.map(|hook| one_line(&format!("{} `{}`", hook.kind, hook.name))).collect();
-    let left = if hooks.is_empty() {
-        String::new()
-    } else {
-        format!(", and its hooks are not run: {}", hooks.join(", "))
-    };
-    run.progress().warn(format!(
-        "revision {} is not known to be job-runner's, so only objects marked as this release's are removed{left}; {TRUST_ADVICE}",
-        foreign.record.revision
-    ));
-}
+/// More would not fit an Event.
+const LONGEST_LIST: usize = 400;
 
 /// The records go last, so a run that fails at any point can be repeated.
 pub async fn uninstall(writer: &Writer<'_>) -> Result<Done> {
@@ -101,8 +49,11 @@ pub async fn uninstall(writer: &Writer<'_>) -> Result<Done> {
         return Ok(done);
     }
     secrets::learn_without_inputs(run, &history).await;
-    let past = past(run, &history).await?;
-    let intent = intent(run, &history, &past);
+    if let Some(planned) = approval::of_uninstall(writer, &history).await? {
+        return Ok(planned);
+    }
+    let past = removal::past(run, &history).await?;
+    let intent = removal::intent(run, &history, &past);
     let mut judged = observe::clear(run, &intent).await?;
     if history.live().is_some() {
         run.progress().note(format!("uninstalling {run}"));
@@ -112,26 +63,133 @@ pub async fn uninstall(writer: &Writer<'_>) -> Result<Done> {
             judged = observe::clear(run, &intent).await?;
         }
     }
-    writer::uninstall(writer, &past, &judged).await?;
+    let judged = remove_objects(writer, &past, intent, judged).await?;
     writer::script(writer, "postUninstall", &spec.post_uninstall).await?;
     writer::export(writer, &export::removal(run).await?).await?;
+    let kept = what_stays(run, &judged).await;
     writer::purge(writer, &history).await?;
-    Ok(Done(Reason::Uninstalled, format!("uninstalled {run}")))
+    Ok(Done(
+        Reason::Uninstalled,
+        format!("uninstalled {run}{}", remark_on(&kept, run.name(), run.chart().is_remote())),
+    ))
+}
+
+/// Deletes the objects, between the hooks. Gives the verdicts that it went by.
+async fn remove_objects(
+    writer: &Writer<'_>,
+    past: &Past,
+    mut intent: Intent<'_>,
+    judged: Judged,
+) -> Result<Judged> {
+    let run = writer.run;
+    writer::begin_uninstall(writer, past, &judged).await?;
+    let mut after_hooks = None;
+    let pre_delete = writer::run_hooks(writer, past, &judged, Event::PreDelete).await?;
+    if pre_delete == Hooks::Skipped {
+        removal::keep_volumes(run, &mut intent.terms, "its pre-delete hooks are not run");
+    }
+    if pre_delete != Hooks::Absent {
+        // The hooks may have changed what there is.
+        intent.terms.events.clear();
+        writer::spare_data(writer, after_hooks.insert(observe::clear(run, &intent).await?)).await?;
+    }
+    let hooks = Some(&judged).filter(|_| pre_delete != Hooks::Skipped);
+    writer::delete_objects(writer, past, after_hooks.as_ref().unwrap_or(&judged), hooks).await?;
+    Ok(after_hooks.unwrap_or(judged))
+}
+
+/// The data that an uninstall has kept. Claims that earlier upgrades kept are in no manifest, so any uninstall leaves them.
+async fn what_stays(run: &ReleaseRun<'_>, judged: &Judged) -> BTreeSet<ObjectId> {
+    let rows = judged.rows().iter().filter(|row| row.is_kept_data() && row.subject.live.is_some());
+    let mut kept: BTreeSet<_> = rows.map(|row| row.subject.id.clone()).collect();
+    let claims = Collection::of::<PersistentVolumeClaim>(Some(run.namespace()));
+    let marked = run.target.list_metadata(&claims, labelled(&format!("{KEPT_LABEL}={}", run.name()))).await;
+    for claim in marked.into_iter().flatten().filter(|claim| claim.deletion_timestamp.is_none()) {
+        let name = claim.name.unwrap_or_default();
+        let id =
+            ObjectId { kind: CLAIM.into(), name, namespace: run.namespace().into(), group: String::new() };
+        if kept.insert(id.clone()) && !judged.terms().keeps_data(run.spec()) {
+            run.progress().warn(format!(
+                "{CLAIM} `{}` was kept by an earlier upgrade, and stays; delete it by hand",
+                id.name
+            ));
+        }
+    }
+    kept
+}
+
+/// What was kept, and the commands that delete it.
+fn remark_on(kept: &BTreeSet<ObjectId>, release: &str, is_remote: bool) -> String {
+    if kept.is_empty() {
+        return String::new();
+    }
+    let mut by_namespace = BTreeMap::<_, Vec<_>>::new();
+    for id in kept {
+        let resource = match id.kind.as_str() {
+            CLAIM => "pvc",
+            "Secret" => "secret",
+            _ => "pv",
+        };
+        by_namespace.entry(id.namespace.as_str()).or_default().push((resource, one_line(&id.name)));
+    }
+    let names =
+        Vec::from_iter(kept.iter().map(|id| format!("{} `{}`", id.kind, one_line(&id.name)))).join(", ");
+    let is_long = names.len() > LONGEST_LIST;
+    let command = |(namespace, objects): (&str, Vec<(&str, String)>)| {
+        let namespace = if namespace.is_empty() { String::new() } else { format!(" -n {namespace}") };
+        let what = if is_long {
+            let resources =
+                Vec::from_iter(BTreeSet::from_iter(objects.iter().map(|(resource, _)| *resource)));
+            format!("{} -l {KEPT_LABEL}={release}", resources.join(","))
+        } else {
+            Vec::from_iter(objects.iter().map(|(resource, name)| format!("{resource}/{name}"))).join(" ")
+        };
+        format!("`kubectl delete{namespace} {what}`")
+    };
+    let commands = Vec::from_iter(by_namespace.into_iter().map(command)).join(" and ");
+    let names = if is_long { format!("{} claims, volumes and Secrets", kept.len()) } else { names };
+    let place = if is_remote { " in that cluster" } else { "" };
+    format!(", and kept {names}\nto delete that data, run {commands}{place}")
 }
 
 pub async fn disown(writer: &Writer<'_>) -> Result<Done> {
-    if let Some(record) = writer::settle(writer).await?.last() {
-        writer::set_labels(
-            writer,
-            record,
-            &LabelChanges::from([(PIPELINE_STEP_LABEL, None), (INVENTORY_LABEL, None)]),
-        )
-        .await?;
+    let run = writer.run;
+    let history = writer::settle(writer).await?;
+    let is_member =
+        |record: &&_| run.declared.removed_from.as_ref().is_some_and(|set| owner::is_member(record, set));
+    if let Some(record) = history.last().filter(is_member) {
+        let labels = LabelChanges::from([(PIPELINE_STEP_LABEL, None), (INVENTORY_LABEL, None)]);
+        writer::set_labels(writer, record, &labels).await?;
     }
-    let message = format!(
-        "{} is no longer {}, and is left installed, as deletionPolicy Orphan asks",
-        writer.run,
-        writer.run.declared.former_place()
-    );
+    let place = run.declared.former_place();
+    let message = format!("{run} is no longer {place}, and is left installed, as deletionPolicy Orphan asks");
     Ok(Done(Reason::Unchanged, message))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn id(kind: &str, namespace: &str, name: &str) -> ObjectId {
+        ObjectId { kind: kind.into(), name: name.into(), namespace: namespace.into(), group: String::new() }
+    }
+
+    #[test]
+    fn the_command_that_deletes_what_was_kept_fits_an_event() {
+        let few =
+            [id(CLAIM, "shop", "data"), id("Secret", "shop", "login"), id("PersistentVolume", "", "disk")];
+        assert_eq!(
+            remark_on(&few.into(), "db", false),
+            ", and kept PersistentVolume `disk`, PersistentVolumeClaim `data`, Secret `login`\nto delete that data, run \
+             `kubectl delete pv/disk` and `kubectl delete -n shop pvc/data secret/login`"
+        );
+        let many = (0..99).map(|ordinal| id(CLAIM, "shop", &format!("data-db-{ordinal}"))).collect();
+        assert_eq!(
+            remark_on(&many, "db", true),
+            format!(
+                ", and kept 99 claims, volumes and Secrets\nto delete that data, run `kubectl delete -n shop pvc -l \
+                 {KEPT_LABEL}=db` in that cluster"
+            )
+        );
+    }
 }

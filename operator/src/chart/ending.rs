@@ -1,11 +1,14 @@
 //! The end of a run, and of a HelmChart: recording it, and removing what was made for it.
 
+use std::sync::Arc;
+
 use helm_job_api::{
     Outcome, Reason, Report,
     report::HealthInfo,
     status::{Action, HelmChartStatus},
 };
 use k8s_openapi::api::core::v1::Secret;
+use serde_json::json;
 
 use super::Pass;
 use crate::{
@@ -14,17 +17,18 @@ use crate::{
         events::Event,
         launch::{remove_input, remove_supersede_signal, revoke_grants, signal_supersede},
         objects::{MakeError, Objects},
+        writer,
     },
     context::metrics::EndedRun,
     decide::{
-        approval, health,
+        approval, handover, health,
         progress::{self, Progress},
         record,
         removal::{Removal, removal},
     },
     model::{
         kloudlite,
-        names::{self, Key},
+        names::{self, Item, Key},
     },
 };
 
@@ -122,8 +126,17 @@ impl Pass<'_> {
 
     pub(super) async fn remove_finalizer(&mut self) -> kube::Result<()> {
         self.end_run().await?;
+        for (successor, annotations) in handover::notices(&self.observed()) {
+            let told =
+                writer::patch(self.context, &*successor, json!({"metadata": {"annotations": annotations}}))
+                    .await?;
+            writer::remember(self.context, &Arc::new(told));
+            self.context.wake(Item::Chart(Key::of(&successor.chart.metadata)));
+        }
         let chart = self.writer.chart();
         let removal = removal(&self.observed());
+        let has_lost_dependents =
+            self.facts.has_orphaned_dependents || names::has_finalizer(&chart.metadata, "orphan");
         self.writer.patch_metadata(kloudlite::let_go(&chart.metadata)).await.inspect_err(|error| {
             // Only the answer may have been lost, and then no later pass sees this HelmChart.
             if !matches!(error, kube::Error::Api(status) if status.code < 500) {
@@ -134,8 +147,12 @@ impl Pass<'_> {
         self.writer.count_runs();
         self.remove_spent_inputs().await;
         self.writer.announce().await;
-        if let Removal::Leave(message) = removal {
-            let event = Event::warning("NotUninstalled", message);
+        let event = match removal {
+            Removal::Leave(message) => Some(Event::warning("NotUninstalled", message)),
+            Removal::HandOver(message) => Some(Event::normal("HandedOver", message)),
+            _ => None,
+        };
+        if let Some(event) = event {
             match self.facts.namespace_terminating {
                 true => event.publish_about_namespace(&self.context.client, &self.key.namespace).await,
                 false => event.publish(&self.context.client, self.writer.chart()).await,
@@ -143,7 +160,7 @@ impl Pass<'_> {
         }
         let (context, chart) = (self.context, self.writer.chart());
         let removed = match cleanup::has_had_own_job(context, chart).await {
-            Ok(true) => cleanup::remove(&context.client, chart).await,
+            Ok(has_had) if has_had || has_lost_dependents => cleanup::remove(&context.client, chart).await,
             answer => answer.map(drop),
         };
         if let Err(error) = removed {

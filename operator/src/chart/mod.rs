@@ -7,7 +7,7 @@ use std::{ops::ControlFlow, time::Duration};
 
 use helm_job_api::{
     inbox::State,
-    names::{FORCE_ANNOTATION, ROLLBACK_ANNOTATION, UNFORCED_PREFIX},
+    names::{FORCE_ANNOTATION, PREDECESSORS_ANNOTATION, ROLLBACK_ANNOTATION, UNFORCED_PREFIX},
     status::Run,
 };
 use k8s_openapi::api::batch::v1::Job;
@@ -16,6 +16,7 @@ use tokio::{sync::OwnedMutexGuard, time::Instant};
 
 use crate::{
     cluster::{
+        deletion,
         events::Event,
         launch::remove_stale_plan,
         objects::Objects,
@@ -111,7 +112,23 @@ impl Pass<'_> {
         Observed { stored, status, facts: &self.facts, settings: &self.context.settings }
     }
 
+    /// If it is refused, only the finalizer shows `--cascade=orphan`, and the next pass tries again.
+    async fn provide_orphan_marker(&mut self) {
+        let (chart, name) = (self.writer.chart(), names::orphan_marker(self.writer.chart()));
+        if self.writer.status.orphan_marker == name || chart.metadata.deletion_timestamp.is_some() {
+            return;
+        }
+        match deletion::make_orphan_marker(&self.context.client, chart).await {
+            Ok(()) => self.writer.status.orphan_marker = name,
+            Err(error) => {
+                tracing::warn!(%error, "--cascade=orphan may go unnoticed");
+                self.has_leftovers |= !error.is_refusal();
+            }
+        }
+    }
+
     async fn run(&mut self) -> kube::Result<Recheck> {
+        self.provide_orphan_marker().await;
         loop {
             let decision = decide(&self.observed());
             if let ControlFlow::Break(recheck) = self.take(decision).await? {
@@ -160,6 +177,9 @@ impl Pass<'_> {
                     annotations[FORCE_ANNOTATION] = format!("{UNFORCED_PREFIX}{}", self.facts.now).into();
                 }
                 self.writer.patch_metadata(json!({"annotations": annotations})).await?;
+            }
+            Decision::ForgetPredecessors => {
+                self.writer.patch_metadata(json!({"annotations": {PREDECESSORS_ANNOTATION: null}})).await?;
             }
             Decision::ForgetForceToken => self.writer.status.force_token.clear(),
             Decision::Start { run, rights, may_share } => return self.start(run, &rights, may_share).await,

@@ -8,6 +8,7 @@ use std::{
 
 use helm_job_api::HelmChart;
 use k8s_openapi::api::{
+    apps::v1::ControllerRevision,
     batch::v1::Job,
     core::v1::{Secret, ServiceAccount},
     rbac::v1::RoleBinding,
@@ -30,6 +31,7 @@ pub async fn remove(client: &Client, chart: &HelmChart) -> kube::Result<()> {
         Objects::of::<Job>(client, home),
         Objects::of::<RoleBinding>(client, home),
         Objects::of::<ServiceAccount>(client, home),
+        Objects::of::<ControllerRevision>(client, home),
     ] {
         // Someone's copy has our labels, but not our name.
         let is_ours = |key: &Key| key.name.starts_with(&prefix);
@@ -61,7 +63,7 @@ fn stand_in(key: &Key, uid: &str) -> HelmChart {
     }
 }
 
-/// The HelmCharts, with their UIDs, that have an account, a binding, an input or a Job and are not in the cache.
+/// The HelmCharts, with their UIDs, that have an account, a binding, a marker, an input or a Job and are not in the cache.
 /// Each shared Job that has one of these is looked at in a pass of its own.
 async fn unknown_owners(context: &Context) -> kube::Result<BTreeSet<(Key, String)>> {
     let (client, cache, watched) = (&context.client, &context.cache, context.settings.watched_namespace());
@@ -89,8 +91,11 @@ async fn unknown_owners(context: &Context) -> kube::Result<BTreeSet<(Key, String
             .zip(found.labels?.remove(UID_LABEL))
             .filter(|(key, uid)| is_orphan(&object, key, uid))
     };
-    for kind in [Objects::of::<ServiceAccount>(client, watched), Objects::of::<RoleBinding>(client, watched)]
-    {
+    for kind in [
+        Objects::of::<ServiceAccount>(client, watched),
+        Objects::of::<RoleBinding>(client, watched),
+        Objects::of::<ControllerRevision>(client, watched),
+    ] {
         owners.extend(unless_forbidden(kind.gather(UID_LABEL, owner).await)?.into_iter().flatten());
     }
     shared_jobs.take().into_iter().for_each(|job| context.wake(Item::SharedJob(job)));

@@ -1,6 +1,7 @@
 //! Reading from and writing to the API server. Nothing here decides when a Job runs.
 
 pub mod cleanup;
+pub mod deletion;
 pub mod events;
 pub mod grants;
 pub mod kloudlite_job;

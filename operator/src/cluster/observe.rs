@@ -2,10 +2,10 @@
 //! step that a lagging watch would make wrong.
 
 use helm_job_api::{
-    HelmChart,
+    HelmChart, HelmPipeline,
     names::{is_dns_label, is_dns_subdomain},
     release_record::selector,
-    status::Run,
+    status::{Action, Run},
 };
 use jiff::Timestamp;
 use k8s_openapi::api::{
@@ -16,6 +16,7 @@ use kube::{Api, Client, api::ListParams};
 use tokio::time::Instant;
 
 use super::{
+    deletion,
     events::last_warning,
     kloudlite_job,
     objects::{Objects, unless_forbidden},
@@ -25,10 +26,11 @@ use crate::{
     cache::followers::Subject,
     context::Context,
     decide::{
-        Facts, dependencies, health,
+        Facts, PipelineState, dependencies, health,
         inputs::{references, watched_release},
         progress::warnings_matter,
         record::never_started,
+        removal::has_uninstalled,
         rights::given_account,
     },
     model::{
@@ -77,12 +79,28 @@ pub fn follow(context: &Context, chart: &HelmChart, run: Option<&Run>, facts: &F
     if chart.status.as_ref().is_none_or(|status| status.is_ready != Some(true)) {
         charts.extend(facts.upstream.charts.keys().cloned());
     }
-    charts.extend(facts.dependents.iter().map(|other| Key::of(&other.chart.metadata)));
+    charts.extend(facts.dependents.iter().map(|other| Key::of(&other.stored.chart.metadata)));
     let subjects = (facts.versions.keys().cloned().map(Subject::Data))
         .chain(watched_release(chart, &context.settings).map(Subject::Release))
         .chain(shared_job(chart, run).map(Subject::SharedJob))
         .chain(charts.into_iter().map(Subject::Chart));
     context.cache.follow(&Key::of(&chart.metadata), subjects.collect());
+}
+
+/// For a deleted HelmChart whose uninstall has not begun.
+async fn add_cause_of_deletion(client: &Client, chart: &HelmChart, facts: &mut Facts) -> kube::Result<()> {
+    let goes_with_pipelines = async {
+        let is_deleting = facts.pipeline == PipelineState::Deleting;
+        Ok(is_deleting && deletion::is_crd_deleted::<HelmPipeline>(client, &chart.metadata).await?)
+    };
+    let (with_charts, with_pipelines, is_orphaned) = tokio::try_join!(
+        deletion::is_crd_deleted::<HelmChart>(client, &chart.metadata),
+        goes_with_pipelines,
+        deletion::has_orphaned_dependents(client, chart),
+    )?;
+    facts.is_crd_deleted = with_charts || with_pipelines;
+    facts.has_orphaned_dependents = is_orphaned;
+    Ok(())
 }
 
 /// Makes no request for a HelmChart at rest, unless it depends on one that is not watched.
@@ -97,6 +115,10 @@ pub async fn from_cache(context: &Context, chart: &HelmChart, run: Option<&Run>)
     facts.pipeline = peers::pipeline_state(context, chart).await?;
     if chart.metadata.deletion_timestamp.is_some() {
         facts.namespace_terminating = is_terminating_lately(context, namespace).await?;
+        let is_uninstalling = run.is_some_and(|run| run.action == Action::Uninstall);
+        if !is_uninstalling && !chart.status.as_ref().is_some_and(has_uninstalled) {
+            add_cause_of_deletion(&context.client, chart, &mut facts).await?;
+        }
         let target = chart.release_namespace();
         if target != namespace
             && !chart.is_remote()
@@ -110,6 +132,7 @@ pub async fn from_cache(context: &Context, chart: &HelmChart, run: Option<&Run>)
     // Nothing is awaited from here to `follow`, so no change can slip between reading and following.
     if chart.metadata.deletion_timestamp.is_some() {
         facts.dependents = peers::dependents(context, &Key::of(&chart.metadata));
+        facts.successors = peers::successors(context, chart);
     }
     if chart
         .status
@@ -151,6 +174,9 @@ pub async fn confirm(
     let (client, namespace) = (&context.client, chart.own_namespace());
     peers::confirm_versions(context, &mut facts.versions).await?;
     peers::confirm_versions(context, &mut facts.upstream.versions).await?;
+    if chart.metadata.deletion_timestamp.is_some() {
+        peers::confirm_before_uninstall(context, chart, facts).await?;
+    }
     if let Some(name) = given_account(chart) {
         let accounts = Objects::of::<ServiceAccount>(client, Some(namespace));
         facts.account_missing = !is_dns_subdomain(name) || accounts.metadata_of(name).await?.is_none();

@@ -10,9 +10,10 @@ use super::objects::{Objects, unless_forbidden};
 use crate::{
     context::Context,
     decide::{
-        PipelineState,
-        dependencies::{Peers, awaited_healthy, direct},
-        inputs::{Versions, references},
+        Facts, PipelineState,
+        dependencies::{Dependent, Peers, awaited_healthy, direct},
+        handover::{self, Successor},
+        inputs::{Versions, references, watched_release},
     },
     model::{
         names::{self, Key},
@@ -62,9 +63,63 @@ pub async fn upstream(context: &Context, chart: &HelmChart) -> kube::Result<Peer
     Ok(peers)
 }
 
+fn as_dependent(context: &Context, stored: Arc<Stored>) -> Dependent {
+    let records =
+        watched_release(&stored.chart, &context.settings).map(|release| context.cache.records_of(&release));
+    Dependent { stored, records }
+}
+
 /// The HelmCharts that name this one in `dependsOn`, and may.
-pub fn dependents(context: &Context, key: &Key) -> Vec<Arc<Stored>> {
-    context.cache.charts.rows_where(|other| direct(&other.chart, &context.settings).contains(key))
+pub fn dependents(context: &Context, key: &Key) -> Vec<Dependent> {
+    let found =
+        context.cache.charts.rows_where(|other| direct(&other.chart, &context.settings).contains(key));
+    found.into_iter().map(|stored| as_dependent(context, stored)).collect()
+}
+
+fn cached_candidates(context: &Context, owner: &HelmChart) -> (Vec<Arc<Stored>>, Vec<Arc<StoredPipeline>>) {
+    let charts = context.cache.charts.rows_where(|other| other.chart.release_name() == owner.release_name());
+    (charts, context.cache.pipelines.rows_where(|other| handover::may_have_release(&other.pipeline, owner)))
+}
+
+/// What else declares the HelmChart's release.
+pub fn successors(context: &Context, owner: &HelmChart) -> Vec<Successor> {
+    let (charts, pipelines) = cached_candidates(context, owner);
+    handover::successors(owner, charts, &pipelines, &context.settings)
+}
+
+/// Before an uninstall: asks the API server for what the cache may lack of the HelmChart's own namespace. Pipelines
+/// have a watch of their own, which may lag, and `--selector` hides objects of both kinds.
+pub async fn confirm_before_uninstall(
+    context: &Context,
+    owner: &HelmChart,
+    facts: &mut Facts,
+) -> kube::Result<()> {
+    let home = owner.own_namespace();
+    let (mut charts, mut pipelines) = cached_candidates(context, owner);
+    let is_unseen = |found: ObjectMeta| {
+        let cached = context.cache.pipelines.get(&Key::of(&found));
+        found.name.filter(|_| {
+            cached.is_none_or(|it| it.pipeline.metadata.resource_version != found.resource_version)
+        })
+    };
+    for name in Objects::of::<StoredPipeline>(&context.client, Some(home)).gather("", is_unseen).await? {
+        pipelines.retain(|cached| Key::of(&cached.pipeline.metadata) != Key::new(home, &name));
+        pipelines.extend(Api::namespaced(context.client.clone(), home).get_opt(&name).await?.map(Arc::new));
+    }
+    if context.settings.selector.is_some() {
+        let all = Api::<Stored>::namespaced(context.client.clone(), home).list(&Default::default()).await?;
+        for hidden in
+            all.into_iter().filter(|it| context.cache.charts.get(&Key::of(&it.chart.metadata)).is_none())
+        {
+            let hidden = Arc::new(hidden);
+            if direct(&hidden.chart, &context.settings).contains(&Key::of(&owner.metadata)) {
+                facts.dependents.push(as_dependent(context, hidden.clone()));
+            }
+            charts.push(hidden);
+        }
+    }
+    facts.successors = handover::successors(owner, charts, &pipelines, &context.settings);
+    Ok(())
 }
 
 pub fn is_health_awaited(context: &Context, key: &Key) -> bool {
@@ -86,9 +141,15 @@ pub async fn pipeline_state(context: &Context, chart: &HelmChart) -> kube::Resul
         return Ok(cached.map(|stored| state(&stored.pipeline.metadata)).unwrap_or_default());
     }
     // The garbage collector may have acted on a deletion that our watch has not shown yet.
-    let pipelines = Objects::of::<StoredPipeline>(&context.client, Some(chart.own_namespace()));
-    let live = pipelines.metadata_of(&owner.name).await?;
-    Ok(live
-        .filter(|live| live.uid.as_ref() == Some(&owner.uid))
-        .map_or(PipelineState::Gone, |live| state(&live)))
+    let pipelines = Api::<StoredPipeline>::namespaced(context.client.clone(), chart.own_namespace());
+    let live = pipelines.get_opt(&owner.name).await?;
+    let Some(live) = live.filter(|live| live.pipeline.metadata.uid.as_ref() == Some(&owner.uid)) else {
+        return Ok(PipelineState::Gone);
+    };
+    Ok(match state(&live.pipeline.metadata) {
+        PipelineState::Staying if live.unreadable.is_none() && !live.pipeline.has_step(chart.name()) => {
+            PipelineState::LacksStep
+        }
+        state => state,
+    })
 }

@@ -73,6 +73,11 @@ impl Readiness {
             }
             Action::Check if run.approval.is_some() => APPLYING,
             Action::Apply => APPLYING,
+            Action::Uninstall
+                if chart.spec.needs_approval() && chart.is_removed_step() && run.approval.is_none() =>
+            {
+                "planning"
+            }
             Action::Uninstall => "uninstalling",
             Action::Check => "checking",
         };

@@ -15,7 +15,7 @@ use super::{
     conditions::{RECHECK_RUN, Readiness, Stage},
     dependencies, drift, force_token,
     goal::{Goal, Wanted, goal},
-    health, interval,
+    handover, has_new_force_token, health, interval,
     progress::{Progress, elapsed, is_late},
     removal,
     rights::{Rights, given_account},
@@ -39,6 +39,8 @@ pub enum Decision {
     ForgetForceToken,
     /// The HelmChart was resumed after `job-runner rollback`, so its spec is to be applied again.
     EndRollback,
+    /// The HelmChart has taken over the release that was handed to it.
+    ForgetPredecessors,
     /// Commit this run to status, with its place if it may share a Job. The Job comes after.
     Start {
         run: Run,
@@ -102,6 +104,9 @@ pub fn decide(observed: &Observed) -> Decision {
     if !chart.spec.is_suspended() && chart.annotations().contains_key(ROLLBACK_ANNOTATION) {
         return Decision::EndRollback;
     }
+    if handover::is_complete(observed) {
+        return Decision::ForgetPredecessors;
+    }
     let goal = goal(observed);
     if observed.status.plan.is_some() && !is_plan_current(observed, &goal) {
         return Decision::VoidPlan;
@@ -114,16 +119,13 @@ pub fn decide(observed: &Observed) -> Decision {
     };
     if let Decision::Rest(readiness) = &mut decision
         && is_deleting
+        && observed.status.plan.is_none()
         && (readiness.is_problem() || readiness.stage == Stage::Suspended || chart.is_remote())
     {
         readiness.message +=
             "\nhint: to delete this HelmChart and leave its release, set spec.deletionPolicy: Orphan";
     }
     decision
-}
-
-pub fn has_new_force_token(observed: &Observed) -> bool {
-    force_token(&observed.stored.chart).is_some_and(|token| token != observed.status.force_token)
 }
 
 /// Whether `run` is what is wanted. How its Job was set up matters only until it succeeds.
@@ -137,7 +139,10 @@ fn is_current(observed: &Observed, run: &Run, wanted: &Wanted) -> bool {
 /// Any edit of the spec voids a plan, even of a field that starts no run.
 fn is_plan_current(observed: &Observed, goal: &Goal) -> bool {
     let (Goal::Run(wanted), Some(last)) = (goal, &observed.status.last_run) else { return false };
-    is_current(observed, last, wanted) && Some(last.generation) == observed.stored.chart.metadata.generation
+    let chart = &observed.stored.chart;
+    is_current(observed, last, wanted)
+        && Some(last.generation) == chart.metadata.generation
+        && (wanted.action != Action::Uninstall || chart.is_removed_step())
 }
 
 /// Whether something newer could start if this run were over.

@@ -19,18 +19,16 @@ use super::{
     conditions::{self, Readiness, Stage},
     force_token,
     inputs::{Versions, digests, references},
-    progress::elapsed,
 };
 use crate::{
     model::{
         names::{self, Key},
+        release_record::{self, RecordView},
         stored::Stored,
     },
     settings::Settings,
 };
 
-/// `kubectl delete -f` marks objects one by one, so a dependent's turn may be about to come.
-const GRACE: Duration = Duration::from_secs(3);
 /// No watch covers a dependency that the operator's flags leave out.
 const RECHECK: Duration = Duration::from_secs(10);
 
@@ -39,6 +37,27 @@ const RECHECK: Duration = Duration::from_secs(10);
 pub struct Peers {
     pub charts: BTreeMap<Key, Arc<Stored>>,
     pub versions: Versions,
+}
+
+/// A HelmChart that names another in `dependsOn`.
+#[derive(Clone, Debug)]
+pub struct Dependent {
+    pub stored: Arc<Stored>,
+    /// Of its release; `None` if they are not watched.
+    pub records: Option<Vec<RecordView>>,
+}
+
+impl Dependent {
+    /// Or may be, once its run has ended.
+    fn is_installed(&self) -> bool {
+        let chart = &self.stored.chart;
+        let status = chart.status.clone().unwrap_or_default();
+        let has_release = match &self.records {
+            Some(records) => status.inherited || release_record::belong_to(records, chart),
+            None => status.needs_uninstall || chart.predecessors().next().is_some(),
+        };
+        has_release || status.active_run().is_some()
+    }
 }
 
 impl Peers {
@@ -155,27 +174,28 @@ pub fn before_apply(observed: &Observed) -> Option<Readiness> {
     })
 }
 
-/// Why a deleted HelmChart cannot go yet: dependents that are going too go first.
-pub fn before_removal(observed: &Observed) -> Option<Readiness> {
+/// Why a deleted HelmChart cannot go yet: dependents go first. If it has no release, only those that are going too count.
+pub fn before_removal(observed: &Observed, has_release: bool) -> Option<Readiness> {
     let (chart, facts) = (&observed.stored.chart, observed.facts);
     // In a cycle, each would wait for the other.
     let upstream: BTreeSet<_> = upstream(observed).into_iter().map(|(key, _)| key).collect();
-    let dependents =
-        || facts.dependents.iter().filter(|other| !upstream.contains(&Key::of(&other.chart.metadata)));
-    let is_going = |other: &HelmChart| {
-        other.metadata.deletion_timestamp.is_some()
+    let key = |other: &Dependent| Key::of(&other.stored.chart.metadata);
+    let dependents = || facts.dependents.iter().filter(|other| !upstream.contains(&key(other)));
+    let is_going = |other: &&Dependent| {
+        let metadata = &other.stored.chart.metadata;
+        metadata.deletion_timestamp.is_some()
             || facts.pipeline == PipelineState::Deleting
-                && names::pipeline_of(&other.metadata) == names::pipeline_of(&chart.metadata)
+                && names::pipeline_of(metadata) == names::pipeline_of(&chart.metadata)
     };
-    if let Some(other) = dependents().find(|other| is_going(&other.chart)) {
-        let message = format!(
-            "waiting for HelmChart `{}`, which depends on this one, to be deleted first",
-            Key::of(&other.chart.metadata)
-        );
-        return Some(Readiness::new(Stage::Waiting, Reason::DependencyNotReady, message));
-    }
-    dependents().next()?;
-    let left = GRACE.saturating_sub(elapsed(chart.metadata.deletion_timestamp.as_ref(), facts.now));
-    let message = "waiting briefly, in case the HelmCharts that depend on this one are deleted too";
-    (!left.is_zero()).then(|| Readiness::new(Stage::Waiting, Reason::Progressing, message).recheck_in(left))
+    let message = if let Some(other) = dependents().find(is_going) {
+        format!("waiting for HelmChart `{}`, which depends on this one, to be deleted first", key(other))
+    } else {
+        let other = dependents().find(|other| has_release && other.is_installed())?;
+        format!(
+            "waiting for HelmChart `{}`, which depends on this one and is installed\nhint: delete that one, or take \
+             this one out of its spec.dependsOn",
+            key(other)
+        )
+    };
+    Some(Readiness::new(Stage::Waiting, Reason::DependencyNotReady, message))
 }

@@ -8,11 +8,11 @@ use helm_job_api::{
 use kube::ResourceExt;
 
 use super::{
-    Observed,
+    Observed, PipelineState,
     conditions::{Readiness, Stage},
-    dependencies,
+    dependencies, handover,
     inputs::{Digests, digests},
-    removal::{Removal, removal},
+    removal::{Removal, is_orphaned, removal},
     rights::{Rights, rights},
 };
 
@@ -44,20 +44,28 @@ pub fn goal(observed: &Observed) -> Goal {
         let message = format!("waiting for pod `{pod}` to stop, in case it has begun to install");
         return Goal::Hold(Readiness::new(Stage::Waiting, Reason::Progressing, message));
     }
-    let uninstalls = removal == Removal::Uninstall;
-    // One with nothing to uninstall still keeps the order between those before it and those after.
-    if (uninstalls || !chart.spec.depends_on.is_empty())
-        && let Some(readiness) = dependencies::before_removal(observed)
-    {
+    let wait = |message| Goal::Hold(Readiness::new(Stage::Waiting, Reason::Progressing, message));
+    if removal != Removal::Uninstall {
+        // One with nothing to uninstall still keeps the order between those before it and those after.
+        let keeps_order = removal == Removal::Nothing
+            && !(chart.spec.depends_on.is_empty() || is_orphaned(observed) || observed.facts.is_crd_deleted);
+        return dependencies::before_removal(observed, false)
+            .filter(|_| keeps_order)
+            .map_or(Goal::Disappear, Goal::Hold);
+    }
+    if let Some(readiness) = dependencies::before_removal(observed, !handover::is_anothers(observed)) {
         return Goal::Hold(readiness);
     }
-    if !uninstalls {
-        return Goal::Disappear;
+    // Until then the collector would delete whatever an uninstall is given.
+    if chart.finalizers().iter().any(|name| name == "foregroundDeletion") {
+        return wait("waiting for the garbage collector before uninstalling");
     }
-    // Until then the collector would delete, or disown, whatever an uninstall is given.
-    if chart.finalizers().iter().any(|name| name == "foregroundDeletion" || name == "orphan") {
-        let message = "waiting for the garbage collector before uninstalling";
-        return Goal::Hold(Readiness::new(Stage::Waiting, Reason::Progressing, message));
+    // That note is what has the uninstall planned first.
+    if observed.facts.pipeline == PipelineState::LacksStep
+        && chart.spec.needs_approval()
+        && !chart.is_removed_step()
+    {
+        return wait("waiting for its HelmPipeline to note that the step is removed");
     }
     wanted(observed, Action::Uninstall).map_or_else(Goal::Hold, Goal::Run)
 }

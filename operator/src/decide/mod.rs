@@ -6,6 +6,7 @@ mod decision;
 pub mod dependencies;
 pub mod drift;
 mod goal;
+pub mod handover;
 pub mod health;
 pub mod inputs;
 mod interval;
@@ -19,9 +20,7 @@ pub mod summary;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
-
-pub use decision::{Decision, decide, has_new_force_token, unchanged_by};
+pub use decision::{Decision, decide, unchanged_by};
 use helm_job_api::{
     HelmChart,
     names::FORCE_ANNOTATION,
@@ -58,7 +57,13 @@ pub struct Facts {
     /// Those HelmCharts that exist of all that this one depends on, directly or not.
     pub upstream: dependencies::Peers,
     /// The HelmCharts that depend on this one. Looked up only for one that is being deleted.
-    pub dependents: Vec<Arc<Stored>>,
+    pub dependents: Vec<dependencies::Dependent>,
+    /// What else declares its release. Looked up only for a HelmChart that is being deleted.
+    pub successors: Vec<handover::Successor>,
+    /// It is being deleted because its CRD is, or its pipeline's.
+    pub is_crd_deleted: bool,
+    /// It is being deleted, and the garbage collector has orphaned what it owned.
+    pub has_orphaned_dependents: bool,
     /// Another HelmChart waits for this one to be Healthy. Looked up only for one that is not.
     pub is_health_awaited: bool,
     pub pipeline: PipelineState,
@@ -93,6 +98,8 @@ pub enum PipelineState {
     /// Also for a HelmChart that is no step.
     #[default]
     Staying,
+    /// It stays, and no longer has the step. Looked up only for a HelmChart that is being deleted.
+    LacksStep,
     /// It is being deleted, and takes its steps along.
     Deleting,
     /// None has the UID in the owner reference. Looked up only for a HelmChart that is being deleted.
@@ -135,4 +142,8 @@ impl Facts {
 
 fn force_token(chart: &HelmChart) -> Option<&str> {
     chart.annotations().get(FORCE_ANNOTATION).map(String::as_str).filter(|token| !token.is_empty())
+}
+
+pub fn has_new_force_token(observed: &Observed) -> bool {
+    force_token(&observed.stored.chart).is_some_and(|token| token != observed.status.force_token)
 }

@@ -103,6 +103,7 @@ fn note_latest_version(status: &mut HelmChartStatus, reported: Option<ChartInfo>
 fn finish_plan(status: &mut HelmChartStatus, chart: &HelmChart, report: Report, now: Timestamp) {
     let Some(run) = &mut status.last_run else { return };
     run.result = Some(RunResult { succeeded: false, retryable: false, ..result_of(&report, now) });
+    status.needs_uninstall |= run.action == Action::Uninstall;
     status.plan = Some(approval::identified(report.plan.unwrap_or_default(), status.plan.take(), chart, run));
     if let Some(found) = report.drift {
         let reason = drift::OBJECTS_CHANGED.into();

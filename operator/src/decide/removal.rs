@@ -11,7 +11,7 @@ use helm_job_api::{
 };
 use jiff::SignedDuration;
 
-use super::{Observed, PipelineState, rights::given_account};
+use super::{Observed, PipelineState, handover, rights::given_account};
 use crate::model::{names, release_record};
 
 /// How soon the collector deletes an object whose owner is missing, with time to learn of a new kind.
@@ -26,9 +26,11 @@ pub enum Removal {
     Nothing,
     /// A release stays that `deletionPolicy` would have had uninstalled; this is the warning.
     Leave(String),
+    /// The same, because something else declares it; this is the Event.
+    HandOver(String),
 }
 
-fn has_uninstalled(status: &HelmChartStatus) -> bool {
+pub fn has_uninstalled(status: &HelmChartStatus) -> bool {
     status.last_run.as_ref().is_some_and(|run| run.action == Action::Uninstall && run.succeeded())
 }
 
@@ -68,17 +70,54 @@ fn was_collected(observed: &Observed) -> bool {
         && applies.all(|run| run.reason == Reason::Unchanged.to_string())
 }
 
+/// Whether the user has asked for the release to stay.
+pub fn is_orphaned(observed: &Observed) -> bool {
+    let chart = &observed.stored.chart;
+    chart.spec.deletion_policy == Some(DeletionPolicy::Orphan)
+        || names::has_finalizer(&chart.metadata, "orphan")
+        || observed.facts.has_orphaned_dependents
+}
+
+/// Why the deletion is no request to uninstall, if it is none.
+fn reason_to_stay(observed: &Observed) -> Option<Removal> {
+    let (chart, facts) = (&observed.stored.chart, observed.facts);
+    let release = format!("release `{}/{}`", chart.release_namespace(), chart.release_name());
+    let leave = |cause: &str, taker: &str| {
+        let hint = format!("{taker} takes it up again; `job-runner uninstall` removes it");
+        Some(Removal::Leave(format!("{cause}, so {release} stays\nhint: {hint}")))
+    };
+    let is_step = names::pipeline_of(&chart.metadata).is_some();
+    if facts.is_crd_deleted {
+        leave("the operator's CRDs are being deleted", "a HelmChart of the same name")
+    } else if is_step && facts.pipeline == PipelineState::Staying {
+        Some(Removal::HandOver(format!(
+            "{release} stays, as its HelmPipeline still has the step and makes it again"
+        )))
+    } else if let Some(successor) = facts.successors.first() {
+        Some(match handover::is_anothers(observed) {
+            true => Removal::Nothing,
+            false => Removal::HandOver(format!("{release} stays, and is handed over to {successor}")),
+        })
+    } else if was_collected(observed) {
+        let cause =
+            "this HelmChart seems to have been deleted for a stale owner reference, as after a restore";
+        leave(cause, "its HelmPipeline, or a HelmChart of the same name,")
+    } else if observed.stored.is_declared_by_user {
+        leave("someone has applied a HelmChart of this step's name", "applying that once more")
+    } else {
+        None
+    }
+}
+
 /// Whether a release that a run is writing now would be uninstalled afterwards.
 pub fn takes_release_along(observed: &Observed) -> bool {
-    observed.stored.chart.spec.deletion_policy != Some(DeletionPolicy::Orphan)
-        && !observed.facts.release_namespace_gone
-        && !was_collected(observed)
+    !is_orphaned(observed) && !observed.facts.release_namespace_gone && reason_to_stay(observed).is_none()
 }
 
 pub fn removal(observed: &Observed) -> Removal {
     let (chart, status, facts) = (&observed.stored.chart, observed.status, observed.facts);
     let (home, target, release) = (chart.own_namespace(), chart.release_namespace(), chart.release_name());
-    if chart.spec.deletion_policy == Some(DeletionPolicy::Orphan) {
+    if is_orphaned(observed) {
         return Removal::Nothing;
     }
     let has_release = may_have_release(observed);
@@ -105,12 +144,7 @@ pub fn removal(observed: &Observed) -> Removal {
         };
     }
     match (has_release, &facts.unfinished_pod) {
-        (true, _) if was_collected(observed) => Removal::Leave(format!(
-            "this HelmChart seems to have been deleted for a stale owner reference, as after a restore, so release \
-             `{target}/{release}` stays\nhint: its HelmPipeline, or a HelmChart of the same name, takes it up \
-             again; `job-runner uninstall` removes it"
-        )),
-        (true, _) => Removal::Uninstall,
+        (true, _) => reason_to_stay(observed).unwrap_or(Removal::Uninstall),
         (false, Some(pod)) if is_in_doubt(status) => Removal::AwaitPod(pod.clone()),
         (false, _) => Removal::Nothing,
     }

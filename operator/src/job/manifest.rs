@@ -167,6 +167,7 @@ fn input(chart: &HelmChart, run: &Run, site: &Site, settings: &Settings) -> Helm
         approval: run.approval.clone(),
         supersede_signal: names::supersede_signal(chart, run),
         namespace_awaits_approval: site.namespace_awaits_approval,
+        predecessors: chart.predecessors().map(String::from).collect(),
         home: site.home.clone(),
         cluster: chart.status.as_ref().and_then(|status| status.cluster.clone()),
     };
@@ -185,7 +186,11 @@ fn input(chart: &HelmChart, run: &Run, site: &Site, settings: &Settings) -> Helm
     input.spec.bootstrap = false;
     input.spec.depends_on.iter_mut().for_each(|other| other.healthy = false);
     if run.action == Action::Uninstall {
-        (input.spec.approval, input.spec.health_checks) = Default::default();
+        input.spec.health_checks.clear();
+        // To delete a HelmChart or a pipeline is to approve.
+        if !chart.is_removed_step() {
+            input.spec.approval = Default::default();
+        }
     }
     if run.only_health {
         (input.spec.drift.mode, input.spec.chart.upgrade_policy) =

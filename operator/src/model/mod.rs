@@ -8,4 +8,5 @@ pub mod slim;
 pub mod stored;
 #[cfg(test)]
 mod tests;
+mod user_manifest;
 pub mod views;

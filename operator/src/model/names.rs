@@ -97,6 +97,11 @@ pub fn run(chart: &HelmChart, number: u32) -> String {
     format!("{}{number}", job_prefix(chart))
 }
 
+/// The ControllerRevision that shows whether the HelmChart was deleted with `--cascade=orphan`.
+pub fn orphan_marker(chart: &HelmChart) -> String {
+    format!("{}marker", job_prefix(chart))
+}
+
 /// The Secret that tells a run of a newer edit.
 pub fn supersede_signal(chart: &HelmChart, of: &Run) -> String {
     format!("{}-superseded", run(chart, of.number))

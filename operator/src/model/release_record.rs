@@ -29,9 +29,12 @@ pub fn newest(records: &[RecordView]) -> Option<&RecordView> {
     records.iter().max_by_key(|record| record.revision)
 }
 
-/// Whether these are the records of a release that belongs to the HelmChart.
+/// Whether these are the records of a release that belongs to the HelmChart, or was handed over to it.
 pub fn belong_to(records: &[RecordView], chart: &HelmChart) -> bool {
-    newest(records).is_some_and(|record| record.owner == Some(owner_identity(chart)))
+    let owner = newest(records).and_then(|record| record.owner.as_deref());
+    owner.is_some_and(|owner| {
+        owner == owner_identity(chart) || chart.predecessors().any(|other| other == owner)
+    })
 }
 
 /// What the keys of a release's records start with.

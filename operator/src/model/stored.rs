@@ -4,14 +4,15 @@
 use helm_job_api::{
     HelmChart, HelmPipeline, answer,
     json::{Json, NESTING, Node, RESERVED_KEY},
+    names::LAST_APPLIED_ANNOTATION,
     outline::{HoldsSpecs, Outline},
     report::cut_middle,
 };
-use kube::Resource;
+use kube::{Resource, core::ObjectMeta};
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
-use super::{reserved_key, slim::resource_in_field};
+use super::{names, reserved_key, slim::resource_in_field, user_manifest};
 
 /// Of a spec, beside its `helmValues`. Each takes up to some hundred bytes once it is read.
 const MOST_NODES: usize = 100_000;
@@ -104,13 +105,27 @@ fn read_rest<K: DeserializeOwned + Default>(outline: Node, required: (&str, &str
     (rest.unwrap_or_default(), bars_uninstall)
 }
 
+/// Gives whether a step has one. Its text stays among the annotations, so that the pipeline's writes keep it.
+fn note_user_manifest(object: Node, metadata: &mut ObjectMeta) -> bool {
+    if names::pipeline_of(metadata).is_none() {
+        return false;
+    }
+    let Some(manifest) = user_manifest::last_applied(object) else {
+        return user_manifest::is_applied_on_server(object);
+    };
+    metadata.annotations.get_or_insert_default().insert(LAST_APPLIED_ANNOTATION.into(), manifest);
+    true
+}
+
 macro_rules! stored {
     ($name:ident { $field:ident: $kind:ident }, $required:expr) => {
-        #[derive(Clone, Debug, PartialEq)]
+        #[derive(Clone, Debug, Default, PartialEq)]
         pub struct $name {
             /// If the spec is unreadable, this holds only some of its fields.
             pub $field: $kind,
             pub unreadable: Option<Unreadable>,
+            /// For a step: someone has applied a manifest of their own under its name.
+            pub is_declared_by_user: bool,
         }
 
         impl<'de> Deserialize<'de> for $name {
@@ -127,7 +142,8 @@ macro_rules! stored {
                 };
                 $field.metadata = answer::metadata(object);
                 $field.status = object.get("status").and_then(|status| serde_json::from_str(status.as_str()).ok());
-                Ok(Self { $field, unreadable })
+                let is_declared_by_user = note_user_manifest(object, &mut $field.metadata);
+                Ok(Self { $field, unreadable, is_declared_by_user })
             }
         }
 

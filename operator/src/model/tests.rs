@@ -45,7 +45,7 @@ fn an_unreadable_spec_names_the_cause_and_keeps_what_deletion_needs() {
         (r#""release":{"name":1}"#.into(), "spec.release.name: has the wrong type", true),
     ] {
         let rest = r#""chart":{"url":"x"},"deletionPolicy":"Orphan","preUninstall":"true""#;
-        let Stored { chart, unreadable } = with_spec(&format!("{fields},{rest}"));
+        let Stored { chart, unreadable, .. } = with_spec(&format!("{fields},{rest}"));
         let found = unreadable.unwrap();
         assert!(found.problem.starts_with(problem) && !found.problem.contains("hunter2"), "{found:?}");
         assert_eq!(found.bars_uninstall, bars_uninstall, "{found:?}");

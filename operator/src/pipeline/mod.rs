@@ -18,7 +18,15 @@ use kube::{
 use serde_json::{Value, json};
 
 use crate::{
-    cluster::{events::Event, kloudlite_job, objects::Objects, observe, peers::confirm_versions, writer},
+    cluster::{
+        deletion,
+        events::Event,
+        kloudlite_job,
+        objects::Objects,
+        observe,
+        peers::{self, confirm_versions},
+        writer,
+    },
     context::Context,
     decide::{
         conditions::{self, Readiness, Stage},
@@ -34,11 +42,22 @@ use crate::{
     },
 };
 
+/// What comes to declare a removed step's release does not wake the step's pipeline.
+const RECHECK_SUCCESSORS: Duration = Duration::from_secs(5);
+
 pub async fn reconcile(context: &Context, key: &Key) -> kube::Result<Option<Duration>> {
     let Some(stored) = context.cache.pipelines.get(key) else { return Ok(None) };
     let (steps, status) = (plan::steps(&stored), stored.pipeline.status.clone().unwrap_or_default());
-    let mut pass =
-        Pass { context, key, stored, steps, status, peers: Peers::default(), unattended: Vec::new() };
+    let mut pass = Pass {
+        context,
+        key,
+        stored,
+        steps,
+        status,
+        peers: Peers::default(),
+        unattended: Vec::new(),
+        handed_over: Vec::new(),
+    };
     pass.run().await
 }
 
@@ -51,6 +70,7 @@ struct Pass<'a> {
     status: HelmPipelineStatus,
     peers: Peers,
     unattended: Vec<String>,
+    handed_over: Vec<String>,
 }
 
 impl Pass<'_> {
@@ -64,7 +84,9 @@ impl Pass<'_> {
             steps: &self.steps,
             peers: &self.peers,
             unattended: &self.unattended,
+            handed_over: &self.handed_over,
             settings: &self.context.settings,
+            now: Timestamp::now(),
         }
     }
 
@@ -77,8 +99,11 @@ impl Pass<'_> {
         if is_deleting && !kloudlite::is_held(self.stored.meta()) {
             return Ok(None);
         }
-        // With `--cascade=orphan` the collector is about to disown the steps. Every release stays.
-        if is_deleting && names::has_finalizer(self.stored.meta(), "orphan") {
+        // With `--cascade=orphan` the collector is about to disown the steps. Then, and without the CRD, every release stays.
+        if is_deleting
+            && (names::has_finalizer(self.stored.meta(), "orphan")
+                || deletion::is_crd_deleted::<HelmPipeline>(&self.context.client, self.stored.meta()).await?)
+        {
             self.patch(json!({"metadata": kloudlite::let_go(self.stored.meta())})).await?;
             return Ok(None);
         }
@@ -99,7 +124,10 @@ impl Pass<'_> {
             self.patch(json!({"metadata": kloudlite::hold(self.stored.meta())})).await?;
         }
         let readiness = match self.write_steps().await? {
-            Some(obstacle) => obstacle,
+            Some(obstacle) => {
+                self.delete(plan::deletions(&self.observed(), false)).await?;
+                obstacle
+            }
             None if is_deleting && self.observed().owned().next().is_none() => {
                 self.patch(json!({"metadata": kloudlite::let_go(self.stored.meta())})).await?;
                 return Ok(None);
@@ -107,7 +135,8 @@ impl Pass<'_> {
             None => self.delete_steps().await?,
         };
         self.show(&readiness).await?;
-        Ok(readiness.recheck)
+        let is_waiting_to_remove = self.steps.is_ok() && self.observed().removed().next().is_some();
+        Ok(readiness.recheck.or(is_waiting_to_remove.then_some(RECHECK_SUCCESSORS)))
     }
 
     /// Asks the API server for any HelmChart whose absence from the cache would be acted on.
@@ -126,6 +155,9 @@ impl Pass<'_> {
             }
         }
         found.into_iter().for_each(|stored| self.peers.add(context, stored));
+        let observed = self.observed();
+        let handed_over = observed.removed().filter(|chart| !peers::successors(context, chart).is_empty());
+        self.handed_over = handed_over.map(|chart| chart.name().into()).collect();
         Ok(())
     }
 
@@ -139,11 +171,20 @@ impl Pass<'_> {
         let Some(chart) = observed.stale_step().filter(is_collectable) else { return Ok(()) };
         // If either has changed since the watch saw it, the step may be a living pipeline's.
         if writer::is_current(self.context, &*self.stored).await? {
-            let as_seen = Preconditions { uid: chart.uid(), resource_version: chart.resource_version() };
-            let charts = Objects::of::<HelmChart>(&self.context.client, Some(&self.key.namespace));
-            charts.delete_if(chart.name(), as_seen).await?;
+            self.delete(vec![chart]).await?;
         }
         Ok(())
+    }
+
+    /// Only as they were seen. One may since have been disowned, by `--cascade=orphan` or for a user's own manifest.
+    async fn delete(&self, doomed: Vec<&HelmChart>) -> kube::Result<()> {
+        let charts = Objects::of::<HelmChart>(&self.context.client, Some(&self.key.namespace));
+        let mut outcome = Ok(());
+        for chart in doomed {
+            let as_seen = Preconditions { uid: chart.uid(), resource_version: chart.resource_version() };
+            outcome = outcome.and(charts.delete_if(chart.name(), as_seen).await);
+        }
+        outcome
     }
 
     /// The steps that have a release to uninstall and no HelmChart to do it.
@@ -232,7 +273,7 @@ impl Pass<'_> {
         let is_settled = matches!(seen.stage, Stage::Ready | Stage::Stalled);
         let is_shown = self.status.phase == seen.stage.phase()
             && Some(self.status.observed_generation) == self.stored.meta().generation;
-        let has_deletions = !plan::deletions(&self.observed()).is_empty();
+        let has_deletions = !plan::deletions(&self.observed(), true).is_empty();
         if is_settled && !is_shown || has_deletions {
             confirm_versions(self.context, &mut self.peers.versions).await?;
         }
@@ -241,10 +282,7 @@ impl Pass<'_> {
             self.commit().await?;
         }
         let observed = self.observed();
-        for chart in plan::deletions(&observed) {
-            let charts = Objects::of::<HelmChart>(&self.context.client, Some(&self.key.namespace));
-            charts.delete(chart.name(), names::uid(chart)).await?;
-        }
+        self.delete(plan::deletions(&observed, true)).await?;
         Ok(status::readiness(&observed))
     }
 

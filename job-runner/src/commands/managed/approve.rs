@@ -33,6 +33,13 @@ fn nothing_to_approve(target: &Target, id: Option<&str>, awaited: &[&str]) -> Fa
     }
 }
 
+/// The HelmChart of a removed step goes as soon as its plan is carried out.
+async fn has_gone(desk: &Desk<'_>, chart: &Target) -> Result<bool> {
+    let was = chart.metadata();
+    Ok(was.deletion_timestamp.is_some()
+        && desk.cluster.get_metadata(&chart.address()).await?.is_none_or(|now| now.uid != was.uid))
+}
+
 /// Of a pipeline, each step's plan that awaits approval now. A later step gets its plan only after these have run.
 pub async fn run(desk: &Desk<'_>, name: &str, id: Option<&str>, following: &Following) -> Result<u8> {
     let target = desk.find(name).await?;
@@ -66,7 +73,15 @@ pub async fn run(desk: &Desk<'_>, name: &str, id: Option<&str>, following: &Foll
             is_taken,
             report,
         )
-        .await?;
+        .await;
+        let ended = match ended {
+            Err(_) if has_gone(desk, chart).await? => {
+                let events =
+                    format!("`kubectl events -n {} --for hchart/{}`", chart.namespace(), chart.name());
+                desk.done(Reason::Done, format!("{chart} is removed; {events} says what was kept"))
+            }
+            ended => ended?,
+        };
         code = if code == 0 { ended } else { code };
     }
     if code != 0 || following.no_wait || target.chart().is_some() {

@@ -2,7 +2,7 @@
 
 use helm_job_api::{
     HelmChart, Outcome, Reason, Report,
-    chart::DriftMode,
+    chart::{DeletionPolicy, DriftMode},
     validate::{Caller, validate},
 };
 use serde_json::{Value, json};
@@ -37,6 +37,28 @@ fn refuse_what_only_a_job_may_do(chart: &HelmChart) -> Result<()> {
     Err(Failure::invalid(format!("it has {field}, which would act on this machine"), hint))
 }
 
+/// For a step that its pipeline no longer has.
+async fn removal_planned_here(
+    desk: &Desk<'_>,
+    chart: &HelmChart,
+    report: &mut Report,
+) -> Result<Vec<Change>> {
+    let mut declared = Declaration::of_stored(chart.clone());
+    let release = declared.full_release();
+    if chart.spec.deletion_policy == Some(DeletionPolicy::Orphan) {
+        report.reason = Reason::Unchanged;
+        report.message = format!("release `{release}` is no longer a step, and is left installed");
+        return Ok(Vec::new());
+    }
+    // An uninstall needs no values, and they must get no use of this machine.
+    declared.chart.spec.values_from.retain(|source| source.path.is_none());
+    let aimed = desk.aim(&declared).await?;
+    let plan = Box::pin(release::plan_uninstall(&super::open(&aimed, &declared).await?)).await?;
+    report.reason = if plan.operation.is_some() { Reason::Planned } else { Reason::Unchanged };
+    report.message = plan.summary(&release, None, str::to_owned);
+    Ok(plan.changes())
+}
+
 async fn planned_here(desk: &Desk<'_>, chart: &HelmChart, report: &mut Report) -> Result<Vec<Change>> {
     refuse_what_only_a_job_may_do(chart)?;
     Checks::compile(&chart.spec.health_checks).await?;
@@ -63,7 +85,12 @@ async fn planned_here(desk: &Desk<'_>, chart: &HelmChart, report: &mut Report) -
 }
 
 /// The report gets the plan's id only together with that plan's own diff.
-async fn changes(desk: &Desk<'_>, chart: &HelmChart, report: &mut Report) -> Result<Vec<Change>> {
+async fn changes(
+    desk: &Desk<'_>,
+    chart: &HelmChart,
+    is_removed: bool,
+    report: &mut Report,
+) -> Result<Vec<Change>> {
     let mut target = Target::from(chart.clone());
     for is_last_try in [false, true] {
         let is_planning = target.is_at_work() && target.reason() != Some(Reason::DependencyNotReady);
@@ -89,7 +116,12 @@ async fn changes(desk: &Desk<'_>, chart: &HelmChart, report: &mut Report) -> Res
             None => target = desk.refresh(&target).await?,
         }
     }
-    planned_here(desk, target.chart().unwrap_or(chart), report).await
+    let chart = target.chart().unwrap_or(chart);
+    if is_removed {
+        removal_planned_here(desk, chart, report).await
+    } else {
+        planned_here(desk, chart, report).await
+    }
 }
 
 fn print(desk: &Desk<'_>, chart: &Target, report: Report, changes: &[Change]) -> Result<()> {
@@ -119,12 +151,16 @@ pub async fn run(desk: &Desk<'_>, name: &str, exit_code: bool) -> Result<u8> {
     let (mut code, mut has_changes) = (0, false);
     for chart in desk.charts_of(&target).await? {
         let (mut report, shown) = (blank_report(&chart), Target::from(chart.clone()));
+        let is_removed = match &target {
+            Target::Pipeline(pipeline) => !pipeline.has_step(chart.name()),
+            Target::Chart(_) => chart.is_removed_step(),
+        };
         // Its values may come from the step that it waits for.
-        if target.chart().is_none() && shown.reason() == Some(Reason::DependencyNotReady) {
+        if target.chart().is_none() && !is_removed && shown.reason() == Some(Reason::DependencyNotReady) {
             desk.progress().note(format!("{shown} is planned once the steps before it are done"));
             continue;
         }
-        let found = changes(desk, &chart, &mut report).await.unwrap_or_else(|failure| {
+        let found = changes(desk, &chart, is_removed, &mut report).await.unwrap_or_else(|failure| {
             let failure = for_user(failure).within(&shown);
             desk.progress().error(&failure);
             record_failure(&mut report, &failure, false);

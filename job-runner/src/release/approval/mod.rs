@@ -103,8 +103,7 @@ async fn hold(writer: &Writer<'_>, plan: &Plan, history: &History, besides: &[St
             void.plan.id
         ));
     }
-    let runs_scripts = matches!(plan.operation, Some(Purpose::Install | Purpose::Upgrade));
-    let of_scripts = scripts(run).filter(|_| runs_scripts).map(|(name, text)| Change::of_script(name, text));
+    let of_scripts = scripts(run, plan).map(|(name, text)| Change::of_script(name, text));
     match (StoredPlan::new(&message, warnings, plan.changes().into_iter().chain(of_scripts).collect()))
         .keep(writer)
         .await
@@ -116,15 +115,31 @@ async fn hold(writer: &Writer<'_>, plan: &Plan, history: &History, besides: &[St
     Some(Done(Reason::AwaitingApproval, message))
 }
 
-/// Those that run around a new revision, by name.
-fn scripts<'a>(run: &ReleaseRun<'a>) -> impl Iterator<Item = (&'static str, &'a String)> {
-    let both = [("preInstall", &run.spec().pre_install), ("postInstall", &run.spec().post_install)];
-    both.into_iter().filter(|(_, text)| !text.trim().is_empty())
+/// Those that run if the plan is carried out, by name.
+fn scripts<'a>(
+    run: &ReleaseRun<'a>,
+    plan: &Plan,
+) -> impl Iterator<Item = (&'static str, &'a String)> + use<'a> {
+    let spec = run.spec();
+    let both = match plan.operation {
+        Some(Purpose::Install | Purpose::Upgrade) => {
+            Some([("preInstall", &spec.pre_install), ("postInstall", &spec.post_install)])
+        }
+        Some(Purpose::Uninstall) => {
+            Some([("preUninstall", &spec.pre_uninstall), ("postUninstall", &spec.post_uninstall)])
+        }
+        _ => None,
+    };
+    both.into_iter().flatten().filter(|(_, text)| !text.trim().is_empty())
+}
+
+fn remarks_on_scripts(run: &ReleaseRun<'_>, plan: &Plan) -> Vec<String> {
+    scripts(run, plan).map(|(name, _)| format!("{name} runs")).collect()
 }
 
 /// What a new revision does beside its objects.
 async fn side_effects(run: &ReleaseRun<'_>, plan: &Plan) -> Vec<String> {
-    let mut found: Vec<_> = scripts(run).map(|(name, _)| format!("{name} runs")).collect();
+    let mut found = remarks_on_scripts(run, plan);
     if run.spec().release.create_namespace
         && plan.operation == Some(Purpose::Install)
         && matches!(run.target.get_metadata(&Address::namespace(run.namespace())).await, Ok(None))
@@ -163,6 +178,15 @@ pub async fn of_apply(writer: &Writer<'_>, force: bool) -> Result<Gate> {
     run.progress().take_warnings();
     run.report().crds_applied = 0;
     Ok(Gate::Open(Some(Basis { inputs: plan.inputs, revision: history.revision() })))
+}
+
+/// `None` if the release may be uninstalled. The operator asks for approval only for a step that its pipeline has lost.
+pub async fn of_uninstall(writer: &Writer<'_>, history: &History) -> Result<Option<Done>> {
+    if !is_needed(writer.run) {
+        return Ok(None);
+    }
+    let plan = plan::uninstall_after(writer.run, history).await?;
+    Ok(hold(writer, &plan, history, &remarks_on_scripts(writer.run, &plan)).await)
 }
 
 /// `None` if drifted objects may be put back.

@@ -1,19 +1,22 @@
-//! Claims that are in no manifest, and that go when their owner is deleted or scaled down.
+//! Claims, volumes and Secrets that are in no manifest, and that go when their owner is deleted or scaled down.
 
 use std::{collections::HashSet, ops::Range};
 
 use helm_job_api::names::KEPT_LABEL;
-use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use serde_json::{Value, json};
 
-use super::{Action, Claim, Effect, Forecast, Operation, Owner, Role, Subject};
+use super::{
+    Action, Dependent, Effect, Forecast, Operation, Owner, Role, Subject, pod_specs::claim_prefixes,
+};
 use crate::{
     cluster::Collection,
-    formats::manifest::{Document, each, text_at},
+    formats::manifest::{Document, ObjectId},
     release::repair::merge::Lists,
 };
 
 pub const STATEFUL_SET: (&str, &str) = ("apps", "StatefulSet");
+pub const CLAIM: &str = "PersistentVolumeClaim";
+pub const VOLUME: &str = "PersistentVolume";
 const WHEN_DELETED: &str = "whenDeleted";
 const WHEN_SCALED: &str = "whenScaled";
 
@@ -26,13 +29,42 @@ pub fn has_deleting_policy(set: &Value) -> bool {
     deletes(set, WHEN_DELETED) || deletes(set, WHEN_SCALED)
 }
 
-/// Whether its namespace's claims must be looked at.
-pub fn may_own_claims(subject: &Subject) -> bool {
-    if subject.document.is(STATEFUL_SET) {
-        return subject.live.iter().chain([&subject.wanted]).any(has_deleting_policy);
+impl Dependent {
+    fn document(&self) -> Document {
+        let metadata = json!({"name": self.metadata.name, "namespace": self.metadata.namespace});
+        Document::new(json!({"apiVersion": "v1", "kind": self.kind, "metadata": metadata}))
     }
-    let may_go = subject.role != Role::Object || matches!(subject.forecast, Forecast::Rejected(_));
-    may_go && subject.live.is_some() && subject.lists() == Lists::Whole && !subject.id.namespace.is_empty()
+
+    pub fn id(&self) -> ObjectId {
+        self.document().id("")
+    }
+
+    fn subject(&self) -> Subject {
+        let id = self.id();
+        let plural = format!("{}s", self.kind.to_lowercase());
+        Subject {
+            address: Some(
+                Collection::new("v1", &plural, self.metadata.namespace.as_deref()).object(&id.name),
+            ),
+            live: Some(json!({"metadata": self.metadata})),
+            is_needed_by_data: ![CLAIM, VOLUME].contains(&self.kind),
+            ..Subject::new(self.document(), id, Role::Dependent)
+        }
+    }
+}
+
+/// Whether claims may go with it, or come back to it. A pod's own claim is scratch space.
+pub fn may_own_claims(subject: &Subject) -> bool {
+    let document = &subject.document;
+    if document.is(STATEFUL_SET) {
+        let is_new = subject.base.is_none() && claim_prefixes(&subject.wanted).next().is_some();
+        return is_new
+            || subject.is_leaving()
+            || subject.live.iter().chain([&subject.wanted]).any(has_deleting_policy);
+    }
+    let may_be_replaced = subject.role != Role::Object || matches!(subject.forecast, Forecast::Rejected(_));
+    let may_go = subject.is_leaving() || may_be_replaced && subject.lists() == Lists::Whole;
+    may_go && subject.live.is_some() && !document.holds_other_objects() && !document.is(("", "Pod"))
 }
 
 fn ordinals(set: &Value) -> Range<u64> {
@@ -42,10 +74,7 @@ fn ordinals(set: &Value) -> Range<u64> {
 
 /// The pod of a StatefulSet that a claim is for, going by its name.
 fn ordinal(set: &Value, claim: &str) -> Option<u64> {
-    each(&set["spec"]["volumeClaimTemplates"]).find_map(|template| {
-        let prefix = format!("{}-{}-", text_at(template, "/metadata/name"), text_at(set, "/metadata/name"));
-        claim.strip_prefix(&prefix)?.parse().ok()
-    })
+    claim_prefixes(set).find_map(|prefix| claim.strip_prefix(&prefix)?.parse().ok())
 }
 
 /// A StatefulSet as it will be.
@@ -81,43 +110,62 @@ pub fn takes_claims_along(effect: &Effect, operation: Operation) -> bool {
     doomed_ordinals(effect, operation).is_some()
 }
 
-fn action_on(
-    Claim { metadata: claim, ancestors }: &Claim,
-    effect: &Effect,
-    operation: Operation,
-) -> Option<Action> {
-    let (subject, name) = (&effect.subject, claim.name.as_deref()?);
-    let is_owned = ancestors.iter().any(|uid| Some(uid.as_str()) == subject.uid());
-    let by_policy = || Some(doomed_ordinals(effect, operation)?(ordinal(subject.live.as_ref()?, name)?));
-    if is_owned && goes(effect, operation) || by_policy() == Some(true) {
+/// A deletion if the effect takes it along, and an update if it takes a kept one back.
+fn action_on(dependent: &Dependent, effect: &Effect, operation: Operation) -> Option<Action> {
+    let subject = &effect.subject;
+    if dependent.ancestors.iter().any(|uid| Some(uid.as_str()) == subject.uid()) && goes(effect, operation) {
         return Some(Action::Delete);
     }
-    let was_spared = claim.labels.as_ref()?.contains_key(KEPT_LABEL);
+    let name = claim_beside(dependent, subject)?;
+    let by_policy = || Some(doomed_ordinals(effect, operation)?(ordinal(subject.live.as_ref()?, name)?));
+    if by_policy() == Some(true) {
+        return Some(Action::Delete);
+    }
+    let was_spared = dependent.metadata.labels.as_ref()?.contains_key(KEPT_LABEL);
     let is_used_again = ordinals(afterwards(subject)).contains(&ordinal(afterwards(subject), name)?);
     (was_spared && is_used_again && subject.role == Role::Object && operation != Operation::Correct)
         .then_some(Action::Update)
 }
 
-/// A deletion for each claim that these effects take along, and an update for each kept one that they take back.
-pub(super) fn effects(effects: &[Effect], claims: &[Claim], operation: Operation) -> Vec<Effect> {
+/// Its name, if it is a claim in the subject's namespace.
+fn claim_beside<'a>(dependent: &'a Dependent, subject: &Subject) -> Option<&'a str> {
+    let is_beside = dependent.metadata.namespace.as_ref() == Some(&subject.id.namespace);
+    dependent.metadata.name.as_deref().filter(|_| is_beside && dependent.kind == CLAIM)
+}
+
+/// Whether a StatefulSet or a hook of the release has made it, and leaves it behind.
+fn is_left_by(dependent: &Dependent, id: &ObjectId, subject: &Subject) -> bool {
+    let is_of_set = |name| ordinal(subject.document.value(), name).is_some();
+    match subject.role {
+        Role::IdleHook => subject.id == *id,
+        _ => {
+            subject.is_leaving()
+                && subject.owner == Owner::Own
+                && claim_beside(dependent, subject).is_some_and(is_of_set)
+        }
+    }
+}
+
+/// What these effects do to the dependents. At an uninstall that keeps data, one that stays anyway is `Unchanged`.
+pub(super) fn effects<'a>(
+    effects: &[Effect],
+    dependents: impl Iterator<Item = &'a Dependent>,
+    operation: Operation,
+    keeps_data: bool,
+) -> Vec<Effect> {
     let owners: Vec<_> = effects.iter().filter(|effect| may_own_claims(&effect.subject)).collect();
-    let in_manifest: HashSet<_> = effects
-        .iter()
-        .filter(|effect| effect.subject.role == Role::Object)
-        .map(|effect| &effect.subject.id)
-        .collect();
-    let effect_on = |claim: &Claim| {
-        let (name, namespace) = (claim.metadata.name.as_deref()?, claim.metadata.namespace.as_deref()?);
-        let mut neighbours = owners.iter().filter(|owner| owner.subject.id.namespace == namespace);
-        let action = neighbours.find_map(|owner| action_on(claim, owner, operation))?;
-        let object = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name, "namespace": namespace}});
-        let document = Document::new(object);
-        let subject = Subject {
-            address: Some(Collection::of::<PersistentVolumeClaim>(Some(namespace)).object(name)),
-            live: Some(json!({"metadata": claim.metadata})),
-            ..Subject::new(document.clone(), document.id(namespace), Role::Dependent)
-        };
-        (action == Action::Delete || !in_manifest.contains(&subject.id)).then_some(Effect { action, subject })
+    let subjects = || effects.iter().map(|effect| &effect.subject);
+    let in_manifest: HashSet<_> = subjects().filter(|it| it.role == Role::Object).map(|it| &it.id).collect();
+    let mut makers: Vec<_> =
+        subjects().filter(|it| it.role == Role::IdleHook || it.document.is(STATEFUL_SET)).collect();
+    makers.retain(|_| keeps_data && operation == Operation::Uninstall);
+    let effect_on = |dependent: &Dependent| {
+        let id = dependent.id();
+        let left =
+            || makers.iter().any(|maker| is_left_by(dependent, &id, maker)).then_some(Action::Unchanged);
+        let action = owners.iter().find_map(|owner| action_on(dependent, owner, operation)).or_else(left)?;
+        (action == Action::Delete || !in_manifest.contains(&id))
+            .then(|| Effect { action, subject: dependent.subject() })
     };
-    claims.iter().filter(|claim| claim.metadata.deletion_timestamp.is_none()).filter_map(effect_on).collect()
+    dependents.filter(|it| it.metadata.deletion_timestamp.is_none()).filter_map(effect_on).collect()
 }

@@ -1,7 +1,7 @@
 //! Whose an object is, by the marks that helm leaves on it.
 
 use base64::prelude::*;
-use helm_job_api::names::KEPT_LABEL;
+use helm_job_api::names::{DEFERRED_ANNOTATION, KEPT_LABEL};
 use serde_json::{Value, json};
 
 use crate::{
@@ -57,6 +57,11 @@ pub fn release_of(object: &Value) -> Option<String> {
 /// The name of the release that kept an object from being deleted.
 pub fn kept_by(live: &Value) -> Option<&str> {
     live["metadata"]["labels"][KEPT_LABEL].as_str()
+}
+
+/// Whether it was kept only until the custom resources that went with it are gone.
+pub fn is_deferred(live: &Value) -> bool {
+    annotation(live, DEFERRED_ANNOTATION).is_some()
 }
 
 /// Those that have written to an object, but for its status.
@@ -143,12 +148,15 @@ pub fn as_stored(document: &Document) -> Value {
     object
 }
 
-/// The merge patch that takes the marks off a claim that was kept, once the release has it again. `sets` are
+/// The merge patch that takes the marks off an object that was kept, once the release has it again. `sets` are
 /// the UIDs of the StatefulSets that it may go on naming as owners.
 pub fn take_back(live: &Value, wanted: &Value, sets: &[String]) -> Value {
     let mut patch = json!({"metadata": {"labels": {KEPT_LABEL: null}}});
     if annotation(live, KEEP_ANNOTATION).is_some() && annotation(wanted, KEEP_ANNOTATION).is_none() {
-        patch["metadata"]["annotations"] = json!({KEEP_ANNOTATION: null});
+        patch["metadata"]["annotations"][KEEP_ANNOTATION] = Value::Null;
+    }
+    if is_deferred(live) {
+        patch["metadata"]["annotations"][DEFERRED_ANNOTATION] = Value::Null;
     }
     let owners = each(&live["metadata"]["ownerReferences"]);
     if owners.clone().any(|owner| owner["kind"] == "Namespace") {

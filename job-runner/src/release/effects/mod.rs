@@ -5,13 +5,16 @@
 pub mod claims;
 pub mod crd_safety;
 mod doubt;
+pub mod kept_secrets;
 pub mod managed;
 pub mod marks;
+pub mod pod_specs;
 pub mod rejection;
 
 use helm_job_api::{HelmChartSpec, chart::CrdPolicy};
 use kube::core::ObjectMeta;
 pub use marks::Owner;
+use pod_specs::References;
 use rejection::{Objection, Rejection};
 use serde_json::Value;
 
@@ -22,6 +25,7 @@ use super::{
 use crate::{
     cluster::Address,
     formats::manifest::{Document, Event, KEEP_ANNOTATION, ObjectId, annotation},
+    input::Volumes,
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -65,6 +69,18 @@ pub struct Terms {
     pub follows_changes: bool,
     /// For `plan`: and this one depends on other releases.
     pub follows_dependencies: bool,
+    pub volumes: Volumes,
+}
+
+impl Terms {
+    /// Whether claims and volumes outlast their place in the release.
+    pub fn keeps_data(&self, spec: &HelmChartSpec) -> bool {
+        match self.volumes {
+            Volumes::AsDeclared => !spec.prune_volumes,
+            Volumes::Delete => false,
+            Volumes::Keep => true,
+        }
+    }
 }
 
 /// What an operation wants, before anything live is looked at.
@@ -116,7 +132,8 @@ pub enum Role {
     Dropped,
     /// We delete it: only a revision that helm has forgotten had it.
     Leftover,
-    /// A claim that goes with its owner, as under a StatefulSet's retention policy.
+    /// A claim, volume or Secret that is in no manifest. It goes with its owner, as under a StatefulSet's retention
+    /// policy, or an uninstall leaves it behind.
     Dependent,
     Export,
 }
@@ -182,6 +199,8 @@ pub struct Subject {
     pub is_hearsay: bool,
     /// Its namespace's claims cannot be listed.
     pub has_hidden_claims: bool,
+    /// For a Secret: a workload reads it that mounts a claim which is kept.
+    pub is_needed_by_data: bool,
 }
 
 impl Subject {
@@ -213,6 +232,7 @@ impl Subject {
             has_surplus_pods: false,
             is_hearsay: false,
             has_hidden_claims: false,
+            is_needed_by_data: false,
         }
     }
 
@@ -232,6 +252,11 @@ impl Subject {
 
     pub fn uid(&self) -> Option<&str> {
         self.live.as_ref()?["metadata"]["uid"].as_str()
+    }
+
+    /// Whether an earlier revision has it, and the release no longer will.
+    pub fn is_leaving(&self) -> bool {
+        matches!(self.role, Role::Dropped | Role::Leftover)
     }
 
     /// Whether an earlier run kept it from being deleted, and marked it so.
@@ -255,7 +280,9 @@ impl Subject {
     }
 }
 
-pub struct Claim {
+/// A claim, a volume or a Secret that need not be in any manifest.
+pub struct Dependent {
+    pub kind: &'static str,
     pub metadata: ObjectMeta,
     /// The UIDs of its owners, and of theirs.
     pub ancestors: Vec<String>,
@@ -264,8 +291,12 @@ pub struct Claim {
 #[derive(Default)]
 pub struct Facts {
     pub subjects: Vec<Subject>,
-    /// Those in the namespaces of subjects that may own some.
-    pub claims: Vec<Claim>,
+    /// The claims and volumes that subjects may own or mount.
+    pub claims: Vec<Dependent>,
+    /// Of the workloads in no manifest that mount a claim of the release's.
+    pub other_workloads: Vec<References>,
+    /// Those that workloads with claims read, and that are in no manifest.
+    pub secrets: Vec<Dependent>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -321,12 +352,19 @@ fn action(subject: &Subject, terms: &Terms, spec: &HelmChartSpec) -> Action {
     }
 }
 
-/// In the order of the subjects, and then the claims that go with them.
+/// In the order of the subjects, and then what goes with them.
 pub fn derive(facts: Facts, terms: &Terms, spec: &HelmChartSpec) -> Vec<Effect> {
-    let effect = |subject| Effect { action: action(&subject, terms, spec), subject };
+    let keeps_data = terms.keeps_data(spec);
+    let needed_secrets = if keeps_data { kept_secrets::needed(&facts) } else { Default::default() };
+    let effect = |mut subject: Subject| {
+        subject.is_needed_by_data = keeps_data && kept_secrets::is_needed(&subject, &needed_secrets);
+        Effect { action: action(&subject, terms, spec), subject }
+    };
     let mut effects: Vec<_> = facts.subjects.into_iter().map(effect).collect();
     doubt::doubt_dependent(&mut effects, terms, spec);
-    let of_claims = claims::effects(&effects, &facts.claims, terms.operation);
-    effects.extend(of_claims);
+    let dependents =
+        facts.claims.iter().chain(facts.secrets.iter().filter(|it| needed_secrets.contains(&it.id())));
+    let of_dependents = claims::effects(&effects, dependents, terms.operation, keeps_data);
+    effects.extend(of_dependents);
     effects
 }

@@ -73,11 +73,19 @@ async fn evaluate(run: &ReleaseRun<'_>, text: &str) -> Result<Value> {
 
 /// What marks a Secret as the release's export. No release's name has an underscore.
 fn mark(run: &ReleaseRun<'_>) -> String {
-    if run.chart().is_remote() {
-        label_value(&format!("remote_{}", run.chart().name()))
-    } else {
-        run.name().into()
-    }
+    if run.chart().is_remote() { remote_mark(run.chart().name()) } else { run.name().into() }
+}
+
+fn remote_mark(helm_chart: &str) -> String {
+    label_value(&format!("remote_{helm_chart}"))
+}
+
+/// Whether it is the mark of this run's export, or of that of a HelmChart which has handed the release over.
+fn is_own_mark(run: &ReleaseRun<'_>, found: &str) -> bool {
+    let predecessors = run.briefing().into_iter().flat_map(|briefing| &briefing.predecessors);
+    let mut names =
+        predecessors.filter_map(|other| other.strip_prefix(run.chart().own_namespace())?.strip_prefix('/'));
+    found == mark(run) || run.chart().is_remote() && names.any(|name| found == remote_mark(name))
 }
 
 fn subject(run: &ReleaseRun<'_>, name: &str, data: &Value) -> Subject {
@@ -110,7 +118,8 @@ async fn wanted(run: &ReleaseRun<'_>, name: &str, template: &str) -> Result<Subj
     let is_unmarked = label.is_none()
         && marks::release_of(&live).is_none()
         && live["metadata"]["ownerReferences"].is_null();
-    if label != Some(&mark(run)) && !(run.is_inherited() && is_unmarked && has_the_data) {
+    let is_inherited = run.is_inherited() && is_unmarked && has_the_data;
+    if !(is_inherited || label.is_some_and(|label| is_own_mark(run, label))) {
         subject.owner = Owner::Stranger("something else".into());
     }
     subject.forecast = if subject.wanted == live { Forecast::Unchanged } else { Forecast::Changed };

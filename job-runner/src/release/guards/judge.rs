@@ -27,7 +27,7 @@ pub enum Verdict {
 pub enum Keep {
     /// A CRD or a Namespace.
     HoldsObjects,
-    /// A claim or a volume.
+    /// A claim, a volume, or a Secret that one needs.
     HoldsData,
     /// By `helm.sh/resource-policy`.
     Asked,
@@ -59,15 +59,17 @@ pub enum Refusal {
     Rejected,
 }
 
-fn may_delete_data(effect: &Effect, terms: &Terms, spec: &HelmChartSpec) -> bool {
-    match (terms.operation, effect.subject.role) {
+fn may_delete_data(Effect { subject, .. }: &Effect, terms: &Terms, spec: &HelmChartSpec) -> bool {
+    match (terms.operation, subject.role) {
+        (Operation::Uninstall, Role::Hook)
+            if subject.document.hook().is_transient && subject.was_made_as_hook =>
+        {
+            true
+        }
+        _ if terms.keeps_data(spec) => false,
         (Operation::Uninstall, Role::Dropped | Role::Dependent | Role::Hook) => true,
         // What a failed attempt made is not something that the chart dropped.
-        (_, Role::Hook)
-            if terms.operation == Operation::Install || effect.subject.attempt != Phase::NotRun =>
-        {
-            false
-        }
+        (_, Role::Hook) if terms.operation == Operation::Install || subject.attempt != Phase::NotRun => false,
         (Operation::Test | Operation::Correct, _) => false,
         _ => spec.prune_volumes,
     }
@@ -89,6 +91,7 @@ fn on_deletion(effect: &Effect, terms: &Terms, spec: &HelmChartSpec) -> Verdict 
         () if subject.address.is_none() => Keep::Unserved,
         () if subject.owner != Owner::Own => Keep::Foreign,
         () if document.holds_other_objects() => Keep::HoldsObjects,
+        () if subject.is_needed_by_data => Keep::HoldsData,
         () if subject.role != Role::Dependent && subject.asks_to_be_kept(terms.operation) => Keep::Asked,
         () if document.holds_data() && !may_delete_data(effect, terms, spec) => Keep::HoldsData,
         () if subject.has_new_role => Keep::NewRole,
@@ -135,6 +138,9 @@ fn on_hook(effect: &Effect, terms: &Terms, spec: &HelmChartSpec) -> Verdict {
         (_, Owner::Release(_)) => Verdict::Refuse(Refusal::ForeignHook),
         (_, Owner::Stranger(_)) if !spec.adopt => Verdict::Refuse(Refusal::ForeignHook),
         _ if document.holds_data() && !may_delete_data(effect, terms, spec) => Verdict::Keep(Keep::HoldsData),
+        _ if subject.is_needed_by_data && terms.operation == Operation::Uninstall && !policy.is_transient => {
+            Verdict::Keep(Keep::HoldsData)
+        }
         (Action::Replace, _) if subject.is_at_work => Verdict::Wait,
         _ if subject.attempt == Phase::Succeeded && may_be_generated => Verdict::Keep(Keep::AlreadyMade),
         (Action::Update, _)
@@ -182,7 +188,6 @@ pub(super) fn judge(effect: &Effect, terms: &Terms, spec: &HelmChartSpec) -> Ver
     };
     let loses_hidden_claims = subject.has_hidden_claims
         && claims::takes_claims_along(effect, terms.operation)
-        && terms.operation != Operation::Uninstall
         && !may_delete_data(effect, terms, spec);
     let verdict = if verdict == Verdict::Allow && loses_hidden_claims {
         Verdict::Refuse(Refusal::HiddenClaims)

@@ -5,15 +5,16 @@ use helm_job_api::{
     chart::DeletionPolicy,
     names::{
         INVENTORY_LABEL, ORPHAN_LABEL, OWNER_CLUSTER_LABEL, OWNER_LABEL, OWNER_NAMESPACE_LABEL,
-        PIPELINE_STEP_LABEL, TAKEN_FROM_LABEL, hash, label_value,
+        PIPELINE_STEP_LABEL, PRE_UNINSTALL_LABEL, PRUNE_VOLUMES_LABEL, TAKEN_FROM_LABEL, hash, label_value,
     },
 };
 
 use crate::{
     Failure, Result,
     cluster::Collection,
+    input::Set,
     release::{
-        record::{History, LabelChanges},
+        record::{History, LabelChanges, Record},
         run::ReleaseRun,
     },
 };
@@ -24,9 +25,26 @@ fn fingerprint(owner: &str) -> String {
     hash(owner, 32)
 }
 
-/// The value of the label that marks the releases of an inventory, or of a HelmPipeline run without the operator.
-pub fn membership_label(key: &str) -> String {
-    fingerprint(key)
+/// The label, and its value, that marks the releases of an inventory, or of a HelmPipeline run without the operator.
+pub fn membership_label(set: &Set) -> (&'static str, String) {
+    match set {
+        Set::Pipeline(key) => (PIPELINE_STEP_LABEL, fingerprint(key)),
+        Set::Inventory(key) => (INVENTORY_LABEL, fingerprint(key)),
+    }
+}
+
+/// Whether a release's newest record still says that it is the set's.
+pub fn is_member(record: &Record, set: &Set) -> bool {
+    let (label, value) = membership_label(set);
+    record.label(label) == Some(&value) && record.owner().is_none()
+}
+
+/// Whether the operator has said that this owner has handed the release over to the run's HelmChart.
+pub fn is_predecessor(run: &ReleaseRun<'_>, owner: &str) -> bool {
+    run.briefing().is_some_and(|briefing| {
+        let (name, home) = owner.split_once('@').unwrap_or((owner, ""));
+        home == briefing.home && briefing.predecessors.iter().any(|other| other == name)
+    })
 }
 
 /// An owner that was deleted, with `Orphan` for one, has no claim. One that cannot be looked up has.
@@ -70,7 +88,7 @@ pub async fn check(run: &ReleaseRun<'_>, history: &History) -> Result<()> {
         ),
         None => return Ok(()),
         Some(_) if run.spec().adopt && !was_taken_from_me => return Ok(()),
-        Some(owner) if !may_exist(run, &owner).await => return Ok(()),
+        Some(owner) if is_predecessor(run, &owner) || !may_exist(run, &owner).await => return Ok(()),
         Some(owner) => (
             format!("belongs to {}", described(run, &owner).await),
             if was_taken_from_me {
@@ -118,7 +136,7 @@ pub fn labels<'a>(run: &ReleaseRun<'a>, history: &History) -> LabelChanges<'a> {
     let taken_from = history.live().and_then(|record| match record.owner() {
         // Taking over from an owner that is gone must not bar a new HelmChart of its name.
         Some(owner) if Some(&owner) != run.identity().as_ref() => {
-            chart.spec.adopt.then(|| fingerprint(&owner))
+            (chart.spec.adopt && !is_predecessor(run, &owner)).then(|| fingerprint(&owner))
         }
         _ => record.label(TAKEN_FROM_LABEL).map(String::from),
     });
@@ -132,15 +150,16 @@ pub fn labels<'a>(run: &ReleaseRun<'a>, history: &History) -> LabelChanges<'a> {
     // That inventory's list then does not learn of the policy.
     let stays_in_inventory =
         inventory.is_none() && history.live().is_some_and(|it| it.label(INVENTORY_LABEL).is_some());
+    // The operator has the spec at hand when it uninstalls.
+    let for_removal = |holds: bool| (holds && !managed).then(|| "true".into());
     LabelChanges::from_iter(asked_for.chain(inventory).chain([
         (ORPHAN_LABEL, (stays_in_inventory && is_orphaned).then(|| "true".into())),
         (OWNER_LABEL, managed.then(|| label_value(chart.name()))),
         (OWNER_NAMESPACE_LABEL, managed.then(|| chart.own_namespace().into())),
         (OWNER_CLUSTER_LABEL, run.briefing().filter(|_| chart.is_remote()).map(|it| it.home.clone())),
         (TAKEN_FROM_LABEL, taken_from),
-        (
-            PIPELINE_STEP_LABEL,
-            run.declared.pipeline.as_deref().filter(|_| !is_orphaned).map(membership_label),
-        ),
+        (PIPELINE_STEP_LABEL, run.declared.pipeline.as_deref().filter(|_| !is_orphaned).map(fingerprint)),
+        (PRUNE_VOLUMES_LABEL, for_removal(run.declared.prunes_volumes_when_removed())),
+        (PRE_UNINSTALL_LABEL, for_removal(!chart.spec.pre_uninstall.trim().is_empty())),
     ]))
 }

@@ -43,6 +43,22 @@ impl Ruled {
         matches!(self.verdict, Verdict::Keep(_))
     }
 
+    /// Whether it is a claim, a volume, or a Secret that one needs, and outlasts its place in the release.
+    pub fn is_kept_data(&self) -> bool {
+        match self.verdict {
+            Verdict::Keep(Keep::HoldsData) => true,
+            Verdict::Keep(Keep::Asked) => self.subject.document.holds_data(),
+            _ => self.is(Role::Dependent, Action::Unchanged),
+        }
+    }
+
+    /// Whether it is a Secret that was kept, and is in the release again.
+    pub fn is_kept_secret_again(&self) -> bool {
+        self.is(Role::Object, Action::Update)
+            && self.subject.was_spared()
+            && self.subject.document.is(("", "Secret"))
+    }
+
     /// Whether it is a hook that helm must not run.
     pub fn is_skipped_hook(&self) -> bool {
         self.subject.role == Role::Hook && self.verdict != Verdict::Allow
@@ -101,6 +117,11 @@ impl Ruled {
             };
         };
         Some(match (keep, role) {
+            // The report names them all.
+            (Keep::HoldsData, _) if terms.operation == Operation::Uninstall && terms.keeps_data(spec) => return None,
+            (Keep::HoldsData, _) if self.subject.is_needed_by_data => {
+                format!("{document} is kept, as the data in a claim that stays may be of no use without it; delete it by hand, or set pruneVolumes beforehand")
+            }
             (Keep::HoldsData, Role::Hook) => format!("hook {document} exists and may hold data, so it is kept and not made anew"),
             (Keep::HoldsData, Role::Dependent) => {
                 format!("{document} would be deleted with the object that it is for, and is kept because it may hold data; delete it by hand, or set pruneVolumes beforehand")

@@ -16,9 +16,10 @@ use crate::{
         manifest::{Document, Event},
         yaml::tests::parse,
     },
+    input::Volumes,
     release::{
         effects::{
-            self, Action, Claim, Facts, Forecast,
+            self, Action, Dependent, Facts, Forecast,
             Operation::{self, *},
             Owner, Role, Subject, Terms,
             rejection::{Objection, Rejection},
@@ -74,16 +75,22 @@ fn terms(operation: Operation) -> Terms {
     Terms { operation, events: vec![Event::PreInstall], ..Terms::default() }
 }
 
-fn verdicts(facts: Facts, operation: Operation, fields: &str) -> Vec<(String, Action, Verdict)> {
-    let (terms, spec) = (terms(operation), spec(fields));
-    let effects = effects::derive(facts, &terms, &spec);
-    effects.iter().map(|it| (it.subject.id.name.clone(), it.action, judge(it, &terms, &spec))).collect()
+type Row = (String, Action, Verdict);
+
+fn verdicts_on(facts: Facts, terms: &Terms, fields: &str) -> Vec<Row> {
+    let spec = spec(fields);
+    let effects = effects::derive(facts, terms, &spec);
+    effects.iter().map(|it| (it.subject.id.name.clone(), it.action, judge(it, terms, &spec))).collect()
+}
+
+fn verdicts(facts: Facts, operation: Operation, fields: &str) -> Vec<Row> {
+    verdicts_on(facts, &terms(operation), fields)
 }
 
 #[track_caller]
 fn holds(subject: Subject, operations: &[Operation], fields: &str, expected: Verdict) {
     for operation in operations {
-        let facts = Facts { subjects: vec![subject.clone()], claims: Vec::new() };
+        let facts = Facts { subjects: vec![subject.clone()], ..Facts::default() };
         let verdict = verdicts(facts, *operation, fields).remove(0).2;
         assert_eq!(
             verdict, expected,
@@ -93,19 +100,32 @@ fn holds(subject: Subject, operations: &[Operation], fields: &str, expected: Ver
     }
 }
 
+/// The verdicts at an uninstall that was told what to do with claims.
+fn at_uninstall(volumes: Volumes, facts: Facts, fields: &str) -> Vec<Verdict> {
+    let rows = verdicts_on(facts, &Terms { volumes, ..terms(Uninstall) }, fields);
+    rows.into_iter().map(|(_, _, verdict)| verdict).collect()
+}
+
+fn only(subject: Subject) -> Facts {
+    Facts { subjects: vec![subject], ..Facts::default() }
+}
+
 fn kept(keep: Keep) -> Verdict {
     Verdict::Keep(keep)
 }
 
 #[test]
-fn only_an_uninstall_or_prune_volumes_deletes_data() {
+fn only_an_explicit_uninstall_or_prune_volumes_deletes_data() {
     for kind in [CLAIM, VOLUME] {
-        holds(found(kind, Role::Dropped), &[Install, Upgrade, Rollback], "", kept(HoldsData));
-        holds(found(kind, Role::Dropped), &[Uninstall], "", Allow);
+        let dropped = || only(found(kind, Role::Dropped));
+        holds(found(kind, Role::Dropped), &DELETES, "", kept(HoldsData));
+        assert_eq!(at_uninstall(Volumes::Delete, dropped(), ""), [Allow]);
+        assert_eq!(at_uninstall(Volumes::Keep, dropped(), "pruneVolumes: true"), [kept(HoldsData)]);
         holds(found(kind, Role::Dropped), &DELETES, "pruneVolumes: true", Allow);
         // A failed revision had it, and an uninstall by plain helm would leave it too.
         holds(found(kind, Role::Leftover), &DELETES, "", kept(HoldsData));
-        holds(found(kind, Role::Hook), &[Install, Upgrade, Rollback, Test], "", kept(HoldsData));
+        assert_eq!(at_uninstall(Volumes::Delete, only(found(kind, Role::Leftover)), ""), [kept(HoldsData)]);
+        holds(found(kind, Role::Hook), &RUNS_HOOKS, "", kept(HoldsData));
         holds(found(kind, Role::Hook), &[Upgrade, Rollback], "pruneVolumes: true", Allow);
         holds(found(kind, Role::Hook), &[Install, Test], "pruneVolumes: true", kept(HoldsData));
     }
@@ -194,7 +214,7 @@ fn a_rejection_that_an_earlier_object_may_lift_is_none() {
     let needs_quota = rejected(found(JOB, Role::Object), Objection::Admission);
     let with = |kind| {
         let facts =
-            Facts { subjects: vec![needs_quota.clone(), found(kind, Role::Object)], claims: Vec::new() };
+            Facts { subjects: vec![needs_quota.clone(), found(kind, Role::Object)], ..Facts::default() };
         verdicts(facts, Upgrade, "").remove(0).2
     };
     assert_eq!(with("v1 ResourceQuota"), Allow);
@@ -226,7 +246,7 @@ fn an_immutable_field_is_let_pass_only_if_a_hook_may_delete_the_object() {
     ] {
         let mut set = rejected(found(SET, Role::Object), Objection::Immutable);
         set.document.edit()["metadata"]["name"] = "db".into();
-        let facts = Facts { subjects: [vec![set], hooks].concat(), claims: Vec::new() };
+        let facts = Facts { subjects: [vec![set], hooks].concat(), ..Facts::default() };
         let expected = if may_pass { Allow } else { Refuse(Refusal::Immutable) };
         assert_eq!(verdicts(facts, Upgrade, "").remove(0).2, expected);
     }
@@ -241,12 +261,17 @@ fn stateful(role: Role, policy: &str, replicas: u32) -> Facts {
         ))
     };
     let wanted = if role == Role::Object { set(replicas) } else { Value::Null };
-    let claim = |name| Claim {
+    let claim = |name| Dependent {
+        kind: "PersistentVolumeClaim",
         metadata: serde_json::from_value(json!({"name": name, "namespace": "ns"})).unwrap(),
         ancestors: Vec::new(),
     };
     let claims = ["data-it-0", "data-it-1", "data-it-2", "data-it-too-0"].map(claim).into();
-    Facts { subjects: vec![Subject { live: Some(set(3)), wanted, ..found(SET, role) }], claims }
+    Facts {
+        subjects: vec![Subject { live: Some(set(3)), wanted, ..found(SET, role) }],
+        claims,
+        ..Facts::default()
+    }
 }
 
 #[test]
@@ -261,7 +286,8 @@ fn claims_that_a_retention_policy_would_take_along_are_effects_too() {
         (dropped, "whenDeleted: Delete", Upgrade, "", &[0, 1, 2][..], kept(HoldsData)),
         (dropped, "whenDeleted: Delete", Rollback, "", &[0, 1, 2], kept(HoldsData)),
         (dropped, "whenDeleted: Delete", Upgrade, "pruneVolumes: true", &[0, 1, 2], Allow),
-        (dropped, "whenDeleted: Delete", Uninstall, "", &[0, 1, 2], Allow),
+        (dropped, "whenDeleted: Delete", Uninstall, "", &[0, 1, 2], kept(HoldsData)),
+        (dropped, "whenDeleted: Delete", Uninstall, "pruneVolumes: true", &[0, 1, 2], Allow),
         (dropped, "whenScaled: Delete", Upgrade, "", &[], Allow),
         (scaled, "whenScaled: Delete", Upgrade, "", &[1, 2], kept(HoldsData)),
         (scaled, "whenScaled: Delete", Correct, "pruneVolumes: true", &[1, 2], kept(HoldsData)),
@@ -299,15 +325,43 @@ fn only_the_word_keep_keeps_what_an_upgrade_drops() {
 fn claims_that_cannot_be_seen_are_not_let_go() {
     let mut set = stateful(Role::Dropped, "whenDeleted: Delete", 0).subjects.remove(0);
     set.has_hidden_claims = true;
-    holds(set.clone(), &[Upgrade, Rollback], "", Refuse(Refusal::HiddenClaims));
-    holds(set.clone(), &[Upgrade], "pruneVolumes: true", Allow);
-    holds(set, &[Uninstall], "", Allow);
+    holds(set.clone(), &[Upgrade, Rollback, Uninstall], "", Refuse(Refusal::HiddenClaims));
+    holds(set.clone(), &[Upgrade, Uninstall], "pruneVolumes: true", Allow);
+    assert_eq!(at_uninstall(Volumes::Delete, only(set), ""), [Allow]);
+}
+
+#[test]
+fn a_secret_stays_with_the_claim_of_the_workload_that_reads_it() {
+    let facts = |claim: &str| {
+        let mut facts = stateful(Role::Dropped, "", 0);
+        facts.claims.retain(|it| it.id().name == claim);
+        facts.subjects[0].live = Some(parse(
+            "{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: it, uid: '1'}, spec: {\
+             volumeClaimTemplates: [{metadata: {name: data}}], \
+             template: {spec: {containers: [{name: db, envFrom: [{secretRef: {name: it}}]}]}}}}",
+        ));
+        let mut unread = found(SECRET, Role::Dropped);
+        unread.id.name = "unread".into();
+        facts.subjects.splice(0..0, [found(SECRET, Role::Dropped), unread]);
+        facts
+    };
+    for (claim, volumes, fields, expected) in [
+        ("data-it-0", Volumes::AsDeclared, "", kept(HoldsData)),
+        ("data-it-0", Volumes::Keep, "pruneVolumes: true", kept(HoldsData)),
+        ("data-it-0", Volumes::AsDeclared, "pruneVolumes: true", Allow),
+        ("data-it-0", Volumes::Delete, "", Allow),
+        ("data-it-too-0", Volumes::AsDeclared, "", Allow),
+    ] {
+        let found = at_uninstall(volumes, facts(claim), fields);
+        assert_eq!(found[..2], [expected, Allow], "{claim} with {volumes:?} and {{{fields}}}");
+    }
+    assert_eq!(verdicts(facts("data-it-0"), Upgrade, "")[0].2, kept(HoldsData));
 }
 
 #[test]
 fn the_foremost_refusal_is_reported_and_a_running_hook_holds_everything_back() {
     let rule = |subjects| {
-        let effects = effects::derive(Facts { subjects, claims: Vec::new() }, &terms(Upgrade), &spec(""));
+        let effects = effects::derive(Facts { subjects, ..Facts::default() }, &terms(Upgrade), &spec(""));
         Ruling::of(effects, terms(Upgrade), &spec(""), "ns/app")
     };
     let immutable = rejected(found(JOB, Role::Object), Objection::Immutable);

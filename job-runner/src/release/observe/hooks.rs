@@ -12,7 +12,7 @@ use crate::{
     cluster::{Collection, labelled},
     release::{
         diagnose,
-        effects::{Intent, Owner, Role, Subject, marks},
+        effects::{Intent, Operation, Owner, Role, Subject, marks},
         record::{self, Phase},
         run::ReleaseRun,
     },
@@ -46,12 +46,15 @@ pub async fn inspect(
 ) {
     hook.is_at_work = diagnose::is_at_work(run.target, live).await;
     // A hook that a retry has kept is in no later record.
+    let was_kept = marks::kept_by(live) == Some(run.name());
     let has_run = intent.terms.follows_all_hooks
-        || marks::kept_by(live) == Some(run.name())
+        || was_kept
         || known.of(hook).is_some_and(|mention| {
             mention.has_run_in_failure || mention.unrun_in_failure.iter().any(|it| has_data_of(live, it))
         });
-    if intent.terms.is_retry && has_run {
+    let outlasted_uninstall =
+        was_kept && intent.terms.operation == Operation::Install && hook.document.is(("", "Secret"));
+    if intent.terms.is_retry && has_run || outlasted_uninstall {
         // The record may be from before its end, so the object tells.
         hook.attempt = if diagnose::has_done_its_work(live) { Phase::Succeeded } else { Phase::Unsuccessful };
         let again = intent.hooks_again.iter().find(|other| other.id(run.namespace()) == hook.id);

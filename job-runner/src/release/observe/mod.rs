@@ -71,9 +71,9 @@ async fn facts(run: &ReleaseRun<'_>, intent: &Intent<'_>) -> Result<Facts> {
     hooks::find_owners(run, &known, &mut subjects).await?;
     let changing_kinds = crds::inspect(run, &intent.terms, &mut subjects).await?;
     let foresee = async |subject| forecast::foresee(run, &intent.terms, &changing_kinds, subject).await;
-    let mut subjects = for_all(subjects, foresee).await?;
-    let claims = claims::list(run.target, &mut subjects).await?;
-    Ok(Facts { subjects, claims })
+    let mut facts = Facts { subjects: for_all(subjects, foresee).await?, ..Facts::default() };
+    claims::add_to(&mut facts, run, intent.terms.keeps_data(run.spec())).await?;
+    Ok(facts)
 }
 
 /// Whether it is a hook that helm would replace unseen, with the data in it.

@@ -3,7 +3,8 @@
 mod changes;
 
 pub use changes::Change;
-use serde_json::Value;
+use helm_job_api::names::LAST_APPLIED_ANNOTATION;
+use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::{
@@ -12,18 +13,17 @@ use super::{
     guards::{Keep, Ruled, Ruling, Verdict, owner},
     observe,
     record::{History, Past},
+    removal,
     repair::merge,
     revision::{self, NextRevision},
     run::ReleaseRun,
-    secrets, uninstall,
+    secrets,
 };
 use crate::{
     Result,
     cluster::Address,
     formats::manifest::{Document, Event, ObjectId},
 };
-
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 #[derive(Default)]
 pub struct Plan {
@@ -107,7 +107,7 @@ fn sides(subject: &Subject) -> Option<[Value; 2]> {
         // It holds a Secret's data in plain text.
         side.pointer_mut("/metadata/annotations")
             .and_then(Value::as_object_mut)
-            .map(|all| all.remove(LAST_APPLIED));
+            .map(|all| all.remove(LAST_APPLIED_ANNOTATION));
         side.as_object_mut().map(|fields| fields.remove("status"));
     }
     let own = marks::as_stored(&subject.document);
@@ -221,7 +221,7 @@ pub(super) async fn plan_after(
         next.terms.follows_changes = position.follows_changes().await;
     }
     next.terms.follows_dependencies = next.terms.follows_changes && !run.declared.needs.is_empty();
-    let objects = objects(run, &observe::rule(run, &next.intent(rendered).await).await?);
+    let objects = objects(run, &observe::rule(run, &next.intent(run, rendered).await?).await?);
 
     let is_written =
         |object: &&Planned| object.id.kind == "CustomResourceDefinition" && object.deed != Deed::Keep;
@@ -262,23 +262,33 @@ pub async fn plan_correction(run: &ReleaseRun<'_>) -> Result<Plan> {
     Ok(Plan { operation: (!objects.is_empty()).then_some(Purpose::Correct), objects, ..Plan::default() })
 }
 
-/// For the release of a removed step or file. Its values are not at hand to be masked, so no object's content is given.
+/// For the release of a removed step or file. Of one that the operator manages, it is what the operator would do.
 pub async fn plan_uninstall(run: &ReleaseRun<'_>) -> Result<Plan> {
     let history = run.history().await?;
-    if uninstall::nothing_to_do(run, &history).await?.is_some() {
+    if run.declared.is_from_cluster {
+        owner::stand_in(run, &history).await;
+    }
+    if removal::nothing_to_do(run, &history).await?.is_some() {
         return Ok(Plan::default());
     }
     secrets::learn_without_inputs(run, &history).await;
-    let past = uninstall::past(run, &history).await?;
-    let mut intent = uninstall::intent(run, &history, &past);
+    uninstall_after(run, &history).await
+}
+
+/// The values may not be at hand to be masked, so no object's content is given.
+pub(super) async fn uninstall_after(run: &ReleaseRun<'_>, history: &History) -> Result<Plan> {
+    let past = removal::past(run, history).await?;
+    let mut intent = removal::intent(run, history, &past);
     intent.terms.is_preview = true;
     let mut all = objects(run, &observe::rule(run, &intent).await?);
     all.extend(objects(run, &*export::removal(run).await?));
-    let objects = all.into_iter().map(|object| Planned { before: None, after: None, ..object }).collect();
+    let spec = run.spec();
     Ok(Plan {
         operation: Some(Purpose::Uninstall),
-        objects,
+        objects: all.into_iter().map(|object| Planned { before: None, after: None, ..object }).collect(),
         former_place: run.declared.former_place(),
+        inputs: json!([spec.pre_uninstall, spec.post_uninstall, spec.prune_volumes, spec.chart_hooks])
+            .to_string(),
         ..Plan::default()
     })
 }

@@ -48,7 +48,7 @@ pub struct Body {
 #[serde(default)]
 pub struct Info {
     pub status: Status,
-    first_deployed: Option<String>,
+    pub first_deployed: Option<String>,
     pub last_deployed: Option<String>,
     pub description: Option<String>,
     deleted: Option<String>,
@@ -145,6 +145,13 @@ pub fn parse_stored(text: &str) -> Result<Vec<Document>> {
 }
 
 impl Body {
+    /// A comment, before an empty first line and each line of a manifest that is hidden from helm.
+    pub const HIDDEN_LINE: &str = "#hidden ";
+
+    pub fn is_hidden(&self) -> bool {
+        self.manifest.strip_prefix(Self::HIDDEN_LINE).is_some_and(|rest| rest.starts_with('\n'))
+    }
+
     pub fn was_written_by_install(&self) -> bool {
         self.info.first_deployed == self.info.last_deployed
     }

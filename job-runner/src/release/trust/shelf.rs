@@ -50,7 +50,7 @@ impl Shelf {
         Self { secret_namespace: None, holder: Address::namespace(chart.release_namespace()), annotation }
     }
 
-    /// For the steps that a pipeline has in other namespaces than its own. `pipeline` is `namespace/name`.
+    /// For the steps of a pipeline that runs without the operator. `pipeline` is `namespace/name`.
     pub fn of_steps(pipeline: &str) -> Self {
         let (namespace, name) = pipeline.split_once('/').unwrap_or_default();
         let readable = Some(format!("job-runner.steps.{name}")).filter(|name| is_dns_subdomain(name));

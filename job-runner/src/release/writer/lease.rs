@@ -12,7 +12,7 @@ use helm_job_api::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Writer, records};
+use super::{Writer, hiding, records};
 use crate::{
     Failure, Result,
     cluster::{ApiError, Change, STARTUP, in_time},
@@ -145,6 +145,7 @@ async fn mark_failed(writer: &Writer<'_>, record: &Record) -> Result<()> {
         .progress()
         .note(format!("revision {revision} was left {status} by a helm that has ended; marking it failed"));
     let mark = async |body: &mut serde_json::Value| {
+        hiding::reveal(body);
         body["info"]["description"] = format!("Interrupted while {status}").into();
         body["info"]["status"] = Status::Failed.to_string().into();
         Ok(())
@@ -165,13 +166,15 @@ pub async fn settle(writer: &Writer<'_>) -> Result<History> {
     loop {
         let history =
             if writer.has_changed.get() { run.history().await? } else { run.first_history().await? };
+        // Only a run that holds the Lease hides a record.
+        let is_hidden = history.body.is_hidden();
         let Some(record @ Record { revision, status, .. }) =
-            history.last().filter(|record| record.status.is_unfinished())
+            history.last().filter(|record| record.status.is_unfinished() || is_hidden)
         else {
             run.progress().stop_waiting();
             return Ok(history);
         };
-        if state::writer_is_gone(&history, announced(writer).as_deref(), now, timeout) {
+        if is_hidden || state::writer_is_gone(&history, announced(writer).as_deref(), now, timeout) {
             run.cancellation().check()?;
             mark_failed(writer, record).await?;
         } else if started.elapsed() > timeout {

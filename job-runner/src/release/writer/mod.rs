@@ -6,7 +6,9 @@
 //! ```
 
 mod definitions;
+mod delete_hooks;
 mod deploy;
+mod hiding;
 mod lease;
 mod patience;
 mod plans;
@@ -29,15 +31,17 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use delete_hooks::{Hooks, run_hooks};
 pub use deploy::{Attempt, Pass, deploy, deploy_definitions};
 use helm_job_api::{Reason, duration};
 pub use lease::settle;
 pub use plans::{forget_plan, keep_plan};
 pub use records::{complete, set_labels};
-pub use removal::{purge, uninstall};
+pub use removal::{begin_uninstall, delete_objects, purge};
 pub use scripts::script;
 pub use seals::{revise, seal_commit, seal_what_is_there};
 use serde_json::{Value, json};
+pub use sparing::{spare_data, take_back};
 pub use stored::{correct, export, roll_back, test};
 use tokio::process::Command;
 pub use vigil::rewritten;
@@ -45,7 +49,7 @@ use vigil::{Reads, Vigil};
 pub use waiting::await_health_checks;
 pub use whereabouts::note_whereabouts;
 
-use super::{diagnose::HookLogs, effects::Subject, guards::Judged, run::ReleaseRun};
+use super::{diagnose::HookLogs, effects::Subject, guards::Judged, record::Status, run::ReleaseRun};
 use crate::{
     Failure, Result,
     cluster::{Address, ApiError, ApiResult, Change, Cluster, reservations::Holder},
@@ -62,6 +66,8 @@ pub struct Writer<'a> {
     pub written: RefCell<Option<Vec<Document>>>,
     lease: RefCell<lease::State>,
     has_changed: Cell<bool>,
+    /// In an uninstall: the status of the newest record, as this run last saw or set it.
+    uninstall_status: Cell<Status>,
     holder: Rc<Holder>,
     /// In a guarded run, by revision: the seal of each record that helm may act on.
     cleared: RefCell<HashMap<u32, String>>,
@@ -75,6 +81,7 @@ impl<'a> Writer<'a> {
             written: RefCell::default(),
             lease: RefCell::default(),
             has_changed: false.into(),
+            uninstall_status: Cell::default(),
             holder: Holder::begin(run.declared.release()),
             cleared: RefCell::default(),
         }

@@ -118,8 +118,6 @@ async fn rewrite(
 pub(super) struct Amendments<'a> {
     /// Helm then knows nothing of these.
     pub unlisted: Vec<&'a Document>,
-    /// An uninstall then spares these.
-    pub kept: Vec<&'a Document>,
     /// Helm 3 cannot roll an object back that exists and is not in the newest manifest.
     pub added: Vec<&'a Document>,
     /// In place of a foreign record's own.
@@ -139,8 +137,7 @@ pub(super) async fn amend(
         return rewrite(writer, revision, judged, amendments).await;
     }
     let (run, Revision { record, objects: stored, .. }) = (writer.run, revision);
-    let mut is_needed =
-        !(amendments.unlisted.is_empty() && amendments.kept.is_empty() && amendments.added.is_empty());
+    let mut is_needed = !(amendments.unlisted.is_empty() && amendments.added.is_empty());
     for document in stored {
         is_needed |= run.target.resource(document.api_version(), document.kind()).await?.is_none();
     }
@@ -148,8 +145,7 @@ pub(super) async fn amend(
         return Ok(false);
     }
     let id = |document: &Document| document.id(run.namespace());
-    let [unlisted, kept] =
-        [amendments.unlisted, amendments.kept].map(|all| all.into_iter().map(id).collect::<HashSet<_>>());
+    let unlisted: HashSet<_> = amendments.unlisted.into_iter().map(id).collect();
     let change = async |body: &mut Value| {
         let (mut documents, mut has_changed) = (Vec::new(), !amendments.added.is_empty());
         for mut document in parse_stored(text_at(body, "/manifest"))? {
@@ -163,7 +159,6 @@ pub(super) async fn amend(
                 continue;
             }
             has_changed |= document.api_version() != version;
-            has_changed |= kept.contains(&id(&document)) && document.keep();
             documents.push(document);
         }
         if has_changed {

@@ -1,28 +1,22 @@
-//! Uninstalling. Helm does it where there are hooks to run; elsewhere, starting helm would cost more than all the rest.
+//! Deleting what leaves a release. At an uninstall helm only runs the hooks, as it would delete a custom resource
+//! and its controller at the same moment.
 
-use helm_job_api::{Reason, names::KEPT_LABEL};
-use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use helm_job_api::Reason;
 use serde_json::Value;
 
 use super::{
-    Writer, lease,
-    records::{self, Amendments},
-    seals,
-    stored::ready,
-    verification,
-    vigil::Reads,
+    Writer, definitions, delete_hooks, lease, preparation, records, seals, sparing, verification, vigil,
 };
 use crate::{
     Failure, Result,
-    cluster::{Change, Collection, for_all, labelled},
+    cluster::{Change, for_all},
     failure::Kind,
     formats::manifest::Event,
-    helm,
     release::{
-        diagnose,
         effects::{Role, Subject},
-        guards::{Judged, Keep, Verdict},
-        record::{History, Past, Phase, Record, Revision, Status},
+        finalizers::{self, Stage},
+        guards::Judged,
+        record::{History, Past, Record, Revision, Status},
     },
 };
 
@@ -33,154 +27,127 @@ const ORDER: &str = "ValidatingWebhookConfiguration MutatingWebhookConfiguration
     ConfigMap Secret ServiceAccount PodDisruptionBudget PodSecurityPolicy LimitRange ResourceQuota NetworkPolicy Namespace \
     PriorityClass";
 
-fn doomed(judged: &Judged) -> impl Iterator<Item = &Subject> {
-    judged.rows().iter().filter(|row| row.is_removed()).map(|row| &row.subject)
-}
-
-/// Gives the record the status that helm would, and gives it as it is then.
-async fn mark(writer: &Writer<'_>, record: &Record, status: Status, description: &str) -> Result<Record> {
+/// Gives the newest record the status that helm would, along with another change.
+pub(super) async fn mark(
+    writer: &Writer<'_>,
+    newest: &Revision,
+    status: Status,
+    also: impl Fn(&mut Value),
+) -> Result<()> {
+    let description =
+        if status == Status::Uninstalled { "Uninstallation complete" } else { "Deletion in progress" };
     let change = async |body: &mut Value| {
+        also(body);
         body["info"]["status"] = status.to_string().into();
         body["info"]["description"] = description.into();
         body["info"]["deleted"] = jiff::Timestamp::now().to_string().into();
         Ok(())
     };
-    match records::edit(writer, record, change).await? {
-        true => Ok(Record { status, ..record.clone() }),
-        false => Err(Failure::new(
-            Reason::ReleaseBusy,
-            format!("{} was written by another helm at the same time", writer.run),
-            "try again",
-        )),
+    // An edit passes over a record that has another status than it is told. Helm may have set either of these.
+    for found in [writer.uninstall_status.get(), Status::Uninstalled, Status::Uninstalling] {
+        if records::edit(writer, &Record { status: found, ..newest.record.clone() }, change).await? {
+            writer.uninstall_status.set(status);
+            return Ok(());
+        }
+    }
+    let message = format!("{} was written by another helm at the same time", writer.run);
+    Err(Failure::new(Reason::ReleaseBusy, message, "try again"))
+}
+
+/// Whether a step has failed because someone else wrote a record. That must not keep a release from being uninstalled.
+pub(super) fn is_rewritten(writer: &Writer<'_>, ended: Result<()>) -> Result<bool> {
+    match ended {
+        Err(Failure { kind: Kind::Rewritten, message, .. }) => {
+            writer
+                .run
+                .progress()
+                .warn(format!("{message}; the objects are deleted without helm, and so without hooks"));
+            Ok(true)
+        }
+        ended => ended.map(|()| false),
     }
 }
 
-/// As helm does, this goes on after a deletion that fails. Gives whether none did.
-async fn delete_in_order(writer: &Writer<'_>, record: &Record, judged: &Judged) -> Result<bool> {
-    let record = mark(writer, record, Status::Uninstalling, "Deletion in progress").await?;
-    let mut listed: Vec<_> =
-        doomed(judged).filter(|it| it.role == Role::Dropped && it.uid().is_some()).collect();
-    listed.sort_by_cached_key(|subject| {
+/// Marks what is kept, and readies the cluster for the hooks.
+pub async fn begin_uninstall(writer: &Writer<'_>, past: &Past, judged: &Judged) -> Result<()> {
+    let Some(newest) = &past.base else { return Ok(()) };
+    writer.warn_of(judged);
+    writer.uninstall_status.set(newest.record.status);
+    vigil::clear(writer, newest);
+    sparing::spare_data(writer, judged).await?;
+    definitions::apply(writer, judged).await?;
+    preparation::prepare(writer, judged).await?;
+    lease::announce(writer, newest.record.revision, true).await
+}
+
+/// As helm does, this goes on after a deletion that fails.
+async fn delete_in_order(writer: &Writer<'_>, judged: &Judged, stage: Stage) -> Result<()> {
+    let mut subjects: Vec<_> = finalizers::removed(judged, stage).filter(|it| it.uid().is_some()).collect();
+    subjects.sort_by_cached_key(|subject| {
         let kind = subject.document.kind();
         (ORDER.split(' ').position(|known| known == kind).unwrap_or(usize::MAX), kind)
     });
-    let mut all_went = true;
-    for of_one_kind in listed.chunk_by(|one, next| one.document.kind() == next.document.kind()) {
-        let delete = async |subject: &&Subject| {
-            writer.run.cancellation().check()?;
-            Result::<_>::Ok(writer.write_to(subject, Change::delete(subject.uid())).await.is_ok())
-        };
-        all_went &= !for_all(of_one_kind, delete).await?.contains(&false);
-    }
-    mark(writer, &record, Status::Uninstalled, "Uninstallation complete").await?;
-    Ok(all_went)
-}
-
-/// `own` is the revision whose hooks are to run. Gives whether the objects that it lists are known to be deleted.
-async fn remove_newest(
-    writer: &Writer<'_>,
-    newest: &Revision,
-    own: Option<&Revision>,
-    judged: &Judged,
-) -> Result<bool> {
-    let hooks = own.map_or(&[][..], |own| &own.body.hook_entries);
-    let mut amendments = Amendments { hooks: Some(hooks), ..Amendments::default() };
-    for row in judged.rows().iter().filter(|row| row.subject.role == Role::Dropped) {
-        match &row.verdict {
-            Verdict::Keep(Keep::Unserved) => amendments.unlisted.push(&row.subject.document),
-            Verdict::Keep(Keep::Asked) if !row.subject.document.is_in_list() => {}
-            Verdict::Keep(_) => amendments.kept.push(&row.subject.document),
-            _ => {}
-        }
-    }
-    records::amend(writer, newest, judged, amendments).await?;
-    ready(writer, newest, judged).await?;
-    lease::announce(writer, newest.record.revision, true).await?;
-    if judged.rows().iter().all(|row| row.subject.role != Role::Hook) {
-        return delete_in_order(writer, &newest.record, judged).await;
-    }
-    run_helm(writer, own, judged).await.map(|()| false)
-}
-
-async fn run_helm(writer: &Writer<'_>, own: Option<&Revision>, judged: &Judged) -> Result<()> {
-    let run = writer.run;
-    let mut command = run.workspace.helm.release_command(&["uninstall", "--keep-history"], run.chart());
-    command.args((!run.spec().runs_chart_hooks()).then_some("--no-hooks"));
-    // Our own wait is quicker, but a post-delete hook must come after it.
-    let has_late_hook = own
-        .iter()
-        .flat_map(|own| &own.hooks)
-        .any(|hook| hook.document.hook().events.contains(&Event::PostDelete));
-    command.args(writer.wait_flag().await?.filter(|_| has_late_hook));
-    let finished = writer.run_helm(command, Reads::Newest).await?;
-    if finished.succeeded() {
-        return Ok(());
-    }
-    let (failure, after) = (helm::classify(&finished, true), run.history().await?);
-    let hooks = after.body.hooks();
-    let mut stuck = hooks.iter().filter(|hook| hook.phase == Phase::Unsuccessful);
-    if failure.reason == Reason::Forbidden
-        || !stuck.any(|hook| hook.document.hook().runs_at(&judged.terms().events).count() > 0)
-    {
-        return Err(failure);
-    }
-    let hint = "correct what the hook does, or skip hooks with chartHooks: false";
-    let failure = Failure::new(Reason::HookFailed, failure.message, hint).of_kind(failure.kind);
-    Err(diagnose::explain_hook(run, failure, &after, &writer.hook_logs).await)
-}
-
-/// Claims that earlier upgrades kept are in no manifest, so they outlast the release too.
-async fn warn_of_kept_claims(writer: &Writer<'_>, judged: &Judged) {
-    let run = writer.run;
-    let claims = Collection::of::<PersistentVolumeClaim>(Some(run.namespace()));
-    let kept = run
-        .target
-        .list_metadata(&claims, labelled(&format!("{KEPT_LABEL}={}", run.name())))
-        .await
-        .unwrap_or_default();
-    let is_told_of = |name: &String| {
-        judged
-            .rows()
-            .iter()
-            .any(|row| row.is_kept() && row.subject.document.holds_data() && row.subject.id.name == *name)
-    };
-    for name in kept
-        .into_iter()
-        .filter(|claim| claim.deletion_timestamp.is_none())
-        .filter_map(|claim| claim.name)
-        .filter(|name| !is_told_of(name))
-    {
-        run.progress().warn(format!(
-            "PersistentVolumeClaim `{name}` was kept by an earlier upgrade, and stays; delete it by hand"
-        ));
-    }
-}
-
-/// Deletes the release's objects, and leaves its records.
-pub async fn uninstall(writer: &Writer<'_>, past: &Past, judged: &Judged) -> Result<()> {
-    let Some(newest) = &past.base else { return Ok(()) };
-    writer.warn_of(judged);
-    let mut are_listed_gone = false;
-    if newest.record.status != Status::Uninstalled {
-        match remove_newest(writer, newest, past.own_base(), judged).await {
-            Err(Failure { kind: Kind::Rewritten, message, .. }) => {
-                let warning =
-                    format!("{message}; the objects are deleted without helm, and so without hooks");
-                writer.run.progress().warn(warning);
+    let delete = async |subject: &&Subject| {
+        writer.run.cancellation().check()?;
+        let deleted = match (subject.role, &subject.address) {
+            (Role::Dropped, Some(address)) => {
+                writer.write(address, Change::delete(subject.uid())).await.map(drop)
             }
-            ended => are_listed_gone = ended?,
+            _ => verification::finish_deletion(writer, subject).await,
+        };
+        Result::<_>::Ok(
+            deleted.map_err(|failure| failure.within(format!("cannot delete {}", subject.document))),
+        )
+    };
+    let mut results = Vec::new();
+    for of_one_kind in subjects.chunk_by(|one, next| one.document.kind() == next.document.kind()) {
+        results.extend(for_all(of_one_kind, delete).await?);
+    }
+    results.into_iter().collect()
+}
+
+/// Deletes the custom resources that leave the release, and waits for their finalizers if a workload goes too.
+pub(super) async fn delete_custom_resources(writer: &Writer<'_>, judged: &Judged) -> Result<()> {
+    delete_in_order(writer, judged, Stage::Webhooks).await?;
+    delete_in_order(writer, judged, Stage::CustomResources).await?;
+    if finalizers::are_awaited(judged) {
+        writer.await_deletion(finalizers::removed(judged, Stage::CustomResources)).await?;
+    }
+    Ok(())
+}
+
+/// Deletes the release's objects, runs the post-delete hooks among `hooks`, and leaves the records.
+pub async fn delete_objects(
+    writer: &Writer<'_>,
+    past: &Past,
+    judged: &Judged,
+    hooks: Option<&Judged>,
+) -> Result<()> {
+    let Some(newest) = &past.base else { return Ok(()) };
+    let set_status = async |status| match writer.uninstall_status.get() {
+        found if found == status || found == Status::Uninstalled => Ok(false),
+        _ => is_rewritten(writer, mark(writer, newest, status, |_| {}).await),
+    };
+    set_status(Status::Uninstalling).await?;
+    delete_custom_resources(writer, judged).await?;
+    // From here on a failure does not stop the rest, as a repeat could not run what comes before an uninstall.
+    let deleted = delete_in_order(writer, judged, Stage::Rest).await;
+    let await_all = async || {
+        let removed = judged.rows().iter().filter(|row| row.is_removed() && writer.run.spec().waits());
+        deleted.clone()?;
+        writer.await_deletion(removed.map(|row| &row.subject)).await
+    };
+    match hooks.filter(|hooks| delete_hooks::has_hooks(hooks, Event::PostDelete)) {
+        Some(hooks) => {
+            let gone = await_all().await;
+            delete_hooks::run_hooks(writer, past, hooks, Event::PostDelete).await?;
+            gone
+        }
+        None => {
+            set_status(Status::Uninstalled).await?;
+            await_all().await
         }
     }
-    // Helm calls the release uninstalled even when a deletion or a last hook failed.
-    let left = doomed(judged).filter(|subject| !(are_listed_gone && subject.role == Role::Dropped));
-    let delete = async |subject: &Subject| {
-        verification::finish_deletion(writer, subject)
-            .await
-            .map_err(|failure| failure.within(format!("cannot delete {}", subject.document)))
-    };
-    for_all(left, delete).await?;
-    warn_of_kept_claims(writer, judged).await;
-    if writer.run.spec().waits() { writer.await_deletion(doomed(judged)).await } else { Ok(()) }
 }
 
 /// Deletes the records of a release that is uninstalled.

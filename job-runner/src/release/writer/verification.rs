@@ -3,7 +3,7 @@
 use k8s_openapi::api::apps::v1::StatefulSet;
 use serde_json::Value;
 
-use super::Writer;
+use super::{Writer, removal};
 use crate::{
     Result,
     cluster::{Change, Collection, for_all},
@@ -12,7 +12,8 @@ use crate::{
         manifest::{each, text_at},
     },
     release::{
-        effects::{Action, Role, Subject, marks},
+        effects::{Action, Operation, Role, Subject, marks},
+        finalizers,
         guards::{Judged, Ruled},
         repair::{drift, merge},
     },
@@ -62,12 +63,12 @@ async fn lasting_sets(writer: &Writer<'_>, claim: &Value) -> Result<Vec<String>>
     Ok(uids)
 }
 
-async fn finish_update(writer: &Writer<'_>, subject: &Subject) -> Result<()> {
+async fn finish_update(writer: &Writer<'_>, subject: &Subject, keeps_marks: bool) -> Result<()> {
     let (Some(address), lists, previous) = (&subject.address, subject.lists(), subject.previous()) else {
         return Ok(());
     };
     let Some(mut live) = writer.run.target.get::<Value>(address).await? else { return Ok(()) };
-    if subject.was_spared() {
+    if subject.was_spared() && !keeps_marks {
         let sets = lasting_sets(writer, &live).await?;
         live = writer.write(address, Change::Merge(&marks::take_back(&live, &subject.wanted, &sets))).await?;
     }
@@ -92,8 +93,11 @@ async fn finish_update(writer: &Writer<'_>, subject: &Subject) -> Result<()> {
     Ok(())
 }
 
-/// The release itself is right by now, so what goes wrong here is a warning.
+/// The release itself is right by now, so what goes wrong here is a warning, but for finalizers that do not end.
 pub(super) async fn verify(writer: &Writer<'_>, judged: &Judged) -> Result<()> {
+    if finalizers::are_awaited(judged) {
+        removal::delete_custom_resources(writer, judged).await?;
+    }
     let finish = async |row: &Ruled| {
         let subject = &row.subject;
         let (verb, result) = if row.is_removed() {
@@ -101,7 +105,8 @@ pub(super) async fn verify(writer: &Writer<'_>, judged: &Judged) -> Result<()> {
         } else if row.is(Role::Object, Action::Update) && !subject.document.is_crd()
             || row.is(Role::Dependent, Action::Update)
         {
-            ("update", finish_update(writer, subject).await)
+            let keeps_marks = row.is_kept_secret_again() && judged.terms().operation != Operation::Rollback;
+            ("update", finish_update(writer, subject, keeps_marks).await)
         } else {
             return Ok(());
         };

@@ -2,11 +2,15 @@
 //! of runs and of uninstalls is decided where it is for any HelmChart.
 
 pub mod plan;
+pub mod removed;
 pub mod status;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashSet;
+
 use helm_job_api::{HelmChart, HelmPipeline, names::label_value, pipeline::Step};
+use jiff::Timestamp;
 use kube::ResourceExt;
 
 use crate::{
@@ -23,7 +27,10 @@ pub struct Observed<'a> {
     pub peers: &'a Peers,
     /// Of a deleted pipeline: the HelmCharts that are missing and have a release, as after a restore.
     pub unattended: &'a [String],
+    /// The HelmCharts of removed steps whose releases something else declares.
+    pub handed_over: &'a [String],
     pub settings: &'a Settings,
+    pub now: Timestamp,
 }
 
 impl Observed<'_> {
@@ -72,8 +79,19 @@ impl Observed<'_> {
     }
 
     /// The HelmCharts of steps that are no longer in the spec.
-    fn removed(&self) -> impl Iterator<Item = &HelmChart> {
-        self.owned().filter(|chart| self.valid_steps().iter().all(|step| step.chart.name() != chart.name()))
+    pub fn removed(&self) -> impl Iterator<Item = &HelmChart> {
+        let declared: HashSet<_> = self.valid_steps().iter().map(|step| step.chart.name()).collect();
+        self.owned().filter(move |chart| !declared.contains(chart.name()))
+    }
+
+    /// Whether someone has applied a HelmChart of their own over this one, in time to keep it.
+    fn is_declared_by_user(&self, chart: &HelmChart) -> bool {
+        chart.metadata.deletion_timestamp.is_none()
+            && self
+                .peers
+                .charts
+                .get(&Key::of(&chart.metadata))
+                .is_some_and(|stored| stored.is_declared_by_user)
     }
 
     fn is_ready(&self, step: &Step) -> bool {

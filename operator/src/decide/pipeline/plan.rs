@@ -4,15 +4,15 @@ use std::time::Duration;
 
 use helm_job_api::{
     HelmChart, Reason,
-    chart::{DeletionPolicy, Dependency},
-    names::{API_VERSION, APPROVE_ANNOTATION, FORCE_ANNOTATION, label_value},
-    pipeline::{RemovedStep, Step},
+    chart::Dependency,
+    names::{API_VERSION, APPROVE_ANNOTATION, FORCE_ANNOTATION, REMOVED_ANNOTATION, label_value},
+    pipeline::Step,
     validate::{Caller, validate},
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
 
-use super::{Observed, owns};
+use super::{Observed, owns, removed};
 use crate::{
     decide::conditions::{Readiness, Stage},
     model::{
@@ -66,7 +66,7 @@ pub fn refusal(observed: &Observed) -> Option<Readiness> {
     let step = steps.iter().find(|step| observed.namesake(step).is_some_and(is_foreign))?;
     let message = format!(
         "step `{}` needs the name of HelmChart `{}`, which is not this pipeline's\nhint: use another \
-         release.name, or delete that HelmChart; with deletionPolicy: Orphan its release stays for this step",
+         release.name, or remove that HelmChart; a release of the same chart is handed over to this step",
         step.name,
         step.chart.name(),
     );
@@ -96,7 +96,11 @@ pub fn writes(observed: &Observed, inherited: bool) -> Vec<HelmChart> {
         let has_release = inherited || observed.unattended.iter().any(|name| name == chart.name());
         match found {
             Some(found) if owns(observed.pipeline, found) => {
+                if observed.is_deleting() && observed.is_declared_by_user(found) {
+                    return Some(removed::disowned(observed, found));
+                }
                 chart.metadata = found.metadata.clone();
+                chart.annotations_mut().remove(REMOVED_ANNOTATION);
                 chart.annotations_mut().extend(approval_for(observed, found));
                 chart.metadata.annotations.take_if(|all| all.is_empty());
             }
@@ -131,15 +135,13 @@ fn approval_for(observed: &Observed, step: &HelmChart) -> Option<(String, String
     (plan.id == named.trim()).then(|| (APPROVE_ANNOTATION.into(), plan.id.clone()))
 }
 
-/// A removed step starts nothing until it is deleted, and the pipeline can still suspend or orphan it.
 fn retire(observed: &Observed, found: &HelmChart) -> Option<HelmChart> {
-    let (defaults, mut chart) = (&observed.pipeline.spec, found.clone());
-    chart.spec.suspend =
-        if found.metadata.deletion_timestamp.is_some() { defaults.suspend } else { Some(true) };
-    if defaults.deletion_policy == Some(DeletionPolicy::Orphan) {
-        chart.spec.deletion_policy = defaults.deletion_policy;
+    if observed.is_declared_by_user(found) {
+        return Some(removed::disowned(observed, found));
     }
-    (chart.spec != found.spec).then_some(chart)
+    let mut chart = removed::retired(observed, found);
+    chart.annotations_mut().extend(approval_for(observed, found));
+    (chart.spec != found.spec || chart.annotations() != found.annotations()).then_some(chart)
 }
 
 fn owner_reference(observed: &Observed) -> OwnerReference {
@@ -164,14 +166,15 @@ fn mark(observed: &Observed, chart: &mut HelmChart) {
     }
 }
 
-/// The HelmCharts to delete, once [`writes`] are done. A removed step goes when all others are Ready,
-/// as until then one of them may still use it.
-pub fn deletions<'a>(observed: &'a Observed) -> Vec<&'a HelmChart> {
-    let doomed: Vec<_> = match observed.steps {
-        _ if observed.is_deleting() => observed.owned().collect(),
-        _ if observed.pipeline.spec.removed_step() == RemovedStep::Wait => Vec::new(),
-        Ok(steps) if steps.iter().all(|step| observed.is_ready(step)) => observed.removed().collect(),
-        _ => Vec::new(),
-    };
-    doomed.into_iter().filter(|chart| chart.metadata.deletion_timestamp.is_none()).collect()
+/// The HelmCharts to delete, once [`writes`] are done, or else that something [refuses](refusal) them. Two pipelines
+/// may each be waiting for the name of the other's step.
+pub fn deletions<'a>(observed: &'a Observed, is_written: bool) -> Vec<&'a HelmChart> {
+    let mut doomed = removed::handed_over(observed);
+    match (is_written, observed.is_deleting()) {
+        (true, true) => doomed = observed.owned().collect(),
+        (true, false) => doomed.extend(removed::next(observed)),
+        (false, _) => {}
+    }
+    doomed.retain(|chart| chart.metadata.deletion_timestamp.is_none());
+    doomed
 }

@@ -1,15 +1,16 @@
 //! Where a pipeline stands, read from its HelmCharts. Pure.
 
-use std::collections::HashSet;
+use std::time::Duration;
 
 use helm_job_api::{
     HelmChart, Reason,
     conditions::HEALTHY,
+    set::{Fate, Hold, Schedule},
     status::{HelmPipelineStatus, StepStatus},
 };
 use jiff::Timestamp;
 
-use super::Observed;
+use super::{Observed, removed};
 use crate::decide::{
     conditions::{self, Readiness, Stage, Statement},
     drift::{DRIFTED, NO_DRIFT},
@@ -58,33 +59,56 @@ fn foremost(candidates: impl Iterator<Item = (String, Readiness)>) -> Option<Rea
     Some(Readiness { stage, message: format!("{who}: {}", readiness.message), ..readiness })
 }
 
+fn of_leaving(observed: &Observed, chart: &HelmChart, fate: &Fate) -> (String, Readiness) {
+    let readiness = match (&chart.metadata.deletion_timestamp, fate) {
+        (Some(_), _) => of_chart(observed, Some(chart)),
+        (None, _) if observed.is_suspended() => Readiness::suspended(),
+        (None, Fate::Stay(hold @ Hold::NeededBy(_))) => {
+            let message = format!("it stays, as {hold}\nhint: take it out of that step's dependsOn");
+            Readiness::new(Stage::Stalled, Reason::InvalidSpec, message)
+        }
+        (None, Fate::Stay(hold)) => {
+            Readiness::new(Stage::Waiting, Reason::DependencyNotReady, format!("it stays, as {hold}"))
+        }
+        (None, _) => Readiness::new(Stage::Waiting, Reason::Progressing, "about to be deleted")
+            .recheck_in(Duration::from_secs(1)),
+    };
+    (format!("removing HelmChart `{}`", chart.name()), readiness)
+}
+
+/// The steps whose turn it is. A step's old failure does not count while one before it is still to be done.
+fn in_turn(observed: &Observed) -> Vec<(String, Readiness)> {
+    let steps = observed.valid_steps();
+    let mut schedule =
+        Schedule::for_apply(&Vec::from_iter(steps.iter().map(|it| (it.name.clone(), &it.needs[..]))));
+    let mut found = Vec::new();
+    while let Some(index) = schedule.take_turn() {
+        let step = &steps[index];
+        let is_free = schedule.blocker(index).is_none();
+        let is_done = is_free && observed.is_ready(step);
+        if is_free && !is_done {
+            found.push((format!("step `{}`", step.name), of_chart(observed, observed.chart_of(step))));
+        }
+        schedule.finish(index, is_done);
+    }
+    found
+}
+
 /// Where a pipeline stands whose HelmCharts have all been written.
 pub fn readiness(observed: &Observed) -> Readiness {
-    let leaving = |chart: &HelmChart| {
-        let readiness = match chart.metadata.deletion_timestamp {
-            Some(_) => of_chart(observed, Some(chart)),
-            None if observed.is_suspended() => Readiness::suspended(),
-            None => Readiness::new(Stage::Waiting, Reason::Progressing, "about to be deleted"),
-        };
-        (format!("removing HelmChart `{}`", chart.name()), readiness)
-    };
     if observed.is_deleting() {
-        let done = || Readiness::new(Stage::Waiting, Reason::Uninstalled, "every step is gone");
-        return foremost(observed.owned().map(leaving)).unwrap_or_else(done);
+        let leaving = observed.owned().map(|chart| of_leaving(observed, chart, &Fate::Uninstall));
+        return foremost(leaving)
+            .unwrap_or_else(|| Readiness::new(Stage::Waiting, Reason::Uninstalled, "every step is gone"));
     }
-    // A step's old failure does not count while one before it is still to be done.
-    let (mut done, mut in_turn) = (HashSet::new(), Vec::new());
-    for step in observed.valid_steps() {
-        match (step.needs.iter().all(|need| done.contains(need)), observed.is_ready(step)) {
-            (true, true) => drop(done.insert(&step.name)),
-            (true, false) => {
-                in_turn.push((format!("step `{}`", step.name), of_chart(observed, observed.chart_of(step))))
-            }
-            (false, _) => {}
-        }
-    }
-    foremost(in_turn.into_iter()).or_else(|| foremost(observed.removed().map(leaving))).unwrap_or_else(|| {
-        Readiness::new(Stage::Ready, Reason::Done, format!("{0} of {0} steps are Ready", done.len()))
+    let leaving =
+        || foremost(removed::fates(observed).iter().map(|(chart, fate)| of_leaving(observed, chart, fate)));
+    foremost(in_turn(observed).into_iter()).or_else(leaving).unwrap_or_else(|| {
+        Readiness::new(
+            Stage::Ready,
+            Reason::Done,
+            format!("{0} of {0} steps are Ready", observed.valid_steps().len()),
+        )
     })
 }
 

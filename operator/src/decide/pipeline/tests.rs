@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use helm_job_api::{HelmChart, Reason};
+use helm_job_api::{HelmChart, Reason, names::LAST_APPLIED_ANNOTATION};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use serde_json::{Value, json};
@@ -13,7 +13,7 @@ use crate::{
     fixtures::{second, settings, settled},
     model::{
         kloudlite,
-        names::Key,
+        names::{Key, PIPELINE_LABEL},
         stored::{Stored, StoredPipeline},
     },
 };
@@ -22,6 +22,8 @@ struct World {
     stored: StoredPipeline,
     peers: Peers,
     unattended: Vec<String>,
+    handed_over: Vec<String>,
+    now: i64,
 }
 
 impl World {
@@ -30,7 +32,9 @@ impl World {
         let metadata =
             json!({"name": "p", "namespace": "shop", "uid": "p", "labels": {"shard": "1", "app": "x"}});
         let stored = serde_json::from_value(json!({"metadata": metadata, "spec": {"pipeline": []}})).unwrap();
-        Self { stored, peers: Peers::default(), unattended: Vec::new() }.steps(letters).written()
+        Self { stored, peers: Peers::default(), unattended: Vec::new(), handed_over: Vec::new(), now: 0 }
+            .steps(letters)
+            .written()
     }
 
     fn written(mut self) -> Self {
@@ -38,6 +42,10 @@ impl World {
             self.put(settled(chart, Stage::Ready, Reason::Installed));
         }
         self
+    }
+
+    fn later(self) -> Self {
+        Self { now: 3, ..self }
     }
 
     fn suspended(mut self) -> Self {
@@ -53,7 +61,7 @@ impl World {
     }
 
     fn put(&mut self, chart: HelmChart) {
-        self.peers.charts.insert(Key::of(&chart.metadata), Arc::new(Stored { chart, unreadable: None }));
+        self.peers.charts.insert(Key::of(&chart.metadata), Arc::new(Stored { chart, ..Stored::default() }));
     }
 
     fn chart(mut self, name: &str, change: impl FnOnce(&mut HelmChart)) -> Self {
@@ -84,7 +92,9 @@ impl World {
             steps,
             peers: &self.peers,
             unattended: &self.unattended,
+            handed_over: &self.handed_over,
             settings,
+            now: second(self.now),
         })
     }
 
@@ -92,9 +102,11 @@ impl World {
     fn summary(&self) -> String {
         self.observe(|observed| {
             let writes = plan::writes(observed, false).into_iter().map(|chart| format!("+{}", chart.name()));
-            let deletions = plan::deletions(observed).into_iter().map(|chart| format!("-{}", chart.name()));
-            match (plan::refusal(observed), writes.chain(deletions).collect::<String>()) {
-                (Some(refusal), _) => format!("refused {}", refusal.reason),
+            let refusal = plan::refusal(observed);
+            let deletions = plan::deletions(observed, refusal.is_none());
+            let deletions: String = deletions.into_iter().map(|chart| format!("-{}", chart.name())).collect();
+            match (refusal, writes.collect::<String>() + &deletions) {
+                (Some(refusal), _) => format!("refused {}{deletions}", refusal.reason),
                 (None, changes) if !changes.is_empty() => changes,
                 _ => {
                     let readiness = status::readiness(observed);
@@ -119,7 +131,7 @@ fn a_pipeline_writes_what_changed_and_names_the_step_in_turn() {
         (failed(abc(), "b"), "Stalled step `b`"),
         (failed(abc(), "b").outdated("b"), "Waiting step `b`"),
         (failed(abc(), "c").outdated("a"), "Waiting step `a`"),
-        (abc().steps("ab"), "+c-c"),
+        (abc().steps("ab"), "+c"),
         (failed(abc().steps("ab").written(), "b"), "Stalled step `b`"),
         (abc().steps("ab").suspended().written(), "Suspended removing HelmChart `c`"),
         (abc().steps("ab").written().chart("c", mark_deleted), "+c"),
@@ -132,6 +144,62 @@ fn a_pipeline_writes_what_changed_and_names_the_step_in_turn() {
         (abc().steps("abcd").deleted(), "-a-b-c"),
     ] {
         assert_eq!(world.summary(), expected);
+    }
+}
+
+#[test]
+fn removed_steps_go_one_by_one_and_dependents_first() {
+    let only_a = || World::installed("abc").steps("a").written();
+    let deleted_at = |stage, reason| {
+        let world = only_a().later().chart("c", |chart| chart.spec.suspend = None).at("c", stage, reason);
+        world.chart("c", |chart| chart.metadata.deletion_timestamp = Some(Time(second(0))))
+    };
+    let moved = |world: World| World { handed_over: vec!["c".into()], ..world };
+    let taken_name =
+        |chart: &mut HelmChart| (chart.metadata.owner_references, chart.metadata.labels) = (None, None);
+    let mut still_needed = only_a().later();
+    still_needed.stored.pipeline.spec.pipeline[0].spec.depends_on =
+        serde_json::from_value(json!([{"name": "c"}])).unwrap();
+    for (world, expected) in [
+        (only_a(), "Waiting removing HelmChart `c`"),
+        (only_a().later(), "-c"),
+        (deleted_at(Stage::Stalled, Reason::ScriptFailed), "Stalled removing HelmChart `c`"),
+        (deleted_at(Stage::Suspended, Reason::AwaitingApproval), "-b"),
+        (only_a().later().at("a", Stage::Stalled, Reason::NotReady), "Stalled step `a`"),
+        (still_needed.written(), "Stalled removing HelmChart `c`"),
+        (moved(only_a().at("a", Stage::Stalled, Reason::NotReady)), "-c"),
+        (moved(only_a().chart("a", taken_name)), "refused OwnedByOther-c"),
+    ] {
+        assert_eq!(world.summary(), expected);
+    }
+}
+
+#[test]
+fn a_step_that_someone_has_applied_becomes_theirs_when_it_is_removed() {
+    let spec = json!({"chart": {"url": "oci://example.com/app"}, "wait": false});
+    let applied = |labels| json!({"metadata": {"labels": labels}, "spec": spec}).to_string();
+    let last_applied = |labels| json!({"annotations": {LAST_APPLIED_ANNOTATION: applied(labels)}});
+    let fields = json!({"f:spec": {"f:chart": {}}});
+    let entry = |operation| json!({"managedFields": [{"manager": "flux", "operation": operation, "fieldsV1": fields}]});
+    for (traces, is_theirs, wait) in [
+        (last_applied(json!({})), true, Some(false)),
+        (entry("Apply"), true, None),
+        (last_applied(json!({PIPELINE_LABEL: "p"})), false, None),
+        (entry("Update"), false, None),
+    ] {
+        let mut world = World::installed("ab").steps("a");
+        let key = Key::new("shop", "b");
+        let mut object = json!(world.peers.charts[&key].chart);
+        object["metadata"].as_object_mut().unwrap().extend(traces.as_object().unwrap().clone());
+        world.peers.charts.insert(key, Arc::new(serde_json::from_str(&object.to_string()).unwrap()));
+        let written = world.observe(|observed| plan::writes(observed, false)).remove(0);
+        let is_free = [
+            written.owner_references().is_empty(),
+            written.spec.depends_on.is_empty(),
+            !written.spec.is_suspended(),
+        ];
+        assert_eq!((is_free, written.spec.wait), ([is_theirs; 3], wait), "{traces}");
+        assert_eq!(written.spec.release.name.as_deref(), Some("b"));
     }
 }
 

@@ -1,6 +1,7 @@
 //! Whole histories of one HelmChart, played against [`decide`].
 
 mod day_two;
+mod removal_rules;
 mod stored;
 
 use std::sync::Arc;
@@ -52,7 +53,7 @@ struct World {
 
 impl World {
     fn new() -> Self {
-        let stored = Stored { chart: chart(json!({})), unreadable: None };
+        let stored = Stored { chart: chart(json!({})), ..Stored::default() };
         Self { stored, status: HelmChartStatus::default(), facts: Facts::at(second(0)) }
     }
 
@@ -424,7 +425,7 @@ fn peer(name: &str, spec: Value, change: impl FnOnce(&mut HelmChart)) -> Arc<Sto
     let mut chart = settled(chart(spec), Stage::Ready, Installed);
     chart.metadata.name = Some(name.into());
     change(&mut chart);
-    Arc::new(Stored { chart, unreadable: None })
+    Arc::new(Stored { chart, ..Stored::default() })
 }
 
 #[test]
@@ -446,26 +447,6 @@ fn a_run_waits_until_everything_upstream_is_ready_for_its_current_inputs() {
         (new().upstream(peer("db", depending_on("web"), |_| {})), "Stalled DependencyCycle"),
         (World::new().spec(depending_on("web")), "Stalled DependencyCycle"),
         (World::new().with(|world| world.facts.pipeline = PipelineState::Deleting), "Waiting Progressing"),
-    ]);
-}
-
-#[test]
-fn dependents_that_are_being_deleted_go_first() {
-    let staying = || peer("app", depending_on("web"), |_| {});
-    let going = || {
-        peer("app", depending_on("web"), |chart| chart.metadata.deletion_timestamp = Some(Time(second(0))))
-    };
-    let before = |other| installed().deleted().with(|world| world.facts.dependents.push(other));
-    check([
-        (before(going()).at(99), "Waiting DependencyNotReady"),
-        (before(staying()), "Waiting Progressing"),
-        (before(staying()).at(3), "Uninstall #2 retry 0"),
-        (
-            before(staying()).at(3).with(|world| world.facts.pipeline = PipelineState::Deleting),
-            "Waiting DependencyNotReady",
-        ),
-        (before(going()).spec(depending_on("app")).upstream(going()), "Uninstall #2 retry 0"),
-        (before(going()).spec(json!({"deletionPolicy": "Orphan"})), "RemoveFinalizer"),
     ]);
 }
 
