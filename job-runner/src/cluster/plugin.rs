@@ -21,7 +21,7 @@ use super::{
 use crate::{
     Failure, Result,
     formats::{manifest::text_at, yaml},
-    os::redact,
+    os::{process, redact},
 };
 
 /// For a plugin that asks for it with `provideClusterInfo`.
@@ -68,7 +68,7 @@ async fn start(plugin: &Plugin, cluster: &Value, is_interactive: bool) -> std::i
     }
     let mut child = command.spawn()?;
     let mut showing = tokio::spawn(show_and_keep(child.stderr.take()));
-    let output = child.wait_with_output().await?;
+    let output = process::output_of(child).await?;
     if output.status.success() {
         // A browser or an agent that it started may hold its stderr open.
         return Ok(output);
@@ -108,6 +108,7 @@ pub async fn run(plugin: &Plugin, cluster: &Value) -> Result<Proof> {
             "is not installed",
             plugin.install_hint.as_deref().unwrap_or("install it, or put it on PATH"),
         ),
+        ErrorKind::TimedOut => failure(&error.to_string(), "send that process's output elsewhere"),
         _ => failure(&format!("cannot start: {error}"), "check its `command`"),
     })?;
     if !output.status.success() {

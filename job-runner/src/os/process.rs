@@ -1,9 +1,10 @@
 //! Running helm, scripts and post-renderers: no shell in between, a time limit, and signals passed on.
 
 use std::{
+    io::ErrorKind,
     net::Shutdown,
     os::unix::{net::UnixStream, process::ExitStatusExt},
-    process::{ExitStatus, Stdio},
+    process::{ExitStatus, Output, Stdio},
     time::Duration,
 };
 use tokio_util::sync::CancellationToken;
@@ -14,6 +15,7 @@ use nix::sys::signal::{Signal, raise};
 use tokio::{
     io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader},
     process::{Child, Command},
+    sync::oneshot,
     time::{sleep, timeout},
 };
 
@@ -25,8 +27,9 @@ use crate::{Failure, Result, limits, os::redact};
 
 /// Between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(3);
-/// A background process that a script leaves behind may hold its pipes open for ever.
+/// For logs, which a process in the background may hold open for ever.
 const DRAIN: Duration = Duration::from_millis(500);
+const OUTPUT_AFTER_EXIT: Duration = Duration::from_secs(30);
 /// A pause after which the next line is taken not to continue a secret.
 const QUIET: Duration = Duration::from_millis(50);
 const KEPT_LOG_BYTES: usize = 4 << 20;
@@ -35,7 +38,8 @@ pub struct Process<'a> {
     pub command: Command,
     pub input: &'a [u8],
     pub limit: Duration,
-    /// Shows both streams as they come, each line after this label, and keeps them as `stderr`.
+    /// Shows both streams as they come, each line after this label, and keeps them as `stderr`. Without it, stdout is
+    /// data: the program has not succeeded until every process has closed that.
     pub log_as: Option<(&'a str, &'a Progress)>,
     /// Ends the program as a signal would, and not its run.
     pub stop: CancellationToken,
@@ -45,6 +49,9 @@ pub struct Process<'a> {
 pub enum End {
     Exited(ExitStatus),
     TimedOut(Duration),
+    /// The program exited with code 0, and its stdout had not ended at this limit.
+    OutputLeftOpen(Duration),
+    UnreadableOutput(ErrorKind),
     TooMuchOutput,
     Stopped,
 }
@@ -73,6 +80,12 @@ impl std::fmt::Display for End {
                 None => write!(f, "was ended by {status}"),
             },
             Self::TimedOut(limit) => write!(f, "did not finish within {}", duration::format(*limit)),
+            Self::OutputLeftOpen(limit) => write!(
+                f,
+                "did not finish within {}: it exited, but left a process in the background that holds its stdout open",
+                duration::format(*limit)
+            ),
+            Self::UnreadableOutput(cause) => write!(f, "printed output that cannot be read: {cause}"),
             Self::Stopped => write!(f, "was stopped"),
             Self::TooMuchOutput => {
                 write!(f, "printed more than the limit of {}", limits::show(limits::MANIFEST_BYTES))
@@ -89,6 +102,24 @@ pub fn find_on_path(program: impl AsRef<std::path::Path>) -> Option<std::path::P
 
 pub fn is_on_path(program: &str) -> bool {
     find_on_path(program).is_some()
+}
+
+/// For a program in the foreground, which may wait for its user and so has no time limit. Once it has exited, its
+/// stdout must end soon, or the error is `TimedOut`.
+pub async fn output_of(mut child: Child) -> std::io::Result<Output> {
+    let mut pipe = child.stdout.take().expect("it is piped");
+    let mut stdout = Vec::new();
+    let left_open = async {
+        child.wait().await?;
+        sleep(OUTPUT_AFTER_EXIT).await;
+        Err(std::io::Error::new(ErrorKind::TimedOut, End::OutputLeftOpen(OUTPUT_AFTER_EXIT).to_string()))
+    };
+    tokio::select! {
+        biased;
+        read = pipe.read_to_end(&mut stdout) => read?,
+        failed = left_open => return failed,
+    };
+    Ok(Output { status: child.wait().await?, stdout, stderr: Vec::new() })
 }
 
 /// A program under its warden. Dropping this while it runs kills it, with its descendants.
@@ -126,10 +157,31 @@ impl Guarded {
         Ok(of_warden)
     }
 
+    /// Waits for the program and, unless that fails, for the end of its output. Bad output ends the wait at once.
+    async fn wait_with(&mut self, output: impl Future<Output = Result<(), End>>) -> std::io::Result<End> {
+        tokio::pin!(output);
+        let status = tokio::select! {
+            biased;
+            read = &mut output => return match read {
+                Ok(()) => self.wait().await.map(End::Exited),
+                Err(end) => Ok(end),
+            },
+            status = self.wait() => status?,
+        };
+        if status.success()
+            && let Err(end) = output.await
+        {
+            return Ok(end);
+        }
+        Ok(End::Exited(status))
+    }
+
     async fn end(&mut self) {
         // Each of these fails only if it has ended already.
-        let _ = Order::Terminate.send(&self.orders);
-        let _ = timeout(GRACE, self.wait()).await;
+        if !self.has_ended {
+            let _ = Order::Terminate.send(&self.orders);
+            let _ = timeout(GRACE, self.wait()).await;
+        }
         let _ = self.orders.shutdown(Shutdown::Write);
         let _ = timeout(GRACE, self.warden.wait()).await;
     }
@@ -161,31 +213,38 @@ impl<'a> Process<'a> {
         let (Some(mut stdin), Some(out), Some(err)) = pipes else { unreachable!("all three are piped") };
 
         let (mut stdout, mut stdout_log, mut stderr) = (Vec::new(), String::new(), String::new());
-        let overflow = tokio::sync::Notify::new();
+        let (output_ended, end_of_output) = oneshot::channel();
         let end = {
             let streams = async {
                 // A program may exit without reading its input.
                 let feed = async move { drop(stdin.write_all(self.input).await) };
                 let collect = async {
                     if self.log_as.is_some() {
-                        return read_log(out, self.log_as, &mut stdout_log).await;
-                    }
-                    let _ = out.take(limits::MANIFEST_BYTES + 1).read_to_end(&mut stdout).await;
-                    if stdout.len() as u64 > limits::MANIFEST_BYTES {
-                        overflow.notify_one();
+                        let _ = output_ended.send(Ok(()));
+                        read_log(out, self.log_as, &mut stdout_log).await;
+                    } else {
+                        let _ = output_ended.send(read_data(out, &mut stdout).await);
                     }
                 };
                 tokio::join!(feed, collect, read_log(err, self.log_as, &mut stderr));
             };
             let ending = async {
+                let output =
+                    async { end_of_output.await.expect("the streams are read for as long as this runs") };
                 let cut_short = tokio::select! {
                     biased;
-                    () = overflow.notified() => Ok(End::TooMuchOutput),
-                    status = child.wait() => return status.map(End::Exited).map_err(cannot_start),
+                    end = child.wait_with(output) => match end.map_err(cannot_start)? {
+                        exited @ End::Exited(_) => return Ok(exited),
+                        end => Ok(end),
+                    },
                     failure = cancellation.requested() => Err(failure),
                     () = self.stop.cancelled() => Ok(End::Stopped),
                     () = sleep(self.limit) => Ok(End::TimedOut(self.limit)),
                 };
+                let cut_short = cut_short.map(|end| match end {
+                    End::TimedOut(limit) if child.has_ended => End::OutputLeftOpen(limit),
+                    end => end,
+                });
                 child.end().await;
                 cut_short
             };
@@ -204,6 +263,15 @@ impl<'a> Process<'a> {
             cancellation.check()?;
         }
         Ok(finished)
+    }
+}
+
+/// Reads a stream to its end.
+async fn read_data(stream: impl AsyncRead + Unpin, data: &mut Vec<u8>) -> Result<(), End> {
+    match stream.take(limits::MANIFEST_BYTES + 1).read_to_end(data).await {
+        Ok(length) if length as u64 > limits::MANIFEST_BYTES => Err(End::TooMuchOutput),
+        Ok(_) => Ok(()),
+        Err(error) => Err(End::UnreadableOutput(error.kind())),
     }
 }
 

@@ -24,7 +24,11 @@ use crate::{
     },
     images::{self, Lock, Pin, Unpinned},
     input::{DataRef, Declaration},
-    os::{process::Process, redact, redact::last_lines},
+    os::{
+        process::{End, Process},
+        redact,
+        redact::last_lines,
+    },
 };
 
 enum Renderer {
@@ -205,6 +209,10 @@ pub(super) async fn filter(
         Failure::new(Reason::PostRenderFailed, format!("{name} {problem}"), hint)
             .with_detail(&last_lines(&finished.stderr, 20))
     };
+    if matches!(finished.end, End::OutputLeftOpen(_)) {
+        let hint = "send the output of what it starts in the background elsewhere, as with `>/dev/null`";
+        return Err(Failure { hint: hint.into(), ..failure(finished.end.to_string()) });
+    }
     if !finished.succeeded() {
         return Err(failure(finished.end.to_string()));
     }

@@ -43,6 +43,8 @@ fn a_failing_or_silent_program_changes_nothing(helm: Helm) {
     for (body, expected) in [
         ("exit 3", "exited with code 3"),
         ("sleep 1000", "did not finish within 1s"),
+        ("cat; sleep 1000 &", "a process in the background that holds its stdout open"),
+        ("cat; sleep 1000 & exit 3", "exited with code 3"),
         ("true", "printed no manifests"),
         ("printf '# a comment\\n---\\n'", "printed no manifests"),
         ("echo 'a: b: c'", "invalid YAML"),
@@ -60,6 +62,17 @@ fn a_failing_or_silent_program_changes_nothing(helm: Helm) {
     let unmatched = json!({"postRenderers": [{"patches": [{"patch": config_map("absent", "{}")}]}]});
     assert_contains!(stage.refuses(&chart, unmatched, 1, "PostRenderFailed"), "kustomize", "absent");
     assert!(kind.live().is_none());
+}
+
+#[test]
+fn a_programs_output_is_read_to_its_end() {
+    let stage = Stage::alone(Helm::V4);
+    let late = stage.ns.file("late.yaml", format!("\n---\n{}", config_map("late", "{}")));
+    // The first prints long after the program has exited. The second holds only stderr, and is not waited for.
+    let body = format!("cat; (sleep 1; cat {late}) & sleep 1000 >/dev/null &");
+    let spec = json!({"postRenderers": [{"exec": {"command": ["sh", "-c", body]}}]});
+    stage.apply(&Chart::settings("demo"), spec, 0, "Installed");
+    assert!(stage.ns.get("configmaps", "late").is_some());
 }
 
 fn a_program_is_judged_by_what_it_changes(helm: Helm) {
