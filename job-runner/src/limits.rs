@@ -18,6 +18,8 @@ pub const UNPACKED_CHART_BYTES: u64 = 100 << 20;
 /// Helm 3 has this limit for every file of a chart.
 pub const CHART_YAML_BYTES: u64 = 5 << 20;
 pub const SUBCHART_DEPTH: usize = 16;
+/// Of one chart folder, whose dependencies are fetched.
+pub const INCOMPLETE_SUBCHARTS: usize = 256;
 pub const INDEX_BYTES: u64 = 1 << 30;
 /// What aliases may add to one YAML file, counting 16 bytes for each node.
 pub const ALIAS_BYTES: u64 = 16 << 20;

@@ -47,6 +47,13 @@ impl Repository {
         self
     }
 
+    /// Makes `path` a submodule that is not checked out, with no entry in .gitmodules.
+    pub fn submodule(&self, path: &str) -> &Self {
+        std::fs::create_dir_all(self.folder.join(path)).unwrap();
+        self.git(&["update-index", "--add", "--cacheinfo", "160000", &"a".repeat(40), path]).ok();
+        self
+    }
+
     /// Commits everything, and gives the commit's id.
     pub fn commit(&self) -> String {
         self.git(&["add", "--all"]).ok();

@@ -14,6 +14,11 @@ use crate::{
 
 /// A gzip comment. ConfigMaps store it.
 const FROM_FOLDER: &str = "a chart folder";
+pub const LFS_HINT: &str = "in a checkout, run `git lfs pull`; chart.git fetches no LFS files, so commit them without LFS \
+    or publish the chart; list in .helmignore those that the chart does not need";
+
+/// By path within a chart.
+pub type Files = BTreeMap<String, Vec<u8>>;
 
 #[derive(Clone)]
 pub struct Chart {
@@ -22,8 +27,10 @@ pub struct Chart {
     pub metadata: Value,
     pub archive: Vec<u8>,
     pub published: Published,
-    /// By path within the chart, with packed subcharts unpacked in place.
-    files: BTreeMap<String, Vec<u8>>,
+    /// Why a subchart's dependency could not be fetched. That matters only if the values switch it on.
+    pub fetch_failure: Option<Failure>,
+    /// With each subchart `NAME.tgz` unpacked in place, as `NAME.packed/`.
+    files: Files,
 }
 
 /// What its source holds beside a chart's archive.
@@ -54,7 +61,26 @@ fn is_crd_file(path: &str) -> bool {
         && [".yaml", ".yml", ".json"].iter().any(|end| path.to_lowercase().ends_with(end))
 }
 
-fn unpack(archive: &[u8], prefix: &str, files: &mut BTreeMap<String, Vec<u8>>, room: &mut u64) -> Result<()> {
+/// Whether this is what git holds in place of a file that is stored in Git LFS.
+pub fn is_lfs_pointer(content: &[u8]) -> bool {
+    let starts = ["version https://git-lfs.github.com/spec/v1", "version https://hawser.github.com/spec/v1"];
+    content.len() < 1024
+        && starts.iter().any(|start| content.starts_with(start.as_bytes()))
+        && holds(content, "\noid sha256:")
+        && holds(content, "\nsize ")
+}
+
+/// The archive of the subchart that was unpacked into this folder, if it was packed.
+pub fn packed_as(folder: &str) -> Option<String> {
+    folder.strip_suffix(".packed/").map(|stem| format!("{stem}.tgz"))
+}
+
+fn unpack(archive: &[u8], prefix: &str, files: &mut Files, room: &mut u64) -> Result<()> {
+    if is_lfs_pointer(archive) {
+        let name = packed_as(prefix).map_or("the chart's archive".into(), |path| format!("`{path}`"));
+        let message = format!("{name} is a Git LFS pointer, and not the file itself");
+        return Err(Failure::new(Reason::ChartNotFound, message, LFS_HINT));
+    }
     let too_large = || {
         let message = format!(
             "the chart unpacks to more than the limit of {}",
@@ -130,8 +156,22 @@ impl Chart {
             metadata: metadata.into_iter().next().unwrap_or_default(),
             archive,
             published: Published::default(),
+            fetch_failure: None,
             files,
         })
+    }
+
+    pub fn from_files(files: &Files) -> Result<Self> {
+        let mut tar =
+            tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast()));
+        for (path, content) in files {
+            append(&mut tar, path, content)?;
+        }
+        Self::from_archive(tar.into_inner()?.finish()?)
+    }
+
+    pub fn files(&self) -> &Files {
+        &self.files
     }
 
     pub fn unpacked_size(&self) -> usize {
@@ -285,18 +325,15 @@ impl Chart {
     }
 }
 
-fn write(folder: &Path, path: &str, content: &[u8]) -> std::io::Result<()> {
+/// Writes a file of a chart into its folder.
+pub fn write(folder: &Path, path: &str, content: &[u8]) -> std::io::Result<()> {
     let file = folder.join(path);
     std::fs::create_dir_all(file.parent().unwrap_or(folder))?;
     std::fs::write(file, content)
 }
 
 /// Adds a file of a chart to its archive.
-pub fn append(
-    tar: &mut tar::Builder<impl std::io::Write>,
-    path: &str,
-    content: &[u8],
-) -> std::io::Result<()> {
+fn append(tar: &mut tar::Builder<impl std::io::Write>, path: &str, content: &[u8]) -> std::io::Result<()> {
     let mut header = tar::Header::new_gnu();
     header.set_size(content.len() as u64);
     header.set_mode(0o644);

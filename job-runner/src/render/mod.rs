@@ -1,6 +1,7 @@
 //! Everything that decides a release's manifests, loaded and ready for helm.
 
 mod chain;
+mod gaps;
 mod hook_pins;
 mod hook_skips;
 mod live;
@@ -11,7 +12,7 @@ mod values_sources;
 mod wanted;
 mod workspace;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub use chain::load_lock;
 use chain::{Chain, Processed};
@@ -122,7 +123,18 @@ impl<'a> Inputs<'a> {
         let chart_path = folder.path().join("chart.tgz");
         std::fs::write(&chart_path, &chart.archive)?;
         scratch::write(&folder.path().join("values.yaml"), yaml::to_flow(&values.merged))?;
-        Ok(Self { declared, workspace, chart, values, chain, folder, chart_path, filter: Default::default() })
+        let inputs = Self {
+            declared,
+            workspace,
+            chart,
+            values,
+            chain,
+            folder,
+            chart_path,
+            filter: Default::default(),
+        };
+        Box::pin(inputs.refuse_enabled_gaps()).await?;
+        Ok(inputs)
     }
 
     /// Release records store this, so a change to its form would re-run every release.
@@ -249,10 +261,14 @@ impl<'a> Inputs<'a> {
     async fn enabled_crd_markers(&self, kube_version: Option<String>) -> Result<String> {
         let outline = scratch::folder()?;
         self.chart.write_outline(outline.path())?;
+        self.render_outline(outline.path(), &Assumptions { kube_version, ..Assumptions::default() }).await
+    }
+
+    async fn render_outline(&self, folder: &Path, assumptions: &Assumptions) -> Result<String> {
         let mut command =
             self.workspace.helm.release_command(&["template", "--include-crds"], &self.declared.chart);
-        command.arg(outline.path());
+        command.arg(folder);
         self.add_values(&mut command);
-        Ok(self.run_template(command, &Assumptions { kube_version, ..Assumptions::default() }).await? + "\n")
+        Ok(self.run_template(command, assumptions).await? + "\n")
     }
 }

@@ -1,9 +1,6 @@
-//! Fetching what a chart folder depends on and does not hold.
+//! Running `helm dependency build` on a copy of a chart, with what it needs to reach the repositories.
 
-use std::{
-    collections::{BTreeSet, HashSet},
-    path::{Path, PathBuf},
-};
+use std::{collections::BTreeSet, path::Path};
 
 use base64::prelude::*;
 use helm_job_api::{Reason, names::hash};
@@ -12,10 +9,7 @@ use tokio::process::Command;
 
 use crate::{
     Failure, Result,
-    formats::{
-        manifest::{each, text_at},
-        yaml,
-    },
+    formats::{manifest::text_at, yaml},
     helm::{Helm, LOCAL_TIMEOUT, error_text},
     net::{Credentials, credentials::added_repositories},
     os::scratch,
@@ -27,59 +21,25 @@ pub(super) struct Access {
     pub plain_http: bool,
 }
 
-/// Removes what `helm dependency` adds to the user's folder, so that no stale copy hides a later edit.
-pub(super) struct Additions<'a> {
-    folder: &'a Path,
-    before: HashSet<PathBuf>,
-}
-
-impl<'a> Additions<'a> {
-    fn dependency_files(folder: &Path) -> Vec<PathBuf> {
-        let subcharts = std::fs::read_dir(folder.join("charts")).into_iter().flatten().flatten();
-        let fixed = ["Chart.lock", "requirements.lock", "charts"].map(|name| folder.join(name));
-        subcharts.map(|entry| entry.path()).chain(fixed).filter(|path| path.exists()).collect()
-    }
-
-    fn track(folder: &'a Path) -> Self {
-        Self { folder, before: Self::dependency_files(folder).into_iter().collect() }
-    }
-}
-
-impl Drop for Additions<'_> {
-    fn drop(&mut self) {
-        for path in Self::dependency_files(self.folder).into_iter().filter(|path| !self.before.contains(path))
-        {
-            let _ = std::fs::remove_file(&path).or_else(|_| std::fs::remove_dir(&path));
-        }
-    }
-}
-
-/// The `repository` of each dependency.
-fn repositories(folder: &Path) -> BTreeSet<String> {
-    let read = |name| yaml::load(name, &yaml::read_file(&folder.join(name))?);
-    let documents: Vec<_> = ["Chart.yaml", "requirements.yaml"]
-        .into_iter()
-        .flat_map(read)
-        .flatten()
-        .map(|it| it.value())
-        .collect();
-    let dependencies = documents.iter().flat_map(|document| each(&document["dependencies"]));
-    dependencies.map(|dependency| text_at(dependency, "/repository").into()).collect()
-}
-
-fn registries(folder: &Path) -> BTreeSet<String> {
+/// The hosts among the `repository` fields of dependencies that are registries.
+pub(super) fn registries(repositories: &BTreeSet<String>) -> BTreeSet<String> {
     let host = |url: &String| Some(url.strip_prefix("oci://")?.split('/').next()?.to_owned());
-    repositories(folder).iter().filter_map(host).collect()
+    repositories.iter().filter_map(host).collect()
 }
 
 /// With a Chart.lock, helm takes only repositories that have been added. This adds them for one command.
-fn add_repositories(command: &mut Command, folder: &Path, private: &Path) -> Result<()> {
+fn add_repositories(
+    command: &mut Command,
+    folder: &Path,
+    repositories: &BTreeSet<String>,
+    private: &Path,
+) -> Result<()> {
     let mut entries = added_repositories()?;
     let is_added = |url: &str| {
         entries.iter().any(|it| text_at(it, "/url").trim_end_matches('/') == url.trim_end_matches('/'))
     };
     let missing: Vec<_> =
-        repositories(folder).into_iter().filter(|url| url.starts_with("http") && !is_added(url)).collect();
+        repositories.iter().filter(|url| url.starts_with("http") && !is_added(url)).collect();
     if missing.is_empty()
         || !["Chart.lock", "requirements.lock"].iter().any(|name| folder.join(name).exists())
     {
@@ -93,8 +53,12 @@ fn add_repositories(command: &mut Command, folder: &Path, private: &Path) -> Res
 }
 
 impl Access {
+    pub fn for_other_hosts(&self) -> Self {
+        Self { credentials: self.credentials.for_other_hosts(), plain_http: self.plain_http }
+    }
+
     /// Through files in `private`, as an argument is there for all to see.
-    fn hand_on(&self, command: &mut Command, folder: &Path, private: &Path) -> Result<()> {
+    fn hand_on(&self, command: &mut Command, repositories: &BTreeSet<String>, private: &Path) -> Result<()> {
         let Credentials { login, docker_config, ca, identity, skips_tls_verification, .. } =
             &self.credentials;
         let file = |name: &str, content: &[u8]| {
@@ -109,7 +73,7 @@ impl Access {
             let pair = file("client.pem", identity)?;
             command.arg("--cert-file").arg(&pair).arg("--key-file").arg(&pair);
         }
-        let hosts = Vec::from_iter(registries(folder));
+        let hosts = Vec::from_iter(registries(repositories));
         let auths = match (login, &hosts[..]) {
             (Some((user, password)), [host]) => {
                 json!({host: {"auth": BASE64_STANDARD.encode(format!("{user}:{password}"))}})
@@ -131,17 +95,22 @@ impl Access {
     }
 }
 
-/// They stay in the folder until the result is dropped.
-pub(super) async fn fetch<'a>(folder: &'a Path, access: &Access, helm: &Helm) -> Result<Additions<'a>> {
-    let (additions, private) = (Additions::track(folder), scratch::folder()?);
+/// Fills charts/ of `copy`, and deletes the other archives there. `repositories` are those that its dependencies name.
+pub(super) async fn build(
+    copy: &Path,
+    repositories: &BTreeSet<String>,
+    access: &Access,
+    helm: &Helm,
+) -> Result<()> {
+    let private = scratch::folder()?;
     let mut command = helm.command(&["dependency", "build"]);
-    access.hand_on(command.arg(folder), folder, private.path())?;
-    add_repositories(&mut command, folder, private.path())?;
+    access.hand_on(command.arg(copy), repositories, private.path())?;
+    add_repositories(&mut command, copy, repositories, private.path())?;
     let built = helm.run(command, LOCAL_TIMEOUT).await?;
     if built.succeeded() {
-        return Ok(additions);
+        return Ok(());
     }
-    let message = format!("cannot fetch the dependencies of {}", folder.display());
+    let message = format!("cannot fetch the dependencies of {}", copy.display());
     let hint = "run `helm dependency build` there; a private repository needs `helm repo add`, or its chart kept in charts/";
     Err(Failure::new(Reason::SourceUnreachable, message, hint).with_detail(&error_text(&built)))
 }

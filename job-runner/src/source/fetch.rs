@@ -1,11 +1,14 @@
 //! Choosing the version of a chart, fetching it and verifying it.
 
+use std::path::Path;
+
 use helm_job_api::{Reason, source::UpgradePolicy};
 
 use super::{
-    Download, Installed, Means, Source, dependencies, folder,
+    Download, Installed, Means, Source, completeness, dependencies, folder,
     git::Git,
     in_time,
+    origin::Origin,
     provenance::{keyring, verify},
     repository, unless_missing,
     version::{Range, Version},
@@ -40,6 +43,8 @@ impl Source {
             }
             found => found?,
         };
+        let is_published = matches!(self, Self::Repository(_) | Self::Oci(_) | Self::Archive(..));
+        completeness::check(&chart, is_published, means.progress)?;
         let own = (
             chart.info.name.as_str(),
             chart.info.version.trim_start_matches('v').split('+').next().unwrap_or_default(),
@@ -74,8 +79,13 @@ impl Source {
         installed: Installed<'_>,
     ) -> Result<Chart> {
         let checkout = git.check_out(&declared.chart.spec.chart, installed.commit).await?;
-        let fetched = Self::Path(checkout.chart.clone()).fetch_version(declared, means, None).await;
+        let fetched = if checkout.chart.is_dir() {
+            fetch_folder(&checkout.chart, Origin::Commit(&checkout.confinement), declared, means).await
+        } else {
+            Self::Path(checkout.chart.clone()).fetch_version(declared, means, None).await
+        };
         let mut chart = fetched.map_err(|failure| checkout.explain(failure))?;
+        chart.fetch_failure = chart.fetch_failure.take().map(|failure| checkout.explain(failure));
         chart.info.commit.clone_from(&checkout.commit);
         Ok(chart)
     }
@@ -89,6 +99,11 @@ impl Source {
     ) -> Result<Chart> {
         let Means { store, helm, progress, downloads, .. } = means;
         let spec = &declared.chart.spec.chart;
+        if let Self::Path(path) = self
+            && path.is_dir()
+        {
+            return fetch_folder(path, Origin::Machine(means.cancellation), declared, means).await;
+        }
         let asked = Range::parse(&spec.version)?;
         // A mirror's repository need not be named after its chart; only the archive tells.
         let is_unsure = installed
@@ -101,10 +116,7 @@ impl Source {
         let range = kept.map_or(Ok(asked.clone()), Range::parse)?;
         let (keyring, signer) = (keyring(declared, store).await?, Signer::of_chart(declared, store).await?);
         if signer.is_some() && !matches!(self, Self::Oci(_)) {
-            return Err(Failure::invalid(
-                "cosign signs only charts at an oci:// address",
-                "use --verify for others",
-            ));
+            return Err(not_for_cosign());
         }
         let signed = keyring.is_some() || declared.flags.wants_provenance;
         // The command's own credentials are the same for every release.
@@ -131,19 +143,6 @@ impl Source {
             Self::Archive(http, url) => {
                 let fetch = repository::download_archive(http, url, "", signed);
                 in_time(declared, downloads.once(request, fetch)).await
-            }
-            Self::Path(path) if path.is_dir() && (keyring.is_some() || spec.digest.is_some()) => {
-                Err(Failure::invalid("a chart folder has no digest or signature", "use the packaged .tgz"))
-            }
-            Self::Path(path) if path.is_dir() => {
-                let mut credentials = input::credentials(declared, store).await?;
-                if spec.git.is_some() {
-                    // The login is the git server's, and whoever can push names the dependencies' hosts.
-                    let ca = credentials.ca.as_deref().map(|ca| tls::with_system_roots(ca).into_bytes());
-                    credentials = Credentials { ca, ..credentials.for_other_hosts() };
-                }
-                let access = dependencies::Access { credentials, plain_http: spec.plain_http };
-                return downloads.folder(path, folder::package(path, &access, helm, progress)).await;
             }
             Self::Path(path) => folder::read_archive(path, signed),
             Self::Stored(archive) => Ok(Download { archive: archive.clone(), published: Default::default() }),
@@ -200,6 +199,34 @@ impl Source {
             chart
         })
     }
+}
+
+fn not_for_cosign() -> Failure {
+    Failure::invalid("cosign signs only charts at an oci:// address", "use --verify for others")
+}
+
+async fn fetch_folder(
+    path: &Path,
+    origin: Origin<'_>,
+    declared: &Declaration,
+    means: &Means<'_>,
+) -> Result<Chart> {
+    let spec = &declared.chart.spec.chart;
+    Range::parse(&spec.version)?;
+    if Signer::of_chart(declared, means.store).await?.is_some() {
+        return Err(not_for_cosign());
+    }
+    if keyring(declared, means.store).await?.is_some() || spec.digest.is_some() {
+        return Err(Failure::invalid("a chart folder has no digest or signature", "use the packaged .tgz"));
+    }
+    let mut credentials = input::credentials(declared, means.store).await?;
+    if spec.git.is_some() {
+        // The login is the git server's, and whoever can push names the dependencies' hosts.
+        let ca = credentials.ca.as_deref().map(|ca| tls::with_system_roots(ca).into_bytes());
+        credentials = Credentials { ca, ..credentials.for_other_hosts() };
+    }
+    let access = dependencies::Access { credentials, plain_http: spec.plain_http };
+    means.downloads.folder(path, Box::pin(folder::package(path, origin, &access, means))).await
 }
 
 fn check_digest(download: &Download, expected: Option<&String>) -> Result<()> {

@@ -5,17 +5,18 @@ use std::{io::Read, path::Path};
 use helm_job_api::Reason;
 
 use super::{
-    ARCHIVE_BYTES, Download,
-    dependencies::{self, Access},
-    folder_archive,
+    ARCHIVE_BYTES, Download, Means, completion::Completion, dependencies::Access, folder_files,
+    origin::Origin, outline::Outline,
 };
 use crate::{
     Failure, Result,
-    formats::chart::Published,
-    formats::{chart::Chart, yaml},
+    formats::{
+        chart::{self, Chart, Published},
+        yaml,
+    },
     helm::{Helm, LOCAL_TIMEOUT, error_text},
     limits,
-    os::{Progress, scratch},
+    os::scratch,
 };
 
 pub(super) fn read_archive(path: &Path, signed: bool) -> Result<Download> {
@@ -38,45 +39,48 @@ pub(super) fn read_archive(path: &Path, signed: bool) -> Result<Download> {
     Ok(Download { archive, published: Published { provenance, ..Published::default() } })
 }
 
-/// The chart in a folder, with any missing dependency fetched.
-///
-/// `helm package` judges it, and what that writes is the chart, as stored digests are of that. Where it would lose
-/// something or refuses what an install takes, the chart is the folder's own files.
+/// The chart in a folder, with any missing dependency fetched. The folder is only read.
 pub(super) async fn package(
     folder: &Path,
+    origin: Origin<'_>,
     access: &Access,
-    helm: &Helm,
-    progress: &Progress,
+    means: &Means<'_>,
 ) -> Result<Chart> {
-    let (folder, output) = (&std::path::absolute(folder)?, scratch::folder()?);
-    let run_package = async || {
-        let mut command = helm.command(&["package"]);
-        command.arg(folder).arg("--destination").arg(output.path());
-        helm.run(command, LOCAL_TIMEOUT).await
-    };
-    let (mut packaged, mut _fetched) = (run_package().await?, None);
-    if packaged.stderr.contains("missing in charts/") {
-        progress.note("fetching the chart's dependencies");
-        _fetched = Some(dependencies::fetch(folder, access, helm).await?);
-        packaged = run_package().await?;
+    let folder = &std::path::absolute(folder)?;
+    if !folder.join("Chart.yaml").exists() {
+        origin.check_present(&[folder.join("Chart.yaml")]).await?;
+        let message = format!("{} is not a valid chart: it has no Chart.yaml", folder.display());
+        return Err(Failure::new(Reason::ChartNotFound, message, "check the path"));
     }
-    let as_it_is = || Chart::from_archive(folder_archive::of(folder)?);
+    let files = origin.read(folder).await?;
+    let as_found = Chart::from_files(&files).map_err(|failure| failure.within(folder.display()))?;
+    if Outline::of(as_found.files()).gaps(&Default::default()).is_empty() {
+        return through_helm(folder, folder, as_found, means.helm).await;
+    }
+    let (files, fetch_failure) = Completion::run(files, folder, origin, access, means).await?;
+    let copy = scratch::folder()?;
+    for (path, content) in &files {
+        chart::write(copy.path(), path, content)?;
+    }
+    let mut chart = through_helm(folder, copy.path(), Chart::from_files(&files)?, means.helm).await?;
+    chart.fetch_failure = fetch_failure;
+    Ok(chart)
+}
+
+/// `helm package` judges `completed`, which is the folder or its copy. What that writes is the chart, as stored digests
+/// are of that. Where it would lose something or refuses what an install takes, the chart is `own_files`.
+async fn through_helm(folder: &Path, completed: &Path, own_files: Chart, helm: &Helm) -> Result<Chart> {
+    let output = scratch::folder()?;
+    let mut command = helm.command(&["package"]);
+    command.arg(completed).arg("--destination").arg(output.path());
+    let packaged = helm.run(command, LOCAL_TIMEOUT).await?;
     let chart = match std::fs::read_dir(output.path())?.flatten().next().filter(|_| packaged.succeeded()) {
-        Some(archive) => match Some(as_it_is()?)
-            .filter(|it| it.is_changed_by_packaging() || folder_archive::is_mounted(folder))
-        {
-            Some(chart) => chart,
-            None => Chart::from_archive(read_archive(&archive.path(), false)?.archive)?,
-        },
-        None if packaged.stderr.contains("JSON in values.schema.json") => as_it_is()?,
+        Some(_) if own_files.is_changed_by_packaging() || folder_files::is_mounted(folder) => own_files,
+        Some(archive) => Chart::from_archive(read_archive(&archive.path(), false)?.archive)?,
+        None if packaged.stderr.contains("JSON in values.schema.json") => own_files,
         None => {
-            let reason =
-                if folder.join("Chart.yaml").exists() { Reason::RenderFailed } else { Reason::ChartNotFound };
-            let failure = Failure::new(
-                reason,
-                format!("{} is not a valid chart", folder.display()),
-                "try `helm lint` on it",
-            );
+            let message = format!("{} is not a valid chart", folder.display());
+            let failure = Failure::new(Reason::RenderFailed, message, "try `helm lint` on it");
             return Err(failure.with_detail(&error_text(&packaged)));
         }
     };

@@ -1,12 +1,16 @@
 //! Finding and fetching a chart. Helm is only ever given a local archive, so it sees no credentials.
 
+mod completeness;
+mod completion;
 mod dependencies;
 mod fetch;
 mod folder;
-mod folder_archive;
+mod folder_files;
 pub mod git;
 mod index;
 mod oci;
+mod origin;
+pub mod outline;
 mod provenance;
 mod repository;
 mod skim;
@@ -26,7 +30,7 @@ pub use store::{Downloads, STORE_VARIABLE};
 use url::Url;
 use version::Range;
 
-use self::{git::Git, oci::OciChart, repository::Repository};
+use self::{git::Git, oci::OciChart, origin::Origin, repository::Repository};
 use crate::{
     Failure, Result,
     formats::chart::Published,
@@ -167,11 +171,16 @@ impl Source {
                     progress,
                 )
             }
-            None => Err(Failure::new(
-                Reason::ChartNotFound,
-                format!("`{path}` is neither a path nor a chart of an added repository"),
-                "check the path, run `helm repo add`, or give a URL",
-            )),
+            None => {
+                Origin::Machine(means.cancellation)
+                    .check_present(&[declared.beside(path), path.into()])
+                    .await?;
+                Err(Failure::new(
+                    Reason::ChartNotFound,
+                    format!("`{path}` is neither a path nor a chart of an added repository"),
+                    "check the path, run `helm repo add`, or give a URL",
+                ))
+            }
         }
     }
 

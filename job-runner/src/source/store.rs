@@ -29,7 +29,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 pub struct Downloads {
     archives: RefCell<HashMap<String, Rc<OnceCell<Download>>>>,
     commits: RefCell<HashMap<String, Rc<OnceCell<Chart>>>>,
-    /// Locked while any is packed: that puts dependencies in a folder, which may itself be another's dependency.
+    /// Locked while any is packed, as helms that fetch dependencies share a cache of indexes.
     folders: Mutex<HashMap<PathBuf, Chart>>,
 }
 

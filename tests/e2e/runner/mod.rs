@@ -17,6 +17,7 @@ mod health;
 mod hooks;
 mod image_locks;
 mod import;
+mod incomplete_charts;
 mod input_files;
 mod inventory;
 mod limits;

@@ -4,16 +4,22 @@ use std::path::{Path, PathBuf};
 
 use helm_job_api::Reason;
 
-use crate::{Failure, Result, formats::yaml};
+use super::submodules::{self, resolve};
+use crate::{Failure, Result};
 
-const DEPENDENCY_FILES: [&str; 4] = ["Chart.yaml", "Chart.lock", "requirements.yaml", "requirements.lock"];
+/// A commit's files, from which the links that lead out or nowhere have been removed. All its paths are real ones.
+pub struct Confinement {
+    root: PathBuf,
+    pub removed_links: Vec<PathBuf>,
+    /// The submodules and the removed links, each with the refusal of a chart that needs it.
+    absent: Vec<(PathBuf, Failure)>,
+}
 
 fn leaves(what: String) -> Failure {
     Failure::invalid(format!("{what} leads out of the repository, or nowhere"), "commit the files themselves")
 }
 
-/// Gives the links that it has removed.
-fn remove_outward_links(root: &Path) -> Result<Vec<PathBuf>> {
+fn outward_links(root: &Path) -> Result<Vec<PathBuf>> {
     let (mut folders, mut outward) = (vec![root.to_owned()], Vec::new());
     while let Some(folder) = folders.pop() {
         for entry in std::fs::read_dir(folder)? {
@@ -26,62 +32,51 @@ fn remove_outward_links(root: &Path) -> Result<Vec<PathBuf>> {
             }
         }
     }
-    outward.iter().try_for_each(std::fs::remove_file)?;
     Ok(outward)
 }
 
-/// Any such text counts, as helm matches the names of fields in more ways than one.
-fn local_dependencies(chart: &Path) -> Result<Vec<String>> {
-    let mut paths = Vec::new();
-    for name in DEPENDENCY_FILES.iter().filter(|name| chart.join(name).is_file()) {
-        for document in yaml::load(name, &yaml::read_file(&chart.join(name))?)? {
-            paths.extend(
-                document
-                    .json
-                    .node()
-                    .leaves()
-                    .filter_map(|it| Some(it.as_str()?.strip_prefix("file://")?.into())),
-            );
+impl Confinement {
+    /// `submodules` are paths within `root`.
+    pub(super) fn new<'a>(root: &Path, submodules: impl Iterator<Item = &'a str>) -> Result<Self> {
+        let root = root.canonicalize()?;
+        let absent = submodules.map(|path| (root.join(path), submodules::not_fetched(path))).collect();
+        let mut confinement = Self { removed_links: outward_links(&root)?, root, absent };
+        let mut links = Vec::new();
+        for link in &confinement.removed_links {
+            let shown =
+                format!("the link `{}`", link.strip_prefix(&confinement.root).unwrap_or(link).display());
+            let into_submodule = confinement.why_absent(link).map(|failure| failure.within(&shown));
+            links.push((link.clone(), into_submodule.unwrap_or_else(|| leaves(shown))));
         }
+        confinement.removed_links.iter().try_for_each(std::fs::remove_file)?;
+        confinement.absent.extend(links);
+        Ok(confinement)
     }
-    Ok(paths)
-}
 
-/// The chart's folder or archive, once nothing that helm would read from there is outside `root`.
-pub(super) fn chart_in(root: &Path, path: &str) -> Result<PathBuf> {
-    let root = &root.canonicalize()?;
-    let outward = remove_outward_links(root)?;
-    let inside = |place: PathBuf| place.canonicalize().ok().filter(|found| found.starts_with(root));
-    let shown = |link: &Path| format!("the link `{}`", link.strip_prefix(root).unwrap_or(link).display());
-    let Some(chart) = inside(root.join(path)).filter(|it| it.is_file() || it.join("Chart.yaml").exists())
-    else {
-        let message = format!("there is no chart at `{}`", if path.is_empty() { "." } else { path });
-        let missing =
-            Failure::new(Reason::ChartNotFound, message, "set chart.git.path to the folder of a Chart.yaml");
-        let link = outward.iter().find(|link| root.join(path).join("Chart.yaml").starts_with(link));
-        return Err(link.map_or(missing, |link| leaves(shown(link))));
-    };
-    let mut folders = vec![chart.clone()];
-    for dependency in local_dependencies(&chart)? {
-        // Helm drops `a/..` before it follows links, and the system after.
-        let (in_order, as_helm) = (chart.join(&dependency), without_parents(&chart.join(&dependency)));
-        let found = inside(in_order).and(inside(as_helm));
-        folders.push(found.ok_or_else(|| leaves(format!("the dependency `file://{dependency}`")))?);
+    /// The refusal for a path that leads into a submodule, or through a removed link.
+    pub fn why_absent(&self, place: &Path) -> Option<Failure> {
+        let place = resolve(place)?;
+        self.absent.iter().find(|(absent, _)| place.starts_with(absent)).map(|(_, failure)| failure.clone())
     }
-    match outward.iter().find(|link| folders.iter().any(|folder| link.starts_with(folder))) {
-        Some(link) => Err(leaves(shown(link))),
-        None => Ok(chart),
-    }
-}
 
-fn without_parents(path: &Path) -> PathBuf {
-    let mut clean = PathBuf::new();
-    for part in path.components() {
-        if part == std::path::Component::ParentDir {
-            clean.pop();
-        } else {
-            clean.push(part);
+    fn inside(&self, place: &Path) -> Option<PathBuf> {
+        place.canonicalize().ok().filter(|found| found.starts_with(&self.root))
+    }
+
+    /// The chart's folder or archive.
+    pub(super) fn chart_at(&self, path: &str) -> Result<PathBuf> {
+        let place = self.root.join(path);
+        if let Some(chart) = self.inside(&place).filter(|it| it.is_file() || it.join("Chart.yaml").exists()) {
+            return Ok(chart);
         }
+        Err(self.why_absent(&place.join("Chart.yaml")).unwrap_or_else(|| {
+            let message = format!("there is no chart at `{}`", if path.is_empty() { "." } else { path });
+            Failure::new(Reason::ChartNotFound, message, "set chart.git.path to the folder of a Chart.yaml")
+        }))
     }
-    clean
+
+    /// `folder` is where `repository` leads.
+    pub fn check_dependency(&self, folder: &Path, repository: &str) -> Result<()> {
+        self.inside(folder).map(drop).ok_or_else(|| leaves(format!("the dependency `{repository}`")))
+    }
 }

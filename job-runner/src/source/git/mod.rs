@@ -3,9 +3,11 @@
 mod confinement;
 mod references;
 mod remote;
+pub(super) mod submodules;
 
 use std::{path::PathBuf, time::Duration};
 
+pub(super) use confinement::Confinement;
 use helm_job_api::{
     Reason,
     names::hash,
@@ -31,6 +33,7 @@ pub(super) struct Checkout<'a> {
     pub commit: String,
     /// The chart's folder or archive.
     pub chart: PathBuf,
+    pub confinement: Confinement,
 }
 
 impl Checkout<'_> {
@@ -132,10 +135,9 @@ impl Git {
     }
 
     /// A few small objects can stand for any amount of files.
-    async fn check_size(remote: &Remote<'_>, commit: &str) -> Result<()> {
-        let listing = remote.local(&["ls-tree", "-r", "-l", commit]).await?;
+    fn check_size(remote: &Remote<'_>, commit: &str, listing: &str) -> Result<()> {
         let size = |line: &str| line.split_whitespace().nth(3)?.parse::<u64>().ok();
-        if listing.lines().filter_map(size).map(|bytes| bytes.max(4096)).sum::<u64>()
+        if listing.split('\0').filter_map(size).map(|bytes| bytes.max(4096)).sum::<u64>()
             <= limits::CHECKOUT_BYTES
         {
             return Ok(());
@@ -168,14 +170,16 @@ impl Git {
             };
             Failure::new(Reason::ChartNotFound, format!("{} has no commit {wanted}", remote.url), hint)
         })?;
-        Self::check_size(&remote, &commit).await?;
+        let listing = remote.local(&["ls-tree", "-r", "-l", "-z", &commit]).await?;
+        Self::check_size(&remote, &commit, &listing)?;
         let files = remote.path("files");
         std::fs::create_dir(&files)?;
         remote
             .local(&["--work-tree", &files.to_string_lossy(), "read-tree", "--reset", "-u", &commit])
             .await?;
-        let chart = confinement::chart_in(&files, &self.spec.path);
-        let checkout = Checkout { remote, commit, chart: PathBuf::new() };
+        let confinement = Confinement::new(&files, submodules::listed_in(&listing))?;
+        let chart = confinement.chart_at(&self.spec.path);
+        let checkout = Checkout { remote, commit, chart: PathBuf::new(), confinement };
         Ok(Checkout { chart: chart.map_err(|failure| checkout.explain(failure))?, ..checkout })
     }
 }

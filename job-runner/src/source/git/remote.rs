@@ -30,6 +30,13 @@ const OF_ANOTHER_REPOSITORY: [&str; 7] = [
 /// Git gives its helper and its ssh command to a shell, so they get this folder through a variable.
 const FOLDER_VARIABLE: &str = "HELM_JOB_GIT_FOLDER";
 
+pub(super) fn git() -> Command {
+    let mut command = Command::new("git");
+    OF_ANOTHER_REPOSITORY.iter().for_each(|name| _ = command.env_remove(name));
+    command.env("LC_ALL", "C");
+    command
+}
+
 /// An empty repository, and the way to fill it.
 pub(super) struct Remote<'a> {
     /// Without a password.
@@ -148,9 +155,8 @@ impl<'a> Remote<'a> {
     }
 
     fn command(&self) -> Command {
-        let mut command = Command::new("git");
-        OF_ANOTHER_REPOSITORY.iter().for_each(|name| _ = command.env_remove(name));
-        command.env("LC_ALL", "C").arg("--git-dir").arg(self.path("repository"));
+        let mut command = git();
+        command.arg("--git-dir").arg(self.path("repository"));
         command
     }
 
