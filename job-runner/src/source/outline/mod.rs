@@ -61,9 +61,12 @@ fn field<'a>(map: &'a Value, name: &str) -> &'a Value {
 
 /// Helm reads `version: 1.0` as a number, which it then writes as `1`.
 fn text(map: &Value, name: &str) -> String {
-    let value = field(map, name);
-    let number = || value.as_f64().map(|number| number.to_string());
-    value.as_str().map(String::from).or_else(number).unwrap_or_default()
+    match field(map, name) {
+        Value::String(text) => text.clone(),
+        Value::Number(number) => number.as_f64().unwrap_or_default().to_string(),
+        Value::Bool(flag) => flag.to_string(),
+        _ => String::new(),
+    }
 }
 
 /// `Null` if it is missing or malformed, which is for helm to report.
@@ -175,6 +178,10 @@ impl Outline {
     }
 
     fn gap<'a>(&'a self, holder: &'a Member, dependency: &'a Dependency) -> Option<Gap<'a>> {
+        // A subchart whose Chart.yaml only helm can read may be the one.
+        if self.subcharts(holder).any(|copy| copy.name.is_empty()) {
+            return None;
+        }
         let copies = self.subcharts(holder).filter(|copy| copy.name == dependency.name);
         let (fitting, mut misfits): (Vec<_>, Vec<_>) = copies.partition(|copy| dependency.is_met_by(copy));
         // A copy that meets no entry is rendered under its own name, also beside one that fits.
@@ -218,8 +225,9 @@ impl std::fmt::Display for Gap<'_> {
 
 /// The refusal of a chart for these gaps. `cause` is why they could not be fetched, if that was tried.
 pub fn incomplete(gaps: &[Gap], cause: Option<Failure>) -> Failure {
-    let hint = "run `helm dependency update` in each chart that is named, the innermost first, and remove stale copies \
-        from charts/; for a published chart, switch the dependency off in the values, or use its unpacked folder";
+    let hint = "run `helm dependency update` in each chart that is named, the innermost first, and check that charts/ \
+        has no stale copy and .helmignore does not hide one; for a published chart, switch the dependency off in the \
+        values, or use its unpacked folder";
     let list: Vec<_> = gaps.iter().map(Gap::to_string).collect();
     let message = format!("the chart is incomplete: {}", list.join("; "));
     match cause {

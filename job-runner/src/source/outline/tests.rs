@@ -47,9 +47,17 @@ fn subcharts_are_read_as_helm_loads_them() {
     let api = "{name: api, dependencies: [{name: db}]}";
     let library = ("charts/db/Chart.yaml", "{name: db, type: library}");
     let importing = "{name: api, dependencies: [{name: db, import-values: [a]}]}";
-    let table: [(&[(&str, &str)], bool); 9] = [
+    let table: [(&[(&str, &str)], bool); 11] = [
         (&[("charts/api/Chart.yaml", api)], true),
         (&[("charts/api.packed/Chart.yaml", api)], true),
+        (&[("charts/api/Chart.yaml", api), ("charts/api/charts/db/Chart.yaml", "name: [")], false),
+        (
+            &[
+                ("charts/api/Chart.yaml", "dependencies: [{name: y}]"),
+                ("charts/api/charts/y/Chart.yaml", "name: 'true'"),
+            ],
+            false,
+        ),
         (&[("charts/_api/Chart.yaml", api)], false),
         (&[("examples/api/Chart.yaml", api)], false),
         (&[("charts/api/Chart.yaml", "name: api"), ("charts/api/requirements.yaml", api)], true),
