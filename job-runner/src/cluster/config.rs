@@ -3,7 +3,7 @@
 use std::{
     ffi::OsString,
     path::{Path, PathBuf},
-    sync::{Arc, OnceLock},
+    sync::Arc,
 };
 
 use helm_job_api::Reason;
@@ -12,7 +12,7 @@ use tokio::sync::OnceCell;
 use super::{
     Cluster,
     kubeconfig::{Context, Kubeconfig, Server, User},
-    lending::{self, LentLogin},
+    pinned::{Access, AtStart, Pinned},
     transport::Transport,
 };
 use crate::{Failure, Result};
@@ -30,14 +30,17 @@ pub struct Connection {
     pub helm: PathBuf,
     /// The kubeconfig is a HelmChart's, and no variable changes what it says.
     pub is_remote: bool,
-    /// Set once a plugin has logged in. Clones share it.
-    pub lent: Arc<OnceLock<LentLogin>>,
+    /// Clones share it.
+    pub pinned: Arc<Pinned>,
 }
 
 /// The cluster and the user that were chosen.
+#[derive(Default)]
 pub(super) struct Choice {
     pub server: Server,
     pub user: User,
+    pub context_name: Option<String>,
+    pub user_name: String,
 }
 
 /// Connects on first use, because some commands need no cluster.
@@ -69,6 +72,7 @@ fn in_cluster() -> Option<Choice> {
             ..Server::default()
         },
         user: User { token_file: Some(file("token")?), ..User::default() },
+        ..Choice::default()
     })
 }
 
@@ -95,12 +99,12 @@ impl Choice {
 }
 
 impl Connection {
-    pub fn context(&self) -> Option<&str> {
+    pub(super) fn context(&self) -> Option<&str> {
         self.kube_context.as_deref().filter(|name| !name.is_empty())
     }
 
     /// The kubeconfig files that exist, in order of precedence.
-    pub fn files(&self) -> Vec<PathBuf> {
+    pub(super) fn files(&self) -> Vec<PathBuf> {
         let absolute = |file: PathBuf| std::path::absolute(&file).unwrap_or(file);
         if let Some(file) = &self.kubeconfig {
             return vec![absolute(file.clone())];
@@ -111,18 +115,20 @@ impl Connection {
         std::env::split_paths(&listed).filter(|file| file.exists()).map(absolute).collect()
     }
 
-    /// The flags that send a helm to this cluster. KUBECONFIG cannot hold a path with a colon.
-    pub fn helm_flags(&self) -> Vec<OsString> {
-        let (file, context) = match self.lent.get() {
-            Some(lent) => (Some(lent.kubeconfig()), Some(lending::NAME)),
-            None => (self.kubeconfig.clone(), self.context()),
-        };
-        let file = file.map(|file| ["--kubeconfig".into(), file.into()]);
-        file.into_iter().chain(context.map(|name| ["--kube-context".into(), name.into()])).flatten().collect()
+    pub(super) fn at_start(&self) -> &AtStart {
+        self.pinned.at_start.get_or_init(|| {
+            let files = self.files();
+            AtStart { has_files: !files.is_empty(), config: Kubeconfig::load(&files) }
+        })
+    }
+
+    /// The same flags, for the kubeconfig as it is now.
+    pub(super) fn unpinned(&self) -> Self {
+        Self { pinned: Arc::default(), ..self.clone() }
     }
 
     /// Keeps a helm or a script that is meant for another cluster from reaching this one, or sending its login there.
-    pub fn confine(&self, command: &mut tokio::process::Command) {
+    pub(super) fn confine(&self, command: &mut tokio::process::Command) {
         let is_about_home = |name: &OsString| {
             ["HELM_KUBE", "KUBERNETES_SERVICE_", "KUBERNETES_MASTER"]
                 .iter()
@@ -140,7 +146,7 @@ impl Connection {
     /// As in helm, a context that names none means the pod's, where there is a pod.
     pub fn default_namespace(&self) -> String {
         let of_context =
-            || Kubeconfig::load(&self.files()).ok()?.context(self.context()).ok()??.namespace.clone();
+            || self.at_start().config.as_ref().ok()?.context(self.context()).ok()??.namespace.clone();
         let of_pod = || {
             in_cluster()?;
             let in_file = || std::fs::read_to_string(Path::new(POD_ACCOUNT).join("namespace")).ok();
@@ -151,17 +157,22 @@ impl Connection {
     }
 
     pub(super) fn choose(&self) -> Result<Choice> {
-        let files = self.files();
-        let config = Kubeconfig::load(&files).map_err(unusable)?;
+        let AtStart { has_files, config } = self.at_start();
+        let config = config.as_ref().map_err(unusable)?;
         let context = config.context(self.context()).map_err(unusable)?;
         let Context { cluster, user, .. } = context.cloned().unwrap_or_default();
-        let mut choice = Choice { server: config.server(&cluster), user: config.user(&user) };
+        let mut choice = Choice {
+            server: config.server(&cluster),
+            user: config.user(&user),
+            context_name: self.context().or(config.current_context.as_deref()).map(Into::into),
+            user_name: user,
+        };
         if choice.server.server.is_none() && variable("HELM_KUBEAPISERVER").is_none() {
             choice = match context {
                 Some(_) => {
                     return Err(unusable(format!("the kubeconfig has no server for cluster `{cluster}`")));
                 }
-                None if files.is_empty() => {
+                None if !has_files => {
                     in_cluster().ok_or_else(|| unusable("there is no kubeconfig, and this is not a pod"))?
                 }
                 None => in_cluster().ok_or_else(|| unusable("the kubeconfig has no current context"))?,
@@ -176,16 +187,16 @@ impl Connection {
 }
 
 impl LazyCluster {
+    /// Reads the kubeconfig at once, before any program of the user's can change it.
     pub fn new(connection: Connection) -> Self {
+        connection.at_start();
         Self { connection, cluster: OnceCell::new() }
     }
 
     async fn connect(&self) -> Result<Cluster> {
         let choice = self.connection.choose()?;
         let transport = Transport::open(&choice, &self.connection).await?;
-        if transport.has_login_to_lend() {
-            let _ = self.connection.lent.set(LentLogin::start(&choice, transport.clone())?);
-        }
+        let _ = self.connection.pinned.access.set(Access::new(&choice, &transport)?);
         Ok(Cluster {
             client: transport.into_client(&choice.user)?,
             reservations: Default::default(),

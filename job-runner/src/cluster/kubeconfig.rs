@@ -1,13 +1,13 @@
 //! Kubeconfig files, read and merged as client-go does.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     path::{Path, PathBuf},
 };
 
 use base64::prelude::*;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::formats::yaml;
 
@@ -30,7 +30,7 @@ struct Entry {
     context: Context,
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Context {
     pub cluster: String,
@@ -47,11 +47,24 @@ pub struct Server {
     pub certificate_authority: Option<PathBuf>,
     pub certificate_authority_data: Option<String>,
     pub proxy_url: Option<String>,
-    #[serde(skip_serializing)]
     pub extensions: Vec<Value>,
 }
 
+/// A file that cannot be read stays a path, for whoever needs it to report.
+fn embed(data: &mut Option<String>, file: &mut Option<PathBuf>) {
+    if data.is_none() {
+        *data = file.as_ref().and_then(|file| std::fs::read(file).ok()).map(|it| BASE64_STANDARD.encode(it));
+    }
+    if data.is_some() {
+        *file = None;
+    }
+}
+
 impl Server {
+    pub fn embed_files(&mut self) {
+        embed(&mut self.certificate_authority_data, &mut self.certificate_authority);
+    }
+
     /// In PEM; `None` if the entry names no authority.
     pub fn ca(&self) -> Result<Option<Vec<u8>>, String> {
         content(
@@ -81,8 +94,15 @@ pub struct User {
     pub as_user_extra: Option<HashMap<String, Vec<String>>>,
     #[serde(skip_serializing)]
     pub auth_provider: Option<AuthProvider>,
-    #[serde(skip_serializing)]
     pub exec: Option<Plugin>,
+}
+
+impl User {
+    /// All but `tokenFile`, whose token is replaced from time to time.
+    pub fn embed_files(&mut self) {
+        embed(&mut self.client_certificate_data, &mut self.client_certificate);
+        embed(&mut self.client_key_data, &mut self.client_key);
+    }
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -92,7 +112,7 @@ pub struct AuthProvider {
     pub config: HashMap<String, String>,
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Plugin {
     pub api_version: String,
@@ -104,7 +124,7 @@ pub struct Plugin {
     pub interactive_mode: String,
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Variable {
     pub name: String,
@@ -175,6 +195,39 @@ impl Kubeconfig {
             merged.contexts.extend(next.contexts);
         }
         Ok(merged)
+    }
+
+    /// These hide any entries of the same names.
+    pub fn make_current(&mut self, name: &str, context: Context, server: Server, user: User) {
+        self.current_context = Some(name.into());
+        self.clusters.insert(0, Entry { name: context.cluster.clone(), cluster: server, ..Entry::default() });
+        self.users.insert(0, Entry { name: context.user.clone(), user, ..Entry::default() });
+        self.contexts.insert(0, Entry { name: name.into(), context, ..Entry::default() });
+    }
+
+    pub fn has_auth_provider(&self) -> bool {
+        self.users.iter().any(|entry| entry.user.auth_provider.is_some())
+    }
+
+    /// As one file. A user with an auth-provider is left out: its login would be renewed in the copy alone, and so
+    /// be lost.
+    pub fn to_text(&self) -> serde_json::Result<String> {
+        let list = |entries: &[Entry], key: &str, part: fn(&Entry) -> serde_json::Result<Value>| {
+            let mut seen = HashSet::new();
+            let counted =
+                entries.iter().filter(|entry| seen.insert(&entry.name) && entry.user.auth_provider.is_none());
+            counted
+                .map(|entry| Ok(json!({"name": entry.name, key: part(entry)?})))
+                .collect::<serde_json::Result<Value>>()
+        };
+        Ok(yaml::to_string(&json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": self.current_context,
+            "clusters": list(&self.clusters, "cluster", |entry| serde_json::to_value(&entry.cluster))?,
+            "users": list(&self.users, "user", |entry| serde_json::to_value(&entry.user))?,
+            "contexts": list(&self.contexts, "context", |entry| serde_json::to_value(&entry.context))?,
+        })))
     }
 
     /// The one asked for, else the current one, if there is one.

@@ -1,28 +1,26 @@
 //! Lending our login to the helms that we start.
 //!
 //! They run in the background and with no discovery cache, where a plugin could neither ask the user nor find its own
-//! cache, and two programs that renew one OIDC login lock each other out. So helm gets a kubeconfig of its own,
-//! in which the plugin is this program again, asking us over a socket.
+//! cache, and two programs that renew one OIDC login lock each other out. So in the kubeconfig that helm
+//! is given, the plugin is this program again, asking us over a socket.
 
-use std::{path::PathBuf, sync::Arc};
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 use tokio::net::UnixListener;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{config::Choice, login::Proof, transport::Transport};
+use super::{kubeconfig::Plugin, login::Proof, transport::Transport};
 use crate::{
     Result,
-    formats::yaml,
     os::{relay, scratch},
 };
 
-/// Of its context, cluster and user.
-pub(super) const NAME: &str = "job-runner";
 const API_VERSION: &str = "client.authentication.k8s.io/v1";
 
 pub struct LentLogin {
-    folder: scratch::TempDir,
+    pub plugin: Plugin,
+    _folder: scratch::TempDir,
     _server: AbortOnDropHandle<()>,
 }
 
@@ -45,23 +43,16 @@ async fn serve(listener: UnixListener, transport: Arc<Transport>) {
 }
 
 impl LentLogin {
-    pub(super) fn start(choice: &Choice, transport: Arc<Transport>) -> Result<Self> {
+    pub fn start(transport: Arc<Transport>) -> Result<Self> {
         let (folder, socket, listener) = relay::listen()?;
-        let mut user = json!(choice.user);
-        user["exec"] = json!({
-            "apiVersion": API_VERSION, "interactiveMode": "Never",
-            "command": std::env::current_exe()?, "args": [relay::VERB, socket],
-        });
-        let config = json!({"apiVersion": "v1", "kind": "Config", "users": [{"name": NAME, "user": user}],
-            "clusters": [{"name": NAME, "cluster": choice.server}],
-            "contexts": [{"name": NAME, "context": {"cluster": NAME, "user": NAME}}],
-        });
-        let lent = Self { folder, _server: AbortOnDropHandle::new(tokio::spawn(serve(listener, transport))) };
-        scratch::write(&lent.kubeconfig(), yaml::to_string(&config))?;
-        Ok(lent)
-    }
-
-    pub(super) fn kubeconfig(&self) -> PathBuf {
-        self.folder.path().join("kubeconfig")
+        let plugin = Plugin {
+            api_version: API_VERSION.into(),
+            command: std::env::current_exe()?,
+            args: vec![Some(relay::VERB.into()), Some(socket.to_string_lossy().into())],
+            interactive_mode: "Never".into(),
+            ..Plugin::default()
+        };
+        let server = AbortOnDropHandle::new(tokio::spawn(serve(listener, transport)));
+        Ok(Self { plugin, _folder: folder, _server: server })
     }
 }

@@ -1,24 +1,21 @@
 //! Proving to the API server who we are, in each way that client-go has.
 
-use std::{path::PathBuf, process::Stdio};
+use std::path::PathBuf;
 
-use base64::prelude::*;
 use helm_job_api::Reason;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
-use tokio::process::Command;
 
 use super::{
     config::{Choice, Connection, unusable},
     kubeconfig::{Plugin, User, content},
+    oidc::{IdToken, OidcLogin},
     plugin,
 };
 use crate::{Failure, Result, net::http, os::redact};
 
 /// A pod's token is replaced long before it expires.
 const TOKEN_FILE_LIFE: SignedDuration = SignedDuration::from_secs(60);
-/// client-go renews an ID token this long before it expires.
-const OIDC_MARGIN: SignedDuration = SignedDuration::from_secs(10);
 
 #[derive(Clone, Default)]
 pub struct Proof {
@@ -37,7 +34,7 @@ pub enum Login {
     },
     /// With what it is told of the cluster.
     Plugin(Plugin, Value),
-    Oidc(Connection),
+    Oidc(OidcLogin),
 }
 
 /// The kubeconfig's own client certificate and key, as one PEM text.
@@ -53,41 +50,9 @@ pub fn identity(user: &User) -> Result<Option<Vec<u8>>> {
     Ok(Some([certificate, key.ok_or_else(|| unusable("the client certificate has no key"))?].join(&b'\n')))
 }
 
-fn stored_id_token(connection: &Connection) -> Option<Proof> {
-    let token = connection.choose().ok()?.user.auth_provider?.config.remove("id-token")?;
-    let claims: Value =
-        serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?).ok()?;
-    let expiry = Timestamp::from_second(claims["exp"].as_f64()? as i64).ok()?;
-    Some(Proof { token: Some(token), identity: None, expiry: Some(expiry) })
-}
-
-/// A refresh token works once, and its successor must be saved where every tool finds it. Any helm that speaks to the
-/// cluster does that, under client-go's lock on the file, so we never spend one or write a kubeconfig.
-async fn oidc_proof(connection: &Connection) -> Result<Proof> {
-    let valid_for =
-        |margin| stored_id_token(connection).filter(|proof| proof.expiry > Some(Timestamp::now() + margin));
-    if let Some(proof) = valid_for(OIDC_MARGIN) {
-        return Ok(proof);
-    }
-    let mut command = Command::new(&connection.helm);
-    command.args(["status", "job-runner-login"]).env_remove("HELM_DEBUG").stdin(Stdio::null());
-    command.args(connection.helm_flags());
-    let said = command
-        .output()
-        .await
-        .map_or_else(|error| error.to_string(), |output| String::from_utf8_lossy(&output.stderr).into());
-    valid_for(SignedDuration::ZERO).ok_or_else(|| {
-        Failure::new(
-            Reason::Unauthorized,
-            "the kubeconfig's OIDC login has expired, and helm could not renew it:",
-            "log in again",
-        )
-        .with_detail(&redact::last_lines(&said, 5))
-    })
-}
-
 impl Login {
-    pub fn of(Choice { server, user, .. }: &Choice, connection: &Connection) -> Result<Self> {
+    pub fn of(choice: &Choice, connection: &Connection) -> Result<Self> {
+        let Choice { server, user, .. } = choice;
         let secrets = user
             .auth_provider
             .iter()
@@ -105,9 +70,8 @@ impl Login {
             User { exec: Some(exec), .. } if !has_certificate => {
                 Self::Plugin(exec.clone(), plugin::cluster_info(server)?)
             }
-            // Without the lent login, which holds the transport that holds this.
             User { auth_provider: Some(provider), .. } if provider.name == "oidc" => {
-                Self::Oidc(Connection { lent: Default::default(), ..connection.clone() })
+                Self::Oidc(OidcLogin::new(choice, connection))
             }
             User { auth_provider: Some(provider), .. } => {
                 let message = format!(
@@ -143,7 +107,10 @@ impl Login {
                 }
             }
             Self::Plugin(exec, cluster) => plugin::run(exec, cluster).await?,
-            Self::Oidc(connection) => oidc_proof(connection).await?,
+            Self::Oidc(login) => {
+                let IdToken { text, expiry } = login.token().await?;
+                Proof { token: Some(text), identity: None, expiry: Some(expiry) }
+            }
         };
         proof.token.iter().chain(proof.identity.as_ref().map(|(_, key)| key)).for_each(redact::register);
         Ok(proof)

@@ -8,6 +8,8 @@ mod error;
 mod kubeconfig;
 mod lending;
 mod login;
+mod oidc;
+mod pinned;
 mod plugin;
 mod remote;
 pub mod reservations;

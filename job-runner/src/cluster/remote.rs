@@ -3,16 +3,14 @@
 //! Whoever wrote that gets nothing of this machine's by it: no file, no program, and no variable of helm's.
 
 use helm_job_api::cluster_info::{ClusterInfo, SYSTEM_NAMESPACE, fingerprint};
-use serde_json::json;
 
 use super::{
     Address, ApiError, ApiResult, Cluster, Connection, LazyCluster,
     kubeconfig::{Context, Kubeconfig, Server, User, content},
-    lending::NAME,
+    pinned::{self, NAME},
 };
 use crate::{
     Failure, Result,
-    formats::yaml,
     os::{redact, scratch},
 };
 
@@ -20,7 +18,7 @@ pub struct Remote {
     pub cluster: Cluster,
     pub connection: Connection,
     server: Server,
-    /// Holds the kubeconfig that helm and scripts are given.
+    /// Holds the connection's kubeconfig.
     _folder: scratch::TempDir,
 }
 
@@ -87,13 +85,10 @@ impl Remote {
             .into_iter()
             .flatten()
             .for_each(redact::register);
-        let config = json!({"apiVersion": "v1", "kind": "Config", "current-context": NAME,
-            "clusters": [{"name": NAME, "cluster": server}], "users": [{"name": NAME, "user": user}],
-            "contexts": [{"name": NAME, "context": {"cluster": NAME, "user": NAME, "namespace": namespace}}],
-        });
+        let mut config = Kubeconfig::default();
+        config.make_current(NAME, pinned::own_context(namespace), server.clone(), user);
         let folder = scratch::folder()?;
-        let file = folder.path().join("kubeconfig");
-        scratch::write(&file, yaml::to_string(&config))?;
+        let file = pinned::write(&config, folder.path())?;
         let connection = Connection {
             kubeconfig: Some(file),
             helm: home.helm.clone(),

@@ -106,13 +106,17 @@ impl Transport {
         Ok(transport.into())
     }
 
-    /// A user with a certificate of their own runs no plugin in helm, and so could take no login from us.
     pub(super) fn has_login_to_lend(&self) -> bool {
-        matches!(self.login, Login::Plugin(..) | Login::Oidc(_)) && self.identity.is_none()
+        matches!(self.login, Login::Plugin(..) | Login::Oidc(_))
     }
 
+    /// With the kubeconfig's own certificate, if the login brings none.
     pub(super) async fn proof(&self) -> Result<Proof> {
-        Ok(self.session(None).await?.proof.clone())
+        let mut proof = self.session(None).await?.proof.clone();
+        // Go picks the certificate and the key from a PEM text that has both.
+        let own = self.identity.as_deref().map(|pem| String::from_utf8_lossy(pem).into_owned());
+        proof.identity = proof.identity.or(own.map(|pem| (pem.clone(), pem)));
+        Ok(proof)
     }
 
     fn connect(&self, identity: Option<&[u8]>) -> Result<Sender> {

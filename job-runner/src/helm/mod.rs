@@ -88,14 +88,19 @@ impl Helm {
         self.is_v4.get_or_try_init(detect).await.copied()
     }
 
+    /// From 4.2 on, a post-renderer gets documents that are trimmed as far as they ever will be.
+    pub async fn trims_after_post_rendering(&self) -> Result<bool> {
+        let finished = self.run(self.command(&["version", "--short"]), LOCAL_TIMEOUT).await?;
+        let version = finished.stdout.trim_ascii_start();
+        Ok(version.starts_with(b"v4.0.") || version.starts_with(b"v4.1."))
+    }
+
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(&self.connection.helm);
         // Debug output holds values and manifests.
         command.args(args).env_remove("HELM_DEBUG");
         // No shared discovery cache: another helm on this machine may put back what was served before our CRDs.
         command.env("KUBECACHEDIR", "/dev/null/none");
-        command.args(self.connection.helm_flags());
-        self.connection.confine(&mut command);
         command
     }
 
@@ -107,7 +112,8 @@ impl Helm {
         command
     }
 
-    pub async fn run(&self, command: Command, limit: Duration) -> Result<Finished> {
+    pub async fn run(&self, mut command: Command, limit: Duration) -> Result<Finished> {
+        let _kubeconfig = self.connection.direct_helm(&mut command)?;
         let process = Process { stop: self.stop.clone(), ..Process::new(command, limit) };
         process.run(&self.cancellation, Reason::HelmFailed, INSTALL_HINT).await
     }

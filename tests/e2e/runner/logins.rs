@@ -10,6 +10,7 @@ alone!(
     every_form_of_kubeconfig_that_helm_reads_is_read,
     a_plugin_runs_once_with_the_users_own_cache,
     an_oidc_login_is_renewed_once_and_saved,
+    a_command_stays_on_its_cluster_whatever_becomes_of_the_kubeconfig,
 );
 
 const EXEC: &str = "client.authentication.k8s.io/v1beta1";
@@ -147,8 +148,46 @@ fn an_oidc_login_is_renewed_once_and_saved(stage: &Stage) {
         with_user(json!({"auth-provider": {"name": "oidc", "config": config}})).to_string(),
     );
 
-    apply(stage, &kubeconfig, "").run().reports(0, "Installed");
+    let spec = json!({"preInstall": "kubectl get configmaps -n $RELEASE_NAMESPACE"});
+    stage
+        .command("apply", &Chart::settings("demo"), spec)
+        .env("KUBECONFIG", &kubeconfig)
+        .run()
+        .reports(0, "Installed");
     list(stage, &kubeconfig).ok();
     assert_eq!(stage.server.take_requests().iter().filter(|seen| seen.path == "/token").count(), 1);
     assert_contains!(read(&stage.ns, "kubeconfig"), "second-refresh-token");
+}
+
+fn a_command_stays_on_its_cluster_whatever_becomes_of_the_kubeconfig(stage: &Stage) {
+    let ns = &stage.ns;
+    ns.file("kube/token", token(stage));
+    let mut config = with_user(json!({"tokenFile": "token"}));
+    let context = config["contexts"][0].clone();
+    let elsewhere =
+        json!({"name": "elsewhere", "cluster": {"server": format!("{}/elsewhere", stage.server.url)}});
+    config["clusters"].as_array_mut().unwrap().push(elsewhere);
+    let switched = json!({"name": "elsewhere", "context": {"cluster": "elsewhere"}});
+    config["contexts"].as_array_mut().unwrap().push(switched);
+    let file = ns.file("kube/config", config.to_string());
+
+    let edit = format!("kubectl --kubeconfig {file} config");
+    let name = context["name"].as_str().unwrap();
+    let changes = [
+        format!("kubectl config use-context elsewhere; {edit} use-context elsewhere"),
+        format!("{edit} set-context {name} --cluster elsewhere --user nobody --namespace other"),
+        format!("rm {file}"),
+    ];
+    let chart = stage.server.publish(&Chart::settings("demo"));
+    let still_there = format!(
+        "test $(kubectl config current-context) = {name}; kubectl get configmap -n $RELEASE_NAMESPACE $RELEASE_NAME"
+    );
+    let release = |(index, change)| {
+        let spec = json!({"chart": chart, "preInstall": change, "postInstall": still_there});
+        format!("---\n{}\n", helm_chart(&format!("r{index}"), spec))
+    };
+    let manifests: String = changes.iter().enumerate().map(release).collect();
+    ns.run_manifest(stage.helm, "apply", manifests).env("KUBECONFIG", &file).ok();
+    assert_eq!(["r0", "r1", "r2"].map(|release| ns.revisions(release)), [["deployed"]; 3]);
+    assert!(stage.server.take_requests().iter().all(|seen| !seen.path.starts_with("/elsewhere")));
 }

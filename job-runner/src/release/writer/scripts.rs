@@ -1,17 +1,13 @@
 //! The user's bash scripts.
 
-use std::ffi::OsString;
-
 use helm_job_api::Reason;
-use serde_json::json;
 use tokio::process::Command;
 
 use super::Writer;
 use crate::{
     Failure, Result,
-    formats::yaml,
     os::{process::Process, redact::last_lines, scratch},
-    release::secrets,
+    release::{run::Manager, secrets},
 };
 
 /// Runs a script from a file, under `errexit`, `nounset` and `pipefail`, against the release's cluster.
@@ -32,24 +28,9 @@ pub async fn script(writer: &Writer<'_>, name: &str, text: &str) -> Result<()> {
         .env("HELM_NAMESPACE", run.namespace());
 
     let connection = run.workspace.helm.connection();
-    connection.confine(&mut command);
-    if connection.kubeconfig.is_some() || connection.context().is_some() {
-        let mut files = connection.files();
-        // kubectl has no variable for the context, but the first kubeconfig that names one wins.
-        if let Some(context) = connection.context() {
-            files.insert(0, folder.path().join("context"));
-            scratch::write(
-                &files[0],
-                yaml::to_string(&json!({"apiVersion": "v1", "kind": "Config", "current-context": context})),
-            )?;
-        }
-        let joined: OsString = std::env::join_paths(files).map_err(|_| {
-            Failure::invalid(
-                "the kubeconfig's path has a colon, which a script's KUBECONFIG cannot hold",
-                "rename the file",
-            )
-        })?;
-        command.env("KUBECONFIG", joined);
+    // In a Job, nobody else can write one meanwhile, and a script that does so means to use it.
+    if run.manager == Manager::CommandLine || !connection.has_no_kubeconfig() {
+        connection.direct_script(&mut command, folder.path())?;
     }
     let process =
         Process { log_as: Some((name, run.progress())), ..Process::new(command, run.spec().step_timeout()) };
