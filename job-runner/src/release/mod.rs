@@ -31,15 +31,16 @@ pub use approval::StoredPlan;
 pub use effects::claims::{STATEFUL_SET, has_deleting_policy};
 pub use guards::owner::membership_label;
 pub use health::{Checks, Health};
+use helm_job_api::Reason;
 pub use plan::{Change, Deed, Plan, Position, plan, plan_correction, plan_uninstall};
-pub use record::History;
+pub use record::{History, is_in_config_maps, stored_in_config_maps};
 pub use rollback::rehearse_rollback;
 pub use run::{Done, Manager, ReleaseRun, blank_report};
 pub use trust::Shelf;
 use writer::Writer;
 pub use writer::revise;
 
-use crate::Result;
+use crate::{Result, failure::Kind};
 
 /// What can change a release.
 #[derive(Clone, Copy, PartialEq)]
@@ -85,7 +86,14 @@ pub async fn perform(run: &ReleaseRun<'_>, verb: Verb) -> Performed {
             Verb::Disown => uninstall::disown(&writer).await,
         }
     };
-    let result = act.await;
+    // A HelmChart cannot have installed such a release, so it must not hold up the HelmChart's deletion.
+    let may_leave = verb == Verb::Disown || verb == Verb::Uninstall && run.manager != Manager::CommandLine;
+    let result = match act.await {
+        Err(failure) if may_leave && failure.kind == Kind::StoredInConfigMaps => {
+            Ok(Done(Reason::Unchanged, format!("{run} has its records in ConfigMaps, and is left as it is")))
+        }
+        result => result,
+    };
     approval::tidy(&writer, &result).await;
     if run.chart().is_remote() && verb != Verb::Check {
         Box::pin(writer::note_whereabouts(

@@ -15,7 +15,7 @@ use serde_json::Value;
 
 use super::{
     health::Checks,
-    record::History,
+    record::{self, History, state::State},
     trust::{Guard, whereabouts},
 };
 use crate::{
@@ -52,6 +52,7 @@ pub struct ReleaseRun<'a> {
     /// On the command line: the release is a HelmChart's, and this run looks at it, or rolls it back, for that one.
     pub stands_in: Cell<bool>,
     health_checks: OnceCell<Checks>,
+    is_in_config_maps: OnceCell<bool>,
     report: RefCell<Report>,
     /// The resourceVersion of the last Secret that this run wrote.
     secrets_version: RefCell<Option<String>>,
@@ -77,7 +78,9 @@ impl<'a> ReleaseRun<'a> {
         if !["", "secret", "secrets"].contains(&driver.as_str()) {
             let message =
                 format!("HELM_DRIVER is `{driver}`, and only releases stored in Secrets are supported");
-            return Err(Failure::invalid(message, "unset HELM_DRIVER"));
+            let hint =
+                "unset HELM_DRIVER; for a release in ConfigMaps, the run then says how to move its records";
+            return Err(Failure::invalid(message, hint));
         }
         let home = workspace.store.home.get().await?;
         assert_eq!(
@@ -110,6 +113,7 @@ impl<'a> ReleaseRun<'a> {
             target,
             stands_in: false.into(),
             health_checks: OnceCell::new(),
+            is_in_config_maps: OnceCell::new(),
             report: report.into(),
             secrets_version: RefCell::default(),
         })
@@ -231,7 +235,20 @@ impl<'a> ReleaseRun<'a> {
         self.noted(History::load_quickly(self.target, self.namespace(), self.name()).await?).await
     }
 
+    /// Asks once in a run, and only about a release that would otherwise be installed.
+    async fn refuse_records_in_config_maps(&self, history: &History) -> Result<()> {
+        let look = async || match State::of(history).is_upgraded_next() {
+            true => Ok(false),
+            false => record::is_in_config_maps(self.target, self.namespace(), self.name()).await,
+        };
+        if *self.is_in_config_maps.get_or_try_init(look).await? {
+            return Err(record::stored_in_config_maps(self.namespace(), self.name()));
+        }
+        Ok(())
+    }
+
     async fn noted(&self, mut history: History) -> Result<History> {
+        Box::pin(self.refuse_records_in_config_maps(&history)).await?;
         if let Some(guard) = &self.guard {
             history.trust = Some(guard.trust(self.target).await?);
         }

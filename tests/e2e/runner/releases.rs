@@ -158,3 +158,42 @@ fn the_stored_digest_of_inputs_never_changes() {
         "1-189dbca241f917f6476ef197e1740716-534399e34d216761"
     );
 }
+
+#[test]
+fn a_release_in_config_maps_is_refused_until_its_records_are_moved_as_the_hint_says() {
+    let stage = Stage::alone(Helm::V4);
+    let chart = Chart::settings("demo");
+    stage.plain_helm(stage.helm, &chart, &[]).env("HELM_DRIVER", "configmap").ok();
+    let before = stage.snapshot();
+    let by_manifest =
+        ["apply", "plan", "check", "uninstall"].map(|verb| stage.command(verb, &chart, json!({})));
+    let by_name =
+        ["rollback", "uninstall"].map(|verb| stage.ns.job_runner(stage.helm, &[verb, APP, "-o", "json"]));
+    for command in by_manifest.into_iter().chain(by_name) {
+        assert_contains!(command.run().reports(2, "InvalidSpec")["message"], "has its records in ConfigMaps");
+    }
+    let deletion = stage.command("uninstall", &chart, json!({})).args(&["--managed"]).run();
+    assert_contains!(deletion.reports(0, "Unchanged")["message"], "in ConfigMaps, and is left as it is");
+    assert_eq!(stage.snapshot(), before);
+
+    let message = stage.refuses(&chart, json!({}), 2, "InvalidSpec");
+    cmd("bash", &["-euo", "pipefail", "-c", message.rsplit('`').nth(1).unwrap()]).ok();
+    stage.apply(&chart, json!({}), 0, "Upgraded");
+    assert_eq!(stage.revisions(), ["superseded", "deployed"]);
+}
+
+#[test]
+fn an_account_that_may_not_list_config_maps_installs_and_an_unchanged_run_does_not_ask() {
+    let stage = Stage::alone(Helm::V4);
+    let front = ApiFront::start(&stage.ns);
+    let chart = Chart::empty("demo").template("secret", secret("only", json!({})).to_string());
+    for (reason, asks) in [("Installed", true), ("Unchanged", false)] {
+        front.refuse("/configmaps");
+        stage
+            .command("apply", &chart, json!({}))
+            .env("KUBECONFIG", &front.kubeconfig)
+            .run()
+            .reports(0, reason);
+        assert_eq!(front.has_refused(), asks);
+    }
+}

@@ -18,7 +18,7 @@ use crate::{
     cluster::{ApiError, ApiResult, Cluster, Collection, LazyCluster},
     input::{Declaration, Declarations},
     os::Progress,
-    release::History,
+    release::{self, History},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -187,6 +187,9 @@ impl Desk<'_> {
         }
         let history = History::load(self.cluster, &self.namespace, name).await?;
         let Some(newest) = history.last() else {
+            if release::is_in_config_maps(self.cluster, &self.namespace, name).await? {
+                return Err(release::stored_in_config_maps(&self.namespace, name));
+            }
             return Err(self.not_found("HelmChart or release", name).await);
         };
         if let Some((namespace, label)) =

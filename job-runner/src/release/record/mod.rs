@@ -1,6 +1,7 @@
 //! Reading Helm's release records: one Secret for each revision.
 
 mod body;
+mod config_maps;
 pub mod state;
 mod storage;
 mod trust;
@@ -12,6 +13,7 @@ use std::{
 };
 
 pub use body::{Body, HookEntry, Phase, StoredHook, parse_stored};
+pub use config_maps::{is_in_config_maps, stored_in_config_maps};
 pub use helm_job_api::release_record::{Record, Status};
 use helm_job_api::{
     names::{COMMIT_LABEL, CRD_NAMES_ANNOTATION, GIT_SOURCE_LABEL},
@@ -41,6 +43,12 @@ pub fn has_labels(record: &Record, labels: &LabelChanges) -> bool {
 
 pub fn address(namespace: &str, release: &str, revision: u32) -> Address {
     Address::secret(namespace, &format!("{}{revision}", release_record::name_prefix(release)))
+}
+
+/// Someone's copy of a record has its labels, but not its name.
+fn record_in(metadata: &ObjectMeta, release: &str) -> Option<Record> {
+    let record = Record::from_labels(metadata.labels.clone()?)?;
+    (*metadata.name.as_ref()? == address("", release, record.revision).name).then_some(record)
 }
 
 fn body_in(secret: &Secret) -> Result<Body> {
@@ -136,12 +144,7 @@ impl History {
         name: &str,
         params: ListParams,
     ) -> Result<(Self, Option<String>)> {
-        // Someone's copy of a record has its labels, but not its name.
-        let record = |secret: ObjectMeta| {
-            let record = Record::from_labels(secret.labels?)?;
-            (secret.name? == address(namespace, name, record.revision).name)
-                .then_some((record, secret.resource_version))
-        };
+        let record = |secret: ObjectMeta| Some((record_in(&secret, name)?, secret.resource_version));
         let secrets = cluster.list_metadata(&Collection::of::<Secret>(Some(namespace)), params).await?;
         let mut found: Vec<_> = secrets.into_iter().filter_map(record).collect();
         found.sort_by_key(|(record, _)| record.revision);
