@@ -47,6 +47,9 @@ pub enum ManagedCommand {
     Diff {
         #[command(flatten)]
         named: Named,
+        /// Show what `reconcile --force` would change
+        #[arg(long)]
+        force: bool,
         /// Exit with 4 if there is a change
         #[arg(long, help_heading = "Output")]
         exit_code: bool,

@@ -314,6 +314,9 @@ pub enum PlanOutput {
 pub struct PlanArgs {
     #[arg(short, long, value_enum, default_value_t, help_heading = "Output")]
     pub output: PlanOutput,
+    /// Show what `apply --force` would change, also if the inputs are those of the deployed revision
+    #[arg(long)]
+    pub force: bool,
     /// Exit with 4 if apply would change anything
     #[arg(long, help_heading = "Output")]
     pub exit_code: bool,

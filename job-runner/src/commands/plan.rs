@@ -36,6 +36,7 @@ struct Shown {
 
 /// What the plans of one command know of each other.
 struct Company {
+    force: bool,
     is_of_several: bool,
     /// The objects that the files' releases would take or change, each with its kubeconfig.
     claimed: RefCell<HashSet<(Option<String>, ObjectId)>>,
@@ -68,7 +69,7 @@ async fn plan_one(
         let workspace = &workspace.aimed_at(declared).await?;
         let run = ReleaseRun::open(workspace, declared, Manager::CommandLine).await?;
         let plan = match position {
-            Some(_) => release::plan(&run, position).await,
+            Some(_) => release::plan(&run, company.force, position).await,
             None => release::plan_uninstall(&run).await,
         };
         report.clone_from(&run.report());
@@ -169,7 +170,7 @@ pub async fn run(
         None => Vec::new(),
     };
     let count = all.releases.len() + removed.as_ref().map_or(0, Vec::len) + pruned.len();
-    let company = Company { is_of_several: count > 1, claimed: RefCell::default() };
+    let company = Company { force: args.force, is_of_several: count > 1, claimed: RefCell::default() };
     let changes = watch::Sender::new(vec![None; all.releases.len()]);
     let plan = async |index: usize, workspace: &Workspace<'_>| {
         let shown =

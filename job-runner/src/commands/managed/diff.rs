@@ -37,13 +37,18 @@ fn refuse_what_only_a_job_may_do(chart: &HelmChart) -> Result<()> {
     Err(Failure::invalid(format!("it has {field}, which would act on this machine"), hint))
 }
 
-async fn planned_here(desk: &Desk<'_>, chart: &HelmChart, report: &mut Report) -> Result<Vec<Change>> {
+async fn planned_here(
+    desk: &Desk<'_>,
+    chart: &HelmChart,
+    force: bool,
+    report: &mut Report,
+) -> Result<Vec<Change>> {
     refuse_what_only_a_job_may_do(chart)?;
     Checks::compile(&chart.spec.health_checks).await?;
     let declared = Declaration::of_stored(chart.clone());
     let aimed = desk.aim(&declared).await?;
     let run = super::open(&aimed, &declared).await?;
-    let mut plan = Box::pin(release::plan(&run, None)).await?;
+    let mut plan = Box::pin(release::plan(&run, force, None)).await?;
     if plan.operation.is_none() && chart.spec.drift.mode != DriftMode::Ignore {
         let correction = Box::pin(release::plan_correction(&run)).await?;
         if chart.spec.drift.mode == DriftMode::Correct && chart.spec.interval.is_some() {
@@ -63,7 +68,12 @@ async fn planned_here(desk: &Desk<'_>, chart: &HelmChart, report: &mut Report) -
 }
 
 /// The report gets the plan's id only together with that plan's own diff.
-async fn changes(desk: &Desk<'_>, chart: &HelmChart, report: &mut Report) -> Result<Vec<Change>> {
+async fn changes(
+    desk: &Desk<'_>,
+    chart: &HelmChart,
+    force: bool,
+    report: &mut Report,
+) -> Result<Vec<Change>> {
     let mut target = Target::from(chart.clone());
     for is_last_try in [false, true] {
         let is_planning = target.is_at_work() && target.reason() != Some(Reason::DependencyNotReady);
@@ -89,7 +99,7 @@ async fn changes(desk: &Desk<'_>, chart: &HelmChart, report: &mut Report) -> Res
             None => target = desk.refresh(&target).await?,
         }
     }
-    planned_here(desk, target.chart().unwrap_or(chart), report).await
+    planned_here(desk, target.chart().unwrap_or(chart), force, report).await
 }
 
 fn print(desk: &Desk<'_>, chart: &Target, report: Report, changes: &[Change]) -> Result<()> {
@@ -111,7 +121,7 @@ fn print(desk: &Desk<'_>, chart: &Target, report: Report, changes: &[Change]) ->
     }
 }
 
-pub async fn run(desk: &Desk<'_>, name: &str, exit_code: bool) -> Result<u8> {
+pub async fn run(desk: &Desk<'_>, name: &str, force: bool, exit_code: bool) -> Result<u8> {
     let mut target = desk.find(name).await?;
     if target.chart().is_none() && target.ready().is_none() {
         target = follow::settled(desk, &target, None, |_| true).await?;
@@ -124,7 +134,7 @@ pub async fn run(desk: &Desk<'_>, name: &str, exit_code: bool) -> Result<u8> {
             desk.progress().note(format!("{shown} is planned once the steps before it are done"));
             continue;
         }
-        let found = changes(desk, &chart, &mut report).await.unwrap_or_else(|failure| {
+        let found = changes(desk, &chart, force, &mut report).await.unwrap_or_else(|failure| {
             let failure = for_user(failure).within(&shown);
             desk.progress().error(&failure);
             record_failure(&mut report, &failure, false);

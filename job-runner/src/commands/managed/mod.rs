@@ -104,7 +104,9 @@ pub async fn run(workspace: &Workspace<'_>, command: &ManagedCommand, reporter: 
             ManagedCommand::Logs { named, follow, failed } => {
                 logs::run(desk, &named.name, *follow, *failed).await.map(|()| shown(0))
             }
-            ManagedCommand::Diff { named, exit_code } => diff::run(desk, &named.name, *exit_code).await,
+            ManagedCommand::Diff { named, force, exit_code } => {
+                diff::run(desk, &named.name, *force, *exit_code).await
+            }
             ManagedCommand::Approve { named, id, following } => {
                 approve::run(desk, &named.name, id.as_deref(), following).await
             }

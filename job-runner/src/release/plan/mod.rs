@@ -178,13 +178,13 @@ fn stored_hooks(hooks: &[Document]) -> Vec<String> {
 }
 
 /// For the command line. Of a release that the operator manages, it is what the operator would do.
-pub async fn plan(run: &ReleaseRun<'_>, position: Option<Position<'_>>) -> Result<Plan> {
+pub async fn plan(run: &ReleaseRun<'_>, force: bool, position: Option<Position<'_>>) -> Result<Plan> {
     let history = run.history().await?;
     if let Some(owner) = owner::stand_in(run, &history).await {
         run.progress()
             .note(format!("{run} is managed by HelmChart `{owner}`, so only the operator applies this"));
     }
-    plan_after(run, &history, false, position).await
+    plan_after(run, &history, force, position).await
 }
 
 pub(super) async fn plan_after(
