@@ -73,13 +73,24 @@ pub async fn is_current(inputs: &Inputs<'_>, history: &History) -> Result<bool> 
     let keeps_method =
         inputs.declared.chart.spec.server_side.is_none_or(|it| it == history.body.uses_server_side_apply());
     let Some(found) = history.completed_inputs().filter(|_| keeps_method) else { return Ok(false) };
-    let wanted = |effect| state::inputs_label(history.revision(), &inputs.digest(), effect);
+    let wanted = |effect: Option<&str>| state::inputs_label(history.revision(), &inputs.digest(), effect);
     if !inputs.chain.has_exec() || !found.starts_with(&wanted(None)) {
         return Ok(found == wanted(None));
     }
     // A program can read anything, so only running it tells. A strict lock may refuse here, as it would later.
-    let processed = inputs.chain.run(inputs.dry_run(true).await?, inputs.workspace).await?;
-    Ok(found == wanted(processed.effect.as_deref()))
+    let has_same_effect = async |documents| {
+        let processed = inputs.chain.run(documents, inputs.workspace).await?;
+        Ok(found == wanted(processed.effect.as_deref()))
+    };
+    let from_helm = inputs.dry_run(true).await?;
+    if !inputs.may_have_wrong_ending(&from_helm) {
+        return has_same_effect(from_helm).await;
+    }
+    let mut restored = from_helm.clone();
+    inputs.restore(&mut restored, true).await?;
+    let is_as_given = restored.iter().map(Document::value).eq(from_helm.iter().map(Document::value));
+    // A stored label may be of the program's effect on the endings that Helm 4 gives.
+    Ok(has_same_effect(restored).await? || !is_as_given && has_same_effect(from_helm).await == Ok(true))
 }
 
 /// The hook events of an operation, unless hooks are switched off.

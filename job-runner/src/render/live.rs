@@ -1,23 +1,18 @@
 //! A release as helm renders it for a cluster, with all that helm will do in plain sight.
 //!
 //! What helm hands to a post-renderer is not enough for that: Helm 3 leaves hooks out, and Helm 4 unwraps
-//! Lists. Charts that may have those are rendered once more, without a post-renderer.
+//! Lists and changes how a document's last block ends. Charts that may have those are rendered once more, without a post-renderer.
 
 use std::collections::HashSet;
 
 use helm_job_api::Reason;
-use serde::Deserialize;
 use tokio::sync::OnceCell;
 
-use super::{Assumptions, Inputs, Processed, parse_rendered};
+use super::{Assumptions, Inputs, Processed};
 use crate::{
     Failure, Result,
     cluster::Cluster,
-    formats::{
-        manifest::{Document, apis_of, restore_lists},
-        null_as_empty,
-    },
-    helm::LOCAL_TIMEOUT,
+    formats::manifest::{Document, apis_of},
 };
 
 pub struct LiveRender<'a> {
@@ -45,21 +40,6 @@ pub struct Rendered {
     pub is_ahead: bool,
     /// The chart calls `lookup`, which had no cluster to ask.
     pub lacks_lookups: bool,
-}
-
-/// What a dry run prints.
-#[derive(Deserialize)]
-struct DryRun {
-    #[serde(default)]
-    manifest: String,
-    #[serde(default, deserialize_with = "null_as_empty")]
-    hooks: Vec<DryRunHook>,
-}
-
-#[derive(Deserialize)]
-struct DryRunHook {
-    path: String,
-    manifest: String,
 }
 
 impl<'a> LiveRender<'a> {
@@ -162,19 +142,13 @@ impl<'a> LiveRender<'a> {
         }
     }
 
-    /// The chart's own output, with hooks and Lists as plain helm has them.
+    /// The chart's own output, with hooks as plain helm has them.
     async fn plain(&self) -> Result<Vec<Document>> {
         let (inputs, helm) = (&self.inputs, &self.inputs.workspace.helm);
         // `helm template` knows no revision, and on Helm 4 has no `lookup`. A dry run needs every kind served.
-        if self.is_upgrade || helm.is_v4().await? && inputs.chart.has_action_with("lookup") {
-            let mut command = inputs.dry_run_command(self.is_upgrade);
-            command.args(["--output=json", "--take-ownership", "--disable-openapi-validation"]);
-            let finished = helm.run(command, LOCAL_TIMEOUT).await?;
-            if let Ok(DryRun { manifest, hooks }) = serde_json::from_slice(&finished.stdout) {
-                let hooks =
-                    hooks.iter().map(|hook| format!("\n---\n# Source: {}\n{}", hook.path, hook.manifest));
-                return parse_rendered(&hooks.fold(manifest, |stream, hook| stream + &hook));
-            }
+        let needs_cluster = self.is_upgrade || helm.is_v4().await? && inputs.chart.has_action_with("lookup");
+        if needs_cluster && let Some(documents) = inputs.plain_dry_run(self.is_upgrade).await? {
+            return Ok(documents);
         }
         inputs.template(&self.assumptions(&[]).await?).await
     }
@@ -193,36 +167,19 @@ impl<'a> LiveRender<'a> {
         Ok(self.plain().await?.into_iter().filter(Document::is_hook).collect())
     }
 
-    async fn restore_lists(&self, documents: &mut [Document]) -> Result<()> {
-        let declares_list = |line: &str| {
-            line.contains("kind")
-                && line
-                    .split(|c: char| !c.is_alphanumeric())
-                    .any(|word| ["List", "ResourceList"].contains(&word))
-        };
-        if !self.inputs.may_have_line(declares_list) {
-            return Ok(());
-        }
-        match self.plain().await {
-            Ok(plain) => restore_lists(documents, &plain),
-            Err(failure) if failure.reason == Reason::RenderFailed => self.inputs.workspace.progress.warn(
-                "the chart does not render without the cluster, so a List's own annotations, if it has any, are ignored",
-            ),
-            Err(failure) => return Err(failure),
-        }
-        Ok(())
-    }
-
     /// From what helm handed to its post-renderer.
     pub async fn finish(&self, mut documents: Vec<Document>) -> Result<Rendered> {
         let (inputs, spec) = (&self.inputs, &self.inputs.declared.chart.spec);
         let is_v4 = inputs.workspace.helm.is_v4().await?;
         if is_v4 {
-            self.restore_lists(&mut documents).await?;
+            inputs.restore(&mut documents, self.is_upgrade).await?;
         }
         let mut processed = inputs.chain.run(documents, inputs.workspace).await?;
         if self.may_render_more(&processed.documents).await? {
             return self.render_ahead(processed.documents).await;
+        }
+        if is_v4 {
+            processed.documents.iter_mut().for_each(Document::protect_ending);
         }
         let hooks = match is_v4 {
             true => processed.documents.extract_if(.., |document| document.is_hook()).collect(),

@@ -6,12 +6,16 @@ mod hook_skips;
 mod live;
 mod offline;
 mod patches;
+mod plain;
 mod values;
 mod values_sources;
 mod wanted;
 mod workspace;
 
-use std::path::PathBuf;
+use std::{
+    cell::RefCell,
+    path::{Path, PathBuf},
+};
 
 pub use chain::load_lock;
 use chain::{Chain, Processed};
@@ -48,6 +52,7 @@ pub struct Inputs<'a> {
     /// What helm is given: the archive, or a copy whose templates are filtered.
     chart_path: PathBuf,
     filter: Filter,
+    last_plain: RefCell<Option<plain::PlainRender>>,
 }
 
 #[derive(Default)]
@@ -122,7 +127,17 @@ impl<'a> Inputs<'a> {
         let chart_path = folder.path().join("chart.tgz");
         std::fs::write(&chart_path, &chart.archive)?;
         scratch::write(&folder.path().join("values.yaml"), yaml::to_flow(&values.merged))?;
-        Ok(Self { declared, workspace, chart, values, chain, folder, chart_path, filter: Default::default() })
+        Ok(Self {
+            declared,
+            workspace,
+            chart,
+            values,
+            chain,
+            folder,
+            chart_path,
+            filter: Default::default(),
+            last_plain: Default::default(),
+        })
     }
 
     /// Release records store this, so a change to its form would re-run every release.
@@ -162,7 +177,11 @@ impl<'a> Inputs<'a> {
 
     /// Adds the chart and its values to a command that already names the release.
     pub fn add_chart(&self, command: &mut Command) {
-        command.arg(&self.chart_path);
+        self.add_chart_at(&self.chart_path, command);
+    }
+
+    fn add_chart_at(&self, path: &Path, command: &mut Command) {
+        command.arg(path);
         helm::economy::collect_garbage_less(
             command,
             self.chart.unpacked_size() + self.values.merged.as_str().len(),
@@ -195,18 +214,21 @@ impl<'a> Inputs<'a> {
         parse_rendered(&self.run_template(command, assumptions).await?)
     }
 
-    fn dry_run_command(&self, is_upgrade: bool) -> Command {
+    fn dry_run_command(&self, chart: &Path, is_upgrade: bool) -> Command {
         let verb: &[&str] =
             if is_upgrade { &["upgrade", "--reset-values"] } else { &["install", "--replace"] };
         let mut command = self.workspace.helm.release_command(verb, &self.declared.chart);
-        self.add_chart(&mut command);
+        self.add_chart_at(chart, &mut command);
         command.args(["--dry-run=server", "--skip-crds"]);
         command
     }
 
     /// What an install or upgrade would hand to the post-renderers now. On Helm 3 that has no hooks.
     pub async fn dry_run(&self, is_upgrade: bool) -> Result<Vec<Document>> {
-        let command = self.dry_run_command(is_upgrade);
+        self.intercept(self.dry_run_command(&self.chart_path, is_upgrade)).await
+    }
+
+    async fn intercept(&self, command: Command) -> Result<Vec<Document>> {
         match self.workspace.helm.run_intercepted(command, LOCAL_TIMEOUT, async |stream| Err(stream)).await? {
             (_, Intercepted::Withheld(stream)) => parse_rendered(&stream),
             (finished, _) => Err(helm::classify(&finished, false)),

@@ -9,6 +9,7 @@ mod credential_helpers;
 mod diagnosis;
 mod drift;
 mod exports;
+mod final_blocks;
 pub mod fixtures;
 mod folders;
 mod forged_records;

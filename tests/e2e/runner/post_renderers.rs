@@ -115,47 +115,85 @@ fn spelling() -> impl Strategy<Value = String> {
     prop_oneof![2 => scalars.boxed(), 1 => block.boxed()]
 }
 
+/// A block that ends a document, for a key at an indentation of two, with what a template may leave after it.
+fn final_block() -> impl Strategy<Value = String> {
+    let first = r"([a-c]{1,3}|é🦀|\{\{ randNumeric 9 \}\})";
+    let line = "( {0,2}[a#:-]{1,3}( a| )?)?";
+    let tail = "(|\n|\n\n|\n\n\n|\n  |\n      \n|\n# comment\n)";
+    ("[|>][-+]?", first, vec(line, 0..3), tail).prop_map(|(header, first, rest, tail)| {
+        [first].iter().chain(&rest).fold(header, |text, line| format!("{text}\n    {line}")) + &tail
+    })
+}
+
+const WIDGETS: usize = 48;
+
+/// Objects, hooks and items of Lists, at the end of a file and before a separator.
+fn spelled_widgets(kind: &Widgets) -> Vec<String> {
+    let mut seeded = TestRunner::deterministic();
+    let widget = |number: usize| {
+        let (values, last) = (vec(spelling(), 6), final_block()).new_tree(&mut seeded).unwrap().current();
+        let values: String =
+            values.iter().enumerate().map(|(index, value)| format!("    k{index}: {value}\n")).collect();
+        let image = if number.is_multiple_of(2) { "web:1" } else { "none" };
+        let spec = format!(
+            "\n  first: [&anchor 010, &map {{m: off}}]\n  notes: *notes\n  image: {image}\n  values:\n{values}  last: LAST"
+        );
+        let is_hook = number > 10 && number % 4 == 1;
+        let notes = if is_hook { "helm.sh/hook: 'post-install,post-upgrade'" } else { "a: b" };
+        let widget = kind
+            .widget(&format!("w{number}"), &spec)
+            .replace("metadata:\n", &format!("metadata:\n  annotations: &notes {{ {notes} }}\n"))
+            .replace("LAST\n", &last);
+        match number % 8 {
+            2 | 4 => format!("apiVersion: v1\nkind: List\nitems:\n- {}", widget.replace('\n', "\n  ")),
+            _ => widget,
+        }
+    };
+    (0..WIDGETS).map(widget).collect()
+}
+
+/// With each generated digit as a zero.
+fn spec_of(widget: &Value) -> Value {
+    let mut spec = widget["spec"].clone();
+    spec["last"] = spec["last"].as_str().unwrap().replace(|it: char| it.is_ascii_digit(), "0").into();
+    spec
+}
+
 fn every_other_value_arrives_as_from_plain_helm(helm: Helm) {
     let (stage, plain) = (Stage::alone(helm), Namespace::restricted());
     let kind = Widgets::new(&stage.ns, "a");
     let mut crd = kind.crd(&[]);
     crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"] =
         json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
-    let mut seeded = TestRunner::deterministic();
-    let mut widget = |number: usize| {
-        let values = vec(spelling(), 12).new_tree(&mut seeded).unwrap().current();
-        let values: String =
-            values.iter().enumerate().map(|(index, value)| format!("    k{index}: {value}\n")).collect();
-        let image = if number.is_multiple_of(2) { "web:1" } else { "none" };
-        let spec = format!(
-            "\n  first: [&anchor 010, &map {{m: off}}]\n  notes: *notes\n  values:\n{values}  image: {image}"
-        );
-        kind.widget(&format!("w{number}"), &spec)
-            .replace("metadata:\n", "metadata:\n  annotations: &notes {a: b}\n")
-    };
-    let listed = widget(24).replace('\n', "\n  ");
-    let documents: Vec<_> =
-        (0..24).map(widget).chain([format!("apiVersion: v1\nkind: List\nitems:\n- {listed}\n")]).collect();
-    let chart =
-        Chart::empty("demo").file("crds/w.json", crd.to_string()).template("all", documents.join("---\n"));
+    let documents = spelled_widgets(&kind);
+    let mut chart = Chart::empty("demo").file("crds/w.json", crd.to_string());
+    for (index, file) in documents.chunks(3).enumerate() {
+        chart = chart.template(&format!("t{index}"), file.join("\n---\n"));
+    }
     let pinned = format!("mirror.example/web@sha256:{}", "1".repeat(64));
     let patch = json!({"target": {"name": "w[0-9]"}, "patch": "- {op: add, path: /spec/patched, value: 1}"});
     let renderers =
         json!([{"imageLock": {"inline": images_lock(&[("web:1", &pinned)])}}, {"patches": [patch]}]);
+    let compare = |is_post_rendered: bool| {
+        let (ours, theirs) = (stage.ns.list(&kind.resource()), plain.list(&kind.resource()));
+        assert_eq!((ours.len(), theirs.len()), (WIDGETS, WIDGETS));
+        for (ours, theirs) in ours.iter().zip(&theirs) {
+            let name = theirs["metadata"]["name"].as_str().unwrap();
+            let mut expected = spec_of(theirs);
+            if is_post_rendered && expected["image"] == "web:1" {
+                expected["image"] = pinned.as_str().into();
+            }
+            if is_post_rendered && name.len() == 2 {
+                expected["patched"] = 1.into();
+            }
+            assert_eq!(spec_of(ours), expected, "{:?}", documents[name[1..].parse::<usize>().unwrap()]);
+        }
+    };
+
+    // The chart's kind is served only for the second run.
     stage.apply(&chart, json!({"wait": false, "postRenderers": renderers}), 0, "Installed");
     plain.helm(helm, &["install", APP, &chart.folder(&plain), "--skip-crds"]).ok();
-
-    let (ours, theirs) = (stage.ns.list(&kind.resource()), plain.list(&kind.resource()));
-    assert_eq!((ours.len(), theirs.len()), (25, 25));
-    for (ours, theirs) in ours.iter().zip(&theirs) {
-        let name = theirs["metadata"]["name"].as_str().unwrap();
-        let mut expected: Value = theirs["spec"].clone();
-        if expected["image"] == "web:1" {
-            expected["image"] = pinned.as_str().into();
-        }
-        if name.len() == 2 {
-            expected["patched"] = 1.into();
-        }
-        assert_eq!(ours["spec"], expected, "{}", documents[name[1..].parse::<usize>().unwrap()]);
-    }
+    compare(true);
+    stage.apply(&chart, json!({"wait": false}), 0, "Upgraded");
+    compare(false);
 }

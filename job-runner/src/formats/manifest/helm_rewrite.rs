@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
-use super::{Document, SOURCE_ANNOTATION, annotation, set_metadata};
+use super::{Document, Ending, SOURCE_ANNOTATION, annotation, endings, set_metadata};
 use crate::formats::yaml;
 
 /// Stands for a key that helm added, so that it hides nothing.
@@ -38,6 +38,7 @@ fn with_merged_metadata(document: &Document) -> Option<String> {
 /// of an anchored `annotations`.
 pub(super) fn undo(document: &mut Document) {
     let Some(source) = annotation(&document.value, SOURCE_ANNOTATION).map(String::from) else { return };
+    document.final_block = endings::final_block(&document.text);
     let is_folded = |line: &str| {
         line.trim_end_matches(['+', '-']).trim_end_matches(char::is_numeric).ends_with(" >")
             || line.contains(" # ") && line.contains(": >")
@@ -87,40 +88,61 @@ impl<'a> Anchors<'a> {
             }
         }
         let as_item = |text: &&str| format!("-\n  {}\n", text.trim_end_matches('\n').replace('\n', "\n  "));
-        let list = yaml::documents(&items.iter().rev().map(as_item).collect::<String>()).ok()?.pop()?;
+        let joined: String = items.iter().rev().map(as_item).collect();
+        let list = yaml::documents(&joined).ok()?.pop()?;
         let mut value = list.as_array()?.last().filter(|item| item.is_object())?.clone();
         let source = annotation(&value, SOURCE_ANNOTATION).map(String::from);
         remove_key(&mut value, SOURCE_ANNOTATION);
         source.inspect(|source| set_metadata(&mut value, "annotations", SOURCE_ANNOTATION, source));
-        Some(Document::new(value))
+        Some(Document { final_block: endings::final_block(&joined), ..Document::new(value) })
     }
 }
 
-/// Puts items back in the Lists that helm took them out of without a trace. `plain` is the same release,
-/// rendered with no post-renderer.
-pub fn restore_lists(documents: &mut [Document], plain: &[Document]) {
-    let mut by_source = HashMap::<_, Vec<_>>::new();
-    plain.iter().for_each(|document| by_source.entry(document.source()).or_default().push(document));
-    by_source.retain(|_, documents| documents.iter().any(|document| document.is_in_list()));
-    // A chart may render other values, and even other names, each time.
-    let likenesses: [fn(&Document, &Document) -> bool; 3] = [
+/// For each document, the same one in another render. Only templates with a List or a final block are searched.
+fn counterparts<'a>(documents: &[Document], plain: &'a [Document]) -> Vec<Option<&'a Document>> {
+    let with_block = documents.iter().filter(|document| document.final_block.is_some());
+    let in_list = plain.iter().filter(|document| document.is_in_list());
+    let mut by_source: HashMap<_, _> =
+        with_block.chain(in_list).map(|document| (document.source(), Vec::new())).collect();
+    for document in plain {
+        by_source.entry(document.source()).and_modify(|candidates| candidates.push(document));
+    }
+    // A chart may render other values, and even other names, each time. An item out of its List seems to be no hook.
+    let likenesses: [fn(&Document, &Document) -> bool; 5] = [
         |one, other| one.name() == other.name() && one.object() == other.object(),
-        |one, other| one.id("") == other.id(""),
+        |one, other| one.name() == other.name() && one.id("") == other.id("") && one.hook() == other.hook(),
+        |one, other| one.name() == other.name() && one.id("") == other.id(""),
+        |one, other| one.kind() == other.kind() && one.hook() == other.hook(),
         |one, other| one.kind() == other.kind(),
     ];
-    let mut unmatched: Vec<_> = documents.iter_mut().collect();
+    let mut found = vec![None; documents.len()];
     for is_like in likenesses {
-        unmatched.retain_mut(|document| {
-            let source = document.source();
-            let Some(candidates) =
-                by_source.iter_mut().find(|(other, _)| **other == source).map(|entry| entry.1)
-            else {
-                return false;
-            };
-            let position = candidates.iter().position(|candidate| is_like(document, candidate));
-            position.map(|at| document.share_list_with(candidates.remove(at))).is_none()
-        });
+        for (document, counterpart) in documents.iter().zip(&mut found) {
+            if counterpart.is_none()
+                && let Some(candidates) = by_source.get_mut(&document.source())
+                && let Some(at) = candidates.iter().position(|candidate| is_like(document, candidate))
+            {
+                *counterpart = Some(candidates.remove(at));
+            }
+        }
     }
+    found
+}
+
+/// Undoes what helm changed without a trace: it took items out of their Lists, and changed how final blocks end.
+/// `plain` is the same release, rendered with no post-renderer. Names the documents whose ending that does not show.
+pub fn restore(documents: &mut [Document], plain: &[Document], ending: Ending) -> Vec<String> {
+    let counterparts = counterparts(documents, plain);
+    let mut unknown = Vec::new();
+    for (document, counterpart) in documents.iter_mut().zip(counterparts) {
+        if let Some(counterpart) = counterpart {
+            document.share_list_with(counterpart);
+        }
+        if !document.restore_ending(counterpart, ending) {
+            unknown.push(document.to_string());
+        }
+    }
+    unknown
 }
 
 #[cfg(test)]
@@ -141,7 +163,7 @@ mod tests {
         };
         let mut documents =
             parse(&[job("random1", "b"), job("fixed", "a"), job("random2", "a")].concat()).unwrap();
-        restore_lists(&mut documents, &parse(plain).unwrap());
+        restore(&mut documents, &parse(plain).unwrap(), Ending::AfterLastLine);
         assert_eq!(documents.iter().map(Document::is_hook).collect::<Vec<_>>(), [false, false, true]);
     }
 

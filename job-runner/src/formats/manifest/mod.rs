@@ -1,13 +1,15 @@
 //! Rendered manifests, document by document. A document that nothing edits keeps its exact text.
 
+mod endings;
 mod helm_rewrite;
 mod hook;
 mod stream;
 
 use std::rc::Rc;
 
+pub use endings::Ending;
 use helm_job_api::text::one_line;
-pub use helm_rewrite::restore_lists;
+pub use helm_rewrite::restore;
 pub use hook::{Event, Hook};
 use serde_json::{Value, json};
 pub use stream::{join, join_items, parse, parse_from_helm};
@@ -27,6 +29,8 @@ pub struct Document {
     edited: bool,
     /// The List that this is an item of, without its items. Helm reads hooks and policies from the List alone.
     list: Option<Rc<Value>>,
+    /// See [`Self::final_block`].
+    final_block: Option<String>,
 }
 
 /// What tells one object of a release from another, whatever its API version.
@@ -74,7 +78,7 @@ pub fn set_metadata(object: &mut Value, section: &str, key: &str, value: &str) {
 
 impl Document {
     pub fn new(value: Value) -> Self {
-        Self { value, text: String::new(), edited: true, list: None }
+        Self { value, text: String::new(), edited: true, list: None, final_block: None }
     }
 
     pub fn value(&self) -> &Value {

@@ -43,7 +43,7 @@ fn parse_chunk(text: &str, mend: fn(&mut Document)) -> Result<Vec<Document>, yam
     let mut documents = Vec::new();
     for value in values {
         let text = text.trim_start_matches(['\r', '\n']).into();
-        let mut document = Document { value, text, edited: false, list: None };
+        let mut document = Document { text, edited: false, ..Document::new(value) };
         // Written as it is, a key that starts with dashes would be a separator.
         if !is_alone || document.text.starts_with("---") {
             document.edit();
@@ -74,9 +74,13 @@ fn unwrap(mut document: Document) -> Vec<Document> {
         if let Some(source) = annotation(&document.value, SOURCE_ANNOTATION).filter(|_| value.is_object()) {
             set_metadata(&mut value, "annotations", SOURCE_ANNOTATION, source);
         }
-        Document { value, text: document.text.clone(), edited: true, list: Some(list.clone()) }
+        Document { text: document.text.clone(), list: Some(list.clone()), ..Document::new(value) }
     };
-    items.into_iter().map(item).collect()
+    let mut items: Vec<_> = items.into_iter().map(item).collect();
+    if let Some(last) = items.last_mut() {
+        last.final_block = document.final_block;
+    }
+    items
 }
 
 /// Also those of Lists within it. An item of a `ConfigMapList` need not say that it is a ConfigMap.

@@ -7,6 +7,7 @@ mod emit;
 mod file;
 mod placeholders;
 mod scalar;
+mod tail;
 mod text;
 mod tree;
 
@@ -16,7 +17,9 @@ pub use file::{Located, load, load_with_placeholders};
 pub use placeholders::UNQUOTED;
 pub use scalar::resolve;
 use serde_json::Value;
+pub use serde_saphyr::granit_parser::ScalarStyle;
 use serde_saphyr::granit_parser::{self, Options, Parser};
+pub use tail::{Scalar, last_scalars};
 pub use text::{decode, read_file};
 pub use tree::Reader;
 
