@@ -223,6 +223,13 @@ impl<'a> Inputs<'a> {
         command
     }
 
+    /// For another chart, which takes no values and needs no cluster.
+    fn client_dry_run_command(&self, chart: &Path) -> Command {
+        let mut command = self.workspace.helm.release_command(&["install"], &self.declared.chart);
+        command.arg(chart).arg("--dry-run=client");
+        command
+    }
+
     /// What an install or upgrade would hand to the post-renderers now. On Helm 3 that has no hooks.
     pub async fn dry_run(&self, is_upgrade: bool) -> Result<Vec<Document>> {
         self.intercept(self.dry_run_command(&self.chart_path, is_upgrade)).await

@@ -106,9 +106,8 @@ impl Inputs<'_> {
             let template = format!(r#"{{{{ .Files.Get "{index}" }}}}"#);
             scratch::write(&chart.path().join(format!("templates/{index}")), template)?;
         }
-        let mut command = self.workspace.helm.release_command(&["install"], &self.declared.chart);
-        command.arg(chart.path()).arg("--dry-run=client");
-        let mut stream = self.printed_by(command).await?.unwrap_or_default();
+        let mut stream =
+            self.printed_by(self.client_dry_run_command(chart.path())).await?.unwrap_or_default();
         for (index, output) in outputs.iter().enumerate() {
             let source = format!("---\n# Source: {}\n", output.source().unwrap_or_default());
             stream = stream.replace(&format!("---\n# Source: output/templates/{index}\n"), &source);
