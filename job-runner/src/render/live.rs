@@ -145,8 +145,8 @@ impl<'a> LiveRender<'a> {
     /// The chart's own output, with hooks as plain helm has them.
     async fn plain(&self) -> Result<Vec<Document>> {
         let (inputs, helm) = (&self.inputs, &self.inputs.workspace.helm);
-        // `helm template` knows no revision, and on Helm 4 has no `lookup`. A dry run needs every kind served.
-        let needs_cluster = self.is_upgrade || helm.is_v4().await? && inputs.chart.has_action_with("lookup");
+        // `helm template` knows no revision. On Helm 4 it has no `lookup`, and adds a line break to each hook.
+        let needs_cluster = self.is_upgrade || helm.is_v4().await?;
         if needs_cluster && let Some(documents) = inputs.plain_dry_run(self.is_upgrade).await? {
             return Ok(documents);
         }

@@ -66,10 +66,16 @@ fn a_chart_is_installed_in_one_run_though_its_own_webhook_must_come_up_first(sta
     let widgets = Widgets::new(&stage.ns, "own");
     let chart = with_widget(&operator(stage, &widgets, ""), &widgets);
     let chart = chart.template("login", as_hook(GENERATED_LOGIN, "pre-install"));
+    let once = config_map("once", "\n  text: |\n    first try");
+    let once = format!(
+        "{{{{ if not (lookup `v1` `ConfigMap` .Release.Namespace `once`) }}}}\n{once}---\n{{{{ end }}}}"
+    );
+    let chart = chart.template("once", once);
     stage.apply(&chart, json!({"timeout": "2m", "preInstall": "echo prepared"}), 0, "Installed");
     let made_at = |name| stage.ns.object("secrets", name)["metadata"]["creationTimestamp"].to_string();
     assert!(made_at("login") <= made_at("webhook"), "the second helm made the hook's Secret anew");
     assert!(is_admitted(stage, &widgets));
+    assert_eq!(stage.ns.object("configmaps", "once")["data"]["text"], "first try\n");
     assert_eq!(stage.log().matches("preInstall: prepared").count(), 1);
     assert_eq!(stage.revisions().last().unwrap(), "deployed");
     stage.apply(&chart, json!({"preInstall": "echo prepared"}), 0, "Unchanged");
