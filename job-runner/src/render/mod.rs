@@ -7,12 +7,16 @@ mod hook_skips;
 mod live;
 mod offline;
 mod patches;
+mod plain;
 mod values;
 mod values_sources;
 mod wanted;
 mod workspace;
 
-use std::path::{Path, PathBuf};
+use std::{
+    cell::RefCell,
+    path::{Path, PathBuf},
+};
 
 pub use chain::load_lock;
 use chain::{Chain, Processed};
@@ -49,6 +53,7 @@ pub struct Inputs<'a> {
     /// What helm is given: the archive, or a copy whose templates are filtered.
     chart_path: PathBuf,
     filter: Filter,
+    last_plain: RefCell<Option<plain::PlainRender>>,
 }
 
 #[derive(Default)]
@@ -132,6 +137,7 @@ impl<'a> Inputs<'a> {
             folder,
             chart_path,
             filter: Default::default(),
+            last_plain: Default::default(),
         };
         Box::pin(inputs.refuse_enabled_gaps()).await?;
         Ok(inputs)
@@ -174,7 +180,11 @@ impl<'a> Inputs<'a> {
 
     /// Adds the chart and its values to a command that already names the release.
     pub fn add_chart(&self, command: &mut Command) {
-        command.arg(&self.chart_path);
+        self.add_chart_at(&self.chart_path, command);
+    }
+
+    fn add_chart_at(&self, path: &Path, command: &mut Command) {
+        command.arg(path);
         helm::economy::collect_garbage_less(
             command,
             self.chart.unpacked_size() + self.values.merged.as_str().len(),
@@ -207,18 +217,28 @@ impl<'a> Inputs<'a> {
         parse_rendered(&self.run_template(command, assumptions).await?)
     }
 
-    fn dry_run_command(&self, is_upgrade: bool) -> Command {
+    fn dry_run_command(&self, chart: &Path, is_upgrade: bool) -> Command {
         let verb: &[&str] =
             if is_upgrade { &["upgrade", "--reset-values"] } else { &["install", "--replace"] };
         let mut command = self.workspace.helm.release_command(verb, &self.declared.chart);
-        self.add_chart(&mut command);
+        self.add_chart_at(chart, &mut command);
         command.args(["--dry-run=server", "--skip-crds"]);
+        command
+    }
+
+    /// For another chart, which takes no values and needs no cluster.
+    fn client_dry_run_command(&self, chart: &Path) -> Command {
+        let mut command = self.workspace.helm.release_command(&["install"], &self.declared.chart);
+        command.arg(chart).arg("--dry-run=client");
         command
     }
 
     /// What an install or upgrade would hand to the post-renderers now. On Helm 3 that has no hooks.
     pub async fn dry_run(&self, is_upgrade: bool) -> Result<Vec<Document>> {
-        let command = self.dry_run_command(is_upgrade);
+        self.intercept(self.dry_run_command(&self.chart_path, is_upgrade)).await
+    }
+
+    async fn intercept(&self, command: Command) -> Result<Vec<Document>> {
         match self.workspace.helm.run_intercepted(command, LOCAL_TIMEOUT, async |stream| Err(stream)).await? {
             (_, Intercepted::Withheld(stream)) => parse_rendered(&stream),
             (finished, _) => Err(helm::classify(&finished, false)),
