@@ -21,7 +21,7 @@ use crate::{
     formats::manifest::{self, Document, each, text_at},
     input::Declaration,
     os::{Progress, terminal},
-    release::{STATEFUL_SET, Shelf, has_deleting_policy},
+    release::{STATEFUL_SET, Shelf, has_deleting_policy, may_be_scaled},
     render::{Assumptions, Inputs, Workspace},
 };
 
@@ -159,6 +159,10 @@ impl Grants<'_> {
             self.allow(namespace, ("", "pods"), &["get", "list", "watch"], None);
             self.allow(namespace, ("", "pods/log"), &["get"], None);
             self.allow(namespace, ("apps", "replicasets"), &["get", "list", "watch"], None);
+        }
+        // To leave autoscaled replicas alone.
+        if namespace.is_some() && may_be_scaled(document) {
+            self.allow(namespace, ("autoscaling", "horizontalpodautoscalers"), &["list"], None);
         }
         // To keep the claims that the policy would delete.
         if document.is(STATEFUL_SET) && has_deleting_policy(document.value()) {

@@ -33,6 +33,7 @@ pub use guards::owner::membership_label;
 pub use health::{Checks, Health};
 pub use plan::{Change, Deed, Plan, Position, plan, plan_correction, plan_uninstall};
 pub use record::History;
+pub use repair::autoscalers::may_be_scaled;
 pub use rollback::rehearse_rollback;
 pub use run::{Done, Manager, ReleaseRun, blank_report};
 pub use trust::Shelf;

@@ -27,6 +27,7 @@ mod ownership;
 mod plain_text;
 mod plan;
 mod post_renderers;
+mod preserved_fields;
 mod private_sources;
 mod protection;
 mod proxies;

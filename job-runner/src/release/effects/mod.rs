@@ -17,7 +17,7 @@ use serde_json::Value;
 
 use super::{
     record::{Past, Phase},
-    repair::{merge::Lists, reset::Reset},
+    repair::{merge::Lists, preserved::Preserved, reset::Reset},
 };
 use crate::{
     cluster::Address,
@@ -152,6 +152,8 @@ pub struct Subject {
     pub base: Option<Value>,
     /// As other revisions had it, oldest first.
     pub others: Vec<Value>,
+    /// The fields that are left alone. `wanted` has their live values.
+    pub preserved: Preserved,
     pub is_server_side: bool,
     pub forecast: Forecast,
     /// The live object once it is changed.
@@ -197,6 +199,7 @@ impl Subject {
             wanted: Value::Null,
             base: None,
             others: Vec::new(),
+            preserved: Preserved::default(),
             is_server_side: false,
             forecast: Forecast::Changed,
             after: None,

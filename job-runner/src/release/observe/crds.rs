@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use base64::prelude::*;
 use helm_job_api::{Reason, chart::CrdPolicy};
 use serde_json::Value;
 
@@ -19,7 +18,6 @@ use crate::{
 
 const GROUP: &str = "apiextensions.k8s.io";
 const PLURAL: &str = "customresourcedefinitions";
-const CA_BUNDLE: &str = "/spec/conversion/webhook/clientConfig/caBundle";
 
 /// The groups and kinds whose CRDs an operation creates or changes.
 pub type ChangingKinds = HashMap<(String, String), KindChange>;
@@ -29,23 +27,6 @@ pub enum KindChange {
     /// What is immutable in its objects now will still be.
     KeepsTransitionRules,
     Other,
-}
-
-/// A chart's placeholder must not replace the bundle that an injector wrote.
-fn keep_injected_ca(crd: &mut Subject) {
-    let injected = crd.live.as_ref().and_then(|live| live.pointer(CA_BUNDLE));
-    let (Some(injected), Some(own)) = (injected, crd.wanted.pointer(CA_BUNDLE)) else { return };
-    let decoded = BASE64_STANDARD.decode(own.as_str().unwrap_or_default()).unwrap_or_default();
-    let asks_for_injection = crd.wanted["metadata"]["annotations"]
-        .as_object()
-        .is_some_and(|all| all.keys().any(|key| key.contains("inject-ca")));
-    if asks_for_injection || !String::from_utf8_lossy(&decoded).contains("BEGIN CERTIFICATE") {
-        for own in
-            [crd.document.edit(), &mut crd.wanted].into_iter().filter_map(|crd| crd.pointer_mut(CA_BUNDLE))
-        {
-            own.clone_from(injected);
-        }
-    }
 }
 
 async fn is_served(run: &ReleaseRun<'_>, crd: &Value) -> Result<bool> {
@@ -135,7 +116,6 @@ async fn inspect_one(
     if crd.role == Role::Definition && crd.live.is_some() && is_left {
         return Ok(false);
     }
-    keep_injected_ca(crd);
     // We apply it ourselves, and only what the manifest has.
     (crd.is_server_side, crd.base, crd.others) = (true, None, Vec::new());
     if let Some(live) = crd.live.as_ref().filter(|_| !spec.crds.allow_unsafe) {

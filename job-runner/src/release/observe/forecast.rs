@@ -157,9 +157,6 @@ async fn of_drift(run: &ReleaseRun<'_>, terms: &Terms, may_ask: bool, subject: &
         subject.forecast = Forecast::Unchanged;
         return Ok(());
     };
-    if let Some(live) = &subject.live {
-        ignored.iter().for_each(|pointer| drift::defer_to_live(&mut subject.wanted, live, pointer));
-    }
     for is_server_side in [true, false] {
         subject.is_server_side = is_server_side;
         of_create_or_update(run.target, terms, may_ask, subject).await?;

@@ -4,6 +4,7 @@ mod claims;
 mod crds;
 mod forecast;
 mod hooks;
+mod preserved;
 mod subjects;
 
 use std::time::{Duration, Instant};
@@ -67,7 +68,8 @@ pub async fn clear(run: &ReleaseRun<'_>, intent: &Intent<'_>) -> Result<Judged> 
 
 async fn facts(run: &ReleaseRun<'_>, intent: &Intent<'_>) -> Result<Facts> {
     let (subjects, known) = subjects::list(run, intent).await?;
-    let mut subjects = for_all(subjects, async |subject| look(run, intent, &known, subject).await).await?;
+    let scaling = preserved::Scaling::of(&subjects);
+    let mut subjects = for_all(subjects, async |it| look(run, intent, &known, &scaling, it).await).await?;
     hooks::find_owners(run, &known, &mut subjects).await?;
     let changing_kinds = crds::inspect(run, &intent.terms, &mut subjects).await?;
     let foresee = async |subject| forecast::foresee(run, &intent.terms, &changing_kinds, subject).await;
@@ -87,6 +89,7 @@ async fn look(
     run: &ReleaseRun<'_>,
     intent: &Intent<'_>,
     known: &Known,
+    scaling: &preserved::Scaling,
     mut subject: Subject,
 ) -> Result<Subject> {
     let Some(address) = subject.address.as_ref().filter(|_| subject.role != Role::IdleHook) else {
@@ -124,6 +127,7 @@ async fn look(
             Owner::of(&live, &run.declared.release(), || known.is_own(run, intent.past, &subject, &live))
         }
     };
+    preserved::inspect(run, intent, scaling, &live, &mut subject).await?;
     // What a manifest once had is taken off the live object, so a foreign one counts only where the server agrees.
     if known.of(&subject).is_some_and(|mention| mention.is_doubted) {
         let fields = managed::by_helm(&live);

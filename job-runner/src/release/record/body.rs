@@ -5,6 +5,7 @@ use helm_job_api::{Reason, json::Json, release_record::Status};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json, value::RawValue};
 
+use super::originals;
 use crate::{
     Failure, Result,
     formats::{
@@ -133,9 +134,9 @@ pub struct StoredHook {
     pub phase: Phase,
 }
 
-/// A stored manifest or hook. Its Secrets are kept out of every message from here on.
+/// A stored manifest or hook, with the chart's own values. Its Secrets are kept out of every message from here on.
 pub fn parse_stored(text: &str) -> Result<Vec<Document>> {
-    let documents = manifest::parse(text).map_err(|error| {
+    let documents = originals::parse(text).map_err(|error| {
         let message =
             format!("line {} of the release's stored manifest cannot be read: {}", error.line, error.cause);
         Failure::new(Reason::HelmFailed, message, "look at it with `helm get manifest`").retryable(false)
@@ -172,6 +173,11 @@ impl Body {
     /// Whether it has this manifest and, if any are given, these hooks.
     pub fn is_as(&self, manifest: &str, hooks: Option<&[HookEntry]>) -> bool {
         self.manifest == manifest && hooks.is_none_or(|hooks| json!(hooks) == json!(self.hook_entries))
+    }
+
+    /// Whether its manifest is still as it was altered for helm.
+    pub fn is_altered(&self) -> bool {
+        originals::is_altered(&self.manifest)
     }
 
     pub fn is_of(&self, namespace: &str, release: &str) -> bool {

@@ -1,6 +1,7 @@
 //! Reading Helm's release records: one Secret for each revision.
 
 mod body;
+pub mod originals;
 pub mod state;
 mod storage;
 mod trust;

@@ -11,17 +11,16 @@ fn is_under(pointer: &str, parent: &str) -> bool {
     pointer.strip_prefix(parent).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
-/// Fields that controllers fill in over a chart's placeholder, and the server's own bookkeeping.
+/// The server's own bookkeeping, and the rules that it gathers for an aggregated role.
 pub fn is_never_drift(pointer: &str, live: &Value) -> bool {
     ["/status", "/metadata/managedFields", "/metadata/resourceVersion", "/metadata/generation"]
         .iter()
         .any(|parent| is_under(pointer, parent))
-        || pointer.ends_with("/caBundle")
         || is_under(pointer, "/rules") && live["aggregationRule"].is_object()
 }
 
 /// Gives `desired` the live value at a pointer, or none if the live object has none.
-pub fn defer_to_live(desired: &mut Value, live: &Value, pointer: &str) {
+fn defer_to_live(desired: &mut Value, live: &Value, pointer: &str) {
     let (parent, key) = pointer.rsplit_once('/').unwrap_or_default();
     match (live.pointer(pointer), desired.pointer_mut(pointer)) {
         (Some(value), Some(own)) => own.clone_from(value),

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use helm_job_api::Reason;
 use serde_json::{Value, json};
 
-use super::Writer;
+use super::{Writer, preserving};
 use crate::{
     Failure, Result,
     cluster::{Change, for_all},
@@ -54,15 +54,15 @@ async fn write(writer: &Writer<'_>, subject: &Subject, wanted: &Value, terms: &T
 pub(super) async fn apply(writer: &Writer<'_>, judged: &Judged) -> Result<()> {
     let operation = judged.terms().operation;
     let rows: Vec<_> = judged.rows().iter().filter(|row| is_ours_to_apply(row, operation)).collect();
-    let changed: Vec<_> =
-        rows.iter().filter(|row| row.action != Action::Unchanged).map(|row| &row.subject).collect();
-    let apply = async |subject: &&Subject| {
-        retire_versions(writer, subject, judged.terms()).await?;
-        write(writer, subject, &subject.wanted, judged.terms()).await
+    let changed = rows.iter().copied().filter(|row| row.action != Action::Unchanged);
+    let apply = async |row: &Ruled| {
+        retire_versions(writer, &row.subject, judged.terms()).await?;
+        let wanted = preserving::prepare_to_apply(writer, row).await?;
+        write(writer, &row.subject, &wanted, judged.terms()).await
     };
     // The rest of crds/ may belong in a namespace that comes with it.
     let (holders, rest): (Vec<_>, Vec<_>) =
-        changed.iter().partition(|subject| subject.document.holds_other_objects());
+        changed.partition(|row| row.subject.document.holds_other_objects());
     for_all(holders, apply).await?;
     for_all(rest, apply).await?;
     let crds = rows.iter().map(|row| &row.subject).filter(|subject| subject.document.is_crd());

@@ -11,6 +11,7 @@ use tokio::{process::Command, sync::Notify};
 
 use super::{
     Writer, definitions, lease, patience, preparation,
+    preserving::{self, Use},
     records::{self, Amendments},
     seals, sparing, verification,
     vigil::{self, Reads, Vigil},
@@ -19,7 +20,7 @@ use super::{
 use crate::{
     Failure, Result,
     cluster::{Address, Change},
-    formats::manifest::{self, Document},
+    formats::manifest::Document,
     helm::{self, bridge::Intercepted, economy::DiscoveryCache},
     release::{
         effects::{Action, Operation, Role, Terms},
@@ -181,6 +182,7 @@ async fn admit(
         return Ok(Some(Pass::Again { skipping }));
     }
     preparation::prepare(writer, judged).await?;
+    preserving::prepare(writer, judged).await?;
     lease::announce(writer, history.revision() + 1, false).await?;
     Ok(None)
 }
@@ -212,7 +214,8 @@ pub async fn deploy(
         if !is_v4 || judged.rows().iter().any(|row| row.subject.role == Role::Hook) {
             hooks_are_due.notify_one();
         }
-        Ok(manifest::join(admitted.get_or_init(|| judged).documents(is_v4)))
+        let judged = admitted.get_or_init(|| judged);
+        Ok(preserving::manifest(writer, judged, judged.documents(is_v4), Use::Apply))
     };
     let vigil = match &past.base {
         Some(base) => {
@@ -247,6 +250,10 @@ pub async fn deploy(
         never = collect_hook_logs => never,
     };
     run.progress().stop_waiting();
+    // The next helm has to find the record as it was amended.
+    if !matches!(ended, Ok((_, Intercepted::Withheld(Ok(Pass::Again { .. }))))) {
+        preserving::restore_records(writer, &Vec::from_iter(past.revisions()), admitted.get()).await;
+    }
     if let Some(judged) = admitted.get()
         && let Err(failure) = seals::seal_new(writer, history.revision() + 1, judged).await
     {

@@ -11,6 +11,7 @@ mod lease;
 mod patience;
 mod plans;
 mod preparation;
+mod preserving;
 mod records;
 mod removal;
 mod scripts;
@@ -62,6 +63,8 @@ pub struct Writer<'a> {
     pub written: RefCell<Option<Vec<Document>>>,
     lease: RefCell<lease::State>,
     has_changed: Cell<bool>,
+    /// A record may lack values of the chart's, which must be put back.
+    has_altered_manifest: Cell<bool>,
     holder: Rc<Holder>,
     /// In a guarded run, by revision: the seal of each record that helm may act on.
     cleared: RefCell<HashMap<u32, String>>,
@@ -75,6 +78,7 @@ impl<'a> Writer<'a> {
             written: RefCell::default(),
             lease: RefCell::default(),
             has_changed: false.into(),
+            has_altered_manifest: false.into(),
             holder: Holder::begin(run.declared.release()),
             cleared: RefCell::default(),
         }

@@ -6,7 +6,11 @@ use helm_job_api::names::{CRD_NAMES_ANNOTATION, INPUTS_LABEL, UNFINISHED_LABEL};
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
 
-use super::{Writer, seals, vigil};
+use super::{
+    Writer,
+    preserving::{self, Use},
+    seals, vigil,
+};
 use crate::{
     Result,
     cluster::{Address, Change},
@@ -98,7 +102,7 @@ async fn rewrite(
         Some(Document::new(object))
     };
     let documents: Vec<_> = judged.rows().iter().filter_map(for_helm).collect();
-    let text = manifest::join(documents.iter().chain(amendments.added));
+    let text = preserving::manifest(writer, judged, documents.iter().chain(amendments.added), Use::Compare);
     let change = async |body: &mut Value| {
         body["manifest"] = text.as_str().into();
         amendments.hooks.into_iter().for_each(|hooks| body["hooks"] = json!(hooks));
@@ -126,8 +130,8 @@ pub(super) struct Amendments<'a> {
     pub hooks: Option<&'a [HookEntry]>,
 }
 
-/// Also moves documents to API versions that are served, as helm fails on one that is not. Gives whether the
-/// record changed.
+/// Also moves documents to API versions that are served, as helm fails on one that is not, and hides the fields that
+/// are left alone. Gives whether the record changed.
 pub(super) async fn amend(
     writer: &Writer<'_>,
     revision: &Revision,
@@ -139,8 +143,9 @@ pub(super) async fn amend(
         return rewrite(writer, revision, judged, amendments).await;
     }
     let (run, Revision { record, objects: stored, .. }) = (writer.run, revision);
-    let mut is_needed =
-        !(amendments.unlisted.is_empty() && amendments.kept.is_empty() && amendments.added.is_empty());
+    let is_rewritten =
+        !amendments.added.is_empty() || preserving::alters_base(judged) || revision.body.is_altered();
+    let mut is_needed = is_rewritten || !amendments.unlisted.is_empty() || !amendments.kept.is_empty();
     for document in stored {
         is_needed |= run.target.resource(document.api_version(), document.kind()).await?.is_none();
     }
@@ -151,7 +156,7 @@ pub(super) async fn amend(
     let [unlisted, kept] =
         [amendments.unlisted, amendments.kept].map(|all| all.into_iter().map(id).collect::<HashSet<_>>());
     let change = async |body: &mut Value| {
-        let (mut documents, mut has_changed) = (Vec::new(), !amendments.added.is_empty());
+        let (mut documents, mut has_changed) = (Vec::new(), is_rewritten);
         for mut document in parse_stored(text_at(body, "/manifest"))? {
             let version = document.api_version().to_owned();
             if unlisted.contains(&id(&document)) || !run.target.move_to_served_version(&mut document).await? {
@@ -167,7 +172,8 @@ pub(super) async fn amend(
             documents.push(document);
         }
         if has_changed {
-            body["manifest"] = manifest::join(documents.iter().chain(amendments.added)).into();
+            let all = documents.iter().chain(amendments.added);
+            body["manifest"] = preserving::manifest(writer, judged, all, Use::Compare).into();
         }
         Ok(())
     };

@@ -3,7 +3,7 @@
 use helm_job_api::{Reason, names::UNFINISHED_LABEL};
 
 use super::{
-    Writer, definitions, lease, preparation,
+    Writer, definitions, lease, preparation, preserving,
     records::{self, Amendments},
     sparing, verification,
     vigil::{self, Reads},
@@ -53,6 +53,19 @@ pub async fn roll_back(
     labels: &LabelChanges<'_>,
     judged: &Judged,
 ) -> Result<()> {
+    let rolled_back = run_rollback(writer, newest, good, labels, judged).await;
+    preserving::restore_records(writer, &[newest, good], Some(judged)).await;
+    rolled_back?;
+    verification::verify(writer, judged).await
+}
+
+async fn run_rollback(
+    writer: &Writer<'_>,
+    newest: &Revision,
+    good: &Revision,
+    labels: &LabelChanges<'_>,
+    judged: &Judged,
+) -> Result<()> {
     let run = writer.run;
     writer.warn_of(judged);
     let is_unknown_to_helm =
@@ -63,6 +76,8 @@ pub async fn roll_back(
         Amendments { unlisted: sparing::spare(writer, judged).await?, added, ..Amendments::default() };
     records::amend(writer, newest, judged, amendments).await?;
     ready(writer, good, judged).await?;
+    preserving::prepare(writer, judged).await?;
+    preserving::alter_rollback_target(writer, good, judged).await?;
     let max_history = format!("--history-max={}", run.spec().max_history());
     let mut command =
         writer.revision_command(&["rollback", &max_history], judged.terms().is_server_side).await?;
@@ -79,11 +94,7 @@ pub async fn roll_back(
         let as_before = [(UNFINISHED_LABEL, Some(record.revision.to_string()))].into();
         records::set_labels(writer, record, &as_before).await?;
     }
-    if finished.succeeded() {
-        verification::verify(writer, judged).await
-    } else {
-        Err(helm::classify(&finished, true))
-    }
+    if finished.succeeded() { Ok(()) } else { Err(helm::classify(&finished, true)) }
 }
 
 /// Puts drifted objects back, with no new revision.
@@ -97,9 +108,13 @@ pub async fn correct(writer: &Writer<'_>, judged: &Judged) -> Result<()> {
         let Subject { document, wanted, live, is_server_side, .. } = &row.subject;
         // Its kind may have come back just now.
         let Some(address) = run.target.address_of(document, run.namespace()).await? else { return Ok(()) };
+        let to_apply;
         let patch;
         let change = match live.as_ref().filter(|_| row.action == Action::Update) {
-            _ if *is_server_side => Change::Apply(wanted),
+            _ if *is_server_side => {
+                to_apply = preserving::prepare_to_apply(writer, row).await?;
+                Change::Apply(&to_apply)
+            }
             None => Change::Create(wanted),
             Some(live) => {
                 let live = row.subject.reset.as_ref().map_or(live, |reset| &reset.object);

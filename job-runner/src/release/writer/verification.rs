@@ -3,7 +3,7 @@
 use k8s_openapi::api::apps::v1::StatefulSet;
 use serde_json::Value;
 
-use super::Writer;
+use super::{Writer, preserving};
 use crate::{
     Result,
     cluster::{Change, Collection, for_all},
@@ -74,9 +74,12 @@ async fn finish_update(writer: &Writer<'_>, subject: &Subject) -> Result<()> {
     if unmet(subject, &live).is_empty() {
         return Ok(());
     }
+    // The fields that are left alone may have moved on while helm ran.
+    let mut wanted = subject.wanted.clone();
+    subject.preserved.carry(&mut wanted, &live);
     let finished = match subject.is_server_side {
-        true => merge::without_dropped(&live, &previous, &subject.wanted, lists),
-        false => merge::three_way(&live, &previous, &subject.wanted, lists),
+        true => merge::without_dropped(&live, &previous, &wanted, lists),
+        false => merge::three_way(&live, &previous, &wanted, lists),
     };
     if finished != live {
         live = writer.write(address, Change::Merge(&merge::patch(&live, &finished))).await?;
@@ -101,7 +104,10 @@ pub(super) async fn verify(writer: &Writer<'_>, judged: &Judged) -> Result<()> {
         } else if row.is(Role::Object, Action::Update) && !subject.document.is_crd()
             || row.is(Role::Dependent, Action::Update)
         {
-            ("update", finish_update(writer, subject).await)
+            let refilled = preserving::refill(writer, row).await;
+            ("update", refilled.and(finish_update(writer, subject).await))
+        } else if row.is(Role::Object, Action::Unchanged) {
+            ("update", preserving::refill(writer, row).await)
         } else {
             return Ok(());
         };
