@@ -125,6 +125,7 @@ pub async fn inspect(
         return Ok(());
     }
     let is_check = intent.terms.operation == Operation::Correct;
+    let runs_early = |hook: &Document| hook.hook().runs_at(&intent.terms.events).any(|it| it.is_early());
     let evidence = Evidence {
         document,
         wanted,
@@ -134,6 +135,7 @@ pub async fn inspect(
         ignored: drift::ignored(&run.spec().drift.ignore, document).unwrap_or(vec![""]),
         autoscaled: scaling.autoscaled(run.target, subject, live).await?,
         is_server_side: subject.is_server_side,
+        follows_hooks: intent.hooks.iter().any(runs_early),
     };
     subject.preserved = Preserved::find(&evidence);
     subject.preserved.carry(&mut subject.wanted, live);

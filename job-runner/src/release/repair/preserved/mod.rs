@@ -27,6 +27,8 @@ pub struct Evidence<'a> {
     /// Where its replicas are, if an autoscaler targets it.
     pub autoscaled: Option<Vec<Step>>,
     pub is_server_side: bool,
+    /// Hooks run between now and the write.
+    pub follows_hooks: bool,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -71,9 +71,12 @@ fn is_ignored(evidence: &Evidence, node: &Node) -> bool {
         && !is_from_other_revision(node)
 }
 
+fn is_ca_bundle(node: &Node) -> bool {
+    node.path.last().and_then(Step::as_key) == Some("caBundle")
+}
+
 fn is_injected_ca(evidence: &Evidence, node: &Node) -> bool {
-    let is_bundle = node.path.last().and_then(Step::as_key) == Some("caBundle");
-    if !is_bundle || node.live.is_none_or(is_blank) || node.live == node.wanted {
+    if !is_ca_bundle(node) || node.live.is_none_or(is_blank) || node.live == node.wanted {
         return false;
     }
     let encoded = node.wanted.and_then(Value::as_str).unwrap_or_default();
@@ -115,18 +118,30 @@ fn is_filled_blank(evidence: &Evidence, node: &Node) -> bool {
         || may_have_passed_to_helm && node.settled.is_some_and(is_blank) && !is_written_by_others(node)
 }
 
+/// A blank of the kind that hooks fill in, which helm would empty again right after them.
+fn awaits_hook(evidence: &Evidence, node: &Node) -> bool {
+    let is_data = evidence.document.is_secret_or_config_map() && node.path[0].as_key() == Some("data");
+    evidence.follows_hooks
+        && (is_data || is_ca_bundle(node))
+        && node.wanted.is_some_and(|wanted| is_blank(wanted) && is_scalar(wanted))
+        && node.live.is_none_or(|live| Some(live) == node.wanted)
+        && is_unchanged(evidence, node)
+}
+
 fn is_preserved(evidence: &Evidence, node: &Node) -> bool {
     !is_reserved(&node.path)
         && (evidence.autoscaled.as_ref() == Some(&node.path) && is_autoscaled(evidence, node)
             || is_ignored(evidence, node)
             || is_injected_ca(evidence, node)
-            || is_filled_blank(evidence, node))
+            || is_filled_blank(evidence, node)
+            || awaits_hook(evidence, node))
 }
 
 /// The outermost nodes that are left alone, at or below `node`.
 pub fn preserved<'a>(evidence: &Evidence, node: Node<'a>) -> Vec<Node<'a>> {
     let leads_to_replicas = evidence.autoscaled.as_ref().is_some_and(|path| path.starts_with(&node.path));
-    if node.wanted == node.live && node.pointers.is_empty() && !leads_to_replicas {
+    let may_be_filled = evidence.follows_hooks && evidence.document.is_secret_or_config_map();
+    if node.wanted == node.live && node.pointers.is_empty() && !leads_to_replicas && !may_be_filled {
         return Vec::new();
     }
     if is_preserved(evidence, &node) {

@@ -25,6 +25,7 @@ struct Case {
     ignored: &'static [&'static str],
     is_autoscaled: bool,
     is_server_side: bool,
+    follows_hooks: bool,
     /// What helm is given.
     sent: &'static str,
 }
@@ -64,6 +65,7 @@ fn check(cases: &[(&str, Case)]) {
             ignored: case.ignored.into(),
             autoscaled: case.is_autoscaled.then(|| vec![Step::key("spec"), Step::key("replicas")]),
             is_server_side: case.is_server_side,
+            follows_hooks: case.follows_hooks,
         });
         let mut sent = wanted;
         preserved.carry(&mut sent, &live);
@@ -126,6 +128,8 @@ fn a_blank_is_left_once_a_program_has_filled_it_in() {
         ("adopted", Case { settled: "none", ..left }),
         ("a failed change that was never applied", Case { failed: Some("data: {key: new}"), ..left }),
         ("made again by helm", Case { owners: by_helm, ..left }),
+        ("still blank", Case { live: "", ..undone }),
+        ("still blank before hooks", Case { live: "", follows_hooks: true, ..left }),
         ("by kubectl", Case { owners: "kubectl-edit: {data: {key: x}}", ..undone }),
         ("by kubectl's stringData", Case { owners: "kubectl: {stringData: {key: x}}", ..undone }),
         ("emptied by the chart", Case { settled: "data: {key: old}", ..undone }),
@@ -320,6 +324,7 @@ proptest! {
             ignored: if is_ignored { vec![""] } else { Vec::new() },
             autoscaled: None,
             is_server_side: true,
+            follows_hooks: false,
         });
         let mut sent = wanted.clone();
         preserved.carry(&mut sent, &live);
