@@ -37,6 +37,7 @@ pub use health::{Checks, Health};
 use helm_job_api::Reason;
 pub use plan::{Change, Deed, Plan, Position, plan, plan_correction, plan_uninstall};
 pub use record::{History, is_in_config_maps, stored_in_config_maps};
+pub use repair::autoscalers::may_be_scaled;
 pub use rollback::rehearse_rollback;
 pub use run::{Done, Manager, ReleaseRun, blank_report};
 pub use trust::Shelf;

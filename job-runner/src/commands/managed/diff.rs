@@ -59,7 +59,12 @@ async fn removal_planned_here(
     Ok(plan.changes())
 }
 
-async fn planned_here(desk: &Desk<'_>, chart: &HelmChart, force: bool, report: &mut Report) -> Result<Vec<Change>> {
+async fn planned_here(
+    desk: &Desk<'_>,
+    chart: &HelmChart,
+    force: bool,
+    report: &mut Report,
+) -> Result<Vec<Change>> {
     refuse_what_only_a_job_may_do(chart)?;
     Checks::compile(&chart.spec.health_checks).await?;
     let declared = Declaration::of_stored(chart.clone());

@@ -2,6 +2,7 @@
 
 mod body;
 mod config_maps;
+pub mod originals;
 pub mod state;
 mod storage;
 mod trust;

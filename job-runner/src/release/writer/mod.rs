@@ -13,6 +13,7 @@ mod lease;
 mod patience;
 mod plans;
 mod preparation;
+mod preserving;
 mod records;
 mod removal;
 mod scripts;
@@ -68,6 +69,8 @@ pub struct Writer<'a> {
     has_changed: Cell<bool>,
     /// In an uninstall: the status of the newest record, as this run last saw or set it.
     uninstall_status: Cell<Status>,
+    /// A record may lack values of the chart's, which must be put back.
+    has_altered_manifest: Cell<bool>,
     holder: Rc<Holder>,
     /// In a guarded run, by revision: the seal of each record that helm may act on.
     cleared: RefCell<HashMap<u32, String>>,
@@ -82,6 +85,7 @@ impl<'a> Writer<'a> {
             lease: RefCell::default(),
             has_changed: false.into(),
             uninstall_status: Cell::default(),
+            has_altered_manifest: false.into(),
             holder: Holder::begin(run.declared.release()),
             cleared: RefCell::default(),
         }

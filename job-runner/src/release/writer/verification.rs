@@ -3,7 +3,7 @@
 use k8s_openapi::api::apps::v1::StatefulSet;
 use serde_json::Value;
 
-use super::{Writer, removal};
+use super::{Writer, preserving, removal};
 use crate::{
     Result,
     cluster::{Change, Collection, for_all},
@@ -75,9 +75,12 @@ async fn finish_update(writer: &Writer<'_>, subject: &Subject, keeps_marks: bool
     if unmet(subject, &live).is_empty() {
         return Ok(());
     }
+    // The fields that are left alone may have moved on while helm ran.
+    let mut wanted = subject.wanted.clone();
+    subject.preserved.carry(&mut wanted, &live);
     let finished = match subject.is_server_side {
-        true => merge::without_dropped(&live, &previous, &subject.wanted, lists),
-        false => merge::three_way(&live, &previous, &subject.wanted, lists),
+        true => merge::without_dropped(&live, &previous, &wanted, lists),
+        false => merge::three_way(&live, &previous, &wanted, lists),
     };
     if finished != live {
         live = writer.write(address, Change::Merge(&merge::patch(&live, &finished))).await?;
@@ -106,7 +109,10 @@ pub(super) async fn verify(writer: &Writer<'_>, judged: &Judged) -> Result<()> {
             || row.is(Role::Dependent, Action::Update)
         {
             let keeps_marks = row.is_kept_secret_again() && judged.terms().operation != Operation::Rollback;
-            ("update", finish_update(writer, subject, keeps_marks).await)
+            let refilled = preserving::refill(writer, row).await;
+            ("update", refilled.and(finish_update(writer, subject, keeps_marks).await))
+        } else if row.is(Role::Object, Action::Unchanged) {
+            ("update", preserving::refill(writer, row).await)
         } else {
             return Ok(());
         };
