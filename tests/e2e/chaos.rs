@@ -75,13 +75,13 @@ fn campaign() {
     problems.extend(audit::await_last_specs(&workload));
     let settled_in = started.elapsed() - broken_for;
     problems.extend(audit::releases(&workload));
-    problems.extend(audit::losses(&precious, |_| true));
+    problems.extend(audit::losses(&precious));
     problems.extend(audit::leaks_at_rest(&workload));
     on_the_way.extend(ledger.audit(&workload));
     workload.delete_all();
     problems.extend(audit::await_last_specs(&workload));
     problems.extend(audit::releases(&workload));
-    problems.extend(audit::losses(&precious, |path| !path.contains("persistentvolumeclaims")));
+    problems.extend(audit::losses(&precious));
     problems.extend(audit::leaks_after_deletion(&workload));
     on_the_way.extend(ledger.audit(&workload));
     problems.extend(on_the_way);

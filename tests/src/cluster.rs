@@ -36,7 +36,7 @@ pub fn collection(resource: &str, namespace: Option<&str>) -> String {
     let (api, plural) = resource.rsplit_once('/').unwrap_or_else(|| {
         let api = match resource {
             "helmcharts" | "helmpipelines" => API_VERSION,
-            "deployments" | "statefulsets" | "replicasets" => "apps/v1",
+            "deployments" | "statefulsets" | "replicasets" | "controllerrevisions" => "apps/v1",
             "jobs" => "batch/v1",
             "leases" => "coordination.k8s.io/v1",
             "customresourcedefinitions" => "apiextensions.k8s.io/v1",
@@ -220,6 +220,11 @@ impl Drop for Namespace {
 /// A HelmChart manifest.
 pub fn helm_chart(name: &str, spec: Value) -> Value {
     json!({"apiVersion": API_VERSION, "kind": "HelmChart", "metadata": {"name": name}, "spec": spec})
+}
+
+/// A HelmPipeline manifest.
+pub fn helm_pipeline(name: &str, spec: Value) -> Value {
+    json!({"apiVersion": API_VERSION, "kind": "HelmPipeline", "metadata": {"name": name}, "spec": spec})
 }
 
 /// An object as a backup holds it: with no status and nothing that the server assigns.

@@ -21,7 +21,7 @@ use crate::{
     formats::manifest::{self, Document, each, text_at},
     input::Declaration,
     os::{Progress, terminal},
-    release::{STATEFUL_SET, Shelf, has_deleting_policy, may_be_scaled},
+    release::{STATEFUL_SET, Shelf, may_be_scaled},
     render::{Assumptions, Inputs, Workspace},
 };
 
@@ -164,8 +164,10 @@ impl Grants<'_> {
         if namespace.is_some() && may_be_scaled(document) {
             self.allow(namespace, ("autoscaling", "horizontalpodautoscalers"), &["list"], None);
         }
-        // To keep the claims that the policy would delete.
-        if document.is(STATEFUL_SET) && has_deleting_policy(document.value()) {
+        // To keep its claims, name them, and take them back.
+        if document.is(STATEFUL_SET)
+            && each(&document.value()["spec"]["volumeClaimTemplates"]).next().is_some()
+        {
             self.allow(namespace, ("", "persistentvolumeclaims"), &["get", "list", "patch"], None);
             self.allow(namespace, ("", "namespaces"), &["get"], namespace);
         }

@@ -31,7 +31,7 @@ mod uninstall;
 mod writer;
 
 pub use approval::StoredPlan;
-pub use effects::claims::{STATEFUL_SET, has_deleting_policy};
+pub use effects::claims::STATEFUL_SET;
 pub use guards::owner::{is_member, membership_label};
 pub use health::{Checks, Health};
 use helm_job_api::Reason;

@@ -83,13 +83,13 @@ pub fn precious(workload: &Workload) -> Vec<(String, Value)> {
     [workload.crd_path(), namespace(&workload.ns), namespace(&workload.owned), claim].map(with_uid).into()
 }
 
-pub fn losses(precious: &[(String, Value)], must_exist: impl Fn(&str) -> bool) -> Vec<String> {
+pub fn losses(precious: &[(String, Value)]) -> Vec<String> {
     let is_intact = |path, uid: &Value| {
         call("GET", path, None).is_some_and(|now| {
             now["metadata"]["uid"] == *uid && now["metadata"]["deletionTimestamp"].is_null()
         })
     };
-    let lost = precious.iter().filter(|(path, uid)| must_exist(path) && !is_intact(path, uid));
+    let lost = precious.iter().filter(|(path, uid)| !is_intact(path, uid));
     lost.map(|(path, _)| format!("{path} was deleted or replaced")).collect()
 }
 
@@ -123,7 +123,7 @@ pub fn leaks_at_rest(workload: &Workload) -> Vec<String> {
 
 pub fn leaks_after_deletion(workload: &Workload) -> Vec<String> {
     let made = ["jobs", "pods", "secrets", "serviceaccounts", "roles", "rolebindings", "clusterrolebindings"];
-    let any = ["helmcharts", "leases", "deployments"];
+    let any = ["helmcharts", "leases", "deployments", "controllerrevisions"];
     lasting(CLEAN_UP, || {
         let made = made.map(|resource| leaked(resource, workload.made(resource)));
         let any = any.map(|resource| leaked(resource, list(resource, Some(&workload.ns.name), "")));

@@ -1,6 +1,6 @@
 //! The campaign's charts.
 //!
-//! What must last has `-life-N-` in its name, where N is new each time a subject is created. So an object that
+//! What must last has `-life-N-` in its name, where N is new each time a subject is created. So a Secret that
 //! goes while its life lasts was lost, and not uninstalled.
 
 use helm_job_tests::*;

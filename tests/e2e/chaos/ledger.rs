@@ -41,8 +41,9 @@ impl Ledger {
         }
         let living = workload.subjects.iter().filter(|subject| subject.edit.is_some());
         let lives: Vec<_> = living.map(|subject| format!("-life-{}-", subject.life)).collect();
+        // No deletion of the campaign's asks for data to go, so a claim outlasts its release.
         let must_last =
-            |path: &str| path.contains("/configmaps/") || lives.iter().any(|life| path.contains(life));
+            |path: &str| !path.contains("/secrets/") || lives.iter().any(|life| path.contains(life));
         let lost =
             self.first_seen.iter().filter(|(path, first)| must_last(path) && now.get(*path) != Some(first));
         lost.map(|(path, first)| format!("{path} was {first}, and is {}", json!(now.get(path)))).collect()

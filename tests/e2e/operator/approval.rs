@@ -289,3 +289,26 @@ fn a_diff_that_someone_has_replaced_is_not_shown_as_the_plans() {
         "{output}"
     );
 }
+
+#[test]
+fn the_uninstall_of_a_removed_step_is_planned_shown_and_approved() {
+    let (_operator, scene) = (shared_operator(), Scene::new());
+    let ns = &scene.ns;
+    let stays = json!({"release": {"name": "stays"}});
+    let manual =
+        json!({"release": {"name": "app"}, "approval": "Manual", "preUninstall": mark(ns, "script")});
+    ns.apply(scene.pipeline(&[stays.clone(), manual]));
+    let first = scene.await_plan("app", &Value::Null);
+    scene.approve("app", 0, "Installed");
+
+    ns.apply(scene.pipeline(&[stays]));
+    assert_eq!(counts(&scene.await_plan("app", &first)), [0, 0, 1]);
+    let diff = scene.cli(&["diff", "hpipe/platform", "--exit-code"]).run().exits(4).stdout;
+    assert_contains!(diff, "delete ConfigMap app", "preUninstall");
+    assert_eq!((ns.revisions("app"), marks(ns).len()), (vec!["deployed".to_owned()], 0));
+
+    scene.cli(&["approve", "app"]).ok();
+    scene.await_nothing_left_of("app");
+    assert_eq!((ns.revisions("app").len(), marks(ns)), (0, vec!["script".to_owned()]));
+    ns.await_pipeline_ready("platform");
+}

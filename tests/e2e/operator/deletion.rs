@@ -94,8 +94,25 @@ fn nothing_is_left_even_where_the_garbage_collector_does_not_act() {
     let (_operator, scene) = (shared_operator(), Scene::new());
     scene.install("app", json!({}));
     scene.ns.kubectl(&["delete", "hchart/app", "--cascade=orphan", "--timeout=2m"]).ok();
-    assert!(scene.ns.revisions("app").is_empty());
+    assert_eq!(scene.ns.revisions("app"), ["deployed"]);
     scene.await_nothing_left_of("app");
+}
+
+#[test]
+fn a_helmchart_waits_for_those_that_depend_on_it_unless_it_is_orphaned() {
+    let (_operator, scene) = (shared_operator(), Scene::new());
+    let ns = &scene.ns;
+    scene.create("db", json!({}));
+    scene.create("cache", json!({"deletionPolicy": "Orphan"}));
+    scene.install("app", json!({"dependsOn": [{"name": "db"}, {"name": "cache"}]}));
+    ns.kubectl(&["delete", "hchart", "db", "cache", "--wait=false"]).ok();
+    assert_contains!(ready_message(&ns.await_reason("db", "DependencyNotReady")), "/app`");
+    ns.await_gone("cache");
+    assert_eq!(ns.revisions("db"), ["deployed"]);
+
+    ns.edit_chart("app", json!({"dependsOn": null}));
+    ns.await_gone("db");
+    assert!(ns.revisions("db").is_empty());
 }
 
 #[test]
@@ -103,7 +120,8 @@ fn a_sweep_removes_what_an_earlier_helmchart_of_the_same_name_left_and_nothing_e
     let (operator, scene) = (ExclusiveOperator::take(), Scene::new());
     let ns = &scene.ns;
     let names = || {
-        let made = ["jobs", "serviceaccounts", "rolebindings"].map(|resource| ns.made_for("app", resource));
+        let made = ["jobs", "serviceaccounts", "rolebindings", "controllerrevisions"]
+            .map(|resource| ns.made_for("app", resource));
         made.concat().iter().map(|object| name_of(object).to_owned()).collect::<Vec<_>>()
     };
     scene.install("app", json!({"jobVars": dedicated()}));
@@ -116,14 +134,14 @@ fn a_sweep_removes_what_an_earlier_helmchart_of_the_same_name_left_and_nothing_e
     ns.patch("helmcharts", "app", json!({"metadata": {"finalizers": null}}));
     ns.kubectl(&["delete", "hchart/app", "--cascade=orphan", "--timeout=2m"]).ok();
     let left = names();
-    assert_eq!(left.len(), 3);
+    assert_eq!(left.len(), 4);
     add_account(json!({"name": "copy", "labels": old["labels"], "annotations": old["annotations"]}));
     scene.create("app", json!({"jobVars": dedicated()}));
     operator.restart(&[]);
     ns.await_ready("app");
     wait_until("the sweep", || names().iter().all(|name| !left.contains(name)));
     let kept = names();
-    assert_eq!(kept.len(), 4, "{kept:?}");
+    assert_eq!(kept.len(), 5, "{kept:?}");
 
     // A HelmChart that another operator serves is not in this one's cache, and has not gone. The second
     // account, named for the digest of its owner's UID, shows when the sweep has run.

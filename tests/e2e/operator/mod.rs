@@ -7,6 +7,7 @@ mod deletion;
 mod drift;
 mod example;
 mod failures;
+mod handover;
 mod health;
 mod installation;
 mod integrations;
@@ -56,10 +57,13 @@ impl Scene {
 
     /// The HelmPipeline `platform`, whose steps are all of `settings`.
     fn pipeline(&self, steps: &[Value]) -> Value {
+        self.pipeline_named("platform", steps)
+    }
+
+    fn pipeline_named(&self, name: &str, steps: &[Value]) -> Value {
         let mut steps = steps.to_vec();
         steps.iter_mut().for_each(|step| step["chart"] = self.chart.clone());
-        let spec = json!({"pipeline": steps});
-        json!({"apiVersion": API_VERSION, "kind": "HelmPipeline", "metadata": {"name": "platform"}, "spec": spec})
+        helm_pipeline(name, json!({"pipeline": steps}))
     }
 
     fn cli(&self, args: &[&str]) -> Cmd {
@@ -87,7 +91,9 @@ impl Scene {
 
     fn await_nothing_left_of(&self, name: &str) {
         self.ns.await_gone(name);
-        for resource in ["jobs", "pods", "secrets", "serviceaccounts", "rolebindings", "roles"] {
+        for resource in
+            ["jobs", "pods", "secrets", "serviceaccounts", "rolebindings", "roles", "controllerrevisions"]
+        {
             wait_until(&format!("the {resource} to go"), || self.ns.made_for(name, resource).is_empty());
         }
     }

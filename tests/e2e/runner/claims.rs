@@ -40,7 +40,12 @@ fn a_renamed_claim_is_kept_and_can_be_taken_back(stage: &Stage) {
         assert_eq!(metadata("old")[field], before[field]);
     }
     stage.uninstall();
-    wait_until("the release's claim to go", || stage.ns.get(CLAIMS, "old").is_none());
+    if stage.in_job {
+        assert_contains!(stage.ns.await_event(APP, "Uninstalled")["message"], "pvc/new pvc/old");
+        assert!(metadata("old")["deletionTimestamp"].is_null());
+    } else {
+        wait_until("the release's claim to go", || stage.ns.get(CLAIMS, "old").is_none());
+    }
     assert!(metadata("new")["deletionTimestamp"].is_null());
 }
 

@@ -3,7 +3,10 @@
 use helm_job_tests::*;
 use serde_json::{Value, json};
 
-use super::{fixtures::config_map, stage::*};
+use super::{
+    fixtures::{Gate, config_map},
+    stage::*,
+};
 
 alone!(releases_whose_files_are_gone_go_in_reverse_under_their_policy);
 
@@ -173,4 +176,56 @@ fn a_pruned_pipeline_takes_its_list_of_steps_along() {
         (other.revisions("away").len(), stage.ns.get("secrets", "job-runner.steps.platform")),
         (0, None)
     );
+}
+
+#[test]
+fn a_file_that_was_not_read_protects_its_release_however_the_others_were_named() {
+    let stage = Stage::alone(Helm::V4);
+    let ns = &stage.ns;
+    ["apps/a", "apps/b", "data/db"].into_iter().for_each(|path| stage.declare(path, json!({})));
+    stage.in_set("apply -R -f tree").exits(0);
+    ns.file("tree/apps/kustomization.yaml", "resources: [a.yaml, b.yaml]");
+    cmd("cp", &["-r", &ns.path("tree"), &ns.path("copy")]).ok();
+    let absolute = format!("-f {}", ns.path("tree/apps/a.yaml"));
+    for arguments in
+        ["-f tree/apps/a.yaml", "-f ./tree/data/../apps/b.yaml", &absolute, "-k tree/apps", "-k copy/apps"]
+    {
+        let said = stage.in_set(&format!("apply --prune {arguments}")).exits(0).stderr;
+        assert_contains!(said, "data/db.yaml is there and was not read");
+        assert_eq!(stage.installed(), "a b db", "{arguments}");
+    }
+    stage.remove("data/db");
+    stage.in_set("apply --prune -k tree/apps").exits(0);
+    assert_eq!(stage.installed(), "a b");
+}
+
+#[test]
+fn a_release_stays_while_what_replaces_it_is_suspended() {
+    let stage = Stage::alone(Helm::V4);
+    stage.declare("old", json!({}));
+    stage.in_set("apply -f tree").exits(0);
+    stage.remove("old");
+    stage.declare("new", json!({"suspend": true}));
+    assert_contains!(stage.in_set("apply -f tree --prune").exits(0).stderr, "new` was not applied");
+    assert_eq!(stage.installed(), "old");
+    stage.declare("new", json!({}));
+    stage.in_set("apply -f tree --prune").exits(0);
+    assert_eq!(stage.installed(), "new");
+}
+
+#[test]
+fn a_release_that_joins_another_set_during_the_run_is_not_pruned() {
+    let stage = Stage::alone(Helm::V4);
+    let (ns, gate) = (&stage.ns, Gate::new(&stage.ns));
+    ["moves", "stays"].into_iter().for_each(|name| stage.declare(name, json!({})));
+    stage.in_set("apply -f tree").exits(0);
+    std::fs::rename(ns.path("tree/moves.yaml"), ns.path("elsewhere.yaml")).unwrap();
+    stage.declare("stays", json!({"preInstall": gate.script()}));
+    let pruning =
+        ns.job_runner(Helm::V4, &["apply", "-f", &ns.path("tree"), "--inventory=set", "--prune"]).spawn();
+    gate.await_run();
+    ns.job_runner(Helm::V4, &["apply", "-f", &ns.path("elsewhere.yaml"), "--inventory=other"]).ok();
+    gate.open();
+    pruning.wait().exits(0);
+    assert_eq!(stage.installed(), "moves stays");
 }

@@ -54,14 +54,46 @@ table! {
     retry_of_an_upgrade => &[Plain],
     rollback => &[Plain],
     drift_correction => &[],
-    removed_step => WITH_DATA,
     uninstall => WITH_DATA,
+    uninstall_that_keeps_volumes => &[Plain],
+    uninstall_that_skips_a_script => &[Plain],
+    uninstall_that_skips_a_hook => &[Plain],
+    removed_step => &[Plain],
+    removed_step_that_prunes_volumes => WITH_DATA,
+    prune => &[Plain],
+    prune_that_prunes_volumes => WITH_DATA,
+    prune_that_skips_a_script => &[Plain],
     hooks_of_an_upgrade => &[Plain, Kept],
     hooks_of_a_retry => &[Plain, Kept],
     hooks_of_a_rollback => &[Plain, Kept],
     hooks_of_a_test => &[Plain, Kept],
     hook_clean_up => &[Plain, Kept],
     hooks_of_an_uninstall => &[Plain, Kept, Claim, Volume, SetClaim],
+}
+
+/// The same for the operator, which treats both helms alike.
+macro_rules! table_in_cluster {
+    ($($path:ident => $lost:expr,)+) => {$(
+        mod $path {
+            use super::*;
+
+            #[test]
+            fn in_job() {
+                let _operator = shared_operator();
+                World::on(Stage::new(Way { helm: Helm::V4, in_job: true })).loses_only(super::$path, $lost);
+            }
+        }
+    )+};
+}
+
+table_in_cluster! {
+    deleted_helmchart => &[Plain],
+    deleted_helmchart_that_prunes_volumes => WITH_DATA,
+    orphaned_helmchart => &[],
+    renamed_helmchart => &[],
+    deleted_pipeline => &[Plain],
+    step_removed_in_cluster => &[Plain],
+    deleted_step_that_is_declared => &[],
 }
 
 struct World {
@@ -89,7 +121,10 @@ fn spec(fields: Value) -> Value {
 
 impl World {
     fn new(helm: Helm) -> Self {
-        let stage = Stage::alone(helm);
+        Self::on(Stage::alone(helm))
+    }
+
+    fn on(stage: Stage) -> Self {
         Self {
             kind: Widgets::new(&stage.ns, "a"),
             stage,
@@ -167,8 +202,41 @@ impl World {
     }
 
     fn install(&self, chart: &Chart) {
-        self.stage.apply(chart, spec(json!({})), 0, "Installed");
+        self.install_with(chart, json!({}));
+    }
+
+    fn install_with(&self, chart: &Chart, fields: Value) {
+        self.stage.apply(chart, self.spec_with_rights(fields), 0, "Installed");
         self.witness();
+    }
+
+    fn spec_with_rights(&self, fields: Value) -> Value {
+        if self.stage.in_job { merged(spec(fields), self.stage.as_cluster_admin()) } else { spec(fields) }
+    }
+
+    /// A pipeline with a step that stays and, if `fields` are given, one with all the things.
+    fn pipeline(&self, fields: Option<Value>) -> Value {
+        let step = |name, chart, fields| {
+            let own =
+                json!({"release": {"name": name}, "chart": self.stage.server.publish(chart), "needs": []});
+            merged(self.spec_with_rights(fields), own)
+        };
+        let (stays, goes) = (Chart::settings("stays"), self.as_objects());
+        let mut steps = vec![step("stays", &stays, json!({}))];
+        steps.extend(fields.map(|fields| step(APP, &goes, fields)));
+        helm_pipeline("p", json!({"pipeline": steps}))
+    }
+
+    fn install_pipeline(&self) {
+        self.stage.ns.apply(self.pipeline(Some(json!({}))));
+        self.stage.ns.await_pipeline_ready("p");
+        self.witness();
+    }
+
+    /// Gives the report.
+    fn uninstall(&self, flags: &[&str]) -> Value {
+        let command = self.stage.ns.job_runner(self.stage.helm, &["uninstall", APP, "-o", "json"]);
+        command.args(flags).run().reports(0, "Uninstalled")
     }
 
     fn fail_with(&self, chart: &Chart) {
@@ -289,23 +357,125 @@ fn drift_correction(world: &World) {
     wait_until("the pod to go", || ns.get("pods", "db-0").is_none());
 }
 
-fn removed_step(world: &World) {
-    let stage = &world.stage;
-    let run = |steps: &[Value]| {
-        let pipeline = json!({"apiVersion": API_VERSION, "kind": "HelmPipeline", "metadata": {"name": "p"}, "spec": {"pipeline": steps}});
-        stage.ns.run_manifest(stage.helm, "apply", pipeline).run().exits(0)
-    };
-    let step = |name, chart| spec(json!({"release": {"name": name}, "chart": stage.server.publish(chart)}));
-    let (stays, goes) = (Chart::settings("stays"), world.as_objects());
-    run(&[step("stays", &stays), step(APP, &goes)]);
-    world.witness();
-    run(&[step("stays", &stays)]);
-    assert!(stage.revisions().is_empty());
+#[track_caller]
+fn assert_names_the_data(world: &World, message: &Value) {
+    let name = &world.stage.ns.name;
+    let commands =
+        format!("`kubectl delete pv/{name}` and `kubectl delete -n {name} pvc/data pvc/data-db-0`");
+    assert_contains!(message, "kept", commands);
 }
 
 fn uninstall(world: &World) {
     world.install(&world.as_objects());
+    world.uninstall(&[]);
+}
+
+fn uninstall_that_keeps_volumes(world: &World) {
+    world.install_with(&world.as_objects(), json!({"pruneVolumes": true}));
+    assert_names_the_data(world, &world.uninstall(&["--prune-volumes=false"])["message"]);
+}
+
+fn uninstall_that_skips_a_script(world: &World) {
+    world.install_with(&world.as_objects(), json!({"preUninstall": "true", "pruneVolumes": true}));
+    assert_contains!(world.uninstall(&[])["warnings"], "no claim or volume", "preUninstall");
+}
+
+fn uninstall_that_skips_a_hook(world: &World) {
+    world.install(&world.as_objects().template("backup", as_hook(&config_map("backup", "{}"), "pre-delete")));
+    assert_contains!(world.uninstall(&["--no-hooks"])["warnings"], "no claim or volume", "`backup`");
+}
+
+fn remove_step(world: &World, fields: Value) {
+    let stage = &world.stage;
+    stage.ns.run_manifest(stage.helm, "apply", world.pipeline(Some(fields))).ok();
+    world.witness();
+    stage.ns.run_manifest(stage.helm, "apply", world.pipeline(None)).ok();
+    assert!(stage.revisions().is_empty());
+}
+
+fn removed_step(world: &World) {
+    remove_step(world, json!({}));
+}
+
+fn removed_step_that_prunes_volumes(world: &World) {
+    remove_step(world, json!({"pruneVolumes": true}));
+}
+
+fn remove_file(world: &World, fields: Value) -> String {
+    let Stage { ns, helm, server, .. } = &world.stage;
+    let run = || ns.job_runner(*helm, &["apply", "-f", &ns.path("tree"), "--inventory=set", "--prune"]).run();
+    let stays = helm_chart("stays", json!({"chart": server.publish(&Chart::settings("stays"))}));
+    ns.file("tree/stays.yaml", stays.to_string());
+    let file = ns.file("tree/app.yaml", world.stage.manifest(&world.as_objects(), spec(fields)).to_string());
+    run().exits(0);
+    world.witness();
+    std::fs::remove_file(file).unwrap();
+    let said = run().exits(0).to_string();
+    assert!(world.stage.revisions().is_empty());
+    said
+}
+
+fn prune(world: &World) {
+    assert_names_the_data(world, &remove_file(world, json!({})).into());
+}
+
+fn prune_that_prunes_volumes(world: &World) {
+    remove_file(world, json!({"pruneVolumes": true}));
+}
+
+fn prune_that_skips_a_script(world: &World) {
+    let said = remove_file(world, json!({"pruneVolumes": true, "preUninstall": "true"}));
+    assert_contains!(said, "no claim or volume", "preUninstall");
+}
+
+fn deleted_helmchart(world: &World) {
+    world.install(&world.as_objects());
     world.stage.uninstall();
+    assert_names_the_data(world, &world.stage.ns.await_event(APP, "Uninstalled")["message"]);
+}
+
+fn deleted_helmchart_that_prunes_volumes(world: &World) {
+    world.install_with(&world.as_objects(), json!({"pruneVolumes": true}));
+    world.stage.uninstall();
+}
+
+fn orphaned_helmchart(world: &World) {
+    world.install_with(&world.as_objects(), json!({"pruneVolumes": true}));
+    world.stage.ns.kubectl(&["delete", "hchart", APP, "--cascade=orphan", "--timeout=2m"]).ok();
+    assert_eq!(world.stage.revisions(), ["deployed"]);
+}
+
+fn renamed_helmchart(world: &World) {
+    let (ns, fields) = (&world.stage.ns, json!({"pruneVolumes": true, "release": {"name": APP}}));
+    world.install_with(&world.as_objects(), fields);
+    ns.create_chart("new", ns.object("helmcharts", APP)["spec"].take());
+    ns.await_stalled("new", "OwnedByOther");
+    ns.kubectl(&["delete", "hchart", APP, "--timeout=2m"]).ok();
+    ns.await_revision("new", 1);
+}
+
+fn deleted_pipeline(world: &World) {
+    world.install_pipeline();
+    world.stage.ns.kubectl(&["delete", "hpipe", "p", "--timeout=2m"]).ok();
+    assert!(world.stage.revisions().is_empty());
+}
+
+fn step_removed_in_cluster(world: &World) {
+    world.install_pipeline();
+    world.stage.ns.apply(world.pipeline(None));
+    world.stage.ns.await_gone(APP);
+    assert!(world.stage.revisions().is_empty());
+}
+
+fn deleted_step_that_is_declared(world: &World) {
+    let ns = &world.stage.ns;
+    world.install_pipeline();
+    let before = world.stage.uid("helmcharts", APP);
+    ns.delete("helmcharts", APP);
+    wait_until("a new HelmChart", || {
+        ns.get("helmcharts", APP).is_some_and(|it| it["metadata"]["uid"] != before)
+    });
+    ns.await_revision(APP, 1);
 }
 
 fn hooks_of_an_upgrade(world: &World) {

@@ -3,7 +3,7 @@
 use helm_job_tests::*;
 use serde_json::{Value, json};
 
-use super::stage::*;
+use super::{fixtures::*, stage::*};
 
 #[test]
 fn a_removed_step_stays_while_its_pipeline_is_suspended_and_for_good_with_orphan() {
@@ -59,4 +59,23 @@ fn a_label_alone_gets_no_release_in_another_namespace_uninstalled() {
     let kept =
         Value::from_iter(stage.ns.list("secrets").iter().map(|secret| secret["metadata"]["name"].clone()));
     assert_eq!(kept, json!([format!("job-runner.seals.{}.b", away.ns.name)]));
+}
+
+#[test]
+fn dependents_go_first_and_a_failure_stops_the_rest() {
+    let stage = Stage::alone(Helm::V4);
+    let plain = stage.server.publish(&Chart::settings("demo"));
+    let refusing =
+        Chart::settings("refusing").template("bad", as_hook(&config_map("BAD", "{}"), "pre-delete"));
+    let apply = |steps: Value| {
+        stage.ns.run_manifest(stage.helm, "apply", helm_pipeline("p", json!({"pipeline": steps}))).run()
+    };
+    let step = |name, chart: &Value, needs: Value| json!({"release": {"name": name}, "chart": chart, "needs": needs});
+    let stays = step("stays", &plain, json!([]));
+    let api = step("api", &stage.server.publish(&refusing), json!(["db"]));
+    apply(json!([stays, step("web", &plain, json!(["api"])), api, step("db", &plain, json!([]))])).exits(0);
+
+    let failed = apply(json!([stays])).exits(1);
+    assert_eq!(failed.report_summaries(), ["stays Unchanged", "web Uninstalled", "api HookFailed"]);
+    assert_eq!(stage.ns.revisions("db"), ["deployed"]);
 }

@@ -10,6 +10,7 @@ use super::member::Member;
 use crate::{
     Result,
     cluster::Collection,
+    failure::Kind,
     input::{DataStore, Declaration, Declarations, Set},
     release::{self, History, Manager, ReleaseRun},
     render::Workspace,
@@ -89,6 +90,7 @@ impl Leftover {
             return Ok(());
         }
         let found = match Box::pin(look(workspace, &self.declared, all)).await {
+            Err(failure) if failure.kind == Kind::StoredInConfigMaps => Found::Records(History::default()),
             Err(failure) if self.declared.chart.is_remote() && failure.reason != Reason::Interrupted => {
                 Found::Unknown(failure.message)
             }

@@ -25,7 +25,7 @@ fn deletes(set: &Value, when: &str) -> bool {
 }
 
 /// Whether a StatefulSet's retention policy ever deletes a claim.
-pub fn has_deleting_policy(set: &Value) -> bool {
+fn has_deleting_policy(set: &Value) -> bool {
     deletes(set, WHEN_DELETED) || deletes(set, WHEN_SCALED)
 }
 
