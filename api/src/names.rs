@@ -73,6 +73,10 @@ pub const EXPORT_LABEL: &str = key!("export-of");
 pub const CRD_SOURCE_ANNOTATION: &str = key!("applied-for");
 /// On release records: the CRDs that the revision's crds/ folders hold, with commas between them.
 pub const CRD_NAMES_ANNOTATION: &str = key!("crds");
+/// On the newest record of a release that the command line manages: `drift.ignore` as JSON, for a rollback by name.
+pub const IGNORED_FIELDS_ANNOTATION: &str = key!("drift-ignore");
+/// On a claim whose workload has gone: the Secrets of other releases that it read, with commas between them.
+pub const NEEDED_SECRETS_ANNOTATION: &str = key!("needs-secrets");
 /// On a claim, volume, Secret or hook that would have been deleted: the name of the release that kept it.
 pub const KEPT_LABEL: &str = key!("kept-by");
 /// Beside that: present if it is kept only until the custom resources that went with it are gone.

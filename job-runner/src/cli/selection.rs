@@ -158,6 +158,8 @@ impl Selection {
             self.override_spec(&mut declared.chart.spec)?;
             declared.flags = Flags { prunes_volumes_once, ..flags.clone() };
         }
+        declarations.keeps_volumes = flags.volumes == Volumes::Keep;
+        declarations.skips_hooks = self.release.no_hooks;
         for resource in &mut declarations.resources {
             resource.specs_mut().into_iter().try_for_each(|spec| self.override_spec(spec))?;
             resource.context.flags = flags.clone();
@@ -225,6 +227,7 @@ impl Selection {
             inventory: None,
             volumes: if release.prune_volumes == Some(false) { Volumes::Keep } else { Volumes::AsDeclared },
             prunes_volumes_once: false,
+            lacks_pre_uninstall: false,
             credentials: source.credentials.load()?,
             signer: self.signer(&source.cosign_key, &source.cosign_identity, &source.cosign_issuer)?,
             trusted_root: self.trusted_root()?,

@@ -1,6 +1,7 @@
 //! Which files a command has read, so that one which it passed over is not taken for one that is gone.
 
 use std::{
+    cell::OnceCell,
     collections::{BTreeSet, HashSet},
     path::{Path, PathBuf},
 };
@@ -53,12 +54,28 @@ pub struct Coverage {
     /// The folders that were named or hold a file that was, the working folder, and all above them.
     near: BTreeSet<PathBuf>,
     read: HashSet<PathBuf>,
-    /// With not even a comment, as a command that failed leaves them.
+    /// As [`is_blank`] says.
     blank: Vec<PathBuf>,
     /// In subfolders, without `-R`.
     skipped: Vec<PathBuf>,
+    /// The files beside those that were read, looked for when they are first needed.
+    neighbours: OnceCell<Vec<PathBuf>>,
     /// The arguments that held no document.
     pub empty: Vec<String>,
+}
+
+/// With not even a comment, as a command that failed leaves a file.
+fn is_blank(text: &str) -> bool {
+    text.split_whitespace().all(|word| ["---", "...", "null", "~"].contains(&word))
+}
+
+/// Whether a file that was not read is blank, or may declare a release: any, or one of this name.
+fn may_declare(file: &Path, name: Option<&str>) -> bool {
+    let Ok(text) = yaml::read_file(file).and_then(|bytes| yaml::decode("", &bytes)) else { return false };
+    let has = |wanted: &str| {
+        text.split(|it: char| !it.is_alphanumeric() && it != '-' && it != '.').any(|word| word == wanted)
+    };
+    is_blank(&text) || (has("HelmChart") || has("HelmPipeline")) && name.is_none_or(has)
 }
 
 fn shown(file: &Path) -> String {
@@ -85,7 +102,7 @@ impl Coverage {
 
     /// For a file that held no document.
     pub(super) fn add_if_blank(&mut self, file: &Path, bytes: &[u8]) {
-        if yaml::decode("", bytes).is_ok_and(|text| text.split_whitespace().all(|word| word == "---")) {
+        if yaml::decode("", bytes).is_ok_and(|text| is_blank(&text)) {
             self.blank.push(absolute(file));
         }
     }
@@ -93,6 +110,18 @@ impl Coverage {
     /// For a file that turned out to hold no manifest.
     pub(super) fn take_as_unread(&mut self, file: &Path) {
         self.read.remove(&absolute(file));
+    }
+
+    fn read_folders(&self) -> BTreeSet<&Path> {
+        self.read.iter().filter_map(|file| file.parent()).collect()
+    }
+
+    /// Where a file may have been moved to.
+    fn unread(&self) -> impl Iterator<Item = &PathBuf> {
+        let neighbours = self
+            .neighbours
+            .get_or_init(|| self.read_folders().into_iter().flat_map(files::directly_in).collect());
+        self.skipped.iter().chain(neighbours).filter(|file| !self.read.contains(*file))
     }
 
     fn passed_over_file(&self, root: &str, file: &str, is_in_other_copy: bool) -> Option<String> {
@@ -110,15 +139,33 @@ impl Coverage {
         if let Some(blank) = self.blank.iter().find(is_it) {
             return Some(format!("its file {} is empty; delete that to prune it", shown(blank)));
         }
-        let unread = found.first().or(self.skipped.iter().find(is_it))?;
+        let unread =
+            found.first().or_else(|| self.unread().filter(is_it).find(|path| may_declare(path, None)))?;
         let was_read = found.iter().any(|path| self.read.contains(path));
         (!was_read).then(|| format!("its file {} is there and was not read", shown(unread)))
     }
 
+    /// Format 2 noted no file for `-f FILE` and `-k`, and for a folder no path to it. So any file nearby may be the one.
+    fn passed_over_any(&self, release: &str) -> Option<String> {
+        if let Some(blank) = self.blank.first() {
+            return Some(format!("{} is empty, and may be its file; delete that to prune it", shown(blank)));
+        }
+        let below =
+            self.read_folders().into_iter().flat_map(|folder| files::below(folder).unwrap_or_default());
+        let mut unread = self.unread().cloned().chain(below.filter(|file| !self.read.contains(file)));
+        let file = unread.find(|file| may_declare(file, Some(release)))?;
+        Some(format!(
+            "{} was not read, and may be its file; if it is not, use `job-runner uninstall`",
+            shown(&file)
+        ))
+    }
+
     /// Why a release that was declared here may not be meant to go, though no file that was read has it.
     /// `is_in_other_copy`: the command reads another copy of the tree than the one at the place's root.
-    pub fn passed_over(&self, place: &Place, is_in_other_copy: bool) -> Option<String> {
+    pub fn passed_over(&self, release: &str, place: &Place, is_in_other_copy: bool) -> Option<String> {
         let files = [&place.file, &place.kustomization];
-        files.into_iter().find_map(|file| self.passed_over_file(&place.root, file, is_in_other_copy))
+        let known =
+            files.into_iter().find_map(|file| self.passed_over_file(&place.root, file, is_in_other_copy));
+        known.or_else(|| place.root.is_empty().then(|| self.passed_over_any(release))?)
     }
 }

@@ -61,6 +61,10 @@ fn walk(folders: Vec<PathBuf>, most: usize) -> Result<Vec<PathBuf>> {
     Ok(found)
 }
 
+pub(super) fn directly_in(folder: &Path) -> Vec<PathBuf> {
+    list(folder).unwrap_or_default().0
+}
+
 /// Some of the manifests in a folder's subfolders.
 pub(super) fn below(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(walk(list(folder)?.1, FILES_GLANCED_AT).unwrap_or_default())

@@ -82,6 +82,9 @@ pub struct Declarations {
     /// In the files, and not chosen by the selector.
     pub left_out: Vec<Declaration>,
     pub coverage: Coverage,
+    /// `--prune-volumes=false` and `--no-hooks`, which also hold for the releases that the files no longer have.
+    pub keeps_volumes: bool,
+    pub skips_hooks: bool,
     /// Only if [`Request::keeps_objects`]: the chosen HelmCharts and HelmPipelines, and all else in the files.
     pub resources: Vec<Resource>,
     pub objects: Vec<Object>,
@@ -151,6 +154,8 @@ pub struct Flags {
     pub volumes: Volumes,
     /// `pruneVolumes` is from `--prune-volumes`, and so holds for this command alone.
     pub prunes_volumes_once: bool,
+    /// Its set's list says that it has a `preUninstall`, which is not at hand.
+    pub lacks_pre_uninstall: bool,
 }
 
 /// A pipeline or an inventory, as `namespace/name`.

@@ -64,6 +64,7 @@ async fn converge(writer: &Writer<'_>, force: bool, basis: Option<Basis>) -> Res
     let is_labelled = |record| {
         has_labels(record, &owner::labels(run, &seen))
             && has_labels(record, &revision::commit_labels(&inputs))
+            && seen.body.ignored_fields == run.ignored_fields_to_note()
     };
     if is_current && seen.last().is_some_and(is_labelled) {
         return Ok(unchanged(&seen));
@@ -81,6 +82,7 @@ async fn converge(writer: &Writer<'_>, force: bool, basis: Option<Basis>) -> Res
     if let Some(record) = history.last().filter(|_| is_current) {
         writer::seal_commit(writer, &of_commit).await?;
         writer::set_labels(writer, record, &labels.into_iter().chain(of_commit).collect()).await?;
+        writer::note_ignored_fields(writer).await?;
         return Ok(unchanged(&history));
     }
 

@@ -16,15 +16,25 @@ use crate::{
     cluster::{Address, ApiError, for_all},
     formats::manifest::{Document, ObjectId},
     os::redact,
-    render::{Assumptions, Inputs, Rendered},
+    render::{LiveRender, Rendered},
 };
 
 /// A shorter text could be part of another by chance.
 const SHORTEST_COPY: usize = 8;
 
-/// What this render has generated, and what the cluster has in its place.
+/// What a render has generated, and what the cluster has in its place.
 struct Replacement {
     rendered: String,
+    kept: String,
+}
+
+/// A key of a kept Secret on which two renders disagree. Values are in base64.
+struct Generated {
+    secret: ObjectId,
+    key: String,
+    rendered: String,
+    /// `None` if the second render lacks it.
+    again: Option<String>,
     kept: String,
 }
 
@@ -36,31 +46,61 @@ fn decoded(value: &str) -> Option<String> {
     String::from_utf8(BASE64_STANDARD.decode(value).ok()?).ok()
 }
 
-/// Gives the generated keys of a Secret their live values. `again` is the Secret in another render.
-fn keep_values(secret: &mut Document, live: &Value, again: Option<&Document>) -> Vec<Replacement> {
-    let again = again.map(marks::as_stored).unwrap_or_default();
-    let mut replacements = Vec::new();
-    for (key, value) in marks::as_stored(secret)["data"].as_object().into_iter().flatten() {
-        let (Some(rendered), Some(kept)) = (value.as_str(), live["data"][key].as_str()) else { continue };
-        if rendered == kept || again["data"][key] == rendered {
-            continue;
+/// `again` is the Secret in another render.
+fn generated_keys(
+    id: &ObjectId,
+    secret: &Document,
+    again: Option<&Document>,
+    live: &Value,
+) -> Vec<Generated> {
+    let (first, again) = (marks::as_stored(secret), again.map(marks::as_stored).unwrap_or_default());
+    let generated = |(key, rendered): (&String, &Value)| {
+        let (rendered, kept) = (rendered.as_str()?, live["data"][key].as_str()?);
+        let again = again["data"][key].as_str();
+        (rendered != kept && again != Some(rendered)).then(|| Generated {
+            secret: id.clone(),
+            key: key.clone(),
+            rendered: rendered.into(),
+            again: again.map(String::from),
+            kept: kept.into(),
+        })
+    };
+    first["data"].as_object().into_iter().flatten().filter_map(generated).collect()
+}
+
+fn replacements_of(rendered: &str, kept: &str) -> Vec<Replacement> {
+    let texts = decoded(rendered).zip(decoded(kept)).filter(|(text, _)| text.len() >= SHORTEST_COPY);
+    let both = texts.into_iter().flat_map(|texts| [texts, (rendered.into(), kept.into())]);
+    both.map(|(rendered, kept)| Replacement { rendered, kept }).collect()
+}
+
+/// Leaves out the keys that differ only by holding a copy of another, as a URL does, so that the rest of those is
+/// the chart's. Gives what to put in place of the copies.
+fn without_copies(all: &mut Vec<Generated>) -> Vec<Replacement> {
+    all.sort_by_key(|generated| generated.rendered.len());
+    let (mut in_first, mut in_second) = (Vec::new(), Vec::new());
+    all.retain(|Generated { rendered, again, kept, .. }| {
+        let Some(again) = again else { return true };
+        let texts = decoded(rendered).zip(decoded(again));
+        if texts.is_some_and(|(first, second)| replaced(&first, &in_first) == replaced(&second, &in_second)) {
+            return false;
         }
-        let object = secret.edit();
-        match (object["stringData"].get(key), decoded(kept)) {
-            (Some(_), Some(text)) => object["stringData"][key] = text.into(),
-            _ => {
-                object.get_mut("stringData").and_then(Value::as_object_mut).map(|plain| plain.remove(key));
-                object["data"][key] = kept.into();
-            }
-        }
-        if let Some((text, kept_text)) = decoded(rendered).zip(decoded(kept))
-            && text.len() >= SHORTEST_COPY
-        {
-            replacements.push(Replacement { rendered: text, kept: kept_text });
-            replacements.push(Replacement { rendered: rendered.into(), kept: kept.into() });
+        in_first.extend(replacements_of(rendered, kept));
+        in_second.extend(replacements_of(again, kept));
+        true
+    });
+    in_first
+}
+
+fn keep_value(secret: &mut Document, Generated { key, kept, .. }: &Generated) {
+    let object = secret.edit();
+    match (object["stringData"].get(key), decoded(kept)) {
+        (Some(_), Some(text)) => object["stringData"][key] = text.into(),
+        _ => {
+            object.get_mut("stringData").and_then(Value::as_object_mut).map(|plain| plain.remove(key));
+            object["data"][key] = kept.as_str().into();
         }
     }
-    replacements
 }
 
 fn replaced(text: &str, replacements: &[Replacement]) -> String {
@@ -108,7 +148,7 @@ async fn kept(run: &ReleaseRun<'_>, id: ObjectId) -> Result<Option<(ObjectId, Va
 pub async fn keep_in(
     rendered: &mut Rendered,
     run: &ReleaseRun<'_>,
-    inputs: &Inputs<'_>,
+    render: &LiveRender<'_>,
     terms: &Terms,
     past: &Past,
 ) -> Result<bool> {
@@ -124,18 +164,30 @@ pub async fn keep_in(
         return Ok(false);
     }
 
-    // If this render fails, every value counts as generated.
-    let again = inputs.template(&Assumptions::of(run.target, is_upgrade).await?).await.unwrap_or_default();
-    let mut has_kept_hook = false;
-    let mut replacements = Vec::new();
+    let (mut generated, mut has_kept_hook) = (Vec::new(), false);
     for (kept_id, live) in &kept {
-        let again = again.iter().find(|document| id(document) == *kept_id);
-        if let Some(object) = rendered.objects.iter_mut().find(|document| id(document) == *kept_id) {
-            replacements.extend(keep_values(object, live, again));
-        } else if let Some(hook) = rendered.hooks.iter().find(|document| id(document) == *kept_id) {
+        let is_it = |document: &&Document| id(document) == *kept_id;
+        if let Some(object) = rendered.objects.iter().find(is_it) {
+            generated.extend(generated_keys(
+                kept_id,
+                object,
+                render.objects_again().await.iter().find(is_it),
+                live,
+            ));
+        } else if let Some(hook) = rendered.hooks.iter().find(is_it) {
             has_kept_hook = true;
-            replacements.extend(keep_values(&mut hook.clone(), live, again));
+            generated.extend(generated_keys(
+                kept_id,
+                hook,
+                render.hooks_again().await.iter().find(is_it),
+                live,
+            ));
         }
+    }
+    let replacements = without_copies(&mut generated);
+    for object in rendered.objects.iter_mut().filter(|document| is_secret(document)) {
+        let own = id(object);
+        generated.iter().filter(|it| it.secret == own).for_each(|it| keep_value(object, it));
     }
     for document in rendered.objects.iter_mut().chain(&mut rendered.hooks) {
         replace_copies(document, &replacements);
@@ -156,14 +208,23 @@ mod tests {
 
     #[test]
     fn generated_values_stay_with_their_copies_and_the_chart_gives_the_others() {
-        let live = marks::as_stored(&secret("stringData: {password: the-first-one, host: old}"));
-        let mut rendered = secret("stringData: {password: the-second-one, host: new, added: random}");
-        let again = secret("stringData: {password: the-third-one, host: new, added: other}");
-        let replacements = keep_values(&mut rendered, &live, Some(&again));
-        assert_eq!(
-            rendered.value()["stringData"],
-            parse("{password: the-first-one, host: new, added: random}")
-        );
+        let login = |password, host, more| {
+            secret(&format!(
+                "stringData: {{password: {password}, host: {host}, url: '{password}@{host}', {more}}}"
+            ))
+        };
+        let live = marks::as_stored(&login("the-first-one", "old", ""));
+        let mut rendered = login("the-second-one", "new", "added: random");
+        let again = login("the-third-one", "new", "added: other");
+        let mut generated = generated_keys(&rendered.id(""), &rendered, Some(&again), &live);
+        let replacements = without_copies(&mut generated);
+        generated.iter().for_each(|it| keep_value(&mut rendered, it));
+        replace_copies(&mut rendered, &replacements);
+        assert_eq!(rendered.value(), login("the-first-one", "new", "added: random").value());
+
+        // With no second render every value stays, and nothing shows what is a copy.
+        let mut unsure = generated_keys(&again.id(""), &again, None, &live);
+        assert!(without_copies(&mut unsure).is_empty() && unsure.len() == 3);
 
         let encoded = |text: &str| BASE64_STANDARD.encode(text);
         let mut client = secret(&format!("data: {{url: {}}}", encoded("db://me:the-second-one@db")));

@@ -99,6 +99,15 @@ pub async fn perform(run: &ReleaseRun<'_>, verb: Verb) -> Performed {
         result => result,
     };
     approval::tidy(&writer, &result).await;
+    let may_have_new_record =
+        matches!(verb, Verb::Apply { .. } | Verb::Rollback { .. }) && writer.has_changed();
+    if may_have_new_record
+        && !run.ignored_fields_to_note().is_empty()
+        && let Err(failure) = writer::note_ignored_fields(&writer).await
+    {
+        run.progress()
+            .warn(format!("`job-runner rollback` will not know of drift.ignore: {}", failure.message));
+    }
     if run.chart().is_remote() && verb != Verb::Check {
         Box::pin(writer::note_whereabouts(
             &writer,

@@ -69,7 +69,9 @@ fn named(hook: &HookEntry) -> String {
 /// What was meant to run first and will not, which may be a backup.
 fn skipped_first_step(run: &ReleaseRun<'_>, past: &Past) -> Option<String> {
     let newest = past.base.as_ref()?;
-    if run.declared.lacks_spec() && newest.record.label(PRE_UNINSTALL_LABEL).is_some() {
+    let has_script =
+        newest.record.label(PRE_UNINSTALL_LABEL).is_some() || run.declared.flags.lacks_pre_uninstall;
+    if run.declared.lacks_spec() && has_script {
         return Some(
             "its preUninstall script is not run, which takes `job-runner uninstall -f` with its manifest"
                 .into(),

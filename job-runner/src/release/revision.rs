@@ -154,7 +154,7 @@ impl<'a> NextRevision<'a> {
 
     pub async fn intent(&self, run: &ReleaseRun<'_>, mut rendered: Rendered) -> Result<Intent<'_>> {
         let has_kept_hook =
-            generated::keep_in(&mut rendered, run, &self.render.inputs, &self.terms, &self.past).await?;
+            generated::keep_in(&mut rendered, run, &self.render, &self.terms, &self.past).await?;
         let Rendered { objects, hooks, definitions, lacks_lookups, .. } = rendered;
         let may_generate =
             has_kept_hook || self.terms.is_retry && hooks.iter().any(Document::is_secret_or_config_map);

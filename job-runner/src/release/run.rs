@@ -227,7 +227,12 @@ impl<'a> ReleaseRun<'a> {
         self.noted(History::load(self.target, self.namespace(), self.name()).await?).await
     }
 
-    /// The same before the run has written anything. A guarded run must see even the latest forgery.
+    /// A rollback of a HelmChart's release has its spec, and needs no note.
+    pub fn ignored_fields_to_note(&self) -> &[helm_job_api::chart::DriftIgnore] {
+        if self.manager == Manager::CommandLine { &self.spec().drift.ignore } else { &[] }
+    }
+
+    /// As [`Self::history`], before the run has written anything. A guarded run must see even the latest forgery.
     pub async fn first_history(&self) -> Result<History> {
         if self.guard.is_some() {
             return self.history().await;

@@ -7,11 +7,11 @@ use helm_job_api::{
     names::{INVENTORY_LABEL, KEPT_LABEL, PIPELINE_STEP_LABEL},
     text::one_line,
 };
-use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Secret};
 
 use super::{
     approval,
-    effects::{Intent, claims::CLAIM},
+    effects::{Intent, claims::CLAIM, kept_secrets::SECRET},
     export,
     guards::{Judged, owner},
     observe,
@@ -98,21 +98,32 @@ async fn remove_objects(
     Ok(after_hooks.unwrap_or(judged))
 }
 
-/// The data that an uninstall has kept. Claims that earlier upgrades kept are in no manifest, so any uninstall leaves them.
+/// The data that an uninstall has kept. What earlier upgrades kept is in no manifest, so any uninstall leaves it.
 async fn what_stays(run: &ReleaseRun<'_>, judged: &Judged) -> BTreeSet<ObjectId> {
     let rows = judged.rows().iter().filter(|row| row.is_kept_data() && row.subject.live.is_some());
     let mut kept: BTreeSet<_> = rows.map(|row| row.subject.id.clone()).collect();
-    let claims = Collection::of::<PersistentVolumeClaim>(Some(run.namespace()));
-    let marked = run.target.list_metadata(&claims, labelled(&format!("{KEPT_LABEL}={}", run.name()))).await;
-    for claim in marked.into_iter().flatten().filter(|claim| claim.deletion_timestamp.is_none()) {
-        let name = claim.name.unwrap_or_default();
-        let id =
-            ObjectId { kind: CLAIM.into(), name, namespace: run.namespace().into(), group: String::new() };
-        if kept.insert(id.clone()) && !judged.terms().keeps_data(run.spec()) {
-            run.progress().warn(format!(
-                "{CLAIM} `{}` was kept by an earlier upgrade, and stays; delete it by hand",
-                id.name
-            ));
+    let namespace = Some(run.namespace());
+    let collections = [
+        (CLAIM, Collection::of::<PersistentVolumeClaim>(namespace)),
+        (SECRET, Collection::of::<Secret>(namespace)),
+    ];
+    // A Secret is kept only with a claim, and listing Secrets is slow.
+    for (kind, collection) in collections {
+        if kind == SECRET && kept.is_empty() {
+            break;
+        }
+        let marked =
+            run.target.list_metadata(&collection, labelled(&format!("{KEPT_LABEL}={}", run.name()))).await;
+        for object in marked.into_iter().flatten().filter(|object| object.deletion_timestamp.is_none()) {
+            let name = object.name.unwrap_or_default();
+            let id =
+                ObjectId { kind: kind.into(), name, namespace: run.namespace().into(), group: String::new() };
+            if kept.insert(id.clone()) && !judged.terms().keeps_data(run.spec()) {
+                run.progress().warn(format!(
+                    "{kind} `{}` was kept by an earlier run, and stays; delete it by hand",
+                    id.name
+                ));
+            }
         }
     }
     kept
@@ -127,7 +138,7 @@ fn remark_on(kept: &BTreeSet<ObjectId>, release: &str, is_remote: bool) -> Strin
     for id in kept {
         let resource = match id.kind.as_str() {
             CLAIM => "pvc",
-            "Secret" => "secret",
+            SECRET => "secret",
             _ => "pv",
         };
         by_namespace.entry(id.namespace.as_str()).or_default().push((resource, one_line(&id.name)));

@@ -24,6 +24,7 @@ pub struct LiveRender<'a> {
     /// Those that Helm 3 has been kept from rendering.
     skipped_hooks: Vec<Document>,
     hooks_again: OnceCell<Vec<Document>>,
+    objects_again: OnceCell<Vec<Document>>,
 }
 
 /// After the post-renderers.
@@ -55,6 +56,7 @@ impl<'a> LiveRender<'a> {
             hook_images_pinned: 0,
             skipped_hooks: Vec::new(),
             hooks_again: OnceCell::new(),
+            objects_again: OnceCell::new(),
         };
         if render.inputs.needs_hook_pins().await? {
             let assumptions = render.assumptions(&[]).await?;
@@ -157,6 +159,15 @@ impl<'a> LiveRender<'a> {
     /// generated; if this one fails, everything counts as that.
     pub async fn hooks_again(&self) -> Vec<Document> {
         self.hooks_again.get_or_init(async || self.render_hooks().await.unwrap_or_default()).await.clone()
+    }
+
+    /// The same for the objects, after the post-renderers.
+    pub async fn objects_again(&self) -> &[Document] {
+        let render = async || {
+            let objects = self.plain().await?.into_iter().filter(|document| !document.is_hook()).collect();
+            Result::<_>::Ok(self.inputs.chain.run(objects, self.inputs.workspace).await?.documents)
+        };
+        self.objects_again.get_or_init(async || render().await.unwrap_or_default()).await
     }
 
     async fn render_hooks(&self) -> Result<Vec<Document>> {

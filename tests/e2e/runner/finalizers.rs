@@ -62,7 +62,7 @@ fn an_uninstall_waits_between_its_hooks(stage: &Stage) {
     let uninstall = || stage.ns.job_runner(stage.helm, &["uninstall", APP, "-o", "json"]);
     let made = || ["pre", "post"].map(|name| stage.ns.get("configmaps", name).is_some());
 
-    let report = uninstall().args(&["--timeout=3s"]).run().reports(1, "Timeout");
+    let report = uninstall().args(&["--timeout=3s"]).run().reports(1, "NotReady");
     assert_contains!(report["message"], "Widget `w`", "example.com/clean-up");
     assert_eq!((operated.has_operator(), made()), ([true; 2], [true, false]));
     assert_contains!(stage.ns.helm(stage.helm, &["get", "manifest", APP]).ok(), "\nkind: Deployment");
@@ -74,7 +74,7 @@ fn an_uninstall_waits_between_its_hooks(stage: &Stage) {
 fn an_upgrade_that_drops_both_waits_and_can_be_repeated(stage: &Stage) {
     let bare = Chart::settings("demo");
     let operated = Operated::install(stage, bare.clone());
-    assert_contains!(stage.apply(&bare, json!({"timeout": "4s"}), 1, "Timeout"), "example.com/clean-up");
+    assert_contains!(stage.apply(&bare, json!({"timeout": "4s"}), 1, "NotReady"), "example.com/clean-up");
     assert_eq!(operated.has_operator(), [true; 2]);
     operated.finalize_during(stage.command("apply", &bare, json!({}))).exits(0);
 }

@@ -92,7 +92,9 @@ fn nothing_is_pruned_on_doubt() {
     leaves_all("-f tree", 0, "tree/sub/b.yaml is there and was not read");
     stage.declare("b", json!({}));
     leaves_all("-f tree/a.yaml", 0, "tree/b.yaml is there and was not read");
-    stage.remove("b");
+    ns.file("tree/b.yaml", "null\n");
+    leaves_all("-R -f tree", 0, "tree/b.yaml is empty");
+    ["b", "sub/b"].into_iter().for_each(|path| stage.remove(path));
     leaves_all("-f tree/a.yaml -f -", 2, "stdin is empty");
     leaves_all("-R -f tree -l app=a", 0, "up to date");
     stage.declare("a", json!({"preInstall": "false"}));
@@ -228,4 +230,23 @@ fn a_release_that_joins_another_set_during_the_run_is_not_pruned() {
     gate.open();
     pruning.wait().exits(0);
     assert_eq!(stage.installed(), "moves stays");
+}
+
+#[test]
+fn a_file_that_has_moved_out_of_sight_or_was_never_noted_protects_its_release() {
+    let stage = Stage::alone(Helm::V4);
+    let ns = &stage.ns;
+    ["a", "sub/b"].into_iter().for_each(|path| stage.declare(path, json!({})));
+    stage.in_set("apply -R -f tree").exits(0);
+    stage.declare("other/c", json!({}));
+    let piped = std::fs::read(ns.path("tree/other/c.yaml")).unwrap();
+    ns.job_runner(Helm::V4, &["apply", "-f", "-", "--inventory=set"]).stdin(piped).ok();
+    std::fs::rename(ns.path("tree/sub/b.yaml"), ns.path("tree/b.yaml")).unwrap();
+    let said = stage.in_set("apply --prune -f tree/a.yaml").exits(0).stderr;
+    assert_contains!(
+        said,
+        "tree/b.yaml is there and was not read",
+        "c.yaml was not read, and may be its file"
+    );
+    assert_eq!(stage.installed(), "a b c");
 }

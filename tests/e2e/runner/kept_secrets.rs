@@ -22,11 +22,15 @@ metadata:
   name: login
 stringData: {password: 'x{{ $password }}', url: 'db://x{{ $password }}@db', host: '{{ .Values.greeting }}', token: ''}";
 
-fn database(login: &str) -> Chart {
+fn set_that_reads_the_login() -> Value {
     let mut set = yaml(&stateful_set("db", 1, "whenDeleted: Delete"));
     set["spec"]["template"]["spec"]["containers"][0]["envFrom"] = json!([{"secretRef": {"name": "login"}}]);
+    set
+}
+
+fn database(login: &str) -> Chart {
     Chart::settings("demo")
-        .template("db", set.to_string())
+        .template("db", set_that_reads_the_login().to_string())
         .template("login", login)
         .template("unread", secret("unread", json!({})).to_string())
 }
@@ -86,7 +90,10 @@ fn the_password_outlasts_an_install_that_fails(stage: &Stage) {
 
     let broken = chart.clone().template("bad", as_hook(&config_map("BAD", "{}"), "post-install"));
     stage.apply(&broken, spec("new"), 1, "HookFailed");
-    assert_eq!(stage.data(), before);
+    for _ in 0..2 {
+        stage.apply(&chart, merged(spec("new"), json!({"wait": true, "timeout": "2s"})), 1, "NotReady");
+        assert_eq!(stage.data(), before);
+    }
     stage.apply(&chart, spec("new"), 0, "Installed");
     assert_eq!((stage.data(), stage.is_marked_as_kept()), (before, [false; 2]));
 }
@@ -109,4 +116,46 @@ fn an_upgrade_that_drops_a_database_keeps_its_password(stage: &Stage) {
     assert_eq!((stage.is_marked_as_kept(), stage.ns.get("secrets", "unread")), ([true; 2], None));
     stage.apply(&chart, spec("old"), 0, "Upgraded");
     assert_eq!((stage.data(), stage.is_marked_as_kept()), (before, [false; 2]));
+}
+
+#[test]
+fn a_password_in_another_step_is_kept_whichever_goes_first() {
+    for order in [["login", "db"], ["db", "login"]] {
+        let stage = Stage::alone(Helm::V4);
+        let step = |name: &str| {
+            let template = if name == "db" { set_that_reads_the_login().to_string() } else { LOGIN.into() };
+            let chart = stage.server.publish(&Chart::empty(name).template("it", template));
+            merged(spec("old"), json!({"release": {"name": name}, "chart": chart}))
+        };
+        let apply = |steps: Value| {
+            stage.ns.run_manifest(stage.helm, "apply", helm_pipeline("p", json!({"pipeline": steps}))).ok()
+        };
+        apply(json!(order.map(step)));
+        let before = stage.data();
+        assert_contains!(apply(json!([])), "pvc/data-db-0", "secret/login");
+        apply(json!(order.map(step)));
+        assert_eq!(stage.data(), before, "{order:?}");
+    }
+}
+
+#[test]
+fn what_an_operator_runs_keeps_its_password_even_if_that_has_an_owner() {
+    let stage = &Stage::alone(Helm::V4);
+    let (ns, kind) = (&stage.ns, Widgets::new(&stage.ns, "a"));
+    kind.install(ns, &["a"]);
+    let chart = Chart::settings("demo").template("login", LOGIN).template("w", kind.widget("w", "{}"));
+    stage.apply(&chart, spec("old"), 0, "Installed");
+    let uid = stage.uid(&kind.resource(), "w");
+    let owner =
+        json!({"apiVersion": format!("{}/v1", kind.group), "kind": "Widget", "name": "w", "uid": uid});
+    let owned = json!({"metadata": {"ownerReferences": [owner]}});
+    let retaining = json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Retain"}}});
+    ns.apply(merged(merged(set_that_reads_the_login(), retaining), owned.clone()));
+    ns.patch("secrets", "login", owned);
+    let before = stage.data();
+
+    let said = ns.job_runner(stage.helm, &["uninstall", APP, "--prune-volumes=false"]).run().exits(0);
+    assert_contains!(said, "pvc/data-db-0 secret/login");
+    assert_contains!(ns.object("secrets", "login")["metadata"]["ownerReferences"], "Namespace");
+    assert_eq!((stage.data(), stage.is_marked_as_kept()), (before, [true; 2]));
 }

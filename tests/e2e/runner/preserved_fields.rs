@@ -168,3 +168,22 @@ fn a_change_while_helm_runs_stays_and_a_killed_run_misleads_no_other(helm: Helm)
     assert_eq!(web(&stage)["metadata"]["generation"], generation);
     assert_records_are_the_charts(&stage);
 }
+
+#[test]
+fn a_rollback_by_name_leaves_what_drift_ignore_names_also_after_a_failed_upgrade() {
+    let stage = Stage::alone(Helm::V4);
+    let chart =
+        Chart::settings("demo").template("tuned", config_map("tuned", "{ignored: chart, other: chart}"));
+    let ignoring = json!({"drift": {"ignore": [{"name": "tuned", "paths": ["/data/ignored"]}]}});
+    stage.apply(&chart, ignoring.clone(), 0, "Installed");
+    let broken = chart.template("bad", as_hook(&config_map("BAD", "{}"), "post-upgrade"));
+    stage.apply(&broken, ignoring, 1, "HookFailed");
+    for _ in 0..2 {
+        stage.ns.patch("configmaps", "tuned", json!({"data": {"ignored": "mine", "other": "mine"}}));
+        stage.ns.job_runner(stage.helm, &["rollback", APP, "1"]).ok();
+        assert_eq!(
+            stage.ns.object("configmaps", "tuned")["data"],
+            json!({"ignored": "mine", "other": "chart"})
+        );
+    }
+}

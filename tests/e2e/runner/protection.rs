@@ -63,6 +63,7 @@ table! {
     prune => &[Plain],
     prune_that_prunes_volumes => WITH_DATA,
     prune_that_skips_a_script => &[Plain],
+    prune_that_keeps_volumes => &[Plain],
     hooks_of_an_upgrade => &[Plain, Kept],
     hooks_of_a_retry => &[Plain, Kept],
     hooks_of_a_rollback => &[Plain, Kept],
@@ -401,30 +402,34 @@ fn removed_step_that_prunes_volumes(world: &World) {
     remove_step(world, json!({"pruneVolumes": true}));
 }
 
-fn remove_file(world: &World, fields: Value) -> String {
+fn remove_file(world: &World, fields: Value, flags: &[&str]) -> String {
     let Stage { ns, helm, server, .. } = &world.stage;
-    let run = || ns.job_runner(*helm, &["apply", "-f", &ns.path("tree"), "--inventory=set", "--prune"]).run();
+    let run = || ns.job_runner(*helm, &["apply", "-f", &ns.path("tree"), "--inventory=set", "--prune"]);
     let stays = helm_chart("stays", json!({"chart": server.publish(&Chart::settings("stays"))}));
     ns.file("tree/stays.yaml", stays.to_string());
     let file = ns.file("tree/app.yaml", world.stage.manifest(&world.as_objects(), spec(fields)).to_string());
-    run().exits(0);
+    run().ok();
     world.witness();
     std::fs::remove_file(file).unwrap();
-    let said = run().exits(0).to_string();
+    let said = run().args(flags).run().exits(0).to_string();
     assert!(world.stage.revisions().is_empty());
     said
 }
 
 fn prune(world: &World) {
-    assert_names_the_data(world, &remove_file(world, json!({})).into());
+    assert_names_the_data(world, &remove_file(world, json!({}), &[]).into());
 }
 
 fn prune_that_prunes_volumes(world: &World) {
-    remove_file(world, json!({"pruneVolumes": true}));
+    remove_file(world, json!({"pruneVolumes": true}), &[]);
+}
+
+fn prune_that_keeps_volumes(world: &World) {
+    remove_file(world, json!({"pruneVolumes": true}), &["--prune-volumes=false"]);
 }
 
 fn prune_that_skips_a_script(world: &World) {
-    let said = remove_file(world, json!({"pruneVolumes": true, "preUninstall": "true"}));
+    let said = remove_file(world, json!({"pruneVolumes": true, "preUninstall": "true"}), &[]);
     assert_contains!(said, "no claim or volume", "preUninstall");
 }
 

@@ -77,6 +77,10 @@ pub async fn run(desk: &Desk<'_>, args: &RollbackArgs) -> Result<u8> {
     override_spec(&mut declared.chart.spec, args);
     declared.flags.trusts_records = args.trust_records;
     let aimed = desk.aim(&declared).await?;
+    if target.is_none() {
+        let history = super::open(&aimed, &declared).await?.history().await?;
+        declared.chart.spec.drift.ignore = history.body.ignored_fields.clone();
+    }
     let (run, chart) = (super::open(&aimed, &declared).await?, &declared.chart);
     // Anyone's HelmChart can name any release.
     if (chart.release_namespace() != chart.own_namespace() || chart.is_remote())

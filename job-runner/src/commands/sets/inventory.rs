@@ -67,7 +67,11 @@ impl Inventory<'_> {
         if self.selector.is_some_and(|selector| !selector.matches(&member.labels)) {
             return Standing::OutOfScope;
         }
-        match self.declarations.coverage.passed_over(&member.place, is_in_other_copy) {
+        match self.declarations.coverage.passed_over(
+            member.chart().release_name(),
+            &member.place,
+            is_in_other_copy,
+        ) {
             Some(cause) => Standing::InDoubt(cause),
             None if member.is_orphaned => Standing::Orphaned,
             None if member.is_suspended => Standing::Suspended,

@@ -28,6 +28,7 @@ pub struct Member {
     skips_hooks: bool,
     skips_wait: bool,
     pub has_scripts: bool,
+    pub has_pre_uninstall: bool,
     prunes_volumes: bool,
 }
 
@@ -89,6 +90,7 @@ impl Member {
             skips_hooks: !spec.runs_chart_hooks(),
             skips_wait: !spec.waits(),
             has_scripts: [&spec.pre_uninstall, &spec.post_uninstall].iter().any(|it| !it.trim().is_empty()),
+            has_pre_uninstall: !spec.pre_uninstall.trim().is_empty(),
             prunes_volumes: declared.prunes_volumes_when_removed(),
         }
     }
@@ -106,16 +108,15 @@ impl Member {
         ]
     }
 
-    fn switches(&mut self) -> [(&'static str, &mut bool); 6] {
-        let Self { is_orphaned, is_suspended, skips_hooks, skips_wait, has_scripts, prunes_volumes, .. } =
-            self;
+    fn switches(&mut self) -> [(&'static str, &mut bool); 7] {
         [
-            ("orphan", is_orphaned),
-            ("suspend", is_suspended),
-            ("no-hooks", skips_hooks),
-            ("no-wait", skips_wait),
-            ("scripts", has_scripts),
-            ("prune-volumes", prunes_volumes),
+            ("orphan", &mut self.is_orphaned),
+            ("suspend", &mut self.is_suspended),
+            ("no-hooks", &mut self.skips_hooks),
+            ("no-wait", &mut self.skips_wait),
+            ("scripts", &mut self.has_scripts),
+            ("pre-uninstall", &mut self.has_pre_uninstall),
+            ("prune-volumes", &mut self.prunes_volumes),
         ]
     }
 

@@ -97,6 +97,13 @@ impl Leftovers {
         if found.all.is_empty() {
             return Ok(found);
         }
+        for Leftover { member, declared, .. } in &mut found.all {
+            declared.flags.lacks_pre_uninstall = member.has_pre_uninstall;
+            declared.chart.spec.prune_volumes &= !declarations.keeps_volumes;
+            if declarations.skips_hooks {
+                declared.chart.spec.chart_hooks = Some(false);
+            }
+        }
         let listed: HashMap<_, _> = listed.iter().map(|member| (&member.release, member)).collect();
         for (index, declared) in declarations.all().enumerate() {
             let is_skipped = index >= declarations.releases.len() || declared.chart.spec.is_suspended();

@@ -6,7 +6,8 @@ use helm_job_api::names::KEPT_LABEL;
 use serde_json::{Value, json};
 
 use super::{
-    Action, Dependent, Effect, Forecast, Operation, Owner, Role, Subject, pod_specs::claim_prefixes,
+    Action, Dependent, Effect, Forecast, Operation, OtherWorkload, Owner, Role, Subject,
+    pod_specs::claim_prefixes,
 };
 use crate::{
     cluster::Collection,
@@ -39,7 +40,7 @@ impl Dependent {
         self.document().id("")
     }
 
-    fn subject(&self) -> Subject {
+    pub(super) fn subject(&self) -> Subject {
         let id = self.id();
         let plural = format!("{}s", self.kind.to_lowercase());
         Subject {
@@ -150,6 +151,7 @@ fn is_left_by(dependent: &Dependent, id: &ObjectId, subject: &Subject) -> bool {
 pub(super) fn effects<'a>(
     effects: &[Effect],
     dependents: impl Iterator<Item = &'a Dependent>,
+    other_workloads: &[OtherWorkload],
     operation: Operation,
     keeps_data: bool,
 ) -> Vec<Effect> {
@@ -159,10 +161,16 @@ pub(super) fn effects<'a>(
     let mut makers: Vec<_> =
         subjects().filter(|it| it.role == Role::IdleHook || it.document.is(STATEFUL_SET)).collect();
     makers.retain(|_| keeps_data && operation == Operation::Uninstall);
+    let operated: Vec<_> =
+        other_workloads.iter().filter(|it| it.is_leaving && operation == Operation::Uninstall).collect();
     let effect_on = |dependent: &Dependent| {
         let id = dependent.id();
-        let left =
-            || makers.iter().any(|maker| is_left_by(dependent, &id, maker)).then_some(Action::Unchanged);
+        let left = || {
+            let is_left = makers.iter().any(|maker| is_left_by(dependent, &id, maker))
+                || id.kind == CLAIM
+                    && operated.iter().any(|it| it.references.has_made(&id.namespace, &id.name));
+            is_left.then_some(Action::Unchanged)
+        };
         let action = owners.iter().find_map(|owner| action_on(dependent, owner, operation)).or_else(left)?;
         (action == Action::Delete || !in_manifest.contains(&id))
             .then(|| Effect { action, subject: dependent.subject() })

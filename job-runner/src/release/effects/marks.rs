@@ -1,7 +1,7 @@
 //! Whose an object is, by the marks that helm leaves on it.
 
 use base64::prelude::*;
-use helm_job_api::names::{DEFERRED_ANNOTATION, KEPT_LABEL};
+use helm_job_api::names::{DEFERRED_ANNOTATION, KEPT_LABEL, NEEDED_SECRETS_ANNOTATION};
 use serde_json::{Value, json};
 
 use crate::{
@@ -155,8 +155,10 @@ pub fn take_back(live: &Value, wanted: &Value, sets: &[String]) -> Value {
     if annotation(live, KEEP_ANNOTATION).is_some() && annotation(wanted, KEEP_ANNOTATION).is_none() {
         patch["metadata"]["annotations"][KEEP_ANNOTATION] = Value::Null;
     }
-    if is_deferred(live) {
-        patch["metadata"]["annotations"][DEFERRED_ANNOTATION] = Value::Null;
+    for key in [DEFERRED_ANNOTATION, NEEDED_SECRETS_ANNOTATION] {
+        if annotation(live, key).is_some() {
+            patch["metadata"]["annotations"][key] = Value::Null;
+        }
     }
     let owners = each(&live["metadata"]["ownerReferences"]);
     if owners.clone().any(|owner| owner["kind"] == "Namespace") {

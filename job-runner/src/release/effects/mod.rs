@@ -135,6 +135,8 @@ pub enum Role {
     /// A claim, volume or Secret that is in no manifest. It goes with its owner, as under a StatefulSet's retention
     /// policy, or an uninstall leaves it behind.
     Dependent,
+    /// A claim, of whichever release, whose workload goes and has read another release's Secret. It gets a note of that.
+    Mounted,
     Export,
 }
 
@@ -291,13 +293,19 @@ pub struct Dependent {
     pub ancestors: Vec<String>,
 }
 
+/// One that is not in the manifest, and that has to do with the release's claims or Secrets.
+pub struct OtherWorkload {
+    pub references: References,
+    /// It goes with an owner that leaves the release.
+    pub is_leaving: bool,
+}
+
 #[derive(Default)]
 pub struct Facts {
     pub subjects: Vec<Subject>,
     /// The claims and volumes that subjects may own or mount.
     pub claims: Vec<Dependent>,
-    /// Of the workloads in no manifest that mount a claim of the release's.
-    pub other_workloads: Vec<References>,
+    pub other_workloads: Vec<OtherWorkload>,
     /// Those that workloads with claims read, and that are in no manifest.
     pub secrets: Vec<Dependent>,
 }
@@ -358,16 +366,18 @@ fn action(subject: &Subject, terms: &Terms, spec: &HelmChartSpec) -> Action {
 /// In the order of the subjects, and then what goes with them.
 pub fn derive(facts: Facts, terms: &Terms, spec: &HelmChartSpec) -> Vec<Effect> {
     let keeps_data = terms.keeps_data(spec);
-    let needed_secrets = if keeps_data { kept_secrets::needed(&facts) } else { Default::default() };
+    let needed_secrets = kept_secrets::needed(&facts, terms, spec);
+    let notes = if keeps_data { kept_secrets::notes(&facts) } else { Vec::new() };
     let effect = |mut subject: Subject| {
-        subject.is_needed_by_data = keeps_data && kept_secrets::is_needed(&subject, &needed_secrets);
+        subject.is_needed_by_data = kept_secrets::is_needed(&subject, &needed_secrets, keeps_data);
         Effect { action: action(&subject, terms, spec), subject }
     };
     let mut effects: Vec<_> = facts.subjects.into_iter().map(effect).collect();
     doubt::doubt_dependent(&mut effects, terms, spec);
     let dependents =
         facts.claims.iter().chain(facts.secrets.iter().filter(|it| needed_secrets.contains(&it.id())));
-    let of_dependents = claims::effects(&effects, dependents, terms.operation, keeps_data);
-    effects.extend(of_dependents);
+    let of_dependents =
+        claims::effects(&effects, dependents, &facts.other_workloads, terms.operation, keeps_data);
+    effects.extend(of_dependents.into_iter().chain(notes));
     effects
 }

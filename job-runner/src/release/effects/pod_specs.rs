@@ -55,11 +55,16 @@ impl References {
         (!found.claims.is_empty() || !found.claim_prefixes.is_empty()).then_some(found)
     }
 
-    pub fn mounts(&self, namespace: &str, claim: &str) -> bool {
+    /// Whether the claim is from one of its templates.
+    pub fn has_made(&self, namespace: &str, claim: &str) -> bool {
         let has_prefix =
             |prefix: &String| claim.strip_prefix(prefix).is_some_and(|it| it.parse::<u64>().is_ok());
-        self.namespace == namespace
-            && (self.claims.iter().any(|name| name == claim) || self.claim_prefixes.iter().any(has_prefix))
+        self.namespace == namespace && self.claim_prefixes.iter().any(has_prefix)
+    }
+
+    pub fn mounts(&self, namespace: &str, claim: &str) -> bool {
+        self.namespace == namespace && self.claims.iter().any(|name| name == claim)
+            || self.has_made(namespace, claim)
     }
 }
 

@@ -18,7 +18,7 @@ use crate::{
     formats::manifest::Document,
     release::{
         effects::{
-            Dependent, Facts, Role, Subject,
+            Dependent, Facts, Operation, OtherWorkload, Role, Subject, Terms,
             claims::{self, CLAIM, VOLUME},
             kept_secrets::{self, SECRET},
             pod_specs::References,
@@ -111,48 +111,91 @@ async fn add_claims(facts: &mut Facts, run: &ReleaseRun<'_>, known: &mut OwnersO
     Ok(())
 }
 
-/// Such as those that an operator runs for a custom resource of the release.
-async fn add_other_workloads(facts: &mut Facts, cluster: &Cluster) -> Result<()> {
-    let leaving = || facts.subjects.iter().filter(|subject| subject.is_leaving());
-    let uids: HashSet<_> = leaving().filter_map(Subject::uid).collect();
-    let is_leaving = |claim: &&Dependent| {
-        claim.metadata.uid.iter().chain(&claim.ancestors).any(|uid| uids.contains(uid.as_str()))
-    };
-    let claims: Vec<_> = facts.claims.iter().filter(is_leaving).map(Dependent::id).collect();
+/// The workloads that mount one of the claims, with their metadata. Pods count, as any kind may run them.
+async fn workloads_with_claims(facts: &Facts, cluster: &Cluster) -> Result<Vec<(References, ObjectMeta)>> {
+    let claims: Vec<_> = facts.claims.iter().map(Dependent::id).collect();
     let namespaces: BTreeSet<_> = claims.iter().map(|claim| claim.namespace.as_str()).collect();
+    let mut found = Vec::new();
     for namespace in namespaces.into_iter().filter(|namespace| !namespace.is_empty()) {
-        let mut note = |workload: Value| {
+        let mut note = |mut workload: Value| {
             let mounts_one =
-                |found: &References| claims.iter().any(|it| found.mounts(&it.namespace, &it.name));
-            facts.other_workloads.extend(References::of(&workload, namespace).filter(mounts_one));
+                |it: &References| claims.iter().any(|claim| it.mounts(&claim.namespace, &claim.name));
+            let Some(references) = References::of(&workload, namespace).filter(mounts_one) else { return };
+            let owner_references =
+                serde_json::from_value(workload["metadata"]["ownerReferences"].take()).ok();
+            let metadata =
+                ObjectMeta { namespace: Some(namespace.into()), owner_references, ..ObjectMeta::default() };
+            found.push((references, metadata));
         };
         for of in [Collection::of::<Pod>, Collection::of::<StatefulSet>, Collection::of::<Deployment>] {
             unless_forbidden(cluster.visit(&of(Some(namespace)), Default::default(), &mut note).await)?;
         }
     }
-    Ok(())
+    Ok(found)
 }
 
-async fn add_secrets(facts: &mut Facts, cluster: &Cluster, known: &mut OwnersOf) -> Result<()> {
-    let mut needed: BTreeSet<_> = kept_secrets::needed(facts).into_iter().collect();
-    for subject in facts.subjects.iter().filter(|subject| subject.role != Role::IdleHook) {
-        needed.remove(&subject.id);
+/// Those that an operator runs for a custom resource that leaves, those that mount a claim that leaves, and at an
+/// uninstall, those that read one of the release's Secrets.
+async fn add_other_workloads(
+    facts: &mut Facts,
+    cluster: &Cluster,
+    terms: &Terms,
+    known: &mut OwnersOf,
+) -> Result<()> {
+    let leaving = || facts.subjects.iter().filter(|subject| subject.is_leaving());
+    let uids: HashSet<_> = leaving().filter_map(Subject::uid).collect();
+    let is_leaving =
+        |it: &Dependent| it.metadata.uid.iter().chain(&it.ancestors).any(|uid| uids.contains(uid.as_str()));
+    let claims: Vec<_> = facts.claims.iter().filter(|claim| is_leaving(claim)).map(Dependent::id).collect();
+    let secrets = facts
+        .subjects
+        .iter()
+        .filter(|it| terms.operation == Operation::Uninstall && it.document.is(("", SECRET)));
+    let secrets: HashSet<_> = secrets.map(|it| (&it.id.namespace, &it.id.name)).collect();
+    let may_be_operated = leaving().any(|subject| subject.lists() == Lists::Whole);
+    if claims.is_empty() && secrets.is_empty() && !may_be_operated {
+        return Ok(());
     }
-    for id in needed.into_iter().filter(|id| helm_job_api::names::is_dns_subdomain(&id.name)) {
-        let found = cluster.get_metadata(&Address::secret(&id.namespace, &id.name)).await;
-        if let Some(metadata) = unless_forbidden(found)?.flatten() {
-            facts.secrets.push(with_ancestors(cluster, SECRET, metadata, known).await?);
+    for (references, metadata) in workloads_with_claims(facts, cluster).await? {
+        let is_leaving = may_be_operated && is_leaving(&with_ancestors(cluster, "", metadata, known).await?);
+        if is_leaving
+            || claims.iter().any(|claim| references.mounts(&claim.namespace, &claim.name))
+            || references.secrets.iter().any(|name| secrets.contains(&(&references.namespace, name)))
+        {
+            facts.other_workloads.push(OtherWorkload { references, is_leaving });
         }
     }
     Ok(())
 }
 
-pub async fn add_to(facts: &mut Facts, run: &ReleaseRun<'_>, keeps_data: bool) -> Result<()> {
+/// One in the manifest needs no second look, unless it may go with an owner.
+async fn add_secrets(
+    facts: &mut Facts,
+    run: &ReleaseRun<'_>,
+    terms: &Terms,
+    known: &mut OwnersOf,
+) -> Result<()> {
+    let mut needed: BTreeSet<_> = kept_secrets::needed(facts, terms, run.spec()).into_iter().collect();
+    let has_owner =
+        |it: &Subject| it.live.as_ref().is_some_and(|live| live["metadata"]["ownerReferences"].is_array());
+    for subject in facts.subjects.iter().filter(|it| it.role != Role::IdleHook && !has_owner(it)) {
+        needed.remove(&subject.id);
+    }
+    for id in needed.into_iter().filter(|id| helm_job_api::names::is_dns_subdomain(&id.name)) {
+        let found = run.target.get_metadata(&Address::secret(&id.namespace, &id.name)).await;
+        if let Some(metadata) = unless_forbidden(found)?.flatten() {
+            facts.secrets.push(with_ancestors(run.target, SECRET, metadata, known).await?);
+        }
+    }
+    Ok(())
+}
+
+pub async fn add_to(facts: &mut Facts, run: &ReleaseRun<'_>, terms: &Terms) -> Result<()> {
     let mut known = OwnersOf::new();
     add_claims(facts, run, &mut known).await?;
-    if keeps_data && facts.subjects.iter().any(Subject::is_leaving) {
-        add_other_workloads(facts, run.target).await?;
-        add_secrets(facts, run.target, &mut known).await?;
+    if terms.keeps_data(run.spec()) && facts.subjects.iter().any(Subject::is_leaving) {
+        add_other_workloads(facts, run.target, terms, &mut known).await?;
+        add_secrets(facts, run, terms, &mut known).await?;
     }
     Ok(())
 }

@@ -74,7 +74,7 @@ async fn facts(run: &ReleaseRun<'_>, intent: &Intent<'_>) -> Result<Facts> {
     let changing_kinds = crds::inspect(run, &intent.terms, &mut subjects).await?;
     let foresee = async |subject| forecast::foresee(run, &intent.terms, &changing_kinds, subject).await;
     let mut facts = Facts { subjects: for_all(subjects, foresee).await?, ..Facts::default() };
-    claims::add_to(&mut facts, run, intent.terms.keeps_data(run.spec())).await?;
+    claims::add_to(&mut facts, run, &intent.terms).await?;
     Ok(facts)
 }
 

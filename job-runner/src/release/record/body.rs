@@ -42,6 +42,9 @@ pub struct Body {
     /// From the Secret's annotation, not from helm.
     #[serde(skip)]
     pub crd_names: Vec<String>,
+    /// The same.
+    #[serde(skip)]
+    pub ignored_fields: Vec<helm_job_api::chart::DriftIgnore>,
 }
 
 /// A time that is not set is missing or empty.

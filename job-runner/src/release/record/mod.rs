@@ -17,7 +17,7 @@ pub use body::{Body, HookEntry, Phase, StoredHook, parse_stored};
 pub use config_maps::{is_in_config_maps, stored_in_config_maps};
 pub use helm_job_api::release_record::{Record, Status};
 use helm_job_api::{
-    names::{COMMIT_LABEL, CRD_NAMES_ANNOTATION, GIT_SOURCE_LABEL},
+    names::{COMMIT_LABEL, CRD_NAMES_ANNOTATION, GIT_SOURCE_LABEL, IGNORED_FIELDS_ANNOTATION},
     release_record,
 };
 use k8s_openapi::api::core::v1::Secret;
@@ -56,6 +56,8 @@ fn body_in(secret: &Secret) -> Result<Body> {
     let mut body = decode(secret)?;
     let names = secret.annotations().get(CRD_NAMES_ANNOTATION);
     body.crd_names = names.iter().flat_map(|names| names.split(',')).map(String::from).collect();
+    let ignored = secret.annotations().get(IGNORED_FIELDS_ANNOTATION);
+    body.ignored_fields = ignored.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
     Ok(body)
 }
 

@@ -40,7 +40,7 @@ fn undo(live: &mut Value, failed: &Value, base: &Value, new: &Value) {
     match live {
         _ if failed == new => {}
         Value::Object(fields)
-            if failed.is_object()
+            if (failed.is_object() || failed.is_null() && new.is_object())
                 && is_map(new)
                 && !(new.is_null() && base.is_null() && failed.as_object() == Some(fields)) =>
         {
@@ -87,6 +87,7 @@ mod tests {
             ["{a: bad}", "{a: bad}", "{a: good}", "{a: newer}", "{a: bad}"],
             ["{m: {added: 1}, k: 1}", "{m: {added: 1}}", "{}", "{}", "{k: 1}"],
             ["{m: {added: 1, server: 1}}", "{m: {added: 1}}", "{}", "{}", "{m: {server: 1}}"],
+            ["{m: {a: 1, theirs: 1}}", "{}", "{m: {a: 1}}", "{m: {a: 1}}", "{m: {a: 1, theirs: 1}}"],
             ["{}", "{}", "{a: good}", "{a: good}", "{a: good}"],
             [
                 "{l: [{name: a, v: 2, x: 1}, {name: b}, {name: injected}]}",

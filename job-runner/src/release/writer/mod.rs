@@ -37,6 +37,7 @@ pub use deploy::{Attempt, Pass, deploy, deploy_definitions};
 use helm_job_api::{Reason, duration};
 pub use lease::settle;
 pub use plans::{forget_plan, keep_plan};
+pub use preserving::note_ignored_fields;
 pub use records::{complete, set_labels};
 pub use removal::{begin_uninstall, delete_objects, purge};
 pub use scripts::script;
@@ -97,6 +98,10 @@ impl<'a> Writer<'a> {
         self.run.cancellation().end_programs().await;
         self.holder.end();
         lease::release(&self, succeeded).await;
+        self.has_changed.get()
+    }
+
+    pub fn has_changed(&self) -> bool {
         self.has_changed.get()
     }
 

@@ -7,6 +7,7 @@
 
 use std::collections::HashMap;
 
+use helm_job_api::names::IGNORED_FIELDS_ANNOTATION;
 use serde_json::{Value, json};
 
 use super::{Writer, records, vigil};
@@ -205,4 +206,16 @@ pub(super) async fn restore_records(writer: &Writer<'_>, read: &[&Revision], jud
             failure.message
         ));
     }
+}
+
+/// Leaves `drift.ignore` on the newest record. Helm drops it from each record that it rewrites.
+pub async fn note_ignored_fields(writer: &Writer<'_>) -> Result<()> {
+    let (run, history) = (writer.run, writer.run.history().await?);
+    let ignored = run.ignored_fields_to_note();
+    let Some(record) = history.last().filter(|_| history.body.ignored_fields != ignored) else {
+        return Ok(());
+    };
+    let text = (!ignored.is_empty()).then(|| json!(ignored).to_string());
+    let patch = json!({"metadata": {"annotations": {IGNORED_FIELDS_ANNOTATION: text}}});
+    writer.write(&records::address(run, record.revision), Change::Merge(&patch)).await.map(drop)
 }

@@ -86,8 +86,17 @@ async fn keep_from_collector(writer: &Writer<'_>, dependent: &Subject) -> Result
         .map_err(|failure| failure.within(format!("cannot keep {}", dependent.document)))
 }
 
+async fn note_needed_secrets(writer: &Writer<'_>, judged: &Judged) -> Result<()> {
+    for claim in judged.rows().iter().map(|row| &row.subject).filter(|subject| subject.role == Role::Mounted)
+    {
+        try_mark(writer, claim, claim.wanted["metadata"].clone()).await?;
+    }
+    Ok(())
+}
+
 /// For an uninstall, in which helm deletes nothing.
 pub async fn spare_data(writer: &Writer<'_>, judged: &Judged) -> Result<()> {
+    note_needed_secrets(writer, judged).await?;
     for row in judged.rows().iter().filter(|row| row.is_kept_data()) {
         match (row.subject.role, &row.verdict) {
             (Role::Dependent, _) if row.action == Action::Delete => {
@@ -128,6 +137,7 @@ pub(super) async fn spare<'a>(writer: &Writer<'_>, judged: &'a Judged) -> Result
     if finalizers::are_awaited(judged) {
         defer(writer, judged).await?;
     }
+    note_needed_secrets(writer, judged).await?;
     let mut unlisted = Vec::new();
     for row in judged.rows() {
         let (Verdict::Keep(keep), subject) = (&row.verdict, &row.subject) else { continue };
