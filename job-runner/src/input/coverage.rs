@@ -124,6 +124,18 @@ impl Coverage {
         self.skipped.iter().chain(neighbours).filter(|file| !self.read.contains(*file))
     }
 
+    /// Where a file is now if a folder above it has been renamed.
+    fn under_renamed_folder(&self, root: &str, file: &str) -> Vec<PathBuf> {
+        let is_gone = |folder: &&Path| !root.is_empty() && !Path::new(root).join(folder).exists();
+        let rests = Path::new(file)
+            .ancestors()
+            .skip(1)
+            .filter(is_gone)
+            .flat_map(|it| Path::new(file).strip_prefix(it));
+        let paths = rests.flat_map(|rest| self.near.iter().map(move |folder| folder.join(rest)));
+        paths.filter(|path| may_declare(path, None)).collect()
+    }
+
     fn passed_over_file(&self, root: &str, file: &str, is_in_other_copy: bool) -> Option<String> {
         let name = Path::new(file).file_name()?;
         let exists = |path: &PathBuf| path.symlink_metadata().is_ok();
@@ -133,6 +145,7 @@ impl Coverage {
             None if self.near.contains(Path::new(root)) && !is_in_other_copy => Vec::new(),
             None => self.near.iter().rev().map(|folder| folder.join(file)).filter(exists).collect(),
         };
+        let found = if found.is_empty() { self.under_renamed_folder(root, file) } else { found };
         // One that is not where it was may have been moved.
         let is_it =
             |path: &&PathBuf| found.contains(path) || found.is_empty() && path.file_name() == Some(name);

@@ -241,6 +241,10 @@ fn a_file_that_has_moved_out_of_sight_or_was_never_noted_protects_its_release() 
     stage.declare("other/c", json!({}));
     let piped = std::fs::read(ns.path("tree/other/c.yaml")).unwrap();
     ns.job_runner(Helm::V4, &["apply", "-f", "-", "--inventory=set"]).stdin(piped).ok();
+    std::fs::rename(ns.path("tree"), ns.path("renamed")).unwrap();
+    let said = stage.in_set("apply --prune -f renamed/a.yaml").exits(0).stderr;
+    assert_contains!(said, "renamed/sub/b.yaml is there and was not read");
+    std::fs::rename(ns.path("renamed"), ns.path("tree")).unwrap();
     std::fs::rename(ns.path("tree/sub/b.yaml"), ns.path("tree/b.yaml")).unwrap();
     let said = stage.in_set("apply --prune -f tree/a.yaml").exits(0).stderr;
     assert_contains!(
