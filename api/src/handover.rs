@@ -35,27 +35,42 @@ fn has_same_chart(one: &HelmChart, other: &HelmChart) -> bool {
         || chart_names(one).any(|name| chart_names(other).any(|it| it == name))
 }
 
-fn has_same_cluster(one: &HelmChart, other: &HelmChart) -> bool {
+/// `None` if only a run can tell, as two kubeconfigs may lead to one cluster.
+fn has_same_cluster(one: &HelmChart, other: &HelmChart) -> Option<bool> {
     let seen = |chart: &HelmChart| chart.status.as_ref()?.cluster.clone();
     match (&one.spec.kube_config, &other.spec.kube_config, seen(one).zip(seen(other))) {
-        (None, None, _) => true,
-        (Some(_), Some(_), Some((one, other))) => one.is_same_as(&other),
+        (None, None, _) => Some(true),
+        (Some(_), Some(_), Some((one, other))) => Some(one.is_same_as(&other)),
         (Some(config), Some(other_config), None) => {
-            one.own_namespace() == other.own_namespace()
-                && config.cluster_name() == other_config.cluster_name()
+            let is_same = one.own_namespace() == other.own_namespace()
+                && config.cluster_name() == other_config.cluster_name();
+            is_same.then_some(true)
         }
-        _ => false,
+        _ => Some(false),
     }
+}
+
+pub fn names_same_release(one: &HelmChart, other: &HelmChart) -> bool {
+    one.release_name() == other.release_name() && one.release_namespace() == other.release_namespace()
+}
+
+fn declares_in_some_cluster(successor: &HelmChart, owner: &HelmChart, is_trusted: bool) -> bool {
+    names_same_release(successor, owner)
+        && (is_trusted || successor.own_namespace() == owner.own_namespace())
+        && (successor.spec.adopt || has_same_chart(successor, owner))
 }
 
 /// Whether `successor` declares the release of `owner`. A stranger does not: `is_trusted` says whether the successor's
 /// namespace may speak for others.
 pub fn declares(successor: &HelmChart, owner: &HelmChart, is_trusted: bool) -> bool {
-    successor.release_name() == owner.release_name()
-        && successor.release_namespace() == owner.release_namespace()
-        && (is_trusted || successor.own_namespace() == owner.own_namespace())
-        && has_same_cluster(successor, owner)
-        && (successor.spec.adopt || has_same_chart(successor, owner))
+    declares_in_some_cluster(successor, owner, is_trusted) && has_same_cluster(successor, owner) == Some(true)
+}
+
+/// Whether its first run, which has not ended, may show that it does.
+pub fn may_declare(successor: &HelmChart, owner: &HelmChart, is_trusted: bool) -> bool {
+    declares_in_some_cluster(successor, owner, is_trusted)
+        && has_same_cluster(successor, owner).is_none()
+        && successor.status.iter().all(|status| status.history.is_empty() && status.plan.is_none())
 }
 
 #[cfg(test)]

@@ -73,6 +73,12 @@ pub const EXPORT_LABEL: &str = key!("export-of");
 pub const CRD_SOURCE_ANNOTATION: &str = key!("applied-for");
 /// On release records: the CRDs that the revision's crds/ folders hold, with commas between them.
 pub const CRD_NAMES_ANNOTATION: &str = key!("crds");
+/// On a HelmPipeline, until its steps are written: `STEP=OWNER` for each release that was handed to a step which may
+/// have no HelmChart yet, with commas between them.
+pub const STEP_PREDECESSORS_ANNOTATION: &str = key!("steps-handed-over-by");
+/// Helm's own, on each object of a release.
+pub const RELEASE_NAME_ANNOTATION: &str = "meta.helm.sh/release-name";
+pub const RELEASE_NAMESPACE_ANNOTATION: &str = "meta.helm.sh/release-namespace";
 /// On the newest record of a release that the command line manages: `drift.ignore` as JSON, for a rollback by name.
 pub const IGNORED_FIELDS_ANNOTATION: &str = key!("drift-ignore");
 /// On a claim whose workload has gone: the Secrets of other releases that it read, with commas between them.

@@ -158,9 +158,18 @@ impl HelmPipeline {
         in_order(steps)
     }
 
-    /// Whether a HelmChart of this name is one of the steps. A spec that cannot tell counts as having it.
+    /// The HelmCharts of the steps that name a release, whatever else is wrong with the spec.
+    pub fn step_charts(&self) -> impl Iterator<Item = HelmChart> {
+        self.spec
+            .pipeline
+            .iter()
+            .filter_map(|step| Some(self.chart_of(step, step.spec.release.name.as_ref()?)))
+    }
+
+    /// Whether a HelmChart of this name is one of the steps. A step that names no release may be any.
     pub fn has_step(&self, helm_chart: &str) -> bool {
-        self.steps().ok().is_none_or(|steps| steps.iter().any(|step| step.chart.name() == helm_chart))
+        self.spec.pipeline.iter().any(|step| step.spec.release.name.is_none())
+            || self.step_charts().any(|chart| chart.name() == helm_chart)
     }
 
     fn chart_of(&self, step: &StepSpec, release: &str) -> HelmChart {

@@ -1,4 +1,5 @@
-//! A Secret that was kept with a claim keeps its generated values when a revision takes it back. A value is generated
+//! A Secret that was kept with a claim keeps its generated values when a revision takes it back, and so
+//! does any Secret in a hand-over. A value is generated
 //! if two renders disagree on it.
 
 use std::collections::HashSet;
@@ -132,14 +133,22 @@ fn replace_copies(document: &mut Document, replacements: &[Replacement]) {
     document.replace(object);
 }
 
-/// The live Secret, if it was kept for this release, or for one that it may take over from.
+/// A new owner makes a revision even for the same inputs if it cannot trust the last one.
+fn is_handed_over(run: &ReleaseRun<'_>) -> bool {
+    run.briefing().is_some_and(|briefing| !briefing.predecessors.is_empty())
+}
+
+/// The live Secret, if it was kept for this release or for one that it may take over from, or is handed over.
 async fn kept(run: &ReleaseRun<'_>, id: ObjectId) -> Result<Option<(ObjectId, Value)>> {
     let live = match run.target.get::<Value>(&Address::secret(&id.namespace, &id.name)).await {
         // The guards say so.
         Err(ApiError { code: 400 | 403, .. }) => None,
         found => found?,
     };
-    let is_ours = |live: &Value| marks::kept_by(live).is_some_and(|by| by == run.name() || run.spec().adopt);
+    let is_ours = |live: &Value| {
+        marks::kept_by(live).is_some_and(|by| by == run.name() || run.spec().adopt)
+            || is_handed_over(run) && marks::release_of(live) == Some(run.declared.release())
+    };
     Ok(live.filter(is_ours).inspect(redact::register_if_secret).map(|live| (id, live)))
 }
 
@@ -154,7 +163,8 @@ pub async fn keep_in(
 ) -> Result<bool> {
     let id = |document: &Document| document.id(run.namespace());
     let is_upgrade = terms.operation == Operation::Upgrade;
-    let base = past.base.iter().filter(|_| !terms.is_retry).flat_map(|base| &base.objects);
+    let base =
+        past.base.iter().filter(|_| !terms.is_retry && !is_handed_over(run)).flat_map(|base| &base.objects);
     let in_use: HashSet<_> = base.filter(|document| is_secret(document)).map(id).collect();
     let hooks = rendered.hooks.iter().filter(|_| !is_upgrade);
     let secrets = rendered.objects.iter().chain(hooks).filter(|document| is_secret(document)).map(id);

@@ -32,7 +32,14 @@ pub async fn nothing_to_do(run: &ReleaseRun<'_>, history: &History) -> Result<Op
     }
     match (run.manager, record.owner()) {
         (Manager::Operator { .. }, owner) if owner == run.identity() => return Ok(None),
-        (Manager::Operator { .. }, Some(owner)) if owner::is_predecessor(run, &owner) => {}
+        (Manager::Operator { .. }, Some(owner)) if owner::is_predecessor(run, &owner) => {
+            // The operator could not compare the charts, and only an apply reads this one.
+            if run.spec().chart.likely_name().is_empty() && !run.spec().adopt {
+                return leave(
+                    "was offered to this HelmChart, which never took it over, and is left as it is",
+                );
+            }
+        }
         (Manager::Operator { .. }, Some(owner)) => {
             return leave(&format!(
                 "belongs to {} and is left as it is",

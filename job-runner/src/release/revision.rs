@@ -49,7 +49,14 @@ async fn check_options(run: &ReleaseRun<'_>) -> Result<()> {
 
 /// Loads the inputs, once the release is known to be ours to change.
 pub async fn load_inputs<'a>(run: &ReleaseRun<'a>, history: &History) -> Result<Inputs<'a>> {
-    owner::check(run, history).await?;
+    if let Err(refusal) = owner::check(run, history).await {
+        // By this the operator tells whether the release may be handed over.
+        if run.briefing().is_some() && run.spec().chart.likely_name().is_empty() {
+            let inputs = Box::pin(Inputs::load(run.workspace, run.declared, Installed::default())).await;
+            run.report().chart = inputs.ok().map(|inputs| inputs.chart.info.clone());
+        }
+        return Err(refusal);
+    }
     check_options(run).await?;
     // A tenant's revision must not choose the chart's version.
     let own = history.last_own(run.target).await.map(|(_, body)| body).filter(|_| history.live().is_some());

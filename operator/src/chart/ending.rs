@@ -133,6 +133,10 @@ impl Pass<'_> {
             writer::remember(self.context, &Arc::new(told));
             self.context.wake(Item::Chart(Key::of(&successor.chart.metadata)));
         }
+        for (pipeline, annotations) in handover::pipeline_notices(&self.observed()) {
+            writer::patch(self.context, &*pipeline, json!({"metadata": {"annotations": annotations}}))
+                .await?;
+        }
         let chart = self.writer.chart();
         let removal = removal(&self.observed());
         let has_lost_dependents =

@@ -113,13 +113,9 @@ impl Pass<'_> {
     }
 
     /// If it is refused, only the finalizer shows `--cascade=orphan`, and the next pass tries again.
-    async fn provide_orphan_marker(&mut self) {
-        let (chart, name) = (self.writer.chart(), names::orphan_marker(self.writer.chart()));
-        if self.writer.status.orphan_marker == name || chart.metadata.deletion_timestamp.is_some() {
-            return;
-        }
-        match deletion::make_orphan_marker(&self.context.client, chart).await {
-            Ok(()) => self.writer.status.orphan_marker = name,
+    async fn make_orphan_marker(&mut self) {
+        match deletion::make_orphan_marker(&self.context.client, self.writer.chart()).await {
+            Ok(()) => self.writer.status.orphan_marker = names::orphan_marker(self.writer.chart()),
             Err(error) => {
                 tracing::warn!(%error, "--cascade=orphan may go unnoticed");
                 self.has_leftovers |= !error.is_refusal();
@@ -128,7 +124,12 @@ impl Pass<'_> {
     }
 
     async fn run(&mut self) -> kube::Result<Recheck> {
-        self.provide_orphan_marker().await;
+        let chart = self.writer.chart();
+        if self.writer.status.orphan_marker != names::orphan_marker(chart)
+            && chart.metadata.deletion_timestamp.is_none()
+        {
+            self.make_orphan_marker().await;
+        }
         loop {
             let decision = decide(&self.observed());
             if let ControlFlow::Break(recheck) = self.take(decision).await? {
@@ -254,6 +255,13 @@ impl Pass<'_> {
 
     /// Ends the pass: says where the HelmChart stands and deletes the Jobs that it no longer needs.
     async fn rest(&mut self, readiness: Readiness) -> kube::Result<ControlFlow<Recheck>> {
+        // A foreground deletion has taken it along, and one that has to wait can still be turned into an orphaning.
+        let is_collecting = ["foregroundDeletion", "orphan"]
+            .iter()
+            .any(|it| names::has_finalizer(&self.writer.chart().metadata, it));
+        if self.facts.lacks_orphan_marker && !is_collecting && self.writer.status.active_run().is_none() {
+            self.make_orphan_marker().await;
+        }
         self.show(&readiness).await?;
         let chart = self.writer.chart();
         for awaited in dependencies::awaited_healthy(chart, &self.context.settings) {

@@ -53,8 +53,9 @@ pub async fn make_orphan_marker(client: &Client, chart: &HelmChart) -> Result<()
     markers(client, chart).ensure(&marker).await.map(drop)
 }
 
-pub async fn has_orphaned_dependents(client: &Client, chart: &HelmChart) -> kube::Result<bool> {
+/// `None` if the marker is missing.
+pub async fn has_orphaned_dependents(client: &Client, chart: &HelmChart) -> kube::Result<Option<bool>> {
     let marker =
         unless_forbidden(markers(client, chart).metadata_of(&names::orphan_marker(chart)).await)?.flatten();
-    Ok(marker.is_some_and(|marker| marker.owner_references.unwrap_or_default().is_empty()))
+    Ok(marker.map(|marker| marker.owner_references.unwrap_or_default().is_empty()))
 }

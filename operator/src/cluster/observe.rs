@@ -99,7 +99,8 @@ async fn add_cause_of_deletion(client: &Client, chart: &HelmChart, facts: &mut F
         deletion::has_orphaned_dependents(client, chart),
     )?;
     facts.is_crd_deleted = with_charts || with_pipelines;
-    facts.has_orphaned_dependents = is_orphaned;
+    facts.has_orphaned_dependents = is_orphaned == Some(true);
+    facts.lacks_orphan_marker = is_orphaned.is_none();
     Ok(())
 }
 
@@ -131,7 +132,7 @@ pub async fn from_cache(context: &Context, chart: &HelmChart, run: Option<&Run>)
     facts.upstream = peers::upstream(context, chart).await?;
     // Nothing is awaited from here to `follow`, so no change can slip between reading and following.
     if chart.metadata.deletion_timestamp.is_some() {
-        facts.dependents = peers::dependents(context, &Key::of(&chart.metadata));
+        facts.dependents = peers::dependents(context, chart, facts.pipeline);
         facts.successors = peers::successors(context, chart);
     }
     if chart

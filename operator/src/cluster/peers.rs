@@ -11,8 +11,9 @@ use crate::{
     context::Context,
     decide::{
         Facts, PipelineState,
-        dependencies::{Dependent, Peers, awaited_healthy, direct},
-        handover::{self, Successor},
+        dependencies::{Peers, awaited_healthy, direct},
+        dependents::{Dependent, later_steps},
+        handover::{self, Successors},
         inputs::{Versions, references, watched_release},
     },
     model::{
@@ -69,10 +70,41 @@ fn as_dependent(context: &Context, stored: Arc<Stored>) -> Dependent {
     Dependent { stored, records }
 }
 
-/// The HelmCharts that name this one in `dependsOn`, and may.
-pub fn dependents(context: &Context, key: &Key) -> Vec<Dependent> {
-    let found =
-        context.cache.charts.rows_where(|other| direct(&other.chart, &context.settings).contains(key));
+/// The steps that name a HelmChart in `dependsOn`, and have none of their own just now, as in a hand-over.
+fn unwritten_dependents(context: &Context, key: &Key) -> Vec<Arc<Stored>> {
+    let may_name_it = |stored: &Arc<StoredPipeline>| {
+        let mut named = stored.pipeline.spec.pipeline.iter().flat_map(|step| &step.spec.depends_on);
+        stored.pipeline.metadata.deletion_timestamp.is_none() && named.any(|other| other.name == key.name)
+    };
+    let mut found = Vec::new();
+    for stored in context.cache.pipelines.rows_where(may_name_it) {
+        for mut chart in
+            stored.pipeline.step_charts().filter(|it| direct(it, &context.settings).contains(key))
+        {
+            if context.cache.charts.get(&Key::of(&chart.metadata)).is_none() {
+                handover::inherit_predecessors(&stored.pipeline, &mut chart);
+                found.push(Arc::new(Stored { chart, ..Stored::default() }));
+            }
+        }
+    }
+    found
+}
+
+/// Those that name this HelmChart in `dependsOn`, and may; and if its pipeline is being deleted, the later steps.
+pub fn dependents(context: &Context, chart: &HelmChart, pipeline: PipelineState) -> Vec<Dependent> {
+    let (cache, key) = (&context.cache, Key::of(&chart.metadata));
+    let mut found = cache.charts.rows_where(|other| direct(&other.chart, &context.settings).contains(&key));
+    found.extend(unwritten_dependents(context, &key));
+    let owner = names::pipeline_of(&chart.metadata).filter(|_| pipeline == PipelineState::Deleting);
+    let is_sibling = |other: &Arc<Stored>| names::pipeline_of(&other.chart.metadata) == owner;
+    // While a step that needs it directly is left, that is enough to wait for.
+    if !found.iter().any(is_sibling)
+        && let Some(stored) =
+            owner.and_then(|owner| cache.pipelines.get(&Key::new(&key.namespace, &owner.name)))
+    {
+        let later = later_steps(&stored.pipeline, chart.name());
+        found.extend(later.iter().filter_map(|later| cache.charts.get(later)).filter(is_sibling));
+    }
     found.into_iter().map(|stored| as_dependent(context, stored)).collect()
 }
 
@@ -82,7 +114,7 @@ fn cached_candidates(context: &Context, owner: &HelmChart) -> (Vec<Arc<Stored>>,
 }
 
 /// What else declares the HelmChart's release.
-pub fn successors(context: &Context, owner: &HelmChart) -> Vec<Successor> {
+pub fn successors(context: &Context, owner: &HelmChart) -> Successors {
     let (charts, pipelines) = cached_candidates(context, owner);
     handover::successors(owner, charts, &pipelines, &context.settings)
 }

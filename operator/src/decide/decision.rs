@@ -120,7 +120,10 @@ pub fn decide(observed: &Observed) -> Decision {
     if let Decision::Rest(readiness) = &mut decision
         && is_deleting
         && observed.status.plan.is_none()
-        && (readiness.is_problem() || readiness.stage == Stage::Suspended || chart.is_remote())
+        && (readiness.is_problem()
+            || readiness.stage == Stage::Suspended
+            || readiness.reason.parse() == Ok(Reason::DependencyNotReady)
+            || chart.is_remote())
     {
         readiness.message +=
             "\nhint: to delete this HelmChart and leave its release, set spec.deletionPolicy: Orphan";

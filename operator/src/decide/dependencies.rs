@@ -1,4 +1,4 @@
-//! `dependsOn`: whom a HelmChart waits for, on the way in and on the way out.
+//! `dependsOn`: whom a HelmChart waits for before it runs.
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
@@ -21,11 +21,7 @@ use super::{
     inputs::{Versions, digests, references},
 };
 use crate::{
-    model::{
-        names::{self, Key},
-        release_record::{self, RecordView},
-        stored::Stored,
-    },
+    model::{names::Key, stored::Stored},
     settings::Settings,
 };
 
@@ -37,27 +33,6 @@ const RECHECK: Duration = Duration::from_secs(10);
 pub struct Peers {
     pub charts: BTreeMap<Key, Arc<Stored>>,
     pub versions: Versions,
-}
-
-/// A HelmChart that names another in `dependsOn`.
-#[derive(Clone, Debug)]
-pub struct Dependent {
-    pub stored: Arc<Stored>,
-    /// Of its release; `None` if they are not watched.
-    pub records: Option<Vec<RecordView>>,
-}
-
-impl Dependent {
-    /// Or may be, once its run has ended.
-    fn is_installed(&self) -> bool {
-        let chart = &self.stored.chart;
-        let status = chart.status.clone().unwrap_or_default();
-        let has_release = match &self.records {
-            Some(records) => status.inherited || release_record::belong_to(records, chart),
-            None => status.needs_uninstall || chart.predecessors().next().is_some(),
-        };
-        has_release || status.active_run().is_some()
-    }
 }
 
 impl Peers {
@@ -111,7 +86,7 @@ fn keys<'a>(chart: &HelmChart, all: impl Iterator<Item = &'a Dependency>, settin
 }
 
 /// Everything that the HelmChart depends on, nearest first, each with the one that names it.
-fn upstream(observed: &Observed) -> Vec<(Key, Key)> {
+pub(super) fn upstream(observed: &Observed) -> Vec<(Key, Key)> {
     let (mut found, mut seen) = (Vec::new(), BTreeSet::new());
     let mut next = VecDeque::from([&observed.stored.chart]);
     while let Some(chart) = next.pop_front() {
@@ -172,30 +147,4 @@ pub fn before_apply(observed: &Observed) -> Option<Readiness> {
         let message = format!("waiting for HelmChart `{key}`, which {state}");
         Some(Readiness::new(Stage::Waiting, Reason::DependencyNotReady, message).recheck_in(RECHECK))
     })
-}
-
-/// Why a deleted HelmChart cannot go yet: dependents go first. If it has no release, only those that are going too count.
-pub fn before_removal(observed: &Observed, has_release: bool) -> Option<Readiness> {
-    let (chart, facts) = (&observed.stored.chart, observed.facts);
-    // In a cycle, each would wait for the other.
-    let upstream: BTreeSet<_> = upstream(observed).into_iter().map(|(key, _)| key).collect();
-    let key = |other: &Dependent| Key::of(&other.stored.chart.metadata);
-    let dependents = || facts.dependents.iter().filter(|other| !upstream.contains(&key(other)));
-    let is_going = |other: &&Dependent| {
-        let metadata = &other.stored.chart.metadata;
-        metadata.deletion_timestamp.is_some()
-            || facts.pipeline == PipelineState::Deleting
-                && names::pipeline_of(metadata) == names::pipeline_of(&chart.metadata)
-    };
-    let message = if let Some(other) = dependents().find(is_going) {
-        format!("waiting for HelmChart `{}`, which depends on this one, to be deleted first", key(other))
-    } else {
-        let other = dependents().find(|other| has_release && other.is_installed())?;
-        format!(
-            "waiting for HelmChart `{}`, which depends on this one and is installed\nhint: delete that one, or take \
-             this one out of its spec.dependsOn",
-            key(other)
-        )
-    };
-    Some(Readiness::new(Stage::Waiting, Reason::DependencyNotReady, message))
 }

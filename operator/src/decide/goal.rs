@@ -10,7 +10,7 @@ use kube::ResourceExt;
 use super::{
     Observed, PipelineState,
     conditions::{Readiness, Stage},
-    dependencies, handover,
+    dependencies, dependents, handover,
     inputs::{Digests, digests},
     removal::{Removal, is_orphaned, removal},
     rights::{Rights, rights},
@@ -44,17 +44,23 @@ pub fn goal(observed: &Observed) -> Goal {
         let message = format!("waiting for pod `{pod}` to stop, in case it has begun to install");
         return Goal::Hold(Readiness::new(Stage::Waiting, Reason::Progressing, message));
     }
-    let wait = |message| Goal::Hold(Readiness::new(Stage::Waiting, Reason::Progressing, message));
+    let wait = |message: &str| Goal::Hold(Readiness::new(Stage::Waiting, Reason::Progressing, message));
     if removal != Removal::Uninstall {
         // One with nothing to uninstall still keeps the order between those before it and those after.
         let keeps_order = removal == Removal::Nothing
             && !(chart.spec.depends_on.is_empty() || is_orphaned(observed) || observed.facts.is_crd_deleted);
-        return dependencies::before_removal(observed, false)
+        return dependents::before_removal(observed, false)
             .filter(|_| keeps_order)
             .map_or(Goal::Disappear, Goal::Hold);
     }
-    if let Some(readiness) = dependencies::before_removal(observed, !handover::is_anothers(observed)) {
+    if let Some(readiness) = dependents::before_removal(observed, !handover::is_anothers(observed)) {
         return Goal::Hold(readiness);
+    }
+    if let Some(other) = &observed.facts.successors.possible {
+        return wait(&format!(
+            "waiting for the first run of HelmChart `{other}`, whose kubeconfig may lead to the same release\nhint: let \
+             that one run, or delete it"
+        ));
     }
     // Until then the collector would delete whatever an uninstall is given.
     if chart.finalizers().iter().any(|name| name == "foregroundDeletion") {

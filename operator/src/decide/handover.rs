@@ -4,15 +4,15 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use helm_job_api::{
     HelmChart, HelmPipeline, Reason,
-    handover::declares,
-    names::{FORCE_ANNOTATION, PREDECESSORS_ANNOTATION, UNFORCED_PREFIX},
+    handover::{declares, may_declare, names_same_release},
+    names::{FORCE_ANNOTATION, PREDECESSORS_ANNOTATION, STEP_PREDECESSORS_ANNOTATION, UNFORCED_PREFIX},
     release_record::owner_identity,
     status::Action,
 };
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::{Observed, force_token, has_new_force_token};
+use super::{Observed, force_token, has_new_force_token, removal::has_uninstalled};
 use crate::{
     model::{
         names::{self, Key},
@@ -26,14 +26,24 @@ use crate::{
 pub enum Successor {
     Chart(Arc<Stored>),
     /// It may have no HelmChart for the step yet, as when that needs the name of the one that goes.
-    StepOf(Key),
+    StepOf(Arc<StoredPipeline>, String),
+}
+
+/// What else names a HelmChart's release.
+#[derive(Clone, Debug, Default)]
+pub struct Successors {
+    pub declaring: Vec<Successor>,
+    /// A HelmChart that has yet to show which cluster its kubeconfig leads to.
+    pub possible: Option<Key>,
+    /// Those that do not declare it, and were refused because it is there.
+    refused: Vec<Arc<Stored>>,
 }
 
 impl std::fmt::Display for Successor {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         match self {
             Self::Chart(stored) => write!(f, "HelmChart `{}`", Key::of(&stored.chart.metadata)),
-            Self::StepOf(pipeline) => write!(f, "HelmPipeline `{pipeline}`"),
+            Self::StepOf(stored, _) => write!(f, "HelmPipeline `{}`", Key::of(&stored.pipeline.metadata)),
         }
     }
 }
@@ -43,30 +53,49 @@ pub fn may_have_release(pipeline: &HelmPipeline, owner: &HelmChart) -> bool {
     pipeline.spec.pipeline.iter().any(|step| step.spec.release.name.as_deref() == Some(owner.release_name()))
 }
 
-/// Those of these that declare the owner's release. What is on its way out declares nothing.
+fn was_refused(chart: &HelmChart) -> bool {
+    chart.status.iter().flat_map(|status| &status.last_run).any(|run| run.ended_with(Reason::OwnedByOther))
+}
+
+/// Sorts out these. What is on its way out declares nothing.
 pub fn successors(
     owner: &HelmChart,
-    charts: Vec<Arc<Stored>>,
+    mut charts: Vec<Arc<Stored>>,
     pipelines: &[Arc<StoredPipeline>],
     settings: &Settings,
-) -> Vec<Successor> {
-    let declares = |other: &HelmChart| declares(other, owner, settings.trusts(other.own_namespace()));
-    let staying =
-        || pipelines.iter().map(|it| &it.pipeline).filter(|it| it.metadata.deletion_timestamp.is_none());
-    let has_uid = |pipeline: &HelmPipeline, uid: &String| pipeline.metadata.uid.as_ref() == Some(uid);
-    let stays = |other: &HelmChart| {
-        let is_still_a_step = |uid| staying().any(|it| has_uid(it, uid) && it.has_step(other.name()));
-        other.metadata.deletion_timestamp.is_none()
-            && names::pipeline_of(&other.metadata).is_none_or(|pipeline| is_still_a_step(&pipeline.uid))
+) -> Successors {
+    let staying = || pipelines.iter().filter(|it| it.pipeline.metadata.deletion_timestamp.is_none());
+    let is_still_a_step = |other: &HelmChart, uid: &String| {
+        staying()
+            .any(|it| it.pipeline.metadata.uid.as_ref() == Some(uid) && it.pipeline.has_step(other.name()))
     };
-    let is_other = |other: &HelmChart| Key::of(&other.metadata) != Key::of(&owner.metadata);
-    let charts =
-        charts.into_iter().filter(|it| is_other(&it.chart) && declares(&it.chart) && stays(&it.chart));
-    let has_step =
-        |pipeline: &&HelmPipeline| pipeline.steps().iter().flatten().any(|step| declares(&step.chart));
-    let of_pipelines =
-        staying().filter(has_step).map(|pipeline| Successor::StepOf(Key::of(&pipeline.metadata)));
-    charts.map(Successor::Chart).chain(of_pipelines).collect()
+    charts.retain(|stored| {
+        let metadata = &stored.chart.metadata;
+        Key::of(metadata) != Key::of(&owner.metadata)
+            && metadata.deletion_timestamp.is_none()
+            && names::pipeline_of(metadata)
+                .is_none_or(|pipeline| is_still_a_step(&stored.chart, &pipeline.uid))
+    });
+    let steps: Vec<_> =
+        staying().flat_map(|it| it.pipeline.step_charts().map(move |step| (it, step))).collect();
+    let is_trusted = |other: &HelmChart| settings.trusts(other.own_namespace());
+
+    let key = |chart: &HelmChart| Key::of(&chart.metadata);
+    let written: BTreeSet<_> = charts.iter().map(|stored| key(&stored.chart)).collect();
+    let unwritten = steps.iter().map(|(_, step)| step).filter(|step| !written.contains(&key(step)));
+    let mut all = charts.iter().map(|stored| &stored.chart).chain(unwritten);
+    let possible = all.find(|other| may_declare(other, owner, is_trusted(other))).map(key);
+
+    let (declaring, mut refused): (Vec<_>, Vec<_>) =
+        charts.into_iter().partition(|it| declares(&it.chart, owner, is_trusted(&it.chart)));
+    refused.retain(|it| names_same_release(&it.chart, owner) && was_refused(&it.chart));
+    let steps = steps.into_iter().filter(|(_, step)| declares(step, owner, is_trusted(step)));
+    let steps = steps.map(|(pipeline, step)| Successor::StepOf(pipeline.clone(), step.name().into()));
+    Successors {
+        declaring: declaring.into_iter().map(Successor::Chart).chain(steps).collect(),
+        possible,
+        refused,
+    }
 }
 
 /// Whether the release is known to be someone else's.
@@ -94,10 +123,24 @@ fn needs_another_run(successor: &HelmChart) -> bool {
     !(is_requested || successor.spec.adopt && is_applying)
 }
 
-/// For each HelmChart that is to be told that the release is its own now, the patch of its annotations.
+/// For each HelmChart that is to be told that the release is its own now, or is out of its way, the patch of its annotations.
 pub fn notices(observed: &Observed) -> Vec<(Arc<Stored>, Value)> {
     let chart = &observed.stored.chart;
     let identity = owner_identity(chart);
+    let rerun = format!("{UNFORCED_PREFIX}{}", observed.facts.now);
+    if has_uninstalled(observed.status) {
+        let waiting = observed.facts.successors.refused.iter().filter(|it| needs_another_run(&it.chart));
+        let declaring = observed.facts.successors.declaring.iter().filter_map(|successor| match successor {
+            Successor::Chart(stored) if was_refused(&stored.chart) && needs_another_run(&stored.chart) => {
+                Some(stored)
+            }
+            _ => None,
+        });
+        return waiting
+            .chain(declaring)
+            .map(|stored| (stored.clone(), json!({FORCE_ANNOTATION: rerun})))
+            .collect();
+    }
     let notice = |successor: &Successor| {
         let Successor::Chart(stored) = successor else { return None };
         let mut all: BTreeSet<_> = stored.chart.predecessors().collect();
@@ -105,11 +148,49 @@ pub fn notices(observed: &Observed) -> Vec<(Arc<Stored>, Value)> {
         all.extend(chart.predecessors());
         let mut annotations = json!({PREDECESSORS_ANNOTATION: Vec::from_iter(all).join(",")});
         if needs_another_run(&stored.chart) {
-            annotations[FORCE_ANNOTATION] = format!("{UNFORCED_PREFIX}{}", observed.facts.now).into();
+            annotations[FORCE_ANNOTATION] = rerun.as_str().into();
         }
         Some((stored.clone(), annotations))
     };
-    observed.facts.successors.iter().filter(|_| !is_anothers(observed)).filter_map(notice).collect()
+    observed.facts.successors.declaring.iter().filter(|_| !is_anothers(observed)).filter_map(notice).collect()
+}
+
+/// The pairs of a step's HelmChart and an owner that has handed its release over.
+fn step_predecessors(pipeline: &HelmPipeline) -> impl Iterator<Item = (&str, &str)> {
+    let pairs =
+        pipeline.annotations().get(STEP_PREDECESSORS_ANNOTATION).into_iter().flat_map(|all| all.split(','));
+    pairs.filter_map(|pair| pair.split_once('='))
+}
+
+/// Adds those of a step to its HelmChart.
+pub fn inherit_predecessors(pipeline: &HelmPipeline, step: &mut HelmChart) {
+    let mut all: BTreeSet<_> =
+        step_predecessors(pipeline).filter(|(name, _)| *name == step.name()).map(|it| it.1).collect();
+    if !all.is_empty() {
+        all.extend(step.predecessors());
+        let text = Vec::from_iter(all).join(",");
+        step.annotations_mut().insert(PREDECESSORS_ANNOTATION.into(), text);
+    }
+}
+
+/// As [`notices`], for each pipeline that is to pass the notice on to a step.
+pub fn pipeline_notices(observed: &Observed) -> Vec<(Arc<StoredPipeline>, Value)> {
+    let chart = &observed.stored.chart;
+    let identity = owner_identity(chart);
+    let notice = |successor: &Successor| {
+        let Successor::StepOf(stored, step) = successor else { return None };
+        let home = stored.pipeline.namespace().unwrap_or_default();
+        let owners = chart
+            .predecessors()
+            .chain((Key::new(&home, step) != Key::of(&chart.metadata)).then_some(&*identity));
+        let mut all: BTreeSet<_> = step_predecessors(&stored.pipeline).collect();
+        let known = all.len();
+        all.extend(owners.map(|owner| (step.as_str(), owner)));
+        let pairs: Vec<_> = all.iter().map(|(step, owner)| format!("{step}={owner}")).collect();
+        (all.len() > known).then(|| (stored.clone(), json!({STEP_PREDECESSORS_ANNOTATION: pairs.join(",")})))
+    };
+    let has_release = !is_anothers(observed) && !has_uninstalled(observed.status);
+    observed.facts.successors.declaring.iter().filter(|_| has_release).filter_map(notice).collect()
 }
 
 /// Whether a HelmChart that was handed a release has taken it over.

@@ -4,6 +4,7 @@ pub mod approval;
 pub mod conditions;
 mod decision;
 pub mod dependencies;
+pub mod dependents;
 pub mod drift;
 mod goal;
 pub mod handover;
@@ -57,13 +58,15 @@ pub struct Facts {
     /// Those HelmCharts that exist of all that this one depends on, directly or not.
     pub upstream: dependencies::Peers,
     /// The HelmCharts that depend on this one. Looked up only for one that is being deleted.
-    pub dependents: Vec<dependencies::Dependent>,
+    pub dependents: Vec<dependents::Dependent>,
     /// What else declares its release. Looked up only for a HelmChart that is being deleted.
-    pub successors: Vec<handover::Successor>,
+    pub successors: handover::Successors,
     /// It is being deleted because its CRD is, or its pipeline's.
     pub is_crd_deleted: bool,
     /// It is being deleted, and the garbage collector has orphaned what it owned.
     pub has_orphaned_dependents: bool,
+    /// It is being deleted, and has nothing that would show that.
+    pub lacks_orphan_marker: bool,
     /// Another HelmChart waits for this one to be Healthy. Looked up only for one that is not.
     pub is_health_awaited: bool,
     pub pipeline: PipelineState,

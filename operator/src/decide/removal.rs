@@ -47,6 +47,9 @@ fn may_have_release(observed: &Observed) -> bool {
     if let Some(records) = &facts.records {
         return release_record::belong_to(records, chart);
     }
+    if chart.predecessors().next().is_some() {
+        return true;
+    }
     // Only a Job can look into that namespace. One that cannot run does not hold up the deletion.
     let was_tried =
         status.last_run.as_ref().is_some_and(|run| run.action == Action::Uninstall && run.result.is_some());
@@ -93,7 +96,7 @@ fn reason_to_stay(observed: &Observed) -> Option<Removal> {
         Some(Removal::HandOver(format!(
             "{release} stays, as its HelmPipeline still has the step and makes it again"
         )))
-    } else if let Some(successor) = facts.successors.first() {
+    } else if let Some(successor) = facts.successors.declaring.first() {
         Some(match handover::is_anothers(observed) {
             true => Removal::Nothing,
             false => Removal::HandOver(format!("{release} stays, and is handed over to {successor}")),

@@ -187,6 +187,7 @@ fn input(chart: &HelmChart, run: &Run, site: &Site, settings: &Settings) -> Helm
     input.spec.depends_on.iter_mut().for_each(|other| other.healthy = false);
     if run.action == Action::Uninstall {
         input.spec.health_checks.clear();
+        input.spec.depends_on.clear();
         // To delete a HelmChart or a pipeline is to approve.
         if !chart.is_removed_step() {
             input.spec.approval = Default::default();

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use helm_job_api::{
     HelmChart, HelmPipeline, Reason,
     chart::DeletionPolicy,
-    names::{FORCE_ANNOTATION, label_value},
+    names::{FORCE_ANNOTATION, STEP_PREDECESSORS_ANNOTATION, label_value},
     pipeline::Step,
     resource::to_manifest,
     status::HelmPipelineStatus,
@@ -156,7 +156,8 @@ impl Pass<'_> {
         }
         found.into_iter().for_each(|stored| self.peers.add(context, stored));
         let observed = self.observed();
-        let handed_over = observed.removed().filter(|chart| !peers::successors(context, chart).is_empty());
+        let handed_over =
+            observed.removed().filter(|chart| !peers::successors(context, chart).declaring.is_empty());
         self.handed_over = handed_over.map(|chart| chart.name().into()).collect();
         Ok(())
     }
@@ -241,6 +242,9 @@ impl Pass<'_> {
             }
         }
         self.status.inherited = false;
+        if self.pipeline().annotations().contains_key(STEP_PREDECESSORS_ANNOTATION) {
+            self.patch(json!({"metadata": {"annotations": {STEP_PREDECESSORS_ANNOTATION: null}}})).await?;
+        }
         match plan::new_force_token(&self.observed()).cloned() {
             Some(token) if token == "true" => {
                 self.patch(json!({"metadata": {"annotations": {FORCE_ANNOTATION: null}}})).await?;

@@ -104,15 +104,26 @@ fn a_helmchart_waits_for_those_that_depend_on_it_unless_it_is_orphaned() {
     let ns = &scene.ns;
     scene.create("db", json!({}));
     scene.create("cache", json!({"deletionPolicy": "Orphan"}));
-    scene.install("app", json!({"dependsOn": [{"name": "db"}, {"name": "cache"}]}));
+    scene.create("saved", json!({}));
+    scene.install("app", json!({"dependsOn": [{"name": "db"}, {"name": "cache"}, {"name": "saved"}]}));
     ns.kubectl(&["delete", "hchart", "db", "cache", "--wait=false"]).ok();
     assert_contains!(ready_message(&ns.await_reason("db", "DependencyNotReady")), "/app`");
     ns.await_gone("cache");
     assert_eq!(ns.revisions("db"), ["deployed"]);
 
-    ns.edit_chart("app", json!({"dependsOn": null}));
+    // A foreground deletion that waits can still be turned into an orphaning.
+    ns.kubectl(&["delete", "hchart", "saved", "--wait=false", "--cascade=foreground"]).ok();
+    ns.await_chart("saved", "only ours", |chart| {
+        !chart["metadata"]["finalizers"].to_string().contains("foreground")
+    });
+    wait_until("a new marker", || !ns.made_for("saved", "controllerrevisions").is_empty());
+    ns.kubectl(&["delete", "hchart", "saved", "--cascade=orphan", "--timeout=2m"]).ok();
+    assert_eq!(ns.revisions("saved"), ["deployed"]);
+
+    ns.edit_chart("app", json!({"dependsOn": [{"name": "app"}]}));
     ns.await_gone("db");
-    assert!(ns.revisions("db").is_empty());
+    ns.kubectl(&["delete", "hchart", "app", "--timeout=2m"]).ok();
+    assert!(ns.revisions("db").is_empty() && ns.revisions("app").is_empty());
 }
 
 #[test]

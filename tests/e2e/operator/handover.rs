@@ -65,3 +65,37 @@ fn a_stranger_neither_takes_a_release_nor_blocks_its_removal() {
     ns.kubectl(&["delete", "hchart", "app", "--timeout=2m"]).ok();
     assert!(ns.revisions("app").is_empty());
 }
+
+#[test]
+fn a_step_answers_for_a_release_that_was_handed_to_it_before_it_had_a_helmchart() {
+    let (_operator, scene) = (shared_operator(), Scene::new());
+    let ns = &scene.ns;
+    scene.install("old", json!({"release": {"name": "app"}}));
+    let needing =
+        |needs| json!({"release": {"name": "app"}, "needs": needs, "dependsOn": [{"name": "absent"}]});
+    ns.apply(scene.pipeline(&[needing(json!(["typo"]))]));
+    ns.await_pipeline_settled("platform");
+    ns.kubectl(&["delete", "hchart", "old", "--timeout=2m"]).ok();
+    assert_eq!(ns.revisions("app"), ["deployed"]);
+
+    ns.apply(scene.pipeline(&[needing(json!([]))]));
+    wait_until("the step", || ns.get("helmcharts", "app").is_some());
+    ns.kubectl(&["delete", "hpipe", "platform", "--timeout=2m"]).ok();
+    assert!(ns.revisions("app").is_empty());
+}
+
+#[test]
+fn another_chart_from_a_config_map_is_handed_nothing_and_installs_once_the_way_is_free() {
+    let (_operator, scene) = (shared_operator(), Scene::new());
+    let ns = &scene.ns;
+    scene.install("app", json!({}));
+    let before = scene.state_of("app");
+    let archive =
+        format!("--from-file=chart.tgz={}", ns.file("other.tgz", Chart::settings("other").archive()));
+    ns.kubectl(&["create", "configmap", "chart", &archive]).ok();
+    scene.create("new", json!({"release": {"name": "app"}, "chart": {"configMapRef": {"name": "chart"}}}));
+    ns.await_stalled("new", "OwnedByOther");
+    ns.kubectl(&["delete", "hchart", "app", "--timeout=2m"]).ok();
+    assert_eq!(condition(&ns.await_revision("new", 1), "Ready")["reason"], "Installed");
+    assert_ne!(scene.state_of("app"), before);
+}

@@ -58,7 +58,9 @@ fn foreground_deletion_of_a_pipeline_uninstalls_in_reverse() {
     let (_operator, scene) = (shared_operator(), Scene::new());
     let ns = &scene.ns;
     let step = |name| json!({"release": {"name": name}, "preUninstall": mark(ns, name)});
-    ns.apply(scene.pipeline(&["a", "b", "c"].map(step)));
+    let mut steps = ["a", "orphan", "b", "c"].map(step);
+    steps[1]["deletionPolicy"] = "Orphan".into();
+    ns.apply(scene.pipeline(&steps));
     ns.await_pipeline_ready("platform");
     ns.kubectl(&["delete", "hpipe", "platform", "--cascade=foreground", "--timeout=2m"]).ok();
     assert_eq!(marks(ns), ["c", "b", "a"]);

@@ -8,6 +8,7 @@ mod stream;
 use std::rc::Rc;
 
 pub use endings::Ending;
+pub use helm_job_api::names::{RELEASE_NAME_ANNOTATION, RELEASE_NAMESPACE_ANNOTATION};
 use helm_job_api::text::one_line;
 pub use helm_rewrite::restore;
 pub use hook::{Event, Hook};
@@ -16,8 +17,6 @@ pub use stream::{join, join_items, parse, parse_from_helm};
 
 pub const KEEP_ANNOTATION: &str = "helm.sh/resource-policy";
 pub const HOOK_ANNOTATION: &str = "helm.sh/hook";
-pub const RELEASE_NAME_ANNOTATION: &str = "meta.helm.sh/release-name";
-pub const RELEASE_NAMESPACE_ANNOTATION: &str = "meta.helm.sh/release-namespace";
 /// Helm 4 adds this before post-rendering and removes it after.
 pub const SOURCE_ANNOTATION: &str = "postrenderer.helm.sh/postrender-filename";
 

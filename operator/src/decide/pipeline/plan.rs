@@ -14,7 +14,10 @@ use kube::ResourceExt;
 
 use super::{Observed, owns, removed};
 use crate::{
-    decide::conditions::{Readiness, Stage},
+    decide::{
+        conditions::{Readiness, Stage},
+        handover,
+    },
     model::{
         kloudlite,
         names::{self, PIPELINE_LABEL},
@@ -43,6 +46,7 @@ pub fn steps(stored: &StoredPipeline) -> Result<Vec<Step>, Readiness> {
         let needed =
             needed.map(|other| Dependency { name: other.chart.name().into(), ..Dependency::default() });
         step.chart.spec.depends_on.extend(needed);
+        handover::inherit_predecessors(&stored.pipeline, &mut step.chart);
     }
     Ok(steps)
 }
@@ -119,6 +123,7 @@ pub fn writes(observed: &Observed, inherited: bool) -> Vec<HelmChart> {
             }
         }
         mark(observed, &mut chart);
+        handover::inherit_predecessors(observed.pipeline, &mut chart);
         let is_same = |found: &HelmChart| {
             (&found.metadata, &found.spec, &found.export) == (&chart.metadata, &chart.spec, &chart.export)
         };

@@ -89,6 +89,27 @@ pub fn next<'a>(observed: &'a Observed) -> Option<&'a HelmChart> {
     since.ok().is_none_or(|since| elapsed(Some(&since), observed.now) >= GRACE).then_some(chart)
 }
 
+/// Has a removed step also depend on what those need that leave without an uninstall, so that the order outlasts them.
+fn bridge_gaps(observed: &Observed, chart: &mut HelmChart) {
+    let leaves_at_once = |other: &&HelmChart| {
+        other.spec.deletion_policy == Some(DeletionPolicy::Orphan)
+            || observed.handed_over.iter().any(|name| name == other.name())
+    };
+    if leaves_at_once(&&*chart) {
+        return;
+    }
+    let (home, needs) = (chart.own_namespace().to_owned(), &mut chart.spec.depends_on);
+    for index in 0.. {
+        let Some(need) = needs.get(index) else { break };
+        let key = Key::new(need.namespace.as_deref().unwrap_or(&home), &need.name);
+        let between = observed.peers.charts.get(&key).map(|stored| &stored.chart).filter(leaves_at_once);
+        let further =
+            between.iter().flat_map(|other| &other.spec.depends_on).filter(|it| !needs.contains(it));
+        let further: Vec<_> = further.cloned().collect();
+        needs.extend(further);
+    }
+}
+
 /// A removed step starts nothing until it is deleted, and the pipeline can still suspend or orphan it. Its note of
 /// removal has the uninstall planned first under `approval: Manual`, which the pipeline's own deletion does not.
 pub(super) fn retired(observed: &Observed, found: &HelmChart) -> HelmChart {
@@ -99,6 +120,7 @@ pub(super) fn retired(observed: &Observed, found: &HelmChart) -> HelmChart {
     if defaults.deletion_policy == Some(DeletionPolicy::Orphan) {
         chart.spec.deletion_policy = defaults.deletion_policy;
     }
+    bridge_gaps(observed, &mut chart);
     if observed.is_deleting() {
         chart.annotations_mut().remove(REMOVED_ANNOTATION);
     } else {

@@ -231,3 +231,10 @@ fn a_restored_pipeline_takes_its_steps_up_and_answers_for_their_releases() {
         assert_eq!(world.summary(), expected);
     }
 }
+
+#[test]
+fn a_removed_step_still_needs_what_it_did_through_one_that_has_moved() {
+    let world = World { handed_over: vec!["b".into()], ..World::installed("abc").steps("") }.written();
+    let needs = &world.peers.charts[&Key::new("shop", "c")].chart.spec.depends_on;
+    assert_eq!(Vec::from_iter(needs.iter().map(|need| &need.name)), ["b", "a"]);
+}

@@ -4,7 +4,10 @@ use helm_job_api::names::{PREDECESSORS_ANNOTATION, REMOVED_ANNOTATION};
 
 use super::*;
 use crate::{
-    decide::{dependencies::Dependent, handover},
+    decide::{
+        dependents::{self, Dependent},
+        handover,
+    },
     model::stored::StoredPipeline,
 };
 
@@ -120,6 +123,53 @@ fn a_successor_is_told_once_and_answers_for_the_release_from_then_on() {
 }
 
 #[test]
+fn a_pipeline_that_is_invalid_still_declares_its_steps_and_passes_the_notice_on() {
+    let mut invalid = (*pipeline("web", None)).clone();
+    invalid.pipeline.spec.pipeline[0].needs = Some(vec!["typo".into()]);
+    let world = || {
+        deleted().annotated(PREDECESSORS_ANNOTATION, "shop/first").beside(vec![], &[invalid.clone().into()])
+    };
+    check([(world(), LEAVES)]);
+    let (_, annotations) = world().observe(handover::pipeline_notices).remove(0);
+    invalid.pipeline.metadata.annotations = serde_json::from_value(annotations).unwrap();
+    let mut step = invalid.pipeline.step_charts().next().unwrap();
+    handover::inherit_predecessors(&invalid.pipeline, &mut step);
+    assert_eq!(Vec::from_iter(step.predecessors()), ["shop/first"]);
+}
+
+#[test]
+fn a_deletion_waits_until_it_is_known_where_another_kubeconfig_leads() {
+    let through = |secret| json!({"release": {"name": "web"}, "kubeConfig": {"secretRef": {"name": secret}}});
+    let before = |change: fn(&mut HelmChart)| {
+        deleted().spec(through("a")).beside(vec![peer("new", through("b"), change)], &[])
+    };
+    check([
+        (before(|chart| chart.status = None), "Waiting Progressing or Orphan"),
+        (before(|chart| chart.status.as_mut().unwrap().history = vec![Default::default()]), UNINSTALLS),
+    ]);
+}
+
+#[test]
+fn the_later_steps_are_those_that_need_it_in_the_end() {
+    let step =
+        |name, needs: &[&str]| json!({"chart": {"url": "u"}, "release": {"name": name}, "needs": needs});
+    let steps = [step("c", &["b"]), step("a", &[]), step("b", &["a"]), step("x", &[])];
+    let pipeline = serde_json::from_value(json!({"metadata": {}, "spec": {"pipeline": steps}})).unwrap();
+    let later = dependents::later_steps(&pipeline, "a");
+    assert_eq!(Vec::from_iter(later.iter().map(|key| &key.name)), ["b", "c"]);
+}
+
+fn has_run(chart: &mut HelmChart, release: Option<helm_job_api::report::ReleaseInfo>) {
+    let status = chart.status.as_mut().unwrap();
+    (status.needs_uninstall, status.release) = (true, release);
+}
+
+fn make_part_of_web(chart: &mut HelmChart) {
+    let marks = json!({"meta.helm.sh/release-name": "web", "meta.helm.sh/release-namespace": "shop"});
+    chart.metadata.annotations = serde_json::from_value(marks).unwrap();
+}
+
+#[test]
 fn a_release_stays_while_one_that_depends_on_it_is_installed() {
     let app = |change: fn(&mut HelmChart)| peer("app", depending_on("web"), change);
     let record = RecordView {
@@ -132,11 +182,13 @@ fn a_release_stays_while_one_that_depends_on_it_is_installed() {
         deleted().at(9999).with(|world| world.facts.dependents.push(Dependent { stored, records }))
     };
     let before_installed = || before(app(|_| {}), Some(vec![record.clone()]));
-    let waits = "Waiting DependencyNotReady";
+    let waits = "Waiting DependencyNotReady or Orphan";
     check([
         (before_installed(), waits),
         (before(app(|chart| chart.status = None), Some(vec![record.clone()])), waits),
-        (before(app(|chart| chart.status.as_mut().unwrap().needs_uninstall = true), None), waits),
+        (before(app(|chart| has_run(chart, Some(Default::default()))), None), waits),
+        (before(app(|chart| has_run(chart, None)), None), UNINSTALLS),
+        (before(app(make_part_of_web), Some(vec![record.clone()])), UNINSTALLS),
         (before(app(|_| {}), Some(Vec::new())), UNINSTALLS),
         (before(app(mark_deleted), Some(Vec::new())), waits),
         (before(app(make_step), Some(Vec::new())).step(PipelineState::Deleting), waits),

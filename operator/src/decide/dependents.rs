@@ -1,0 +1,96 @@
+//! `dependsOn` on the way out: whom a deleted HelmChart waits for.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use helm_job_api::{
+    HelmChart, HelmPipeline, Reason,
+    names::{RELEASE_NAME_ANNOTATION, RELEASE_NAMESPACE_ANNOTATION},
+    status::PastRun,
+};
+use kube::ResourceExt;
+
+use super::{
+    Observed, PipelineState,
+    conditions::{Readiness, Stage},
+    dependencies::upstream,
+};
+use crate::model::{
+    names::{self, Key},
+    release_record::{self, RecordView},
+    stored::Stored,
+};
+
+/// A HelmChart that depends on another, or a step that does and is about to get its HelmChart.
+#[derive(Clone, Debug)]
+pub struct Dependent {
+    pub stored: Arc<Stored>,
+    /// Of its release; `None` if they are not watched.
+    pub records: Option<Vec<RecordView>>,
+}
+
+impl Dependent {
+    /// Or may be, once its run has ended.
+    fn is_installed(&self) -> bool {
+        let chart = &self.stored.chart;
+        let status = chart.status.clone().unwrap_or_default();
+        let gave_no_report = |run: &PastRun| run.reason.parse() == Ok(Reason::RunnerDied);
+        let has_release = match &self.records {
+            Some(records) => release_record::belong_to(records, chart),
+            None if chart.predecessors().next().is_some() => true,
+            None => {
+                status.needs_uninstall
+                    && (status.release.is_some() || status.history.iter().any(gave_no_report))
+            }
+        };
+        has_release || status.inherited || status.active_run().is_some()
+    }
+
+    /// Whether it is an object of this HelmChart's release, so that only the uninstall deletes it.
+    fn is_part_of(&self, chart: &HelmChart) -> bool {
+        let mark = |key| self.stored.chart.annotations().get(key).map(String::as_str);
+        !chart.is_remote()
+            && mark(RELEASE_NAME_ANNOTATION) == Some(chart.release_name())
+            && mark(RELEASE_NAMESPACE_ANNOTATION) == Some(chart.release_namespace())
+    }
+}
+
+/// The HelmCharts of the steps that need this one, directly or not. One between them may go at once, as an orphan does.
+pub fn later_steps(pipeline: &HelmPipeline, helm_chart: &str) -> Vec<Key> {
+    let (mut needed, mut later) = (BTreeSet::new(), Vec::new());
+    for step in pipeline.steps().unwrap_or_default() {
+        let is_later = step.needs.iter().any(|need| needed.contains(need));
+        if is_later || step.chart.name() == helm_chart {
+            later.extend(is_later.then(|| Key::of(&step.chart.metadata)));
+            needed.insert(step.name);
+        }
+    }
+    later
+}
+
+/// Why a deleted HelmChart cannot go yet: dependents go first. If it has no release, only those that are going too count.
+pub fn before_removal(observed: &Observed, has_release: bool) -> Option<Readiness> {
+    let (chart, facts) = (&observed.stored.chart, observed.facts);
+    // In a cycle, each would wait for the other.
+    let upstream: BTreeSet<_> = upstream(observed).into_iter().map(|(key, _)| key).collect();
+    let key = |other: &Dependent| Key::of(&other.stored.chart.metadata);
+    let dependents = || {
+        facts.dependents.iter().filter(|other| !upstream.contains(&key(other)) && !other.is_part_of(chart))
+    };
+    let is_going = |other: &&Dependent| {
+        let metadata = &other.stored.chart.metadata;
+        metadata.deletion_timestamp.is_some()
+            || facts.pipeline == PipelineState::Deleting
+                && names::pipeline_of(metadata) == names::pipeline_of(&chart.metadata)
+    };
+    let message = if let Some(other) = dependents().find(is_going) {
+        format!("waiting for HelmChart `{}`, which depends on this one, to be deleted first", key(other))
+    } else {
+        let other = dependents().find(|other| has_release && other.is_installed())?;
+        format!(
+            "waiting for HelmChart `{}`, which depends on this one and is installed\nhint: delete that one, or take \
+             this one out of its spec.dependsOn",
+            key(other)
+        )
+    };
+    Some(Readiness::new(Stage::Waiting, Reason::DependencyNotReady, message))
+}
