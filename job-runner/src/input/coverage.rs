@@ -96,8 +96,9 @@ impl Coverage {
         Ok(())
     }
 
+    /// Stdin has no folder, and so no neighbours.
     pub(super) fn add_read(&mut self, file: &Path) {
-        self.read.insert(absolute(file));
+        self.read.extend((file != Path::new("-")).then(|| absolute(file)));
     }
 
     /// For a file that held no document.
