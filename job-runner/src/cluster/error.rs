@@ -20,6 +20,14 @@ pub struct ApiError {
 
 pub type ApiResult<T> = Result<T, ApiError>;
 
+/// `None` if this account may not ask.
+pub fn unless_forbidden<T>(answer: ApiResult<T>) -> ApiResult<Option<T>> {
+    match answer {
+        Err(ApiError { code: 403, .. }) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
 impl ApiError {
     pub fn new(code: u16, message: impl Into<String>) -> Self {
         Self { code, message: message.into(), causes: Vec::new() }

@@ -29,6 +29,7 @@ pub use config::{Connection, LazyCluster};
 pub use discovery::Resource;
 pub use error::{
     ApiError, ApiResult, forbidden, is_about_immutable_field, is_about_rights, is_quota_conflict,
+    unless_forbidden,
 };
 use futures::{Stream, StreamExt, TryStreamExt};
 use helm_job_api::{answer, json::Node};

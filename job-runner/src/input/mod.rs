@@ -159,7 +159,7 @@ pub struct Flags {
 }
 
 /// A pipeline or an inventory, as `namespace/name`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug)]
 pub enum Set {
     Pipeline(String),
     Inventory(String),

@@ -82,7 +82,7 @@ async fn converge(writer: &Writer<'_>, force: bool, basis: Option<Basis>) -> Res
     if let Some(record) = history.last().filter(|_| is_current) {
         writer::seal_commit(writer, &of_commit).await?;
         writer::set_labels(writer, record, &labels.into_iter().chain(of_commit).collect()).await?;
-        writer::note_ignored_fields(writer).await?;
+        writer::note_ignored_fields(writer, &history).await?;
         return Ok(unchanged(&history));
     }
 

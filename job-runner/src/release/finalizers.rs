@@ -9,10 +9,10 @@ use super::{
     repair::merge::Lists,
     run::ReleaseRun,
 };
-use crate::{Result, cluster::ApiError, formats::manifest::Document};
+use crate::{Result, cluster::unless_forbidden, formats::manifest::Document};
 
 /// When an object goes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stage {
     /// As under helm. One whose server is down would refuse the other deletions.
     Webhooks,
@@ -46,10 +46,7 @@ pub fn are_awaited(ruling: &Ruling) -> bool {
 
 async fn is_still_to_go(run: &ReleaseRun<'_>, document: &Document) -> Result<bool> {
     let Some(address) = run.target.address_of(document, run.namespace()).await? else { return Ok(false) };
-    let live = match run.target.get::<Value>(&address).await {
-        Err(ApiError { code: 403, .. }) => None,
-        found => found?,
-    };
+    let live = unless_forbidden(run.target.get::<Value>(&address).await)?.flatten();
     Ok(live.is_some_and(|live| {
         let is_going =
             stage(document) == Stage::CustomResources && !live["metadata"]["deletionTimestamp"].is_null();

@@ -1,6 +1,5 @@
-//! A Secret that was kept with a claim keeps its generated values when a revision takes it back, and so
-//! does any Secret in a hand-over. A value is generated
-//! if two renders disagree on it.
+//! A Secret that was kept with a claim keeps its generated values when a revision takes it back, and so does any
+//! Secret in a hand-over. A value is generated if two renders disagree on it.
 
 use std::collections::HashSet;
 

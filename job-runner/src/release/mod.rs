@@ -101,9 +101,10 @@ pub async fn perform(run: &ReleaseRun<'_>, verb: Verb) -> Performed {
     approval::tidy(&writer, &result).await;
     let may_have_new_record =
         matches!(verb, Verb::Apply { .. } | Verb::Rollback { .. }) && writer.has_changed();
+    let note_ignored_fields = async || writer::note_ignored_fields(&writer, &run.history().await?).await;
     if may_have_new_record
         && !run.ignored_fields_to_note().is_empty()
-        && let Err(failure) = writer::note_ignored_fields(&writer).await
+        && let Err(failure) = note_ignored_fields().await
     {
         run.progress()
             .warn(format!("`job-runner rollback` will not know of drift.ignore: {}", failure.message));

@@ -115,9 +115,7 @@ async fn what_stays(run: &ReleaseRun<'_>, judged: &Judged) -> BTreeSet<ObjectId>
         let marked =
             run.target.list_metadata(&collection, labelled(&format!("{KEPT_LABEL}={}", run.name()))).await;
         for object in marked.into_iter().flatten().filter(|object| object.deletion_timestamp.is_none()) {
-            let name = object.name.unwrap_or_default();
-            let id =
-                ObjectId { kind: kind.into(), name, namespace: run.namespace().into(), group: String::new() };
+            let id = ObjectId::core(kind, run.namespace(), &object.name.unwrap_or_default());
             if kept.insert(id.clone()) && !judged.terms().keeps_data(run.spec()) {
                 run.progress().warn(format!(
                     "{kind} `{}` was kept by an earlier run, and stays; delete it by hand",
@@ -182,7 +180,7 @@ mod tests {
     use super::*;
 
     fn id(kind: &str, namespace: &str, name: &str) -> ObjectId {
-        ObjectId { kind: kind.into(), name: name.into(), namespace: namespace.into(), group: String::new() }
+        ObjectId::core(kind, namespace, name)
     }
 
     #[test]

@@ -40,18 +40,16 @@ pub fn goal(observed: &Observed) -> Goal {
         };
     }
     let removal = removal(observed);
-    if let Removal::AwaitPod(pod) = &removal {
-        let message = format!("waiting for pod `{pod}` to stop, in case it has begun to install");
-        return Goal::Hold(Readiness::new(Stage::Waiting, Reason::Progressing, message));
-    }
     let wait = |message: &str| Goal::Hold(Readiness::new(Stage::Waiting, Reason::Progressing, message));
+    if let Removal::AwaitPod(pod) = &removal {
+        return wait(&format!("waiting for pod `{pod}` to stop, in case it has begun to install"));
+    }
     if removal != Removal::Uninstall {
         // One with nothing to uninstall still keeps the order between those before it and those after.
         let keeps_order = removal == Removal::Nothing
             && !(chart.spec.depends_on.is_empty() || is_orphaned(observed) || observed.facts.is_crd_deleted);
-        return dependents::before_removal(observed, false)
-            .filter(|_| keeps_order)
-            .map_or(Goal::Disappear, Goal::Hold);
+        let waiting = keeps_order.then(|| dependents::before_removal(observed, false)).flatten();
+        return waiting.map_or(Goal::Disappear, Goal::Hold);
     }
     if let Some(readiness) = dependents::before_removal(observed, !handover::is_anothers(observed)) {
         return Goal::Hold(readiness);

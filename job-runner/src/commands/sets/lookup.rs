@@ -27,10 +27,8 @@ pub struct Leftover {
 }
 
 enum Found {
-    /// Its records, of which there may be none.
+    /// Its records. There are none if the files have it after all, by way of another kubeconfig.
     Records(History),
-    /// The files have it after all, by way of another kubeconfig.
-    Declared,
     /// Its cluster cannot be asked, for this cause.
     Unknown(String),
 }
@@ -49,7 +47,7 @@ async fn look(workspace: &Workspace<'_>, leftover: &Declaration, all: &Declarati
             (cluster_of(workspace.store, leftover).await?, cluster_of(workspace.store, twin).await?);
         let can_tell = |it: &ClusterInfo| !it.id.is_empty() || !it.namespace_id.is_empty();
         if one.is_same_as(&other) {
-            return Ok(Found::Declared);
+            return Ok(Found::Records(History::default()));
         } else if !can_tell(&one) || !can_tell(&other) {
             return Ok(Found::Unknown(format!("it may be the same as `{}`", twin.full_release())));
         }
@@ -98,7 +96,6 @@ impl Leftover {
         };
         let history = match found {
             Found::Records(history) => history,
-            Found::Declared => History::default(),
             Found::Unknown(cause) => {
                 self.standing = Standing::InDoubt(cause);
                 return Ok(());

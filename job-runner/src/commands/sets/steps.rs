@@ -16,7 +16,7 @@ use kube::core::ObjectMeta;
 use super::{list, lookup::Leftover, member::Member};
 use crate::{
     Result,
-    cluster::{ApiError, Cluster, Collection, labelled},
+    cluster::{ApiError, Cluster, Collection, labelled, unless_forbidden},
     input::{DataStore, Declaration, Declarations, Pipeline, Place, Set},
     release,
     render::Workspace,
@@ -31,10 +31,7 @@ fn set_of(pipeline: &Pipeline) -> Set {
 }
 
 pub(super) async fn listed(cluster: &Cluster, pipeline: &Pipeline) -> Result<Vec<Member>> {
-    match list::read(cluster, &set_of(pipeline)).await {
-        Err(ApiError { code: 403, .. }) => Ok(Vec::new()),
-        members => Ok(members?),
-    }
+    Ok(unless_forbidden(list::read(cluster, &set_of(pipeline)).await)?.unwrap_or_default())
 }
 
 /// The releases with the pipeline's label: in every namespace, or if that is forbidden, in these.

@@ -41,6 +41,13 @@ pub struct ObjectId {
     pub group: String,
 }
 
+impl ObjectId {
+    /// Of a kind in the core API group.
+    pub fn core(kind: &str, namespace: &str, name: &str) -> Self {
+        Self { kind: kind.into(), name: name.into(), namespace: namespace.into(), group: String::new() }
+    }
+}
+
 /// The string at a pointer, or an empty one.
 pub fn text_at<'a>(value: &'a Value, pointer: &str) -> &'a str {
     value.pointer(pointer).and_then(Value::as_str).unwrap_or_default()

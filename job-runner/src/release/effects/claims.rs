@@ -37,7 +37,9 @@ impl Dependent {
     }
 
     pub fn id(&self) -> ObjectId {
-        self.document().id("")
+        let [namespace, name] =
+            [&self.metadata.namespace, &self.metadata.name].map(|it| it.as_deref().unwrap_or_default());
+        ObjectId::core(self.kind, namespace, name)
     }
 
     pub(super) fn subject(&self) -> Subject {

@@ -13,10 +13,6 @@ use crate::{
 
 pub const SECRET: &str = "Secret";
 
-fn secret_id(namespace: &str, name: &str) -> ObjectId {
-    ObjectId { kind: SECRET.into(), name: name.into(), namespace: namespace.into(), group: String::new() }
-}
-
 fn annotation<'a>(dependent: &'a Dependent, key: &str) -> Option<&'a str> {
     dependent.metadata.annotations.as_ref()?.get(key).map(String::as_str)
 }
@@ -74,11 +70,13 @@ pub fn needed(facts: &Facts, terms: &Terms, spec: &HelmChartSpec) -> HashSet<Obj
     let mut needed = HashSet::new();
     for (workload, has_hidden_claims) in own.chain(others) {
         if has_hidden_claims || unused.iter().any(|(id, _)| workload.mounts(&id.namespace, &id.name)) {
-            needed.extend(workload.secrets.iter().map(|name| secret_id(&workload.namespace, name)));
+            needed.extend(
+                workload.secrets.iter().map(|name| ObjectId::core(SECRET, &workload.namespace, name)),
+            );
         }
     }
     for (id, claim) in &unused {
-        needed.extend(noted(claim).map(|name| secret_id(&id.namespace, name)));
+        needed.extend(noted(claim).map(|name| ObjectId::core(SECRET, &id.namespace, name)));
     }
     needed
 }
@@ -110,7 +108,7 @@ pub(super) fn notes(facts: &Facts) -> Vec<Effect> {
         let read = leaving.iter().filter(|it| it.mounts(&id.namespace, &id.name)).flat_map(|it| &it.secrets);
         let mut names: BTreeSet<_> = read
             .map(String::as_str)
-            .filter(|name| foreign.contains(&secret_id(&id.namespace, name)))
+            .filter(|name| foreign.contains(&ObjectId::core(SECRET, &id.namespace, name)))
             .collect();
         if names.is_empty() {
             return None;

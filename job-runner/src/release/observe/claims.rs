@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Result,
-    cluster::{Address, ApiError, ApiResult, Cluster, Collection},
+    cluster::{Address, Cluster, Collection, unless_forbidden},
     formats::manifest::Document,
     release::{
         effects::{
@@ -27,13 +27,6 @@ use crate::{
         run::ReleaseRun,
     },
 };
-
-fn unless_forbidden<T>(answer: ApiResult<T>) -> ApiResult<Option<T>> {
-    match answer {
-        Err(ApiError { code: 403, .. }) => Ok(None),
-        other => other.map(Some),
-    }
-}
 
 /// The owners of each object that has been looked up, by UID.
 type OwnersOf = HashMap<String, Vec<OwnerReference>>;

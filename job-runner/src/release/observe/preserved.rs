@@ -11,7 +11,7 @@ use tokio::sync::OnceCell;
 
 use crate::{
     Result,
-    cluster::{ApiError, Cluster, Collection},
+    cluster::{Cluster, Collection, unless_forbidden},
     formats::manifest::{Document, each},
     release::{
         effects::{Intent, Operation, Role, Subject},
@@ -64,10 +64,7 @@ impl Scaling {
             return Ok(None);
         };
         let hpas = Collection::of::<HorizontalPodAutoscaler>(Some(&id.namespace));
-        let list = async || match cluster.list(&hpas, Default::default()).await {
-            Err(ApiError { code: 403, .. }) => Ok(None),
-            listed => listed.map(Some),
-        };
+        let list = async || unless_forbidden(cluster.list(&hpas, Default::default()).await);
         let listed = found.listed.get_or_try_init(list).await?;
         if !found.own.target(document, live, listed.as_deref()) {
             return Ok(None);
@@ -86,11 +83,8 @@ async fn declared_replicas(cluster: &Cluster, document: &Document) -> Result<Opt
     let resource = cluster.resource(document.api_version(), document.kind()).await?;
     let Some(resource) = resource.filter(|_| Lists::of(document) == Lists::Whole) else { return Ok(None) };
     let name = format!("{}.{}", resource.plural, document.group());
-    let crd: Value = match cluster.get(&Collection::of::<CustomResourceDefinition>(None).object(&name)).await
-    {
-        Err(ApiError { code: 403, .. }) => return Ok(None),
-        found => found?.unwrap_or_default(),
-    };
+    let address = Collection::of::<CustomResourceDefinition>(None).object(&name);
+    let crd: Value = unless_forbidden(cluster.get(&address).await)?.flatten().unwrap_or_default();
     let version = document.api_version().rsplit('/').next();
     let declared = each(&crd["spec"]["versions"]).find(|it| it["name"].as_str() == version);
     Ok(declared.and_then(|it| it["subresources"]["scale"]["specReplicasPath"].as_str()).map(String::from))

@@ -8,7 +8,7 @@ use kube::core::ObjectMeta;
 use super::{Record, Status, record_in};
 use crate::{
     Failure, Result,
-    cluster::{ApiError, Cluster, Collection, labelled},
+    cluster::{Cluster, Collection, labelled, unless_forbidden},
     failure::Kind,
 };
 
@@ -24,10 +24,8 @@ fn is_installed_by(config_maps: &[ObjectMeta], name: &str) -> bool {
 /// `false` also if the account may not list ConfigMaps.
 pub async fn is_in_config_maps(cluster: &Cluster, namespace: &str, name: &str) -> Result<bool> {
     let config_maps = Collection::of::<ConfigMap>(Some(namespace));
-    match cluster.list_metadata(&config_maps, labelled(&release_record::selector(name))).await {
-        Err(ApiError { code: 403, .. }) => Ok(false),
-        found => Ok(is_installed_by(&found?, name)),
-    }
+    let listed = cluster.list_metadata(&config_maps, labelled(&release_record::selector(name))).await;
+    Ok(unless_forbidden(listed)?.is_some_and(|found| is_installed_by(&found, name)))
 }
 
 pub fn stored_in_config_maps(namespace: &str, name: &str) -> Failure {

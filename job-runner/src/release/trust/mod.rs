@@ -13,7 +13,7 @@ use helm_job_api::HelmChart;
 pub use shelf::Shelf;
 
 use super::record::{Trust, Unsealed};
-use crate::cluster::{ApiError, ApiResult, Cluster};
+use crate::cluster::{ApiResult, Cluster, unless_forbidden};
 
 pub const TRUST_ADVICE: &str = "on the command line, --trust-records acts on it in full";
 
@@ -27,10 +27,7 @@ pub struct Guard {
 
 async fn has_seals(cluster: &Cluster, shelf: Option<&Shelf>) -> ApiResult<bool> {
     let Some(shelf) = shelf else { return Ok(false) };
-    match shelf.read(cluster).await {
-        Err(ApiError { code: 403, .. }) => Ok(false),
-        contents => Ok(contents?.entries.is_some()),
-    }
+    Ok(unless_forbidden(shelf.read(cluster).await)?.is_some_and(|contents| contents.entries.is_some()))
 }
 
 impl Guard {

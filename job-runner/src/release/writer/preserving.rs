@@ -209,8 +209,8 @@ pub(super) async fn restore_records(writer: &Writer<'_>, read: &[&Revision], jud
 }
 
 /// Leaves `drift.ignore` on the newest record. Helm drops it from each record that it rewrites.
-pub async fn note_ignored_fields(writer: &Writer<'_>) -> Result<()> {
-    let (run, history) = (writer.run, writer.run.history().await?);
+pub async fn note_ignored_fields(writer: &Writer<'_>, history: &History) -> Result<()> {
+    let run = writer.run;
     let ignored = run.ignored_fields_to_note();
     let Some(record) = history.last().filter(|_| history.body.ignored_fields != ignored) else {
         return Ok(());
