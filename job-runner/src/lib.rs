@@ -30,6 +30,9 @@ mod source;
 use std::{ffi::OsString, panic::AssertUnwindSafe, process::ExitCode, time::Duration};
 
 use clap::FromArgMatches;
+/// For the test that every command is explored.
+#[doc(hidden)]
+pub use cli::program::command;
 use commands::reporter::Reporter;
 use failure::{Failure, Result};
 use helm_job_api::Reason;

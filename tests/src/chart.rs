@@ -141,12 +141,15 @@ impl Chart {
 
     /// Writes the chart as a folder, replacing an earlier one of its name, and gives the path.
     pub fn folder(&self, ns: &Namespace) -> String {
-        let folder = format!("charts/{}", self.name());
-        let _ = std::fs::remove_dir_all(ns.path(&folder));
+        self.folder_at(ns, &format!("charts/{}", self.name()))
+    }
+
+    pub fn folder_at(&self, ns: &Namespace, folder: &str) -> String {
+        let _ = std::fs::remove_dir_all(ns.path(folder));
         for (path, content) in self.all_files() {
             ns.file(&format!("{folder}/{path}"), content);
         }
-        ns.path(&folder)
+        ns.path(folder)
     }
 
     /// Pushes the chart to the cluster's registry and gives a `spec.chart` for this version.

@@ -31,6 +31,14 @@ pub fn request(method: &str, path: &str, body: Option<&Value>) -> Result<Value, 
     })
 }
 
+/// A pod's log, or `None` if the kubelet has none.
+pub fn pod_log(namespace: &str, pod: &str, last_lines: usize) -> Option<String> {
+    let path = format!("{}/{pod}/log?tailLines={last_lines}", collection("pods", Some(namespace)));
+    let request = http::Request::get(path).body(Vec::new()).unwrap();
+    let client = admin_client();
+    runtime().block_on(client.request_text(request)).ok()
+}
+
 /// The collection of a resource: a plural such as `pods`, or `group/version/plural`.
 pub fn collection(resource: &str, namespace: Option<&str>) -> String {
     let (api, plural) = resource.rsplit_once('/').unwrap_or_else(|| {
@@ -38,6 +46,8 @@ pub fn collection(resource: &str, namespace: Option<&str>) -> String {
             "helmcharts" | "helmpipelines" => API_VERSION,
             "deployments" | "statefulsets" | "replicasets" | "controllerrevisions" => "apps/v1",
             "jobs" => "batch/v1",
+            "horizontalpodautoscalers" => "autoscaling/v2",
+            "mutatingwebhookconfigurations" => "admissionregistration.k8s.io/v1",
             "leases" => "coordination.k8s.io/v1",
             "customresourcedefinitions" => "apiextensions.k8s.io/v1",
             "roles" | "rolebindings" | "clusterroles" | "clusterrolebindings" => {

@@ -108,6 +108,10 @@ impl Running {
         kill(Pid::from_raw(self.id() as i32), signal).unwrap();
     }
 
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
     pub fn stderr_so_far(&self) -> String {
         text_of(&self.stderr)
     }

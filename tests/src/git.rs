@@ -21,7 +21,12 @@ pub struct Repository {
 impl Repository {
     /// It is served as `/repo`.
     pub fn new(ns: &Namespace) -> Self {
-        let repository = Self { folder: ns.path("git/repo").into() };
+        Self::at(ns.path("git/repo"))
+    }
+
+    /// The folder's name must be `repo`.
+    pub fn at(folder: String) -> Self {
+        let repository = Self { folder: folder.into() };
         std::fs::create_dir_all(&repository.folder).unwrap();
         repository.git(&["init", "--quiet", "--initial-branch=main"]).ok();
         repository

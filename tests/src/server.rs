@@ -35,6 +35,7 @@ struct State {
     requests: Vec<Seen>,
     index: Value,
     repository: Option<std::path::PathBuf>,
+    responder: Option<fn(Value) -> Value>,
 }
 
 #[derive(Clone, Debug)]
@@ -94,6 +95,10 @@ fn answer(state: &mut State, request: &http::request::Parts, body: Bytes) -> Res
     }
     if let Some(target) = state.redirects.get(path) {
         return (StatusCode::FOUND, [("location", target.clone())]).into_response();
+    }
+    if let Some(responder) = state.responder {
+        let answer = responder(serde_json::from_slice(&body).unwrap_or_default());
+        return ([("content-type", "application/json")], answer.to_string()).into_response();
     }
     if let Some(repository) = &state.repository {
         return crate::git::answer_with_backend(repository, request, &body);
@@ -161,6 +166,11 @@ impl Server {
     pub fn serve_git(&self, repository: &crate::Repository) -> String {
         self.state.lock().unwrap().repository = Some(repository.folder.clone());
         format!("{}/repo", self.url)
+    }
+
+    /// Answers every request's JSON with this, in place of any files.
+    pub fn respond_with(&self, responder: fn(Value) -> Value) {
+        self.state.lock().unwrap().responder = Some(responder);
     }
 
     pub fn redirect(&self, path: &str, target: &str) {

@@ -39,7 +39,8 @@ pub struct Finding {
     pub promise: Promise,
     /// The check's name, such as `claim-deleted`.
     pub check: String,
-    /// Words for the circumstances, which tell one cause from another.
+    /// The circumstances, which tell one cause from another: features such as `Approval`, and facts of the check's
+    /// own such as `kind:secret`.
     pub given: BTreeSet<String>,
     /// What happened, with names and values.
     pub detail: String,
@@ -54,6 +55,17 @@ impl Finding {
     pub fn given<T: Into<String>>(mut self, circumstances: impl IntoIterator<Item = T>) -> Self {
         self.given.extend(circumstances.into_iter().map(Into::into));
         self
+    }
+
+    #[must_use]
+    pub fn fact(self, name: &str, value: impl fmt::Display) -> Self {
+        self.given([format!("{name}:{value}")])
+    }
+
+    /// The check and its facts. Findings that share these count as the same while a history shrinks.
+    pub fn signature(&self) -> String {
+        let facts = self.given.iter().filter(|word| word.contains(':'));
+        Vec::from_iter([&self.check].into_iter().chain(facts).map(String::as_str)).join(" ")
     }
 }
 

@@ -1,7 +1,25 @@
 //! The seven promises of docs/promises.md, as checks.
+//!
+//! A [`History`] holds what was asked for, the API server's audit log, and the programs' output. [`judge`] gives
+//! the promises that it breaks.
 
+mod audit;
+mod checks;
 mod finding;
+mod history;
 mod known;
+mod narration;
+mod object;
+mod record;
+mod run;
+#[cfg(test)]
+mod tests;
+mod timeline;
 
+pub use audit::{CONTROLLER, EXPLORER_NAMESPACE, PLAIN_HELM_ACCOUNT, RUNNER_ACCOUNT, read_audit_line};
+pub use checks::{judge, judge_at_rest};
 pub use finding::{Finding, Promise};
+pub use history::*;
 pub use known::{Cause, Known};
+pub use narration::narrate;
+pub use object::{Key, Object, PRODUCT};

@@ -1,0 +1,348 @@
+//! A release's spec, and the manifests that hold it.
+
+use helm_job_promises::{INSTANCE_LABEL, LAST_WORDS};
+use helm_job_tests::{OPERATOR_NAMESPACE, helm_chart, helm_pipeline};
+use serde_json::{Value, json};
+
+use super::{Defect, Feature, Frame, Part, Place, Release, Setting, Source, Story};
+
+/// Long enough for anything that is sound, on a busy machine.
+const TIMEOUT: &str = "90s";
+/// For a defect that only a timeout ends.
+const SHORT_TIMEOUT: &str = "6s";
+
+/// What specs and charts refer to.
+#[derive(Clone)]
+pub struct Site {
+    pub story: Story,
+    pub namespace: String,
+    /// Of the namespace.
+    pub number: usize,
+    pub image: String,
+    pub image_by_digest: String,
+    /// With Helm 3, as the operator's own has Helm 4.
+    pub runner_image: String,
+}
+
+/// Where a release's chart can be fetched.
+#[derive(Clone, Default)]
+pub struct Published {
+    pub url: String,
+    pub digest: String,
+}
+
+/// The sources of `LayeredValues` between the chart's files and `helmValues`, lowest first.
+#[derive(Clone, Copy, strum::Display, strum::EnumIter)]
+#[strum(serialize_all = "lowercase")]
+pub enum ValuesLayer {
+    ConfigMap,
+    File,
+    Text,
+}
+
+impl ValuesLayer {
+    pub fn values(self) -> Value {
+        json!({"top": self.to_string(), "layers": {self.to_string(): true}})
+    }
+}
+
+fn image_lock(site: &Site) -> String {
+    let image = json!({"image": site.image_by_digest, "annotations": {"kbld.carvel.dev/id": site.image}});
+    json!({"apiVersion": "imgpkg.carvel.dev/v1alpha1", "kind": "ImagesLock", "images": [image]}).to_string()
+}
+
+/// Maps merge by key, lists and scripts are joined, and other values are replaced.
+fn merge(into: &mut Value, more: Value) {
+    match (into, more) {
+        (Value::Object(into), Value::Object(more)) => {
+            more.into_iter().for_each(|(key, value)| merge(into.entry(key).or_insert(Value::Null), value));
+        }
+        (Value::Array(into), Value::Array(more)) => into.extend(more),
+        (Value::String(into), Value::String(more)) if more.ends_with('\n') => into.push_str(&more),
+        (into, more) => *into = more,
+    }
+}
+
+impl Site {
+    pub fn group(&self) -> String {
+        format!("{}.test", self.namespace)
+    }
+
+    /// Of an object that specs refer to. The operator's namespace has those of many stories.
+    pub fn name(&self, end: &str) -> String {
+        format!("{}-{end}", self.namespace)
+    }
+
+    pub fn chart_config_map(&self, release: &Release) -> String {
+        self.name(&format!("{}-{}", release.chart_name(), release.version))
+    }
+
+    pub fn git_tag(&self, release: &Release) -> String {
+        format!("v{}", release.chart_version())
+    }
+
+    /// The namespace and name of its HelmChart.
+    pub fn home(&self, release: &Release) -> (String, String) {
+        let name = format!("{}-chart-{}", release.name, release.home);
+        if release.has(Place::Step) && release.has(Place::KubeConfig) {
+            (self.namespace.clone(), format!("{}.{}.{}", release.name, self.namespace, self.name("kubeconfig")))
+        } else if release.has(Place::Step) {
+            (self.namespace.clone(), release.name.clone())
+        } else if release.has(Place::Trusted) && self.story.has(Frame::Operator) {
+            (OPERATOR_NAMESPACE.into(), self.name(&name))
+        } else {
+            (self.namespace.clone(), name)
+        }
+    }
+
+    /// The release before it, if it depends on that and may.
+    pub fn dependency<'a>(&self, release: &Release, all: &'a [Release]) -> Option<&'a Release> {
+        let before = &all[release.slot.checked_sub(1)?];
+        let may_name_it = release.has(Place::Trusted) || self.home(before).0 == self.namespace;
+        let is_within_reach = !release.has(Place::Step) || before.has(Place::Step);
+        (release.has(Place::Needs) && before.is_declared() && may_name_it && is_within_reach).then_some(before)
+    }
+
+    pub fn has_few_rights(&self) -> bool {
+        let needs_more = self.story.mentions(Part::CrdTemplate) || self.story.mentions(Part::OwnNamespace);
+        self.story.has(Frame::FewRights) && !needs_more
+    }
+
+    /// Rights must stay the same while a part comes and goes.
+    pub fn needs_cluster_rights(&self) -> bool {
+        [Part::Widget, Part::CrdTemplate, Part::OwnNamespace].into_iter().any(|part| self.story.mentions(part))
+    }
+
+    pub fn values(&self, release: &Release) -> Value {
+        json!({"greeting": release.greeting(), "suffix": release.suffix, "extra": release.extra})
+    }
+
+    fn chart_source(&self, release: &Release, published: &Published) -> Value {
+        let Published { url, digest } = published;
+        let name = release.chart_name();
+        let version = if release.is(Defect::MissingVersion) { "9.9.9".into() } else { release.chart_version() };
+        let mut chart = match release.source() {
+            None => json!({"url": url, "name": name, "version": version}),
+            Some(Source::Login) => {
+                json!({"url": url, "name": name, "version": version, "secretRef": {"name": self.name("login")}})
+            }
+            Some(Source::Oci) => json!({"url": url, "name": name, "version": version, "plainHTTP": true, "digest": digest}),
+            Some(Source::Git | Source::GitShadowed) => json!({"url": url, "git": {"ref": self.git_tag(release), "path": name}}),
+            Some(Source::GitRange) => json!({"url": url, "git": {"semver": format!("~{version}"), "path": name}}),
+            Some(Source::InConfigMap) => json!({"configMapRef": {"name": self.chart_config_map(release), "key": "chart"}}),
+            Some(Source::Folder) => json!({"url": url}),
+        };
+        if release.has(Setting::Follow) && !release.is(Defect::MissingVersion) && !release.is(Defect::Submodule) {
+            merge(&mut chart, json!({"version": "1.x", "upgradePolicy": "Newest"}));
+        }
+        chart
+    }
+
+    fn layered_values(&self) -> Value {
+        let in_cluster = json!({"name": self.name("values"), "namespace": self.namespace, "key": "values"});
+        let mut sources = vec![json!({"configMapRef": in_cluster})];
+        if self.story.has(Frame::CommandLine) {
+            sources.push(json!({"path": "../values.yaml"}));
+        }
+        json!({
+            "chart": {"valuesFiles": ["more.yaml"]}, "valuesFrom": sources,
+            "helmValuesYAML": ValuesLayer::Text.values().to_string(),
+        })
+    }
+
+    fn pod_settings(&self) -> Value {
+        let term = json!({"matchExpressions": [{"key": "kubernetes.io/os", "operator": "Exists"}]});
+        json!({
+            "nodeSelector": {"kubernetes.io/os": "linux"},
+            "tolerations": [{"operator": "Exists"}],
+            "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}},
+            "priorityClassName": "system-cluster-critical",
+            "imagePullSecrets": [{"name": "absent"}],
+            "labels": {"team": "shop"},
+            "annotations": {"team": "shop"},
+            "resources": {"limits": {"memory": "900Mi"}},
+            "env": [{"name": "PASSWORD", "valueFrom": {"secretKeyRef": {"name": self.name("login"), "key": "password"}}}],
+            "files": [{"configMapRef": {"name": self.name("values")}}],
+        })
+    }
+
+    /// A command that makes a ConfigMap, and names no namespace.
+    fn note(&self, release: &Release, end: &str) -> String {
+        let labels = json!({INSTANCE_LABEL: release.name, "story": self.namespace});
+        let metadata = json!({"name": self.name(&format!("{}-{end}", release.name)), "labels": labels});
+        let note = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata});
+        format!("kubectl create --validate=false -f - <<<'{note}' &>/dev/null || true\n")
+    }
+
+    fn fields_of(&self, setting: Setting, release: &Release) -> Value {
+        let in_secret = |key: &str| json!({"name": self.name("values"), "namespace": self.namespace, "key": key});
+        let exec = |script: &str| json!({"postRenderers": [{"exec": {"command": ["bash", "-c", script]}}]});
+        match setting {
+            Setting::Approval => json!({"approval": "Manual"}),
+            Setting::RollbackOnFailure => json!({"onFailure": "Rollback"}),
+            Setting::PruneVolumes => json!({"pruneVolumes": true}),
+            Setting::Adopt => json!({"adopt": true}),
+            Setting::Recreate => json!({"recreate": [{"kind": "ConfigMap", "name": format!("{}-fixed", release.name)}]}),
+            Setting::ShortHistory => json!({"release": {"maxHistory": 2}}),
+            Setting::NoWait => json!({"wait": false}),
+            Setting::LegacyWait => json!({"waitStrategy": "Legacy"}),
+            Setting::NoHooks => json!({"chartHooks": false}),
+            Setting::Tests => json!({"test": true}),
+            Setting::ClientSide => json!({"serverSide": false}),
+            Setting::HealthChecks => json!({"healthChecks": [{
+                "apiVersion": format!("{}/v1", self.group()), "kind": "Widget", "current": "status.phase == 'Running'",
+                "inProgress": "status.phase == 'Starting'", "failed": "status.phase == 'Failed'",
+            }]}),
+            Setting::CreateCrdsOnly => json!({"crds": {"policy": "Create", "allowUnsafe": true}}),
+            Setting::Interval => json!({"interval": "12s"}),
+            Setting::DriftCorrect => json!({"drift": {"mode": "Correct"}}),
+            Setting::DriftIgnore => {
+                json!({"drift": {"ignore": [{"kind": "ConfigMap", "name": release.name, "paths": ["/data/greeting"]}]}})
+            }
+            Setting::Orphan => json!({"deletionPolicy": "Orphan"}),
+            Setting::NotSuspended => json!({"suspend": false}),
+            Setting::NoRetries => json!({"retries": 0}),
+            Setting::Dedicated => json!({"jobVars": {"dedicated": true}}),
+            Setting::PodSettings => json!({"jobVars": self.pod_settings()}),
+            Setting::Switches => json!({
+                "skipSchemaValidation": true, "enableDNS": true, "waitForJobs": true, "release": {"createNamespace": true},
+            }),
+            Setting::Labels => json!({"release": {"labels": {"team": "shop"}, "description": "by a story"}}),
+            Setting::LayeredValues => self.layered_values(),
+            Setting::SecretValues => json!({"valuesFrom": [{"secretRef": in_secret("password"), "targetPath": "password"}]}),
+            Setting::Sops => json!({
+                "valuesFrom": [{"secretRef": in_secret("sealed")}], "decryption": {"secretRef": {"name": self.name("age")}},
+            }),
+            Setting::Patches => json!({"postRenderers": [{"patches": [{
+                "target": {"kind": "ConfigMap", "name": release.name},
+                "patch": "[{op: add, path: /data/patched, value: done}]",
+            }]}]}),
+            Setting::ImageLock => json!({"postRenderers": [{"imageLock": {"inline": image_lock(self), "strict": false}}]}),
+            Setting::SlowRenderer => {
+                exec(r#"all=$(cat); most=${all%$'\n---'*}; echo "$most"; (sleep 1; echo "${all:${#most}+1}") &"#)
+            }
+            Setting::WritingRenderer => exec(&format!("{}cat", self.note(release, "rendered"))),
+            Setting::Scripts => {
+                json!({"preInstall": "date\n", "postInstall": "date\n", "preUninstall": "date\n", "postUninstall": "date\n"})
+            }
+            Setting::KubectlScript => json!({"preInstall": self.note(release, "note")}),
+            Setting::NoisyScript => {
+                let noise = "seq -f 'warning %g' 300 >&2\n";
+                json!({"preInstall": noise, "postInstall": noise})
+            }
+            Setting::PrintingScript => json!({
+                "postInstall": "kubectl -n \"$RELEASE_NAMESPACE\" get secret \"$RELEASE_NAME-login\" -o json\n\
+                    helm get values \"$RELEASE_NAME\"\n",
+            }),
+            Setting::BackgroundScript => {
+                let sign = format!("/tmp/{}", self.name(&format!("{}-tunnel", release.name)));
+                json!({
+                    "preInstall": format!("while sleep 0.2; do echo forwarding; touch {sign}; done &\nsleep 1\n"),
+                    "postInstall": format!("rm -f {sign}; timeout 10 sh -c 'until rm {sign} 2>/dev/null; do sleep 0.2; done'\n"),
+                })
+            }
+            Setting::ContextScript => json!({"preInstall": "(kubectl config set-context other --user=nobody --cluster=nowhere\n\
+                kubectl config use-context other) || true\n"}),
+            // These need more than the release.
+            Setting::Follow | Setting::Export => json!({}),
+        }
+    }
+
+    fn rights(&self, release: &Release) -> Value {
+        if release.has(Place::KubeConfig) {
+            json!({"kubeConfig": {"secretRef": {"name": self.name("kubeconfig"), "key": "config"}}})
+        } else if !self.needs_cluster_rights() || self.story.has(Frame::CommandLine) {
+            json!({})
+        } else if !release.has(Place::Trusted) {
+            json!({"serviceAccountName": "deployer"})
+        } else if self.has_few_rights() {
+            json!({"rbac": {"rules": [{"apiGroups": [self.group()], "resources": ["*"], "verbs": ["*"]}]}})
+        } else {
+            json!({"rbac": {"scope": "Cluster"}})
+        }
+    }
+
+    fn dependency_fields(&self, release: &Release, before: &Release) -> Value {
+        let (namespace, name) = self.home(before);
+        let mut fields = json!({});
+        if !release.has(Place::Step) || release.has(Place::NeedsHealthy) {
+            fields["dependsOn"] = json!([{"name": name, "namespace": namespace, "healthy": release.has(Place::NeedsHealthy)}]);
+        }
+        if release.has(Setting::Export) {
+            let export = json!({"name": format!("{}-out", before.name), "namespace": self.namespace, "key": "greeting"});
+            fields["valuesFrom"] = json!([{"secretRef": export, "targetPath": "imported", "optional": true}]);
+        }
+        fields
+    }
+
+    /// With `export` among the fields, as a step has it.
+    pub fn spec(&self, release: &Release, all: &[Release], published: &Published) -> Value {
+        let mut spec = json!({
+            "chart": self.chart_source(release, published),
+            "release": {"name": release.name, "namespace": self.namespace},
+            "helmValues": self.values(release),
+            "timeout": TIMEOUT,
+        });
+        for feature in release.features() {
+            if let Feature::Setting(setting) = feature {
+                merge(&mut spec, self.fields_of(setting, release));
+            }
+        }
+        merge(&mut spec, self.rights(release));
+        if let Some(before) = self.dependency(release, all) {
+            merge(&mut spec, self.dependency_fields(release, before));
+        }
+        if release.has(Setting::Export) {
+            let template = format!("greeting: {{{{ config `{}/greeting` }}}}", release.name);
+            spec["export"] = json!({"viaSecret": format!("{}-out", release.name), "template": template});
+        }
+        let failing = format!("echo {LAST_WORDS}; exit 1\n");
+        match release.defect {
+            Some(Defect::FailingPreInstall) => merge(&mut spec, json!({"preInstall": failing})),
+            Some(Defect::FailingPostInstall) => merge(&mut spec, json!({"postInstall": failing})),
+            Some(Defect::SlowHook | Defect::NeverReady | Defect::StuckWidget) => spec["timeout"] = SHORT_TIMEOUT.into(),
+            _ => {}
+        }
+        if self.story.has(Frame::Helm3) && self.story.has(Frame::Operator) {
+            spec["jobVars"]["image"] = self.runner_image.as_str().into();
+        }
+        if self.story.has(Frame::Stormy) {
+            spec["retries"] = 10.into();
+        }
+        if release.is_suspended {
+            spec["suspend"] = true.into();
+        }
+        spec
+    }
+
+    /// The HelmCharts, and the pipeline if it has steps. `specs` has one for each release.
+    pub fn manifests(&self, all: &[Release], specs: &[Value], pipeline: usize) -> Vec<Value> {
+        let mut manifests = Vec::new();
+        let mut steps = Vec::new();
+        for (release, spec) in all.iter().zip(specs).filter(|(release, _)| release.is_declared()) {
+            let mut spec = spec.clone();
+            let step_name = |release: &Release| format!("step-{}", release.slot);
+            if release.has(Place::Step) {
+                spec["name"] = step_name(release).into();
+                spec["needs"] = Value::from_iter(self.dependency(release, all).map(step_name));
+                steps.push(spec);
+                continue;
+            }
+            let export = spec.as_object_mut().unwrap().remove("export");
+            let (namespace, name) = self.home(release);
+            let mut manifest = helm_chart(&name, spec);
+            merge(&mut manifest, json!({"metadata": {"namespace": namespace, "labels": {"slot": release.slot.to_string()}}}));
+            if let Some(export) = export {
+                manifest["export"] = export;
+            }
+            manifests.push(manifest);
+        }
+        if !steps.is_empty() {
+            let spec = json!({"pipeline": steps, "jobVars": {"labels": {"in": "pipeline"}}});
+            let mut manifest = helm_pipeline(&format!("pipeline-{pipeline}"), spec);
+            manifest["metadata"]["namespace"] = self.namespace.as_str().into();
+            manifests.insert(0, manifest);
+        }
+        manifests
+    }
+}

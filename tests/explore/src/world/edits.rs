@@ -1,0 +1,253 @@
+//! What people declare, and the commands that they run.
+
+use helm_job_promises::{Event, Object, PRODUCT, Stage, Wish};
+use serde_json::Value;
+
+use super::{
+    World,
+    api::{delete, path},
+    commands::Verb,
+    rest::home_of,
+};
+use crate::story::{Action, Defect, Frame, Pace, Part, Place, Release, Setting};
+
+/// These give no reason for a new revision.
+const NEUTRAL: [Action; 6] =
+    [Action::Reapply, Action::Restore, Action::Look, Action::RelabelSecret, Action::DeleteStep, Action::Suspend];
+
+impl World<'_> {
+    pub(super) fn edit(&mut self, slot: usize, change: impl FnOnce(&mut Release)) {
+        self.releases[slot].edit();
+        change(&mut self.releases[slot]);
+        self.deliver(Some(slot));
+    }
+
+    pub(super) fn break_with(&mut self, slot: usize, defect: Defect) {
+        self.edit(slot, |release| {
+            release.add(defect);
+            release.defect = Some(defect);
+        });
+    }
+
+    fn home(&self, slot: usize) -> (String, String) {
+        self.site.home(&self.releases[slot])
+    }
+
+    /// Those that someone has suspended, and not their pipeline as it removes them.
+    pub(super) fn resume_charts(&mut self, is_meant: impl Fn(&Value) -> bool) {
+        for chart in self.own("helmcharts") {
+            let is_removed = chart.annotation(&format!("{PRODUCT}/removed-at")).is_some();
+            if chart["spec"]["suspend"] == true && !is_removed && is_meant(&chart) {
+                self.run_on(Verb::Resume, &home_of(&chart), &["--no-wait"]);
+            }
+        }
+    }
+
+    fn resume(&mut self, slot: usize) {
+        let name = self.releases[slot].name.clone();
+        if self.has(Frame::Operator) {
+            self.resume_charts(|chart| chart.declared_release().name == name);
+        } else if std::mem::take(&mut self.releases[slot].is_suspended) {
+            self.deliver(Some(slot));
+            self.wait_for_commands();
+        }
+    }
+
+    pub(super) fn uninstall(&mut self, slot: usize, wish: Wish) {
+        // An apply that is still at work would install it again.
+        self.wait_for_commands();
+        let release = self.releases[slot].clone();
+        let mut arguments = vec!["-o".to_owned(), "json".to_owned()];
+        if release.has(Place::Step) || self.has(Frame::Variables) {
+            arguments.push(release.name);
+        } else {
+            arguments.push(format!("--filename=releases/{}.yaml", self.home(slot).1));
+        }
+        if wish == Wish::Deleted {
+            arguments.push("--prune-volumes=false".into());
+        }
+        self.retire_as(slot, wish);
+        self.run(Verb::Uninstall, &arguments);
+    }
+
+    fn remove(&mut self, slot: usize, propagation: &str) {
+        self.resume(slot);
+        let is_last = self.releases.iter().filter(|release| release.is_declared()).count() == 1;
+        if is_last && self.has(Frame::CommandLine) {
+            return self.uninstall(slot, Wish::Deleted);
+        }
+        if propagation == "Orphan" {
+            self.retire_as(slot, Wish::Orphaned);
+        } else {
+            self.retire(slot);
+        }
+        self.deliver_with(None, false, propagation);
+    }
+
+    fn rename_release(&mut self, slot: usize) {
+        self.resume(slot);
+        self.retire(slot);
+        self.serials += 1;
+        let serial = self.serials;
+        self.edit(slot, |release| release.rename(serial));
+    }
+
+    /// Declares the same release in another place. The command line goes by files, and not by their names.
+    fn move_release(&mut self, slot: usize, into_pipeline: bool) {
+        self.resume(slot);
+        let release = &mut self.releases[slot];
+        release.home += 1;
+        if into_pipeline && !release.has(Place::Trusted) {
+            release.add(Place::Step);
+        } else {
+            release.remove(Place::Step);
+        }
+        self.deliver(None);
+    }
+
+    fn pass_on(&mut self, slot: usize) {
+        let next = (slot + 1) % self.releases.len();
+        for (slot, has_them) in [(slot, false), (next, true)] {
+            let release = &mut self.releases[slot];
+            release.edit();
+            release.remove(Part::SharedClaim);
+            if has_them {
+                release.add(Part::SharedClaim);
+                release.add(Setting::Adopt);
+            }
+        }
+        self.deliver(None);
+    }
+
+    fn run_again(&mut self, slot: usize, more: &[&str]) {
+        if self.has(Frame::Operator) {
+            self.run_on(Verb::Reconcile, &self.home(slot), &[&["--no-wait"], more].concat());
+        } else {
+            self.apply(Some(slot), more);
+        }
+    }
+
+    fn keep_trying(&mut self, slot: usize) {
+        let defect = self.releases[slot].defect.unwrap_or(Defect::FailingPostInstall);
+        self.releases[slot].add(Setting::ShortHistory);
+        self.break_with(slot, defect);
+        for _ in 0..2 {
+            self.wait_until_idle(true);
+            self.run_again(slot, &[]);
+        }
+    }
+
+    fn roll_back(&mut self, slot: usize) {
+        let name = self.releases[slot].name.clone();
+        if self.ns.revisions(&name).len() < 2 {
+            self.edit(slot, |release| release.version += 1);
+            self.wait_until_idle(true);
+        }
+        if self.has(Frame::Operator) {
+            self.run_on(Verb::Rollback, &self.home(slot), &["--timeout=20s"]);
+        } else {
+            self.start(Verb::Rollback, &[&name, "-o", "json", "--timeout=20s"]);
+        }
+    }
+
+    fn look(&mut self, slot: usize) {
+        if self.has(Frame::Operator) {
+            for verb in [Verb::Status, Verb::Logs, Verb::History, Verb::Diff] {
+                self.run_on(verb, &self.home(slot), &[]);
+            }
+            return self.run::<&str>(Verb::Outdated, &[]);
+        }
+        self.run(Verb::History, &[&self.releases[slot].name.clone(), "-o", "json"]);
+        let verbs = [
+            (Verb::Plan, &["--output=markdown", "--force"][..]),
+            (Verb::Template, &[]),
+            (Verb::Manifests, &[]),
+            (Verb::Rbac, &["--service-account=deployer"]),
+            (Verb::Lock, &["--out=lock.yaml", "--plain-http"]),
+        ];
+        for (verb, more) in verbs {
+            let mut arguments = self.selection(None);
+            arguments.extend(more.iter().map(ToString::to_string));
+            self.run(verb, &arguments);
+        }
+    }
+
+    /// Gives whether it could be done.
+    pub(super) fn act(&mut self, action: Action, slot: usize) -> bool {
+        let release = self.releases[slot].clone();
+        let is_step = release.has(Place::Step);
+        let edits = matches!(action, Action::Edit | Action::EditAll | Action::EditBehindFailure | Action::KeepTrying);
+        let is_possible = match action {
+            _ if !release.is_declared() => edits,
+            Action::RemoveAndOrphan => !is_step,
+            Action::DeleteStep | Action::RenamePipeline => is_step,
+            Action::EditBehindFailure => slot > 0,
+            _ => true,
+        };
+        let action = if is_possible { action } else { Action::Edit };
+        self.note(Event::Acted { action: action.to_string(), neutral: NEUTRAL.contains(&action) });
+        match action {
+            Action::Edit => self.edit(slot, |_| ()),
+            Action::EditAll => {
+                self.releases.iter_mut().for_each(Release::edit);
+                self.deliver(Some(slot));
+            }
+            Action::EditBehindFailure => {
+                self.releases[0].edit();
+                self.releases[0].defect = Some(Defect::InvalidObject);
+                self.edit(slot, |_| ());
+            }
+            Action::Publish if release.has(Setting::Follow) && release.defect.is_none() => {
+                self.releases[slot].version += 1;
+                self.deliver(Some(slot));
+            }
+            Action::Publish => self.edit(slot, |release| release.version += 1),
+            Action::RenameObjects => self.edit(slot, |release| release.rename_objects()),
+            Action::RenameRelease => self.rename_release(slot),
+            Action::Move => self.move_release(slot, false),
+            Action::MoveIntoPipeline => self.move_release(slot, true),
+            Action::RenamePipeline => {
+                self.resume_charts(|_| true);
+                self.pipeline += 1;
+                self.deliver(None);
+            }
+            Action::PassOn => self.pass_on(slot),
+            Action::Remove => self.remove(slot, "Background"),
+            Action::Reinstall => {
+                self.remove(slot, "Background");
+                self.rest(Stage::Midway, Pace::Rest);
+                self.edit(slot, |_| ());
+            }
+            Action::RemoveInForeground => self.remove(slot, "Foreground"),
+            Action::RemoveAndOrphan => self.remove(slot, "Orphan"),
+            Action::DeleteStep => {
+                let (namespace, name) = self.home(slot);
+                return delete(&path("helmcharts", Some(&namespace), &name), "Background").is_some();
+            }
+            Action::Uninstall => {
+                self.resume(slot);
+                self.uninstall(slot, Wish::DeletedWithData);
+                self.deliver(None);
+            }
+            Action::Reapply if self.has(Frame::Operator) => {
+                self.deliver_with(Some(slot), true, "Background");
+                self.run_again(slot, &[]);
+            }
+            Action::Reapply => self.deliver(Some(slot)),
+            Action::KeepTrying => self.keep_trying(slot),
+            Action::Force => self.run_again(slot, &["--force"]),
+            Action::Suspend if self.has(Frame::Operator) => self.run_on(Verb::Suspend, &self.home(slot), &[]),
+            Action::Suspend => {
+                self.wait_for_commands();
+                self.releases[slot].is_suspended = true;
+                self.deliver(Some(slot));
+            }
+            Action::Resume => self.resume(slot),
+            Action::Rollback => self.roll_back(slot),
+            Action::Look => self.look(slot),
+            Action::Check => _ = self.start(Verb::Check, &[self.selection(None), vec!["--output=json".into()]].concat()),
+            _ => return self.interfere(action, slot),
+        }
+        is_possible
+    }
+}

@@ -1,0 +1,102 @@
+//! Only the plan is written: nothing passes a closed gate.
+
+use std::ops::Range;
+
+use crate::{
+    Finding, Key, Object, Promise, Release,
+    run::Run,
+    timeline::{Moment, Timeline},
+};
+
+pub fn check(timeline: &Timeline) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for run in timeline.runs.iter().filter(|run| run.verb == "apply" || run.verb == "check") {
+        let changes = timeline.changes_of(&run.release, run.span.clone());
+        let Some(first) = changes.iter().find(|change| change.creates_record() && run.may_have_made(change)) else {
+            continue;
+        };
+        let gates = [suspension, rollback_on_request, dependency];
+        if let Some((gate, detail)) = gates.iter().find_map(|closed| closed(timeline, run, first.at)) {
+            let detail = format!("it got a new revision, though {detail}");
+            let finding = timeline.finding(Promise::OnlyThePlan, "closed-gate-passed", &run.release, first.at, detail);
+            findings.push(finding.fact("gate", gate));
+        }
+    }
+    findings
+}
+
+/// The gate's name, and why it is closed.
+type Closed = Option<(&'static str, String)>;
+
+fn suspension(timeline: &Timeline, run: &Run, _: Moment) -> Closed {
+    let spec = match run.command {
+        Some(_) => &timeline.declaration(&run.release, run.span.start)?.1.spec,
+        None => &run.helm_chart["spec"],
+    };
+    (spec["suspend"] == true).then(|| ("suspend", "it is suspended".into()))
+}
+
+/// The `job-runner rollback` of a HelmChart's release that nobody has resumed.
+fn standing_rollback<'a>(timeline: &'a Timeline, release: &Release, at: Moment) -> Option<&'a Run> {
+    let runs = timeline.runs_of(release);
+    let rollback = runs.into_iter().rfind(|run| run.verb == "rollback" && run.has_succeeded() && run.span.end < at)?;
+    let uids = |at| Vec::from_iter(timeline.helm_charts(release, at).iter().map(|it| it["metadata"]["uid"].clone()));
+    let held = uids(rollback.span.start);
+    let mut resumes = timeline.executions.iter().filter(|execution| execution.command.verb == "resume");
+    let is_resumed = resumes.any(|resume| (rollback.span.start..at).contains(&resume.span.start));
+    // Another HelmChart in its place knows nothing of the rollback.
+    (!held.is_empty() && held == uids(at) && !is_resumed).then_some(rollback)
+}
+
+fn rollback_on_request(timeline: &Timeline, run: &Run, _: Moment) -> Closed {
+    standing_rollback(timeline, &run.release, run.span.start)?;
+    run.command.is_none().then(|| ("rollback", "it was rolled back on request, and not resumed".into()))
+}
+
+/// Whether, at some time in the span, the release's ConfigMaps were deployed as one of its declarations has them.
+fn was_as_declared(timeline: &Timeline, release: &Release, span: Range<Moment>) -> bool {
+    let declarations = timeline.declarations(release, span.clone());
+    let moments = timeline.changes_of(release, span.clone()).into_iter().map(|change| change.at + 1);
+    moments.chain([span.start]).any(|at| {
+        let is_live = |object: &serde_json::Value| {
+            let live = timeline.object(&Key::of_manifest(object, release), at);
+            live.is_some_and(|live| live["data"]["greeting"] == object["data"]["greeting"])
+        };
+        let is_met = declarations.iter().filter_map(|declared| declared.reference.as_ref()).any(|objects| {
+            objects.iter().filter(|object| object.name() == release.name && object["kind"] == "ConfigMap").all(is_live)
+        });
+        is_met && timeline.newest_record(release, at).is_some_and(|record| record.is_deployed())
+    })
+}
+
+fn dependency(timeline: &Timeline, run: &Run, at: Moment) -> Closed {
+    let since = timeline.last_rest(run.span.start);
+    let always_needed = |release: &Release| {
+        let declarations = timeline.declarations(release, since..at);
+        let mut needed = declarations.first().map(|first| first.depends_on.clone()).unwrap_or_default();
+        needed.retain(|needed| declarations.iter().all(|declared| declared.depends_on.contains(needed)));
+        needed
+    };
+    let mut ahead = Vec::from_iter(always_needed(&run.release).into_iter().map(|release| (release, true)));
+    while let Some((release, is_direct)) = ahead.pop() {
+        ahead.extend(always_needed(&release).into_iter().map(|release| (release, false)));
+        let runs = timeline.runs_of(&release);
+        // A command answers only for the releases that it was given. A hand edit leaves a release Ready.
+        let is_left_out = run.command.is_some() && !runs.iter().any(|other| other.command == run.command);
+        if is_left_out || timeline.is_touched_by_hand(&release, 0..at) || was_as_declared(timeline, &release, since..at) {
+            continue;
+        }
+        let is_suspended = timeline.declaration(&release, at).is_some_and(|(_, it)| it.spec["suspend"] == true);
+        let gate = if standing_rollback(timeline, &release, at).is_some() {
+            "rolled-back-dependency"
+        } else if is_suspended {
+            "suspended-dependency"
+        } else if is_direct {
+            "dependency"
+        } else {
+            "indirect-dependency"
+        };
+        return Some((gate, format!("{release}, which it depends on, is not deployed as declared")));
+    }
+    None
+}

@@ -1,0 +1,175 @@
+//! Only the plan is written: what a plan showed, after its approval, and nothing after a refusal.
+
+use serde_json::Value;
+
+use crate::{
+    Actor, Event, Finding, Object, Promise, VARYING_ANNOTATION,
+    object::PRODUCT,
+    run::{Execution, Outcome, Run},
+    timeline::{Change, Timeline},
+};
+
+const READ_ONLY: [&str; 11] =
+    ["plan", "diff", "template", "manifests", "list", "status", "logs", "history", "outdated", "rbac", "lock"];
+
+pub fn check(timeline: &Timeline) -> Vec<Finding> {
+    let checks = [differs_from_plan, differs_from_approval, write_after_refusal, revision_unasked];
+    let mut findings = Vec::new();
+    for run in timeline.runs.iter().filter(|run| run.may_write()) {
+        findings.extend(checks.iter().filter_map(|check| check(timeline, run)));
+    }
+    findings.extend(timeline.executions.iter().filter_map(|execution| reader_wrote(timeline, execution)));
+    findings
+}
+
+fn broken(timeline: &Timeline, check: &str, run: &Run, change: &Change, detail: String) -> Finding {
+    timeline.finding(Promise::OnlyThePlan, check, &run.release, change.at, detail)
+}
+
+fn made_by<'a>(timeline: &'a Timeline, run: &Run) -> Vec<&'a Change<'a>> {
+    let mut changes = timeline.changes_of(&run.release, run.span.clone());
+    changes.retain(|change| run.may_have_made(change));
+    changes
+}
+
+/// A new value in a ConfigMap's data that the diff neither shows nor masks.
+fn unshown_value<'a>(timeline: &Timeline, change: &'a Change, diff: &str) -> Option<&'a str> {
+    let after = change.after.as_deref().filter(|_| change.key.is("configmap") && !change.is_delete)?;
+    let is_random = after.annotation(VARYING_ANNOTATION).is_some_and(|keys| keys.contains("random"));
+    let is_shown = |key: &str, text: &str| {
+        let is_masked = diff.lines().any(|line| line.contains(key) && line.contains("***"));
+        // A longer text may be folded or escaped.
+        let is_word = text.chars().all(|letter| letter.is_ascii_alphanumeric() || "-.".contains(letter));
+        let is_secret = timeline.history.secrets.iter().any(|secret| secret.contains(text));
+        !is_word || is_masked || is_secret || is_random || diff.contains(text)
+    };
+    let fields = after["data"].as_object()?.iter();
+    let changed = fields.filter(|(key, value)| change.before.as_ref().is_none_or(|it| it["data"][key] != **value));
+    changed.filter_map(|(key, value)| value.as_str().filter(|text| !is_shown(key, text))).next()
+}
+
+fn unplanned(timeline: &Timeline, run: &Run, plan: &Run) -> Option<Finding> {
+    let is_rollback = |change: &&Change| change.record().is_some_and(|it| it.status() == "pending-rollback");
+    let changes = made_by(timeline, run).into_iter().take_while(|change| !is_rollback(change));
+    changes.filter(|change| change.is_deployment()).find_map(|change| {
+        let is_it = |shown: &&Value| shown.text("/kind").to_lowercase() == change.key.kind && shown["name"] == change.key.name;
+        let allows = |shown: &&Value| match shown.text("/action") {
+            _ if shown["hook"] == true => true,
+            "keep" => false,
+            "create" | "update" => !change.is_delete,
+            "delete" => change.is_delete,
+            _ => true,
+        };
+        let shown: Vec<_> = plan.report.items("/changes").iter().filter(is_it).filter(allows).collect();
+        let deed = if change.is_delete { "deleted" } else { "wrote" };
+        let finding = if shown.is_empty() {
+            let detail = format!("a run {deed} {}, which the plan did not show: {}", change.key, plan.message);
+            broken(timeline, "write-not-planned", run, change, detail).fact("deed", deed)
+        } else {
+            let diff: String = shown.iter().map(|shown| shown.text("/diff")).collect();
+            let value = unshown_value(timeline, change, &diff)?;
+            let detail = format!("a run wrote `{value}` to {}, and the plan showed:\n{diff}", change.key);
+            broken(timeline, "value-not-planned", run, change, detail)
+        };
+        Some(finding.fact("kind", &change.key.kind).fact("plan", &plan.verb))
+    })
+}
+
+/// The `plan` just before this `apply`, if nothing came between them.
+pub fn plan_before<'a>(timeline: &'a Timeline, run: &Run) -> Option<&'a Run> {
+    let runs = timeline.runs_of(&run.release);
+    let plan = runs.iter().rfind(|plan| plan.span.end <= run.span.start).filter(|plan| plan.verb == "plan")?;
+    let span = plan.span.start..run.span.end;
+    let is_others = |change: &Change| {
+        let is_outside = change.actor.is_human() || change.actor == Actor::Controller;
+        is_outside && change.changes_content() && !change.creates() || change.actor.is_runner() && !run.may_have_made(change)
+    };
+    let has_acted = timeline.events[span.start..run.span.start].iter().any(|event| matches!(event, Event::Acted { .. }));
+    let is_quiet = !has_acted && timeline.is_alone(run) && !timeline.changes_in(span).iter().any(is_others);
+    (run.verb == "apply" && run.command.is_some() && plan.has_succeeded() && is_quiet).then_some(plan)
+}
+
+fn differs_from_plan(timeline: &Timeline, run: &Run) -> Option<Finding> {
+    unplanned(timeline, run, plan_before(timeline, run)?)
+}
+
+/// The plan that was approved last before this run, unless an earlier run has carried it out.
+fn approved_plan<'a>(timeline: &'a Timeline, run: &Run) -> Option<&'a Run> {
+    let key = format!("{PRODUCT}/approve");
+    let id = run.helm_chart.annotation(&key)?;
+    let runs = timeline.runs_of(&run.release);
+    let plan = runs.iter().find(|plan| plan.verb == "diff" && plan.report["plan"]["id"] == id)?;
+    let has_spent_it = |earlier: &&Run| {
+        earlier.has_deployed() && earlier.span.end <= run.span.start && earlier.helm_chart.annotation(&key) == Some(id)
+    };
+    (!runs.iter().any(has_spent_it)).then_some(plan)
+}
+
+fn differs_from_approval(timeline: &Timeline, run: &Run) -> Option<Finding> {
+    let (_, declared) = timeline.declaration(&run.release, run.span.start)?;
+    let is_deletion = run.verb == "uninstall" && declared.wish != crate::Wish::Dropped;
+    if run.helm_chart["spec"]["approval"] != "Manual" || is_deletion || !timeline.is_alone(run) {
+        return None;
+    }
+    if let Some(plan) = approved_plan(timeline, run) {
+        // The uninstall of a removed step follows its approval as a run of its own.
+        return unplanned(timeline, run, plan);
+    }
+    let changes = made_by(timeline, run);
+    let change = changes.into_iter().find(|change| change.is_deployment() || change.is_by_script())?;
+    let writer = if change.is_by_script() { "program" } else { &run.verb };
+    let detail = format!("{} was written with no approval", change.key);
+    Some(broken(timeline, "write-before-approval", run, change, detail).fact("by", writer))
+}
+
+fn write_after_refusal(timeline: &Timeline, run: &Run) -> Option<Finding> {
+    if run.outcome != Outcome::Refused || !timeline.is_alone(run) {
+        return None;
+    }
+    let seals = format!("{PRODUCT}/seals.{}", run.release.name);
+    let is_seal = |change: &Change| {
+        change.before.as_deref().and_then(|before| before.annotation(&seals)) != change.object().annotation(&seals)
+    };
+    let mut changes = timeline.changes_in(run.span.clone()).iter();
+    let change = changes.find(|change| {
+        run.may_have_made(change) && (change.is_of(&run.release) && !change.is_by_script() || is_seal(change))
+    })?;
+    let what = match change.record() {
+        _ if is_seal(change) => "seals",
+        Some(_) => "record",
+        None => "object",
+    };
+    let detail = format!("a run that was refused as {} wrote {}", run.reason, change.key);
+    Some(broken(timeline, "write-after-refusal", run, change, detail).fact("wrote", what))
+}
+
+/// A revision after a successful run, though nothing has happened since that calls for one.
+fn revision_unasked(timeline: &Timeline, run: &Run) -> Option<Finding> {
+    let change = made_by(timeline, run).into_iter().find(|change| change.creates_record())?;
+    let runs = timeline.runs_of(&run.release);
+    let previous = runs.iter().rfind(|it| it.may_write() && it.verb != "check" && it.span.end <= run.span.start)?;
+    let since = timeline.last_rest(previous.span.start);
+    let calls_for_it = |event: &&Event| matches!(event, Event::Acted { neutral: false, .. } | Event::TroubleBegan { .. });
+    let has_rested = timeline.last_rest(run.span.start) > previous.span.end;
+    // One release's export may be another's values.
+    let has_other_changed = timeline.changes_in(previous.span.start..change.at).iter().any(|other| {
+        other.creates_record() && !other.is_of(&run.release)
+    });
+    let is_unasked = previous.has_applied()
+        && has_rested
+        && !has_other_changed
+        && !timeline.is_touched_by_hand(&run.release, since..change.at)
+        && !timeline.events[previous.span.start..change.at].iter().any(calls_for_it);
+    let detail = "it got a new revision, though no input had changed and nobody forced one".to_owned();
+    is_unasked.then(|| broken(timeline, "revision-unasked", run, change, detail))
+}
+
+fn reader_wrote(timeline: &Timeline, execution: &Execution) -> Option<Finding> {
+    let verb = &execution.command.verb;
+    let actor = Actor::Command(execution.command.id.clone());
+    let mut changes = timeline.changes_in(execution.span.clone()).iter();
+    // A user's own post-renderer does on the user's machine what it likes.
+    let change = changes.find(|change| change.actor == actor && !change.is_by_script())?;
+    let finding = Finding::new(Promise::OnlyThePlan, "reader-wrote", format!("`{verb}` wrote {}", change.key));
+    READ_ONLY.contains(&verb.as_str()).then(|| finding.fact("verb", verb))
+}

@@ -1,0 +1,293 @@
+//! A history in order, from which the cluster at any moment can be read.
+
+use std::{borrow::Cow, collections::{BTreeMap, BTreeSet}, ops::Range};
+
+use serde_json::Value;
+
+use crate::{
+    Actor, Declaration, Event, Finding, History, Key, Object, Promise, Release, Write,
+    record::Record,
+    run::{self, Execution, Run},
+};
+
+/// The position of an event. The cluster "at" a moment is that before the event.
+pub type Moment = usize;
+
+/// A write that changed something.
+pub struct Change<'a> {
+    pub at: Moment,
+    pub actor: Actor,
+    pub program: String,
+    pub key: Key,
+    pub is_delete: bool,
+    pub before: Option<Cow<'a, Value>>,
+    pub after: Option<Cow<'a, Value>>,
+    pub release: Option<Release>,
+}
+
+impl Change<'_> {
+    /// As it is afterwards, or as it last was.
+    pub fn object(&self) -> &Value {
+        self.after.as_deref().or(self.before.as_deref()).unwrap_or(&Value::Null)
+    }
+
+    pub fn record(&self) -> Option<Record<'_>> {
+        Record::of(self.object())
+    }
+
+    pub fn creates(&self) -> bool {
+        self.before.is_none() && self.after.is_some()
+    }
+
+    pub fn creates_record(&self) -> bool {
+        self.creates() && self.record().is_some()
+    }
+
+    pub fn is_of(&self, release: &Release) -> bool {
+        self.release.as_ref() == Some(release)
+    }
+
+    /// Whether it creates, deletes, or changes more than metadata and status.
+    pub fn changes_content(&self) -> bool {
+        match (&self.before, &self.after) {
+            (Some(before), Some(after)) => self.is_delete || before.content() != after.content(),
+            (None, _) => true,
+            (Some(_), None) => self.is_delete,
+        }
+    }
+
+    pub fn is_by_script(&self) -> bool {
+        self.actor.is_runner() && self.program == "kubectl"
+    }
+
+    /// Whether a runner, or its helm, changes the content of a release's object or hook.
+    pub fn is_deployment(&self) -> bool {
+        self.actor.is_runner()
+            && !self.is_by_script()
+            && self.release.is_some()
+            && self.record().is_none()
+            && self.changes_content()
+    }
+}
+
+type Versions<'a> = Vec<(Moment, Option<Cow<'a, Value>>)>;
+
+pub struct Timeline<'a> {
+    pub history: &'a History,
+    pub events: Vec<&'a Event>,
+    pub changes: Vec<Change<'a>>,
+    pub executions: Vec<Execution<'a>>,
+    /// By their ends.
+    pub runs: Vec<Run>,
+    declarations: Vec<(Moment, &'a Declaration)>,
+    versions: BTreeMap<Key, Versions<'a>>,
+}
+
+fn version_of(object: &Value) -> u64 {
+    object.text("/metadata/resourceVersion").parse().unwrap_or_default()
+}
+
+/// Requests may arrive in one order and be stored in another. The resourceVersion and the UID tell.
+fn is_news(versions: &Versions, object: &Value) -> bool {
+    let Some(newest) = versions.iter().rev().find_map(|(_, object)| object.as_deref()) else { return true };
+    let is_gone = versions.last().is_some_and(|(_, object)| object.is_none());
+    let is_back = is_gone && newest["metadata"]["uid"] == object["metadata"]["uid"];
+    version_of(object) > version_of(newest) && !is_back
+}
+
+impl<'a> Timeline<'a> {
+    pub fn new(history: &'a History) -> Self {
+        let mut entries = Vec::from_iter(&history.entries);
+        entries.sort_by_key(|(time, _)| *time);
+        let events: Vec<_> = entries.into_iter().map(|(_, event)| event).collect();
+        let mut timeline = Self {
+            history,
+            events: events.clone(),
+            changes: Vec::new(),
+            executions: run::executions(&events),
+            runs: Vec::new(),
+            declarations: Vec::new(),
+            versions: BTreeMap::new(),
+        };
+        for (at, event) in events.into_iter().enumerate() {
+            match event {
+                Event::Write(write) => timeline.add_write(at, write),
+                Event::Snapshot { version, kinds, objects } => timeline.add_snapshot(at, *version, kinds, objects),
+                Event::Declared(declaration) => timeline.declarations.push((at, declaration)),
+                _ => {}
+            }
+        }
+        timeline.runs = run::runs(&timeline.changes, &timeline.executions, timeline.end());
+        timeline
+    }
+
+    fn add_write(&mut self, at: Moment, write: &'a Write) {
+        let versions = self.versions.entry(write.key.clone()).or_default();
+        if write.stored.as_ref().is_some_and(|stored| !is_news(versions, stored)) {
+            return;
+        }
+        let before = versions.last().and_then(|(_, object)| object.clone());
+        let after = write.stored.as_ref().map(|stored| match &before {
+            Some(before) if stored["kind"] == "PartialObjectMetadata" => {
+                let mut whole = Value::clone(before);
+                whole["metadata"] = stored["metadata"].clone();
+                Cow::Owned(whole)
+            }
+            _ => Cow::Borrowed(stored),
+        });
+        if before.is_none() && after.is_none() {
+            return;
+        }
+        versions.push((at, after.clone()));
+        let release = after.as_deref().or(before.as_deref()).and_then(Object::release);
+        self.changes.push(Change {
+            at,
+            actor: write.actor.clone(),
+            program: write.program.clone(),
+            key: write.key.clone(),
+            is_delete: write.is_delete,
+            before,
+            after,
+            release,
+        });
+    }
+
+    /// Mends what the log lacks, as after an API server was killed.
+    fn add_snapshot(&mut self, at: Moment, version: u64, kinds: &[String], objects: &'a [(Key, Value)]) {
+        for (key, object) in objects {
+            let versions = self.versions.entry(key.clone()).or_default();
+            if is_news(versions, object) {
+                versions.push((at, Some(Cow::Borrowed(object))));
+            }
+        }
+        let listed: BTreeSet<_> = objects.iter().map(|(key, _)| key).collect();
+        for (key, versions) in &mut self.versions {
+            let known = versions.last().and_then(|(_, object)| object.as_deref());
+            let should_be_listed = kinds.contains(&key.kind) && known.is_some_and(|it| version_of(it) <= version);
+            if should_be_listed && !listed.contains(key) {
+                versions.push((at, None));
+            }
+        }
+    }
+
+    pub fn end(&self) -> Moment {
+        self.events.len()
+    }
+
+    fn at_moment<'b>(versions: &'b Versions, at: Moment) -> Option<&'b Value> {
+        versions[..versions.partition_point(|(written, _)| *written < at)].last()?.1.as_deref()
+    }
+
+    pub fn object(&self, key: &Key, at: Moment) -> Option<&Value> {
+        Self::at_moment(self.versions.get(key)?, at)
+    }
+
+    pub fn objects(&self, at: Moment) -> impl Iterator<Item = (&Key, &Value)> {
+        self.versions.iter().filter_map(move |(key, versions)| Some((key, Self::at_moment(versions, at)?)))
+    }
+
+    pub fn objects_of_kind(&self, kind: &str, at: Moment) -> Vec<&Value> {
+        let of_kind = self.versions.range(Key::new(kind, "", "")..).take_while(|(key, _)| key.is(kind));
+        of_kind.filter_map(|(_, versions)| Self::at_moment(versions, at)).collect()
+    }
+
+    /// Oldest first.
+    pub fn records(&self, release: &Release, at: Moment) -> Vec<Record<'_>> {
+        let mut records: Vec<_> = self.objects_of_kind("secret", at).into_iter().filter_map(Record::of).collect();
+        records.retain(|record| record.0.release().as_ref() == Some(release));
+        records.sort_by_key(|record| record.revision());
+        records
+    }
+
+    pub fn newest_record(&self, release: &Release, at: Moment) -> Option<Record<'_>> {
+        self.records(release, at).pop()
+    }
+
+    pub fn deployed_record(&self, release: &Release, at: Moment) -> Option<Record<'_>> {
+        self.records(release, at).into_iter().rfind(|record| record.is_deployed())
+    }
+
+    pub fn helm_charts(&self, release: &Release, at: Moment) -> Vec<&Value> {
+        let mut charts = self.objects_of_kind("helmchart", at);
+        charts.retain(|chart| chart.declared_release() == *release);
+        charts
+    }
+
+    pub fn changes_in(&self, span: Range<Moment>) -> &[Change<'a>] {
+        let position = |at| self.changes.partition_point(|change| change.at < at);
+        &self.changes[position(span.start.min(span.end))..position(span.end)]
+    }
+
+    /// The changes of a release's objects, hooks and records.
+    pub fn changes_of(&self, release: &Release, span: Range<Moment>) -> Vec<&Change<'a>> {
+        self.changes_in(span).iter().filter(|change| change.is_of(release)).collect()
+    }
+
+    pub fn is_touched_by_hand(&self, release: &Release, span: Range<Moment>) -> bool {
+        let was_of = |change: &Change| change.before.as_deref().and_then(Object::release).as_ref() == Some(release);
+        self.changes_in(span).iter().any(|change| change.actor.is_human() && (change.is_of(release) || was_of(change)))
+    }
+
+    pub fn runs_of(&self, release: &Release) -> Vec<&Run> {
+        self.runs.iter().filter(|run| run.release == *release).collect()
+    }
+
+    /// Whether nothing else acted on the release while this run did.
+    pub fn is_alone(&self, run: &Run) -> bool {
+        let overlaps = |span: &Range<Moment>| span.start < run.span.end && run.span.start < span.end;
+        let is_rival = |other: &Run| !std::ptr::eq(other, run) && other.may_write() && overlaps(&other.span);
+        // A command that was killed leaves no report, and so no run.
+        let is_killed = |other: &Execution| other.output.is_none_or(|output| output.code.is_none());
+        !self.is_touched_by_hand(&run.release, run.span.clone())
+            && !self.runs_of(&run.release).into_iter().any(is_rival)
+            && !self.executions.iter().any(|other| is_killed(other) && overlaps(&other.span))
+    }
+
+    pub fn releases(&self) -> Vec<&Release> {
+        let mut releases: Vec<_> = self.declarations.iter().map(|(_, declared)| &declared.release).collect();
+        releases.sort();
+        releases.dedup();
+        releases
+    }
+
+    /// The one in force, and since when.
+    pub fn declaration(&self, release: &Release, at: Moment) -> Option<(Moment, &'a Declaration)> {
+        self.declarations.iter().rfind(|(since, declared)| *since < at && declared.release == *release).copied()
+    }
+
+    /// All that were in force at some time of the span.
+    pub fn declarations(&self, release: &Release, span: Range<Moment>) -> Vec<&'a Declaration> {
+        let later = self.declarations.iter().filter(|(at, declared)| span.contains(at) && declared.release == *release);
+        self.declaration(release, span.start).iter().chain(later).map(|(_, declared)| *declared).collect()
+    }
+
+    /// The last moment before this one at which nothing was under way.
+    pub fn last_rest(&self, at: Moment) -> Moment {
+        self.events[..at].iter().rposition(|event| matches!(event, Event::Rest(_))).unwrap_or_default()
+    }
+
+    /// Those that lasted into the span: their names, and whether they pass.
+    pub fn troubles(&self, span: Range<Moment>) -> Vec<(&'a str, bool)> {
+        let mut troubles = Vec::new();
+        for (at, event) in self.events[..span.end].iter().enumerate() {
+            match event {
+                Event::TroubleBegan { name, passes } => troubles.push((name.as_str(), *passes)),
+                Event::TroubleEnded if at < span.start => troubles.clear(),
+                _ => {}
+            }
+        }
+        troubles
+    }
+
+    /// A finding about a release, with its features, the troubles and the last action as circumstances.
+    pub fn finding(&self, promise: Promise, check: &str, release: &Release, at: Moment, detail: String) -> Finding {
+        let since = self.last_rest(at);
+        let features = self.declarations(release, since..at).into_iter().flat_map(|declared| &declared.features);
+        let troubles = self.troubles(since..at).into_iter().map(|(name, _)| name);
+        let action = self.events[..at].iter().rev().find_map(|event| match event {
+            Event::Acted { action, .. } => Some(action),
+            _ => None,
+        });
+        Finding::new(promise, check, format!("{release}: {detail}")).given(features).given(troubles).given(action)
+    }
+}
