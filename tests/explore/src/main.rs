@@ -80,7 +80,8 @@ fn read<T>(file: &Path, parse: impl Fn(&str) -> Result<T, String>) -> Result<T, 
 }
 
 fn stories_in(files: &[PathBuf]) -> Result<Vec<Entry>, String> {
-    let entry = |file: &PathBuf| Ok(Entry { name: name_of(file), story: read(file, str::parse)?, draft: None });
+    let entry =
+        |file: &PathBuf| Ok(Entry { name: name_of(file), story: read(file, str::parse)?, draft: None });
     files.iter().map(entry).collect()
 }
 
@@ -100,7 +101,8 @@ fn explore(Arguments { mix, seed, workers, out, known }: Arguments) -> Result<bo
             let deadline = Instant::now() + minutes(time)?;
             let shrink_time = minutes(shrink_minutes)?;
             let last = only.iter().copied().max().unwrap_or(usize::MAX);
-            let drafts = Generator::new(seed).take(last).filter(|it| only.is_empty() || only.contains(&it.number));
+            let drafts =
+                Generator::new(seed).take(last).filter(|it| only.is_empty() || only.contains(&it.number));
             let generated = drafts.take_while(|_| Instant::now() < deadline).map(|draft| Entry {
                 name: format!("seed-{seed}-story-{:03}", draft.number),
                 story: draft.story(),
@@ -118,7 +120,8 @@ fn explore(Arguments { mix, seed, workers, out, known }: Arguments) -> Result<bo
             for file in files {
                 let parse = |text: &str| serde_json::from_str(text).map_err(|error| error.to_string());
                 let (story, history): (Story, History) = read(&file, parse)?;
-                let played = Played { findings: judge(&history), history, met: BTreeSet::new(), missed: Vec::new() };
+                let played =
+                    Played { findings: judge(&history), history, met: BTreeSet::new(), missed: Vec::new() };
                 outcome.add(&name_of(&file), &story, None, &played);
             }
         }

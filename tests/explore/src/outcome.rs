@@ -79,7 +79,12 @@ impl<'a> Outcome<'a> {
                 self.causes.entry(cause.name.clone()).or_default().insert(name.into());
                 had.insert(cause.name.clone());
             } else if had.insert(format!("NEW {}", finding.signature())) {
-                let first = || Failure { finding: finding.clone(), story: story.clone(), draft: draft.cloned(), stories: Vec::new() };
+                let first = || Failure {
+                    finding: finding.clone(),
+                    story: story.clone(),
+                    draft: draft.cloned(),
+                    stories: Vec::new(),
+                };
                 self.failures.entry(finding.signature()).or_insert_with(first).stories.push(name.into());
             }
         }
@@ -92,9 +97,16 @@ impl<'a> Outcome<'a> {
     /// Gives whether the search has passed.
     pub fn print(&self) -> bool {
         let (met, unmet) = self.pairs.met_and_unmet();
-        let lines = |word: &str, pairs: &[String]| pairs.iter().map(|pair| format!("{word} {pair}\n")).collect::<String>();
+        let lines = |word: &str, pairs: &[String]| {
+            pairs.iter().map(|pair| format!("{word} {pair}\n")).collect::<String>()
+        };
         let pairs = self.save("pairs.txt", lines("met", &met) + &lines("unmet", &unmet));
-        println!("\n{} stories met {} of {} pairs of features: {pairs}", self.played, met.len(), met.len() + unmet.len());
+        println!(
+            "\n{} stories met {} of {} pairs of features: {pairs}",
+            self.played,
+            met.len(),
+            met.len() + unmet.len()
+        );
         for promise in Promise::iter() {
             println!("  {promise}: {}", if self.broken.contains(&promise) { "broken" } else { "kept" });
         }
@@ -103,7 +115,8 @@ impl<'a> Outcome<'a> {
             println!("  {cause}: in {}, such as {}", stories.len(), stories.first().unwrap());
         }
         for (signature, Failure { finding, story, stories, .. }) in &self.failures {
-            let file = self.save(&format!("{}.yaml", file_name(signature)), format!("# {signature}\n{story}"));
+            let file =
+                self.save(&format!("{}.yaml", file_name(signature)), format!("# {signature}\n{story}"));
             let history = self.folder.join(format!("{}.txt", stories[0]));
             println!("\nNEW in {}: {finding}\ngiven {:?}\n{story}", stories.join(", "), finding.given);
             println!("what happened: {}\nreplay it: make explore STORY={file}", history.display());

@@ -75,8 +75,10 @@ impl Search<'_> {
         self.side_by_side(outcome.failures.iter_mut(), |(signature, failure)| {
             let Some(draft) = &failure.draft else { return };
             let fails = |story: &Story| {
-                let mut findings = self.try_to_play(story, Some(signature)).into_iter().flat_map(|it| it.findings);
-                let same = findings.find(|it| it.signature() == *signature && self.known.cause_of(it).is_none());
+                let mut findings =
+                    self.try_to_play(story, Some(signature)).into_iter().flat_map(|it| it.findings);
+                let same =
+                    findings.find(|it| it.signature() == *signature && self.known.cause_of(it).is_none());
                 same.is_some()
             };
             failure.story = shrink(draft.tree(), deadline, fails);

@@ -7,7 +7,11 @@ use proptest::strategy::ValueTree;
 use crate::story::Story;
 
 /// The tree's first story fails. Gives the simplest that is seen to fail before the deadline.
-pub fn shrink(mut tree: impl ValueTree<Value = Story>, deadline: Instant, mut fails: impl FnMut(&Story) -> bool) -> Story {
+pub fn shrink(
+    mut tree: impl ValueTree<Value = Story>,
+    deadline: Instant,
+    mut fails: impl FnMut(&Story) -> bool,
+) -> Story {
     let mut simplest = tree.current();
     // A play takes many seconds, and many simplifications change nothing.
     let mut played = BTreeMap::from([(simplest.to_string(), true)]);
@@ -39,7 +43,8 @@ mod tests {
             let mut plays = 0;
             let simplest = shrink(draft.tree(), Instant::now() + Duration::from_secs(3600), |story| {
                 plays += 1;
-                story.steps.iter().any(|it| it.feature == step) && story.releases.iter().flatten().any(|it| *it == feature)
+                story.steps.iter().any(|it| it.feature == step)
+                    && story.releases.iter().flatten().any(|it| *it == feature)
             });
             assert_eq!((simplest.steps.len(), simplest.steps[0].feature), (1, step), "{simplest}");
             assert_eq!((&simplest.releases, simplest.frames.len()), (&vec![vec![feature]], 2), "{simplest}");

@@ -13,7 +13,8 @@ pub const PLAIN_HELM_ACCOUNT: &str = "plain-helm";
 pub const CONTROLLER: &str = "other-controller";
 
 fn actor(event: &Value) -> Actor {
-    let extra = |name: &str| event["user"]["extra"][format!("authentication.kubernetes.io/{name}")][0].as_str();
+    let extra =
+        |name: &str| event["user"]["extra"][format!("authentication.kubernetes.io/{name}")][0].as_str();
     let user = event.text("/user/username");
     let account = user.strip_prefix("system:serviceaccount:").and_then(|account| account.split_once(':'));
     let is_cluster = ["kube-", "kubelet"].iter().any(|start| event.text("/userAgent").starts_with(start));

@@ -32,17 +32,30 @@ pub struct History {
 pub enum Event {
     Write(Write),
     /// Every object of these kinds, as the API server lists them at this resourceVersion or later.
-    Snapshot { version: u64, kinds: Vec<String>, objects: Vec<(Key, Value)> },
+    Snapshot {
+        version: u64,
+        kinds: Vec<String>,
+        objects: Vec<(Key, Value)>,
+    },
     Declared(Declaration),
     /// Someone did something. Unless it is `neutral`, that may call for a new revision.
-    Acted { action: String, neutral: bool },
+    Acted {
+        action: String,
+        neutral: bool,
+    },
     /// Something outside the product misbehaves, until [`Event::TroubleEnded`]. If it `passes`, a retry will help.
-    TroubleBegan { name: String, passes: bool },
+    TroubleBegan {
+        name: String,
+        passes: bool,
+    },
     TroubleEnded,
     Started(Command),
     Finished(Output),
     /// A log or another text that people get to read.
-    Shown { place: String, text: String },
+    Shown {
+        place: String,
+        text: String,
+    },
     /// The programs have had the time to act on all that came before.
     Rest(Stage),
 }

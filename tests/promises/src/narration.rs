@@ -12,14 +12,17 @@ pub fn narrate(history: &History) -> String {
             Event::Acted { action, .. } => format!("== {action}"),
             Event::TroubleBegan { name, .. } => format!("{name} begins"),
             Event::TroubleEnded => "the troubles end".into(),
-            Event::Started(command) => format!("$ job-runner {} {}", command.verb, command.arguments.join(" ")),
+            Event::Started(command) => {
+                format!("$ job-runner {} {}", command.verb, command.arguments.join(" "))
+            }
             Event::Finished(output) => format!("exit {:?}\n{}", output.code, output.stderr.trim_end()),
             Event::Rest(stage) => format!("== at rest: {stage:?}"),
             Event::Write(_) | Event::Snapshot { .. } | Event::Shown { .. } => continue,
         };
         lines.push((at, line));
     }
-    for change in timeline.changes.iter().filter(|change| change.actor != Actor::Cluster || change.is_delete) {
+    for change in timeline.changes.iter().filter(|change| change.actor != Actor::Cluster || change.is_delete)
+    {
         let deed = match &change.before {
             None => "creates",
             Some(_) if change.is_delete => "deletes",
@@ -29,10 +32,16 @@ pub fn narrate(history: &History) -> String {
             Some(record) => record.status(),
             None => change.object().condition("Ready").text("/reason"),
         };
-        lines.push((change.at, format!("    {:?} ({}) {deed} {} {state}", change.actor, change.program, change.key)));
+        lines.push((
+            change.at,
+            format!("    {:?} ({}) {deed} {} {state}", change.actor, change.program, change.key),
+        ));
     }
     for run in &timeline.runs {
-        lines.push((run.span.end, format!("  {} of {}: {}: {}", run.verb, run.release, run.reason, run.message)));
+        lines.push((
+            run.span.end,
+            format!("  {} of {}: {}: {}", run.verb, run.release, run.reason, run.message),
+        ));
     }
     lines.sort_by_key(|(at, _)| *at);
     lines.into_iter().map(|(at, line)| format!("{at:5} {line}\n")).collect()

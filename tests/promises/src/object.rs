@@ -6,7 +6,8 @@ use serde_json::Value;
 use crate::{INSTANCE_LABEL, Release};
 
 pub const PRODUCT: &str = "plugin-helm-chart.kloudlite.github.com";
-const CLUSTER_SCOPED: [&str; 4] = ["namespace", "customresourcedefinition", "clusterrole", "clusterrolebinding"];
+const CLUSTER_SCOPED: [&str; 4] =
+    ["namespace", "customresourcedefinition", "clusterrole", "clusterrolebinding"];
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Key {
@@ -113,7 +114,8 @@ impl Object for Value {
 
     fn release(&self) -> Option<Release> {
         let label = if self.label("owner") == Some("helm") { "name" } else { INSTANCE_LABEL };
-        self.owner().or_else(|| Some(Release::new(self["metadata"]["namespace"].as_str()?, self.label(label)?)))
+        self.owner()
+            .or_else(|| Some(Release::new(self["metadata"]["namespace"].as_str()?, self.label(label)?)))
     }
 
     fn declared_release(&self) -> Release {
@@ -123,6 +125,8 @@ impl Object for Value {
 
     fn content(&self) -> Vec<(&String, &Value)> {
         let fields = self.as_object().into_iter().flatten();
-        fields.filter(|(key, _)| !["metadata", "status", "kind", "apiVersion"].contains(&key.as_str())).collect()
+        fields
+            .filter(|(key, _)| !["metadata", "status", "kind", "apiVersion"].contains(&key.as_str()))
+            .collect()
     }
 }

@@ -106,7 +106,9 @@ pub fn executions<'a>(events: &[&'a Event]) -> Vec<Execution<'a>> {
     let mut executions = Vec::<Execution>::new();
     for (at, event) in events.iter().enumerate() {
         match event {
-            Event::Started(command) => executions.push(Execution { command, output: None, span: at..events.len() }),
+            Event::Started(command) => {
+                executions.push(Execution { command, output: None, span: at..events.len() })
+            }
             Event::Finished(output) => {
                 let execution = executions.iter_mut().find(|execution| execution.command.id == output.id);
                 let execution = execution.expect("a command starts before it ends");
@@ -158,7 +160,8 @@ fn started_by_operator(changes: &[Change], end: Moment) -> Vec<Run> {
     let mut runs = Vec::<Run>::new();
     let mut active = BTreeMap::new();
     for change in changes.iter().filter(|change| change.key.is("helmchart")) {
-        let last_run = |chart: Option<&Value>| chart.map_or(Value::Null, |chart| chart["status"]["lastRun"].clone());
+        let last_run =
+            |chart: Option<&Value>| chart.map_or(Value::Null, |chart| chart["status"]["lastRun"].clone());
         let before = last_run(change.before.as_deref());
         let after = last_run(change.after.as_deref());
         if before["number"] != after["number"] {

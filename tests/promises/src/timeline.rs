@@ -1,6 +1,10 @@
 //! A history in order, from which the cluster at any moment can be read.
 
-use std::{borrow::Cow, collections::{BTreeMap, BTreeSet}, ops::Range};
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+};
 
 use serde_json::Value;
 
@@ -112,7 +116,9 @@ impl<'a> Timeline<'a> {
         for (at, event) in events.into_iter().enumerate() {
             match event {
                 Event::Write(write) => timeline.add_write(at, write),
-                Event::Snapshot { version, kinds, objects } => timeline.add_snapshot(at, *version, kinds, objects),
+                Event::Snapshot { version, kinds, objects } => {
+                    timeline.add_snapshot(at, *version, kinds, objects)
+                }
                 Event::Declared(declaration) => timeline.declarations.push((at, declaration)),
                 _ => {}
             }
@@ -163,7 +169,8 @@ impl<'a> Timeline<'a> {
         let listed: BTreeSet<_> = objects.iter().map(|(key, _)| key).collect();
         for (key, versions) in &mut self.versions {
             let known = versions.last().and_then(|(_, object)| object.as_deref());
-            let should_be_listed = kinds.contains(&key.kind) && known.is_some_and(|it| version_of(it) <= version);
+            let should_be_listed =
+                kinds.contains(&key.kind) && known.is_some_and(|it| version_of(it) <= version);
             if should_be_listed && !listed.contains(key) {
                 versions.push((at, None));
             }
@@ -193,7 +200,8 @@ impl<'a> Timeline<'a> {
 
     /// Oldest first.
     pub fn records(&self, release: &Release, at: Moment) -> Vec<Record<'_>> {
-        let mut records: Vec<_> = self.objects_of_kind("secret", at).into_iter().filter_map(Record::of).collect();
+        let mut records: Vec<_> =
+            self.objects_of_kind("secret", at).into_iter().filter_map(Record::of).collect();
         records.retain(|record| record.0.release().as_ref() == Some(release));
         records.sort_by_key(|record| record.revision());
         records
@@ -224,8 +232,11 @@ impl<'a> Timeline<'a> {
     }
 
     pub fn is_touched_by_hand(&self, release: &Release, span: Range<Moment>) -> bool {
-        let was_of = |change: &Change| change.before.as_deref().and_then(Object::release).as_ref() == Some(release);
-        self.changes_in(span).iter().any(|change| change.actor.is_human() && (change.is_of(release) || was_of(change)))
+        let was_of =
+            |change: &Change| change.before.as_deref().and_then(Object::release).as_ref() == Some(release);
+        self.changes_in(span)
+            .iter()
+            .any(|change| change.actor.is_human() && (change.is_of(release) || was_of(change)))
     }
 
     pub fn runs_of(&self, release: &Release) -> Vec<&Run> {
@@ -252,12 +263,18 @@ impl<'a> Timeline<'a> {
 
     /// The one in force, and since when.
     pub fn declaration(&self, release: &Release, at: Moment) -> Option<(Moment, &'a Declaration)> {
-        self.declarations.iter().rfind(|(since, declared)| *since < at && declared.release == *release).copied()
+        self.declarations
+            .iter()
+            .rfind(|(since, declared)| *since < at && declared.release == *release)
+            .copied()
     }
 
     /// All that were in force at some time of the span.
     pub fn declarations(&self, release: &Release, span: Range<Moment>) -> Vec<&'a Declaration> {
-        let later = self.declarations.iter().filter(|(at, declared)| span.contains(at) && declared.release == *release);
+        let later = self
+            .declarations
+            .iter()
+            .filter(|(at, declared)| span.contains(at) && declared.release == *release);
         self.declaration(release, span.start).iter().chain(later).map(|(_, declared)| *declared).collect()
     }
 
@@ -280,14 +297,25 @@ impl<'a> Timeline<'a> {
     }
 
     /// A finding about a release, with its features, the troubles and the last action as circumstances.
-    pub fn finding(&self, promise: Promise, check: &str, release: &Release, at: Moment, detail: String) -> Finding {
+    pub fn finding(
+        &self,
+        promise: Promise,
+        check: &str,
+        release: &Release,
+        at: Moment,
+        detail: String,
+    ) -> Finding {
         let since = self.last_rest(at);
-        let features = self.declarations(release, since..at).into_iter().flat_map(|declared| &declared.features);
+        let features =
+            self.declarations(release, since..at).into_iter().flat_map(|declared| &declared.features);
         let troubles = self.troubles(since..at).into_iter().map(|(name, _)| name);
         let action = self.events[..at].iter().rev().find_map(|event| match event {
             Event::Acted { action, .. } => Some(action),
             _ => None,
         });
-        Finding::new(promise, check, format!("{release}: {detail}")).given(features).given(troubles).given(action)
+        Finding::new(promise, check, format!("{release}, at {at}: {detail}"))
+            .given(features)
+            .given(troubles)
+            .given(action)
     }
 }

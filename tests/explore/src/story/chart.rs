@@ -101,7 +101,8 @@ fn hook_job(release: &Release, site: &Site) -> Value {
     };
     let pod = pod(&site.image, &format!("{start}; {rest}"), "Never");
     let template = json!({"metadata": {"labels": {INSTANCE_LABEL: NAME}}, "spec": pod});
-    let job = object("batch/v1", "Job", "-migrate", json!({"spec": {"backoffLimit": 0, "template": template}}));
+    let job =
+        object("batch/v1", "Job", "-migrate", json!({"spec": {"backoffLimit": 0, "template": template}}));
     let job = hook(job, "pre-install,pre-upgrade");
     if release.has(Part::HookCleanup) {
         return annotated(job, "helm.sh/hook-delete-policy", "hook-succeeded,hook-failed");
@@ -112,7 +113,8 @@ fn hook_job(release: &Release, site: &Site) -> Value {
 fn password(release: &Release, site: &Site) -> Vec<Value> {
     let value = "{{ with lookup `v1` `Secret` .Release.Namespace (print .Release.Name `-password`) }}\
         {{ .data.generated }}{{ else }}{{ randAlpha 16 | b64enc }}{{ end }}";
-    let generated = annotated(secret("-password", json!({GENERATED_KEY: value})), VARYING_ANNOTATION, "/data/generated");
+    let generated =
+        annotated(secret("-password", json!({GENERATED_KEY: value})), VARYING_ANNOTATION, "/data/generated");
     let mut pod = pod(&site.image, "sleep 9999", "Always");
     let mut volumes = vec![json!({"name": "password", "secret": {"secretName": format!("{NAME}-password")}})];
     if release.has(Part::Claim) {
@@ -132,21 +134,30 @@ fn objects_of(part: Part, release: &Release, site: &Site) -> Vec<Value> {
             let mut set = workload("StatefulSet", "-db", 1, idle());
             set["spec"]["serviceName"] = "none".into();
             set["spec"]["persistentVolumeClaimRetentionPolicy"] = json!({"whenDeleted": "Delete"});
-            set["spec"]["volumeClaimTemplates"] = json!([{"metadata": {"name": "data"}, "spec": claim_spec()}]);
+            set["spec"]["volumeClaimTemplates"] =
+                json!([{"metadata": {"name": "data"}, "spec": claim_spec()}]);
             vec![set]
         }
-        Part::BlankSecret => vec![annotated(secret("-blank", json!({"token": ""})), VARYING_ANNOTATION, "/data/token")],
+        Part::BlankSecret => {
+            vec![annotated(secret("-blank", json!({"token": ""})), VARYING_ANNOTATION, "/data/token")]
+        }
         Part::Workload => {
             let image = if release.is(Defect::NeverReady) { "node.test:5000/absent:1" } else { &site.image };
-            let mut web = workload("Deployment", "-web", 1, pod(image, &format!("sleep 9999 # {GREETING}"), "Always"));
+            let mut web =
+                workload("Deployment", "-web", 1, pod(image, &format!("sleep 9999 # {GREETING}"), "Always"));
             web["spec"]["strategy"] = json!({"type": "Recreate"});
             vec![web]
         }
         Part::Autoscaled => {
-            let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": format!("{NAME}-scaled")});
+            let target =
+                json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": format!("{NAME}-scaled")});
             let spec = json!({"scaleTargetRef": target, "minReplicas": 1, "maxReplicas": 3});
-            let scaled = annotated(workload("Deployment", "-scaled", 1, idle()), VARYING_ANNOTATION, "/spec/replicas");
-            vec![scaled, object("autoscaling/v2", "HorizontalPodAutoscaler", "-scaled", json!({"spec": spec}))]
+            let scaled =
+                annotated(workload("Deployment", "-scaled", 1, idle()), VARYING_ANNOTATION, "/spec/replicas");
+            vec![
+                scaled,
+                object("autoscaling/v2", "HorizontalPodAutoscaler", "-scaled", json!({"spec": spec})),
+            ]
         }
         Part::Widget => {
             let mut spec = json!({"greeting": GREETING, "stuck": release.is(Defect::StuckWidget)});
@@ -155,7 +166,9 @@ fn objects_of(part: Part, release: &Release, site: &Site) -> Vec<Value> {
             }
             vec![widget(site, "-widget", spec)]
         }
-        Part::Finalizer => vec![widget(site, "-managed", json!({})), workload("Deployment", "-controller", 0, idle())],
+        Part::Finalizer => {
+            vec![widget(site, "-managed", json!({})), workload("Deployment", "-controller", 0, idle())]
+        }
         Part::OwnNamespace => {
             vec![named(object("v1", "Namespace", "", json!({})), &format!("{}-{NAME}", site.namespace))]
         }
@@ -169,13 +182,20 @@ fn objects_of(part: Part, release: &Release, site: &Site) -> Vec<Value> {
             vec![backup, hook(config_map("-farewell", greeting()), "post-delete")]
         }
         Part::Lookup => {
-            let zone = "{{ with lookup `v1` `ConfigMap` .Release.Namespace `site` }}{{ .data.zone }}{{ end }}";
+            let zone =
+                "{{ with lookup `v1` `ConfigMap` .Release.Namespace `site` }}{{ .data.zone }}{{ end }}";
             vec![annotated(config_map("-zone", json!({"zone": zone})), VARYING_ANNOTATION, "/data/zone")]
         }
         Part::Random => {
-            vec![annotated(config_map("-random", json!({"random": "{{ randAlpha 8 }}"})), VARYING_ANNOTATION, "/data/random")]
+            vec![annotated(
+                config_map("-random", json!({"random": "{{ randAlpha 8 }}"})),
+                VARYING_ANNOTATION,
+                "/data/random",
+            )]
         }
-        Part::Immutable => vec![object("v1", "ConfigMap", "-fixed", json!({"immutable": true, "data": greeting()}))],
+        Part::Immutable => {
+            vec![object("v1", "ConfigMap", "-fixed", json!({"immutable": true, "data": greeting()}))]
+        }
         Part::NodePort => {
             let port = 30100 + site.number % 125 * PORTS + release.serial % PORTS;
             let spec = json!({"type": "NodePort", "ports": [{"port": 80, "nodePort": port}]});
@@ -188,15 +208,20 @@ fn objects_of(part: Part, release: &Release, site: &Site) -> Vec<Value> {
             let data = json!({"base64": "{{ print `x` .Values.password | b64enc }}", "json": "{{ toJson .Values.password | b64enc }}"});
             vec![config_map("-encoded", data)]
         }
-        Part::SecretInUrl => vec![config_map("-url", json!({"url": "db://app:{{ urlquery .Values.password }}@db"}))],
+        Part::SecretInUrl => {
+            vec![config_map("-url", json!({"url": "db://app:{{ urlquery .Values.password }}@db"}))]
+        }
         Part::SecretLookup => {
             let copy = "{{ with lookup `v1` `Secret` .Release.Namespace `site` }}{{ .data.token }}{{ end }}";
             vec![annotated(config_map("-copy", json!({"token": copy})), VARYING_ANNOTATION, "/data/token")]
         }
         // These change another part, or are more than objects.
-        Part::NewField | Part::HookCleanup | Part::OddBytes | Part::CrdTemplate | Part::TextBlock | Part::Subchart => {
-            Vec::new()
-        }
+        Part::NewField
+        | Part::HookCleanup
+        | Part::OddBytes
+        | Part::CrdTemplate
+        | Part::TextBlock
+        | Part::Subchart => Vec::new(),
     }
 }
 
@@ -205,7 +230,8 @@ fn with_gadget(chart: Chart, release: &Release, site: &Site) -> Chart {
     let api_version = format!("{}/v1", site.group());
     let definition = definition(&site.group(), &kind, json!({"greeting": {"type": "string"}}));
     let gadget = object(&api_version, &kind, "-gadget", json!({"spec": {"greeting": GREETING}}));
-    let gated = format!("{{{{ if .Capabilities.APIVersions.Has `{api_version}/{kind}` }}}}\n{gadget}\n{{{{ end }}}}");
+    let gated =
+        format!("{{{{ if .Capabilities.APIVersions.Has `{api_version}/{kind}` }}}}\n{gadget}\n{{{{ end }}}}");
     chart.template("gadgets", definition.to_string()).template("gadget", gated)
 }
 
@@ -216,8 +242,12 @@ fn ballast() -> String {
 
 fn with_defect(chart: Chart, defect: Defect) -> Chart {
     match defect {
-        Defect::FailingTemplate => chart.template("failing", "{{ fail (print `cannot use ` .Values.password) }}"),
-        Defect::InvalidObject => chart.template("invalid", config_map("-invalid", json!({"no spaces": ""})).to_string()),
+        Defect::FailingTemplate => {
+            chart.template("failing", "{{ fail (print `cannot use ` .Values.password) }}")
+        }
+        Defect::InvalidObject => {
+            chart.template("invalid", config_map("-invalid", json!({"no spaces": ""})).to_string())
+        }
         Defect::TooLarge => chart.file("ballast.txt", ballast()),
         _ => chart,
     }
@@ -232,7 +262,10 @@ pub fn chart(release: &Release, site: &Site) -> Chart {
     let login = secret("-login", json!({"password": "{{ print .Values.password .Values.sealed | b64enc }}"}));
     let mut chart = Chart::empty(&release.chart_name())
         .version(&release.chart_version())
-        .file("values.yaml", "{greeting: none, top: chart, layers: {}, imported: none, password: '', sealed: ''}\n")
+        .file(
+            "values.yaml",
+            "{greeting: none, top: chart, layers: {}, imported: none, password: '', sealed: ''}\n",
+        )
         .file("more.yaml", "{top: valuesFiles, layers: {valuesFiles: true}}\n")
         .template("settings", settings.to_string());
     if release.has(Setting::SecretValues) || release.has(Setting::Sops) {
@@ -245,7 +278,8 @@ pub fn chart(release: &Release, site: &Site) -> Chart {
         }
     }
     if release.has(Part::Widget) {
-        chart = chart.file("crds/widgets.yaml", widget_definition(site, release.has(Part::NewField)).to_string());
+        chart =
+            chart.file("crds/widgets.yaml", widget_definition(site, release.has(Part::NewField)).to_string());
     }
     if release.has(Part::CrdTemplate) {
         chart = with_gadget(chart, release, site);

@@ -21,7 +21,10 @@ const FIELDS_LEFT_OUT: [(&str, &str); 13] = [
     ("spec.chart.credentialHelper", TRANSPORT),
     ("spec.chart.insecureSkipTLSVerify", TRANSPORT),
     ("spec.chart.passCredentials", TRANSPORT),
-    ("spec.bootstrap", "It only changes the pod's network and tolerations, and takes a cluster with no network"),
+    (
+        "spec.bootstrap",
+        "It only changes the pod's network and tolerations, and takes a cluster with no network",
+    ),
     ("spec.postRenderers.imageLock.configMapRef", LOCK_PLACE),
     ("spec.postRenderers.imageLock.secretRef", LOCK_PLACE),
     ("spec.postRenderers.imageLock.path", LOCK_PLACE),
@@ -53,7 +56,8 @@ const COMMANDS_LEFT_OUT: [(&str, &str); 6] = [
 
 /// A step's fields count as a HelmChart's, and a pipeline's `jobVars` as a step's.
 fn normalized(path: &str) -> String {
-    let path = path.replace("pipeline.spec.pipeline.", "spec.").replace("pipeline.spec.jobVars", "spec.jobVars");
+    let path =
+        path.replace("pipeline.spec.pipeline.", "spec.").replace("pipeline.spec.jobVars", "spec.jobVars");
     path.replace("spec.export", "export")
 }
 
@@ -85,9 +89,17 @@ fn prefix(kind: &Value) -> &'static str {
 fn generated_paths() -> BTreeSet<String> {
     let mut paths = BTreeSet::new();
     for story in Generator::new(1).take(300).map(|draft| draft.story()) {
-        let releases = Vec::from_iter(story.releases.iter().enumerate().map(|(slot, it)| Release::new(slot, it)));
+        let releases =
+            Vec::from_iter(story.releases.iter().enumerate().map(|(slot, it)| Release::new(slot, it)));
         let text = String::new;
-        let site = Site { story, namespace: "n".into(), number: 0, image: text(), image_by_digest: text(), runner_image: text() };
+        let site = Site {
+            story,
+            namespace: "n".into(),
+            number: 0,
+            image: text(),
+            image_by_digest: text(),
+            runner_image: text(),
+        };
         let specs = Vec::from_iter(releases.iter().map(|it| site.spec(it, &releases, &Published::default())));
         for manifest in site.manifests(&releases, &specs, 0) {
             value_paths(&manifest, prefix(&manifest["kind"]), &mut paths);
@@ -108,7 +120,8 @@ fn declared_paths() -> BTreeSet<String> {
 
 /// What is neither covered nor left out, and what is left out though it is covered or does not exist.
 fn gaps(all: &BTreeSet<String>, covered: &BTreeSet<String>, left_out: &[(&str, &str)]) -> Vec<String> {
-    let is_left_out = |name: &str| left_out.iter().any(|(it, _)| name == *it || name.starts_with(&format!("{it}.")));
+    let is_left_out =
+        |name: &str| left_out.iter().any(|(it, _)| name == *it || name.starts_with(&format!("{it}.")));
     let uncovered = all.difference(covered).filter(|name| !is_left_out(name));
     let stale = left_out.iter().filter(|(name, _)| !all.contains(*name) || covered.contains(*name));
     let uncovered = uncovered.map(|name| format!("{name} is not explored, and has no reason here"));
@@ -120,7 +133,10 @@ fn every_field_is_generated_or_has_a_reason() {
     let (mut declared, generated) = (declared_paths(), generated_paths());
     assert_eq!(gaps(&declared, &generated, &FIELDS_LEFT_OUT), [""; 0]);
     declared.insert("spec.novel".into());
-    assert_eq!(gaps(&declared, &generated, &FIELDS_LEFT_OUT), ["spec.novel is not explored, and has no reason here"]);
+    assert_eq!(
+        gaps(&declared, &generated, &FIELDS_LEFT_OUT),
+        ["spec.novel is not explored, and has no reason here"]
+    );
 }
 
 /// A `Verb` that no action uses is dead code, which clippy refuses.

@@ -354,7 +354,8 @@ impl Feature {
         use Fault::*;
         matches!(
             self,
-            Self::Fault(DeleteOperatorPod | KillOperator | RegistryOutage | RestartApiServer) | Self::Frame(Frame::Stormy)
+            Self::Fault(DeleteOperatorPod | KillOperator | RegistryOutage | RestartApiServer)
+                | Self::Frame(Frame::Stormy)
         )
     }
 

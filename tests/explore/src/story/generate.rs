@@ -65,11 +65,14 @@ impl Draft {
     /// The story, and the ways to make it simpler.
     pub fn tree(&self) -> impl ValueTree<Value = Story> + use<> {
         let those = |is_wanted: IsOfGroup| Vec::from_iter(self.features.iter().copied().filter(is_wanted));
-        let fixed = those(|it| matches!(it, Feature::Frame(Frame::Operator | Frame::CommandLine | Frame::Helm3 | Frame::Helm4)));
+        let fixed = those(|it| {
+            matches!(it, Feature::Frame(Frame::Operator | Frame::CommandLine | Frame::Helm3 | Frame::Helm4))
+        });
         let mut frames = those(|feature| matches!(feature, Feature::Frame(_)));
         frames.retain(|frame| !fixed.contains(frame));
         let of_release = those(|feature| feature.is_of_release());
-        let toggled = those(|feature| matches!(feature, Feature::Part(_) | Feature::Setting(_) | Feature::Source(_)));
+        let toggled =
+            those(|feature| matches!(feature, Feature::Part(_) | Feature::Setting(_) | Feature::Source(_)));
         let done = those(|feature| !feature.is_of_release() && !matches!(feature, Feature::Frame(_)));
 
         let deed = prop_oneof![12 => select(done), 4 => select(toggled), 1 => Just(Action::Edit.into())];
@@ -77,10 +80,16 @@ impl Draft {
         let step = (deed.no_shrink(), (0..6usize).no_shrink(), pace);
         let steps = vec(step.prop_map(|(feature, release, then)| Step { feature, release, then }), 6..=9);
         let needs_three = self.features.contains(&Frame::Selector.into());
-        let needs_two = [Place::Needs.into(), Place::Step.into(), Part::Shared.into(), Part::SharedClaim.into()]
-            .iter()
-            .chain(&[Frame::Parallel.into(), Frame::OneFile.into(), Fault::KillOneRun.into(), Fault::EndCrowdedJob.into()])
-            .any(|feature| self.features.contains(feature));
+        let needs_two =
+            [Place::Needs.into(), Place::Step.into(), Part::Shared.into(), Part::SharedClaim.into()]
+                .iter()
+                .chain(&[
+                    Frame::Parallel.into(),
+                    Frame::OneFile.into(),
+                    Fault::KillOneRun.into(),
+                    Fault::EndCrowdedJob.into(),
+                ])
+                .any(|feature| self.features.contains(feature));
         let fewest = if needs_three { 3 } else { 1 + usize::from(needs_two) };
         let releases = vec(most_of(of_release, 0.8), fewest..=fewest.max(2));
 
@@ -91,7 +100,9 @@ impl Draft {
             }
             Story { frames: [fixed.clone(), frames].concat(), releases, steps }
         });
-        story.new_tree(&mut runner(self.seed, &format!("story {}", self.number))).expect("nothing is rejected")
+        story
+            .new_tree(&mut runner(self.seed, &format!("story {}", self.number)))
+            .expect("nothing is rejected")
     }
 
     pub fn story(&self) -> Story {
@@ -101,12 +112,16 @@ impl Draft {
 
 /// Each with that probability. It shrinks to none.
 fn most_of(features: Vec<Feature>, probability: f64) -> impl Strategy<Value = Vec<Feature>> {
-    let maybe = |feature| proptest::bool::weighted(probability).prop_map(move |is_in| is_in.then_some(feature));
-    Vec::from_iter(features.into_iter().map(maybe)).prop_map(|features| features.into_iter().flatten().collect())
+    let maybe =
+        |feature| proptest::bool::weighted(probability).prop_map(move |is_in| is_in.then_some(feature));
+    Vec::from_iter(features.into_iter().map(maybe))
+        .prop_map(|features| features.into_iter().flatten().collect())
 }
 
 /// Lets a list shrink below the length that it is generated with: first by whole items, the last first.
-fn shrinkable<T: Clone + std::fmt::Debug>(list: impl Strategy<Value = Vec<T>>) -> impl Strategy<Value = Vec<T>> {
+fn shrinkable<T: Clone + std::fmt::Debug>(
+    list: impl Strategy<Value = Vec<T>>,
+) -> impl Strategy<Value = Vec<T>> {
     const LONGEST: usize = 9;
     ([proptest::bool::weighted(1.0); LONGEST], list).prop_map(|(is_kept, items)| {
         let from_last = items.into_iter().rev().zip(is_kept);
@@ -133,7 +148,9 @@ impl Generator {
         let helm = [Frame::Helm4, Frame::Helm3][self.number / 2 % 2];
         let mut chosen = BTreeSet::<Feature>::from([way.into(), helm.into()]);
         let fits = |feature: Feature, chosen: &BTreeSet<Feature>| {
-            !feature.is_cluster_wide() && !chosen.contains(&feature) && chosen.iter().all(|it| it.goes_with(feature))
+            !feature.is_cluster_wide()
+                && !chosen.contains(&feature)
+                && chosen.iter().all(|it| it.goes_with(feature))
         };
         for (share, feature) in CENTRAL {
             if draw(runner, proptest::bool::weighted(share)) && fits(feature, &chosen) {
@@ -141,15 +158,20 @@ impl Generator {
             }
         }
         for (share, is_of_group) in SHARES {
-            let mut count = share as usize + usize::from(draw(runner, proptest::bool::weighted(share.fract())));
+            let mut count =
+                share as usize + usize::from(draw(runner, proptest::bool::weighted(share.fract())));
             if way == Frame::Operator && is_of_group(&way.into()) {
                 // The operator has few frames, and each of them is in a story's way.
                 count = usize::from(draw(runner, proptest::bool::weighted(0.12)));
             }
             for _ in 0..count {
-                let pool = Vec::from_iter(Feature::all().into_iter().filter(is_of_group).filter(|it| fits(*it, &chosen)));
+                let pool = Vec::from_iter(
+                    Feature::all().into_iter().filter(is_of_group).filter(|it| fits(*it, &chosen)),
+                );
                 let candidates = draw(runner, vec(select(pool), CANDIDATES));
-                let new_pairs = |candidate: &Feature| chosen.iter().filter(|it| !self.planned.has(**it, *candidate)).count();
+                let new_pairs = |candidate: &Feature| {
+                    chosen.iter().filter(|it| !self.planned.has(**it, *candidate)).count()
+                };
                 chosen.extend(candidates.into_iter().max_by_key(new_pairs));
             }
         }
@@ -198,10 +220,16 @@ const STORM: [(Feature, usize); 19] = [
 pub fn storm(seed: u64, length: Option<usize>) -> Story {
     let round: Vec<_> = STORM.into_iter().flat_map(|(feature, count)| vec![feature; count]).collect();
     let length = length.unwrap_or(round.len());
-    let settings: Vec<Feature> = vec![Part::Claim.into(), Part::HookSecret.into(), Part::Extra.into(), Setting::Scripts.into()];
+    let settings: Vec<Feature> =
+        vec![Part::Claim.into(), Part::HookSecret.into(), Part::Extra.into(), Setting::Scripts.into()];
     let with = |more: &[Feature]| [&settings[..], more].concat();
     let mut releases = vec![
-        with(&[Place::Trusted.into(), Part::CrdTemplate.into(), Part::OwnNamespace.into(), Part::Database.into()]),
+        with(&[
+            Place::Trusted.into(),
+            Part::CrdTemplate.into(),
+            Part::OwnNamespace.into(),
+            Part::Database.into(),
+        ]),
         with(&[Setting::Dedicated.into(), Part::Password.into()]),
     ];
     // A long story needs more releases, or all would be waiting for a retry and no fault find a victim.

@@ -78,11 +78,17 @@ impl FromStr for Story {
         let is_frame = |feature: &Feature| matches!(feature, Feature::Frame(_));
         let is_done = |step: &Step| !is_frame(&step.feature) && !matches!(step.feature, Feature::Place(_));
         let rules = [
-            (story.has(Frame::Operator) != story.has(Frame::CommandLine), "frames needs one of Operator and CommandLine"),
+            (
+                story.has(Frame::Operator) != story.has(Frame::CommandLine),
+                "frames needs one of Operator and CommandLine",
+            ),
             (story.has(Frame::Helm3) != story.has(Frame::Helm4), "frames needs one of Helm3 and Helm4"),
             (story.frames.iter().all(is_frame), "frames takes only frames"),
             ((1..=26).contains(&story.releases.len()), "a story has 1 to 26 releases"),
-            (story.releases.iter().flatten().all(|it| it.is_of_release()), "a release starts with parts, settings, sources and places only"),
+            (
+                story.releases.iter().flatten().all(|it| it.is_of_release()),
+                "a release starts with parts, settings, sources and places only",
+            ),
             (story.steps.iter().all(is_done), "a step is no frame and no place"),
         ];
         match rules.iter().find(|(holds, _)| !holds) {
@@ -102,7 +108,11 @@ impl fmt::Display for Story {
         }
         writeln!(out, "steps:{}", if self.steps.is_empty() { " []" } else { "" })?;
         for Step { feature, release, then } in &self.steps {
-            writeln!(out, "  - {{do: {feature}, release: {}, then: {then:?}}}", release % self.releases.len())?;
+            writeln!(
+                out,
+                "  - {{do: {feature}, release: {}, then: {then:?}}}",
+                release % self.releases.len()
+            )?;
         }
         Ok(())
     }

@@ -85,7 +85,10 @@ impl Site {
     pub fn home(&self, release: &Release) -> (String, String) {
         let name = format!("{}-chart-{}", release.name, release.home);
         if release.has(Place::Step) && release.has(Place::KubeConfig) {
-            (self.namespace.clone(), format!("{}.{}.{}", release.name, self.namespace, self.name("kubeconfig")))
+            (
+                self.namespace.clone(),
+                format!("{}.{}.{}", release.name, self.namespace, self.name("kubeconfig")),
+            )
         } else if release.has(Place::Step) {
             (self.namespace.clone(), release.name.clone())
         } else if release.has(Place::Trusted) && self.story.has(Frame::Operator) {
@@ -100,7 +103,8 @@ impl Site {
         let before = &all[release.slot.checked_sub(1)?];
         let may_name_it = release.has(Place::Trusted) || self.home(before).0 == self.namespace;
         let is_within_reach = !release.has(Place::Step) || before.has(Place::Step);
-        (release.has(Place::Needs) && before.is_declared() && may_name_it && is_within_reach).then_some(before)
+        (release.has(Place::Needs) && before.is_declared() && may_name_it && is_within_reach)
+            .then_some(before)
     }
 
     pub fn has_few_rights(&self) -> bool {
@@ -110,7 +114,9 @@ impl Site {
 
     /// Rights must stay the same while a part comes and goes.
     pub fn needs_cluster_rights(&self) -> bool {
-        [Part::Widget, Part::CrdTemplate, Part::OwnNamespace].into_iter().any(|part| self.story.mentions(part))
+        [Part::Widget, Part::CrdTemplate, Part::OwnNamespace]
+            .into_iter()
+            .any(|part| self.story.mentions(part))
     }
 
     pub fn values(&self, release: &Release) -> Value {
@@ -120,19 +126,31 @@ impl Site {
     fn chart_source(&self, release: &Release, published: &Published) -> Value {
         let Published { url, digest } = published;
         let name = release.chart_name();
-        let version = if release.is(Defect::MissingVersion) { "9.9.9".into() } else { release.chart_version() };
+        let version =
+            if release.is(Defect::MissingVersion) { "9.9.9".into() } else { release.chart_version() };
         let mut chart = match release.source() {
             None => json!({"url": url, "name": name, "version": version}),
             Some(Source::Login) => {
                 json!({"url": url, "name": name, "version": version, "secretRef": {"name": self.name("login")}})
             }
-            Some(Source::Oci) => json!({"url": url, "name": name, "version": version, "plainHTTP": true, "digest": digest}),
-            Some(Source::Git | Source::GitShadowed) => json!({"url": url, "git": {"ref": self.git_tag(release), "path": name}}),
-            Some(Source::GitRange) => json!({"url": url, "git": {"semver": format!("~{version}"), "path": name}}),
-            Some(Source::InConfigMap) => json!({"configMapRef": {"name": self.chart_config_map(release), "key": "chart"}}),
+            Some(Source::Oci) => {
+                json!({"url": url, "name": name, "version": version, "plainHTTP": true, "digest": digest})
+            }
+            Some(Source::Git | Source::GitShadowed) => {
+                json!({"url": url, "git": {"ref": self.git_tag(release), "path": name}})
+            }
+            Some(Source::GitRange) => {
+                json!({"url": url, "git": {"semver": format!("~{version}"), "path": name}})
+            }
+            Some(Source::InConfigMap) => {
+                json!({"configMapRef": {"name": self.chart_config_map(release), "key": "chart"}})
+            }
             Some(Source::Folder) => json!({"url": url}),
         };
-        if release.has(Setting::Follow) && !release.is(Defect::MissingVersion) && !release.is(Defect::Submodule) {
+        if release.has(Setting::Follow)
+            && !release.is(Defect::MissingVersion)
+            && !release.is(Defect::Submodule)
+        {
             merge(&mut chart, json!({"version": "1.x", "upgradePolicy": "Newest"}));
         }
         chart
@@ -175,14 +193,17 @@ impl Site {
     }
 
     fn fields_of(&self, setting: Setting, release: &Release) -> Value {
-        let in_secret = |key: &str| json!({"name": self.name("values"), "namespace": self.namespace, "key": key});
+        let in_secret =
+            |key: &str| json!({"name": self.name("values"), "namespace": self.namespace, "key": key});
         let exec = |script: &str| json!({"postRenderers": [{"exec": {"command": ["bash", "-c", script]}}]});
         match setting {
             Setting::Approval => json!({"approval": "Manual"}),
             Setting::RollbackOnFailure => json!({"onFailure": "Rollback"}),
             Setting::PruneVolumes => json!({"pruneVolumes": true}),
             Setting::Adopt => json!({"adopt": true}),
-            Setting::Recreate => json!({"recreate": [{"kind": "ConfigMap", "name": format!("{}-fixed", release.name)}]}),
+            Setting::Recreate => {
+                json!({"recreate": [{"kind": "ConfigMap", "name": format!("{}-fixed", release.name)}]})
+            }
             Setting::ShortHistory => json!({"release": {"maxHistory": 2}}),
             Setting::NoWait => json!({"wait": false}),
             Setting::LegacyWait => json!({"waitStrategy": "Legacy"}),
@@ -209,18 +230,22 @@ impl Site {
             }),
             Setting::Labels => json!({"release": {"labels": {"team": "shop"}, "description": "by a story"}}),
             Setting::LayeredValues => self.layered_values(),
-            Setting::SecretValues => json!({"valuesFrom": [{"secretRef": in_secret("password"), "targetPath": "password"}]}),
+            Setting::SecretValues => {
+                json!({"valuesFrom": [{"secretRef": in_secret("password"), "targetPath": "password"}]})
+            }
             Setting::Sops => json!({
                 "valuesFrom": [{"secretRef": in_secret("sealed")}], "decryption": {"secretRef": {"name": self.name("age")}},
             }),
             Setting::Patches => json!({"postRenderers": [{"patches": [{
                 "target": {"kind": "ConfigMap", "name": release.name},
-                "patch": "[{op: add, path: /data/patched, value: done}]",
+                "patch": "- {op: add, path: /data/patched, value: done}",
             }]}]}),
-            Setting::ImageLock => json!({"postRenderers": [{"imageLock": {"inline": image_lock(self), "strict": false}}]}),
-            Setting::SlowRenderer => {
-                exec(r#"all=$(cat); most=${all%$'\n---'*}; echo "$most"; (sleep 1; echo "${all:${#most}+1}") &"#)
+            Setting::ImageLock => {
+                json!({"postRenderers": [{"imageLock": {"inline": image_lock(self), "strict": false}}]})
             }
+            Setting::SlowRenderer => exec(
+                r#"all=$(cat); most=${all%$'\n---'*}; echo "$most"; (sleep 1; echo "${all:${#most}+1}") &"#,
+            ),
             Setting::WritingRenderer => exec(&format!("{}cat", self.note(release, "rendered"))),
             Setting::Scripts => {
                 json!({"preInstall": "date\n", "postInstall": "date\n", "preUninstall": "date\n", "postUninstall": "date\n"})
@@ -241,8 +266,10 @@ impl Site {
                     "postInstall": format!("rm -f {sign}; timeout 10 sh -c 'until rm {sign} 2>/dev/null; do sleep 0.2; done'\n"),
                 })
             }
-            Setting::ContextScript => json!({"preInstall": "(kubectl config set-context other --user=nobody --cluster=nowhere\n\
-                kubectl config use-context other) || true\n"}),
+            Setting::ContextScript => {
+                json!({"preInstall": "(kubectl config set-context other --user=nobody --cluster=nowhere\n\
+                kubectl config use-context other) || true\n"})
+            }
             // These need more than the release.
             Setting::Follow | Setting::Export => json!({}),
         }
@@ -266,7 +293,8 @@ impl Site {
         let (namespace, name) = self.home(before);
         let mut fields = json!({});
         if !release.has(Place::Step) || release.has(Place::NeedsHealthy) {
-            fields["dependsOn"] = json!([{"name": name, "namespace": namespace, "healthy": release.has(Place::NeedsHealthy)}]);
+            fields["dependsOn"] =
+                json!([{"name": name, "namespace": namespace, "healthy": release.has(Place::NeedsHealthy)}]);
         }
         if release.has(Setting::Export) {
             let export = json!({"name": format!("{}-out", before.name), "namespace": self.namespace, "key": "greeting"});
@@ -300,7 +328,9 @@ impl Site {
         match release.defect {
             Some(Defect::FailingPreInstall) => merge(&mut spec, json!({"preInstall": failing})),
             Some(Defect::FailingPostInstall) => merge(&mut spec, json!({"postInstall": failing})),
-            Some(Defect::SlowHook | Defect::NeverReady | Defect::StuckWidget) => spec["timeout"] = SHORT_TIMEOUT.into(),
+            Some(Defect::SlowHook | Defect::NeverReady | Defect::StuckWidget) => {
+                spec["timeout"] = SHORT_TIMEOUT.into()
+            }
             _ => {}
         }
         if self.story.has(Frame::Helm3) && self.story.has(Frame::Operator) {
@@ -331,7 +361,10 @@ impl Site {
             let export = spec.as_object_mut().unwrap().remove("export");
             let (namespace, name) = self.home(release);
             let mut manifest = helm_chart(&name, spec);
-            merge(&mut manifest, json!({"metadata": {"namespace": namespace, "labels": {"slot": release.slot.to_string()}}}));
+            merge(
+                &mut manifest,
+                json!({"metadata": {"namespace": namespace, "labels": {"slot": release.slot.to_string()}}}),
+            );
             if let Some(export) = export {
                 manifest["export"] = export;
             }

@@ -47,7 +47,8 @@ impl World<'_> {
         let (config, id) = kubeconfig(RUNNER_ACCOUNT);
         let command = self.ns.job_runner(self.helm(), &[&verb.to_string()]).args(&arguments);
         let command = command.args(&["--report", &self.ns.path(&format!("commands/{id}.json"))]);
-        let command = command.env("KUBECONFIG", self.ns.file(&format!("commands/{id}"), config)).dir(&self.ns.dir);
+        let command =
+            command.env("KUBECONFIG", self.ns.file(&format!("commands/{id}"), config)).dir(&self.ns.dir);
         let arguments = arguments.into_iter().map(String::from).collect();
         self.note(Event::Started(Command { id: id.clone(), verb: verb.to_string(), arguments }));
         self.running.push(Started { id: Some(id.clone()), process: command.spawn() });
@@ -60,9 +61,16 @@ impl World<'_> {
         for Started { id, process } in ended {
             let output = process.wait();
             let Some(id) = id else { continue };
-            let report = std::fs::read_to_string(self.ns.path(&format!("commands/{id}.json"))).unwrap_or_default();
+            let report =
+                std::fs::read_to_string(self.ns.path(&format!("commands/{id}.json"))).unwrap_or_default();
             let code = Some(output.code).filter(|code| *code >= 0);
-            self.note(Event::Finished(Output { id, code, stdout: output.stdout, stderr: output.stderr, report }));
+            self.note(Event::Finished(Output {
+                id,
+                code,
+                stdout: output.stdout,
+                stderr: output.stderr,
+                report,
+            }));
         }
     }
 

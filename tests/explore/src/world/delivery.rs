@@ -28,7 +28,9 @@ pub fn resource_of(manifest: &Value) -> &'static str {
 fn patch_between(last: &Value, wanted: &Value) -> Value {
     let (Some(last), Some(wanted)) = (last.as_object(), wanted.as_object()) else { return wanted.clone() };
     let removed = last.keys().map(|key| (key.clone(), Value::Null));
-    let kept = wanted.iter().map(|(key, value)| (key.clone(), patch_between(last.get(key).unwrap_or(&Value::Null), value)));
+    let kept = wanted
+        .iter()
+        .map(|(key, value)| (key.clone(), patch_between(last.get(key).unwrap_or(&Value::Null), value)));
     Value::Object(removed.chain(kept).collect())
 }
 
@@ -82,7 +84,8 @@ impl World<'_> {
             let dependency = self.site.dependency(&release, &self.releases);
             let depends_on = Vec::from_iter(dependency.map(|before| self.id_of(before)));
             let inputs = json!([spec, release.version, self.passwords.values, release.excuses(), depends_on]);
-            let is_declared = self.declared.get(&release.name).is_some_and(|last| last.wish == Wish::Installed);
+            let is_declared =
+                self.declared.get(&release.name).is_some_and(|last| last.wish == Wish::Installed);
             if self.inputs.insert(slot, inputs.clone()) == Some(inputs) && is_declared {
                 continue;
             }
@@ -104,7 +107,8 @@ impl World<'_> {
     pub(super) fn retire(&mut self, slot: usize) {
         let release = &self.releases[slot];
         let is_in_set = release.has(Place::Step) || self.has(Frame::CommandLine);
-        let has_toggled_policy = self.site.story.steps.iter().any(|step| step.feature == Setting::Orphan.into());
+        let has_toggled_policy =
+            self.site.story.steps.iter().any(|step| step.feature == Setting::Orphan.into());
         let wish = match (release.has(Setting::Orphan), is_in_set) {
             (_, true) if has_toggled_policy => Wish::Either,
             (true, _) => Wish::Orphaned,
@@ -140,7 +144,8 @@ impl World<'_> {
                 for name in Vec::from_iter(dropped.map(|(name, _)| name.clone())) {
                     self.note_wish(&name, Wish::Deleted);
                 }
-                self.pipeline += usize::from(manifests.iter().all(|manifest| manifest["kind"] != "HelmPipeline"));
+                self.pipeline +=
+                    usize::from(manifests.iter().all(|manifest| manifest["kind"] != "HelmPipeline"));
             }
             delete(&path(last), propagation);
         }
@@ -192,7 +197,9 @@ impl World<'_> {
             return;
         }
         let mut arguments = self.selection(slot);
-        arguments.extend(["-o", "json", "--inventory", "set", "--prune"].iter().chain(more).map(ToString::to_string));
+        arguments.extend(
+            ["-o", "json", "--inventory", "set", "--prune"].iter().chain(more).map(ToString::to_string),
+        );
         if self.has(Frame::PlanFirst) && self.running.is_empty() {
             self.run(Verb::Plan, &arguments);
         }

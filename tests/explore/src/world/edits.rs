@@ -12,8 +12,14 @@ use super::{
 use crate::story::{Action, Defect, Frame, Pace, Part, Place, Release, Setting};
 
 /// These give no reason for a new revision.
-const NEUTRAL: [Action; 6] =
-    [Action::Reapply, Action::Restore, Action::Look, Action::RelabelSecret, Action::DeleteStep, Action::Suspend];
+const NEUTRAL: [Action; 6] = [
+    Action::Reapply,
+    Action::Restore,
+    Action::Look,
+    Action::RelabelSecret,
+    Action::DeleteStep,
+    Action::Suspend,
+];
 
 impl World<'_> {
     pub(super) fn edit(&mut self, slot: usize, change: impl FnOnce(&mut Release)) {
@@ -176,7 +182,8 @@ impl World<'_> {
     pub(super) fn act(&mut self, action: Action, slot: usize) -> bool {
         let release = self.releases[slot].clone();
         let is_step = release.has(Place::Step);
-        let edits = matches!(action, Action::Edit | Action::EditAll | Action::EditBehindFailure | Action::KeepTrying);
+        let edits =
+            matches!(action, Action::Edit | Action::EditAll | Action::EditBehindFailure | Action::KeepTrying);
         let is_possible = match action {
             _ if !release.is_declared() => edits,
             Action::RemoveAndOrphan => !is_step,
@@ -245,7 +252,9 @@ impl World<'_> {
             Action::Resume => self.resume(slot),
             Action::Rollback => self.roll_back(slot),
             Action::Look => self.look(slot),
-            Action::Check => _ = self.start(Verb::Check, &[self.selection(None), vec!["--output=json".into()]].concat()),
+            Action::Check => {
+                _ = self.start(Verb::Check, &[self.selection(None), vec!["--output=json".into()]].concat())
+            }
             _ => return self.interfere(action, slot),
         }
         is_possible

@@ -33,7 +33,8 @@ const ALL: [&str; 2] = ["-ge 1", "99"];
 
 /// Kills a component of the local cluster, which starts it again a second later.
 fn kill_component(name: &str) -> Option<i32> {
-    let pid: i32 = std::fs::read_to_string(format!("{}/run/{name}", env("CLUSTER_DIR"))).ok()?.trim().parse().ok()?;
+    let pid: i32 =
+        std::fs::read_to_string(format!("{}/run/{name}", env("CLUSTER_DIR"))).ok()?.trim().parse().ok()?;
     // Between a death and the restart, the file names a PID that is free for reuse.
     let program = std::fs::read_to_string(format!("/proc/{pid}/comm")).ok()?;
     (program.trim() == name && kill(Pid::from_raw(pid), Signal::SIGKILL).is_ok()).then_some(pid)
@@ -68,7 +69,8 @@ fn evict(pod: &Value) -> Option<()> {
 }
 
 fn delete_job_of(pod: &Value) -> Option<()> {
-    delete(&path("jobs", Some(pod.text("/metadata/namespace")), pod.label("job-name")?), "Background").map(drop)
+    delete(&path("jobs", Some(pod.text("/metadata/namespace")), pod.label("job-name")?), "Background")
+        .map(drop)
 }
 
 fn restart_api_server() -> Option<()> {
@@ -76,7 +78,8 @@ fn restart_api_server() -> Option<()> {
     wait_until("the API server to die", || !Path::new(&format!("/proc/{pid}")).exists());
     // A ready server answers `ok`, which is not JSON, so kubectl asks.
     wait_until("the API server to be back", || {
-        request("GET", "/version", None).is_ok() && cmd("kubectl", &["get", "--raw", "/readyz"]).run().code == 0
+        request("GET", "/version", None).is_ok()
+            && cmd("kubectl", &["get", "--raw", "/readyz"]).run().code == 0
     });
     Some(())
 }
@@ -86,11 +89,14 @@ impl World<'_> {
     fn writers(&self) -> Vec<(Value, Value)> {
         let mut charts = self.own("helmcharts");
         charts.retain(|chart| {
-            chart["status"]["lastRun"]["result"].is_null() && self.is_being_written(&chart.declared_release().name)
+            chart["status"]["lastRun"]["result"].is_null()
+                && self.is_being_written(&chart.declared_release().name)
         });
         let pods = if charts.is_empty() { Vec::new() } else { self.own("pods") };
         let with_pod = |chart: Value| {
-            let is_its = |pod: &&Value| is_running(pod) && pod.label("job-name") == chart["status"]["jobName"].as_str();
+            let is_its = |pod: &&Value| {
+                is_running(pod) && pod.label("job-name") == chart["status"]["jobName"].as_str()
+            };
             Some((pods.iter().find(is_its)?.clone(), chart.clone()))
         };
         charts.into_iter().filter_map(with_pod).collect()
@@ -104,7 +110,10 @@ impl World<'_> {
 
     /// Edits all that take seconds to install, and gives a pod that is writing more than one release.
     fn crowded_runner(&mut self) -> Option<Value> {
-        self.releases.iter_mut().filter(|release| release.has(Part::Workload)).for_each(|release| release.edit());
+        self.releases
+            .iter_mut()
+            .filter(|release| release.has(Part::Workload))
+            .for_each(|release| release.edit());
         self.deliver(None);
         poll(VICTIM_WAIT, || {
             let pods: Vec<_> = self.writers().into_iter().map(|(pod, _)| pod).collect();
@@ -136,14 +145,19 @@ impl World<'_> {
 
     fn signal_command(&mut self, slot: usize, signal: Signal) -> Option<()> {
         self.wait_until_writing(slot);
-        self.running.iter().rfind(|started| started.id.is_some()).map(|started| started.process.signal(signal))
+        self.running
+            .iter()
+            .rfind(|started| started.id.is_some())
+            .map(|started| started.process.signal(signal))
     }
 
     /// `None` if there was no victim to be had.
     fn strike(&mut self, fault: Fault, slot: usize) -> Option<()> {
         match fault {
             Fault::KillRunner if self.has(Frame::CommandLine) => self.signal_command(slot, Signal::SIGKILL),
-            Fault::InterruptRunner if self.has(Frame::CommandLine) => self.signal_command(slot, Signal::SIGTERM),
+            Fault::InterruptRunner if self.has(Frame::CommandLine) => {
+                self.signal_command(slot, Signal::SIGTERM)
+            }
             Fault::KillRunner => kill_runner(&self.writer(slot)?.0),
             Fault::InterruptRunner => signal_runner(&self.writer(slot)?.0, "TERM", MAIN),
             Fault::KillOneRun => signal_runner(&self.crowded_runner()?, "KILL", ONE_RUN),

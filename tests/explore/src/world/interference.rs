@@ -45,7 +45,10 @@ impl World<'_> {
         let release = &self.releases[slot];
         let (namespace, name) = self.site.home(release);
         let is_step = release.has(Place::Step);
-        let manifest = self.sent.iter().find(|it| if is_step { it["kind"] == "HelmPipeline" } else { it.name() == name })?;
+        let manifest = self
+            .sent
+            .iter()
+            .find(|it| if is_step { it["kind"] == "HelmPipeline" } else { it.name() == name })?;
         let resource = resource_of(manifest);
         let path = path_of(resource, manifest);
         let backup = call("GET", &path, None)?;
@@ -57,14 +60,18 @@ impl World<'_> {
         if is_step && (!backup.holds("Ready") || steps_before.len() != step_count) {
             return None;
         }
-        if is_at_work(&backup) || backup["spec"]["interval"].is_string() || steps_before.iter().any(is_at_work) {
+        if is_at_work(&backup)
+            || backup["spec"]["interval"].is_string()
+            || steps_before.iter().any(is_at_work)
+        {
             self.note_trouble("RestoreDuringRun", true);
         }
         wait_until("the object to vanish", || {
             let Some(unheld) = call("PATCH", &path, Some(&json!({"metadata": {"finalizers": null}}))) else {
                 return true;
             };
-            let if_still_unheld = json!({"preconditions": {"resourceVersion": unheld["metadata"]["resourceVersion"]}});
+            let if_still_unheld =
+                json!({"preconditions": {"resourceVersion": unheld["metadata"]["resourceVersion"]}});
             call("DELETE", &path, Some(&if_still_unheld)).is_some()
         });
         create_again(resource, backup);
@@ -72,7 +79,9 @@ impl World<'_> {
         // Until then, an edit that removed a step would leave its release.
         let uid = call("GET", &path, None)?["metadata"]["uid"].take();
         let is_own = |step: &&Value| step["metadata"]["ownerReferences"][0]["uid"] == uid;
-        helm_job_tests::poll(super::faults::OUTAGE * 12, || (steps().iter().filter(is_own).count() == step_count).then_some(()))
+        helm_job_tests::poll(super::faults::OUTAGE * 12, || {
+            (steps().iter().filter(is_own).count() == step_count).then_some(())
+        })
     }
 
     /// Another release takes an object over, and an edit then drops it from the chart of its old one.
@@ -81,7 +90,11 @@ impl World<'_> {
         let name = format!("{}-extra-{}", release.name, release.extra);
         // A run that is under way, or a rollback, rightly stops at the object.
         release.excuse("OwnedByOther");
-        let is_taken = self.patch("configmaps", &name, json!({"metadata": {"annotations": {"meta.helm.sh/release-name": "heir"}}}));
+        let is_taken = self.patch(
+            "configmaps",
+            &name,
+            json!({"metadata": {"annotations": {"meta.helm.sh/release-name": "heir"}}}),
+        );
         self.edit(slot, |release| release.extra += 1);
         is_taken
     }
@@ -92,7 +105,11 @@ impl World<'_> {
         self.recorder().history.secrets.push(self.passwords.values.clone());
         // A command that is still at work would write the old one, or the new.
         self.wait_for_commands();
-        self.patch("secrets", &self.site.name("values"), json!({"stringData": {"password": self.passwords.values}}));
+        self.patch(
+            "secrets",
+            &self.site.name("values"),
+            json!({"stringData": {"password": self.passwords.values}}),
+        );
         self.deliver(Some(slot));
         self.releases.iter().any(|release| release.has(Setting::SecretValues))
     }
@@ -102,14 +119,17 @@ impl World<'_> {
         let release = self.releases[slot].clone();
         let name = release.name.as_str();
         let mark = format!("by-hand-{:03}", self.recorder().history.entries.len());
-        let damages = [Action::BreakPods, Action::PlainUpgrade, Action::PlainRollback, Action::PlainUninstall];
+        let damages =
+            [Action::BreakPods, Action::PlainUpgrade, Action::PlainRollback, Action::PlainUninstall];
         if damages.contains(&action) {
             self.damaged.insert(slot);
         }
         let is_done = match action {
             Action::Restore => self.restore(slot).is_some(),
             Action::HandEdit => self.patch("configmaps", name, json!({"data": {"greeting": mark}})),
-            Action::HandDelete => delete(&path("configmaps", Some(&self.site.namespace), name), "Background").is_some(),
+            Action::HandDelete => {
+                delete(&path("configmaps", Some(&self.site.namespace), name), "Background").is_some()
+            }
             Action::BreakPods => {
                 let pods = json!({"spec": {"template": {"spec": {"nodeSelector": {"absent": "yes"}}}}});
                 self.releases[slot].excuse("NotReady");
@@ -124,9 +144,11 @@ impl World<'_> {
             Action::PlainUninstall => self.start_plain(self.plain_helm(&["uninstall", name])),
             Action::ChangeLookup => self.patch("configmaps", "site", json!({"data": {"zone": mark}})),
             Action::RotateSecret => self.rotate_secret(slot),
-            Action::RelabelSecret => {
-                self.patch("secrets", &self.site.name("values"), json!({"metadata": {"labels": {"seen": mark}}}))
-            }
+            Action::RelabelSecret => self.patch(
+                "secrets",
+                &self.site.name("values"),
+                json!({"metadata": {"labels": {"seen": mark}}}),
+            ),
             other => unreachable!("{other} is no interference"),
         };
         self.recorder().note_activity();

@@ -87,7 +87,8 @@ struct World<'a> {
 
 impl<'a> World<'a> {
     fn new(story: &Story, known: &'a Known) -> Self {
-        static DIGEST: LazyLock<String> = LazyLock::new(|| cmd("crane", &["digest", "--insecure", &busybox()]).ok());
+        static DIGEST: LazyLock<String> =
+            LazyLock::new(|| cmd("crane", &["digest", "--insecure", &busybox()]).ok());
         let (ns, number) = namespace::create();
         let image = busybox();
         let site = Site {
@@ -105,7 +106,12 @@ impl<'a> World<'a> {
         Self {
             controllers: Controllers::start(&site, recorder.clone()),
             sources: Sources::start(&passwords.login),
-            releases: story.releases.iter().enumerate().map(|(slot, features)| Release::new(slot, features)).collect(),
+            releases: story
+                .releases
+                .iter()
+                .enumerate()
+                .map(|(slot, features)| Release::new(slot, features))
+                .collect(),
             serials: story.releases.len() - 1,
             met: story.frames.iter().copied().collect(),
             running: Vec::new(),
@@ -180,7 +186,9 @@ impl<'a> World<'a> {
             pace => self.rest(Stage::Midway, pace),
         }
         // Nothing comes to rest in a storm, and so nothing else would end an outage.
-        if self.has(Frame::Stormy) && self.source_away_since.is_some_and(|since| since.elapsed() > faults::OUTAGE) {
+        if self.has(Frame::Stormy)
+            && self.source_away_since.is_some_and(|since| since.elapsed() > faults::OUTAGE)
+        {
             self.sources.fail_with(None);
         }
     }
@@ -190,7 +198,12 @@ impl<'a> World<'a> {
         namespace::furnish(&self.ns, &self.site, &self.passwords);
         self.inherit();
         let comes_first = match self.site.story.steps.first().map(|step| step.feature) {
-            Some(Feature::Defect(_) | Feature::Trouble(_) | Feature::Fault(_) | Feature::Action(Action::KeepTrying)) => true,
+            Some(
+                Feature::Defect(_)
+                | Feature::Trouble(_)
+                | Feature::Fault(_)
+                | Feature::Action(Action::KeepTrying),
+            ) => true,
             Some(Feature::Action(Action::Suspend)) => self.has(Frame::CommandLine),
             _ => false,
         };
@@ -226,7 +239,11 @@ impl<'a> World<'a> {
 
     fn delete_all(&mut self) {
         self.note_change("DeleteAll");
-        for slot in (0..self.releases.len()).rev().filter(|slot| self.releases[*slot].is_declared()).collect::<Vec<_>>() {
+        for slot in (0..self.releases.len())
+            .rev()
+            .filter(|slot| self.releases[*slot].is_declared())
+            .collect::<Vec<_>>()
+        {
             if self.has(Frame::Operator) {
                 self.retire(slot);
             } else {
@@ -234,7 +251,8 @@ impl<'a> World<'a> {
             }
         }
         // What a failure has kept from being pruned.
-        let dropped = self.declared.values().filter(|it| it.wish == Wish::Dropped && self.has(Frame::CommandLine));
+        let dropped =
+            self.declared.values().filter(|it| it.wish == Wish::Dropped && self.has(Frame::CommandLine));
         for name in Vec::from_iter(dropped.map(|declared| declared.release.name.clone())) {
             self.note_wish(&name, Wish::DeletedWithData);
             self.run(Verb::Uninstall, &[&name, "-o", "json"]);

@@ -79,7 +79,8 @@ pub fn create() -> (Namespace, usize) {
 pub fn kubeconfig(account: &str) -> (String, String) {
     static ADMIN: std::sync::LazyLock<Value> = std::sync::LazyLock::new(admin_kubeconfig);
     let tokens = path("serviceaccounts", Some(EXPLORER_NAMESPACE), account) + "/token";
-    let answer = call("POST", &tokens, Some(&json!({"spec": {"expirationSeconds": 86400}}))).expect("a token");
+    let answer =
+        call("POST", &tokens, Some(&json!({"spec": {"expirationSeconds": 86400}}))).expect("a token");
     let token = answer.text("/status/token");
     let claims = BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1).unwrap()).unwrap();
     let claims: Value = serde_json::from_slice(&claims).unwrap();
@@ -104,7 +105,8 @@ pub fn provide(site: &Site, resource: &str, name: &str, mut object: Value) {
 }
 
 pub fn furnish(ns: &Namespace, site: &Site, passwords: &Passwords) {
-    let secret = |end: &str, data: Value| provide(site, "secrets", &site.name(end), json!({"stringData": data}));
+    let secret =
+        |end: &str, data: Value| provide(site, "secrets", &site.name(end), json!({"stringData": data}));
     let mut values = json!({"password": passwords.values});
     if site.story.mentions(Setting::Sops) {
         values["sealed"] = encrypted(ns, &json!({"sealed": passwords.sealed})).into();
@@ -117,7 +119,11 @@ pub fn furnish(ns: &Namespace, site: &Site, passwords: &Passwords) {
     ns.file("values.yaml", ValuesLayer::File.values().to_string());
     let looked_up = json!({"name": "site"});
     put("configmaps", Some(&ns.name), &json!({"metadata": looked_up, "data": {"zone": "zone-000"}}));
-    put("secrets", Some(&ns.name), &json!({"metadata": looked_up, "stringData": {"token": passwords.looked_up}}));
+    put(
+        "secrets",
+        Some(&ns.name),
+        &json!({"metadata": looked_up, "stringData": {"token": passwords.looked_up}}),
+    );
     if site.story.mentions(Place::KubeConfig) {
         secret("kubeconfig", json!({"config": kubeconfig(REMOTE_ACCOUNT).0}));
     }
@@ -156,14 +162,19 @@ pub fn clear(site: &Site) {
     }
     let widgets = format!("{}/v1/widgets", site.group());
     list(&widgets, Some(&site.namespace), "").iter().for_each(|widget| release(&widgets, widget));
-    for (resource, labels) in [("namespaces", "app.kubernetes.io/managed-by=Helm"), ("customresourcedefinitions", "")] {
+    for (resource, labels) in
+        [("namespaces", "app.kubernetes.io/managed-by=Helm"), ("customresourcedefinitions", "")]
+    {
         let is_needed = resource == "namespaces" || site.needs_cluster_rights();
-        for object in is_needed.then(|| list(resource, None, labels)).iter().flatten().filter(|it| is_own(it)) {
+        for object in is_needed.then(|| list(resource, None, labels)).iter().flatten().filter(|it| is_own(it))
+        {
             delete(&path_of(resource, object), "Background");
         }
     }
     for resource in ["persistentvolumes", "clusterrolebindings", "mutatingwebhookconfigurations"] {
-        list(resource, None, &own).iter().for_each(|object| _ = delete(&path_of(resource, object), "Background"));
+        list(resource, None, &own)
+            .iter()
+            .for_each(|object| _ = delete(&path_of(resource, object), "Background"));
     }
     for namespace in [OPERATOR_NAMESPACE, EXPLORER_NAMESPACE] {
         for resource in ["configmaps", "secrets"] {

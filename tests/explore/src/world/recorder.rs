@@ -28,10 +28,18 @@ impl Recorder {
     /// From the end of the log on.
     pub fn start(mark: &str, history: History) -> Self {
         let path = format!("{}/log/audit", env("CLUSTER_DIR"));
-        let file = File::open(&path).unwrap_or_else(|error| panic!("{path}: {error}; start the local cluster anew"));
+        let file =
+            File::open(&path).unwrap_or_else(|error| panic!("{path}: {error}; start the local cluster anew"));
         let mut log = BufReader::new(file);
         log.seek(SeekFrom::End(0)).unwrap();
-        Self { history, latest: BTreeMap::new(), mark: mark.into(), log, line: Vec::new(), last_activity: Instant::now() }
+        Self {
+            history,
+            latest: BTreeMap::new(),
+            mark: mark.into(),
+            log,
+            line: Vec::new(),
+            last_activity: Instant::now(),
+        }
     }
 
     pub fn note(&mut self, event: Event) {
@@ -50,7 +58,8 @@ impl Recorder {
         while self.log.read_until(b'\n', &mut self.line).unwrap() > 0 && self.line.ends_with(b"\n") {
             let bytes = std::mem::take(&mut self.line);
             let line = String::from_utf8_lossy(&bytes);
-            let Some((time, write)) = line.contains(&self.mark).then(|| read_audit_line(&line)).flatten() else {
+            let Some((time, write)) = line.contains(&self.mark).then(|| read_audit_line(&line)).flatten()
+            else {
                 continue;
             };
             if write.actor != Actor::Cluster {

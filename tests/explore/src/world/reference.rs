@@ -14,7 +14,8 @@ impl World<'_> {
         let mut layers = Vec::new();
         if release.has(Setting::LayeredValues) {
             layers.push(json!({"top": "valuesFiles", "layers": {"valuesFiles": true}}));
-            let is_used = |layer: &ValuesLayer| !matches!(layer, ValuesLayer::File) || self.has(Frame::CommandLine);
+            let is_used =
+                |layer: &ValuesLayer| !matches!(layer, ValuesLayer::File) || self.has(Frame::CommandLine);
             layers.extend(ValuesLayer::iter().filter(is_used).map(ValuesLayer::values));
         }
         if release.has(Setting::Sops) {
@@ -29,7 +30,9 @@ impl World<'_> {
 
     pub(super) fn plain_helm(&self, arguments: &[&str]) -> Cmd {
         let (config, id) = kubeconfig(PLAIN_HELM_ACCOUNT);
-        self.ns.helm(self.helm(), arguments).env("KUBECONFIG", self.ns.file(&format!("commands/{id}"), config))
+        self.ns
+            .helm(self.helm(), arguments)
+            .env("KUBECONFIG", self.ns.file(&format!("commands/{id}"), config))
     }
 
     /// `helm VERB NAME CHART`, with the release's values.
@@ -38,7 +41,8 @@ impl World<'_> {
         let archive = self.ns.file(&format!("{stem}.tgz"), chart(release, &self.site).archive());
         let mut command = self.plain_helm(&[verb, &release.name, &archive]);
         for (index, layer) in self.layers_of_values(release).iter().enumerate() {
-            command = command.args(&["-f", &self.ns.file(&format!("{stem}-{index}.yaml"), format!("{layer}\n"))]);
+            command =
+                command.args(&["-f", &self.ns.file(&format!("{stem}-{index}.yaml"), format!("{layer}\n"))]);
         }
         if release.has(Place::InConfigMaps) { command.env("HELM_DRIVER", "configmap") } else { command }
     }
@@ -47,7 +51,8 @@ impl World<'_> {
     pub(super) fn reference(&self, release: &Release) -> Option<Vec<Value>> {
         let mut command = self.plain_helm_on("template", release).args(&["--include-crds"]);
         if release.has(Part::CrdTemplate) {
-            command = command.args(&["--api-versions", &format!("{}/v1/Gadget{}", self.site.group(), release.serial)]);
+            command = command
+                .args(&["--api-versions", &format!("{}/v1/Gadget{}", self.site.group(), release.serial)]);
         }
         let mut output = Some(command.run()).filter(|output| output.code == 0)?.stdout;
         if release.has(Setting::ImageLock) {

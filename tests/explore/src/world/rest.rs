@@ -62,19 +62,24 @@ impl World<'_> {
         }
         let mut objects = list(resource, Some(&self.site.namespace), "");
         if self.site.story.mentions(Place::Trusted) {
-            objects.extend(list(resource, Some(OPERATOR_NAMESPACE), "owner!=helm").into_iter().filter(names_it));
+            objects
+                .extend(list(resource, Some(OPERATOR_NAMESPACE), "owner!=helm").into_iter().filter(names_it));
         }
         objects
     }
 
     pub(super) fn take_snapshot(&mut self) {
-        let first = call("GET", &collection("limitranges", Some(&self.site.namespace)), None).unwrap_or_default();
+        let first =
+            call("GET", &collection("limitranges", Some(&self.site.namespace)), None).unwrap_or_default();
         let version = first.text("/metadata/resourceVersion").parse().unwrap_or_default();
         let mut objects = Vec::new();
         for resource in LISTED {
             for mut object in self.own(resource) {
                 object["metadata"].as_object_mut().map(|metadata| metadata.remove("managedFields"));
-                objects.push((Key::of_resource(resource, object.text("/metadata/namespace"), object.name()), object));
+                objects.push((
+                    Key::of_resource(resource, object.text("/metadata/namespace"), object.name()),
+                    object,
+                ));
             }
         }
         let kinds = LISTED.iter().map(|resource| Key::of_resource(resource, "", "").kind).collect();
@@ -97,7 +102,9 @@ impl World<'_> {
         events.retain(|event| event.text("/involvedObject/kind").starts_with("Helm"));
         let texts = std::mem::take(&mut self.logs).into_values().map(|log| ("log", log));
         let texts = texts.chain(of_operator.map(|log| ("operator", log)));
-        for (place, text) in texts.chain(events.iter().map(|event| ("event", event.text("/message").to_owned()))) {
+        for (place, text) in
+            texts.chain(events.iter().map(|event| ("event", event.text("/message").to_owned())))
+        {
             self.note(Event::Shown { place: place.into(), text });
         }
     }
@@ -155,8 +162,14 @@ impl World<'_> {
             self.reap();
             if self.has(Frame::CommandLine) {
                 // Then it has read its files, which the next step replaces.
-                let has_read = |started: &super::Started| started.id.is_none() || !started.process.stderr_so_far().is_empty();
-                return self.running.last().is_none_or(|last| has_read(last) && self.is_being_written(&name)).then_some(());
+                let has_read = |started: &super::Started| {
+                    started.id.is_none() || !started.process.stderr_so_far().is_empty()
+                };
+                return self
+                    .running
+                    .last()
+                    .is_none_or(|last| has_read(last) && self.is_being_written(&name))
+                    .then_some(());
             }
             let is_quiet = self.running.is_empty() && self.recorder().quiet_for() > SETTLED;
             let charts = if is_quiet { self.own("helmcharts") } else { Vec::new() };
@@ -167,7 +180,8 @@ impl World<'_> {
 
     fn grace(&self, findings: &[Finding], stage: Stage) -> Duration {
         let is_known = findings.iter().all(|finding| self.known.cause_of(finding).is_some());
-        let may_retry = stage != Stage::Midway && self.own("helmcharts").iter().any(|chart| chart.holds("Reconciling"));
+        let may_retry =
+            stage != Stage::Midway && self.own("helmcharts").iter().any(|chart| chart.holds("Reconciling"));
         match () {
             () if self.has(Frame::Stormy) && may_retry => STORM_GRACE,
             () if is_known => KNOWN_GRACE,

@@ -19,7 +19,10 @@ pub struct Sources {
 impl Sources {
     pub fn start(password: &str) -> Self {
         let with_login = Server::start();
-        with_login.require_authorization(&format!("Basic {}", BASE64_STANDARD.encode(format!("reader:{password}"))));
+        with_login.require_authorization(&format!(
+            "Basic {}",
+            BASE64_STANDARD.encode(format!("reader:{password}"))
+        ));
         Self { open: Server::start(), with_login, git: BTreeMap::new() }
     }
 
@@ -53,14 +56,18 @@ impl Sources {
             None => url_of(self.open.publish(chart)),
             Some(Source::Login) => url_of(self.with_login.publish(chart)),
             Some(Source::Oci) => url_of(chart.push(ns)),
-            Some(Source::Git | Source::GitRange | Source::GitShadowed) => self.commit(ns, site, release, chart),
+            Some(Source::Git | Source::GitRange | Source::GitShadowed) => {
+                self.commit(ns, site, release, chart)
+            }
             Some(Source::InConfigMap) => {
                 let archive = json!({"binaryData": {"chart": BASE64_STANDARD.encode(chart.archive())}});
                 provide(site, "configmaps", &site.chart_config_map(release), archive);
                 String::new()
             }
             // A command that is still at work may have yet to read the folder of the version before.
-            Some(Source::Folder) => chart.folder_at(ns, &format!("charts/{}-{}", chart.name(), release.version)),
+            Some(Source::Folder) => {
+                chart.folder_at(ns, &format!("charts/{}-{}", chart.name(), release.version))
+            }
         };
         Published { url, digest: sha256(&chart.archive()) }
     }

@@ -34,10 +34,13 @@ fn webhook_server() -> Server {
     let file = |name| format!("{}/{name}", env("CLUSTER_DIR"));
     #[expect(deprecated, reason = "the provider that the product uses")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let config = rustls::ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap();
+    let config =
+        rustls::ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap();
     let certificate = CertificateDer::from_pem_file(file("tls.crt")).unwrap();
     let key = PrivateKeyDer::from_pem_file(file("tls.key")).unwrap();
-    let server = Server::start_with(Some(config.with_no_client_auth().with_single_cert(vec![certificate], key).unwrap()));
+    let server = Server::start_with(Some(
+        config.with_no_client_auth().with_single_cert(vec![certificate], key).unwrap(),
+    ));
     server.respond_with(mutate);
     server
 }

@@ -13,14 +13,16 @@ use crate::{
 /// What an upgrade leaves where it is.
 const NEVER_PRUNED: [&str; 3] = ["persistentvolumeclaim", "namespace", "customresourcedefinition"];
 /// These end a run that someone else has overtaken, or that has done what it was started for.
-const NO_FAILURE: [&str; 5] = ["Superseded", "AwaitingApproval", "ReleaseBusy", "DependencyNotReady", "Interrupted"];
+const NO_FAILURE: [&str; 5] =
+    ["Superseded", "AwaitingApproval", "ReleaseBusy", "DependencyNotReady", "Interrupted"];
 
 fn unlike(timeline: &Timeline, check: &str, release: &Release, at: Moment, detail: String) -> Finding {
     timeline.finding(Promise::AsHelm, check, release, at, detail)
 }
 
 pub fn check(timeline: &Timeline) -> Vec<Finding> {
-    let mut findings: Vec<_> = timeline.runs.iter().filter_map(|run| sound_run_failed(timeline, run)).collect();
+    let mut findings: Vec<_> =
+        timeline.runs.iter().filter_map(|run| sound_run_failed(timeline, run)).collect();
     for change in &timeline.changes {
         findings.extend(post_hook_too_early(timeline, change));
         findings.extend(script_elsewhere(timeline, change));
@@ -29,14 +31,16 @@ pub fn check(timeline: &Timeline) -> Vec<Finding> {
 }
 
 fn sound_run_failed(timeline: &Timeline, run: &Run) -> Option<Finding> {
-    let has_failed = matches!(run.outcome, Outcome::Failed | Outcome::Refused) && !NO_FAILURE.contains(&run.reason.as_str());
+    let has_failed = matches!(run.outcome, Outcome::Failed | Outcome::Refused)
+        && !NO_FAILURE.contains(&run.reason.as_str());
     let span = timeline.last_rest(run.span.start)..run.span.end;
     let declarations = timeline.declarations(&run.release, span.clone());
     let should_succeed = |declared: &&Declaration| {
         declared.wish == Wish::Installed && declared.is_sound && !declared.excuses.contains(&run.reason)
     };
     // A release that is handed over is another's until its old HelmChart has gone.
-    let awaits_hand_over = run.reason == "OwnedByOther" && timeline.helm_charts(&run.release, run.span.start).len() > 1;
+    let awaits_hand_over =
+        run.reason == "OwnedByOther" && timeline.helm_charts(&run.release, run.span.start).len() > 1;
     let is_fault = has_failed
         && (run.verb == "apply" || run.verb == "plan")
         && !awaits_hand_over
@@ -46,21 +50,26 @@ fn sound_run_failed(timeline: &Timeline, run: &Run) -> Option<Finding> {
         && !timeline.is_touched_by_hand(&run.release, span)
         && timeline.is_alone(run);
     let detail = format!("plain helm would succeed, and {} said {}: {}", run.verb, run.reason, run.message);
-    is_fault.then(|| unlike(timeline, "sound-run-failed", &run.release, run.span.end, detail).fact("reason", &run.reason))
+    is_fault.then(|| {
+        unlike(timeline, "sound-run-failed", &run.release, run.span.end, detail).fact("reason", &run.reason)
+    })
 }
 
 /// Helm 4 runs post hooks once custom resources are ready.
 fn post_hook_too_early(timeline: &Timeline, change: &Change) -> Option<Finding> {
     let release = change.release.as_ref().filter(|_| change.creates() && change.actor.is_runner())?;
     change.object().annotation("helm.sh/hook").filter(|events| events.starts_with("post-"))?;
-    let waits = |declared: &&Declaration| declared.spec["wait"] != false && declared.spec["waitStrategy"] != "Legacy";
+    let waits =
+        |declared: &&Declaration| declared.spec["wait"] != false && declared.spec["waitStrategy"] != "Legacy";
     let declarations = timeline.declarations(release, timeline.last_rest(change.at)..change.at);
     let is_rollback = timeline.newest_record(release, change.at)?.status() == "pending-rollback";
     if !timeline.history.given.contains("Helm4") || is_rollback || !declarations.iter().all(waits) {
         return None;
     }
     let is_unready = |(_, object): &(&Key, &Value)| {
-        object.owner().as_ref() == Some(release) && !object.is_terminating() && object.condition("Ready")["status"] == "False"
+        object.owner().as_ref() == Some(release)
+            && !object.is_terminating()
+            && object.condition("Ready")["status"] == "False"
     };
     let (key, _) = timeline.objects(change.at).find(is_unready)?;
     // Helm may have looked before the controller had a first word.
@@ -72,7 +81,10 @@ fn post_hook_too_early(timeline: &Timeline, change: &Change) -> Option<Finding> 
 /// A script that names no namespace acts on its release's, in a Job and on the command line.
 fn script_elsewhere(timeline: &Timeline, change: &Change) -> Option<Finding> {
     let written = change.release.as_ref().filter(|_| change.is_by_script() && change.creates())?;
-    let release = timeline.releases().into_iter().find(|release| release.name == written.name && *release != written)?;
+    let release = timeline
+        .releases()
+        .into_iter()
+        .find(|release| release.name == written.name && *release != written)?;
     let detail = format!("a script made {} in namespace {}", change.key, written.namespace);
     Some(unlike(timeline, "script-elsewhere", release, change.at, detail))
 }
@@ -80,12 +92,14 @@ fn script_elsewhere(timeline: &Timeline, change: &Change) -> Option<Finding> {
 /// The pointer of the first value of `wanted` that `live` lacks. The API server adds fields, so those do not count.
 fn first_difference(wanted: &Value, live: &Value, pointer: &str) -> Option<String> {
     match (wanted, live) {
-        (Value::Object(fields), _) => {
-            fields.iter().find_map(|(key, value)| first_difference(value, &live[key], &format!("{pointer}/{key}")))
-        }
+        (Value::Object(fields), _) => fields
+            .iter()
+            .find_map(|(key, value)| first_difference(value, &live[key], &format!("{pointer}/{key}"))),
         (Value::Array(wanted), Value::Array(live)) if wanted.len() == live.len() => {
             let mut pairs = wanted.iter().zip(live).enumerate();
-            pairs.find_map(|(index, (wanted, live))| first_difference(wanted, live, &format!("{pointer}/{index}")))
+            pairs.find_map(|(index, (wanted, live))| {
+                first_difference(wanted, live, &format!("{pointer}/{index}"))
+            })
         }
         _ => (wanted != live).then(|| format!("{pointer} is {live}, and plain helm has {wanted}")),
     }
@@ -131,7 +145,8 @@ fn standing<'a>(timeline: &Timeline<'a>, release: &Release, at: Moment) -> Optio
 fn differences(timeline: &Timeline, declared: &Declaration, at: Moment) -> Option<Finding> {
     let release = &declared.release;
     let rendered = declared.reference.as_ref()?;
-    let finding = |check, key: &Key, detail| Some(unlike(timeline, check, release, at, detail).fact("kind", &key.kind));
+    let finding =
+        |check, key: &Key, detail| Some(unlike(timeline, check, release, at, detail).fact("kind", &key.kind));
     for object in rendered.iter().filter(|object| !object.is_hook()) {
         let key = Key::of_manifest(object, release);
         let live = timeline.object(&key, at);
@@ -141,11 +156,14 @@ fn differences(timeline: &Timeline, declared: &Declaration, at: Moment) -> Optio
             let mut objects = declarations.iter().flat_map(|declared| declared.reference.iter().flatten());
             *other != release && objects.any(|object| Key::of_manifest(object, other) == key)
         };
-        let is_left_to_others = key.is("customresourcedefinition") && declared.spec["crds"]["policy"] == "Create";
+        let is_left_to_others =
+            key.is("customresourcedefinition") && declared.spec["crds"]["policy"] == "Create";
         if is_left_to_others || timeline.releases().iter().any(has_it) {
             continue;
         }
-        let Some(live) = live else { return finding("object-missing", &key, format!("{key} does not exist")) };
+        let Some(live) = live else {
+            return finding("object-missing", &key, format!("{key} does not exist"));
+        };
         if let Some(difference) = first_difference(&comparable(object), live, "") {
             return finding("object-differs", &key, format!("in {key}, {difference}"));
         }

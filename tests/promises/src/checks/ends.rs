@@ -38,7 +38,8 @@ fn last_good_trimmed(timeline: &Timeline, change: &Change) -> Option<Finding> {
     // Any other revision that a person or a rollback made since may be a good one too.
     let changes = timeline.changes_of(release, good.span.end..trimming.span.end);
     let has_other = changes.iter().any(|change| {
-        change.actor.is_human() || change.record().is_some_and(|it| ["pending-rollback", "uninstalling"].contains(&it.status()))
+        change.actor.is_human()
+            || change.record().is_some_and(|it| ["pending-rollback", "uninstalling"].contains(&it.status()))
     });
     let detail = format!("revision {revision}, the last that worked, was deleted by a run that failed");
     (good.revision == Some(revision) && trimming.outcome == Outcome::Failed && !has_other)
@@ -46,7 +47,8 @@ fn last_good_trimmed(timeline: &Timeline, change: &Change) -> Option<Finding> {
 }
 
 fn stalled_by_passing_trouble(timeline: &Timeline, change: &Change) -> Option<Finding> {
-    let chart = change.after.as_deref().filter(|chart| change.key.is("helmchart") && chart.holds("Stalled"))?;
+    let chart =
+        change.after.as_deref().filter(|chart| change.key.is("helmchart") && chart.holds("Stalled"))?;
     let release = chart.declared_release();
     let run = timeline.runs_of(&release).into_iter().find(|run| run.span.end == change.at)?;
     let troubles = timeline.troubles(run.span.clone());
@@ -56,7 +58,10 @@ fn stalled_by_passing_trouble(timeline: &Timeline, change: &Change) -> Option<Fi
     let should_succeed = declarations.iter().all(|it| it.is_sound && !it.excuses.contains(&run.reason));
     let detail = format!("it gave up with retries left, for a cause that passes: {}", run.message);
     (!troubles.is_empty() && troubles.iter().all(|(_, passes)| *passes) && has_retries_left && should_succeed)
-        .then(|| stuck(timeline, "stalled-by-passing-trouble", &release, change.at, detail).fact("reason", &run.reason))
+        .then(|| {
+            stuck(timeline, "stalled-by-passing-trouble", &release, change.at, detail)
+                .fact("reason", &run.reason)
+        })
 }
 
 fn history_over_limit(timeline: &Timeline, run: &Run) -> Option<Finding> {
@@ -64,28 +69,37 @@ fn history_over_limit(timeline: &Timeline, run: &Run) -> Option<Finding> {
     let limit = |spec: &Value| spec["release"]["maxHistory"].as_u64().unwrap_or(10);
     let limit = declarations.iter().map(|declared| limit(&declared.spec)).max()?;
     let count = timeline.records(&run.release, run.span.end).len() as u64;
-    let has_made_one = timeline.changes_of(&run.release, run.span.clone()).iter().any(|it| it.creates_record());
+    let has_made_one =
+        timeline.changes_of(&run.release, run.span.clone()).iter().any(|it| it.creates_record());
     let has_good_one = timeline.deployed_record(&run.release, run.span.end).is_some();
     let is_quiet = timeline.is_alone(run) && timeline.troubles(run.span.clone()).is_empty();
     // The last revision that worked may stay beyond the limit, and so may a rollback to it.
     let allowed = if has_good_one { limit + 2 } else { limit };
     let detail = format!("it has {count} records, and maxHistory is {limit}");
-    (run.verb == "apply" && has_made_one && is_quiet && count > allowed)
-        .then(|| stuck(timeline, "history-over-limit", &run.release, run.span.end, detail).fact("deployed", has_good_one))
+    (run.verb == "apply" && has_made_one && is_quiet && count > allowed).then(|| {
+        stuck(timeline, "history-over-limit", &run.release, run.span.end, detail)
+            .fact("deployed", has_good_one)
+    })
 }
 
 /// A run fails early after one that was superseded, and the broken revision stays.
 fn rollback_missing(timeline: &Timeline, run: &Run) -> Option<Finding> {
     let runs = timeline.runs_of(&run.release);
-    let previous = runs.iter().rfind(|previous| previous.may_write() && previous.span.end <= run.span.start)?;
+    let previous =
+        runs.iter().rfind(|previous| previous.may_write() && previous.span.end <= run.span.start)?;
     let newest = timeline.newest_record(&run.release, run.span.end)?;
     timeline.deployed_record(&run.release, run.span.end)?;
     let asks_for_it = [run, previous].iter().all(|run| run.helm_chart["spec"]["onFailure"] == "Rollback");
     let has_failed = matches!(run.outcome, Outcome::Failed | Outcome::Refused)
         && !["Superseded", "AwaitingApproval"].contains(&run.reason.as_str());
     let has_tried = timeline.changes_of(&run.release, run.span.clone()).iter().any(|it| it.creates_record());
-    let detail = format!("a superseded upgrade was not rolled back, though the next run failed with {}", run.reason);
-    (asks_for_it && previous.reason == "Superseded" && has_failed && !has_tried && newest.status() == "failed")
+    let detail =
+        format!("a superseded upgrade was not rolled back, though the next run failed with {}", run.reason);
+    (asks_for_it
+        && previous.reason == "Superseded"
+        && has_failed
+        && !has_tried
+        && newest.status() == "failed")
         .then(|| stuck(timeline, "rollback-missing", &run.release, run.span.end, detail))
 }
 
@@ -100,7 +114,9 @@ pub fn at_rest(timeline: &Timeline, at: Moment, stage: Stage) -> Vec<Finding> {
     }
     // What is stuck keeps its Job and its account.
     if findings.is_empty() {
-        findings.extend(timeline.objects(at).filter_map(|(key, object)| left_behind(timeline, key, object, at, stage)));
+        findings.extend(
+            timeline.objects(at).filter_map(|(key, object)| left_behind(timeline, key, object, at, stage)),
+        );
     }
     findings
 }
@@ -128,7 +144,9 @@ fn is_excused(timeline: &Timeline, release: &Release, at: Moment) -> bool {
 }
 
 fn not_installed(timeline: &Timeline, release: &Release, at: Moment) -> Option<Finding> {
-    timeline.declaration(release, at).filter(|(_, declared)| declared.wish == Wish::Installed && declared.is_sound)?;
+    timeline
+        .declaration(release, at)
+        .filter(|(_, declared)| declared.wish == Wish::Installed && declared.is_sound)?;
     let (reason, message) = obstacle(timeline, release, at).filter(|_| !is_excused(timeline, release, at))?;
     let detail = format!("its spec is sound and nothing is in the way, but it stays {reason}: {message}");
     Some(stuck(timeline, "sound-spec-not-ready", release, at, detail).fact("reason", reason))
@@ -137,11 +155,17 @@ fn not_installed(timeline: &Timeline, release: &Release, at: Moment) -> Option<F
 fn not_uninstalled(timeline: &Timeline, release: &Release, at: Moment, stage: Stage) -> Option<Finding> {
     let (_, declared) = timeline.declaration(release, at).filter(|(_, declared)| declared.wish.must_go())?;
     // Nothing is pruned until all that remains has succeeded, and a release waits for those that depend on it.
-    let is_wanted = |other: &&Release| timeline.declaration(other, at).is_some_and(|(_, it)| it.wish == Wish::Installed);
-    let may_wait = timeline.releases().into_iter().filter(is_wanted).any(|other| obstacle(timeline, other, at).is_some());
+    let is_wanted =
+        |other: &&Release| timeline.declaration(other, at).is_some_and(|(_, it)| it.wish == Wish::Installed);
+    let may_wait = timeline
+        .releases()
+        .into_iter()
+        .filter(is_wanted)
+        .any(|other| obstacle(timeline, other, at).is_some());
     let has_chart = !timeline.helm_charts(release, at).is_empty();
     let changes = timeline.changes_of(release, 0..at);
-    let is_ours = changes.iter().rfind(|change| change.creates_record()).is_some_and(|it| it.actor.is_product());
+    let is_ours =
+        changes.iter().rfind(|change| change.creates_record()).is_some_and(|it| it.actor.is_product());
     let is_installed = is_ours && timeline.newest_record(release, at).is_some();
     if !has_chart && !is_installed || may_wait && stage == Stage::Mended {
         return None;
@@ -154,17 +178,22 @@ fn not_uninstalled(timeline: &Timeline, release: &Release, at: Moment, stage: St
 fn left_behind(timeline: &Timeline, key: &Key, object: &Value, at: Moment, stage: Stage) -> Option<Finding> {
     let has_label = |name: &str| object.label(&format!("{PRODUCT}/{name}")).is_some();
     let charts = timeline.objects_of_kind("helmchart", at);
-    let is_named = |chart: &&Value| ["jobName", "lastFailedJobName"].iter().any(|field| chart["status"][field] == key.name);
+    let is_named = |chart: &&Value| {
+        ["jobName", "lastFailedJobName"].iter().any(|field| chart["status"][field] == key.name)
+    };
     let is_at_work = |chart: &&Value| chart["spec"]["interval"].is_string() || chart.holds("Reconciling");
     let is_left = match stage {
-        Stage::Deleted => has_label("helmchart") || has_label("granted-to") || key.is("helmpipeline") || key.is("lease"),
+        Stage::Deleted => {
+            has_label("helmchart") || has_label("granted-to") || key.is("helmpipeline") || key.is("lease")
+        }
         _ if charts.iter().any(is_at_work) => false,
         _ if key.is("job") => has_label("helmchart") && !charts.iter().any(is_named),
         _ if key.is("secret") => has_label("helmchart") && object["type"] != format!("{PRODUCT}/plan"),
         _ => has_label("granted-to") || key.name.starts_with("helm-runs-") && !key.is("pod"),
     };
     if is_left {
-        let finding = Finding::new(Promise::ItEnds, "left-behind", format!("{key} of the product's own is left"));
+        let finding =
+            Finding::new(Promise::ItEnds, "left-behind", format!("{key} of the product's own is left"));
         return Some(finding.fact("kind", &key.kind));
     }
     let release = object.owner().filter(|_| stage == Stage::Deleted)?;
@@ -174,6 +203,7 @@ fn left_behind(timeline: &Timeline, key: &Key, object: &Value, at: Moment, stage
         || !object.items("/metadata/ownerReferences").is_empty()
         || timeline.is_touched_by_hand(&release, 0..at);
     (declared.wish.must_go() && !stays).then(|| {
-        stuck(timeline, "object-left-behind", &release, at, format!("it is uninstalled, and {key} is left")).fact("kind", &key.kind)
+        stuck(timeline, "object-left-behind", &release, at, format!("it is uninstalled, and {key} is left"))
+            .fact("kind", &key.kind)
     })
 }

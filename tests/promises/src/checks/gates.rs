@@ -12,13 +12,15 @@ pub fn check(timeline: &Timeline) -> Vec<Finding> {
     let mut findings = Vec::new();
     for run in timeline.runs.iter().filter(|run| run.verb == "apply" || run.verb == "check") {
         let changes = timeline.changes_of(&run.release, run.span.clone());
-        let Some(first) = changes.iter().find(|change| change.creates_record() && run.may_have_made(change)) else {
+        let Some(first) = changes.iter().find(|change| change.creates_record() && run.may_have_made(change))
+        else {
             continue;
         };
         let gates = [suspension, rollback_on_request, dependency];
         if let Some((gate, detail)) = gates.iter().find_map(|closed| closed(timeline, run, first.at)) {
             let detail = format!("it got a new revision, though {detail}");
-            let finding = timeline.finding(Promise::OnlyThePlan, "closed-gate-passed", &run.release, first.at, detail);
+            let finding =
+                timeline.finding(Promise::OnlyThePlan, "closed-gate-passed", &run.release, first.at, detail);
             findings.push(finding.fact("gate", gate));
         }
     }
@@ -39,8 +41,10 @@ fn suspension(timeline: &Timeline, run: &Run, _: Moment) -> Closed {
 /// The `job-runner rollback` of a HelmChart's release that nobody has resumed.
 fn standing_rollback<'a>(timeline: &'a Timeline, release: &Release, at: Moment) -> Option<&'a Run> {
     let runs = timeline.runs_of(release);
-    let rollback = runs.into_iter().rfind(|run| run.verb == "rollback" && run.has_succeeded() && run.span.end < at)?;
-    let uids = |at| Vec::from_iter(timeline.helm_charts(release, at).iter().map(|it| it["metadata"]["uid"].clone()));
+    let rollback =
+        runs.into_iter().rfind(|run| run.verb == "rollback" && run.has_succeeded() && run.span.end < at)?;
+    let uids =
+        |at| Vec::from_iter(timeline.helm_charts(release, at).iter().map(|it| it["metadata"]["uid"].clone()));
     let held = uids(rollback.span.start);
     let mut resumes = timeline.executions.iter().filter(|execution| execution.command.verb == "resume");
     let is_resumed = resumes.any(|resume| (rollback.span.start..at).contains(&resume.span.start));
@@ -63,7 +67,10 @@ fn was_as_declared(timeline: &Timeline, release: &Release, span: Range<Moment>) 
             live.is_some_and(|live| live["data"]["greeting"] == object["data"]["greeting"])
         };
         let is_met = declarations.iter().filter_map(|declared| declared.reference.as_ref()).any(|objects| {
-            objects.iter().filter(|object| object.name() == release.name && object["kind"] == "ConfigMap").all(is_live)
+            objects
+                .iter()
+                .filter(|object| object.name() == release.name && object["kind"] == "ConfigMap")
+                .all(is_live)
         });
         is_met && timeline.newest_record(release, at).is_some_and(|record| record.is_deployed())
     })
@@ -83,10 +90,14 @@ fn dependency(timeline: &Timeline, run: &Run, at: Moment) -> Closed {
         let runs = timeline.runs_of(&release);
         // A command answers only for the releases that it was given. A hand edit leaves a release Ready.
         let is_left_out = run.command.is_some() && !runs.iter().any(|other| other.command == run.command);
-        if is_left_out || timeline.is_touched_by_hand(&release, 0..at) || was_as_declared(timeline, &release, since..at) {
+        if is_left_out
+            || timeline.is_touched_by_hand(&release, 0..at)
+            || was_as_declared(timeline, &release, since..at)
+        {
             continue;
         }
-        let is_suspended = timeline.declaration(&release, at).is_some_and(|(_, it)| it.spec["suspend"] == true);
+        let is_suspended =
+            timeline.declaration(&release, at).is_some_and(|(_, it)| it.spec["suspend"] == true);
         let gate = if standing_rollback(timeline, &release, at).is_some() {
             "rolled-back-dependency"
         } else if is_suspended {

@@ -60,11 +60,14 @@ fn claim_deleted(timeline: &Timeline, change: &Change) -> Option<Finding> {
         return None;
     }
     let declarations = recent(timeline, release, change.at);
-    let asks = |declared: &&Declaration| declared.wish == Wish::DeletedWithData || declared.spec["pruneVolumes"] == true;
+    let asks = |declared: &&Declaration| {
+        declared.wish == Wish::DeletedWithData || declared.spec["pruneVolumes"] == true
+    };
     let wish = declarations.last().map(|declared| declared.wish).unwrap_or_default();
     let detail = format!("{} was deleted, and nobody asked for that", change.key);
-    (!declarations.iter().any(asks))
-        .then(|| lost(timeline, "claim-deleted", release, change.at, detail).fact("wish", format!("{wish:?}")))
+    (!declarations.iter().any(asks)).then(|| {
+        lost(timeline, "claim-deleted", release, change.at, detail).fact("wish", format!("{wish:?}"))
+    })
 }
 
 fn definition_deleted(timeline: &Timeline, change: &Change) -> Option<Finding> {
@@ -78,10 +81,13 @@ fn definition_deleted(timeline: &Timeline, change: &Change) -> Option<Finding> {
 
 /// Whether a claim that a workload used together with this Secret at `then` is still there `now`.
 fn data_outlived(timeline: &Timeline, secret: &Key, then: Moment, now: Moment) -> bool {
-    let uid = |name, at| timeline.object(&Key::new(CLAIM, &secret.namespace, name), at).map(|it| &it["metadata"]["uid"]);
+    let uid = |name, at| {
+        timeline.object(&Key::new(CLAIM, &secret.namespace, name), at).map(|it| &it["metadata"]["uid"])
+    };
     timeline.objects_of_kind("deployment", then).into_iter().any(|workload| {
         let volumes = workload.items("/spec/template/spec/volumes");
-        let mut claims = volumes.iter().filter_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str());
+        let mut claims =
+            volumes.iter().filter_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str());
         volumes.iter().any(|volume| volume["secret"]["secretName"] == secret.name)
             && claims.any(|claim| uid(claim, then).is_some() && uid(claim, then) == uid(claim, now))
     })
@@ -107,9 +113,10 @@ fn generated_value_lost(timeline: &Timeline, change: &Change) -> Option<Finding>
         objects.any(|object| Key::of_manifest(object, release) == change.key)
     };
     let declarations = timeline.declarations(release, span.clone());
-    let was_rolled_back = timeline.changes_of(release, span.clone()).iter().any(|change| {
-        change.record().is_some_and(|record| record.status() == "pending-rollback")
-    });
+    let was_rolled_back = timeline
+        .changes_of(release, span.clone())
+        .iter()
+        .any(|change| change.record().is_some_and(|record| record.status() == "pending-rollback"));
     if was_rolled_back
         || timeline.is_touched_by_hand(release, span.clone())
         || !declarations.iter().filter(|declared| declared.reference.is_some()).all(renders_it)
@@ -117,7 +124,8 @@ fn generated_value_lost(timeline: &Timeline, change: &Change) -> Option<Finding>
         return None;
     }
     let changes = timeline.changes_of(release, span);
-    let uninstall = changes.iter().find(|change| change.record().is_some_and(|it| it.status() == "uninstalling"));
+    let uninstall =
+        changes.iter().find(|change| change.record().is_some_and(|it| it.status() == "uninstalling"));
     let (when, detail) = match uninstall {
         None => ("in-place", "got a new generated value"),
         Some(uninstall) if data_outlived(timeline, &change.key, uninstall.at, change.at) => {
@@ -125,7 +133,8 @@ fn generated_value_lost(timeline: &Timeline, change: &Change) -> Option<Finding>
         }
         Some(_) => return None,
     };
-    let finding = lost(timeline, "generated-value-lost", release, change.at, format!("{} {detail}", change.key));
+    let finding =
+        lost(timeline, "generated-value-lost", release, change.at, format!("{} {detail}", change.key));
     Some(finding.fact("when", when))
 }
 
@@ -156,7 +165,8 @@ fn foreign_object_changed(timeline: &Timeline, change: &Change) -> Option<Findin
             !declared.wish.is_gone() && objects.any(|object| Key::of_manifest(object, &owner) == change.key)
         };
         // Its owner may delete what it is about to make again, and a run that was killed has left no report.
-        let may_be_own = timeline.runs_of(&owner).iter().any(is_own) || !timeline.troubles(0..change.at).is_empty();
+        let may_be_own =
+            timeline.runs_of(&owner).iter().any(is_own) || !timeline.troubles(0..change.at).is_empty();
         if !declarations.is_empty() && (may_be_own || !declarations.iter().all(is_wanted)) {
             return None;
         }
@@ -175,7 +185,9 @@ fn foreign_object_changed(timeline: &Timeline, change: &Change) -> Option<Findin
 fn differences(before: &Value, after: &Value, pointer: &str) -> Vec<String> {
     match after.as_object() {
         Some(fields) => {
-            let inner = |(key, value): (&String, &Value)| differences(&before[key], value, &format!("{pointer}/{key}"));
+            let inner = |(key, value): (&String, &Value)| {
+                differences(&before[key], value, &format!("{pointer}/{key}"))
+            };
             fields.iter().flat_map(inner).collect()
         }
         None if before == after => Vec::new(),
@@ -199,32 +211,40 @@ fn controllers_field_overwritten(timeline: &Timeline, change: &Change) -> Option
         differences(written.before.as_ref().map_or(&Value::Null, |it| &it[key]), value, &format!("/{key}"))
     });
     let is_overwritten = |pointer: &String| {
-        before.pointer(pointer) == written.object().pointer(pointer) && after.pointer(pointer) != before.pointer(pointer)
+        before.pointer(pointer) == written.object().pointer(pointer)
+            && after.pointer(pointer) != before.pointer(pointer)
     };
     let pointer = pointers.into_iter().find(is_overwritten)?;
     let detail = format!("{pointer} of {}, which a controller had set, was overwritten", change.key);
-    let finding = lost(timeline, "controllers-field-overwritten", change.release.as_ref()?, change.at, detail);
+    let finding =
+        lost(timeline, "controllers-field-overwritten", change.release.as_ref()?, change.at, detail);
     Some(finding.fact("kind", &change.key.kind))
 }
 
 fn wanted_release_uninstalled(timeline: &Timeline, change: &Change) -> Option<Finding> {
     let starts_uninstall = |change: &Change| {
         let status = |object: &Value| object.label("status") == Some("uninstalling");
-        change.record().is_some() && change.after.as_deref().is_some_and(status) && !change.before.as_deref().is_some_and(status)
+        change.record().is_some()
+            && change.after.as_deref().is_some_and(status)
+            && !change.before.as_deref().is_some_and(status)
     };
     let release = change.release.as_ref()?;
     if !change.actor.is_product() || !starts_uninstall(change) {
         return None;
     }
     let is_earlier_end = |earlier: &&&Change| {
-        earlier.is_delete && earlier.record().is_some() && timeline.records(release, earlier.at + 1).is_empty()
+        earlier.is_delete
+            && earlier.record().is_some()
+            && timeline.records(release, earlier.at + 1).is_empty()
     };
-    let since = timeline.changes_of(release, 0..change.at).iter().rfind(is_earlier_end).map_or(0, |end| end.at);
+    let since =
+        timeline.changes_of(release, 0..change.at).iter().rfind(is_earlier_end).map_or(0, |end| end.at);
     let declarations = timeline.declarations(release, since..change.at);
     let wish = declarations.last()?.wish;
     (!declarations.iter().any(|declared| declared.wish.is_gone())).then(|| {
         let detail = "it was uninstalled, and nobody asked for that".to_owned();
-        lost(timeline, "wanted-release-uninstalled", release, change.at, detail).fact("wish", format!("{wish:?}"))
+        lost(timeline, "wanted-release-uninstalled", release, change.at, detail)
+            .fact("wish", format!("{wish:?}"))
     })
 }
 
@@ -235,7 +255,8 @@ fn missing_after_failure(timeline: &Timeline, run: &Run) -> Option<Finding> {
     }
     let declarations = recent(timeline, &run.release, run.span.end - 1);
     let deployed = timeline.deployed_record(&run.release, run.span.start)?.objects();
-    let is_in = |objects: &[Value], key: &Key| objects.iter().any(|it| Key::of_manifest(it, &run.release) == *key);
+    let is_in =
+        |objects: &[Value], key: &Key| objects.iter().any(|it| Key::of_manifest(it, &run.release) == *key);
     let changes = timeline.changes_of(&run.release, run.span.clone());
     let deletion = changes.into_iter().find(|change| {
         change.is_delete

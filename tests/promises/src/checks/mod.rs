@@ -33,8 +33,16 @@ fn in_circumstances(history: &History, findings: Vec<Finding>) -> Vec<Finding> {
 /// Every broken promise of a history.
 pub fn judge(history: &History) -> Vec<Finding> {
     let timeline = Timeline::new(history);
-    let checks =
-        [lost::check, plan::check, gates::check, owner::check, reports::check, secrets::check, ends::check, as_helm::check];
+    let checks = [
+        lost::check,
+        plan::check,
+        gates::check,
+        owner::check,
+        reports::check,
+        secrets::check,
+        ends::check,
+        as_helm::check,
+    ];
     let mut findings: Vec<_> = checks.iter().flat_map(|check| check(&timeline)).collect();
     for (at, event) in timeline.events.iter().enumerate() {
         if let Event::Rest(stage) = event {

@@ -31,7 +31,8 @@ fn overtaken_writer(timeline: &Timeline, change: &Change) -> Option<Finding> {
         (_, Actor::PlainHelm) => "overtaken-by-plain-helm",
         _ => "two-runs",
     };
-    let detail = format!("{:?} wrote {} after {:?} had made {}", change.actor, change.key, newest.actor, newest.key);
+    let detail =
+        format!("{:?} wrote {} after {:?} had made {}", change.actor, change.key, newest.actor, newest.key);
     Some(timeline.finding(Promise::OneOwner, "two-writers", release, change.at, detail).fact("who", rival))
 }
 
@@ -40,7 +41,8 @@ fn installed_twice(timeline: &Timeline, change: &Change) -> Option<Finding> {
     let release = change.release.as_ref().filter(|_| change.actor.is_product() && change.creates_record())?;
     let mut others = timeline.objects_of_kind("configmap", change.at).into_iter().filter_map(Record::of);
     others.find(|other| other.0.release().as_ref() == Some(release))?;
-    let detail = "it was installed beside the release of that name whose records are in ConfigMaps".to_owned();
+    let detail =
+        "it was installed beside the release of that name whose records are in ConfigMaps".to_owned();
     Some(timeline.finding(Promise::OneOwner, "installed-twice", release, change.at, detail))
 }
 
@@ -49,13 +51,20 @@ pub fn at_rest(timeline: &Timeline, at: Moment) -> Vec<Finding> {
     let mut listed_by = BTreeMap::<Key, &Release>::new();
     let mut findings = Vec::new();
     for release in timeline.releases() {
-        let Some(record) = timeline.newest_record(release, at).filter(|record| record.is_deployed()) else { continue };
+        let Some(record) = timeline.newest_record(release, at).filter(|record| record.is_deployed()) else {
+            continue;
+        };
         for object in record.objects() {
             let key = Key::of_manifest(&object, release);
-            let Some(other) = listed_by.insert(key.clone(), release).filter(|other| *other != release) else { continue };
+            let Some(other) = listed_by.insert(key.clone(), release).filter(|other| *other != release) else {
+                continue;
+            };
             let may_have_moved = |release: &Release| {
                 timeline.is_touched_by_hand(release, 0..at)
-                    || timeline.declarations(release, 0..at).iter().any(|declared| declared.spec["adopt"] == true)
+                    || timeline
+                        .declarations(release, 0..at)
+                        .iter()
+                        .any(|declared| declared.spec["adopt"] == true)
             };
             if !may_have_moved(release) && !may_have_moved(other) {
                 let detail = format!("it and {other} both count {key} as theirs");

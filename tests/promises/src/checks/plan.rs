@@ -9,8 +9,19 @@ use crate::{
     timeline::{Change, Timeline},
 };
 
-const READ_ONLY: [&str; 11] =
-    ["plan", "diff", "template", "manifests", "list", "status", "logs", "history", "outdated", "rbac", "lock"];
+const READ_ONLY: [&str; 11] = [
+    "plan",
+    "diff",
+    "template",
+    "manifests",
+    "list",
+    "status",
+    "logs",
+    "history",
+    "outdated",
+    "rbac",
+    "lock",
+];
 
 pub fn check(timeline: &Timeline) -> Vec<Finding> {
     let checks = [differs_from_plan, differs_from_approval, write_after_refusal, revision_unasked];
@@ -44,7 +55,8 @@ fn unshown_value<'a>(timeline: &Timeline, change: &'a Change, diff: &str) -> Opt
         !is_word || is_masked || is_secret || is_random || diff.contains(text)
     };
     let fields = after["data"].as_object()?.iter();
-    let changed = fields.filter(|(key, value)| change.before.as_ref().is_none_or(|it| it["data"][key] != **value));
+    let changed =
+        fields.filter(|(key, value)| change.before.as_ref().is_none_or(|it| it["data"][key] != **value));
     changed.filter_map(|(key, value)| value.as_str().filter(|text| !is_shown(key, text))).next()
 }
 
@@ -52,7 +64,9 @@ fn unplanned(timeline: &Timeline, run: &Run, plan: &Run) -> Option<Finding> {
     let is_rollback = |change: &&Change| change.record().is_some_and(|it| it.status() == "pending-rollback");
     let changes = made_by(timeline, run).into_iter().take_while(|change| !is_rollback(change));
     changes.filter(|change| change.is_deployment()).find_map(|change| {
-        let is_it = |shown: &&Value| shown.text("/kind").to_lowercase() == change.key.kind && shown["name"] == change.key.name;
+        let is_it = |shown: &&Value| {
+            shown.text("/kind").to_lowercase() == change.key.kind && shown["name"] == change.key.name
+        };
         let allows = |shown: &&Value| match shown.text("/action") {
             _ if shown["hook"] == true => true,
             "keep" => false,
@@ -63,7 +77,8 @@ fn unplanned(timeline: &Timeline, run: &Run, plan: &Run) -> Option<Finding> {
         let shown: Vec<_> = plan.report.items("/changes").iter().filter(is_it).filter(allows).collect();
         let deed = if change.is_delete { "deleted" } else { "wrote" };
         let finding = if shown.is_empty() {
-            let detail = format!("a run {deed} {}, which the plan did not show: {}", change.key, plan.message);
+            let detail =
+                format!("a run {deed} {}, which the plan did not show: {}", change.key, plan.message);
             broken(timeline, "write-not-planned", run, change, detail).fact("deed", deed)
         } else {
             let diff: String = shown.iter().map(|shown| shown.text("/diff")).collect();
@@ -78,13 +93,16 @@ fn unplanned(timeline: &Timeline, run: &Run, plan: &Run) -> Option<Finding> {
 /// The `plan` just before this `apply`, if nothing came between them.
 pub fn plan_before<'a>(timeline: &'a Timeline, run: &Run) -> Option<&'a Run> {
     let runs = timeline.runs_of(&run.release);
-    let plan = runs.iter().rfind(|plan| plan.span.end <= run.span.start).filter(|plan| plan.verb == "plan")?;
+    let plan =
+        runs.iter().rfind(|plan| plan.span.end <= run.span.start).filter(|plan| plan.verb == "plan")?;
     let span = plan.span.start..run.span.end;
     let is_others = |change: &Change| {
         let is_outside = change.actor.is_human() || change.actor == Actor::Controller;
-        is_outside && change.changes_content() && !change.creates() || change.actor.is_runner() && !run.may_have_made(change)
+        is_outside && change.changes_content() && !change.creates()
+            || change.actor.is_runner() && !run.may_have_made(change)
     };
-    let has_acted = timeline.events[span.start..run.span.start].iter().any(|event| matches!(event, Event::Acted { .. }));
+    let has_acted =
+        timeline.events[span.start..run.span.start].iter().any(|event| matches!(event, Event::Acted { .. }));
     let is_quiet = !has_acted && timeline.is_alone(run) && !timeline.changes_in(span).iter().any(is_others);
     (run.verb == "apply" && run.command.is_some() && plan.has_succeeded() && is_quiet).then_some(plan)
 }
@@ -100,7 +118,9 @@ fn approved_plan<'a>(timeline: &'a Timeline, run: &Run) -> Option<&'a Run> {
     let runs = timeline.runs_of(&run.release);
     let plan = runs.iter().find(|plan| plan.verb == "diff" && plan.report["plan"]["id"] == id)?;
     let has_spent_it = |earlier: &&Run| {
-        earlier.has_deployed() && earlier.span.end <= run.span.start && earlier.helm_chart.annotation(&key) == Some(id)
+        earlier.has_deployed()
+            && earlier.span.end <= run.span.start
+            && earlier.helm_chart.annotation(&key) == Some(id)
     };
     (!runs.iter().any(has_spent_it)).then_some(plan)
 }
@@ -128,7 +148,8 @@ fn write_after_refusal(timeline: &Timeline, run: &Run) -> Option<Finding> {
     }
     let seals = format!("{PRODUCT}/seals.{}", run.release.name);
     let is_seal = |change: &Change| {
-        change.before.as_deref().and_then(|before| before.annotation(&seals)) != change.object().annotation(&seals)
+        change.before.as_deref().and_then(|before| before.annotation(&seals))
+            != change.object().annotation(&seals)
     };
     let mut changes = timeline.changes_in(run.span.clone()).iter();
     let change = changes.find(|change| {
@@ -147,14 +168,17 @@ fn write_after_refusal(timeline: &Timeline, run: &Run) -> Option<Finding> {
 fn revision_unasked(timeline: &Timeline, run: &Run) -> Option<Finding> {
     let change = made_by(timeline, run).into_iter().find(|change| change.creates_record())?;
     let runs = timeline.runs_of(&run.release);
-    let previous = runs.iter().rfind(|it| it.may_write() && it.verb != "check" && it.span.end <= run.span.start)?;
+    let previous =
+        runs.iter().rfind(|it| it.may_write() && it.verb != "check" && it.span.end <= run.span.start)?;
     let since = timeline.last_rest(previous.span.start);
-    let calls_for_it = |event: &&Event| matches!(event, Event::Acted { neutral: false, .. } | Event::TroubleBegan { .. });
+    let calls_for_it =
+        |event: &&Event| matches!(event, Event::Acted { neutral: false, .. } | Event::TroubleBegan { .. });
     let has_rested = timeline.last_rest(run.span.start) > previous.span.end;
     // One release's export may be another's values.
-    let has_other_changed = timeline.changes_in(previous.span.start..change.at).iter().any(|other| {
-        other.creates_record() && !other.is_of(&run.release)
-    });
+    let has_other_changed = timeline
+        .changes_in(previous.span.start..change.at)
+        .iter()
+        .any(|other| other.creates_record() && !other.is_of(&run.release));
     let is_unasked = previous.has_applied()
         && has_rested
         && !has_other_changed
@@ -170,6 +194,7 @@ fn reader_wrote(timeline: &Timeline, execution: &Execution) -> Option<Finding> {
     let mut changes = timeline.changes_in(execution.span.clone()).iter();
     // A user's own post-renderer does on the user's machine what it likes.
     let change = changes.find(|change| change.actor == actor && !change.is_by_script())?;
-    let finding = Finding::new(Promise::OnlyThePlan, "reader-wrote", format!("`{verb}` wrote {}", change.key));
+    let finding =
+        Finding::new(Promise::OnlyThePlan, "reader-wrote", format!("`{verb}` wrote {}", change.key));
     READ_ONLY.contains(&verb.as_str()).then(|| finding.fact("verb", verb))
 }

@@ -45,8 +45,10 @@ fn reason_against_records(timeline: &Timeline, run: &Run) -> Option<Finding> {
     }
     let newest = timeline.newest_record(&run.release, run.span.end);
     let is_deployed = newest.is_some_and(|record| record.is_deployed());
-    let has_made_one = timeline.changes_of(&run.release, run.span.clone()).iter().any(|it| it.creates_record());
-    let is_wanted = timeline.declaration(&run.release, run.span.start).is_some_and(|(_, it)| !it.wish.is_gone());
+    let has_made_one =
+        timeline.changes_of(&run.release, run.span.clone()).iter().any(|it| it.creates_record());
+    let is_wanted =
+        timeline.declaration(&run.release, run.span.start).is_some_and(|(_, it)| !it.wish.is_gone());
     let detail = match run.reason.as_str() {
         "Installed" | "Upgraded" if !is_deployed => "its newest revision is not deployed",
         "Installed" | "Upgraded" if !has_made_one && run.verb == "apply" => "it made no revision",
@@ -64,8 +66,9 @@ fn revision_wrong(timeline: &Timeline, run: &Run) -> Option<Finding> {
     let newest = timeline.newest_record(&run.release, run.span.end)?.revision();
     let said = run.revision.filter(|said| *said != newest)?;
     // A command's revision is as of the end of its own work, and a check leaves status as it is.
-    (run.has_applied() && timeline.is_alone(run) && timeline.troubles(run.span.clone()).is_empty())
-        .then(|| untrue(timeline, "revision-wrong", run, &format!("the newest revision is {newest}, not {said}")))
+    (run.has_applied() && timeline.is_alone(run) && timeline.troubles(run.span.clone()).is_empty()).then(
+        || untrue(timeline, "revision-wrong", run, &format!("the newest revision is {newest}, not {said}")),
+    )
 }
 
 fn up_to_date_but_missing(timeline: &Timeline, run: &Run) -> Option<Finding> {
@@ -76,18 +79,23 @@ fn up_to_date_but_missing(timeline: &Timeline, run: &Run) -> Option<Finding> {
     }
     let objects = timeline.deployed_record(&run.release, run.span.end)?.objects();
     let mut keys = objects.iter().map(|object| Key::of_manifest(object, &run.release));
-    let missing = keys.find(|key| [run.span.start, run.span.end].iter().all(|at| timeline.object(key, *at).is_none()))?;
+    let missing =
+        keys.find(|key| [run.span.start, run.span.end].iter().all(|at| timeline.object(key, *at).is_none()))?;
     Some(untrue(timeline, "up-to-date-but-missing", run, &format!("{missing} does not exist")))
 }
 
 fn reason_without_cause(timeline: &Timeline, run: &Run) -> Option<Finding> {
-    let needs_trouble = ["ClusterUnreachable", "SourceUnreachable", "Unauthorized", "RunnerDied", "InternalError"];
+    let needs_trouble =
+        ["ClusterUnreachable", "SourceUnreachable", "Unauthorized", "RunnerDied", "InternalError"];
     let since = timeline.last_rest(run.span.start);
     // A deletion in the foreground takes the Job away.
-    let is_cut_short = timeline.declarations(&run.release, since..run.span.end).iter().any(|it| it.wish.is_gone());
-    let has_cause = !timeline.troubles(since..run.span.end).is_empty() || run.reason == "RunnerDied" && is_cut_short;
+    let is_cut_short =
+        timeline.declarations(&run.release, since..run.span.end).iter().any(|it| it.wish.is_gone());
+    let has_cause =
+        !timeline.troubles(since..run.span.end).is_empty() || run.reason == "RunnerDied" && is_cut_short;
     (needs_trouble.contains(&run.reason.as_str()) && !has_cause).then(|| {
-        untrue(timeline, "reason-without-cause", run, "nothing of that kind happened").fact("reason", &run.reason)
+        untrue(timeline, "reason-without-cause", run, "nothing of that kind happened")
+            .fact("reason", &run.reason)
     })
 }
 
@@ -106,8 +114,9 @@ fn last_words_missing(timeline: &Timeline, run: &Run) -> Option<Finding> {
         }),
         _ => false,
     };
-    (has_them && is_quiet && !run.message.contains(LAST_WORDS))
-        .then(|| untrue(timeline, "last-words-missing", run, "its last words were others").fact("reason", &run.reason))
+    (has_them && is_quiet && !run.message.contains(LAST_WORDS)).then(|| {
+        untrue(timeline, "last-words-missing", run, "its last words were others").fact("reason", &run.reason)
+    })
 }
 
 fn failure_unforeseen(timeline: &Timeline, run: &Run) -> Option<Finding> {
@@ -116,7 +125,8 @@ fn failure_unforeseen(timeline: &Timeline, run: &Run) -> Option<Finding> {
         return None;
     }
     // Each release is planned against the cluster as it is, and not as those before it will leave it.
-    let has_other_changed = |change: &crate::timeline::Change| change.creates_record() && !change.is_of(&run.release);
+    let has_other_changed =
+        |change: &crate::timeline::Change| change.creates_record() && !change.is_of(&run.release);
     if timeline.changes_in(run.span.clone()).iter().any(has_other_changed) {
         return None;
     }
@@ -128,7 +138,8 @@ fn failure_unforeseen(timeline: &Timeline, run: &Run) -> Option<Finding> {
 fn corrected_but_not(timeline: &Timeline, run: &Run) -> Option<Finding> {
     let charts = timeline.helm_charts(&run.release, run.span.end + 1);
     let says_so = run.report["drift"]["corrected"] == true
-        || run.command.is_none() && charts.iter().any(|chart| chart.condition("Drifted")["reason"] == "Corrected");
+        || run.command.is_none()
+            && charts.iter().any(|chart| chart.condition("Drifted")["reason"] == "Corrected");
     let changes = timeline.changes_of(&run.release, run.span.clone());
     let has_written = changes.iter().any(|change| change.actor.is_runner() && change.record().is_none());
     (run.verb == "check" && says_so && !has_written && timeline.is_alone(run))
@@ -154,7 +165,11 @@ fn exit_code_wrong(execution: &Execution) -> Option<Finding> {
     } else {
         return None;
     };
-    Some(Finding::new(Promise::TrueReports, check, format!("`{verb}` exited {code}, but {detail}: {}", output.report)))
+    Some(Finding::new(
+        Promise::TrueReports,
+        check,
+        format!("`{verb}` exited {code}, but {detail}: {}", output.report),
+    ))
 }
 
 /// `list` and `history` against the records, if those did not change meanwhile.
@@ -165,7 +180,8 @@ fn listing_wrong(timeline: &Timeline, execution: &Execution) -> Option<Finding> 
     printed.as_array()?.iter().find_map(|entry| {
         let release = Release::new(entry.text("/release/namespace"), entry.text("/release/name"));
         let span = timeline.last_rest(at)..execution.span.end;
-        let is_running = timeline.runs_of(&release).iter().any(|run| run.may_write() && run.span.contains(&at));
+        let is_running =
+            timeline.runs_of(&release).iter().any(|run| run.may_write() && run.span.contains(&at));
         if is_running || !timeline.changes_of(&release, span).is_empty() {
             return None;
         }
@@ -182,6 +198,8 @@ fn listing_wrong(timeline: &Timeline, execution: &Execution) -> Option<Finding> 
             _ => return None,
         };
         let detail = format!("`{verb}` says {said}, and the records say {is}");
-        (said != is).then(|| timeline.finding(Promise::TrueReports, "listing-wrong", &release, at, detail).fact("verb", verb))
+        (said != is).then(|| {
+            timeline.finding(Promise::TrueReports, "listing-wrong", &release, at, detail).fact("verb", verb)
+        })
     })
 }

@@ -56,10 +56,12 @@ pub fn check(timeline: &Timeline) -> Vec<Finding> {
     let spellings: Vec<_> = timeline.history.secrets.iter().flat_map(|secret| spellings(secret)).collect();
     let mut findings = Vec::new();
     for (at, place, text) in texts(timeline) {
-        let Some((spelling, start)) = spellings.iter().find_map(|(name, it)| Some((name, text.find(it)?))) else {
+        let Some((spelling, start)) = spellings.iter().find_map(|(name, it)| Some((name, text.find(it)?)))
+        else {
             continue;
         };
-        let around = &text[text.floor_char_boundary(start.saturating_sub(100))..text.ceil_char_boundary(start + 60)];
+        let around =
+            &text[text.floor_char_boundary(start.saturating_sub(100))..text.ceil_char_boundary(start + 60)];
         let mut finding = Finding::new(Promise::NoSecret, "secret-shown", format!("in {place}: {around}"));
         let features = |release: &Release| {
             timeline.declarations(release, 0..at).into_iter().flat_map(|declared| declared.features.clone())

@@ -36,9 +36,12 @@ fn ready_but_not(timeline: &Timeline, chart: &Value, release: &Release, at: Mome
     };
     let changes = timeline.changes_of(release, 0..at);
     let maker = changes.iter().rfind(|change| change.creates_record())?;
-    let detail = format!("its HelmChart is Ready, and the revision that its last run made is {}", newest.status());
-    (matches!(maker.actor, Actor::Job(_)) && !newest.is_deployed() && !timeline.is_touched_by_hand(release, maker.at..at))
-        .then_some(("ready-but-failed", detail))
+    let detail =
+        format!("its HelmChart is Ready, and the revision that its last run made is {}", newest.status());
+    (matches!(maker.actor, Actor::Job(_))
+        && !newest.is_deployed()
+        && !timeline.is_touched_by_hand(release, maker.at..at))
+    .then_some(("ready-but-failed", detail))
 }
 
 fn healthy_but_not(timeline: &Timeline, chart: &Value, release: &Release, at: Moment) -> Untrue {
@@ -51,8 +54,9 @@ fn healthy_but_not(timeline: &Timeline, chart: &Value, release: &Release, at: Mo
     })?;
     // Health cannot be watched in another cluster, and a suspended HelmChart starts no run.
     let is_followed = chart["spec"]["kubeConfig"].is_null() && chart["spec"]["suspend"] != true;
-    (chart.holds("Healthy") && is_followed)
-        .then(|| ("healthy-but-not", format!("its HelmChart is Healthy, and {} has no pod available", down.name())))
+    (chart.holds("Healthy") && is_followed).then(|| {
+        ("healthy-but-not", format!("its HelmChart is Healthy, and {} has no pod available", down.name()))
+    })
 }
 
 /// Plain helm has made a revision since the last run.
@@ -61,6 +65,9 @@ fn change_unreported(timeline: &Timeline, chart: &Value, release: &Release, at: 
     let is_watched = chart["spec"]["kubeConfig"].is_null() && chart["spec"]["drift"]["mode"] != "Ignore";
     let is_behind = chart["status"]["release"]["revision"].as_u64().is_some_and(|known| known != newest);
     (chart.holds("Ready") && is_watched && is_behind && !chart.holds("Drifted")).then(|| {
-        ("change-unreported", format!("its HelmChart is Ready, not Drifted, and does not know of revision {newest}"))
+        (
+            "change-unreported",
+            format!("its HelmChart is Ready, not Drifted, and does not know of revision {newest}"),
+        )
     })
 }
