@@ -12,6 +12,10 @@ CONTAINER_TOOL ?= docker
 # Such as linux/amd64, where the cluster's nodes differ from this machine.
 PLATFORM ?=
 
+SEED ?= 1
+CHAOS_SEED ?= $(SEED)
+CHAOS_FAULTS ?= 200
+
 CARGO := tests/run cargo
 # Plain cargo: the targets for a cluster of your own also work on macOS, with its bash 3.2 and make 3.81.
 RUN := cargo run --quiet --locked --bin
@@ -22,7 +26,7 @@ WITH_TOOLS := tools=$$(tests/cluster/tools); PATH=$$tools:$$PATH;
 RENDER_DEFAULT := IMG= RUNNER_IMG= deploy/render-installer install.yaml
 WORKFLOWS := $(wildcard .github/workflows/*.y*ml examples/ci/*github* examples/*/.github/workflows/*.yml)
 
-.PHONY: help demo test test-e2e bench chaos fuzz lint lint-fix manifests run \
+.PHONY: help demo test test-e2e bench explore chaos fuzz lint lint-fix manifests run \
 	docker-build docker-push docker-cloud build-installer install uninstall deploy undeploy
 
 help: ## List the targets
@@ -40,8 +44,12 @@ test-e2e: ## Run the end-to-end tests, or those matching FILTER, on a cluster of
 bench: ## Run the benchmarks, or those in CASES, on release builds; with CHECK=1, fail on a missed target
 	tests/run bench $(if $(CHECK),--check) $(CASES)
 
-chaos: ## Run the long fault campaign
-	tests/run chaos
+explore: ## Search a real cluster for broken promises, with SEED and MINUTES; or replay STORY. BINARIES names another build
+	BINARIES="$(BINARIES)" tests/run explore --seed $(SEED) \
+		$(if $(STORY),replay $(STORY),features $(if $(MINUTES),--minutes $(MINUTES)) $(if $(ONLY),--only $(ONLY)))
+
+chaos: ## Run the explorer's fault mix, with CHAOS_FAULTS steps
+	tests/run explore --seed $(CHAOS_SEED) faults --steps $(CHAOS_FAULTS)
 
 fuzz: ## Fuzz each parser for five minutes
 	tests/fuzz

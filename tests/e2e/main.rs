@@ -1,6 +1,5 @@
 //! Every end-to-end test, in one binary so that it links once.
 
-mod chaos;
 mod install;
 mod operator;
 mod runner;

@@ -47,6 +47,14 @@ impl Change<'_> {
         self.creates() && self.record().is_some()
     }
 
+    /// Whether the product, and not plain helm, marks a record as `uninstalling`.
+    pub fn starts_uninstall(&self) -> bool {
+        let is_marked = |object: Option<&Value>| {
+            object.and_then(Record::of).is_some_and(|it| it.status() == "uninstalling")
+        };
+        self.actor.is_product() && is_marked(self.after.as_deref()) && !is_marked(self.before.as_deref())
+    }
+
     pub fn is_of(&self, release: &Release) -> bool {
         self.release.as_ref() == Some(release)
     }
@@ -296,7 +304,7 @@ impl<'a> Timeline<'a> {
         troubles
     }
 
-    /// A finding about a release, with its features, the troubles and the last action as circumstances.
+    /// A finding about a release, with its features, the troubles and the actions so far as circumstances.
     pub fn finding(
         &self,
         promise: Promise,
@@ -309,13 +317,13 @@ impl<'a> Timeline<'a> {
         let features =
             self.declarations(release, since..at).into_iter().flat_map(|declared| &declared.features);
         let troubles = self.troubles(since..at).into_iter().map(|(name, _)| name);
-        let action = self.events[..at].iter().rev().find_map(|event| match event {
+        let actions = self.events[..at].iter().filter_map(|event| match event {
             Event::Acted { action, .. } => Some(action),
             _ => None,
         });
         Finding::new(promise, check, format!("{release}, at {at}: {detail}"))
             .given(features)
             .given(troubles)
-            .given(action)
+            .given(actions)
     }
 }

@@ -7,6 +7,7 @@ use sha2::{Digest, Sha256};
 
 use super::{Defect, Feature, Part, Release, Setting, Site};
 
+pub const ABSENT_IMAGE: &str = "node.test:5000/absent:1";
 const NAME: &str = "{{ .Release.Name }}";
 const GREETING: &str = "{{ .Values.greeting }}";
 const CLAIM: &str = "{{ .Release.Name }}-data-{{ .Values.suffix }}";
@@ -81,7 +82,8 @@ fn definition(group: &str, kind: &str, fields: Value) -> Value {
 }
 
 pub fn widget_definition(site: &Site, has_new_field: bool) -> Value {
-    let mut fields = json!({"greeting": {"type": "string"}, "stuck": {"type": "boolean"}});
+    let mut fields =
+        json!({"greeting": {"type": "string"}, "stuck": {"type": "boolean"}, "textual": {"type": "boolean"}});
     if has_new_field {
         fields["size"] = json!({"type": "integer"});
     }
@@ -142,7 +144,7 @@ fn objects_of(part: Part, release: &Release, site: &Site) -> Vec<Value> {
             vec![annotated(secret("-blank", json!({"token": ""})), VARYING_ANNOTATION, "/data/token")]
         }
         Part::Workload => {
-            let image = if release.is(Defect::NeverReady) { "node.test:5000/absent:1" } else { &site.image };
+            let image = if release.is(Defect::NeverReady) { ABSENT_IMAGE } else { &site.image };
             let mut web =
                 workload("Deployment", "-web", 1, pod(image, &format!("sleep 9999 # {GREETING}"), "Always"));
             web["spec"]["strategy"] = json!({"type": "Recreate"});
@@ -161,6 +163,7 @@ fn objects_of(part: Part, release: &Release, site: &Site) -> Vec<Value> {
         }
         Part::Widget => {
             let mut spec = json!({"greeting": GREETING, "stuck": release.is(Defect::StuckWidget)});
+            spec["textual"] = release.has(Part::TextGeneration).into();
             if release.has(Part::NewField) {
                 spec["size"] = 3.into();
             }
@@ -217,6 +220,7 @@ fn objects_of(part: Part, release: &Release, site: &Site) -> Vec<Value> {
         }
         // These change another part, or are more than objects.
         Part::NewField
+        | Part::TextGeneration
         | Part::HookCleanup
         | Part::OddBytes
         | Part::CrdTemplate
@@ -270,6 +274,10 @@ pub fn chart(release: &Release, site: &Site) -> Chart {
         .template("settings", settings.to_string());
     if release.has(Setting::SecretValues) || release.has(Setting::Sops) {
         chart = chart.template("login", login.to_string());
+    }
+    if release.has(Setting::InlinePassword) {
+        let inline = secret("-inline", json!({"password": "{{ b64enc .Values.inline }}"}));
+        chart = chart.template("inline", inline.to_string());
     }
     for feature in release.features() {
         let Feature::Part(part) = feature else { continue };

@@ -96,6 +96,7 @@ fn generated_paths() -> BTreeSet<String> {
             story,
             namespace: "n".into(),
             number: 0,
+            inline_password: text(),
             image: text(),
             image_by_digest: text(),
             runner_image: text(),

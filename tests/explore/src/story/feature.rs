@@ -49,6 +49,8 @@ groups! {
         Widget,
         /// The CRD has one more field, which the object uses.
         NewField,
+        /// Its controller gives `observedGeneration` as text, and keeps the old status until it is done.
+        TextGeneration,
         /// An object with a finalizer, and the workload that takes it off.
         Finalizer,
         /// A CRD among the templates, and an object that is gated on `.Capabilities`.
@@ -114,6 +116,8 @@ groups! {
         LayeredValues,
         SecretValues,
         Sops,
+        /// A password in `helmValues`, which the chart puts in a Secret and `preInstall` prints.
+        InlinePassword,
         /// It exports, and reads the export of what it depends on.
         Export,
         Patches,
@@ -169,6 +173,8 @@ groups! {
         Selector,
         /// `-f` names only the file of the step's release.
         OneFile,
+        /// Someone else may write the namespace's Secrets, so runs from outside it are guarded.
+        Tenant,
         /// A trusted HelmChart's Jobs may write widgets, and no CRD.
         FewRights,
         /// A quota leaves room for one Job of the operator's.
@@ -229,6 +235,10 @@ groups! {
         /// Runs the commands that only read.
         Look,
         Check,
+        /// Runs `apply` on a release that the operator manages.
+        ApplyByHand,
+        /// Plans files that cannot be read, with the password at the place of the mistake.
+        Typo,
         HandEdit,
         HandDelete,
         BreakPods,
@@ -285,6 +295,8 @@ impl Feature {
         use self::{Action as A, Defect as D, Part as P, Setting as S};
         match self {
             Self::Part(P::NewField | P::Finalizer) => vec![P::Widget.into()],
+            Self::Part(P::TextGeneration) => vec![S::HealthChecks.into()],
+            Self::Action(A::ApplyByHand) => vec![Frame::Tenant.into()],
             Self::Part(P::HookCleanup | P::OddBytes) => vec![P::HookJob.into()],
             Self::Part(P::Password) => vec![P::Claim.into()],
             Self::Part(P::SecretEncoded | P::SecretInUrl) => vec![S::SecretValues.into()],
@@ -329,13 +341,15 @@ impl Feature {
             | Self::Setting(S::Dedicated | S::PodSettings)
             | Self::Place(Place::Trusted)
             | Self::Frame(F::Operator | F::FewRights | F::OneJob | F::Stormy)
-            | Self::Action(A::RemoveInForeground | A::RemoveAndOrphan | A::DeleteStep | A::Restore)
+            | Self::Action(
+                A::RemoveInForeground | A::RemoveAndOrphan | A::DeleteStep | A::Restore | A::ApplyByHand,
+            )
             | Self::Trouble(Trouble::JobQuota)
             | Self::Fault(_) => Some(F::Operator),
             Self::Source(Source::Folder)
             | Self::Frame(F::CommandLine | F::PlanFirst | F::Parallel | F::Kustomize)
             | Self::Frame(F::Variables | F::Selector | F::OneFile)
-            | Self::Action(A::Uninstall | A::Check) => Some(F::CommandLine),
+            | Self::Action(A::Uninstall | A::Check | A::Typo) => Some(F::CommandLine),
             _ => None,
         }
     }

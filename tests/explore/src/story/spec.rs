@@ -18,6 +18,7 @@ pub struct Site {
     pub namespace: String,
     /// Of the namespace.
     pub number: usize,
+    pub inline_password: String,
     pub image: String,
     pub image_by_digest: String,
     /// With Helm 3, as the operator's own has Helm 4.
@@ -87,7 +88,7 @@ impl Site {
         if release.has(Place::Step) && release.has(Place::KubeConfig) {
             (
                 self.namespace.clone(),
-                format!("{}.{}.{}", release.name, self.namespace, self.name("kubeconfig")),
+                format!("{}.{}.{}-config", release.name, self.namespace, self.name("kubeconfig")),
             )
         } else if release.has(Place::Step) {
             (self.namespace.clone(), release.name.clone())
@@ -120,7 +121,12 @@ impl Site {
     }
 
     pub fn values(&self, release: &Release) -> Value {
-        json!({"greeting": release.greeting(), "suffix": release.suffix, "extra": release.extra})
+        let mut values =
+            json!({"greeting": release.greeting(), "suffix": release.suffix, "extra": release.extra});
+        if release.has(Setting::InlinePassword) {
+            values["inline"] = self.inline_password.as_str().into();
+        }
+        values
     }
 
     fn chart_source(&self, release: &Release, published: &Published) -> Value {
@@ -236,6 +242,9 @@ impl Site {
             Setting::Sops => json!({
                 "valuesFrom": [{"secretRef": in_secret("sealed")}], "decryption": {"secretRef": {"name": self.name("age")}},
             }),
+            Setting::InlinePassword => {
+                json!({"preInstall": format!("echo 'logging in with {}'\n", self.inline_password)})
+            }
             Setting::Patches => json!({"postRenderers": [{"patches": [{
                 "target": {"kind": "ConfigMap", "name": release.name},
                 "patch": "- {op: add, path: /data/patched, value: done}",

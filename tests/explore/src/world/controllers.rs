@@ -88,13 +88,18 @@ impl Work {
                 return patch(&resource, widget, "", json!({"metadata": {"finalizers": finalizers}}));
             }
         }
+        let is_textual = widget["spec"]["textual"] == true;
+        if is_textual && !has_lasted {
+            return None;
+        }
+        let observed = if is_textual { generation.to_string().into() } else { generation.clone() };
         let (phase, ready, message) = match widget["spec"]["stuck"] == true {
             true => ("Starting", "False", "dial tcp 10.96.0.99:5432: connect: connection refused"),
             false if has_lasted => ("Running", "True", "ready"),
             false => ("Starting", "False", "starting"),
         };
         let condition = json!({"type": "Ready", "status": ready, "reason": phase, "message": message, "observedGeneration": generation});
-        let status = json!({"observedGeneration": generation, "phase": phase, "conditions": [condition]});
+        let status = json!({"observedGeneration": observed, "phase": phase, "conditions": [condition]});
         patch(&resource, widget, "/status", json!({"status": status})).filter(|_| widget["status"] != status)
     }
 

@@ -1,24 +1,26 @@
 //! What people declare, and the commands that they run.
 
 use helm_job_promises::{Event, Object, PRODUCT, Stage, Wish};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     World,
-    api::{delete, path},
+    api::{call, delete, path},
     commands::Verb,
     rest::home_of,
 };
 use crate::story::{Action, Defect, Frame, Pace, Part, Place, Release, Setting};
 
 /// These give no reason for a new revision.
-const NEUTRAL: [Action; 6] = [
+const NEUTRAL: [Action; 8] = [
     Action::Reapply,
     Action::Restore,
     Action::Look,
     Action::RelabelSecret,
     Action::DeleteStep,
     Action::Suspend,
+    Action::ApplyByHand,
+    Action::Typo,
 ];
 
 impl World<'_> {
@@ -178,6 +180,27 @@ impl World<'_> {
         }
     }
 
+    fn apply_by_hand(&mut self, slot: usize) -> bool {
+        self.wait_until_idle(true);
+        let (namespace, name) = self.home(slot);
+        let chart = call("GET", &path("helmcharts", Some(&namespace), &name), None);
+        let Some(chart) = chart.filter(|chart| chart.holds("Ready")) else { return false };
+        self.run(Verb::Apply, &["-f", &self.ns.file("by-hand.json", chart.to_string()), "-o", "json"]);
+        true
+    }
+
+    fn plan_with_typos(&mut self) {
+        let password = self.passwords.values.clone();
+        let generator =
+            json!({"secretGenerator": [{"name": "db", "literals": [format!("password:{password}")]}]});
+        self.ns.file("typo/kustomization.yaml", generator.to_string());
+        self.run(Verb::Plan, &["-k", "typo"]);
+        let secret = format!(
+            "apiVersion: v1\nkind: Secret\nmetadata: {{name: db}}\nstringData: {{password: [{password}}}\n"
+        );
+        self.run(Verb::Plan, &["-f", &self.ns.file("typo.yaml", secret)]);
+    }
+
     /// Gives whether it could be done.
     pub(super) fn act(&mut self, action: Action, slot: usize) -> bool {
         let release = self.releases[slot].clone();
@@ -252,6 +275,8 @@ impl World<'_> {
             Action::Resume => self.resume(slot),
             Action::Rollback => self.roll_back(slot),
             Action::Look => self.look(slot),
+            Action::ApplyByHand => return self.apply_by_hand(slot),
+            Action::Typo => self.plan_with_typos(),
             Action::Check => {
                 _ = self.start(Verb::Check, &[self.selection(None), vec!["--output=json".into()]].concat())
             }

@@ -15,7 +15,7 @@ use super::{
     api::{call, delete, list, path, path_of},
     commands::Verb,
 };
-use crate::story::{Fault, Frame, Part};
+use crate::story::{Fault, Frame, Part, Setting};
 
 pub const OUTAGE: Duration = Duration::from_secs(5);
 const VICTIM_WAIT: Duration = Duration::from_secs(8);
@@ -104,7 +104,8 @@ impl World<'_> {
 
     fn writer(&mut self, slot: usize) -> Option<(Value, Value)> {
         self.wait_until_writing(slot);
-        let limit = if self.has(Frame::Stormy) { VICTIM_WAIT } else { VICTIM_WAIT / 4 };
+        let may_be_late = self.has(Frame::Stormy) || self.releases[slot].has(Setting::Follow);
+        let limit = if may_be_late { VICTIM_WAIT * 2 } else { VICTIM_WAIT / 4 };
         poll(limit, || self.writers().into_iter().find(|(_, chart)| !chart.is_terminating()))
     }
 
@@ -197,7 +198,13 @@ impl World<'_> {
         slots.sort_by_key(|slot| !self.releases[*slot].has(Part::Workload));
         let tries = if self.has(Frame::Stormy) { TRIES } else { 1 };
         slots.into_iter().take(tries).any(|slot| {
-            self.releases[slot].edit();
+            let release = &mut self.releases[slot];
+            if release.has(Setting::Follow) && release.is_declared() && release.defect.is_none() {
+                // The run to be hit is then an interval's check.
+                release.version += 1;
+            } else {
+                release.edit();
+            }
             self.deliver(Some(slot));
             self.strike(fault, slot).is_some()
         })

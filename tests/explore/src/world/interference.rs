@@ -12,7 +12,7 @@ use super::{
     namespace::password,
     rest::is_at_work,
 };
-use crate::story::{Action, Place, Setting};
+use crate::story::{ABSENT_IMAGE, Action, Place, Setting};
 
 fn create_again(resource: &str, object: Value) {
     let path = path_of(resource, &object);
@@ -99,6 +99,14 @@ impl World<'_> {
         is_taken
     }
 
+    fn break_pods(&mut self, slot: usize) -> Option<Value> {
+        let path =
+            path("deployments", Some(&self.site.namespace), &format!("{}-web", self.releases[slot].name));
+        let mut spec = call("GET", &path, None)?["spec"].take();
+        spec["template"]["spec"]["containers"][0]["image"] = ABSENT_IMAGE.into();
+        call("PATCH", &path, Some(&json!({"spec": spec})))
+    }
+
     fn rotate_secret(&mut self, slot: usize) -> bool {
         let count = self.recorder().history.secrets.len();
         self.passwords.values = password(&self.site.namespace, &format!("values {count}"));
@@ -130,11 +138,7 @@ impl World<'_> {
             Action::HandDelete => {
                 delete(&path("configmaps", Some(&self.site.namespace), name), "Background").is_some()
             }
-            Action::BreakPods => {
-                let pods = json!({"spec": {"template": {"spec": {"nodeSelector": {"absent": "yes"}}}}});
-                self.releases[slot].excuse("NotReady");
-                self.patch("deployments", &format!("{name}-web"), pods)
-            }
+            Action::BreakPods => self.break_pods(slot).is_some(),
             Action::HandOver => self.hand_over(slot),
             Action::PlainUpgrade => {
                 let command = self.plain_helm_on("upgrade", &release);

@@ -31,7 +31,7 @@ use self::{
     controllers::Controllers, delivery::Shipped, namespace::Passwords, recorder::Recorder, rest::home_of,
     sources::Sources,
 };
-use crate::story::{Action, Feature, Frame, Pace, Release, Site, Step, Story};
+use crate::story::{Action, Feature, Frame, Pace, Release, Setting, Site, Step, Story};
 
 pub struct Played {
     pub history: History,
@@ -90,16 +90,17 @@ impl<'a> World<'a> {
         static DIGEST: LazyLock<String> =
             LazyLock::new(|| cmd("crane", &["digest", "--insecure", &busybox()]).ok());
         let (ns, number) = namespace::create();
+        let passwords = Passwords::new(&ns.name);
         let image = busybox();
         let site = Site {
             story: story.clone(),
             namespace: ns.name.clone(),
             number,
+            inline_password: passwords.inline.clone(),
             image_by_digest: format!("{}@{}", image.rsplit_once(':').unwrap().0, DIGEST.trim()),
             image,
             runner_image: Helm::V3.runner_image(),
         };
-        let passwords = Passwords::new(&ns.name);
         let given = story.frames.iter().map(Feature::to_string).collect();
         let history = History { entries: Vec::new(), secrets: passwords.all(), given };
         let recorder = Arc::new(Mutex::new(Recorder::start(&ns.name, history)));
@@ -171,13 +172,28 @@ impl<'a> World<'a> {
                 self.begin(trouble);
                 self.source_away_since = Some(Instant::now());
                 // An edit would void a plan that waits, whose approved run is then the one to meet the trouble.
-                if self.plans_read == self.plans_approved {
+                if !self.has_waiting_plan() {
                     self.edit(slot, |_| ());
                 }
             }
             _ => self.edit(slot, |release| release.toggle(feature)),
         }
         true
+    }
+
+    /// What changes no spec matters most between a plan and its approval, so it gets a plan to come after.
+    fn leave_plan_waiting(&mut self, step: &Step, slot: usize) {
+        use Action::*;
+        let changes_no_spec = matches!(
+            step.feature,
+            Feature::Trouble(_)
+                | Feature::Action(ChangeLookup | HandEdit | HandDelete | RelabelSecret | Restore)
+        );
+        let needs_approval = self.has(Frame::Operator) && self.releases[slot].has(Setting::Approval);
+        if changes_no_spec && needs_approval && step.then != Pace::Hold && !self.has_waiting_plan() {
+            self.act(Edit, slot);
+            self.rest(Stage::Midway, Pace::Hold);
+        }
     }
 
     fn pace(&mut self, step: &Step, slot: usize) {
@@ -277,6 +293,7 @@ impl<'a> World<'a> {
         self.install();
         for step in self.site.story.steps.clone() {
             let slot = step.release % self.releases.len();
+            self.leave_plan_waiting(&step, slot);
             if self.take(step.feature, slot) {
                 self.met.insert(step.feature);
             } else {

@@ -22,6 +22,7 @@ const AGE_KEY: &str = include_str!("../../../../examples/repository/example.agek
 pub struct Passwords {
     pub values: String,
     pub sealed: String,
+    pub inline: String,
     pub login: String,
     pub looked_up: String,
 }
@@ -35,11 +36,17 @@ pub fn password(namespace: &str, purpose: &str) -> String {
 impl Passwords {
     pub fn new(namespace: &str) -> Self {
         let of = |purpose| password(namespace, purpose);
-        Self { values: of("values"), sealed: of("sealed"), login: of("login"), looked_up: of("looked up") }
+        Self {
+            values: of("values"),
+            sealed: of("sealed"),
+            inline: of("inline"),
+            login: of("login"),
+            looked_up: of("looked up"),
+        }
     }
 
     pub fn all(&self) -> Vec<String> {
-        [&self.values, &self.sealed, &self.login, &self.looked_up].map(String::clone).into()
+        [&self.values, &self.sealed, &self.inline, &self.login, &self.looked_up].map(String::clone).into()
     }
 }
 
@@ -129,6 +136,9 @@ pub fn furnish(ns: &Namespace, site: &Site, passwords: &Passwords) {
     }
     if site.needs_cluster_rights() {
         make_administrator(&site.name("deployer"), json!({"story": ns.name}), &ns.name, "deployer");
+    }
+    if site.story.has(Frame::Tenant) {
+        ns.admit_tenant();
     }
     if site.has_few_rights() {
         put("customresourcedefinitions", None, &widget_definition(site, false));

@@ -47,6 +47,10 @@ pub fn home_of(chart: &Value) -> (String, String) {
     (chart.text("/metadata/namespace").into(), chart.name().into())
 }
 
+fn awaits_approval(chart: &Value) -> bool {
+    chart.condition("Ready")["reason"] == "AwaitingApproval"
+}
+
 pub fn is_at_work(chart: &Value) -> bool {
     let last_run = &chart["status"]["lastRun"];
     last_run.is_object() && last_run["result"].is_null()
@@ -109,10 +113,14 @@ impl World<'_> {
         }
     }
 
+    pub(super) fn has_waiting_plan(&self) -> bool {
+        self.own("helmcharts").iter().any(awaits_approval)
+    }
+
     /// Reads each plan that waits, as an approver would. Gives whether it has approved one.
     fn review(&mut self, charts: &[Value], approves: bool) -> bool {
         let mut has_approved = false;
-        for chart in charts.iter().filter(|chart| chart.condition("Ready")["reason"] == "AwaitingApproval") {
+        for chart in charts.iter().filter(|chart| awaits_approval(chart)) {
             let id = chart.text("/status/plan/id");
             if self.plans_read.insert(id.into()) {
                 self.run_on(Verb::Diff, &home_of(chart), &[]);

@@ -34,8 +34,10 @@ impl Sources {
         });
         let tag = site.git_tag(release);
         if release.source() == Some(Source::GitShadowed) {
-            // At the commit before the tag's.
-            repository.git(&["branch", "--force", &tag]).ok();
+            repository
+                .put(chart.name(), &chart.clone().version(&format!("0.{}.0", release.version)))
+                .commit();
+            repository.git(&["branch", &tag]).ok();
         }
         let _ = std::fs::remove_dir_all(repository.folder.join(chart.name()));
         repository.git(&["rm", "-r", "--cached", "--quiet", "--ignore-unmatch", chart.name()]).ok();

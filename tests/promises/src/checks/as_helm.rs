@@ -38,12 +38,13 @@ fn sound_run_failed(timeline: &Timeline, run: &Run) -> Option<Finding> {
     let should_succeed = |declared: &&Declaration| {
         declared.wish == Wish::Installed && declared.is_sound && !declared.excuses.contains(&run.reason)
     };
-    // A release that is handed over is another's until its old HelmChart has gone.
-    let awaits_hand_over =
-        run.reason == "OwnedByOther" && timeline.helm_charts(&run.release, run.span.start).len() > 1;
+    // A release that is handed over is another's until its old HelmChart has gone, and a command owns none.
+    let owners =
+        timeline.helm_charts(&run.release, run.span.start).len() + usize::from(run.command.is_some());
+    let is_anothers = run.reason == "OwnedByOther" && owners > 1;
     let is_fault = has_failed
         && (run.verb == "apply" || run.verb == "plan")
-        && !awaits_hand_over
+        && !is_anothers
         && timeline.declarations(&run.release, run.span.start..run.span.end).iter().all(should_succeed)
         && declarations.iter().skip(1).all(should_succeed)
         && timeline.troubles(span.clone()).is_empty()

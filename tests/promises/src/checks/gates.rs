@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 
+use serde_json::Value;
+
 use crate::{
     Finding, Key, Object, Promise, Release,
     run::Run,
-    timeline::{Moment, Timeline},
+    timeline::{Change, Moment, Timeline},
 };
 
 pub fn check(timeline: &Timeline) -> Vec<Finding> {
@@ -24,7 +26,36 @@ pub fn check(timeline: &Timeline) -> Vec<Finding> {
             findings.push(finding.fact("gate", gate));
         }
     }
+    findings.extend(timeline.changes.iter().filter_map(|change| dependency_goes_first(timeline, change)));
     findings
+}
+
+/// A release is uninstalled while a HelmChart that depends on its own has a release to uninstall.
+fn dependency_goes_first(timeline: &Timeline, change: &Change) -> Option<Finding> {
+    let release = change.release.as_ref().filter(|_| change.starts_uninstall())?;
+    let run = timeline
+        .runs_of(release)
+        .into_iter()
+        .find(|run| run.verb == "uninstall" && run.may_have_made(change))?;
+    let is_waiting = |dependent: &&Value| {
+        let names_it = |entry: &Value| entry["name"] == run.helm_chart.name();
+        let has_release = |at| timeline.newest_record(&dependent.declared_release(), at).is_some();
+        dependent.items("/spec/dependsOn").iter().any(names_it)
+            && dependent["spec"]["deletionPolicy"] != "Orphan"
+            && dependent["status"]["release"]["revision"].is_u64()
+            && timeline
+                .declaration(&dependent.declared_release(), change.at)
+                .is_some_and(|(_, it)| it.wish.must_go())
+            && has_release(run.span.start)
+            && has_release(change.at)
+    };
+    let dependent = timeline.objects_of_kind("helmchart", change.at).into_iter().find(is_waiting)?;
+    let detail = format!("it was uninstalled before {}, which depends on it", dependent.declared_release());
+    Some(
+        timeline
+            .finding(Promise::OnlyThePlan, "closed-gate-passed", release, change.at, detail)
+            .fact("gate", "dependent"),
+    )
 }
 
 /// The gate's name, and why it is closed.
@@ -62,7 +93,7 @@ fn was_as_declared(timeline: &Timeline, release: &Release, span: Range<Moment>) 
     let declarations = timeline.declarations(release, span.clone());
     let moments = timeline.changes_of(release, span.clone()).into_iter().map(|change| change.at + 1);
     moments.chain([span.start]).any(|at| {
-        let is_live = |object: &serde_json::Value| {
+        let is_live = |object: &Value| {
             let live = timeline.object(&Key::of_manifest(object, release), at);
             live.is_some_and(|live| live["data"]["greeting"] == object["data"]["greeting"])
         };

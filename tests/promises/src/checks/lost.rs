@@ -146,6 +146,7 @@ fn running_hook_deleted(timeline: &Timeline, change: &Change) -> Option<Finding>
     let is_running = |pod: &&Value| {
         pod["metadata"]["ownerReferences"][0]["uid"] == job["metadata"]["uid"]
             && ["Pending", "Running"].contains(&pod.text("/status/phase"))
+            && pod["status"]["containerStatuses"][0]["state"]["terminated"].is_null()
     };
     timeline.objects_of_kind("pod", change.at).into_iter().find(is_running)?;
     let detail = format!("the hook {} was deleted while it ran", change.key);
@@ -222,16 +223,7 @@ fn controllers_field_overwritten(timeline: &Timeline, change: &Change) -> Option
 }
 
 fn wanted_release_uninstalled(timeline: &Timeline, change: &Change) -> Option<Finding> {
-    let starts_uninstall = |change: &Change| {
-        let status = |object: &Value| object.label("status") == Some("uninstalling");
-        change.record().is_some()
-            && change.after.as_deref().is_some_and(status)
-            && !change.before.as_deref().is_some_and(status)
-    };
-    let release = change.release.as_ref()?;
-    if !change.actor.is_product() || !starts_uninstall(change) {
-        return None;
-    }
+    let release = change.release.as_ref().filter(|_| change.starts_uninstall())?;
     let is_earlier_end = |earlier: &&&Change| {
         earlier.is_delete
             && earlier.record().is_some()

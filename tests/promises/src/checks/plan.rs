@@ -54,9 +54,14 @@ fn unshown_value<'a>(timeline: &Timeline, change: &'a Change, diff: &str) -> Opt
         let is_secret = timeline.history.secrets.iter().any(|secret| secret.contains(text));
         !is_word || is_masked || is_secret || is_random || diff.contains(text)
     };
-    let fields = after["data"].as_object()?.iter();
-    let changed =
-        fields.filter(|(key, value)| change.before.as_ref().is_none_or(|it| it["data"][key] != **value));
+    // A webhook may put its own value in.
+    if timeline.troubles(change.at..change.at).iter().any(|(_, passes)| !passes) {
+        return None;
+    }
+    // A hook is deleted before it is made again.
+    let mut earlier = timeline.changes_in(0..change.at).iter();
+    let last = earlier.rfind(|earlier| earlier.key == change.key).map_or(&Value::Null, Change::object);
+    let changed = after["data"].as_object()?.iter().filter(|(key, value)| last["data"][key] != **value);
     changed.filter_map(|(key, value)| value.as_str().filter(|text| !is_shown(key, text))).next()
 }
 

@@ -18,6 +18,7 @@ pub fn check(timeline: &Timeline) -> Vec<Finding> {
         last_words_missing,
         failure_unforeseen,
         corrected_but_not,
+        done_before_ready,
     ];
     let mut findings = Vec::new();
     for run in timeline.runs.iter().filter(|run| run.outcome != Outcome::Unknown) {
@@ -146,6 +147,28 @@ fn corrected_but_not(timeline: &Timeline, run: &Run) -> Option<Finding> {
         .then(|| untrue(timeline, "corrected-but-not", run, "no object changed"))
 }
 
+/// A run with `healthChecks` takes the status of an object's last generation for that of the new one.
+fn done_before_ready(timeline: &Timeline, run: &Run) -> Option<Finding> {
+    let declarations = timeline.declarations(&run.release, timeline.last_rest(run.span.start)..run.span.end);
+    let waits = declarations.iter().all(|it| it.spec["healthChecks"].is_array() && it.spec["wait"] != false);
+    if !run.has_deployed() || !waits || !timeline.is_alone(run) {
+        return None;
+    }
+    let changes = timeline.changes_of(&run.release, run.span.clone());
+    let done = changes.iter().rfind(|change| change.record().is_some())?.at;
+    let is_behind = |(_, object): &(&Key, &Value)| {
+        let observed = &object["status"]["observedGeneration"];
+        let observed = observed.as_u64().or(observed.as_str().and_then(|text| text.parse().ok()));
+        let is_checked = |check: &Value| check["kind"] == object["kind"];
+        object.owner().as_ref() == Some(&run.release)
+            && !object.is_terminating()
+            && declarations[0].spec.items("/healthChecks").iter().any(is_checked)
+            && observed.is_some_and(|observed| object["metadata"]["generation"] != observed)
+    };
+    let (key, _) = timeline.objects(done).find(is_behind)?;
+    Some(untrue(timeline, "done-before-ready", run, &format!("the controller of {key} had not seen it yet")))
+}
+
 fn exit_code_wrong(execution: &Execution) -> Option<Finding> {
     let output = execution.output?;
     let code = output.code?;
@@ -165,11 +188,8 @@ fn exit_code_wrong(execution: &Execution) -> Option<Finding> {
     } else {
         return None;
     };
-    Some(Finding::new(
-        Promise::TrueReports,
-        check,
-        format!("`{verb}` exited {code}, but {detail}: {}", output.report),
-    ))
+    let detail = format!("`{verb}` exited {code}, but {detail}: {}", output.report);
+    Some(Finding::new(Promise::TrueReports, check, detail).fact("file", in_file.text("/outcome")))
 }
 
 /// `list` and `history` against the records, if those did not change meanwhile.
