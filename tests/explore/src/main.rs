@@ -25,6 +25,7 @@ use self::{
 
 /// Plays generated stories against the job-runner on PATH and the operator in the local cluster
 #[derive(Parser)]
+#[command(args_override_self = true)]
 struct Arguments {
     #[command(subcommand)]
     mix: Mix,

@@ -46,6 +46,7 @@ pub fn read_audit_line(line: &str) -> Option<(Timestamp, Write)> {
     let has_succeeded = event["responseStatus"]["code"].as_u64().is_some_and(|code| code < 300);
     if !has_succeeded
         || event.text("/requestURI").contains("dryRun=")
+        || !event.items("/requestObject/dryRun").is_empty()
         || !["", "status"].contains(&event.text("/objectRef/subresource"))
     {
         return None;

@@ -43,7 +43,8 @@ impl Recorder {
     }
 
     pub fn note(&mut self, event: Event) {
-        if let Event::Snapshot { objects, .. } = &event {
+        if let Event::Snapshot { kinds, objects, .. } = &event {
+            self.latest.retain(|key, _| !kinds.contains(&key.kind));
             self.latest.extend(objects.iter().cloned());
         }
         self.history.entries.push((Timestamp::now(), event));

@@ -145,6 +145,11 @@ impl World<'_> {
             if quiet_for < SETTLED {
                 return None;
             }
+            // The API server is not asked while the log shows a run.
+            let is_running = |(key, object): (&Key, &Value)| key.is("helmchart") && is_at_work(object);
+            if quiet_for < stuck && self.recorder().latest.iter().any(is_running) {
+                return None;
+            }
             let charts = self.own("helmcharts");
             let is_seen = |pipeline: &Value| pipeline.condition("Ready").is_object();
             let is_idle = !charts.iter().any(is_at_work) && self.own("helmpipelines").iter().all(is_seen);
