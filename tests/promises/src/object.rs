@@ -51,6 +51,8 @@ pub trait Object {
     /// Empty if there is no list at that pointer.
     fn items(&self, pointer: &str) -> &[Value];
     fn name(&self) -> &str;
+    /// Its resourceVersion.
+    fn version(&self) -> u64;
     fn label(&self, key: &str) -> Option<&str>;
     fn annotation(&self, key: &str) -> Option<&str>;
     fn is_terminating(&self) -> bool;
@@ -79,6 +81,10 @@ impl Object for Value {
 
     fn name(&self) -> &str {
         self["metadata"]["name"].as_str().unwrap_or_default()
+    }
+
+    fn version(&self) -> u64 {
+        self.text("/metadata/resourceVersion").parse().unwrap_or_default()
     }
 
     fn label(&self, key: &str) -> Option<&str> {

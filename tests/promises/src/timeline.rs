@@ -95,16 +95,12 @@ pub struct Timeline<'a> {
     versions: BTreeMap<Key, Versions<'a>>,
 }
 
-fn version_of(object: &Value) -> u64 {
-    object.text("/metadata/resourceVersion").parse().unwrap_or_default()
-}
-
 /// Requests may arrive in one order and be stored in another. The resourceVersion and the UID tell.
 fn is_news(versions: &Versions, object: &Value) -> bool {
     let Some(newest) = versions.iter().rev().find_map(|(_, object)| object.as_deref()) else { return true };
     let is_gone = versions.last().is_some_and(|(_, object)| object.is_none());
     let is_back = is_gone && newest["metadata"]["uid"] == object["metadata"]["uid"];
-    version_of(object) > version_of(newest) && !is_back
+    object.version() > newest.version() && !is_back
 }
 
 impl<'a> Timeline<'a> {
@@ -178,7 +174,7 @@ impl<'a> Timeline<'a> {
         for (key, versions) in &mut self.versions {
             let known = versions.last().and_then(|(_, object)| object.as_deref());
             let should_be_listed =
-                kinds.contains(&key.kind) && known.is_some_and(|it| version_of(it) <= version);
+                kinds.contains(&key.kind) && known.is_some_and(|it| it.version() <= version);
             if should_be_listed && !listed.contains(key) {
                 versions.push((at, None));
             }

@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use helm_job_promises::{Actor, Event, History, Key, read_audit_line};
+use helm_job_promises::{Actor, Event, History, Key, Object, read_audit_line};
 use helm_job_tests::env;
 use jiff::Timestamp;
 use serde_json::Value;
@@ -43,9 +43,11 @@ impl Recorder {
     }
 
     pub fn note(&mut self, event: Event) {
-        if let Event::Snapshot { kinds, objects, .. } = &event {
-            self.latest.retain(|key, _| !kinds.contains(&key.kind));
-            self.latest.extend(objects.iter().cloned());
+        if let Event::Snapshot { version, kinds, objects } = &event {
+            self.latest.retain(|key, object| !kinds.contains(&key.kind) || object.version() > *version);
+            for (key, object) in objects {
+                self.latest.entry(key.clone()).or_insert_with(|| object.clone());
+            }
         }
         self.history.entries.push((Timestamp::now(), event));
     }

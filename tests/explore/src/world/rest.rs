@@ -75,7 +75,7 @@ impl World<'_> {
     pub(super) fn take_snapshot(&mut self) {
         let first =
             call("GET", &collection("limitranges", Some(&self.site.namespace)), None).unwrap_or_default();
-        let version = first.text("/metadata/resourceVersion").parse().unwrap_or_default();
+        let version = first.version();
         let mut objects = Vec::new();
         for resource in LISTED {
             for mut object in self.own(resource) {

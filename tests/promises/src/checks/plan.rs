@@ -184,7 +184,8 @@ fn revision_unasked(timeline: &Timeline, run: &Run) -> Option<Finding> {
         .changes_in(previous.span.start..change.at)
         .iter()
         .any(|other| other.creates_record() && !other.is_of(&run.release));
-    let is_unasked = previous.has_applied()
+    let is_unasked = run.verb != "rollback"
+        && previous.has_applied()
         && has_rested
         && !has_other_changed
         && !timeline.is_touched_by_hand(&run.release, since..change.at)
