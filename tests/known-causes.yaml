@@ -79,3 +79,144 @@
   cause: A git name that is both a tag and a branch means the branch.
   signs:
     - {promise: AsHelm, check: object-differs, given: [GitShadowed, "kind:configmap"]}
+
+- name: refusal-writes-seals
+  cause: A guarded run writes seals before it knows whether it is refused.
+  signs:
+    - {promise: OnlyThePlan, check: write-after-refusal, given: ["wrote:seals"]}
+
+- name: generation-as-text
+  cause: "`healthChecks` takes an old status for the current one where `observedGeneration` is text."
+  signs:
+    - {promise: TrueReports, check: done-before-ready, given: [TextGeneration]}
+
+- name: kustomize-error-passed-on
+  cause: Kustomize's error is printed with the password that it quotes.
+  signs:
+    - {promise: NoSecret, check: secret-shown, given: [Typo, "in:plan", "as:text"]}
+
+- name: secret-escaped-by-template
+  cause: A diff shows a password once a template has escaped it for a URL.
+  signs:
+    - {promise: NoSecret, check: secret-shown, given: [SecretInUrl, "in:plan", "as:text"]}
+
+- name: new-password-in-pre-install
+  cause: A password that the chart puts in a Secret is not yet masked when preInstall runs.
+  signs:
+    - {promise: NoSecret, check: secret-shown, given: [InlinePassword, "as:text"]}
+
+- name: overlapping-releases-share-an-object
+  cause: Two releases that run at once are each judged before either has made or taken the object that both have.
+  signs:
+    - {promise: OneOwner, check: two-owners, given: [Shared]}
+    - {promise: OneOwner, check: two-owners, given: [SharedClaim]}
+    - {promise: NothingLost, check: foreign-object-taken, given: [Shared, "kind:configmap"]}
+    - {promise: NothingLost, check: foreign-object-taken, given: [SharedClaim, "kind:persistentvolumeclaim"]}
+    - {promise: NothingLost, check: claim-deleted, given: [PassOn, "wish:Installed"]}
+    - {promise: AsHelm, check: sound-run-failed, given: [Shared, "reason:ApplyFailed"]}
+    - {promise: AsHelm, check: sound-run-failed, given: [SharedClaim, "reason:ApplyFailed"]}
+    - {promise: ItEnds, check: sound-spec-not-ready, given: [Shared, "reason:ApplyFailed"]}
+    - {promise: ItEnds, check: sound-spec-not-ready, given: [SharedClaim, "reason:ApplyFailed"]}
+
+- name: overlapping-releases-share-a-crd
+  cause: Two releases that run at once and ship one CRD are both judged first, so the older copy removes a field in use.
+  signs:
+    - {promise: AsHelm, check: sound-run-failed, given: [NewField, "reason:ApplyFailed"]}
+    - {promise: AsHelm, check: object-differs, given: [NewField, "kind:widget"]}
+
+- name: crd-not-upgraded
+  cause: A Job that may not write CRDs leaves the old one, and its HelmChart reads Ready.
+  signs:
+    - {promise: AsHelm, check: object-differs, given: [FewRights, "kind:customresourcedefinition"]}
+
+- name: rollback-undone
+  cause: Applying a manifest that says `suspend`, or a pipeline, undoes a rollback on request.
+  signs:
+    - {promise: OnlyThePlan, check: closed-gate-passed, given: [NotSuspended, "gate:rollback"]}
+    - {promise: OnlyThePlan, check: closed-gate-passed, given: [Step, "gate:rollback"]}
+
+- name: rolled-back-dependency-counts
+  cause: A release that was rolled back on request still opens the gate for those that depend on it.
+  signs:
+    - {promise: OnlyThePlan, check: closed-gate-passed, given: ["gate:rolled-back-dependency"]}
+
+- name: suspended-dependency-counts
+  cause: On the command line, a suspended dependency counts as met, whatever is installed.
+  signs:
+    - {promise: OnlyThePlan, check: closed-gate-passed, given: [CommandLine, "gate:suspended-dependency"]}
+
+- name: selector-breaks-chain
+  cause: A dependency through a release that -l leaves out is forgotten.
+  signs:
+    - {promise: OnlyThePlan, check: closed-gate-passed, given: [Selector, "gate:indirect-dependency"]}
+
+- name: failed-installs-pile-up
+  cause: "`maxHistory` does not hold for an install."
+  signs:
+    - {promise: ItEnds, check: history-over-limit, given: [ShortHistory, "run:install"]}
+
+- name: hook-log-not-utf8
+  cause: One byte that is not UTF-8 takes a failed hook's whole log out of the report.
+  signs:
+    - {promise: TrueReports, check: last-words-missing, given: [OddBytes, "reason:HookFailed"]}
+
+- name: stderr-hides-last-words
+  cause: All of a script's stderr is put after all of its stdout, so early warnings hide what it printed last.
+  signs:
+    - {promise: TrueReports, check: last-words-missing, given: [NoisyScript, "reason:ScriptFailed"]}
+
+- name: recreate-deletes-first
+  cause: "`recreate` deletes its object before the hooks have run and before the record is stored."
+  signs:
+    - {promise: NothingLost, check: missing-after-failure, given: [Recreate]}
+
+- name: post-hook-before-health
+  cause: With `healthChecks`, post hooks run before custom resources are ready.
+  signs:
+    - {promise: AsHelm, check: post-hook-too-early, given: [HealthChecks]}
+
+- name: restore-repeats-force
+  cause: A HelmChart that is restored with a force token on it is forced again.
+  signs:
+    - {promise: OnlyThePlan, check: revision-unasked, given: [Force, Restore]}
+
+- name: refused-login-stalls
+  cause: A login that is refused for a moment stalls a HelmChart for good.
+  signs:
+    - {promise: ItEnds, check: stalled-by-passing-trouble, given: [LoginRefused, "reason:Unauthorized"]}
+
+- name: unapproved-post-renderer
+  cause: An exec post-renderer runs with the Job's rights before its edit is approved.
+  signs:
+    - {promise: OnlyThePlan, check: write-before-approval, given: [WritingRenderer, "by:program"]}
+
+- name: approved-other-content
+  cause: An approved run compares no values, so it writes what `lookup` finds now.
+  signs:
+    - {promise: OnlyThePlan, check: value-not-planned, given: [ChangeLookup, "plan:diff"]}
+
+- name: plan-misses-changed-export
+  cause: "`plan` reads an export as it is, though the same run changes it."
+  signs:
+    - {promise: OnlyThePlan, check: write-not-planned, given: [Export, "kind:configmap", "plan:plan"]}
+    - {promise: OnlyThePlan, check: value-not-planned, given: [Export, "kind:configmap", "plan:plan"]}
+
+- name: renamed-node-port
+  cause: "`plan` passes the rename of a Service with a fixed nodePort, which can never succeed."
+  signs:
+    - {promise: TrueReports, check: failure-unforeseen, given: [NodePort, RenameObjects, "reason:ApplyFailed"]}
+
+- name: superseded-by-a-label
+  cause: A write to a referenced Secret that changes no value supersedes a run.
+  signs:
+    - {promise: OnlyThePlan, check: superseded-unasked, given: [RelabelSecret]}
+
+- name: superseded-stays-broken
+  cause: With `onFailure`, an upgrade that is superseded by an edit which never reaches helm is not rolled back.
+  signs:
+    - {promise: ItEnds, check: rollback-missing}
+
+- name: corrected-but-not
+  cause: A check says "corrected" of an object whose value a webhook has put back.
+  signs:
+    - {promise: TrueReports, check: corrected-but-not, given: [WebhookMutates]}

@@ -15,6 +15,9 @@ use crate::{
     formats::manifest::{Document, apis_of},
 };
 
+/// Ends the renders of a chart that names a new CRD each time.
+const MOST_RENDERS_AHEAD: usize = 5;
+
 pub struct LiveRender<'a> {
     pub inputs: Inputs<'a>,
     cluster: &'a Cluster,
@@ -207,10 +210,23 @@ impl<'a> LiveRender<'a> {
 
     /// What an apply would render. A dry run is refused while a revision is unfinished.
     pub async fn preview(&self, has_unfinished_revision: bool) -> Result<Rendered> {
-        if has_unfinished_revision || self.cannot_look_up() || self.may_render_more(&[]).await? {
-            return self.render_ahead(Vec::new()).await;
+        let mut rendered =
+            if has_unfinished_revision || self.cannot_look_up() || self.may_render_more(&[]).await? {
+                self.render_ahead(Vec::new()).await?
+            } else {
+                self.finish(self.inputs.dry_run(self.is_upgrade).await?).await?
+            };
+        // A render ahead may show further CRDs among the templates, and with them templates that wait for those.
+        let mut assumed = self.apis(&[]).len();
+        for _ in 0..MOST_RENDERS_AHEAD {
+            let brought = self.apis(&rendered.objects).len();
+            if !rendered.is_ahead || brought == assumed || !self.may_render_more(&rendered.objects).await? {
+                break;
+            }
+            assumed = brought;
+            rendered = self.render_ahead(rendered.objects).await?;
         }
-        self.finish(self.inputs.dry_run(self.is_upgrade).await?).await
+        Ok(rendered)
     }
 
     pub fn has_skipped(&self, hook: &Document) -> bool {

@@ -92,7 +92,10 @@ impl Run {
 
     /// Whether it says that the release is as declared.
     pub fn has_applied(&self) -> bool {
-        self.has_succeeded() && (self.verb == "apply" || self.verb == "check" && self.has_deployed())
+        match self.verb.as_str() {
+            "apply" => self.has_succeeded() && self.reason != "Uninstalled",
+            verb => verb == "check" && self.has_deployed(),
+        }
     }
 
     /// Whether the change may be this run's. With `kubeConfig`, a command writes as a Job does.

@@ -300,6 +300,14 @@ impl<'a> Timeline<'a> {
         troubles
     }
 
+    /// All that were taken before this moment.
+    pub fn actions(&self, at: Moment) -> impl Iterator<Item = &'a String> {
+        self.events[..at].iter().filter_map(|event| match event {
+            Event::Acted { action, .. } => Some(action),
+            _ => None,
+        })
+    }
+
     /// A finding about a release, with its features, the troubles and the actions so far as circumstances.
     pub fn finding(
         &self,
@@ -313,13 +321,9 @@ impl<'a> Timeline<'a> {
         let features =
             self.declarations(release, since..at).into_iter().flat_map(|declared| &declared.features);
         let troubles = self.troubles(since..at).into_iter().map(|(name, _)| name);
-        let actions = self.events[..at].iter().filter_map(|event| match event {
-            Event::Acted { action, .. } => Some(action),
-            _ => None,
-        });
         Finding::new(promise, check, format!("{release}, at {at}: {detail}"))
             .given(features)
             .given(troubles)
-            .given(actions)
+            .given(self.actions(at))
     }
 }

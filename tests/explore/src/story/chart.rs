@@ -212,7 +212,11 @@ fn objects_of(part: Part, release: &Release, site: &Site) -> Vec<Value> {
             vec![config_map("-encoded", data)]
         }
         Part::SecretInUrl => {
-            vec![config_map("-url", json!({"url": "db://app:{{ urlquery .Values.password }}@db"}))]
+            let start = "{{ splitList `@` .Values.password | first }}";
+            vec![config_map(
+                "-url",
+                json!({"url": "db://app:{{ urlquery .Values.password }}@db", "start": start}),
+            )]
         }
         Part::SecretLookup => {
             let copy = "{{ with lookup `v1` `Secret` .Release.Namespace `site` }}{{ .data.token }}{{ end }}";

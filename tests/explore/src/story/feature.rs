@@ -78,7 +78,7 @@ groups! {
         SharedClaim,
         /// The password in a ConfigMap, as JSON and in base64.
         SecretEncoded,
-        /// The same, escaped for a URL.
+        /// The same, escaped for a URL, and cut short.
         SecretInUrl,
         /// The same, from a Secret by `lookup`.
         SecretLookup,

@@ -184,7 +184,9 @@ impl World<'_> {
         self.wait_until_idle(true);
         let (namespace, name) = self.home(slot);
         let chart = call("GET", &path("helmcharts", Some(&namespace), &name), None);
-        let Some(chart) = chart.filter(|chart| chart.holds("Ready")) else { return false };
+        let Some(mut chart) = chart.filter(|chart| chart.holds("Ready")) else { return false };
+        // Or the release would be the command line's from now on.
+        chart["spec"]["adopt"] = false.into();
         self.run(Verb::Apply, &["-f", &self.ns.file("by-hand.json", chart.to_string()), "-o", "json"]);
         true
     }

@@ -30,7 +30,7 @@ pub struct Passwords {
 /// With characters that every format escapes.
 pub fn password(namespace: &str, purpose: &str) -> String {
     let digest = sha256(format!("{namespace} {purpose}").as_bytes());
-    format!("Kx{} @/&<\"Zr{}", &digest[7..17], &digest[17..27])
+    format!("Kx{}@/&<\"Zr{}", &digest[7..15], &digest[15..23])
 }
 
 impl Passwords {

@@ -15,13 +15,16 @@ use super::{
 };
 use crate::story::{Frame, Trouble};
 
+const PROBE: &str = "probe";
 const FORCED: &str = "by-the-webhook";
 
-/// Puts its own greeting into every ConfigMap that has one.
+/// Puts its own greeting into every ConfigMap that has one, though not in the product's dry runs.
 fn mutate(review: Value) -> Value {
     let request = &review["request"];
     let mut response = json!({"uid": request["uid"], "allowed": true});
-    if request["object"]["data"]["greeting"].is_string() && request["object"]["immutable"].is_null() {
+    let object = &request["object"];
+    let is_due = request["dryRun"] != true || object["metadata"]["name"] == PROBE;
+    if is_due && object["data"]["greeting"].is_string() && object["immutable"].is_null() {
         let patch = json!([{"op": "replace", "path": "/data/greeting", "value": FORCED}]);
         response["patchType"] = "JSONPatch".into();
         response["patch"] = BASE64_STANDARD.encode(patch.to_string()).into();
@@ -48,7 +51,8 @@ fn webhook_server() -> Server {
 impl World<'_> {
     /// Whether a release's ConfigMap would be stored as it is sent.
     fn admits_config_maps(&self) -> bool {
-        let probe = json!({"metadata": {"name": "probe", "labels": {INSTANCE_LABEL: "probe"}}, "data": {"greeting": ""}});
+        let probe =
+            json!({"metadata": {"name": PROBE, "labels": {INSTANCE_LABEL: PROBE}}, "data": {"greeting": ""}});
         let path = collection("configmaps", Some(&self.site.namespace)) + "?dryRun=All";
         request("POST", &path, Some(&probe)).is_ok_and(|stored| stored["data"]["greeting"] != FORCED)
     }

@@ -72,13 +72,14 @@ fn history_over_limit(timeline: &Timeline, run: &Run) -> Option<Finding> {
     let has_made_one =
         timeline.changes_of(&run.release, run.span.clone()).iter().any(|it| it.creates_record());
     let has_good_one = timeline.deployed_record(&run.release, run.span.end).is_some();
+    let is_install = timeline.deployed_record(&run.release, run.span.start).is_none();
     let is_quiet = timeline.is_alone(run) && timeline.troubles(run.span.clone()).is_empty();
     // The last revision that worked may stay beyond the limit, and so may a rollback to it.
     let allowed = if has_good_one { limit + 2 } else { limit };
     let detail = format!("it has {count} records, and maxHistory is {limit}");
     (run.verb == "apply" && has_made_one && is_quiet && count > allowed).then(|| {
         stuck(timeline, "history-over-limit", &run.release, run.span.end, detail)
-            .fact("deployed", has_good_one)
+            .fact("run", if is_install { "install" } else { "upgrade" })
     })
 }
 

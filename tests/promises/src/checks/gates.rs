@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde_json::Value;
 
 use crate::{
-    Finding, Key, Object, Promise, Release,
+    Actor, Finding, Key, Object, Promise, Release,
     run::Run,
     timeline::{Change, Moment, Timeline},
 };
@@ -109,6 +109,19 @@ fn was_as_declared(timeline: &Timeline, release: &Release, span: Range<Moment>) 
 
 fn dependency(timeline: &Timeline, run: &Run, at: Moment) -> Closed {
     let since = timeline.last_rest(run.span.start);
+    // A dependency is edited before its dependent, so what it was before that edit does not count.
+    let is_edit = |change: &&Change| {
+        let owner = &run.helm_chart["metadata"]["ownerReferences"][0]["name"];
+        let is_its = change.key.name == run.helm_chart.name() || *owner == change.key.name;
+        change.actor == Actor::Person
+            && change.key.kind.starts_with("helm")
+            && is_its
+            && change.changes_content()
+    };
+    let edited = match run.command {
+        Some(_) => run.span.start,
+        None => timeline.changes_in(since..run.span.start).iter().find(is_edit).map_or(since, |edit| edit.at),
+    };
     let always_needed = |release: &Release| {
         let declarations = timeline.declarations(release, since..at);
         let mut needed = declarations.first().map(|first| first.depends_on.clone()).unwrap_or_default();
@@ -123,7 +136,7 @@ fn dependency(timeline: &Timeline, run: &Run, at: Moment) -> Closed {
         let is_left_out = run.command.is_some() && !runs.iter().any(|other| other.command == run.command);
         if is_left_out
             || timeline.is_touched_by_hand(&release, 0..at)
-            || was_as_declared(timeline, &release, since..at)
+            || was_as_declared(timeline, &release, edited..at)
         {
             continue;
         }

@@ -24,7 +24,8 @@ const READ_ONLY: [&str; 11] = [
 ];
 
 pub fn check(timeline: &Timeline) -> Vec<Finding> {
-    let checks = [differs_from_plan, differs_from_approval, write_after_refusal, revision_unasked];
+    let checks =
+        [differs_from_plan, differs_from_approval, write_after_refusal, revision_unasked, superseded_unasked];
     let mut findings = Vec::new();
     for run in timeline.runs.iter().filter(|run| run.may_write()) {
         findings.extend(checks.iter().filter_map(|check| check(timeline, run)));
@@ -48,7 +49,8 @@ fn unshown_value<'a>(timeline: &Timeline, change: &'a Change, diff: &str) -> Opt
     let after = change.after.as_deref().filter(|_| change.key.is("configmap") && !change.is_delete)?;
     let is_random = after.annotation(VARYING_ANNOTATION).is_some_and(|keys| keys.contains("random"));
     let is_shown = |key: &str, text: &str| {
-        let is_masked = diff.lines().any(|line| line.contains(key) && line.contains("***"));
+        let is_masked = diff.lines().any(|line| line.contains(key) && line.contains("***"))
+            || diff.contains("only masked values");
         // A longer text may be folded or escaped.
         let is_word = text.chars().all(|letter| letter.is_ascii_alphanumeric() || "-.".contains(letter));
         let is_secret = timeline.history.secrets.iter().any(|secret| secret.contains(text));
@@ -137,7 +139,6 @@ fn differs_from_approval(timeline: &Timeline, run: &Run) -> Option<Finding> {
         return None;
     }
     if let Some(plan) = approved_plan(timeline, run) {
-        // The uninstall of a removed step follows its approval as a run of its own.
         return unplanned(timeline, run, plan);
     }
     let changes = made_by(timeline, run);
@@ -192,6 +193,28 @@ fn revision_unasked(timeline: &Timeline, run: &Run) -> Option<Finding> {
         && !timeline.events[previous.span.start..change.at].iter().any(calls_for_it);
     let detail = "it got a new revision, though no input had changed and nobody forced one".to_owned();
     is_unasked.then(|| broken(timeline, "revision-unasked", run, change, detail))
+}
+
+/// A run is given up for a newer edit, though nobody has changed any value.
+fn superseded_unasked(timeline: &Timeline, run: &Run) -> Option<Finding> {
+    let change = made_by(timeline, run).pop().filter(|_| run.reason == "Superseded")?;
+    let is_edit = |edit: &Change| {
+        let annotations = |object: &Value| object["metadata"]["annotations"].clone();
+        let is_request = edit.key.is("helmchart")
+            && edit.before.as_deref().map(annotations) != Some(annotations(edit.object()));
+        let is_export = edit.object().label(&format!("{PRODUCT}/export-of")).is_some();
+        let may_edit = edit.actor.is_human() || edit.key.is("helmchart") || is_export;
+        is_request || may_edit && edit.changes_content()
+    };
+    // The operator may have seen an edit only after it had started the run.
+    let since = timeline
+        .changes_in(0..run.span.start)
+        .iter()
+        .rfind(|it| it.key.is("helmchart"))
+        .map_or(0, |it| it.at + 1);
+    let detail = "a run was superseded, though no value had changed".to_owned();
+    (!timeline.changes_in(since..run.span.end).iter().any(is_edit))
+        .then(|| broken(timeline, "superseded-unasked", run, change, detail))
 }
 
 fn reader_wrote(timeline: &Timeline, execution: &Execution) -> Option<Finding> {

@@ -66,7 +66,8 @@ pub fn check(timeline: &Timeline) -> Vec<Finding> {
         let features = |release: &Release| {
             timeline.declarations(release, 0..at).into_iter().flat_map(|declared| declared.features.clone())
         };
-        finding = finding.given(timeline.releases().into_iter().flat_map(features));
+        finding =
+            finding.given(timeline.releases().into_iter().flat_map(features)).given(timeline.actions(at));
         findings.push(finding.fact("in", place).fact("as", spelling));
     }
     findings

@@ -24,7 +24,7 @@ fn a_passing_trouble_stalls_a_helm_chart() {
 
 #[test]
 fn failed_installs_pile_up() {
-    breaks(ItEnds, "history-over-limit deployed:false", |script, broken| {
+    breaks(ItEnds, "history-over-limit run:install", |script, broken| {
         script
             .declare("a", &[], |it| (it.is_sound, it.spec) = (false, json!({"release": {"maxHistory": 2}})));
         for revision in 1..=3 {

@@ -132,3 +132,20 @@ fn a_dependency_is_uninstalled_first() {
         });
     });
 }
+
+#[test]
+fn a_label_supersedes_a_run() {
+    breaks(OnlyThePlan, "superseded-unasked", |script, broken| {
+        let values = |fields| merged(json!({"kind": "Secret", "metadata": {"name": "values"}}), fields);
+        script.put(&values(json!({})));
+        script.run("a", "Apply", "Superseded", |script| {
+            script.revise("a", &[], "failed");
+            let edit = if broken {
+                json!({"metadata": {"labels": {"seen": "yes"}}})
+            } else {
+                json!({"data": {"key": "new"}})
+            };
+            script.by(Actor::Person).put(&values(edit));
+        });
+    });
+}
