@@ -185,8 +185,7 @@ fn objects_of(part: Part, release: &Release, site: &Site) -> Vec<Value> {
             vec![backup, hook(config_map("-farewell", greeting()), "post-delete")]
         }
         Part::Lookup => {
-            let zone =
-                "{{ with lookup `v1` `ConfigMap` .Release.Namespace `site` }}{{ .data.zone }}{{ end }}";
+            let zone = "{{ .Values.greeting }}.{{ with lookup `v1` `ConfigMap` .Release.Namespace `site` }}{{ .data.zone }}{{ end }}";
             vec![annotated(config_map("-zone", json!({"zone": zone})), VARYING_ANNOTATION, "/data/zone")]
         }
         Part::Random => {
