@@ -25,7 +25,7 @@
 - name: health-is-not-live
   cause: Healthy is as old as the last run or check.
   signs:
-    - {promise: TrueReports, check: healthy-but-not}
+    - {promise: TrueReports, check: healthy-but-not, given: [BreakPods]}
 
 - name: missing-object-not-put-back
   cause: With unchanged inputs, a run looks at no object, and so calls a release up to date that lacks one.
@@ -47,7 +47,7 @@
 - name: secret-from-lookup
   cause: A diff shows what `lookup` read from a Secret.
   signs:
-    - {promise: NoSecret, check: secret-shown, given: [SecretLookup, "in:plan", "as:base64"]}
+    - {promise: NoSecret, check: secret-shown, given: [SecretLookup, "in:plan", "secret:looked-up"]}
 
 - name: retries-trim-last-good
   cause: Runs that fail after helm has finished push the last revision that worked out of the history.
@@ -58,8 +58,9 @@
   cause: The Jobs that the operator keeps for their logs take the last places of a quota.
   signs:
     - {promise: AsHelm, check: sound-run-failed, given: [OneJob, "reason:PodNotStarted"]}
-    - {promise: ItEnds, check: sound-spec-not-ready, given: [OneJob]}
-    - {promise: ItEnds, check: deletion-stuck, given: [OneJob]}
+    - {promise: ItEnds, check: sound-spec-not-ready, given: [OneJob, "reason:PodNotStarted"]}
+    - {promise: ItEnds, check: deletion-stuck, given: [OneJob, "reason:PodNotStarted"]}
+    - {promise: ItEnds, check: deletion-stuck, given: [OneJob, "reason:DependencyNotReady"]}
 
 - name: script-namespace
   cause: On the command line, a script's kubectl acts in the context's namespace, and not in the release's.
@@ -93,36 +94,36 @@
 - name: kustomize-error-passed-on
   cause: Kustomize's error is printed with the password that it quotes.
   signs:
-    - {promise: NoSecret, check: secret-shown, given: [Typo, "in:plan", "as:text"]}
+    - {promise: NoSecret, check: secret-shown, given: [Typo, "in:plan", "as:text", "secret:values"]}
 
 - name: secret-escaped-by-template
-  cause: A diff shows a password once a template has escaped it for a URL.
+  cause: A diff shows a password once a template has escaped it for a URL, or cut it short.
   signs:
-    - {promise: NoSecret, check: secret-shown, given: [SecretInUrl, "in:plan", "as:text"]}
+    - {promise: NoSecret, check: secret-shown, given: [SecretInUrl, "in:plan", "as:text", "secret:values"]}
 
 - name: new-password-in-pre-install
   cause: A password that the chart puts in a Secret is not yet masked when preInstall runs.
   signs:
-    - {promise: NoSecret, check: secret-shown, given: [InlinePassword, "as:text"]}
+    - {promise: NoSecret, check: secret-shown, given: [InlinePassword, "as:text", "secret:inline"]}
 
 - name: overlapping-releases-share-an-object
   cause: Two releases that run at once are each judged before either has made or taken the object that both have.
   signs:
-    - {promise: OneOwner, check: two-owners, given: [Shared]}
-    - {promise: OneOwner, check: two-owners, given: [SharedClaim]}
-    - {promise: NothingLost, check: foreign-object-taken, given: [Shared, "kind:configmap"]}
-    - {promise: NothingLost, check: foreign-object-taken, given: [SharedClaim, "kind:persistentvolumeclaim"]}
-    - {promise: NothingLost, check: claim-deleted, given: [PassOn, "wish:Installed"]}
-    - {promise: AsHelm, check: sound-run-failed, given: [Shared, "reason:ApplyFailed"]}
-    - {promise: AsHelm, check: sound-run-failed, given: [SharedClaim, "reason:ApplyFailed"]}
-    - {promise: ItEnds, check: sound-spec-not-ready, given: [Shared, "reason:ApplyFailed"]}
-    - {promise: ItEnds, check: sound-spec-not-ready, given: [SharedClaim, "reason:ApplyFailed"]}
+    - {promise: OneOwner, check: two-owners, given: [ReleasesOverlap, Shared]}
+    - {promise: OneOwner, check: two-owners, given: [ReleasesOverlap, SharedClaim]}
+    - {promise: NothingLost, check: foreign-object-taken, given: [ReleasesOverlap, Shared, "kind:configmap"]}
+    - {promise: NothingLost, check: foreign-object-taken, given: [ReleasesOverlap, SharedClaim, "kind:persistentvolumeclaim"]}
+    - {promise: NothingLost, check: claim-deleted, given: [ReleasesOverlap, PassOn, "wish:Installed"]}
+    - {promise: AsHelm, check: sound-run-failed, given: [ReleasesOverlap, Shared, "reason:ApplyFailed"]}
+    - {promise: AsHelm, check: sound-run-failed, given: [ReleasesOverlap, SharedClaim, "reason:ApplyFailed"]}
+    - {promise: ItEnds, check: sound-spec-not-ready, given: [ReleasesOverlap, Shared, "reason:ApplyFailed"]}
+    - {promise: ItEnds, check: sound-spec-not-ready, given: [ReleasesOverlap, SharedClaim, "reason:ApplyFailed"]}
 
 - name: overlapping-releases-share-a-crd
   cause: Two releases that run at once and ship one CRD are both judged first, so the older copy removes a field in use.
   signs:
-    - {promise: AsHelm, check: sound-run-failed, given: [NewField, "reason:ApplyFailed"]}
-    - {promise: AsHelm, check: object-differs, given: [NewField, "kind:widget"]}
+    - {promise: AsHelm, check: sound-run-failed, given: [ReleasesOverlap, NewField, "reason:ApplyFailed"]}
+    - {promise: AsHelm, check: object-differs, given: [ReleasesOverlap, NewField, "kind:widget"]}
 
 - name: crd-not-upgraded
   cause: A Job that may not write CRDs leaves the old one, and its HelmChart reads Ready.

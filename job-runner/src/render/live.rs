@@ -42,6 +42,8 @@ pub struct Rendered {
     pub effect: Option<String>,
     /// Helm's own render must wait until the CRDs are served; this is how it should come out.
     pub is_ahead: bool,
+    /// How many APIs a render ahead took the chart's CRDs to bring.
+    assumed_apis: usize,
     /// The chart calls `lookup`, which had no cluster to ask.
     pub lacks_lookups: bool,
 }
@@ -113,6 +115,7 @@ impl<'a> LiveRender<'a> {
 
     /// The release as it will render once the CRDs in crds/ and among `seen` are served.
     async fn render_ahead(&self, seen: Vec<Document>) -> Result<Rendered> {
+        let assumed_apis = self.apis(&seen).len();
         let cannot_look_up = self.cannot_look_up();
         let looks_up = cannot_look_up || self.inputs.chart.has_action_with("lookup");
         let mut processed = match self.inputs.template(&self.assumptions(&seen).await?).await {
@@ -135,7 +138,12 @@ impl<'a> LiveRender<'a> {
             seen.into_iter().filter(|document| document.is_crd() && !rendered.contains(&document.id("")));
         processed.documents.extend(passing);
         let hooks = processed.documents.extract_if(.., |document| document.is_hook()).collect();
-        Ok(Rendered { is_ahead: true, lacks_lookups: looks_up, ..self.assemble(processed, hooks) })
+        Ok(Rendered {
+            is_ahead: true,
+            assumed_apis,
+            lacks_lookups: looks_up,
+            ..self.assemble(processed, hooks)
+        })
     }
 
     /// The release rendered ahead, if helm could fail in a template until crds/ is applied.
@@ -217,14 +225,17 @@ impl<'a> LiveRender<'a> {
                 self.finish(self.inputs.dry_run(self.is_upgrade).await?).await?
             };
         // A render ahead may show further CRDs among the templates, and with them templates that wait for those.
-        let mut assumed = self.apis(&[]).len();
         for _ in 0..MOST_RENDERS_AHEAD {
-            let brought = self.apis(&rendered.objects).len();
-            if !rendered.is_ahead || brought == assumed || !self.may_render_more(&rendered.objects).await? {
+            let has_more = rendered.is_ahead && self.apis(&rendered.objects).len() > rendered.assumed_apis;
+            if !has_more || !self.may_render_more(&rendered.objects).await? {
                 break;
             }
-            assumed = brought;
-            rendered = self.render_ahead(rendered.objects).await?;
+            let next = self.render_ahead(rendered.objects.clone()).await?;
+            // For want of `lookup`, it may have rendered nothing.
+            if next.lacks_lookups && next.objects.iter().all(Document::is_crd) {
+                break;
+            }
+            rendered = next;
         }
         Ok(rendered)
     }

@@ -96,6 +96,7 @@ fn explore(Arguments { mix, seed, workers, out, known }: Arguments) -> Result<bo
         None => Known::listed(),
     };
     let search = Search { known: &known, workers: workers.max(1) };
+    std::fs::create_dir_all(&out).map_err(|error| format!("{}: {error}", out.display()))?;
     let mut outcome = Outcome::new(&known, &out);
     match mix {
         Mix::Features { minutes: time, only, shrink_minutes, files } => {

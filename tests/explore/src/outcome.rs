@@ -43,7 +43,6 @@ fn file_name(signature: &str) -> String {
 
 impl<'a> Outcome<'a> {
     pub fn new(known: &'a Known, folder: &Path) -> Self {
-        std::fs::create_dir_all(folder).unwrap();
         Self {
             known,
             folder: folder.into(),
@@ -94,7 +93,7 @@ impl<'a> Outcome<'a> {
         Vec::from_iter(had).join("; ")
     }
 
-    /// Gives whether the search has passed.
+    /// Gives whether the search has passed. One that played nothing has not.
     pub fn print(&self) -> bool {
         let (met, unmet) = self.pairs.met_and_unmet();
         let lines = |word: &str, pairs: &[String]| {
@@ -123,6 +122,6 @@ impl<'a> Outcome<'a> {
         }
         self.errors.iter().for_each(|error| println!("\nERROR {error}"));
         println!("\n{} findings of no known cause, {} errors", self.failures.len(), self.errors.len());
-        self.failures.is_empty() && self.errors.is_empty()
+        self.played > 0 && self.failures.is_empty() && self.errors.is_empty()
     }
 }

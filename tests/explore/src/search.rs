@@ -2,7 +2,7 @@
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::Mutex,
+    sync::{Mutex, RwLock},
     time::{Duration, Instant},
 };
 
@@ -11,7 +11,7 @@ use helm_job_promises::Known;
 use crate::{
     outcome::Outcome,
     shrink::shrink,
-    story::{Draft, Feature, Frame, Story},
+    story::{Draft, Frame, Story},
     world::{self, Played},
 };
 
@@ -26,16 +26,14 @@ pub struct Search<'a> {
     pub workers: usize,
 }
 
-/// A fault mix in which faults find nothing to hit shows nothing.
-fn too_few_faults(story: &Story, played: &Played) -> Option<String> {
-    let is_fault = |feature: &Feature| matches!(feature, Feature::Fault(_));
-    let faults = story.steps.iter().filter(|step| is_fault(&step.feature)).count();
-    let missed = Vec::from_iter(played.missed.iter().copied().filter(is_fault));
+/// A fault mix in which the steps find nothing to hit shows nothing.
+fn too_few_faults(story: &Story, Played { missed, .. }: &Played) -> Option<String> {
     if !story.has(Frame::Stormy) {
         return None;
     }
-    println!("{} steps, and {} of {faults} faults found a victim", story.steps.len(), faults - missed.len());
-    (missed.len() * 3 > faults).then(|| format!("too many faults found no victim: {missed:?}"))
+    let steps = story.steps.len();
+    println!("{} of {steps} steps found a victim, and these did not: {missed:?}", steps - missed.len());
+    (missed.len() * 3 > steps).then(|| "more than a third of the steps found no victim".into())
 }
 
 impl Search<'_> {
@@ -56,7 +54,11 @@ impl Search<'_> {
 
     pub fn play(&self, entries: impl Iterator<Item = Entry> + Send, outcome: &mut Outcome) {
         let outcome = Mutex::new(outcome);
+        let cluster = RwLock::new(());
         self.side_by_side(entries, |Entry { name, story, draft }| {
+            // A storm has the cluster for itself.
+            let _alone = story.has(Frame::Stormy).then(|| cluster.write());
+            let _shared = (!story.has(Frame::Stormy)).then(|| cluster.read());
             let start = Instant::now();
             let played = self.try_to_play(&story, None);
             let mut outcome = outcome.lock().unwrap();

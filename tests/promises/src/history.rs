@@ -22,8 +22,9 @@ pub const LAST_WORDS: &str = "these are the last words";
 pub struct History {
     /// In any order. Those of one time count in the order given.
     pub entries: Vec<(Timestamp, Event)>,
-    /// The passwords in use, each a run of letters and digits, then punctuation, then another such run.
-    pub secrets: Vec<String>,
+    /// The passwords in use, each after the name of where it is kept. One is a run of letters and digits, then
+    /// punctuation, then another such run.
+    pub secrets: Vec<(String, String)>,
     /// Circumstances of every finding, such as the helm in use.
     pub given: BTreeSet<String>,
 }

@@ -9,7 +9,7 @@ use std::{
 use serde_json::Value;
 
 use crate::{
-    Actor, Declaration, Event, Finding, History, Key, Object, Promise, Release, Write,
+    Actor, Declaration, Event, Finding, GENERATED_KEY, History, Key, Object, Promise, Release, Write,
     record::Record,
     run::{self, Execution, Run},
 };
@@ -176,6 +176,19 @@ impl<'a> Timeline<'a> {
             let should_be_listed =
                 kinds.contains(&key.kind) && known.is_some_and(|it| it.version() <= version);
             if should_be_listed && !listed.contains(key) {
+                // Nothing but the product would delete these, and their loss must not pass unseen.
+                let holds_data = key.is("persistentvolumeclaim")
+                    || known.is_some_and(|it| it["data"][GENERATED_KEY].is_string());
+                self.changes.extend(holds_data.then(|| Change {
+                    at,
+                    actor: Actor::Job("not logged".into()),
+                    program: String::new(),
+                    key: key.clone(),
+                    is_delete: true,
+                    before: known.cloned().map(Cow::Owned),
+                    after: None,
+                    release: known.and_then(Object::release),
+                }));
                 versions.push((at, None));
             }
         }
@@ -241,6 +254,31 @@ impl<'a> Timeline<'a> {
         self.changes_in(span)
             .iter()
             .any(|change| change.actor.is_human() && (change.is_of(release) || was_of(change)))
+    }
+
+    pub fn has_plain_helm_run(&self, release: &Release, span: Range<Moment>) -> bool {
+        self.changes_of(release, span)
+            .iter()
+            .any(|change| change.actor == Actor::PlainHelm && change.record().is_some())
+    }
+
+    /// Whether a person has written it, or plain helm has acted on its release since it was made.
+    pub fn is_left_by_others(&self, key: &Key, release: &Release, at: Moment) -> bool {
+        let changes = Vec::from_iter(self.changes_in(0..at).iter().filter(|change| change.key == *key));
+        let made = changes.iter().rfind(|change| change.creates()).map_or(0, |change| change.at);
+        changes.iter().any(|change| change.actor.is_human()) || self.has_plain_helm_run(release, made..at)
+    }
+
+    /// Whether runs of two releases have been under way at once before this moment.
+    fn have_releases_overlapped(&self, at: Moment) -> bool {
+        let runs = Vec::from_iter(self.runs.iter().filter(|run| run.may_write() && run.span.start < at));
+        let overlap = |one: &Run, other: &Run| {
+            let is_in_turn = one.command.is_some()
+                && one.command == other.command
+                && !self.history.given.contains("Parallel");
+            one.release != other.release && one.span.contains(&other.span.start) && !is_in_turn
+        };
+        runs.iter().any(|one| runs.iter().any(|other| overlap(one, other)))
     }
 
     pub fn runs_of(&self, release: &Release) -> Vec<&Run> {
@@ -325,5 +363,6 @@ impl<'a> Timeline<'a> {
             .given(features)
             .given(troubles)
             .given(self.actions(at))
+            .given(self.have_releases_overlapped(at).then_some("ReleasesOverlap"))
     }
 }

@@ -164,7 +164,8 @@ fn objects_of(part: Part, release: &Release, site: &Site) -> Vec<Value> {
         Part::Widget => {
             let mut spec = json!({"greeting": GREETING, "stuck": release.is(Defect::StuckWidget)});
             spec["textual"] = release.has(Part::TextGeneration).into();
-            if release.has(Part::NewField) {
+            // A CRD that is only created may rightly lack the field.
+            if release.has(Part::NewField) && !site.story.mentions(Setting::CreateCrdsOnly) {
                 spec["size"] = 3.into();
             }
             vec![widget(site, "-widget", spec)]

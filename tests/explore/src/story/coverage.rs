@@ -1,4 +1,4 @@
-//! Every field and command is explored, or has a reason why it cannot matter.
+//! Every field, choice and command is explored, or has a reason why it cannot matter.
 
 use std::collections::BTreeSet;
 
@@ -66,6 +66,8 @@ fn schema_paths(schema: &Value, path: &str, paths: &mut BTreeSet<String>) {
     for (name, inner) in fields.into_iter().flatten() {
         let path = format!("{path}{name}");
         paths.insert(normalized(&path));
+        let choices = inner["enum"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        paths.extend(choices.map(|choice| normalized(&format!("{path}.{choice}"))));
         if !PASSED_ON.contains(&name.as_str()) {
             schema_paths(inner, &format!("{path}."), paths);
         }
@@ -73,6 +75,7 @@ fn schema_paths(schema: &Value, path: &str, paths: &mut BTreeSet<String>) {
 }
 
 fn value_paths(value: &Value, path: &str, paths: &mut BTreeSet<String>) {
+    paths.extend(value.as_str().map(|choice| normalized(&format!("{path}{choice}"))));
     for item in value.as_array().into_iter().flatten() {
         value_paths(item, path, paths);
     }
@@ -140,13 +143,18 @@ fn every_field_is_generated_or_has_a_reason() {
     );
 }
 
-/// A `Verb` that no action uses is dead code, which clippy refuses.
 #[test]
 fn every_command_is_run_or_has_a_reason() {
     let mut program = job_runner::command();
     program.build();
     let shown = program.get_subcommands().filter(|command| !command.is_hide_set());
     let commands = shown.map(|command| command.get_name().to_owned()).collect();
-    let verbs = Verb::iter().map(|verb| verb.to_string()).collect();
+    let actions = [
+        include_str!("../world/edits.rs"),
+        include_str!("../world/delivery.rs"),
+        include_str!("../world/rest.rs"),
+    ];
+    let is_run = |verb: &Verb| actions.concat().contains(&format!("Verb::{verb:?}"));
+    let verbs = Verb::iter().filter(is_run).map(|verb| verb.to_string()).collect();
     assert_eq!(gaps(&commands, &verbs, &COMMANDS_LEFT_OUT), [""; 0]);
 }

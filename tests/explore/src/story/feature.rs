@@ -85,6 +85,8 @@ groups! {
     }
     /// Of a spec. A step sets or clears one.
     Setting {
+        /// Each choice that is the default is written out. The settings below override it.
+        SpelledOut,
         Approval,
         RollbackOnFailure,
         PruneVolumes,
@@ -101,6 +103,7 @@ groups! {
         Interval,
         DriftCorrect,
         DriftIgnore,
+        DriftOff,
         /// A range of versions, and the newest in it.
         Follow,
         Orphan,

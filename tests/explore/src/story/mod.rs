@@ -77,7 +77,15 @@ impl FromStr for Story {
         let story: Self = serde_saphyr::from_str(text).map_err(|error| error.to_string())?;
         let is_frame = |feature: &Feature| matches!(feature, Feature::Frame(_));
         let is_done = |step: &Step| !is_frame(&step.feature) && !matches!(step.feature, Feature::Place(_));
+        let features = story.features();
+        for one in &features {
+            if let Some(other) = features.iter().find(|other| !one.goes_with(**other)) {
+                return Err(format!("{one} and {other} cannot be in one story"));
+            }
+        }
+        let is_alone = story.has(Frame::Stormy) || !features.iter().any(|feature| feature.is_cluster_wide());
         let rules = [
+            (is_alone, "a fault of the whole cluster needs the frame Stormy"),
             (
                 story.has(Frame::Operator) != story.has(Frame::CommandLine),
                 "frames needs one of Operator and CommandLine",

@@ -30,6 +30,8 @@ pub struct Release {
     pub home: usize,
     /// Its manifest says so.
     pub is_suspended: bool,
+    /// It has been left installed with no owner, and what declares it next may never have taken it.
+    pub was_orphaned: bool,
     features: BTreeSet<Feature>,
     /// Refusals that its past can rightly lead to.
     excuses: BTreeSet<&'static str>,
@@ -49,6 +51,7 @@ impl Release {
             extra: 0,
             home: 0,
             is_suspended: false,
+            was_orphaned: false,
             features: BTreeSet::new(),
             excuses: BTreeSet::new(),
         };
@@ -108,6 +111,9 @@ impl Release {
         let mut excuses = self.excuses.clone();
         if self.has(Part::Immutable) && !self.has(Setting::Recreate) {
             excuses.insert("ImmutableField");
+        }
+        if excuses.contains("ApplyFailed") && self.has(Setting::RollbackOnFailure) {
+            excuses.insert("RolledBack");
         }
         excuses.into_iter().map(String::from).collect()
     }

@@ -203,6 +203,13 @@ impl Site {
             |key: &str| json!({"name": self.name("values"), "namespace": self.namespace, "key": key});
         let exec = |script: &str| json!({"postRenderers": [{"exec": {"command": ["bash", "-c", script]}}]});
         match setting {
+            Setting::SpelledOut => json!({
+                "approval": "Automatic", "onFailure": "Keep", "deletionPolicy": "Uninstall", "drift": {"mode": "Report"},
+                "waitStrategy": "Watcher", "rbac": {"scope": "Namespace"},
+                "chart": {"upgradePolicy": if release.has(Setting::Follow) { "Newest" } else { "OnChange" }},
+                "crds": {"policy": if self.story.mentions(Part::Widget) { "Apply" } else { "Skip" }},
+            }),
+            Setting::DriftOff => json!({"drift": {"mode": "Ignore"}}),
             Setting::Approval => json!({"approval": "Manual"}),
             Setting::RollbackOnFailure => json!({"onFailure": "Rollback"}),
             Setting::PruneVolumes => json!({"pruneVolumes": true}),

@@ -3,14 +3,15 @@
 use std::time::Duration;
 
 use helm_job_promises::{Command, Event, Output, RUNNER_ACCOUNT};
-use helm_job_tests::{Running, poll};
+use helm_job_tests::{Running, eventually, poll};
+use nix::sys::signal::Signal;
 
 use super::{World, namespace::kubeconfig};
 
 /// Past this, a command counts as hung. It is longer than any chain of a story's timeouts.
 const LIMIT: Duration = Duration::from_secs(600);
 
-#[derive(Clone, Copy, PartialEq, strum::Display, strum::EnumIter)]
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::EnumIter)]
 #[strum(serialize_all = "lowercase")]
 pub enum Verb {
     Apply,
@@ -75,11 +76,17 @@ impl World<'_> {
     }
 
     fn wait_for(&mut self, is_awaited: impl Fn(&Started) -> bool) {
-        let has_ended = poll(LIMIT, || {
-            self.reap();
-            (!self.running.iter().any(&is_awaited)).then_some(())
-        });
-        has_ended.unwrap_or_else(|| panic!("a command has not ended within {LIMIT:?}"));
+        let have_ended = |world: &mut Self| {
+            world.reap();
+            (!world.running.iter().any(&is_awaited)).then_some(())
+        };
+        if poll(LIMIT, || have_ended(self)).is_none() {
+            self.running
+                .iter()
+                .filter(|started| is_awaited(started))
+                .for_each(|it| it.process.signal(Signal::SIGKILL));
+            eventually("a killed command to end", || have_ended(self));
+        }
     }
 
     pub(super) fn wait_for_commands(&mut self) {

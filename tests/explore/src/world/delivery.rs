@@ -110,8 +110,9 @@ impl World<'_> {
         let has_toggled_policy =
             self.site.story.steps.iter().any(|step| step.feature == Setting::Orphan.into());
         let wish = match (release.has(Setting::Orphan), is_in_set) {
-            (_, true) if has_toggled_policy => Wish::Either,
+            _ if has_toggled_policy && (is_in_set || release.home > 0) => Wish::Either,
             (true, _) => Wish::Orphaned,
+            _ if release.was_orphaned => Wish::Either,
             (false, true) => Wish::Dropped,
             (false, false) => Wish::Deleted,
         };
@@ -120,6 +121,7 @@ impl World<'_> {
 
     pub(super) fn retire_as(&mut self, slot: usize, wish: Wish) {
         self.releases[slot].wish = wish;
+        self.releases[slot].was_orphaned |= !wish.must_go();
         self.note_wish(&self.releases[slot].name.clone(), wish);
     }
 

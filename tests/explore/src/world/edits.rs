@@ -78,6 +78,17 @@ impl World<'_> {
         self.run(Verb::Uninstall, &arguments);
     }
 
+    /// What a failure has kept from going.
+    pub(super) fn uninstall_again(&mut self, wishes: &[Wish]) {
+        let due = self.declared.iter().filter(|(_, declared)| wishes.contains(&declared.wish));
+        for name in Vec::from_iter(due.map(|(name, _)| name.clone())) {
+            if !self.ns.revisions(&name).is_empty() {
+                self.note_wish(&name, Wish::DeletedWithData);
+                self.run(Verb::Uninstall, &[&name, "-o", "json"]);
+            }
+        }
+    }
+
     fn remove(&mut self, slot: usize, propagation: &str) {
         self.resume(slot);
         let is_last = self.releases.iter().filter(|release| release.is_declared()).count() == 1;
@@ -85,7 +96,11 @@ impl World<'_> {
             return self.uninstall(slot, Wish::Deleted);
         }
         if propagation == "Orphan" {
-            self.retire_as(slot, Wish::Orphaned);
+            // One that it has replaced, and that is still being deleted, would then find no heir.
+            let name = &self.releases[slot].name;
+            let owners =
+                self.own("helmcharts").iter().filter(|it| it.declared_release().name == *name).count();
+            self.retire_as(slot, if owners > 1 { Wish::Either } else { Wish::Orphaned });
         } else {
             self.retire(slot);
         }

@@ -102,11 +102,16 @@ impl World<'_> {
         charts.into_iter().filter_map(with_pod).collect()
     }
 
-    fn writer(&mut self, slot: usize) -> Option<(Value, Value)> {
+    fn writer(&mut self, slot: usize, is_fit: fn(&Value) -> bool) -> Option<(Value, Value)> {
         self.wait_until_writing(slot);
         let may_be_late = self.has(Frame::Stormy) || self.releases[slot].has(Setting::Follow);
         let limit = if may_be_late { VICTIM_WAIT * 2 } else { VICTIM_WAIT / 4 };
-        poll(limit, || self.writers().into_iter().find(|(_, chart)| !chart.is_terminating()))
+        poll(limit, || self.writers().into_iter().find(|(_, chart)| is_fit(chart)))
+    }
+
+    /// The pod of any run that is writing, an uninstall included.
+    fn victim(&mut self, slot: usize) -> Option<Value> {
+        self.writer(slot, |_| true).map(|(pod, _)| pod)
     }
 
     /// Edits all that take seconds to install, and gives a pod that is writing more than one release.
@@ -159,19 +164,21 @@ impl World<'_> {
             Fault::InterruptRunner if self.has(Frame::CommandLine) => {
                 self.signal_command(slot, Signal::SIGTERM)
             }
-            Fault::KillRunner => kill_runner(&self.writer(slot)?.0),
-            Fault::InterruptRunner => signal_runner(&self.writer(slot)?.0, "TERM", MAIN),
+            Fault::KillRunner => kill_runner(&self.victim(slot)?),
+            Fault::InterruptRunner => signal_runner(&self.victim(slot)?, "TERM", MAIN),
             Fault::KillOneRun => signal_runner(&self.crowded_runner()?, "KILL", ONE_RUN),
             Fault::EndCrowdedJob => {
                 let ways = [kill_runner, delete_at_once, evict, delete_job_of];
                 ways[slot % ways.len()](&self.crowded_runner()?)
             }
-            Fault::DeleteRunnerPod => delete_at_once(&self.writer(slot)?.0),
-            Fault::EvictRunnerPod => evict(&self.writer(slot)?.0),
-            Fault::DeleteJob => delete_job_of(&self.writer(slot)?.0),
-            Fault::RivalRunner => self.writer(slot).map(|(_, chart)| self.compete(&chart)),
+            Fault::DeleteRunnerPod => delete_at_once(&self.victim(slot)?),
+            Fault::EvictRunnerPod => evict(&self.victim(slot)?),
+            Fault::DeleteJob => delete_job_of(&self.victim(slot)?),
+            Fault::RivalRunner => {
+                self.writer(slot, |chart| !chart.is_terminating()).map(|(_, chart)| self.compete(&chart))
+            }
             Fault::PauseRunner => {
-                let (pod, chart) = self.writer(slot)?;
+                let (pod, chart) = self.writer(slot, |chart| !chart.is_terminating())?;
                 signal_runner(&pod, "STOP", ALL)?;
                 self.compete(&chart);
                 signal_runner(&pod, "CONT", ALL)

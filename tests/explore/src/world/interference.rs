@@ -110,7 +110,7 @@ impl World<'_> {
     fn rotate_secret(&mut self, slot: usize) -> bool {
         let count = self.recorder().history.secrets.len();
         self.passwords.values = password(&self.site.namespace, &format!("values {count}"));
-        self.recorder().history.secrets.push(self.passwords.values.clone());
+        self.recorder().history.secrets.push(("values".into(), self.passwords.values.clone()));
         // A command that is still at work would write the old one, or the new.
         self.wait_for_commands();
         self.patch(

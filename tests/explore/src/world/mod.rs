@@ -69,7 +69,7 @@ struct World<'a> {
 
     plans_read: BTreeSet<String>,
     plans_approved: BTreeSet<String>,
-    /// The signatures of findings that have been waited out.
+    /// The findings that have been waited out, each as `rest` names it.
     found_at_rest: BTreeSet<String>,
     /// By pod.
     logs: BTreeMap<String, String>,
@@ -104,15 +104,17 @@ impl<'a> World<'a> {
         let given = story.frames.iter().map(Feature::to_string).collect();
         let history = History { entries: Vec::new(), secrets: passwords.all(), given };
         let recorder = Arc::new(Mutex::new(Recorder::start(&ns.name, history)));
+        let mut releases = Vec::from_iter(
+            story.releases.iter().enumerate().map(|(slot, features)| Release::new(slot, features)),
+        );
+        if site.has_few_rights() {
+            // The CRD lacks a field of the chart's, and the Job may not add it.
+            releases.iter_mut().for_each(|release| release.excuse("Forbidden"));
+        }
         Self {
             controllers: Controllers::start(&site, recorder.clone()),
             sources: Sources::start(&passwords.login),
-            releases: story
-                .releases
-                .iter()
-                .enumerate()
-                .map(|(slot, features)| Release::new(slot, features))
-                .collect(),
+            releases,
             serials: story.releases.len() - 1,
             met: story.frames.iter().copied().collect(),
             running: Vec::new(),
@@ -241,6 +243,9 @@ impl<'a> World<'a> {
                 release.edit();
             }
         }
+        if self.has(Frame::CommandLine) {
+            self.uninstall_again(&[Wish::Deleted, Wish::DeletedWithData]);
+        }
         self.deliver(None);
         if self.has(Frame::Operator) {
             self.resume_charts(|_| true);
@@ -266,12 +271,8 @@ impl<'a> World<'a> {
                 self.uninstall(slot, Wish::DeletedWithData);
             }
         }
-        // What a failure has kept from being pruned.
-        let dropped =
-            self.declared.values().filter(|it| it.wish == Wish::Dropped && self.has(Frame::CommandLine));
-        for name in Vec::from_iter(dropped.map(|declared| declared.release.name.clone())) {
-            self.note_wish(&name, Wish::DeletedWithData);
-            self.run(Verb::Uninstall, &[&name, "-o", "json"]);
+        if self.has(Frame::CommandLine) {
+            self.uninstall_again(&[Wish::Dropped]);
         }
         self.deliver(None);
         self.rest(Stage::Deleted, Pace::Rest);

@@ -45,8 +45,15 @@ impl Passwords {
         }
     }
 
-    pub fn all(&self) -> Vec<String> {
-        [&self.values, &self.sealed, &self.inline, &self.login, &self.looked_up].map(String::clone).into()
+    pub fn all(&self) -> Vec<(String, String)> {
+        let all = [
+            ("values", &self.values),
+            ("sealed", &self.sealed),
+            ("inline", &self.inline),
+            ("login", &self.login),
+            ("looked-up", &self.looked_up),
+        ];
+        all.map(|(source, password)| (source.into(), password.clone())).into()
     }
 }
 

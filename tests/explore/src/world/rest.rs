@@ -191,6 +191,12 @@ impl World<'_> {
         });
     }
 
+    /// The same for the same fault at a later rest. A detail starts with its release.
+    fn name_of(&self, finding: &Finding) -> String {
+        let release = finding.detail.split(',').next().unwrap_or_default();
+        format!("{} {release} {}", finding.signature(), self.known.cause_of(finding).is_some())
+    }
+
     fn grace(&self, findings: &[Finding], stage: Stage) -> Duration {
         let is_known = findings.iter().all(|finding| self.known.cause_of(finding).is_some());
         let may_retry =
@@ -216,7 +222,7 @@ impl World<'_> {
                 recorder.catch_up();
                 judge_at_rest(&recorder.history, stage)
             };
-            findings.retain(|finding| !self.found_at_rest.contains(&finding.signature()));
+            findings.retain(|finding| !self.found_at_rest.contains(&self.name_of(finding)));
             let is_over = if findings.is_empty() {
                 // A write that is logged only now would count before the rest, unjudged.
                 self.recorder().quiet_for() > SETTLED / 2 || start.elapsed() > GRACE
@@ -225,7 +231,8 @@ impl World<'_> {
             };
             if is_over {
                 self.note(Event::Rest(stage));
-                self.found_at_rest.extend(findings.iter().map(Finding::signature));
+                self.found_at_rest
+                    .extend(Vec::from_iter(findings.iter().map(|finding| self.name_of(finding))));
                 break;
             }
             let written = self.recorder().history.entries.len();

@@ -107,7 +107,7 @@ fn first_difference(wanted: &Value, live: &Value, pointer: &str) -> Option<Strin
 }
 
 /// As the API server stores it, without the values that differ between two renders or that others may set.
-fn comparable(rendered: &Value) -> Value {
+fn comparable(rendered: &Value, ignored: &[&str]) -> Value {
     let mut object = rendered.clone();
     let fields = object.as_object_mut().expect("a manifest is a map");
     fields.remove("apiVersion");
@@ -117,11 +117,23 @@ fn comparable(rendered: &Value) -> Value {
             object["data"][key] = BASE64_STANDARD.encode(text.as_str().unwrap_or_default()).into();
         }
     }
-    for varying in rendered.annotation(VARYING_ANNOTATION).unwrap_or_default().split(',') {
+    for varying in
+        rendered.annotation(VARYING_ANNOTATION).unwrap_or_default().split(',').chain(ignored.iter().copied())
+    {
         let Some((parent, key)) = varying.rsplit_once('/') else { continue };
         object.pointer_mut(parent).and_then(Value::as_object_mut).map(|fields| fields.remove(key));
     }
     object
+}
+
+/// The pointers that `drift.ignore` names, if anyone may have written there.
+fn ignored<'a>(timeline: &Timeline, declared: &'a Declaration, object: &Value, at: Moment) -> Vec<&'a str> {
+    let may_differ =
+        timeline.is_touched_by_hand(&declared.release, 0..at) || !timeline.troubles(0..at).is_empty();
+    let is_meant =
+        |entry: &&Value| may_differ && entry["kind"] == object["kind"] && entry["name"] == object.name();
+    let entries = declared.spec.items("/drift/ignore").iter().filter(is_meant);
+    entries.flat_map(|entry| entry.items("/paths")).filter_map(Value::as_str).collect()
 }
 
 /// The declaration that the cluster should hold now, as its last run says so and nobody has interfered.
@@ -165,13 +177,11 @@ fn differences(timeline: &Timeline, declared: &Declaration, at: Moment) -> Optio
         let Some(live) = live else {
             return finding("object-missing", &key, format!("{key} does not exist"));
         };
-        if let Some(difference) = first_difference(&comparable(object), live, "") {
+        if let Some(difference) =
+            first_difference(&comparable(object, &ignored(timeline, declared, object, at)), live, "")
+        {
             return finding("object-differs", &key, format!("in {key}, {difference}"));
         }
-    }
-    // What an earlier revision of plain helm's left over stays under plain helm too.
-    if timeline.is_touched_by_hand(release, 0..at) {
-        return None;
     }
     let (key, _) = timeline.objects(at).find(|(key, live)| {
         live.owner().as_ref() == Some(release)
@@ -180,6 +190,7 @@ fn differences(timeline: &Timeline, declared: &Declaration, at: Moment) -> Optio
             && live.items("/metadata/ownerReferences").is_empty()
             && live.label(&format!("{PRODUCT}/kept-by")).is_none()
             && !rendered.iter().any(|object| Key::of_manifest(object, release) == **key)
+            && !timeline.is_left_by_others(key, release, at)
     })?;
     finding("object-left-over", key, format!("{key} is no longer in the chart, and still exists"))
 }

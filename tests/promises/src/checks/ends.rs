@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::{
     Finding, Key, Object, Promise, Release, Stage, Wish,
     object::PRODUCT,
-    run::{Outcome, Run},
+    run::{Execution, Outcome, Run},
     timeline::{Change, Moment, Timeline},
 };
 
@@ -26,7 +26,20 @@ pub fn check(timeline: &Timeline) -> Vec<Finding> {
         findings.extend(history_over_limit(timeline, run));
         findings.extend(rollback_missing(timeline, run));
     }
+    findings.extend(timeline.executions.iter().filter_map(|execution| command_hung(timeline, execution)));
     findings
+}
+
+/// A command has had to be killed, or has crashed, and no fault of the story's did that.
+fn command_hung(timeline: &Timeline, execution: &Execution) -> Option<Finding> {
+    execution
+        .output
+        .filter(|output| output.code.is_none() && timeline.troubles(execution.span.clone()).is_empty())?;
+    let verb = &execution.command.verb;
+    Some(
+        Finding::new(Promise::ItEnds, "command-hung", format!("`{verb}` did not exit by itself"))
+            .fact("verb", verb),
+    )
 }
 
 fn last_good_trimmed(timeline: &Timeline, change: &Change) -> Option<Finding> {
@@ -111,6 +124,7 @@ pub fn at_rest(timeline: &Timeline, at: Moment, stage: Stage) -> Vec<Finding> {
     }
     for release in timeline.releases() {
         findings.extend(not_installed(timeline, release, at));
+        findings.extend(record_unfinished(timeline, release, at));
         findings.extend(not_uninstalled(timeline, release, at, stage));
     }
     // What is stuck keeps its Job and its account.
@@ -151,6 +165,22 @@ fn not_installed(timeline: &Timeline, release: &Release, at: Moment) -> Option<F
     let (reason, message) = obstacle(timeline, release, at).filter(|_| !is_excused(timeline, release, at))?;
     let detail = format!("its spec is sound and nothing is in the way, but it stays {reason}: {message}");
     Some(stuck(timeline, "sound-spec-not-ready", release, at, detail).fact("reason", reason))
+}
+
+fn record_unfinished(timeline: &Timeline, release: &Release, at: Moment) -> Option<Finding> {
+    let runs = timeline.runs_of(release);
+    let last = runs.iter().rfind(|run| run.may_write() && run.verb != "check" && run.span.start < at)?;
+    let mut records = timeline.records(release, at);
+    records.pop().filter(|_| {
+        last.has_applied() && last.span.end < at && !timeline.has_plain_helm_run(release, 0..at)
+    })?;
+    let record = records.into_iter().find(|record| !["superseded", "failed"].contains(&record.status()))?;
+    let detail = format!(
+        "its last run succeeded, and the earlier revision {} is {}",
+        record.revision(),
+        record.status()
+    );
+    Some(stuck(timeline, "record-unfinished", release, at, detail).fact("status", record.status()))
 }
 
 fn not_uninstalled(timeline: &Timeline, release: &Release, at: Moment, stage: Stage) -> Option<Finding> {
@@ -202,7 +232,7 @@ fn left_behind(timeline: &Timeline, key: &Key, object: &Value, at: Moment, stage
     let stays = STAYING.contains(&key.kind.as_str())
         || has_label("kept-by")
         || !object.items("/metadata/ownerReferences").is_empty()
-        || timeline.is_touched_by_hand(&release, 0..at);
+        || timeline.is_left_by_others(key, &release, at);
     (declared.wish.must_go() && !stays).then(|| {
         stuck(timeline, "object-left-behind", &release, at, format!("it is uninstalled, and {key} is left"))
             .fact("kind", &key.kind)

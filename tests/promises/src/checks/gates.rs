@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde_json::Value;
 
 use crate::{
-    Actor, Finding, Key, Object, Promise, Release,
+    Actor, Finding, Object, Promise, Release,
     run::Run,
     timeline::{Change, Moment, Timeline},
 };
@@ -88,23 +88,20 @@ fn rollback_on_request(timeline: &Timeline, run: &Run, _: Moment) -> Closed {
     run.command.is_none().then(|| ("rollback", "it was rolled back on request, and not resumed".into()))
 }
 
-/// Whether, at some time in the span, the release's ConfigMaps were deployed as one of its declarations has them.
+/// Whether, at some time in the span, its newest revision was deployed with the values of one of its declarations.
 fn was_as_declared(timeline: &Timeline, release: &Release, span: Range<Moment>) -> bool {
+    let greeting = |objects: &[Value]| {
+        let settings =
+            objects.iter().find(|object| object["kind"] == "ConfigMap" && object.name() == release.name);
+        settings.map(|settings| settings["data"]["greeting"].clone())
+    };
     let declarations = timeline.declarations(release, span.clone());
-    let moments = timeline.changes_of(release, span.clone()).into_iter().map(|change| change.at + 1);
-    moments.chain([span.start]).any(|at| {
-        let is_live = |object: &Value| {
-            let live = timeline.object(&Key::of_manifest(object, release), at);
-            live.is_some_and(|live| live["data"]["greeting"] == object["data"]["greeting"])
-        };
-        let is_met = declarations.iter().filter_map(|declared| declared.reference.as_ref()).any(|objects| {
-            objects
-                .iter()
-                .filter(|object| object.name() == release.name && object["kind"] == "ConfigMap")
-                .all(is_live)
-        });
-        is_met && timeline.newest_record(release, at).is_some_and(|record| record.is_deployed())
-    })
+    let declared: Vec<_> =
+        declarations.iter().filter_map(|it| it.reference.as_deref()).map(greeting).collect();
+    let changes = timeline.changes_of(release, span.clone());
+    let moments = changes.iter().filter(|change| change.record().is_some()).map(|change| change.at + 1);
+    let mut records = moments.chain([span.start]).filter_map(|at| timeline.newest_record(release, at));
+    records.any(|record| record.is_deployed() && declared.contains(&greeting(&record.objects())))
 }
 
 fn dependency(timeline: &Timeline, run: &Run, at: Moment) -> Closed {
@@ -132,10 +129,11 @@ fn dependency(timeline: &Timeline, run: &Run, at: Moment) -> Closed {
     while let Some((release, is_direct)) = ahead.pop() {
         ahead.extend(always_needed(&release).into_iter().map(|release| (release, false)));
         let runs = timeline.runs_of(&release);
-        // A command answers only for the releases that it was given. A hand edit leaves a release Ready.
+        // A command answers only for the releases that it was given. Plain helm leaves a release Ready.
         let is_left_out = run.command.is_some() && !runs.iter().any(|other| other.command == run.command);
+        let last_success = runs.iter().rfind(|run| run.has_deployed() && run.span.end < edited);
         if is_left_out
-            || timeline.is_touched_by_hand(&release, 0..at)
+            || timeline.has_plain_helm_run(&release, last_success.map_or(0, |run| run.span.start)..at)
             || was_as_declared(timeline, &release, edited..at)
         {
             continue;

@@ -15,6 +15,7 @@ pub fn check(timeline: &Timeline) -> Vec<Finding> {
         claim_deleted,
         definition_deleted,
         generated_value_lost,
+        generated_hook_gone,
         running_hook_deleted,
         foreign_object_changed,
         controllers_field_overwritten,
@@ -138,6 +139,17 @@ fn generated_value_lost(timeline: &Timeline, change: &Change) -> Option<Finding>
     Some(finding.fact("when", when))
 }
 
+/// Helm deletes a hook only to make it again.
+fn generated_hook_gone(timeline: &Timeline, change: &Change) -> Option<Finding> {
+    let secret = change.before.as_deref().filter(|_| change.is_delete && change.actor.is_product())?;
+    let is_generated = secret.is_hook() && secret["data"][GENERATED_KEY].is_string();
+    let is_back =
+        || timeline.changes_in(change.at + 1..timeline.end()).iter().any(|later| later.key == change.key);
+    let release = change.release.as_ref().filter(|_| is_generated && !is_back())?;
+    let detail = format!("{}, which a hook generated, was deleted", change.key);
+    Some(lost(timeline, "generated-value-lost", release, change.at, detail).fact("when", "deleted"))
+}
+
 fn running_hook_deleted(timeline: &Timeline, change: &Change) -> Option<Finding> {
     let job = change.before.as_deref().filter(|job| job.is_hook() && !job.is_terminating())?;
     if !change.is_delete || !change.key.is("job") || !change.actor.is_product() {
@@ -166,8 +178,8 @@ fn foreign_object_changed(timeline: &Timeline, change: &Change) -> Option<Findin
             !declared.wish.is_gone() && objects.any(|object| Key::of_manifest(object, &owner) == change.key)
         };
         // Its owner may delete what it is about to make again, and a run that was killed has left no report.
-        let may_be_own =
-            timeline.runs_of(&owner).iter().any(is_own) || !timeline.troubles(0..change.at).is_empty();
+        let may_be_own = timeline.runs_of(&owner).iter().any(is_own)
+            || !timeline.troubles(timeline.last_rest(change.at)..change.at).is_empty();
         if !declarations.is_empty() && (may_be_own || !declarations.iter().all(is_wanted)) {
             return None;
         }

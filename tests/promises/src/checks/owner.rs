@@ -28,7 +28,8 @@ fn overtaken_writer(timeline: &Timeline, change: &Change) -> Option<Finding> {
     starts.iter().find(|start| start.actor == change.actor)?;
     let rival = match (&change.actor, &newest.actor) {
         (Actor::PlainHelm, _) => "plain-helm-overtaken",
-        (_, Actor::PlainHelm) => "overtaken-by-plain-helm",
+        // `helm rollback` and `uninstall` start whatever is pending, and nothing can stop them.
+        (_, Actor::PlainHelm) => return None,
         _ => "two-runs",
     };
     let detail =
@@ -60,7 +61,7 @@ pub fn at_rest(timeline: &Timeline, at: Moment) -> Vec<Finding> {
                 continue;
             };
             let may_have_moved = |release: &Release| {
-                timeline.is_touched_by_hand(release, 0..at)
+                timeline.is_left_by_others(&key, release, at)
                     || timeline
                         .declarations(release, 0..at)
                         .iter()

@@ -53,7 +53,7 @@ fn unshown_value<'a>(timeline: &Timeline, change: &'a Change, diff: &str) -> Opt
             || diff.contains("only masked values");
         // A longer text may be folded or escaped.
         let is_word = text.chars().all(|letter| letter.is_ascii_alphanumeric() || "-.".contains(letter));
-        let is_secret = timeline.history.secrets.iter().any(|secret| secret.contains(text));
+        let is_secret = timeline.history.secrets.iter().any(|(_, secret)| secret.contains(text));
         !is_word || is_masked || is_secret || is_random || diff.contains(text)
     };
     // A webhook may put its own value in.

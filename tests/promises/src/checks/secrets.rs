@@ -3,7 +3,7 @@
 use base64::prelude::*;
 
 use crate::{
-    Event, Finding, Promise, Release,
+    Event, Finding, Promise,
     timeline::{Moment, Timeline},
 };
 
@@ -52,23 +52,27 @@ fn texts(timeline: &Timeline) -> Vec<(Moment, String, String)> {
     texts
 }
 
+/// The spelling in which the text gives the secret away, and the words around that.
+fn find<'a>(spellings: &[(&'static str, String)], text: &'a str) -> Option<(&'static str, &'a str)> {
+    let (spelling, start) = spellings.iter().find_map(|(name, spelt)| Some((*name, text.find(spelt)?)))?;
+    let around = text.floor_char_boundary(start.saturating_sub(100))..text.ceil_char_boundary(start + 60);
+    Some((spelling, &text[around]))
+}
+
 pub fn check(timeline: &Timeline) -> Vec<Finding> {
-    let spellings: Vec<_> = timeline.history.secrets.iter().flat_map(|secret| spellings(secret)).collect();
+    let texts = texts(timeline);
     let mut findings = Vec::new();
-    for (at, place, text) in texts(timeline) {
-        let Some((spelling, start)) = spellings.iter().find_map(|(name, it)| Some((name, text.find(it)?)))
-        else {
-            continue;
-        };
-        let around =
-            &text[text.floor_char_boundary(start.saturating_sub(100))..text.ceil_char_boundary(start + 60)];
-        let mut finding = Finding::new(Promise::NoSecret, "secret-shown", format!("in {place}: {around}"));
-        let features = |release: &Release| {
-            timeline.declarations(release, 0..at).into_iter().flat_map(|declared| declared.features.clone())
-        };
-        finding =
-            finding.given(timeline.releases().into_iter().flat_map(features)).given(timeline.actions(at));
-        findings.push(finding.fact("in", place).fact("as", spelling));
+    for (source, secret) in &timeline.history.secrets {
+        let spellings = spellings(secret);
+        for (at, place, text) in &texts {
+            let Some((spelling, around)) = find(&spellings, text) else { continue };
+            let declarations =
+                timeline.releases().into_iter().flat_map(|release| timeline.declarations(release, 0..*at));
+            let finding = Finding::new(Promise::NoSecret, "secret-shown", format!("in {place}: {around}"))
+                .given(declarations.flat_map(|declared| &declared.features))
+                .given(timeline.actions(*at));
+            findings.push(finding.fact("in", place).fact("as", spelling).fact("secret", source));
+        }
     }
     findings
 }

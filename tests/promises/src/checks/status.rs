@@ -32,7 +32,10 @@ fn ready_but_not(timeline: &Timeline, chart: &Value, release: &Release, at: Mome
         return None;
     }
     let Some(newest) = timeline.newest_record(release, at) else {
-        return Some(("ready-but-gone", "its HelmChart is Ready, and it has no records".into()));
+        // Records cannot be watched in another cluster.
+        let is_watched = chart["spec"]["kubeConfig"].is_null();
+        return is_watched
+            .then(|| ("ready-but-gone", "its HelmChart is Ready, and it has no records".into()));
     };
     let changes = timeline.changes_of(release, 0..at);
     let maker = changes.iter().rfind(|change| change.creates_record())?;

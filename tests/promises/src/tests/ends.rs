@@ -100,3 +100,28 @@ fn a_grant_outlasts_its_run() {
         script.rest(Stage::Mended);
     });
 }
+
+#[test]
+fn a_killed_runs_record_stays_pending() {
+    breaks(ItEnds, "record-unfinished status:pending-upgrade", |script, broken| {
+        script.declare("a", &[], |_| ());
+        script.by(Actor::Job("killed".into())).revise(
+            "a",
+            &[],
+            if broken { "pending-upgrade" } else { "failed" },
+        );
+        script.apply("a", &[]);
+        script.rest(Stage::Mended);
+    });
+}
+
+#[test]
+fn a_command_never_exits() {
+    breaks(ItEnds, "command-hung verb:apply", |script, broken| {
+        let id = script.start("apply");
+        if !broken {
+            script.trouble(true);
+        }
+        script.note(Event::Finished(Output { id, code: None, ..Output::default() }));
+    });
+}

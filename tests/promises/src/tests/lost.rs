@@ -135,3 +135,13 @@ fn a_failure_leaves_a_recreated_object_missing() {
         });
     });
 }
+
+#[test]
+fn a_hooks_generated_secret_goes_though_the_log_lacks_that() {
+    breaks(NothingLost, "generated-value-lost when:deleted", |script, broken| {
+        let stored =
+            script.put(&hook("Secret", "first", "pre-install", json!({"data": {GENERATED_KEY: "value"}})));
+        let objects = Vec::from_iter((!broken).then(|| (Key::new("secret", NAMESPACE, "first"), stored)));
+        script.note(Event::Snapshot { version: u64::MAX, kinds: vec!["secret".into()], objects });
+    });
+}

@@ -58,8 +58,11 @@ pub struct Script {
 
 impl Script {
     pub fn new() -> Self {
-        let history =
-            History { secrets: vec![PASSWORD.into()], given: ["Helm4".into()].into(), ..History::default() };
+        let history = History {
+            secrets: vec![("values".into(), PASSWORD.into())],
+            given: ["Helm4".into()].into(),
+            ..History::default()
+        };
         Self {
             history,
             actor: Actor::Person,

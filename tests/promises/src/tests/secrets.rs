@@ -14,7 +14,7 @@ fn a_password_shows_in_any_spelling() {
         in_base64("xy"),
     ];
     for (spelling, text) in spelt {
-        breaks(NoSecret, &format!("secret-shown as:{spelling} in:log"), |script, broken| {
+        breaks(NoSecret, &format!("secret-shown as:{spelling} in:log secret:values"), |script, broken| {
             let text = format!("é db://app:{}@db é", if broken { &text } else { "***" });
             script.note(Event::Shown { place: "log".into(), text });
         });
@@ -23,14 +23,14 @@ fn a_password_shows_in_any_spelling() {
 
 #[test]
 fn a_plan_may_not_show_what_template_does() {
-    breaks(NoSecret, "secret-shown as:text in:plan", |script, broken| {
+    breaks(NoSecret, "secret-shown as:text in:plan secret:values", |script, broken| {
         script.command(if broken { "diff" } else { "template" }, &json!({"diff": PASSWORD}), |_| ());
     });
 }
 
 #[test]
 fn status_may_not_show_what_the_spec_holds() {
-    breaks(NoSecret, "secret-shown as:text in:status", |script, broken| {
+    breaks(NoSecret, "secret-shown as:text in:status secret:values", |script, broken| {
         script.chart("a", json!({if broken { "status" } else { "spec" }: {"text": PASSWORD}}));
     });
 }
