@@ -129,6 +129,9 @@
   cause: A Job that may not write CRDs leaves the old one, and its HelmChart reads Ready.
   signs:
     - {promise: AsHelm, check: object-differs, given: [FewRights, "kind:customresourcedefinition"]}
+    - {promise: AsHelm, check: object-differs, given: [FewRights, "kind:widget"]}
+    - {promise: AsHelm, check: sound-run-failed, given: [FewRights, "reason:ApplyFailed"]}
+    - {promise: ItEnds, check: sound-spec-not-ready, given: [FewRights, "reason:ApplyFailed"]}
 
 - name: rollback-undone
   cause: Applying a manifest that says `suspend`, or a pipeline, undoes a rollback on request.

@@ -81,6 +81,11 @@ impl Run {
         self.verb == "plan" || self.verb == "diff"
     }
 
+    /// Also one that an `apply` prunes.
+    pub fn is_uninstall(&self) -> bool {
+        self.verb == "uninstall" || self.reason == "Uninstalled"
+    }
+
     pub fn has_succeeded(&self) -> bool {
         self.outcome == Outcome::Succeeded
     }
@@ -93,7 +98,7 @@ impl Run {
     /// Whether it says that the release is as declared.
     pub fn has_applied(&self) -> bool {
         match self.verb.as_str() {
-            "apply" => self.has_succeeded() && self.reason != "Uninstalled",
+            "apply" => self.has_succeeded() && !self.is_uninstall(),
             verb => verb == "check" && self.has_deployed(),
         }
     }

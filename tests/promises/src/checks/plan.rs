@@ -89,7 +89,8 @@ fn unplanned(timeline: &Timeline, run: &Run, plan: &Run) -> Option<Finding> {
             broken(timeline, "write-not-planned", run, change, detail).fact("deed", deed)
         } else {
             let diff: String = shown.iter().map(|shown| shown.text("/diff")).collect();
-            let value = unshown_value(timeline, change, &diff)?;
+            // The plan of an uninstall names objects and hooks, and gives no content.
+            let value = unshown_value(timeline, change, &diff).filter(|_| !run.is_uninstall())?;
             let detail = format!("a run wrote `{value}` to {}, and the plan showed:\n{diff}", change.key);
             broken(timeline, "value-not-planned", run, change, detail)
         };

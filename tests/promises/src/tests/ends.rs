@@ -43,7 +43,10 @@ fn a_superseded_upgrade_is_never_rolled_back() {
     breaks(ItEnds, "rollback-missing", |script, broken| {
         script.manage("a", &[], json!({"onFailure": "Rollback"}));
         script.declare("a", &[], |it| it.is_sound = false);
-        script.run("a", "Apply", "Superseded", |it| it.revise("a", &[], "failed"));
+        script.run("a", "Apply", "Superseded", |script| {
+            script.revise("a", &[], "failed");
+            script.chart("a", json!({"spec": {"chart": "newer"}}));
+        });
         if broken {
             script.run("a", "Apply", "ChartNotFound", |_| ());
         } else {

@@ -138,6 +138,7 @@ fn a_label_supersedes_a_run() {
     breaks(OnlyThePlan, "superseded-unasked", |script, broken| {
         let values = |fields| merged(json!({"kind": "Secret", "metadata": {"name": "values"}}), fields);
         script.put(&values(json!({})));
+        script.chart("a", json!({}));
         script.run("a", "Apply", "Superseded", |script| {
             script.revise("a", &[], "failed");
             let edit = if broken {
