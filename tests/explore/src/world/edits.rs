@@ -66,7 +66,8 @@ impl World<'_> {
         self.wait_for_commands();
         let release = self.releases[slot].clone();
         let mut arguments = vec!["-o".to_owned(), "json".to_owned()];
-        if release.has(Place::Step) || self.has(Frame::Variables) {
+        // A manifest with `deletionPolicy: Orphan` would leave it.
+        if release.has(Place::Step) || release.has(Setting::Orphan) || self.has(Frame::Variables) {
             arguments.push(release.name);
         } else {
             arguments.push(format!("--filename=releases/{}.yaml", self.home(slot).1));

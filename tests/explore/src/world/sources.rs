@@ -33,15 +33,17 @@ impl Sources {
             (repository, Server::start())
         });
         let tag = site.git_tag(release);
+        let replace_with = |chart: &Chart| {
+            let _ = std::fs::remove_dir_all(repository.folder.join(chart.name()));
+            repository.git(&["rm", "-r", "--cached", "--quiet", "--ignore-unmatch", chart.name()]).ok();
+            repository.put(chart.name(), chart);
+        };
         if release.source() == Some(Source::GitShadowed) {
-            repository
-                .put(chart.name(), &chart.clone().version(&format!("0.{}.0", release.version)))
-                .commit();
+            replace_with(&chart.clone().version(&format!("0.{}.0", release.version)));
+            repository.commit();
             repository.git(&["branch", &tag]).ok();
         }
-        let _ = std::fs::remove_dir_all(repository.folder.join(chart.name()));
-        repository.git(&["rm", "-r", "--cached", "--quiet", "--ignore-unmatch", chart.name()]).ok();
-        repository.put(chart.name(), chart);
+        replace_with(chart);
         if release.is(Defect::Submodule) {
             let subchart = format!("{}/charts/sub", chart.name());
             let _ = std::fs::remove_dir_all(repository.folder.join(&subchart));

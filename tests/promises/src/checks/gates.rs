@@ -18,6 +18,10 @@ pub fn check(timeline: &Timeline) -> Vec<Finding> {
         else {
             continue;
         };
+        // With `kubeConfig`, a write does not tell which of two commands made it.
+        if run.command.as_ref().is_some_and(|command| *command != first.actor) && !timeline.is_alone(run) {
+            continue;
+        }
         let gates = [suspension, rollback_on_request, dependency];
         if let Some((gate, detail)) = gates.iter().find_map(|closed| closed(timeline, run, first.at)) {
             let detail = format!("it got a new revision, though {detail}");
