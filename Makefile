@@ -22,7 +22,7 @@ WITH_TOOLS := tools=$$(tests/cluster/tools); PATH=$$tools:$$PATH;
 RENDER_DEFAULT := IMG= RUNNER_IMG= deploy/render-installer install.yaml
 WORKFLOWS := $(wildcard .github/workflows/*.y*ml examples/ci/*github* examples/*/.github/workflows/*.yml)
 
-.PHONY: help demo test test-e2e bench chaos fuzz lint lint-fix manifests run \
+.PHONY: help demo test test-e2e bench chaos simulate fuzz lint lint-fix manifests run \
 	docker-build docker-push docker-cloud build-installer install uninstall deploy undeploy
 
 help: ## List the targets
@@ -42,6 +42,9 @@ bench: ## Run the benchmarks, or those in CASES, on release builds; with CHECK=1
 
 chaos: ## Run the long fault campaign
 	tests/run chaos
+
+simulate: ## Search the simulated operator for faults, from SEED, for MINUTES
+	cargo run --locked --release --package helm-job-simulate -- $(if $(SEED),--seed $(SEED)) $(if $(MINUTES),--minutes $(MINUTES))
 
 fuzz: ## Fuzz each parser for five minutes
 	tests/fuzz

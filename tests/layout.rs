@@ -34,13 +34,14 @@ const RELEASE: &[&[&str]] = &[
     &["health", "record", "repair"],
 ];
 const OPERATOR: &[&[&str]] = &[
+    &["program"],
     &["controller", "serve"],
     &["chart", "pipeline", "shared_job"],
     &["cluster"],
     &["context"],
     &["cache", "slots", "pool", "job"],
     &["decide"],
-    &["model", "settings"],
+    &["model", "settings", "clock", "deliberate"],
 ];
 
 /// What one file names outside its tests.

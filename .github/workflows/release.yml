@@ -44,7 +44,7 @@ jobs:
       - uses: actions/checkout@v4
       - run: |
           export HELM_JOB_DEFAULT_RUNNER_IMAGE=$REGISTRY/job-runner:${GITHUB_REF_NAME#v}
-          images/cargo build --locked --release --workspace --bin job-runner --bin helm-job-operator
+          images/cargo build --locked --release --package job-runner --package helm-job-operator
       - run: install -D -t out target/*/release/{job-runner,helm-job-operator}
       - uses: actions/upload-artifact@v4
         with:

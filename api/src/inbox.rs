@@ -84,6 +84,11 @@ impl Signer {
         Self(Ed25519KeyPair::from_pkcs8(document.as_ref()).expect("a new key is valid"))
     }
 
+    /// For a simulation, which must repeat.
+    pub fn from_seed(seed: &[u8; 32]) -> Self {
+        Self(Ed25519KeyPair::from_seed_unchecked(seed).expect("any 32 bytes are a seed"))
+    }
+
     pub fn public_key(&self) -> String {
         hex::encode(self.0.public_key())
     }

@@ -10,7 +10,6 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::{
-    Cli,
     decide::{
         conditions::{self, Readiness, Stage},
         inputs::{Versions, digests},
@@ -19,6 +18,7 @@ use crate::{
     },
     job::manifest,
     model::names::FINALIZER,
+    program::Cli,
     settings::Settings,
 };
 

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
 use k8s_openapi::api::batch::v1::Job;
 use kube::{Api, api::ListParams};
 
@@ -10,6 +9,7 @@ use crate::{
     cluster::{grants, objects::Objects},
     context::Context,
     decide::record::kept_shared_jobs,
+    deliberate::fault,
     model::{
         names::Key,
         slim::Slim,
@@ -73,7 +73,7 @@ pub async fn reconcile(context: &Context, key: &Key) -> kube::Result<Option<Dura
     pods.retain(|pod| {
         pod.shared_job.as_ref() == Some(key) && job.as_ref().is_none_or(|job| job.uid == pod.job_uid)
     });
-    let is_alive = pods.iter().any(|pod| pod.may_yet_write(Timestamp::now()));
+    let is_alive = pods.iter().any(|pod| pod.may_yet_write(context.clock.now()));
     let has_ended = job.as_ref().is_none_or(|job| job.ended.is_some()) || !pods.is_empty() && !is_alive;
     let is_ending = has_ended || pods.iter().any(|pod| pod.kill_at.is_some());
     if job.is_none() && was_being_made {
@@ -100,6 +100,7 @@ pub async fn reconcile(context: &Context, key: &Key) -> kube::Result<Option<Dura
     };
     // A pod outlives a Job that was deleted or is past its deadline, and its runs need their rights to wind down.
     if is_deleted || has_ended && !is_alive {
+        fault!(AccountNotRemoved, return Ok(None));
         // Each HelmChart that lets go of a Job wakes it.
         if !context.pool.lock().unwrap().cleared.contains(key) {
             grants::remove_account(client, key, &key.name).await?;

@@ -31,7 +31,7 @@ impl From<Action> for Class {
 
 pub struct Slots {
     limit: usize,
-    running: HashMap<Key, Held>,
+    running: BTreeMap<Key, Held>,
     /// By class and namespace. None is empty.
     lines: BTreeMap<(Class, String), Line>,
     /// Counts arrivals and starts, to order them.
@@ -56,7 +56,7 @@ struct Line {
 
 impl Slots {
     pub fn new(limit: usize) -> Self {
-        Self { limit, running: HashMap::new(), lines: BTreeMap::new(), clock: 0 }
+        Self { limit, running: BTreeMap::new(), lines: BTreeMap::new(), clock: 0 }
     }
 
     /// The runs that take up a slot.

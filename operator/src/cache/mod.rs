@@ -25,6 +25,7 @@ use self::{
 };
 use crate::{
     decide::{inputs::Reference, record::kept_shared_jobs},
+    deliberate::fault,
     model::{
         names::{self, Item, Key, UID_LABEL},
         release_record::{self, RecordView},
@@ -138,6 +139,7 @@ impl Cache {
                 release_record::release_of(key).map(Subject::Release).into_iter().for_each(wake_followers);
             }),
             self.secrets.mirror(api(client, settings), secrets("!="), version::<Secret>, |key, _| {
+                fault!(SecretChangeMissed, return);
                 wake_readers(DataKind::Secret, key);
             }),
             self.config_maps.mirror(api(client, settings), all(), version::<ConfigMap>, |key, _| {

@@ -26,6 +26,7 @@ use crate::{
         record,
         removal::{Removal, removal},
     },
+    deliberate::fault,
     model::{
         kloudlite,
         names::{self, Item, Key},
@@ -59,6 +60,7 @@ impl Pass<'_> {
             }
             let is_over = matches!(progress::progress("", &self.facts), Progress::Ended(_));
             self.spent_input = self.facts.input.take().filter(|input| is_over || input.report.is_some());
+            fault!(ReportDeletedEarly, self.spent_input = None);
             if self.spent_input.is_none() {
                 remove_input(&self.context.client, self.writer.chart(), run).await?;
             }
@@ -158,8 +160,8 @@ impl Pass<'_> {
         };
         if let Some(event) = event {
             match self.facts.namespace_terminating {
-                true => event.publish_about_namespace(&self.context.client, &self.key.namespace).await,
-                false => event.publish(&self.context.client, self.writer.chart()).await,
+                true => event.publish_about_namespace(self.context, &self.key.namespace).await,
+                false => event.publish(self.context, self.writer.chart()).await,
             }
         }
         let (context, chart) = (self.context, self.writer.chart());

@@ -7,7 +7,6 @@ use helm_job_api::{
     HelmChart,
     names::{API_VERSION, GROUP},
 };
-use jiff::Timestamp;
 use k8s_openapi::{
     api::apps::v1::ControllerRevision,
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
@@ -17,23 +16,24 @@ use kube::{Client, Resource, core::ObjectMeta};
 use serde_json::json;
 
 use super::objects::{MakeError, Objects, unless_forbidden};
-use crate::{decide::progress::elapsed, model::names};
+use crate::{context::Context, decide::progress::elapsed, deliberate::fault, model::names};
 
 /// How long discovery may take to show that a CRD is being deleted. A deletion's time has whole seconds.
 const DISCOVERY_LAG: Duration = Duration::from_secs(3);
 
 /// Whether the CRD of a kind is being deleted, or is gone. `deleted` is an object that may go for that cause.
 pub async fn is_crd_deleted<K: Resource<DynamicType = ()>>(
-    client: &Client,
+    context: &Context,
     deleted: &ObjectMeta,
 ) -> kube::Result<bool> {
+    let client = &context.client;
     let plural = K::plural(&());
     let crds = Objects::of::<CustomResourceDefinition>(client, None);
     if let Some(crd) = unless_forbidden(crds.metadata_of(&format!("{plural}.{GROUP}")).await)? {
         return Ok(crd.is_none_or(|crd| crd.deletion_timestamp.is_some()));
     }
     // An operator for one namespace may read no CRD. Discovery tells anyone that no more can be created.
-    let age = elapsed(deleted.deletion_timestamp.as_ref(), Timestamp::now());
+    let age = elapsed(deleted.deletion_timestamp.as_ref(), context.clock.now());
     tokio::time::sleep(DISCOVERY_LAG.saturating_sub(age)).await;
     let served = client.list_api_group_resources(API_VERSION).await?.resources;
     Ok(!served
@@ -55,6 +55,7 @@ pub async fn make_orphan_marker(client: &Client, chart: &HelmChart) -> Result<()
 
 /// `None` if the marker is missing.
 pub async fn has_orphaned_dependents(client: &Client, chart: &HelmChart) -> kube::Result<Option<bool>> {
+    fault!(OrphanMarkerIgnored, return Ok(Some(false)));
     let marker =
         unless_forbidden(markers(client, chart).metadata_of(&names::orphan_marker(chart)).await)?.flatten();
     Ok(marker.map(|marker| marker.owner_references.unwrap_or_default().is_empty()))

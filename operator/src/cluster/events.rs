@@ -9,7 +9,10 @@ use k8s_openapi::{
 use kube::{Api, Client, Resource, api::ListParams, core::ObjectMeta};
 use tracing::{debug, info, warn};
 
-use crate::model::{names::OPERATOR, slim::Slim};
+use crate::{
+    context::Context,
+    model::{names::OPERATOR, slim::Slim},
+};
 
 pub struct Event {
     pub is_warning: bool,
@@ -26,34 +29,34 @@ impl Event {
         Self { is_warning: true, ..Self::normal(reason, message) }
     }
 
-    pub async fn publish(self, client: &Client, object: &impl Resource<DynamicType = ()>) {
-        self.publish_about(client, object.object_ref(&())).await;
+    pub async fn publish(self, context: &Context, object: &impl Resource<DynamicType = ()>) {
+        self.publish_about(context, object.object_ref(&())).await;
     }
 
     /// Such an Event lives in `default`, so it suits a terminating namespace too, which accepts none.
-    pub async fn publish_about_namespace(self, client: &Client, name: &str) {
+    pub async fn publish_about_namespace(self, context: &Context, name: &str) {
         let metadata = ObjectMeta { name: Some(name.into()), ..ObjectMeta::default() };
-        self.publish_about(client, core::Namespace { metadata, ..Default::default() }.object_ref(&())).await;
+        self.publish_about(context, core::Namespace { metadata, ..Default::default() }.object_ref(&())).await;
     }
 
-    async fn publish_about(self, client: &Client, object: ObjectReference) {
+    async fn publish_about(self, context: &Context, object: ObjectReference) {
         // As a field, which both formats escape, a tenant's text stays on one line of the log.
         match self.is_warning {
             true => warn!(reason = self.reason, detail = self.message),
             false => info!(reason = self.reason, detail = self.message),
         }
-        let api = Api::namespaced(client.clone(), object.namespace.as_deref().unwrap_or("default"));
-        let now = Some(Time(Timestamp::now()));
+        let api = Api::namespaced(context.client.clone(), object.namespace.as_deref().unwrap_or("default"));
+        let now = context.clock.now();
         let event = core::Event {
-            metadata: ObjectMeta { name: Some(event_name(&object)), ..ObjectMeta::default() },
+            metadata: ObjectMeta { name: Some(event_name(&object, now)), ..ObjectMeta::default() },
             involved_object: object,
             type_: Some(if self.is_warning { "Warning" } else { "Normal" }.into()),
             reason: Some(self.reason),
             message: Some(cut_middle(&text::plain(&self.message), 1024)),
             source: Some(EventSource { component: Some(OPERATOR.into()), host: None }),
             count: Some(1),
-            first_timestamp: now.clone(),
-            last_timestamp: now,
+            first_timestamp: Some(Time(now)),
+            last_timestamp: Some(Time(now)),
             ..core::Event::default()
         };
         if let Err(error) = api.create(&Default::default(), &event).await {
@@ -63,9 +66,9 @@ impl Event {
 }
 
 /// Sorts by time, as the names that Kubernetes gives do.
-fn event_name(object: &ObjectReference) -> String {
+fn event_name(object: &ObjectReference, now: Timestamp) -> String {
     let stem = helm_job_api::names::shorten(object.name.as_deref().unwrap_or_default(), 200);
-    format!("{stem}.{:x}", Timestamp::now().as_nanosecond())
+    format!("{stem}.{:x}", now.as_nanosecond())
 }
 
 /// The newest warning about an object. Only Events say why a Job has no pod, or a volume no data.

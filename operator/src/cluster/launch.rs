@@ -12,6 +12,7 @@ use super::{
 use crate::{
     context::Context,
     decide::rights::Rights,
+    deliberate::fault,
     job::manifest::{self, Site},
     model::{
         names::{self, Key},
@@ -61,6 +62,7 @@ pub async fn withdraw(client: &Client, chart: &HelmChart, input: &InputView) -> 
 }
 
 pub async fn revoke_grants(context: &Context, chart: &HelmChart, run: &Run) -> kube::Result<()> {
+    fault!(GrantNotRevoked, return Ok(()));
     if !run.has_grants {
         return Ok(());
     }

@@ -7,7 +7,6 @@ use helm_job_api::{
     release_record::selector,
     status::{Action, Run},
 };
-use jiff::Timestamp;
 use k8s_openapi::api::{
     batch::v1::Job,
     core::v1::{Namespace, Pod, Secret, ServiceAccount},
@@ -33,6 +32,7 @@ use crate::{
         removal::has_uninstalled,
         rights::given_account,
     },
+    deliberate::fault,
     model::{
         kloudlite,
         names::{self, Key},
@@ -88,15 +88,15 @@ pub fn follow(context: &Context, chart: &HelmChart, run: Option<&Run>, facts: &F
 }
 
 /// For a deleted HelmChart whose uninstall has not begun.
-async fn add_cause_of_deletion(client: &Client, chart: &HelmChart, facts: &mut Facts) -> kube::Result<()> {
+async fn add_cause_of_deletion(context: &Context, chart: &HelmChart, facts: &mut Facts) -> kube::Result<()> {
     let goes_with_pipelines = async {
         let is_deleting = facts.pipeline == PipelineState::Deleting;
-        Ok(is_deleting && deletion::is_crd_deleted::<HelmPipeline>(client, &chart.metadata).await?)
+        Ok(is_deleting && deletion::is_crd_deleted::<HelmPipeline>(context, &chart.metadata).await?)
     };
     let (with_charts, with_pipelines, is_orphaned) = tokio::try_join!(
-        deletion::is_crd_deleted::<HelmChart>(client, &chart.metadata),
+        deletion::is_crd_deleted::<HelmChart>(context, &chart.metadata),
         goes_with_pipelines,
-        deletion::has_orphaned_dependents(client, chart),
+        deletion::has_orphaned_dependents(&context.client, chart),
     )?;
     facts.is_crd_deleted = with_charts || with_pipelines;
     facts.has_orphaned_dependents = is_orphaned == Some(true);
@@ -107,7 +107,7 @@ async fn add_cause_of_deletion(client: &Client, chart: &HelmChart, facts: &mut F
 /// Makes no request for a HelmChart at rest, unless it depends on one that is not watched.
 pub async fn from_cache(context: &Context, chart: &HelmChart, run: Option<&Run>) -> kube::Result<Facts> {
     let (cache, namespace) = (&context.cache, chart.own_namespace());
-    let mut facts = Facts::at(Timestamp::now());
+    let mut facts = Facts::at(context.clock.now());
     let is_inherited =
         kloudlite::has_finalizer(&chart.metadata) || chart.status.iter().any(|it| it.inherited);
     if is_inherited && chart.status.iter().all(|status| status.last_run.is_none()) {
@@ -118,7 +118,7 @@ pub async fn from_cache(context: &Context, chart: &HelmChart, run: Option<&Run>)
         facts.namespace_terminating = is_terminating_lately(context, namespace).await?;
         let is_uninstalling = run.is_some_and(|run| run.action == Action::Uninstall);
         if !is_uninstalling && !chart.status.as_ref().is_some_and(has_uninstalled) {
-            add_cause_of_deletion(&context.client, chart, &mut facts).await?;
+            add_cause_of_deletion(context, chart, &mut facts).await?;
         }
         let target = chart.release_namespace();
         if target != namespace
@@ -182,6 +182,13 @@ pub async fn confirm(
         let accounts = Objects::of::<ServiceAccount>(client, Some(namespace));
         facts.account_missing = !is_dns_subdomain(name) || accounts.metadata_of(name).await?.is_none();
     }
+    fault!(
+        RunNotReadAgain,
+        if run.is_some() {
+            facts.confirmed = true;
+            return Ok(());
+        }
+    );
     if let Some(run) = run {
         let job =
             Api::<Slim<Job>>::namespaced(client.clone(), namespace).get_opt(&names::job(chart, run)).await?;
@@ -205,10 +212,11 @@ pub async fn confirm(
             None => None,
         };
     }
+    facts.confirmed = true;
+    fault!(RecordsNotReadAgain, return Ok(()));
     if let Some(release) = watched_release(chart, &context.settings).filter(|_| records_matter) {
         facts.records = Some(records(client, &release).await?);
     }
-    facts.confirmed = true;
     Ok(())
 }
 

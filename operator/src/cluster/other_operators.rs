@@ -22,7 +22,7 @@ pub async fn report(context: &Context) -> kube::Result<()> {
              `{namespace}/{OPERATOR}` names\nhint: uninstall one, or give them selectors that do not overlap",
             context.client.default_namespace()
         );
-        Event::warning("TwoOperators", message).publish_about_namespace(&context.client, &namespace).await;
+        Event::warning("TwoOperators", message).publish_about_namespace(context, &namespace).await;
     }
     Ok(())
 }

@@ -70,7 +70,7 @@ impl<'a> Writer<'a> {
     /// Call it after the write that they tell of.
     pub async fn announce(&mut self) {
         for event in std::mem::take(&mut self.events) {
-            event.publish(&self.context.client, self.chart()).await;
+            event.publish(self.context, self.chart()).await;
         }
     }
 

@@ -23,15 +23,17 @@ pub struct Metrics {
     pub contested: Gauge,
 }
 
-impl Metrics {
-    pub fn new() -> Self {
+impl Default for Metrics {
+    fn default() -> Self {
         Self {
             runs: Family::new_with_constructor(|| Histogram::new(SECONDS)),
             errors: Counter::default(),
             contested: Gauge::default(),
         }
     }
+}
 
+impl Metrics {
     pub fn count_run(&self, EndedRun { action, outcome, reason, took }: &EndedRun) {
         let labels = vec![
             ("action", action.to_string()),

@@ -16,6 +16,7 @@ use tokio::{
 use self::{health::Health, metrics::Metrics, namespaces::ActiveNamespaces};
 use crate::{
     cache::Cache,
+    clock::Clock,
     model::names::{Item, Key},
     pool::Pool,
     settings::Settings,
@@ -25,6 +26,7 @@ use crate::{
 pub struct Context {
     pub client: Client,
     pub settings: Settings,
+    pub clock: Clock,
     pub cache: Cache,
     pub active_namespaces: ActiveNamespaces,
     pub slots: Mutex<Slots>,
@@ -39,17 +41,18 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn new(client: Client, settings: Settings) -> Self {
+    pub fn new(client: Client, settings: Settings, clock: Clock, signer: Signer) -> Self {
         Self {
             slots: Mutex::new(Slots::new(settings.max_concurrent_jobs.get())),
             pool: Mutex::new(Pool::new(settings.job_linger)),
-            signer: Signer::generate(),
+            signer,
+            clock,
             client,
             settings,
             cache: Cache::default(),
             active_namespaces: ActiveNamespaces::default(),
             sweep: Notify::new(),
-            metrics: Metrics::new(),
+            metrics: Metrics::default(),
             health: Health::default(),
             woken: OnceLock::new(),
         }

@@ -11,15 +11,15 @@ use kube::Client;
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
-use crate::model::names::OPERATOR;
+use crate::{clock::Clock, model::names::OPERATOR};
 
 const POLL: Duration = Duration::from_secs(1);
 const REQUEST_LIMIT: Duration = Duration::from_secs(5);
 
 /// Waits for the Lease in the operator's own namespace.
-pub async fn acquire(client: &Client) -> HeldLease {
+pub async fn acquire(client: &Client, clock: Clock) -> HeldLease {
     let host = std::env::var("HOSTNAME").unwrap_or_else(|_| OPERATOR.into());
-    let identity = format!("{host}_{:x}", jiff::Timestamp::now().as_nanosecond());
+    let identity = format!("{host}_{:x}", clock.now().as_nanosecond());
     let mut lock = LeaseLock::new(client.clone(), client.default_namespace(), OPERATOR, &identity);
     let mut known_leader = None;
     loop {

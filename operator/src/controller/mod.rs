@@ -6,9 +6,9 @@ mod work_queue;
 use std::{collections::HashMap, panic::AssertUnwindSafe, time::Duration};
 
 use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
-use helm_job_api::answer;
+use helm_job_api::{answer, lease::HeldLease};
 use tokio::{
-    sync::mpsc,
+    sync::{OnceCell, mpsc},
     time::{Instant, sleep_until, timeout},
 };
 use tracing::{Instrument, debug, info, info_span, warn};
@@ -29,8 +29,28 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(600);
 /// The longest that the loop sleeps, so that `/healthz` can tell idle from stuck.
 const HEARTBEAT: Duration = Duration::from_secs(10);
 
+/// Watches, and acts once it may. Returns only if it loses the Lease, which it keeps in `lease`.
+pub async fn run(context: &Context, lease: &OnceCell<HeldLease>) {
+    let lead = async {
+        // Only a replica that can see everything may take the Lease.
+        context.cache.filled().await;
+        if !context.settings.leader_elect {
+            return act(context).await;
+        }
+        let lease = lease.get_or_init(|| leader::acquire(&context.client, context.clock)).await;
+        tokio::select! {
+            biased;
+            () = lease.keep() => {}
+            () = act(context) => {}
+        }
+    };
+    // As a join, the two take turns at being first, so neither starves the other and no chance is involved.
+    let watch = context.watch().map(Ok);
+    let _ = tokio::try_join!(watch, lead.map(Err::<(), ()>));
+}
+
 /// Reconciles everything, and then whatever changes. Never returns; call it once, with the cache filled.
-pub async fn act(context: &Context) {
+async fn act(context: &Context) {
     let woken = context.start_acting();
     for stored in context.cache.charts.rows_where(|_| true) {
         let key = Key::of(&stored.chart.metadata);
@@ -81,6 +101,10 @@ async fn work(context: &Context, mut woken: mpsc::UnboundedReceiver<Item>) {
     let mut failures: HashMap<Item, u32> = HashMap::new();
     loop {
         context.health.beat();
+        // Passes that end at once must not keep these waiting.
+        while let Ok(item) = woken.try_recv() {
+            queue.schedule(item, Instant::now());
+        }
         while passes.len() < CONCURRENT_PASSES
             && let Some(item) = queue.take(Instant::now())
         {
@@ -94,8 +118,8 @@ async fn work(context: &Context, mut woken: mpsc::UnboundedReceiver<Item>) {
         let due = queue.next_due().filter(|_| passes.len() < CONCURRENT_PASSES);
         let heartbeat = Instant::now() + HEARTBEAT;
         tokio::select! {
-            Some(item) = woken.recv() => queue.schedule(item, Instant::now()),
-            () = sleep_until(due.map_or(heartbeat, |due| due.min(heartbeat))) => {}
+            // In a fixed order, so that a simulation can be repeated. Passes come first, as wakes may never pause.
+            biased;
             Some((result, item)) = passes.next() => {
                 queue.done(&item);
                 let failed_before = failures.remove(&item).unwrap_or(0);
@@ -107,6 +131,8 @@ async fn work(context: &Context, mut woken: mpsc::UnboundedReceiver<Item>) {
                     queue.schedule(item, Instant::now() + pause);
                 }
             }
+            Some(item) = woken.recv() => queue.schedule(item, Instant::now()),
+            () = sleep_until(due.map_or(heartbeat, |due| due.min(heartbeat))) => {}
         }
     }
 }

@@ -12,7 +12,10 @@ use super::{
     Observed,
     conditions::{self, Readiness, Stage},
 };
-use crate::model::{names, release_record::newest};
+use crate::{
+    deliberate::fault,
+    model::{names, release_record::newest},
+};
 
 /// What a plan would rest on, as far as the watch can tell.
 pub fn seen_record(observed: &Observed) -> String {
@@ -36,6 +39,7 @@ pub fn identified(plan: PlanInfo, before: Option<PlanInfo>, chart: &HelmChart, r
 /// The approval of the plan that status shows, if it has been given.
 pub fn given(observed: &Observed) -> Option<Approval> {
     let named = observed.stored.chart.annotations().get(APPROVE_ANNOTATION)?;
+    fault!(AnyPlanApproved, return Some(Approval { plan: observed.status.plan.clone()?, is_retry: false }));
     let plan = observed.status.plan.clone().filter(|plan| plan.id == named.trim())?;
     Some(Approval { plan, is_retry: false })
 }

@@ -21,6 +21,7 @@ use super::{
     inputs::{Versions, digests, references},
 };
 use crate::{
+    deliberate::fault,
     model::{names::Key, stored::Stored},
     settings::Settings,
 };
@@ -54,6 +55,7 @@ impl Peers {
 
     /// Whether the HelmChart is Ready for its current spec and the current versions of what it reads.
     pub fn is_ready(&self, chart: &HelmChart, settings: &Settings) -> bool {
+        fault!(DependencyNotAwaited, return true);
         chart.metadata.deletion_timestamp.is_none()
             && conditions::holds(chart, "Ready")
             && self.has_run_current_inputs(chart, settings)

@@ -14,10 +14,13 @@ use super::{
     conditions::{Readiness, Stage},
     dependencies::upstream,
 };
-use crate::model::{
-    names::{self, Key},
-    release_record::{self, RecordView},
-    stored::Stored,
+use crate::{
+    deliberate::fault,
+    model::{
+        names::{self, Key},
+        release_record::{self, RecordView},
+        stored::Stored,
+    },
 };
 
 /// A HelmChart that depends on another, or a step that does and is about to get its HelmChart.
@@ -69,6 +72,7 @@ pub fn later_steps(pipeline: &HelmPipeline, helm_chart: &str) -> Vec<Key> {
 
 /// Why a deleted HelmChart cannot go yet: dependents go first. If it has no release, only those that are going too count.
 pub fn before_removal(observed: &Observed, has_release: bool) -> Option<Readiness> {
+    fault!(DependentNotAwaited, return None);
     let (chart, facts) = (&observed.stored.chart, observed.facts);
     // In a cycle, each would wait for the other.
     let upstream: BTreeSet<_> = upstream(observed).into_iter().map(|(key, _)| key).collect();

@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 
 use super::{Observed, force_token, has_new_force_token, removal::has_uninstalled};
 use crate::{
+    deliberate::fault,
     model::{
         names::{self, Key},
         release_record,
@@ -64,6 +65,7 @@ pub fn successors(
     pipelines: &[Arc<StoredPipeline>],
     settings: &Settings,
 ) -> Successors {
+    fault!(SuccessorIgnored, return Successors::default());
     let staying = || pipelines.iter().filter(|it| it.pipeline.metadata.deletion_timestamp.is_none());
     let is_still_a_step = |other: &HelmChart, uid: &String| {
         staying()

@@ -25,6 +25,7 @@ use tera::Tera;
 use super::{bootstrap, vars};
 use crate::{
     decide::rights::Rights,
+    deliberate::fault,
     model::names,
     settings::{ApiServer, Settings},
 };
@@ -113,6 +114,13 @@ pub fn job(
     signer: &Signer,
 ) -> Job {
     let mut job = skeleton(chart, run, settings, signer);
+    fault!(
+        ValuesInJob,
+        job.metadata
+            .annotations
+            .get_or_insert_default()
+            .insert("values".into(), chart.spec.helm_values.as_str().into())
+    );
     let template = &mut job.spec.get_or_insert_default().template;
     let pod_metadata = template.metadata.get_or_insert_default();
     pod_metadata.labels.get_or_insert_default().extend(job.metadata.labels.clone().unwrap_or_default());

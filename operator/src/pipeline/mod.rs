@@ -10,7 +10,6 @@ use helm_job_api::{
     resource::to_manifest,
     status::HelmPipelineStatus,
 };
-use jiff::Timestamp;
 use kube::{
     Api, Resource, ResourceExt,
     api::{ListParams, PostParams, Preconditions},
@@ -86,7 +85,7 @@ impl Pass<'_> {
             unattended: &self.unattended,
             handed_over: &self.handed_over,
             settings: &self.context.settings,
-            now: Timestamp::now(),
+            now: self.context.clock.now(),
         }
     }
 
@@ -102,7 +101,7 @@ impl Pass<'_> {
         // With `--cascade=orphan` the collector is about to disown the steps. Then, and without the CRD, every release stays.
         if is_deleting
             && (names::has_finalizer(self.stored.meta(), "orphan")
-                || deletion::is_crd_deleted::<HelmPipeline>(&self.context.client, self.stored.meta()).await?)
+                || deletion::is_crd_deleted::<HelmPipeline>(self.context, self.stored.meta()).await?)
         {
             self.patch(json!({"metadata": kloudlite::let_go(self.stored.meta())})).await?;
             return Ok(None);
@@ -299,11 +298,11 @@ impl Pass<'_> {
                 .then(|| Event::warning(&readiness.reason, &readiness.message)),
         };
         let mut status = self.status.clone();
-        status::show(&mut status, &self.observed(), readiness, Timestamp::now());
+        status::show(&mut status, &self.observed(), readiness, self.context.clock.now());
         self.status = status;
         self.commit().await?;
         if let Some(event) = event {
-            event.publish(&self.context.client, self.pipeline()).await;
+            event.publish(self.context, self.pipeline()).await;
         }
         Ok(())
     }

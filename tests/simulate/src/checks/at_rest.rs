@@ -1,0 +1,248 @@
+//! What must come to hold once the faults have ended. Until then, each of these findings only means "not yet".
+
+use helm_job_api::status::Action;
+use helm_job_promises::{Finding, Promise};
+use serde_json::Value;
+
+use super::{
+    Checks,
+    results::last_success,
+    view::{
+        action, active_run, condition, holds, is_watched, last_run, reason, says, stage, step_for, upstream,
+    },
+};
+use crate::{
+    declared::Declared,
+    names::{APPROVE, DEPLOYER, FORCE, GRANTED_TO, HELMCHART_UID},
+    runner::{Run, process::Runners},
+    store::{Kind, Object, Store, items, number, text},
+};
+
+fn untrue(check: &str, detail: String) -> Finding {
+    Finding::new(Promise::TrueReports, check, detail)
+}
+
+fn stuck(object: &Object) -> Finding {
+    Finding::new(Promise::ItEnds, "stuck", format!("{} stays at {}", object.key, says(object)))
+}
+
+impl Checks {
+    /// Each object must be Ready, or wait for something that only a person can change.
+    pub fn unsettled(&self, store: &Store, runners: &Runners) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for chart in store.all(Kind::HelmChart) {
+            let found = match holds(chart, "Ready") && !chart.is_deleting {
+                true => self.judge_ready(chart, store, runners),
+                false => Vec::from_iter((!self.may_wait(chart, store, &runners.runs)).then(|| stuck(chart))),
+            };
+            findings
+                .extend(found.into_iter().map(|finding| self.in_context(Declared::of(&chart.json), finding)));
+        }
+        findings.extend(store.all(Kind::HelmPipeline).filter_map(|pipeline| judge_pipeline(pipeline, store)));
+        for grant in store.everything().filter(|object| object.label(GRANTED_TO).is_some()) {
+            let owner =
+                store.all(Kind::HelmChart).find(|chart| grant.label(HELMCHART_UID) == Some(&chart.uid));
+            if owner.is_none_or(|chart| active_run(chart).is_none()) {
+                findings.push(Finding::new(
+                    Promise::ItEnds,
+                    "grant-left",
+                    format!("{} has no run", grant.key),
+                ));
+            }
+        }
+        findings
+    }
+
+    fn judge_ready(&self, chart: &Object, store: &Store, runners: &Runners) -> Vec<Finding> {
+        let declared = Declared::of(&chart.json);
+        let key = &chart.key;
+        let release = declared.release();
+        let Some(run) = last_success(chart, &runners.runs).filter(|run| is_up_to_date(run, chart, store))
+        else {
+            return vec![untrue(
+                "ready-for-old-inputs",
+                format!("{key} is Ready, but no run had its inputs"),
+            )];
+        };
+        if chart.annotation(FORCE).is_some_and(|token| token != text(&chart.status()["forceToken"])) {
+            return vec![Finding::new(
+                Promise::ItEnds,
+                "force-ignored",
+                format!("{key} has not had its forced run"),
+            )];
+        }
+        let Some(newest) = release.newest(store) else {
+            return vec![untrue("ready-without-release", format!("{key} is Ready, but {release} is gone"))];
+        };
+        let mut findings = Vec::new();
+        let last_writer = self.last_writer.get(&release).filter(|(at, _)| *at >= run.started);
+        let is_disturbed = last_writer.is_some_and(|(_, by)| by.as_ref() != Some(&chart.uid));
+        let is_as_left = newest.is_completed() && chart.status()["release"]["revision"] == newest.revision();
+        let shows_drift =
+            holds(chart, "Drifted") && condition(chart, "Drifted")["reason"] == "ReleaseChanged";
+        let is_quiet = runners.runs.iter().all(|run| run.has_ended() || run.declared().release() != release);
+        if is_quiet && !is_disturbed && !is_as_left {
+            let last =
+                runners.runs.iter().rfind(|run| run.chart_uid() == chart.uid && run.contents.is_some());
+            let by_check = last.is_some_and(|run| run.action == Action::Check).then_some("written-by-check");
+            let detail =
+                format!("{key} is Ready, but its own revision {} is {}", newest.revision(), newest.status());
+            findings.push(untrue("ready-with-other-revision", detail).given(by_check));
+        } else if is_quiet
+            && is_watched(declared)
+            && declared.drift_mode() != "Ignore"
+            && shows_drift == is_as_left
+        {
+            let detail =
+                format!("{key} has Drifted: {shows_drift}, with revision {} the newest", newest.revision());
+            findings.push(untrue("drift-untrue-at-rest", detail));
+        }
+        let shown = text(&chart.status()["shown"]["version"]);
+        if is_quiet && !is_disturbed && is_as_left && shown != newest.contents().version {
+            findings.push(untrue(
+                "version-untrue",
+                format!("{key} shows version {shown}, not {}", newest.contents().version),
+            ));
+        }
+        if holds(chart, "Healthy") && runners.releases.unhealthy.contains(&release) {
+            let last = runners.runs.iter().filter(|run| run.chart_uid() == chart.uid);
+            let seen = last.filter_map(|run| run.report.as_ref()?.health.as_ref()?.healthy).next_back();
+            let given = (seen == Some(true)).then_some("changed-since-last-run");
+            findings.push(
+                untrue("healthy-untrue", format!("{key} is Healthy, but {release} is not")).given(given),
+            );
+        }
+        findings
+    }
+
+    /// Whether the cause that a HelmChart gives for not being Ready, or not being gone, is there.
+    fn may_wait(&self, chart: &Object, store: &Store, runs: &[Run]) -> bool {
+        let declared = Declared::of(&chart.json);
+        let spec = declared.spec;
+        let lacks_account = declared.has_given_account()
+            && store.get(&Kind::ServiceAccount.key(declared.namespace, DEPLOYER)).is_none();
+        match reason(chart) {
+            "Suspended" => spec["suspend"] == true,
+            "AwaitingApproval" => {
+                let plan = chart.status()["plan"]["id"].as_str();
+                spec["approval"] == "Manual" && plan.is_some() && plan != chart.annotation(APPROVE)
+            }
+            "InvalidSpec" => !spec["drift"]["ignore"].is_null(),
+            "NotTrusted" => !declared.is_trusted() && reaches_out(declared),
+            "DependencyCycle" => upstream(chart, store).contains(&chart.key),
+            // The end of the history shows whether those that it waits for are all that holds it.
+            "DependencyNotReady" if chart.is_deleting => true,
+            "DependencyNotReady" => upstream(chart, store).iter().any(|key| {
+                let needs_health = items(&spec["dependsOn"])
+                    .iter()
+                    .any(|it| it["name"] == *key.name && it["healthy"] == true);
+                store.get(key).is_none_or(|it| {
+                    it.is_deleting || !holds(it, "Ready") || needs_health && !holds(it, "Healthy")
+                })
+            }),
+            "Progressing" if chart.is_deleting => declared.release().is_remote && active_run(chart).is_none(),
+            "PodNotStarted" if lacks_account => true,
+            // A Stalled one is tried again in each interval, and so may never be at rest.
+            _ if !spec["interval"].is_null()
+                && !chart.is_deleting
+                && number(&last_run(chart)["retry"]) >= retries(chart) =>
+            {
+                chart.status()["history"][0]["reason"]
+                    .as_str()
+                    .is_some_and(|it| !["Installed", "Upgraded", "Unchanged"].contains(&it))
+            }
+            _ => stage(chart) == Some("Stalled") && self.may_stall(chart, store, runs),
+        }
+    }
+
+    fn may_stall(&self, chart: &Object, store: &Store, runs: &[Run]) -> bool {
+        let declared = Declared::of(&chart.json);
+        let recorded = last_run(chart);
+        if recorded["result"]["retryable"] == true && number(&recorded["retry"]) < retries(chart) {
+            return false;
+        }
+        if (action(recorded) == "Uninstall") != chart.is_deleting {
+            return false;
+        }
+        let run = runs.iter().rfind(|run| run.chart_uid() == chart.uid && recorded["number"] == run.number());
+        let is_followed = |key| declared.followed().contains(&key);
+        match reason(chart) {
+            "ValuesNotFound" => declared.content(store).is_none() || !declared.values_from().all(is_followed),
+            "OwnedByOther" => declared.release().newest(store).is_none_or(|record| {
+                record.contents().chart != declared.chart_name()
+                    || !record.owner().is_some_and(|owner| self.is_heir(chart, &owner, store))
+            }),
+            _ => run.filter(|run| run.contents.is_some()).is_none_or(|run| is_up_to_date(run, chart, store)),
+        }
+    }
+
+    /// Once everything has been deleted, nothing of the operator's may be left.
+    pub fn leftovers(&self, store: &Store) -> Vec<Finding> {
+        let finding = |object: &Object| match object.key.kind.is_custom() {
+            true => Some(Finding::new(
+                Promise::ItEnds,
+                "deletion-stuck",
+                format!("{} stays at {}", object.key, says(object)),
+            )),
+            false => object
+                .label(HELMCHART_UID)
+                .map(|_| Finding::new(Promise::ItEnds, "leftover", format!("{} is left", object.key))),
+        };
+        let (resources, others) = store
+            .everything()
+            .filter_map(|it| finding(it))
+            .partition::<Vec<_>, _>(|it| it.check != "leftover");
+        if resources.is_empty() { others } else { resources }
+    }
+}
+
+fn retries(chart: &Object) -> u64 {
+    chart.spec()["retries"].as_u64().unwrap_or(3)
+}
+
+/// Whether the run had the HelmChart's spec, and the values that it follows, as they are now.
+fn is_up_to_date(run: &Run, chart: &Object, store: &Store) -> bool {
+    let declared = Declared::of(&chart.json);
+    let followed = declared.followed();
+    if declared.values_from().all(|key| followed.contains(&key)) {
+        return run.contents.as_ref().map(|contents| &contents.values) == declared.content(store).as_ref();
+    }
+    run.declared().own_content() == declared.own_content()
+}
+
+fn reaches_out(declared: Declared) -> bool {
+    let spec = declared.spec;
+    let is_elsewhere = |namespace: &Value| !namespace.is_null() && *namespace != declared.namespace;
+    spec["rbac"]["scope"] == "Cluster"
+        || !spec["rbac"]["rules"].is_null()
+        || spec["bootstrap"] == true
+        || items(&spec["dependsOn"]).iter().any(|other| is_elsewhere(&other["namespace"]))
+        || !declared.has_given_account()
+            && spec["kubeConfig"].is_null()
+            && is_elsewhere(&spec["release"]["namespace"])
+}
+
+fn judge_pipeline(pipeline: &Object, store: &Store) -> Option<Finding> {
+    let owned = Vec::from_iter(store.all(Kind::HelmChart).filter(|chart| chart.is_owned_by(pipeline)));
+    if pipeline.is_deleting {
+        return owned.iter().all(|chart| !chart.is_deleting).then(|| stuck(pipeline));
+    }
+    let is_written = |step: Declared| {
+        let mut charts = owned.iter().map(|chart| Declared::of(&chart.json));
+        charts.any(|chart| chart.release() == step.release() && chart.own_content() == step.own_content())
+    };
+    let are_written = Declared::steps(pipeline).all(is_written);
+    let (kept, removed): (Vec<&&_>, Vec<_>) =
+        owned.iter().partition(|chart| step_for(pipeline, chart).is_some());
+    let are_ready = are_written && kept.iter().all(|chart| holds(chart, "Ready") && !chart.is_deleting);
+    let is_refused = holds(pipeline, "Stalled")
+        && ["InvalidSpec", "OwnedByOther", "DependencyCycle"].contains(&reason(pipeline));
+    if holds(pipeline, "Ready") {
+        let detail = format!("{} is Ready, but not all of its steps are done", pipeline.key);
+        return (!are_ready || !removed.is_empty()).then(|| untrue("pipeline-ready-untrue", detail));
+    }
+    let holds_removal = pipeline.spec()["suspend"] == true
+        || removed.iter().any(|chart| chart.is_deleting || chart.spec()["deletionPolicy"] == "Orphan");
+    let may_wait = is_refused || are_written && (!are_ready || !removed.is_empty() && holds_removal);
+    (reason(pipeline).is_empty() || !may_wait).then(|| stuck(pipeline))
+}

@@ -1,0 +1,191 @@
+//! The promises, as checks. They see the store, the operator's requests and what the fake runner did, and share no
+//! code with the operator's decisions.
+
+mod at_rest;
+mod deletions;
+mod results;
+mod starts;
+pub mod view;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use helm_job_promises::{Finding, Promise};
+use http::Method;
+
+use self::deletions::Deletion;
+use crate::{
+    declared::{Declared, Release},
+    names::{APPROVE, FORCE, GRANTED_TO, HELMCHART_UID, MADE_FOR, PASSWORD, TRUSTED, UNFORCED},
+    runner::{Deed, Run},
+    store::{Actor, Change, Key, Kind, Object, Store, Time, rest::Request},
+};
+
+/// No pass takes longer from a fresh read to the write that rests on it, unless a request hangs.
+const PASS: Duration = Duration::from_secs(10);
+const PASS_WITH_HUNG_REQUEST: Duration = Duration::from_secs(70);
+
+#[derive(Default)]
+pub struct Checks {
+    pub findings: Vec<Finding>,
+    /// By the HelmChart's UID.
+    lives: BTreeMap<String, Life>,
+    /// When each Secret and ConfigMap last changed.
+    changed: BTreeMap<Key, Time>,
+    /// The store's version when each HelmChart stopped being Ready.
+    ready_until: BTreeMap<Key, u64>,
+    /// When each release was last written, and the UID of the HelmChart whose run did that.
+    last_writer: BTreeMap<Release, (Time, Option<String>)>,
+    approved: BTreeSet<String>,
+    /// Each owner that the operator has let go, with the UID of what was to get its release.
+    handed_over: BTreeSet<(String, String)>,
+    /// By the Secret's UID: who deleted an input.
+    deleted_inputs: BTreeMap<String, Actor>,
+    /// Those for which a run has started after the operator took it back.
+    with_taken_back_run: BTreeSet<Release>,
+    has_request_hung: bool,
+    has_namespace_gone: bool,
+}
+
+/// What is known of one HelmChart from its creation on.
+#[derive(Default)]
+struct Life {
+    /// The store's version when its spec last changed.
+    edited: u64,
+    /// When its newest run was recorded.
+    run_recorded: Time,
+    /// How many forced revisions were asked for and not yet made.
+    forces: u32,
+    /// It came from a backup with a force token.
+    was_restored_forced: bool,
+    deletion: Deletion,
+}
+
+impl Checks {
+    fn report(&mut self, chart: Declared, finding: Finding) {
+        let finding = self.in_context(chart, finding);
+        if !self.findings.contains(&finding) {
+            self.findings.push(finding);
+        }
+    }
+
+    fn in_context(&self, chart: Declared, finding: Finding) -> Finding {
+        finding.given(self.with_taken_back_run.contains(&chart.release()).then_some("after-taken-back-run"))
+    }
+
+    fn life(&mut self, uid: &str) -> &mut Life {
+        self.lives.entry(uid.into()).or_default()
+    }
+
+    /// How old a fresh read may be when the operator acts on it.
+    fn pass(&self) -> Duration {
+        if self.has_request_hung { PASS_WITH_HUNG_REQUEST } else { PASS }
+    }
+
+    pub fn see_hung_request(&mut self) {
+        self.has_request_hung = true;
+    }
+
+    pub fn see_request(&mut self, request: &Request, body: &[u8], store: &Store) {
+        let kind = request.selector.kind;
+        let is_for_values = kind == Kind::Secret || kind == Kind::HelmChart && !request.is_status;
+        if !is_for_values && String::from_utf8_lossy(body).contains(PASSWORD) {
+            let detail = format!("the operator wrote a HelmChart's values to a {kind}");
+            self.findings.push(Finding::new(Promise::NoSecret, "values-shown", detail));
+        }
+        let is_own = |name: &String| {
+            let key = kind.key(request.selector.namespace.as_deref().unwrap_or_default(), name);
+            store.get(&key).is_none_or(|secret| secret.label(HELMCHART_UID).is_some())
+        };
+        let reads_data = request.method == Method::GET && !request.only_metadata;
+        if kind == Kind::Secret && reads_data && !request.name.as_ref().is_some_and(is_own) {
+            let detail = "the operator read the data of a Secret that it did not make";
+            self.findings.push(Finding::new(Promise::NoSecret, "secret-read", detail));
+        }
+    }
+
+    /// A change by the operator is seen with the store as it leaves it.
+    pub fn see_change(&mut self, change: &Change, store: &Store, runs: &[Run]) {
+        let new = &change.new;
+        if new.key.kind.is_custom() && change.actor == Actor::User {
+            self.approved.extend(new.annotation(APPROVE).map(String::from));
+        }
+        let is_record = new.label("owner") == Some("helm");
+        match new.key.kind {
+            Kind::HelmChart => self.see_chart(change, store, runs),
+            Kind::Namespace => self.has_namespace_gone |= new.is_deleting,
+            Kind::Secret | Kind::RemoteRecord if is_record && change.actor == Actor::User => {
+                let release = Release {
+                    is_remote: new.key.kind == Kind::RemoteRecord,
+                    namespace: new.key.namespace.clone(),
+                    name: new.label("name").unwrap_or_default().into(),
+                };
+                self.last_writer.insert(release, (change.time, None));
+            }
+            Kind::Secret if new.label(HELMCHART_UID).is_some() => self.see_input(change, store),
+            Kind::Secret | Kind::ConfigMap => _ = self.changed.insert(new.key.clone(), change.time),
+            _ if change.old.is_none() && new.label(GRANTED_TO).is_some() => self.see_grant(new),
+            _ => {}
+        }
+        if is_record
+            || new.key.kind.is_custom()
+            || matches!(new.key.kind, Kind::Namespace | Kind::CustomResourceDefinition)
+        {
+            self.follow_deletions(change, store);
+        }
+    }
+
+    fn see_grant(&mut self, grant: &Object) {
+        let owner = grant.annotation(MADE_FOR).unwrap_or_default();
+        if owner.split('/').next() != Some(TRUSTED) {
+            let detail = format!("{} was granted to {owner}, whose namespace is not trusted", grant.key);
+            self.findings.push(Finding::new(Promise::OnlyThePlan, "untrusted-grant", detail));
+        }
+    }
+
+    fn see_chart(&mut self, change: &Change, store: &Store, runs: &[Run]) {
+        let new = &change.new;
+        let old = change.old.as_deref();
+        let life = self.life(&new.uid);
+        if old.is_none_or(|old| old.generation() != new.generation()) {
+            life.edited = new.version;
+        }
+        let token = new.annotation(FORCE).filter(|token| !token.starts_with(UNFORCED));
+        if token.is_some() && old.is_none() && change.actor == Actor::User {
+            life.was_restored_forced = true;
+        } else if token.is_some() && old.and_then(|old| old.annotation(FORCE)) != token {
+            life.forces += 1;
+        }
+        let Some(old) = old else { return };
+        if view::holds(old, "Ready") && (change.is_removal || !view::holds(new, "Ready")) {
+            self.ready_until.insert(new.key.clone(), new.version);
+        }
+        if change.actor != Actor::Operator || change.is_removal {
+            return;
+        }
+        let active = view::active_run(new).map(|run| &run["number"]);
+        if let Some(run) = view::active_run(old).filter(|run| Some(&run["number"]) != active) {
+            self.see_result(run, old, new, store, runs);
+        }
+        if view::last_run(new)["number"] != view::last_run(old)["number"] {
+            self.see_start(old, new, store);
+            self.life(&new.uid).run_recorded = store.now;
+        }
+        self.see_conditions(old, new, store, runs);
+    }
+
+    pub fn see_deed(&mut self, run: &Run, deed: Deed, store: &Store, runs: &[Run]) {
+        match deed {
+            Deed::Started => self.see_run_begin(run, store, runs),
+            Deed::Wrote => self.see_write(run),
+            Deed::Uninstalled => self.see_uninstall(run),
+            Deed::Ended => self.see_run_end(run, store),
+        }
+        if matches!(deed, Deed::Wrote | Deed::Uninstalled) {
+            let writer = Some(run.chart_uid().into());
+            self.last_writer.insert(run.declared().release(), (store.now, writer));
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! Whether a run should have begun.
+
+use helm_job_promises::{Finding, Promise};
+
+use super::{
+    Checks,
+    view::{action, active_run, chart_with_uid, holds, last_run},
+};
+use crate::{
+    declared::Declared,
+    names::{FORCE, ROLLED_BACK_TO},
+    runner::Run,
+    store::{Actor, Key, Object, Store, Time, text},
+};
+
+impl Checks {
+    /// The operator has recorded a new run in status.
+    pub(super) fn see_start(&mut self, old: &Object, chart: &Object, store: &Store) {
+        let declared = Declared::of(&chart.json);
+        let run = last_run(chart);
+        let what = format!("run {} of {}", run["number"], chart.key);
+        let mut broken = Vec::new();
+        if declared.spec["suspend"] == true {
+            broken.push(("run-while-suspended", format!("{what} began while it was suspended")));
+        }
+        if let Some(id) = run["approval"]["plan"]["id"].as_str().filter(|id| !self.approved.contains(*id)) {
+            broken
+                .push(("unapproved-plan", format!("{what} may carry out plan {id}, which nobody approved")));
+        }
+        if action(run) == "Uninstall" {
+            self.judge_uninstall(chart);
+        }
+        if action(run) == "Apply" {
+            for key in declared.dependencies().filter(|key| !self.may_seem_ready(key, chart, store)) {
+                broken
+                    .push(("closed-gate", format!("{what} began while {key} was not Ready for its inputs")));
+            }
+            let has_succeeded = last_run(old)["result"]["succeeded"] == true;
+            if has_succeeded && declared.drift_mode() != "Correct" && !self.has_changed_since_run(old) {
+                broken.push(("needless-run", format!("{what} began although nothing had changed")));
+            }
+        }
+        for (check, detail) in broken {
+            self.report(declared, Finding::new(Promise::OnlyThePlan, check, detail));
+        }
+    }
+
+    /// A watch may lag, so a dependency need only have been Ready at some time since the dependent's last edit. What
+    /// it reads is promised to be looked up afresh.
+    fn may_seem_ready(&self, key: &Key, dependent: &Object, store: &Store) -> bool {
+        let Some(dependency) = store.get(key).filter(|dependency| holds(dependency, "Ready")) else {
+            return self.ready_until.get(key).is_some_and(|until| *until > self.lives[&dependent.uid].edited);
+        };
+        let recorded = self.lives[&dependency.uid].run_recorded;
+        let is_overdue = |changed: Time| recorded < changed && changed + self.pass() < store.now;
+        !self.changes_of_data(dependency).any(is_overdue)
+    }
+
+    fn changes_of_data(&self, chart: &Object) -> impl Iterator<Item = Time> {
+        let followed = Declared::of(&chart.json).followed();
+        followed.into_iter().filter_map(|key| self.changed.get(&key).copied())
+    }
+
+    /// Whether anything that may call for a run is not as the newest run had it.
+    fn has_changed_since_run(&self, chart: &Object) -> bool {
+        let recorded = self.lives[&chart.uid].run_recorded;
+        last_run(chart)["generation"] != chart.generation()
+            || chart.annotation(FORCE).is_some_and(|token| token != text(&chart.status()["forceToken"]))
+            || chart.annotation(FORCE) == Some("true")
+            || chart.annotation(ROLLED_BACK_TO).is_some()
+            || self.changes_of_data(chart).any(|changed| changed + self.pass() > recorded)
+    }
+
+    /// The operator has told a run to give up its wait.
+    pub(super) fn see_supersede_signal(&mut self, chart: &Object) {
+        if active_run(chart).is_some() && !self.has_changed_since_run(chart) {
+            let detail = format!("the run of {} was superseded although nothing had changed", chart.key);
+            self.report(
+                Declared::of(&chart.json),
+                Finding::new(Promise::OnlyThePlan, "needless-supersede", detail),
+            );
+        }
+    }
+
+    pub(super) fn see_run_begin(&mut self, run: &Run, store: &Store, runs: &[Run]) {
+        let declared = run.declared();
+        let what = format!("run {} of {}", run.number(), declared.identity());
+        if self.deleted_inputs.get(&run.input.uid) == Some(&Actor::Operator) {
+            self.with_taken_back_run.insert(declared.release());
+            let detail = format!("{what} started after the operator had taken it back");
+            let finding = Finding::new(Promise::OneOwner, "taken-back-run-started", detail);
+            return self.report(declared, finding.given(["mounted-before"]));
+        }
+        let siblings = runs[..run.index].iter().filter(|other| other.chart_uid() == run.chart_uid());
+        // To delete an input stops its run, and asks for it to be done again.
+        let kept_input =
+            |other: &&Run| self.deleted_inputs.get(&other.input.uid).is_none_or(|by| *by == Actor::Operator);
+        for other in Vec::from_iter(siblings.filter(kept_input)) {
+            if other.number() == run.number() {
+                self.report(
+                    declared,
+                    Finding::new(Promise::OneOwner, "run-repeated", format!("{what} started twice")),
+                );
+            } else if !other.has_ended() && !other.is_stopped {
+                let detail = format!("{what} started while run {} was at work", other.number());
+                self.report(declared, Finding::new(Promise::OneOwner, "runs-overlap", detail));
+            }
+        }
+        let Some(chart) = chart_with_uid(store, run.chart_uid()) else { return };
+        let is_as_recorded =
+            last_run(chart)["number"] == run.number() && last_run(chart)["generation"] == chart.generation();
+        let needs_approval = chart.spec()["approval"] == "Manual" && !chart.is_deleting;
+        if is_as_recorded && needs_approval && declared.spec["approval"] != "Manual" {
+            let detail = format!("{what} was not told that it needs approval");
+            self.report(declared, Finding::new(Promise::OnlyThePlan, "unapproved-plan", detail));
+        }
+    }
+}

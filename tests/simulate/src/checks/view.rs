@@ -1,0 +1,84 @@
+//! Reading HelmCharts and HelmPipelines as a user does.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use serde_json::Value;
+
+use crate::{
+    declared::Declared,
+    store::{Key, Kind, Object, Store, items, text},
+};
+
+/// Null unless the condition is about the object's current generation.
+pub fn condition<'a>(object: &'a Object, kind: &str) -> &'a Value {
+    let is_it = |it: &&Value| it["type"] == kind && it["observedGeneration"] == object.generation();
+    items(&object.status()["conditions"]).iter().find(is_it).unwrap_or(&Value::Null)
+}
+
+pub fn holds(object: &Object, kind: &str) -> bool {
+    condition(object, kind)["status"] == "True"
+}
+
+/// The one of `Ready`, `Stalled` and `Reconciling` that holds.
+pub fn stage(object: &Object) -> Option<&'static str> {
+    ["Ready", "Stalled", "Reconciling"].into_iter().find(|kind| holds(object, kind))
+}
+
+pub fn reason(object: &Object) -> &str {
+    text(&condition(object, "Ready")["reason"])
+}
+
+/// The reason and the first line of the message, for a finding.
+pub fn says(object: &Object) -> String {
+    let message = text(&condition(object, "Ready")["message"]).lines().next();
+    format!("`{}: {}`", reason(object), message.unwrap_or("nothing about this generation"))
+}
+
+pub fn last_run(chart: &Object) -> &Value {
+    &chart.status()["lastRun"]
+}
+
+pub fn active_run(chart: &Object) -> Option<&Value> {
+    Some(last_run(chart)).filter(|run| !run.is_null() && run["result"].is_null())
+}
+
+pub fn action(run: &Value) -> &str {
+    run["action"].as_str().unwrap_or("Apply")
+}
+
+pub fn chart_with_uid<'a>(store: &'a Store, uid: &str) -> Option<&'a Arc<Object>> {
+    store.all(Kind::HelmChart).find(|chart| chart.uid == uid)
+}
+
+pub fn pipeline_of<'a>(chart: &Object, store: &'a Store) -> Option<&'a Arc<Object>> {
+    store.all(Kind::HelmPipeline).find(|pipeline| chart.is_owned_by(pipeline))
+}
+
+/// The step that a HelmChart stands for.
+pub fn step_for<'a>(pipeline: &'a Object, chart: &Object) -> Option<Declared<'a>> {
+    let release = Declared::of(&chart.json).release();
+    Declared::steps(pipeline).find(|step| step.release() == release)
+}
+
+/// All that a HelmChart depends on, directly or not, whether or not it exists.
+pub fn upstream(chart: &Object, store: &Store) -> BTreeSet<Key> {
+    let mut found = BTreeSet::new();
+    let mut next = Vec::from_iter(Declared::of(&chart.json).dependencies());
+    while let Some(key) = next.pop() {
+        if found.insert(key.clone()) {
+            next.extend(store.get(&key).iter().flat_map(|other| Declared::of(&other.json).dependencies()));
+        }
+    }
+    found
+}
+
+/// Whether the operator is promised to see the release's records.
+pub fn is_watched(declared: Declared) -> bool {
+    let release = declared.release();
+    !release.is_remote && (release.namespace == declared.namespace || declared.is_trusted())
+}
+
+/// Whether the namespace is gone or going.
+pub fn is_terminating(namespace: &str, store: &Store) -> bool {
+    store.get(&Kind::Namespace.key("", namespace)).is_none_or(|found| found.is_deleting)
+}

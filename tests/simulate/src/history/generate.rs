@@ -1,0 +1,237 @@
+//! Histories from a seed. In each choice the plainest comes first, as that is what a failure shrinks to.
+
+use std::fmt::Debug;
+
+use proptest::{
+    bool::{ANY, weighted},
+    collection::vec,
+    option,
+    prelude::*,
+    sample::select,
+    strategy::ValueTree,
+    test_runner::{Config, RngSeed, TestRunner},
+};
+use strum::VariantArray;
+
+use super::{
+    Action, Cascade, History, Home, PipelineStep, Place, RequestFault, Resource, Setting, Setup, Step, Target,
+};
+
+pub const ACTIONS: usize = 30;
+/// The first of them make something for the others to act on.
+const CREATIONS: usize = 2;
+
+fn any_of<T: VariantArray + Clone + Debug>() -> impl Strategy<Value = T> + Clone {
+    select(T::VARIANTS)
+}
+
+fn home() -> impl Strategy<Value = Home> {
+    prop_oneof![2 => Just(Home::Trusted), 1 => Just(Home::Tenant)]
+}
+
+fn name() -> impl Strategy<Value = char> {
+    select(&['a', 'b', 'c', 'd', 'e', 'f'])
+}
+
+fn place() -> impl Strategy<Value = Place> {
+    (home(), name()).prop_map(|(home, name)| Place(home, name))
+}
+
+/// Most HelmCharts have other names than most steps, since one that has a step's name stalls its pipeline.
+fn chart_place() -> impl Strategy<Value = Place> {
+    let usual = (home(), select(&['a', 'b', 'c'])).prop_map(|(home, name)| Place(home, name));
+    prop_oneof![5 => usual, 1 => place()]
+}
+
+fn nth() -> impl Strategy<Value = usize> {
+    0..4usize
+}
+
+fn target() -> impl Strategy<Value = Target> {
+    prop_oneof![2 => Just(Target::Home), 1 => any_of()]
+}
+
+fn resource() -> impl Strategy<Value = Resource> {
+    prop_oneof![3 => Just(Resource::HelmChart), 1 => Just(Resource::HelmPipeline)]
+}
+
+/// Those that a pipeline can give to all its steps.
+fn default_setting() -> impl Strategy<Value = Setting> {
+    prop_oneof![
+        3 => weighted(0.8).prop_map(Setting::Dedicated),
+        3 => weighted(0.8).prop_map(Setting::ClusterScope),
+        2 => ANY.prop_map(Setting::Suspend),
+        2 => ANY.prop_map(Setting::Orphan),
+        1 => weighted(0.8).prop_map(Setting::GivenAccount),
+        1 => ANY.prop_map(Setting::Rules),
+        1 => weighted(0.8).prop_map(Setting::Variable),
+        1 => any_of().prop_map(Setting::Image),
+    ]
+}
+
+pub fn setting() -> impl Strategy<Value = Setting> {
+    prop_oneof![
+        12 => (1..5u8).prop_map(Setting::Values),
+        20 => default_setting(),
+        5 => select(&[0, 3, 20]).prop_map(Setting::Seconds),
+        4 => any_of().prop_map(Setting::Outcome),
+        2 => (0..3u8).prop_map(Setting::Version),
+        2 => Just(Setting::FollowNewest),
+        1 => ANY.prop_map(Setting::OtherChart),
+        1 => Just(Setting::NoValuesFrom),
+        6 => Just(Setting::ValuesFromSecret),
+        1 => Just(Setting::ValuesFromConfigMap),
+        1 => Just(Setting::ValuesFromTenant),
+        1 => name().prop_map(Setting::ValuesFromExport),
+        2 => Just(Setting::Export),
+        2 => Just(Setting::NoDependency),
+        8 => (chart_place(), weighted(0.3)).prop_map(|(Place(_, name), healthy)| Setting::DependsOn { name, healthy }),
+        1 => place().prop_map(Setting::DependsOnElsewhere),
+        4 => weighted(0.8).prop_map(Setting::Approval),
+        2 => weighted(0.8).prop_map(Setting::Interval),
+        3 => any_of().prop_map(Setting::Drift),
+        1 => weighted(0.8).prop_map(Setting::Adopt),
+        1 => (0..2u8).prop_map(Setting::Retries),
+        1 => weighted(0.8).prop_map(Setting::RollBackOnFailure),
+        1 => ANY.prop_map(Setting::FailingUninstall),
+        1 => ANY.prop_map(Setting::Bootstrap),
+        1 => ANY.prop_map(Setting::InvalidField),
+    ]
+}
+
+fn pipeline_step() -> impl Strategy<Value = PipelineStep> {
+    let release = prop_oneof![5 => select(&['d', 'e', 'f', 'g']), 1 => name()];
+    (release, target(), weighted(0.3), vec(setting(), 0..2)).prop_map(
+        |(release, target, starts_at_once, settings)| PipelineStep {
+            release,
+            target,
+            starts_at_once,
+            settings,
+        },
+    )
+}
+
+fn creation() -> impl Strategy<Value = Action> {
+    prop_oneof![
+        4 => (chart_place(), option::weighted(0.2, name()), target(), vec(setting(), 0..4))
+            .prop_map(|(at, release, target, settings)| Action::Create { at, release, target, settings }),
+        1 => (chart_place(), vec(pipeline_step(), 1..4)).prop_map(|(at, steps)| Action::CreatePipeline { at, steps }),
+    ]
+}
+
+fn pipeline_edit() -> impl Strategy<Value = Action> {
+    prop_oneof![
+        3 => (place(), nth(), setting()).prop_map(|(at, nth, setting)| Action::EditStep { at, nth, setting }),
+        3 => (place(), nth()).prop_map(|(at, nth)| Action::RemoveStep { at, nth }),
+        3 => (place(), pipeline_step()).prop_map(|(at, step)| Action::AddStep { at, step }),
+        2 => (place(), default_setting()).prop_map(|(at, setting)| Action::EditPipeline { at, setting }),
+        2 => (place(), nth(), chart_place(), ANY)
+            .prop_map(|(at, nth, to, to_pipeline)| Action::MoveStep { at, nth, to, to_pipeline }),
+        1 => (place(), place()).prop_map(|(at, to)| Action::RenamePipeline { at, to }),
+    ]
+}
+
+fn user_action() -> impl Strategy<Value = Action> {
+    let cascade = select(&[Cascade::Background, Cascade::Background, Cascade::Foreground, Cascade::Orphan]);
+    prop_oneof![
+        30 => creation(),
+        50 => (place(), setting()).prop_map(|(at, setting)| Action::Edit { at, setting }),
+        20 => pipeline_edit(),
+        18 => (resource(), place(), cascade).prop_map(|(what, at, cascade)| Action::Delete { what, at, cascade }),
+        12 => (home(), any_of()).prop_map(|(home, data)| Action::Rotate { home, data }),
+        8 => (resource(), place(), any_of()).prop_map(|(what, at, token)| Action::Force { what, at, token }),
+        8 => (nth(), weighted(0.8), ANY)
+            .prop_map(|(nth, is_right, on_pipeline)| Action::Approve { nth, is_right, on_pipeline }),
+        10 => (place(), any_of()).prop_map(|(at, change)| Action::ByHand { at, change }),
+        6 => (place(), chart_place()).prop_map(|(at, to)| Action::Rename { at, to }),
+        5 => (any_of(), place(), any_of()).prop_map(|(what, at, steps)| Action::Restore { what, at, steps }),
+        2 => place().prop_map(|at| Action::RollBack { at }),
+        2 => place().prop_map(|at| Action::RemoveFinalizer { at }),
+        2 => (home(), any_of()).prop_map(|(home, data)| Action::DeleteData { home, data }),
+        2 => Just(Action::PublishVersion),
+        1 => home().prop_map(|home| Action::DeleteAccount { home }),
+        1 => option::of(home()).prop_map(|home| Action::DeleteNamespace { home }),
+        1 => Just(Action::DeleteCrds),
+    ]
+}
+
+fn request_fault() -> impl Strategy<Value = RequestFault> {
+    prop_oneof![
+        3 => Just(RequestFault::LoseAnswer),
+        4 => (ANY, select(&[0, 3, 40]))
+            .prop_map(|(is_carried_out, down_seconds)| RequestFault::Crash { is_carried_out, down_seconds }),
+        3 => (select(&[500, 429, 403]), select(&[1, 3, 20]))
+            .prop_map(|(code, count)| RequestFault::Refuse { code, count }),
+        1 => Just(RequestFault::NeverAnswer),
+    ]
+}
+
+fn fault() -> impl Strategy<Value = Action> {
+    prop_oneof![
+        10 => (any_of(), select(&[1, 4, 15, 45])).prop_map(|(watch, seconds)| Action::Lag { watch, seconds }),
+        12 => (0..20u32, ANY, request_fault())
+            .prop_map(|(after, only_writes, fault)| Action::Sabotage { after, only_writes, fault }),
+        2 => select(&[0, 3, 40]).prop_map(|down_seconds| Action::Restart { down_seconds }),
+        3 => (any_of(), ANY).prop_map(|(watch, has_expired)| Action::BreakWatch { watch, has_expired }),
+        5 => (nth(), any_of()).prop_map(|(nth, loss)| Action::LosePod { nth, loss }),
+        2 => nth().prop_map(|nth| Action::DeleteJob { nth }),
+        1 => nth().prop_map(|nth| Action::DeleteInput { nth }),
+        1 => option::of(0..4usize).prop_map(|jobs| Action::JobQuota { jobs }),
+        1 => (ANY, select(&[5, 60])).prop_map(|(is_remote_cluster, seconds)| Action::Outage { is_remote_cluster, seconds }),
+    ]
+}
+
+fn steps(action: impl Strategy<Value = Action>, count: usize) -> impl Strategy<Value = Vec<Step>> {
+    let pause_ms = prop_oneof![
+        20 => Just(0),
+        20 => 0..300u64,
+        30 => 0..3_000u64,
+        25 => 0..12_000u64,
+        4 => 0..70_000u64,
+        1 => 0..300_000u64,
+    ];
+    vec((action, pause_ms).prop_map(|(action, pause_ms)| Step { action, pause_ms }), count)
+}
+
+fn setup() -> impl Strategy<Value = Setup> {
+    let times = (select(&[1, 10, 60]), select(&[400, 2000]), select(&[50, 50, 3000, 20_000]));
+    (times, 0..1000u64, select(&[10, 10, 2, 1]), weighted(0.15)).prop_map(
+        |((latency_ms, kubelet_ms, collector_ms), jitter, max_concurrent_jobs, is_dedicated)| Setup {
+            latency_ms,
+            jitter,
+            kubelet_ms,
+            collector_ms,
+            max_concurrent_jobs,
+            share_jobs: !is_dedicated,
+        },
+    )
+}
+
+/// Building the strategy costs more than using it, so keep one.
+pub struct Generator(BoxedStrategy<History>);
+
+impl Default for Generator {
+    fn default() -> Self {
+        // All true until a failure shrinks, which then tries first to do without each step.
+        let kept = vec(weighted(1.0), ACTIONS);
+        let later = steps(prop_oneof![7 => user_action(), 3 => fault()], ACTIONS - CREATIONS);
+        let histories =
+            (kept, steps(creation(), CREATIONS), later, setup()).prop_map(|(kept, first, later, setup)| {
+                let steps = first.into_iter().chain(later).zip(kept);
+                History {
+                    setup,
+                    steps: steps.filter_map(|(step, is_kept)| is_kept.then_some(step)).collect(),
+                }
+            });
+        Self(histories.boxed())
+    }
+}
+
+impl Generator {
+    /// The seed's history is the tree's current value.
+    pub fn tree(&self, seed: u64) -> Box<dyn ValueTree<Value = History>> {
+        let config =
+            Config { rng_seed: RngSeed::Fixed(seed), failure_persistence: None, ..Config::default() };
+        self.0.new_tree(&mut TestRunner::new(config)).expect("no strategy rejects a value")
+    }
+}

@@ -1,0 +1,23 @@
+//! The operator's real watches, queue and passes, over a fake clock, API server, kubelet and runner.
+//! See docs/simulator.md.
+//!
+//! ```text
+//! history ─▶ user ─▶ store ◀─ server ◀─▶ operator
+//!                     ▲ └─▶ checks
+//!              cluster, runner
+//! ```
+
+mod checks;
+mod cluster;
+pub mod declared;
+pub mod history;
+mod names;
+pub mod play;
+pub mod runner;
+pub mod search;
+mod server;
+pub mod store;
+#[cfg(test)]
+mod tests;
+mod user;
+mod world;

@@ -1,0 +1,51 @@
+//! The labels, annotations and names that the fakes and the checks read. They are spelt out here, as a user would
+//! have them, so that a change to the product's shows.
+
+macro_rules! keys {
+    ($($name:ident = $key:literal;)*) => {
+        $(pub const $name: &str = concat!("plugin-helm-chart.kloudlite.github.com/", $key);)*
+    };
+}
+
+keys! {
+    API_VERSION = "v1";
+    FINALIZER = "finalizer";
+    FORCE = "force-reconcile";
+    APPROVE = "approve";
+    ROLLED_BACK_TO = "rolled-back-to";
+    HANDED_OVER_BY = "handed-over-by";
+    MADE_FOR = "made-for";
+    HELMCHART_UID = "helmchart-uid";
+    GRANTED_TO = "granted-to";
+    GIVEN_TO = "given-to";
+    STATE = "state";
+    REPORT = "report";
+    BRIEFING = "briefing";
+    OWNER = "owner";
+    OWNER_NAMESPACE = "owner-namespace";
+    TAKEN_FROM = "taken-from";
+    INPUTS = "inputs";
+    UNFINISHED = "unfinished";
+}
+
+/// A force token that starts with this asks for a run, and for no revision.
+pub const UNFORCED: &str = "if-needed/";
+
+pub const CRDS: [&str; 2] = [
+    "helmcharts.plugin-helm-chart.kloudlite.github.com",
+    "helmpipelines.plugin-helm-chart.kloudlite.github.com",
+];
+
+/// The operator trusts this namespace, and no other.
+pub const TRUSTED: &str = "ops";
+pub const TENANT: &str = "shop";
+/// Holds releases, and no HelmChart.
+pub const AWAY: &str = "away";
+/// An account that an administrator has given every right.
+pub const DEPLOYER: &str = "deployer";
+pub const MISSING_IMAGE: &str = "example.com/missing";
+/// Its runner does one run, and knows no inbox.
+pub const OLD_IMAGE: &str = "example.com/old-runner";
+pub const FAILING_SCRIPT: &str = "exit 1";
+/// In every spec's values. The operator may write it only to HelmCharts and Secrets.
+pub const PASSWORD: &str = "marker-4f7a1c";

@@ -1,0 +1,184 @@
+//! Playing one history, in simulated time.
+
+use std::time::Duration;
+
+use clap::{Args, Command, FromArgMatches};
+use helm_job_api::inbox::Signer;
+use helm_job_operator::{Clock, Context, Settings};
+use helm_job_promises::{Finding, Known, Promise};
+use tokio::{
+    sync::OnceCell,
+    task::{JoinHandle, LocalSet, spawn_local},
+    time::{Instant, timeout_at},
+};
+
+use crate::{
+    history::{History, Setup},
+    names::TRUSTED,
+    server,
+    store::{START, Time},
+    user::{self, closing},
+    world::{Shared, World},
+};
+
+/// Longer than four pods that never start, and than two of the operator's sweeps.
+const SETTLES_WITHIN: Duration = Duration::from_secs(25 * 60);
+/// What has settled must still be so after this long.
+const STAYS_FOR: Duration = Duration::from_secs(12);
+/// Far above what any history needs.
+const MOST_REQUESTS: u64 = 100_000;
+
+pub struct Played {
+    pub findings: Vec<Finding>,
+    pub story: Vec<String>,
+    /// The actions that found something to act on.
+    pub actions: usize,
+    pub requests: u64,
+    pub runs: usize,
+}
+
+struct Player<'a> {
+    world: Shared,
+    setup: &'a Setup,
+    known: &'a Known,
+    start: Instant,
+    /// The operator's process, and which incarnation it is.
+    operator: Option<(u8, JoinHandle<()>)>,
+}
+
+fn settings(setup: &Setup) -> Settings {
+    let flags = [
+        "operator".into(),
+        "--runner-image=example.com/runner".into(),
+        format!("--trusted-namespaces={TRUSTED}"),
+        format!("--max-concurrent-jobs={}", setup.max_concurrent_jobs),
+        format!("--share-jobs={}", setup.share_jobs),
+    ];
+    let matches = Settings::augment_args(Command::new("operator")).get_matches_from::<_, String>(flags);
+    Settings::from_arg_matches(&matches).expect("the operator has these flags")
+}
+
+impl Player<'_> {
+    fn start_operator(&mut self, incarnation: u8) {
+        let client = server::client(&self.world, self.setup, incarnation);
+        let clock = Clock::Since { time: START, instant: self.start };
+        let context =
+            Context::new(client, settings(self.setup), clock, Signer::from_seed(&[incarnation; 32]));
+        let process = spawn_local(async move { helm_job_operator::run(&context, &OnceCell::new()).await });
+        self.operator = Some((incarnation, process));
+    }
+
+    async fn run_until(&mut self, end: Time) {
+        loop {
+            let (due, incarnation, down_until) = self.world.change(|world| {
+                world.catch_up();
+                (world.cluster.next_due(), world.link.incarnation, world.link.down_until)
+            });
+            let now = self.start.elapsed();
+            if let Some((_, process)) = self.operator.take_if(|(running, _)| *running != incarnation) {
+                process.abort();
+            }
+            if self.operator.is_none() && now >= down_until {
+                self.start_operator(incarnation);
+            }
+            assert!(
+                self.operator.iter().all(|(_, process)| !process.is_finished()),
+                "the operator has panicked"
+            );
+            if now >= end {
+                return;
+            }
+            let next =
+                due.into_iter().chain(self.operator.is_none().then_some(down_until)).fold(end, Time::min);
+            let _ = timeout_at(self.start + next, self.world.alarm.notified()).await;
+        }
+    }
+
+    async fn run_for(&mut self, pause: Duration) {
+        self.run_until(self.start.elapsed() + pause).await;
+    }
+
+    fn has_failed(&self) -> bool {
+        self.world.change(|world| world.checks.findings.iter().any(|it| self.known.cause_of(it).is_none()))
+    }
+
+    /// Waits until `look` has found nothing, or only what is known, for some time. Keeps what it finds last.
+    async fn settle(&mut self, look: impl Fn(&mut World) -> Vec<Finding>) {
+        let began = self.start.elapsed();
+        let mut was_settled = false;
+        while !self.has_failed() {
+            let waited = self.start.elapsed() - began;
+            let (mut found, requests) = self.world.change(|world| (look(world), world.link.requests));
+            if requests > MOST_REQUESTS {
+                found.push(Finding::new(
+                    Promise::ItEnds,
+                    "never-rests",
+                    format!("the operator made {requests} requests"),
+                ));
+            }
+            let is_settled = found.iter().all(|finding| self.known.cause_of(finding).is_some());
+            if is_settled && was_settled || !is_settled && waited > SETTLES_WITHIN || requests > MOST_REQUESTS
+            {
+                return self.world.change(|world| world.checks.findings.extend(found));
+            }
+            was_settled = is_settled;
+            self.run_for(if is_settled { STAYS_FOR } else { Duration::from_secs(3 + waited.as_secs() / 8) })
+                .await;
+        }
+    }
+
+    /// Gives the number of actions that did something.
+    async fn play(&mut self, history: &History) -> usize {
+        let mut actions = 0;
+        self.world.change(|world| user::install(&mut world.cluster.store));
+        self.run_for(Duration::from_secs(1)).await;
+        for step in &history.steps {
+            if let Some(told) = self.world.change(|world| world.act(&step.action)) {
+                self.world.change(|world| world.tell(told));
+                actions += 1;
+            }
+            self.run_for(Duration::from_millis(step.pause_ms)).await;
+            if self.has_failed() {
+                return actions;
+            }
+        }
+        self.run_until(self.world.change(World::end_faults)).await;
+        self.settle(|world| world.checks.unsettled(&world.cluster.store, &world.cluster.runners)).await;
+        if self.has_failed() {
+            return actions;
+        }
+        self.world.change(|world| {
+            world.tell("restart the operator".into());
+            world.link.crash(world.now());
+        });
+        self.run_for(Duration::from_secs(3)).await;
+        self.world.change(|world| {
+            world.tell("delete everything".into());
+            closing::delete_everything(&mut world.cluster.store);
+        });
+        self.settle(|world| {
+            closing::remove_obstacles(&mut world.cluster.store);
+            world.checks.leftovers(&world.cluster.store)
+        })
+        .await;
+        actions
+    }
+}
+
+/// It stops soon after the first finding that is not `known`. With `is_verbose`, the story has every request.
+pub fn play(history: &History, known: &Known, is_verbose: bool) -> Played {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
+    LocalSet::new().block_on(&runtime.expect("a runtime without I/O"), async {
+        let world = Shared::new(World::new(&history.setup, is_verbose));
+        let mut player =
+            Player { world, setup: &history.setup, known, start: Instant::now(), operator: None };
+        let actions = player.play(history).await;
+        player.world.change(|world| Played {
+            findings: std::mem::take(&mut world.checks.findings),
+            story: std::mem::take(&mut world.story),
+            actions,
+            requests: world.link.requests,
+            runs: world.cluster.runners.runs.len(),
+        })
+    })
+}

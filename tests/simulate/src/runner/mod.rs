@@ -1,0 +1,230 @@
+//! The fake runner: one run, from its input to its report. `tests/e2e/simulator/` holds it against the real one.
+//!
+//! Its chart obeys two values. `seconds` is how long the objects take to become ready. `outcome` may be `invalid`,
+//! which fails the render, or `unready`, which lets the wait time out.
+
+mod apply;
+mod gates;
+pub mod process;
+pub mod records;
+mod verbs;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use helm_job_api::{
+    Outcome, Reason, Report,
+    cluster_info::ClusterInfo,
+    report::{ChartInfo, DriftInfo, HealthInfo, PlanInfo, ReleaseInfo},
+    status::Action,
+};
+use serde_json::Value;
+
+use self::records::{Contents, Record};
+use crate::{
+    declared::{Declared, Release},
+    names::BRIEFING,
+    store::{Kind, Object, Store, Time, text},
+};
+
+/// From a run's start until it has read its inputs, and from a signal until it has stopped.
+const MOMENT: Duration = Duration::from_millis(300);
+
+/// What runs share beside the store.
+#[derive(Default)]
+pub struct Releases {
+    /// By the index of the run that holds each.
+    pub leases: BTreeMap<Release, usize>,
+    pub edited_by_hand: BTreeSet<Release>,
+    pub unhealthy: BTreeSet<Release>,
+    /// The patch number of the newest version at the charts' source.
+    pub newest_patch: u32,
+    pub source_down_until: Time,
+    pub remote_down_until: Time,
+    /// What runs have done that the checks have not seen yet, each with its run's index.
+    pub deeds: Vec<(usize, Deed)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Deed {
+    Started,
+    /// A revision, or the labels of one.
+    Wrote,
+    Uninstalled,
+    Ended,
+}
+
+enum Stage {
+    Preparing,
+    Waiting(Record),
+    Removing,
+    Ended,
+}
+
+pub struct Run {
+    pub index: usize,
+    /// The Secret, as the run was given it.
+    pub input: Arc<Object>,
+    pub chart: Value,
+    pub briefing: Value,
+    pub action: Action,
+    pub is_forced: bool,
+    pub account: String,
+    pub started: Time,
+    /// It was told to stop, or was killed.
+    pub is_stopped: bool,
+    /// Once it has read its inputs.
+    pub contents: Option<Contents>,
+    /// `None` while it lasts, and if it was killed.
+    pub report: Option<Report>,
+    /// The Secret or pod on which the report can be read.
+    pub carrier: Option<Arc<Object>>,
+    stage: Stage,
+    due: Time,
+    plan: Option<PlanInfo>,
+    drift: Option<DriftInfo>,
+}
+
+impl Run {
+    pub fn new(index: usize, input: &Arc<Object>, action: Action, account: &str, now: Time) -> Self {
+        let chart: Value = serde_json::from_slice(&input.data("helmchart.json")).expect("an input is JSON");
+        let briefing = text(&chart["metadata"]["annotations"][BRIEFING]);
+        Self {
+            index,
+            input: input.clone(),
+            briefing: serde_json::from_str(briefing).expect("a briefing is JSON"),
+            chart,
+            action,
+            is_forced: false,
+            account: account.into(),
+            started: now,
+            is_stopped: false,
+            contents: None,
+            report: None,
+            carrier: None,
+            stage: Stage::Preparing,
+            due: now + MOMENT,
+            plan: None,
+            drift: None,
+        }
+    }
+
+    pub fn declared(&self) -> Declared<'_> {
+        Declared::of(&self.chart)
+    }
+
+    pub fn chart_uid(&self) -> &str {
+        text(&self.briefing["uid"])
+    }
+
+    /// The input's name ends in it.
+    pub fn number(&self) -> u64 {
+        self.input.key.name.rsplit('-').next().and_then(|it| it.parse().ok()).unwrap_or_default()
+    }
+
+    pub fn has_ended(&self) -> bool {
+        matches!(self.stage, Stage::Ended)
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        matches!(self.stage, Stage::Waiting(_))
+    }
+
+    /// When it goes on by itself.
+    pub fn due(&self) -> Option<Time> {
+        (!self.has_ended()).then_some(self.due)
+    }
+
+    pub fn stop(&mut self, now: Time) {
+        if !self.is_stopped && !self.has_ended() {
+            self.is_stopped = true;
+            self.due = now + MOMENT;
+        }
+    }
+
+    /// It leaves its revision pending, and gives no report.
+    pub fn kill(&mut self, releases: &mut Releases) {
+        if !self.has_ended() {
+            self.is_stopped = true;
+            self.end(releases);
+        }
+    }
+
+    fn end(&mut self, releases: &mut Releases) {
+        self.stage = Stage::Ended;
+        releases.leases.retain(|_, holder| *holder != self.index);
+        releases.deeds.push((self.index, Deed::Ended));
+    }
+
+    /// Does what is due.
+    pub fn step(&mut self, store: &mut Store, releases: &mut Releases) {
+        let is_superseded = self.is_waiting() && {
+            let signal = text(&self.briefing["supersedeSignal"]);
+            store.get(&Kind::Secret.key(self.declared().namespace, signal)).is_some()
+        };
+        if self.has_ended() || store.now < self.due && !is_superseded {
+            return;
+        }
+        let cut_short = if self.is_stopped {
+            Some(Reason::Interrupted)
+        } else if is_superseded {
+            Some(Reason::Superseded)
+        } else {
+            self.obstacle(store, releases)
+        };
+        let ending = match (&self.stage, cut_short) {
+            (Stage::Waiting(record), Some(reason)) => {
+                record.relabel(store, serde_json::json!({"status": "failed"}));
+                Some(reason)
+            }
+            (_, Some(reason)) => Some(reason),
+            (Stage::Waiting(record), None) => Some(self.finish_revision(&record.clone(), store, releases)),
+            (Stage::Removing, None) => Some(self.finish_removal(store, releases)),
+            _ => match self.action {
+                Action::Apply => self.apply(store, releases),
+                Action::Check => self.check(store, releases),
+                Action::Uninstall => self.uninstall(store, releases),
+            },
+        };
+        if let Some(reason) = ending {
+            self.report = Some(self.report(reason, store, releases));
+            self.end(releases);
+        }
+    }
+
+    fn report(&mut self, reason: Reason, store: &Store, releases: &Releases) -> Report {
+        let release = self.declared().release();
+        let mut report = Report::new(reason, format!("{release}: {reason}"));
+        if reason == Reason::AwaitingApproval {
+            report.outcome = Outcome::Succeeded;
+        }
+        if matches!(reason, Reason::ClusterUnreachable | Reason::Forbidden) {
+            return report;
+        }
+        let newest = release.newest(store);
+        let known = self.contents.clone().or(newest.as_ref().map(Record::contents));
+        let has_chart = self.contents.is_some() || self.action == Action::Check;
+        report.chart = known.filter(|_| has_chart).map(|contents| ChartInfo {
+            digest: format!("{}-{}", contents.chart, contents.version),
+            name: contents.chart,
+            version: contents.version,
+            ..ChartInfo::default()
+        });
+        if release.is_remote {
+            report.cluster = Some(ClusterInfo { id: "remote".into(), ..ClusterInfo::default() });
+        }
+        let has_looked = report.outcome == Outcome::Succeeded || reason == Reason::NotReady;
+        if self.action != Action::Uninstall && newest.is_some() && has_looked && self.plan.is_none() {
+            let is_healthy = reason != Reason::NotReady && !releases.unhealthy.contains(&release);
+            report.health = Some(HealthInfo { healthy: Some(is_healthy), message: String::new() });
+        }
+        let revision = newest.map_or(0, |record| record.revision());
+        report.release = Some(ReleaseInfo { name: release.name, namespace: release.namespace, revision });
+        report.plan = self.plan.take();
+        report.drift = self.drift.take();
+        report
+    }
+}

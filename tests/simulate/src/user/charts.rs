@@ -1,0 +1,140 @@
+//! What people do to HelmCharts and their releases.
+
+use serde_json::{Value, json};
+
+use super::{annotate, declare, find, nth_of};
+use crate::{
+    declared::{Declared, Release},
+    history::{ManualChange, Place, Setting},
+    names::{APPROVE, ROLLED_BACK_TO},
+    runner::{
+        Releases,
+        records::{Contents, Record},
+    },
+    store::{Kind, Object, Store, text},
+};
+
+/// A HelmChart, or a patch of one, from the fields of a step.
+pub fn as_chart(mut step: Value) -> Value {
+    let fields = step.as_object_mut().expect("a step is a map");
+    fields.remove("needs");
+    match fields.remove("export") {
+        Some(export) => json!({"spec": step, "export": export}),
+        None => json!({"spec": step}),
+    }
+}
+
+/// What tells a spec from the plainest one, for a story.
+pub fn describe(spec: &Value) -> String {
+    let mut spec = spec.clone();
+    let plain = json!({"timeout": null, "chart": {"url": null}, "helmValues": {"password": null}});
+    json_patch::merge(&mut spec, &plain);
+    let usual = [json!({}), json!({"name": "web", "version": "1.0.0"})];
+    spec.as_object_mut().expect("a spec is a map").retain(|_, value| !usual.contains(value));
+    spec.to_string()
+}
+
+pub fn with_settings(mut spec: Value, release: &str, settings: &[Setting]) -> Value {
+    for setting in settings {
+        json_patch::merge(&mut spec, &setting.patch(release));
+    }
+    spec
+}
+
+pub fn create(store: &mut Store, at: Place, spec: Value, settings: &[Setting]) -> Option<String> {
+    let key = at.key(Kind::HelmChart);
+    let release = spec["release"]["name"].as_str().unwrap_or(&key.name).to_owned();
+    let spec = with_settings(spec, &release, settings);
+    let told = format!("create {key} {}", describe(&spec));
+    declare(store, &key, as_chart(spec)).map(|()| told)
+}
+
+pub fn edit(store: &mut Store, at: Place, setting: Setting) -> Option<String> {
+    let chart = find(store, Kind::HelmChart, at)?;
+    let patch = setting.patch(&Declared::of(&chart.json).release().name);
+    store.patch(&chart.key, &as_chart(patch.clone()), false).ok()?;
+    Some(format!("edit {} {patch}", chart.key))
+}
+
+pub fn rename(store: &mut Store, at: Place, to: Place) -> Option<String> {
+    let old = find(store, Kind::HelmChart, at)?;
+    let release = Declared::of(&old.json).release();
+    let mut spec = old.spec().clone();
+    spec["release"]["name"] = json!(release.name);
+    spec["release"]["namespace"] = json!(release.namespace);
+    let new = to.key(Kind::HelmChart);
+    declare(store, &new, json!({"spec": spec}))?;
+    store.discard(&old.key);
+    Some(format!("create {new} for {release}, and delete {}", old.key))
+}
+
+pub fn remove_finalizer(store: &mut Store, at: Place) -> Option<String> {
+    let chart = find(store, Kind::HelmChart, at)?;
+    wipe(store, &chart);
+    Some(format!("remove the finalizer of {}, and delete it", chart.key))
+}
+
+pub fn wipe(store: &mut Store, object: &Object) {
+    let _ = store.patch(&object.key, &json!({"metadata": {"finalizers": null}}), false);
+    store.discard(&object.key);
+}
+
+pub fn approve(store: &mut Store, nth: usize, is_right: bool, on_pipeline: bool) -> Option<String> {
+    let waiting = store.all(Kind::HelmChart).filter(|chart| !chart.status()["plan"].is_null());
+    let chart = nth_of(&Vec::from_iter(waiting.cloned()), nth)?;
+    let id = if is_right { text(&chart.status()["plan"]["id"]) } else { "another-plan" };
+    let key = match chart.owners().first().filter(|_| on_pipeline) {
+        Some(owner) => Kind::HelmPipeline.key(&chart.key.namespace, text(&owner["name"])),
+        None => chart.key.clone(),
+    };
+    annotate(store, &key, APPROVE, id);
+    Some(format!("approve `{id}` on {key}"))
+}
+
+/// The newest record, unless a run is writing the release: helm then refuses to.
+fn at_rest(store: &Store, releases: &Releases, release: &Release) -> Option<Record> {
+    release.newest(store).filter(|_| !releases.leases.contains_key(release))
+}
+
+fn helm_upgrade(store: &mut Store, release: &Release, contents: &Contents) -> Option<()> {
+    let record = release.begin_revision(store, contents, &json!({})).ok()?;
+    release.mark_deployed(store, &Record(record));
+    Some(())
+}
+
+pub fn roll_back(store: &mut Store, releases: &Releases, at: Place) -> Option<String> {
+    let chart = find(store, Kind::HelmChart, at)?;
+    let release = Declared::of(&chart.json).release();
+    at_rest(store, releases, &release).filter(|_| chart.owners().is_empty())?;
+    let earlier = release.records(store).into_iter().rfind(|record| record.status() == "superseded")?;
+    let annotations = json!({ROLLED_BACK_TO: earlier.revision().to_string()});
+    store
+        .patch(
+            &chart.key,
+            &json!({"metadata": {"annotations": annotations}, "spec": {"suspend": true}}),
+            false,
+        )
+        .ok()?;
+    helm_upgrade(store, &release, &earlier.contents())?;
+    Some(format!("roll {} back to revision {}", chart.key, earlier.revision()))
+}
+
+pub fn change_by_hand(
+    store: &mut Store,
+    releases: &mut Releases,
+    at: Place,
+    change: ManualChange,
+) -> Option<Release> {
+    let release = Declared::of(&find(store, Kind::HelmChart, at)?.json).release();
+    let newest = at_rest(store, releases, &release)?;
+    match change {
+        ManualChange::HelmUpgrade => {
+            helm_upgrade(store, &release, &Contents { values: "by hand".into(), ..newest.contents() })?;
+        }
+        ManualChange::HelmUninstall => release.purge(store),
+        ManualChange::EditObjects => _ = releases.edited_by_hand.insert(release.clone()),
+        ManualChange::BreakWorkload => _ = releases.unhealthy.insert(release.clone()),
+        ManualChange::MendWorkload => _ = releases.unhealthy.remove(&release),
+    }
+    Some(release)
+}

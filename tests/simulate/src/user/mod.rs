@@ -1,0 +1,165 @@
+//! Carrying out a history's actions. Each says in words what it did, or gives `None` if it found nothing to act on.
+
+mod charts;
+pub mod closing;
+mod faults;
+mod pipelines;
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use strum::VariantArray;
+
+use crate::{
+    cluster::Cluster,
+    history::{Action, Data, Home, Place, Resource, Token},
+    names::{API_VERSION, AWAY, CRDS, DEPLOYER, FORCE, UNFORCED},
+    store::{Actor, Key, Kind, Object, Store},
+    world::World,
+};
+
+impl Resource {
+    fn kind(self) -> Kind {
+        match self {
+            Self::HelmChart => Kind::HelmChart,
+            Self::HelmPipeline => Kind::HelmPipeline,
+        }
+    }
+}
+
+/// The first object at or after a place, or else the first of all.
+fn find(store: &Store, kind: Kind, at: Place) -> Option<Arc<Object>> {
+    let from = at.key(kind);
+    store.all(kind).find(|object| object.key >= from).or(store.all(kind).next()).cloned()
+}
+
+fn nth_of<T: Clone>(all: &[T], nth: usize) -> Option<T> {
+    all.get(nth.checked_rem(all.len())?).cloned()
+}
+
+fn annotate(store: &mut Store, key: &Key, name: &str, value: &str) {
+    let _ = store.patch(key, &json!({"metadata": {"annotations": {name: value}}}), false);
+}
+
+/// Creates a HelmChart or HelmPipeline, and first its namespace if that has gone.
+fn declare(store: &mut Store, key: &Key, mut object: Value) -> Option<()> {
+    if store.create(&Kind::Namespace.key("", &key.namespace), json!({})).is_ok() {
+        furnish(store, &key.namespace);
+    }
+    object["apiVersion"] = json!(API_VERSION);
+    object["kind"] = json!(key.kind.to_string());
+    store.create(key, object).ok().map(drop)
+}
+
+/// Gives a namespace what specs may refer to, where it lacks that.
+fn furnish(store: &mut Store, namespace: &str) {
+    let _ = store.create(&Kind::ServiceAccount.key(namespace, DEPLOYER), json!({}));
+    for data in Data::VARIANTS {
+        let _ = store.create(&data.key(namespace), json!({"data": {"values.yaml": "e30="}}));
+    }
+}
+
+/// Makes what a new cluster with the operator's CRDs has.
+pub fn install(store: &mut Store) {
+    let endpoints = json!({"addressType": "IPv4", "ports": [{"port": 6443}], "endpoints": [{"addresses": ["192.0.2.1"]}]});
+    let homes = [Home::Trusted, Home::Tenant].map(Home::namespace);
+    for name in ["default", "kube-system"].iter().chain(&homes) {
+        store.create(&Kind::Namespace.key("", name), json!({})).expect("the store is empty");
+    }
+    for name in CRDS {
+        store.create(&Kind::CustomResourceDefinition.key("", name), json!({})).expect("the store is empty");
+    }
+    store.create(&Kind::EndpointSlice.key("default", "kubernetes"), endpoints).expect("the store is empty");
+    homes.iter().for_each(|home| furnish(store, home));
+}
+
+fn delete(store: &mut Store, key: &Key) -> Option<String> {
+    store.get(key)?;
+    store.discard(key);
+    Some(format!("delete {key}"))
+}
+
+impl World {
+    pub fn act(&mut self, action: &Action) -> Option<String> {
+        let Cluster { store, runners, .. } = &mut self.cluster;
+        store.actor = Actor::User;
+        match *action {
+            Action::Create { at, release, target, ref settings } => {
+                charts::create(store, at, target.spec(release), settings)
+            }
+            Action::Edit { at, setting } => charts::edit(store, at, setting),
+            Action::Rename { at, to } => charts::rename(store, at, to),
+            Action::RollBack { at } => charts::roll_back(store, &runners.releases, at),
+            Action::RemoveFinalizer { at } => charts::remove_finalizer(store, at),
+            Action::Approve { nth, is_right, on_pipeline } => {
+                charts::approve(store, nth, is_right, on_pipeline)
+            }
+            Action::ByHand { at, change } => {
+                let release = charts::change_by_hand(store, &mut runners.releases, at, change)?;
+                Some(format!("by hand: {change:?} on {release}"))
+            }
+            Action::CreatePipeline { at, ref steps } => pipelines::create(store, at, steps),
+            Action::EditPipeline { at, setting } => pipelines::edit(store, at, setting),
+            Action::AddStep { at, ref step } => pipelines::add_step(store, at, step),
+            Action::EditStep { at, nth, setting } => pipelines::edit_step(store, at, nth, setting),
+            Action::RemoveStep { at, nth } => pipelines::remove_step(store, at, nth),
+            Action::MoveStep { at, nth, to, to_pipeline } => {
+                pipelines::move_step(store, at, nth, to, to_pipeline)
+            }
+            Action::RenamePipeline { at, to } => pipelines::rename(store, at, to),
+            Action::Restore { what, at, steps } => pipelines::restore(store, what.kind(), at, steps),
+            Action::Delete { what, at, cascade } => {
+                let object = find(store, what.kind(), at)?;
+                store.delete(&object.key, cascade, &Value::Null).ok()?;
+                Some(format!("delete {} ({cascade:?})", object.key))
+            }
+            Action::Force { what, at, token } => {
+                let object = find(store, what.kind(), at)?;
+                let token = match token {
+                    Token::Unique => store.version().to_string(),
+                    Token::True => "true".into(),
+                    Token::IfNeeded => format!("{UNFORCED}{}", store.version()),
+                };
+                annotate(store, &object.key, FORCE, &token);
+                Some(format!("force {} with `{token}`", object.key))
+            }
+            Action::Rotate { home, data } => {
+                let key = data.key(home.namespace());
+                let content = json!({"data": {"values.yaml": format!("{:08}", store.version())}});
+                store.patch(&key, &content, false).or_else(|_| store.create(&key, content)).ok()?;
+                Some(format!("rotate {key}"))
+            }
+            Action::DeleteData { home, data } => delete(store, &data.key(home.namespace())),
+            Action::PublishVersion => {
+                runners.releases.newest_patch += 1;
+                Some(format!("publish version 1.0.{}", runners.releases.newest_patch))
+            }
+            Action::DeleteAccount { home } => {
+                delete(store, &Kind::ServiceAccount.key(home.namespace(), DEPLOYER))
+            }
+            Action::DeleteNamespace { home } => {
+                delete(store, &Kind::Namespace.key("", home.map_or(AWAY, Home::namespace)))
+            }
+            Action::DeleteCrds => {
+                CRDS.iter().for_each(|name| store.discard(&Kind::CustomResourceDefinition.key("", name)));
+                Some("delete the CRDs, and install them again once they have gone".into())
+            }
+            Action::Lag { watch, seconds } => self.lag(watch, seconds),
+            Action::BreakWatch { watch, has_expired } => self.break_watch(watch, has_expired),
+            Action::Sabotage { after, only_writes, fault } => self.sabotage(after, only_writes, fault),
+            Action::Restart { down_seconds } => self.restart(down_seconds),
+            Action::LosePod { nth, loss } => self.lose_pod(nth, loss),
+            Action::DeleteJob { nth } => faults::delete_job(store, nth),
+            Action::DeleteInput { nth } => faults::delete_input(store, nth),
+            Action::JobQuota { jobs } => {
+                store.job_quota = jobs;
+                Some(
+                    jobs.map_or("lift the quota on Jobs".into(), |jobs| {
+                        format!("set a quota of {jobs} Jobs")
+                    }),
+                )
+            }
+            Action::Outage { is_remote_cluster, seconds } => self.outage(is_remote_cluster, seconds),
+        }
+    }
+}
