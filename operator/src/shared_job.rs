@@ -6,7 +6,7 @@ use k8s_openapi::api::batch::v1::Job;
 use kube::{Api, api::ListParams};
 
 use crate::{
-    cluster::{grants, objects::Objects},
+    cluster::{grants, objects::Objects, observe},
     context::Context,
     decide::record::kept_shared_jobs,
     deliberate::fault,
@@ -70,6 +70,11 @@ pub async fn reconcile(context: &Context, key: &Key) -> kube::Result<Option<Dura
         context.cache.jobs.get(key).is_none() && any_chart(context, namespace, true, is_being_made).await?;
     let job = find(context, key).await?;
     let mut pods = context.cache.pods.starting_with(key);
+    let is_cleared = context.pool.lock().unwrap().cleared.contains(key);
+    if pods.is_empty() && job.as_ref().is_none_or(|job| job.ended.is_some()) && !is_cleared {
+        // The watch may not have shown its pod yet.
+        pods = observe::pods(client, namespace, std::slice::from_ref(&key.name)).await?;
+    }
     pods.retain(|pod| {
         pod.shared_job.as_ref() == Some(key) && job.as_ref().is_none_or(|job| job.uid == pod.job_uid)
     });
@@ -102,7 +107,7 @@ pub async fn reconcile(context: &Context, key: &Key) -> kube::Result<Option<Dura
     if is_deleted || has_ended && !is_alive {
         fault!(AccountNotRemoved, return Ok(None));
         // Each HelmChart that lets go of a Job wakes it.
-        if !context.pool.lock().unwrap().cleared.contains(key) {
+        if !is_cleared {
             grants::remove_account(client, key, &key.name).await?;
         }
         let cleared = &mut context.pool.lock().unwrap().cleared;

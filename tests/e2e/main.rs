@@ -4,4 +4,5 @@ mod chaos;
 mod install;
 mod operator;
 mod runner;
+mod simulator;
 mod stored;

@@ -67,6 +67,11 @@ fn version<K>(Slim(object): Metadata<K>) -> String {
     object.metadata.resource_version.unwrap_or_default()
 }
 
+fn pipeline_of(step: &Stored) -> Option<Item> {
+    let owner = names::pipeline_of(step.meta())?;
+    Some(Item::Pipeline(Key::new(step.chart.own_namespace(), &owner.name)))
+}
+
 /// A kind, in every namespace that the operator serves.
 pub fn api<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(
     client: &Client,
@@ -83,8 +88,13 @@ impl Cache {
     pub async fn watch(&self, client: &Client, settings: &Settings, wake: impl Fn(Item)) {
         let wake_chart = |key: &Key| wake(Item::Chart(key.clone()));
         let wake_followers = |subject| self.followers_of(&subject).iter().for_each(wake_chart);
-        let wake_readers =
-            |kind, key: &Key| wake_followers(Subject::Data(Reference { kind, key: key.clone() }));
+        let wake_readers = |kind, key: &Key| {
+            for reader in self.followers_of(&Subject::Data(Reference { kind, key: key.clone() })) {
+                wake_chart(&reader);
+                // A step that has already run with this version will write nothing that wakes its pipeline.
+                self.charts.get(&reader).and_then(|stored| pipeline_of(&stored)).into_iter().for_each(&wake);
+            }
+        };
         let wake_users = |chart: &Key, shared_job: &Option<Key>| match shared_job {
             Some(job) => {
                 wake(Item::SharedJob(job.clone()));
@@ -155,9 +165,9 @@ impl Cache {
     /// The other objects that a change to this HelmChart concerns.
     pub fn concerned_by(&self, stored: &Stored) -> Vec<Item> {
         let key = Key::of(stored.meta());
-        let pipeline = names::pipeline_of(stored.meta()).map(|owner| Key::new(&key.namespace, &owner.name));
+
         let charts = self.followers_of(&Subject::Chart(key)).into_iter().map(Item::Chart);
-        charts.chain(pipeline.map(Item::Pipeline)).collect()
+        charts.chain(pipeline_of(stored)).collect()
     }
 
     fn watches(&self) -> [&WatchState; 8] {

@@ -4,20 +4,24 @@ use std::{
     collections::{BTreeMap, HashSet},
     fmt::Debug,
     sync::Mutex,
+    time::Duration,
 };
 
 use futures::StreamExt;
 use helm_job_api::answer;
 use kube::{
     Api, Resource,
-    runtime::watcher::{Config, Event, watcher},
+    runtime::watcher::{Config, Error::InitialListFailed, Event, watcher},
 };
 use serde::de::DeserializeOwned;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 use tracing::warn;
 
 use super::watch_state::WatchState;
 use crate::model::names::Key;
+
+/// kube gives up on a silent watch, but would wait for ever for a page of a list. The API server's own limit is 60 s.
+const PAGE_LIMIT: Duration = Duration::from_secs(90);
 
 /// What is kept of an object.
 pub trait Row: Clone + PartialEq {
@@ -124,9 +128,22 @@ impl<V: Row> Table<V> {
             last.inspect(|row| changed(key, row));
         };
         // Small pages bound the memory of a list, whose objects arrive whole.
-        let mut events = watcher(api, config.page_size(100)).boxed();
+        let start = || watcher(api.clone(), config.clone().page_size(100)).boxed();
+        let mut events = start();
+        let mut is_listing = false;
         let mut listed = HashSet::new();
-        while let Some(event) = events.next().await {
+        loop {
+            let next =
+                if is_listing { timeout(PAGE_LIMIT, events.next()).await } else { Ok(events.next().await) };
+            let event = match next {
+                Ok(Some(event)) => event,
+                Ok(None) => return,
+                Err(_) => {
+                    events = start();
+                    Err(InitialListFailed(kube::Error::Service("no answer in time".into())))
+                }
+            };
+            is_listing = matches!(event, Ok(Event::Init | Event::InitApply(_)));
             match event {
                 Ok(Event::Init) => self.watch.note_list_begun(Instant::now()),
                 Ok(Event::InitApply(_)) | Err(_) => {}

@@ -140,7 +140,7 @@ impl Pass<'_> {
 
     async fn take(&mut self, decision: Decision) -> kube::Result<ControlFlow<Recheck>> {
         let needs_confirmed_facts =
-            decision.needs_confirmed_facts(&self.writer.status) || drift::is_news(&self.observed());
+            decision.needs_confirmed_facts(&self.observed()) || drift::is_news(&self.observed());
         if let Decision::Start { run, .. } = &decision
             && !self.context.slots.lock().unwrap().acquire(self.key, run.action.into(), Instant::now())
             && (self.facts.confirmed || !drift::is_news(&self.observed()))

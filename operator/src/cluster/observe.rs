@@ -173,6 +173,9 @@ pub async fn confirm(
     records_matter: bool,
 ) -> kube::Result<()> {
     let (client, namespace) = (&context.client, chart.own_namespace());
+    if run.is_none() && chart.metadata.deletion_timestamp.is_none() {
+        peers::confirm_dependencies(context, chart, &mut facts.upstream).await?;
+    }
     peers::confirm_versions(context, &mut facts.versions).await?;
     peers::confirm_versions(context, &mut facts.upstream.versions).await?;
     if chart.metadata.deletion_timestamp.is_some() {
@@ -196,10 +199,7 @@ pub async fn confirm(
     }
     if run.is_some() || chart.metadata.deletion_timestamp.is_some() && records_matter {
         let owners = [names::uid(chart).into()].into_iter().chain(shared_job(chart, run).map(|job| job.name));
-        let selector = format!("{} in ({})", names::UID_LABEL, Vec::from_iter(owners).join(","));
-        let pods = Api::<Slim<Pod>>::namespaced(client.clone(), namespace);
-        let pods = pods.list(&ListParams::default().labels(&selector)).await?;
-        facts.set_pods(run, pods.into_iter().map(|Slim(pod)| PodView::of(pod)).collect());
+        facts.set_pods(run, pods(client, namespace, &Vec::from_iter(owners)).await?);
     }
     // These come after the pod, so that a run that has ended is never judged by what was there before its end.
     if let Some(run) = run.filter(|run| run.shared.is_some()) {
@@ -218,6 +218,14 @@ pub async fn confirm(
         facts.records = Some(records(client, &release).await?);
     }
     Ok(())
+}
+
+/// Those with one of these as their [`names::owner`].
+pub async fn pods(client: &Client, namespace: &str, owners: &[String]) -> kube::Result<Vec<PodView>> {
+    let selector = format!("{} in ({})", names::UID_LABEL, owners.join(","));
+    let pods = Api::<Slim<Pod>>::namespaced(client.clone(), namespace);
+    let found = pods.list(&ListParams::default().labels(&selector)).await?;
+    Ok(found.into_iter().map(|Slim(pod)| PodView::of(pod)).collect())
 }
 
 pub async fn records(client: &Client, release: &Key) -> kube::Result<Vec<RecordView>> {

@@ -6,7 +6,10 @@ use helm_job_api::{HelmChart, source::DataKind};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::{Api, core::ObjectMeta};
 
-use super::objects::{Objects, unless_forbidden};
+use super::{
+    objects::{Objects, unless_forbidden},
+    writer,
+};
 use crate::{
     context::Context,
     decide::{
@@ -39,6 +42,26 @@ pub async fn confirm_versions(context: &Context, versions: &mut Versions) -> kub
             DataKind::ConfigMap => Objects::of::<ConfigMap>(&context.client, Some(&object.key.namespace)),
         };
         *version = objects.metadata_of(&object.key.name).await?.and_then(|found| found.resource_version);
+    }
+    Ok(())
+}
+
+/// Replaces the cached HelmCharts that this one names in `dependsOn`. The answers to our own writes reach the cache
+/// before the watch does, so it may hold a step's new spec and lack an earlier edit of what the step needs.
+pub async fn confirm_dependencies(
+    context: &Context,
+    chart: &HelmChart,
+    peers: &mut Peers,
+) -> kube::Result<()> {
+    for key in direct(chart, &context.settings) {
+        let Some(cached) = context.cache.charts.get(&key).and(peers.charts.get(&key)) else { continue };
+        if !writer::is_current(context, &**cached).await? {
+            let charts = Api::<Stored>::namespaced(context.client.clone(), &key.namespace);
+            match charts.get_opt(&key.name).await? {
+                Some(stored) => peers.add(context, Arc::new(stored)),
+                None => _ = peers.charts.remove(&key),
+            }
+        }
     }
     Ok(())
 }
@@ -119,6 +142,29 @@ pub fn successors(context: &Context, owner: &HelmChart) -> Successors {
     handover::successors(owner, charts, &pipelines, &context.settings)
 }
 
+/// Brings those of one namespace up to date, and adds any that the cache lacks.
+async fn confirm_pipelines(
+    context: &Context,
+    namespace: &str,
+    pipelines: &mut Vec<Arc<StoredPipeline>>,
+) -> kube::Result<()> {
+    let version = |found: &ObjectMeta| (Key::of(found), found.resource_version.clone());
+    // As of the moment when `pipelines` were taken from the cache, which may catch up during the requests.
+    let cached = context.cache.pipelines.starting_with(&Key::new(namespace, ""));
+    let cached = BTreeSet::from_iter(cached.iter().map(|it| version(&it.pipeline.metadata)));
+    let live = Objects::of::<StoredPipeline>(&context.client, Some(namespace))
+        .gather("", |found| Some(version(&found)))
+        .await?;
+    let is_live = |it: &StoredPipeline| live.contains(&version(&it.pipeline.metadata));
+    pipelines
+        .retain(|cached| cached.pipeline.metadata.namespace.as_deref() != Some(namespace) || is_live(cached));
+    let api = Api::<StoredPipeline>::namespaced(context.client.clone(), namespace);
+    for (key, _) in live.iter().filter(|found| !cached.contains(found)) {
+        pipelines.extend(api.get_opt(&key.name).await?.map(Arc::new));
+    }
+    Ok(())
+}
+
 /// Before an uninstall: asks the API server for what the cache may lack of the HelmChart's own namespace. Pipelines
 /// have a watch of their own, which may lag, and `--selector` hides objects of both kinds.
 pub async fn confirm_before_uninstall(
@@ -128,16 +174,7 @@ pub async fn confirm_before_uninstall(
 ) -> kube::Result<()> {
     let home = owner.own_namespace();
     let (mut charts, mut pipelines) = cached_candidates(context, owner);
-    let is_unseen = |found: ObjectMeta| {
-        let cached = context.cache.pipelines.get(&Key::of(&found));
-        found.name.filter(|_| {
-            cached.is_none_or(|it| it.pipeline.metadata.resource_version != found.resource_version)
-        })
-    };
-    for name in Objects::of::<StoredPipeline>(&context.client, Some(home)).gather("", is_unseen).await? {
-        pipelines.retain(|cached| Key::of(&cached.pipeline.metadata) != Key::new(home, &name));
-        pipelines.extend(Api::namespaced(context.client.clone(), home).get_opt(&name).await?.map(Arc::new));
-    }
+    confirm_pipelines(context, home, &mut pipelines).await?;
     if context.settings.selector.is_some() {
         let all = Api::<Stored>::namespaced(context.client.clone(), home).list(&Default::default()).await?;
         for hidden in

@@ -75,10 +75,13 @@ pub enum Decision {
 
 impl Decision {
     /// Whether a watch that lags could make this decision wrong.
-    pub fn needs_confirmed_facts(&self, status: &HelmChartStatus) -> bool {
+    pub fn needs_confirmed_facts(&self, observed: &Observed) -> bool {
         match self {
-            Self::RemoveFinalizer => removal::is_in_doubt(status),
+            Self::RemoveFinalizer => {
+                removal::is_in_doubt(observed.status) || !observed.facts.successors.declaring.is_empty()
+            }
             Self::Start { .. } | Self::Move { .. } | Self::Launch { .. } | Self::Abandon => true,
+            Self::Supersede | Self::VoidPlan => !observed.facts.versions.is_empty(),
             Self::Finish(report) => matches!(report.reason, Reason::RunnerDied | Reason::PodNotStarted),
             _ => false,
         }

@@ -93,13 +93,17 @@ impl<'a> Declared<'a> {
         })
     }
 
-    /// The objects whose changes are promised to start a run.
-    pub fn followed(self) -> Vec<Key> {
+    /// The Secrets and ConfigMaps that it refers to.
+    pub fn referenced(self) -> impl Iterator<Item = Key> {
         let variables = items(&self.spec["jobVars"]["env"]).iter().map(|it| &it["valueFrom"]["secretKeyRef"]);
         let secrets = variables.chain([&self.spec["kubeConfig"]["secretRef"]]).filter(|it| !it.is_null());
-        let all = secrets.map(|secret| self.key(Kind::Secret, secret)).chain(self.values_from());
+        secrets.map(move |secret| self.key(Kind::Secret, secret)).chain(self.values_from())
+    }
+
+    /// Those of them whose changes are promised to start a run.
+    pub fn followed(self) -> Vec<Key> {
         let may_look_away = self.is_trusted() && !self.has_given_account();
-        all.filter(|key| key.namespace == self.namespace || may_look_away).collect()
+        self.referenced().filter(|key| key.namespace == self.namespace || may_look_away).collect()
     }
 
     /// The part of a revision that the spec alone decides.

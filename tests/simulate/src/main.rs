@@ -28,7 +28,7 @@ struct Cli {
     /// [default: one for each core]
     #[arg(long)]
     threads: Option<NonZeroUsize>,
-    /// Go on after a failure, and list every seed that fails
+    /// Go on after a failure, and list every seed that fails without shrinking any
     #[arg(long)]
     keep_going: bool,
     /// Play this history, in place of a search
@@ -104,6 +104,9 @@ fn run(cli: &Cli) -> Result<bool, Box<dyn Error>> {
     let tally = search(first_seed, threads, &known, || cli.prepare_thread(), goes_on);
     print_tally(&tally, began.elapsed(), threads);
     let Some((seed, finding)) = tally.failures.first_key_value() else { return Ok(true) };
+    if cli.keep_going {
+        return Ok(false);
+    }
     let history = shrink(*seed, &finding.check, &known);
     println!("\nseed {seed}, shrunk to {} steps, with {:?}:", history.steps.len(), history.setup);
     tell(&history, &known, cli.verbose);

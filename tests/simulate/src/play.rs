@@ -16,7 +16,7 @@ use crate::{
     history::{History, Setup},
     names::TRUSTED,
     server,
-    store::{START, Time},
+    store::{Change, START, Time},
     user::{self, closing},
     world::{Shared, World},
 };
@@ -35,6 +35,8 @@ pub struct Played {
     pub actions: usize,
     pub requests: u64,
     pub runs: usize,
+    /// Every write to the store.
+    pub log: Vec<Change>,
 }
 
 struct Player<'a> {
@@ -179,6 +181,7 @@ pub fn play(history: &History, known: &Known, is_verbose: bool) -> Played {
             actions,
             requests: world.link.requests,
             runs: world.cluster.runners.runs.len(),
+            log: std::mem::take(&mut world.cluster.store.log),
         })
     })
 }

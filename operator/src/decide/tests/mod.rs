@@ -413,7 +413,7 @@ fn a_pod_that_was_given_up_must_stop_before_its_helmchart_goes() {
         (given_up().record(1, State::Unfinished), "Uninstall #2 retry 0"),
         (given_up(), "RemoveFinalizer"),
     ]);
-    assert!(given_up().decision().needs_confirmed_facts(&given_up().status));
+    assert!(given_up().observe(|observed| decide(observed).needs_confirmed_facts(observed)));
 }
 
 fn depending_on(name: &str) -> Value {

@@ -102,6 +102,9 @@ impl Checks {
             let uninstalls = |chart: &Object| chart.is_deleting && !chart.has_finalizer(ORPHAN);
             let deletion = &mut self.life(&new.uid).deletion;
             deletion.is_asked |= change.actor == Actor::User && uninstalls(new) && !uninstalls(old);
+            // Before the operator has made a marker, an orphaning leaves no trace by which anyone could tell it.
+            let has_marker = || store.all(Kind::ControllerRevision).any(|marker| marker.is_owned_by(new));
+            deletion.is_asked |= !old.is_deleting && new.has_finalizer(ORPHAN) && !has_marker();
             deletion.was_in_foreground |= new.has_finalizer(FOREGROUND);
             deletion.may_leave_release |= new.has_finalizer(ORPHAN);
             let is_let_go =

@@ -34,8 +34,8 @@ pub struct Checks {
     lives: BTreeMap<String, Life>,
     /// When each Secret and ConfigMap last changed.
     changed: BTreeMap<Key, Time>,
-    /// The store's version when each HelmChart stopped being Ready.
-    ready_until: BTreeMap<Key, u64>,
+    /// When each HelmChart stopped being Ready.
+    ready_until: BTreeMap<Key, Time>,
     /// When each release was last written, and the UID of the HelmChart whose run did that.
     last_writer: BTreeMap<Release, (Time, Option<String>)>,
     approved: BTreeSet<String>,
@@ -52,8 +52,6 @@ pub struct Checks {
 /// What is known of one HelmChart from its creation on.
 #[derive(Default)]
 struct Life {
-    /// The store's version when its spec last changed.
-    edited: u64,
     /// When its newest run was recorded.
     run_recorded: Time,
     /// How many forced revisions were asked for and not yet made.
@@ -149,9 +147,7 @@ impl Checks {
         let new = &change.new;
         let old = change.old.as_deref();
         let life = self.life(&new.uid);
-        if old.is_none_or(|old| old.generation() != new.generation()) {
-            life.edited = new.version;
-        }
+
         let token = new.annotation(FORCE).filter(|token| !token.starts_with(UNFORCED));
         if token.is_some() && old.is_none() && change.actor == Actor::User {
             life.was_restored_forced = true;
@@ -160,7 +156,7 @@ impl Checks {
         }
         let Some(old) = old else { return };
         if view::holds(old, "Ready") && (change.is_removal || !view::holds(new, "Ready")) {
-            self.ready_until.insert(new.key.clone(), new.version);
+            self.ready_until.insert(new.key.clone(), change.time);
         }
         if change.actor != Actor::Operator || change.is_removal {
             return;

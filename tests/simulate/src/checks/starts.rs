@@ -31,7 +31,7 @@ impl Checks {
             self.judge_uninstall(chart);
         }
         if action(run) == "Apply" {
-            for key in declared.dependencies().filter(|key| !self.may_seem_ready(key, chart, store)) {
+            for key in declared.dependencies().filter(|key| !self.may_seem_ready(key, store)) {
                 broken
                     .push(("closed-gate", format!("{what} began while {key} was not Ready for its inputs")));
             }
@@ -45,11 +45,10 @@ impl Checks {
         }
     }
 
-    /// A watch may lag, so a dependency need only have been Ready at some time since the dependent's last edit. What
-    /// it reads is promised to be looked up afresh.
-    fn may_seem_ready(&self, key: &Key, dependent: &Object, store: &Store) -> bool {
+    /// Whether a dependency may have been Ready for its inputs when the operator last had to look.
+    fn may_seem_ready(&self, key: &Key, store: &Store) -> bool {
         let Some(dependency) = store.get(key).filter(|dependency| holds(dependency, "Ready")) else {
-            return self.ready_until.get(key).is_some_and(|until| *until > self.lives[&dependent.uid].edited);
+            return self.ready_until.get(key).is_some_and(|until| *until + self.pass() > store.now);
         };
         let recorded = self.lives[&dependency.uid].run_recorded;
         let is_overdue = |changed: Time| recorded < changed && changed + self.pass() < store.now;

@@ -119,8 +119,7 @@ impl Pod {
                 self.news = Some((now + delay, terminated(137, "ContainerStatusUnknown", "")));
             }
             Phase::Mounting => {
-                let name = text(&object.spec()["volumes"][0]["secret"]["secretName"]);
-                let Some(input) = store.get(&Kind::Secret.key(&object.key.namespace, name)) else {
+                let Some(input) = mountable_input(&object, store) else {
                     warn(&object, "MountVolume.SetUp failed: the Secret was not found", store);
                     return None;
                 };
@@ -172,6 +171,15 @@ impl Pod {
         }
         None
     }
+}
+
+fn mountable_input<'a>(pod: &Object, store: &'a Store) -> Option<&'a Arc<Object>> {
+    let volume = &pod.spec()["volumes"][0]["secret"];
+    let secret = store.get(&Kind::Secret.key(&pod.key.namespace, text(&volume["secretName"])))?;
+    items(&volume["items"])
+        .iter()
+        .all(|item| secret.json["data"].get(text(&item["key"])).is_some())
+        .then_some(secret)
 }
 
 /// Why a container cannot be created.

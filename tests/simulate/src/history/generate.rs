@@ -14,7 +14,8 @@ use proptest::{
 use strum::VariantArray;
 
 use super::{
-    Action, Cascade, History, Home, PipelineStep, Place, RequestFault, Resource, Setting, Setup, Step, Target,
+    Action, Cascade, DriftMode, History, Home, PipelineStep, Place, RequestFault, Resource, Setting, Setup,
+    Step, Target,
 };
 
 pub const ACTIONS: usize = 30;
@@ -99,6 +100,35 @@ pub fn setting() -> impl Strategy<Value = Setting> {
     ]
 }
 
+/// One that all the specs of a history start from. Faults that need a feature in several places would else be rare.
+fn common_setting() -> impl Strategy<Value = Setting> {
+    select(&[
+        Setting::ValuesFromSecret,
+        Setting::ValuesFromSecret,
+        Setting::Seconds(20),
+        Setting::Seconds(3),
+        Setting::Approval(true),
+        Setting::ClusterScope(true),
+        Setting::Drift(DriftMode::Correct),
+        Setting::FollowNewest,
+        Setting::Adopt(true),
+        Setting::GivenAccount(true),
+        Setting::Retries(0),
+    ])
+}
+
+fn start_from(common: &[Setting], action: &mut Action) {
+    let specs = match action {
+        Action::Create { settings, .. } => vec![settings],
+        Action::CreatePipeline { steps, .. } => steps.iter_mut().map(|step| &mut step.settings).collect(),
+        Action::AddStep { step, .. } => vec![&mut step.settings],
+        _ => Vec::new(),
+    };
+    for settings in specs {
+        settings.splice(..0, common.iter().copied());
+    }
+}
+
 fn pipeline_step() -> impl Strategy<Value = PipelineStep> {
     let release = prop_oneof![5 => select(&['d', 'e', 'f', 'g']), 1 => name()];
     (release, target(), weighted(0.3), vec(setting(), 0..2)).prop_map(
@@ -138,16 +168,16 @@ fn user_action() -> impl Strategy<Value = Action> {
         50 => (place(), setting()).prop_map(|(at, setting)| Action::Edit { at, setting }),
         20 => pipeline_edit(),
         18 => (resource(), place(), cascade).prop_map(|(what, at, cascade)| Action::Delete { what, at, cascade }),
-        12 => (home(), any_of()).prop_map(|(home, data)| Action::Rotate { home, data }),
+        12 => nth().prop_map(|nth| Action::Rotate { nth }),
         8 => (resource(), place(), any_of()).prop_map(|(what, at, token)| Action::Force { what, at, token }),
-        8 => (nth(), weighted(0.8), ANY)
+        12 => (nth(), weighted(0.7), ANY)
             .prop_map(|(nth, is_right, on_pipeline)| Action::Approve { nth, is_right, on_pipeline }),
         10 => (place(), any_of()).prop_map(|(at, change)| Action::ByHand { at, change }),
         6 => (place(), chart_place()).prop_map(|(at, to)| Action::Rename { at, to }),
         5 => (any_of(), place(), any_of()).prop_map(|(what, at, steps)| Action::Restore { what, at, steps }),
         2 => place().prop_map(|at| Action::RollBack { at }),
         2 => place().prop_map(|at| Action::RemoveFinalizer { at }),
-        2 => (home(), any_of()).prop_map(|(home, data)| Action::DeleteData { home, data }),
+        2 => nth().prop_map(|nth| Action::DeleteData { nth }),
         2 => Just(Action::PublishVersion),
         1 => home().prop_map(|home| Action::DeleteAccount { home }),
         1 => option::of(home()).prop_map(|home| Action::DeleteNamespace { home }),
@@ -215,13 +245,12 @@ impl Default for Generator {
         // All true until a failure shrinks, which then tries first to do without each step.
         let kept = vec(weighted(1.0), ACTIONS);
         let later = steps(prop_oneof![7 => user_action(), 3 => fault()], ACTIONS - CREATIONS);
-        let histories =
-            (kept, steps(creation(), CREATIONS), later, setup()).prop_map(|(kept, first, later, setup)| {
-                let steps = first.into_iter().chain(later).zip(kept);
-                History {
-                    setup,
-                    steps: steps.filter_map(|(step, is_kept)| is_kept.then_some(step)).collect(),
-                }
+        let histories = (kept, vec(common_setting(), 0..3), steps(creation(), CREATIONS), later, setup())
+            .prop_map(|(kept, common, first, later, setup)| {
+                let all = first.into_iter().chain(later).zip(kept);
+                let mut steps = Vec::from_iter(all.filter_map(|(step, is_kept)| is_kept.then_some(step)));
+                steps.iter_mut().for_each(|step| start_from(&common, &mut step.action));
+                History { setup, steps }
             });
         Self(histories.boxed())
     }

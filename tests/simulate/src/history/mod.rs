@@ -5,7 +5,7 @@ mod setting;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::setting::{Data, DriftMode, Home, Image, Outcome, Place, Setting, Target};
+pub use self::setting::{DriftMode, Home, Image, Outcome, Place, Setting, Target};
 pub use crate::store::Cascade;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -119,13 +119,12 @@ pub enum Action {
         at: Place,
         steps: RestoredSteps,
     },
+    /// Changes, or brings back, the `nth` of the Secrets and ConfigMaps that HelmCharts refer to.
     Rotate {
-        home: Home,
-        data: Data,
+        nth: usize,
     },
     DeleteData {
-        home: Home,
-        data: Data,
+        nth: usize,
     },
     ByHand {
         at: Place,

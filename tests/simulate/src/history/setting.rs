@@ -15,7 +15,7 @@ choices! {
     /// Where a release is, seen from its HelmChart.
     pub enum Target { Home, Away, TenantNamespace, RemoteCluster }
 
-    pub enum Data { Secret, ConfigMap, Variable, KubeConfig }
+
 
     pub enum Outcome { Ready, Unready, Invalid }
 
@@ -81,17 +81,6 @@ impl Home {
 impl Place {
     pub fn key(self, kind: Kind) -> Key {
         kind.key(self.0.namespace(), &self.1.to_string())
-    }
-}
-
-impl Data {
-    pub fn key(self, namespace: &str) -> Key {
-        match self {
-            Self::Secret => Kind::Secret.key(namespace, "values"),
-            Self::ConfigMap => Kind::ConfigMap.key(namespace, "values"),
-            Self::Variable => Kind::Secret.key(namespace, "variable"),
-            Self::KubeConfig => Kind::Secret.key(namespace, "kubeconfig"),
-        }
     }
 }
 

@@ -8,11 +8,11 @@ mod pipelines;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use strum::VariantArray;
 
 use crate::{
     cluster::Cluster,
-    history::{Action, Data, Home, Place, Resource, Token},
+    declared::Declared,
+    history::{Action, Home, Place, Resource, Token},
     names::{API_VERSION, AWAY, CRDS, DEPLOYER, FORCE, UNFORCED},
     store::{Actor, Key, Kind, Object, Store},
     world::World,
@@ -37,6 +37,11 @@ fn nth_of<T: Clone>(all: &[T], nth: usize) -> Option<T> {
     all.get(nth.checked_rem(all.len())?).cloned()
 }
 
+fn referenced_data(store: &Store, nth: usize) -> Option<Key> {
+    let all = store.all(Kind::HelmChart).flat_map(|chart| Declared::of(&chart.json).referenced());
+    nth_of(&Vec::from_iter(all), nth)
+}
+
 fn annotate(store: &mut Store, key: &Key, name: &str, value: &str) {
     let _ = store.patch(key, &json!({"metadata": {"annotations": {name: value}}}), false);
 }
@@ -54,8 +59,9 @@ fn declare(store: &mut Store, key: &Key, mut object: Value) -> Option<()> {
 /// Gives a namespace what specs may refer to, where it lacks that.
 fn furnish(store: &mut Store, namespace: &str) {
     let _ = store.create(&Kind::ServiceAccount.key(namespace, DEPLOYER), json!({}));
-    for data in Data::VARIANTS {
-        let _ = store.create(&data.key(namespace), json!({"data": {"values.yaml": "e30="}}));
+    let secrets = ["values", "variable", "kubeconfig"].map(|name| Kind::Secret.key(namespace, name));
+    for key in secrets.iter().chain([&Kind::ConfigMap.key(namespace, "values")]) {
+        let _ = store.create(key, json!({"data": {"values.yaml": "e30="}}));
     }
 }
 
@@ -123,13 +129,13 @@ impl World {
                 annotate(store, &object.key, FORCE, &token);
                 Some(format!("force {} with `{token}`", object.key))
             }
-            Action::Rotate { home, data } => {
-                let key = data.key(home.namespace());
+            Action::Rotate { nth } => {
+                let key = referenced_data(store, nth)?;
                 let content = json!({"data": {"values.yaml": format!("{:08}", store.version())}});
                 store.patch(&key, &content, false).or_else(|_| store.create(&key, content)).ok()?;
                 Some(format!("rotate {key}"))
             }
-            Action::DeleteData { home, data } => delete(store, &data.key(home.namespace())),
+            Action::DeleteData { nth } => delete(store, &referenced_data(store, nth)?),
             Action::PublishVersion => {
                 runners.releases.newest_patch += 1;
                 Some(format!("publish version 1.0.{}", runners.releases.newest_patch))
