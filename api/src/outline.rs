@@ -49,6 +49,7 @@ impl<'a> Outline<'a> {
     }
 
     pub fn node(&self) -> Node<'_> {
-        Node::parse(&self.text).expect("emptying maps leaves JSON")
+        // Emptying maps leaves JSON.
+        Node::of_valid(&self.text)
     }
 }

@@ -9,7 +9,10 @@ use std::{
     time::Duration,
 };
 
-use tokio::{sync::Mutex, time::Instant};
+use tokio::{
+    sync::{Mutex, OwnedMutexGuard},
+    time::Instant,
+};
 
 use crate::model::names::Key;
 
@@ -33,6 +36,8 @@ pub struct Pool {
     jobs: Vec<OpenJob>,
     cannot_share: HashMap<String, Instant>,
     doors: HashMap<String, Weak<Mutex<()>>>,
+    /// By the name of the Job.
+    creations: HashMap<String, Weak<OwnedMutexGuard<()>>>,
     /// Jobs that are kept for their logs, and whose accounts have been removed.
     pub cleared: HashSet<Key>,
 }
@@ -44,6 +49,7 @@ impl Pool {
             jobs: Vec::new(),
             cannot_share: HashMap::new(),
             doors: HashMap::new(),
+            creations: HashMap::new(),
             cleared: HashSet::new(),
         }
     }
@@ -54,6 +60,18 @@ impl Pool {
         let door = self.doors.get(group).and_then(Weak::upgrade).unwrap_or_default();
         self.doors.insert(group.into(), Arc::downgrade(&door));
         door
+    }
+
+    /// The Job counts as being made for as long as the answer, which holds the door, is kept.
+    pub fn begin_creation(&mut self, name: &str, door: OwnedMutexGuard<()>) -> Arc<OwnedMutexGuard<()>> {
+        let creation = Arc::new(door);
+        self.creations.retain(|_, other| other.strong_count() > 0);
+        self.creations.insert(name.into(), Arc::downgrade(&creation));
+        creation
+    }
+
+    pub fn is_being_made(&self, name: &str) -> bool {
+        self.creations.get(name).is_some_and(|creation| creation.strong_count() > 0)
     }
 
     pub fn can_share(&mut self, group: &str, now: Instant) -> bool {

@@ -20,6 +20,7 @@ use crate::{
 
 /// No watch says when a deleted pod is overdue, or that a Job which was about to be made never was.
 const RECHECK: Duration = Duration::from_secs(30);
+const RECHECK_CREATION: Duration = Duration::from_secs(1);
 
 /// Whether any HelmChart of a namespace passes a test. The cache may lag, and with `--selector` lacks those of other
 /// operators, so its "no" is checked unless `is_settled`.
@@ -59,6 +60,10 @@ async fn find(context: &Context, key: &Key) -> kube::Result<Option<JobView>> {
 /// The account goes when the pod has ended. The Job stays, for its log, while a HelmChart's status names it.
 pub async fn reconcile(context: &Context, key: &Key) -> kube::Result<Option<Duration>> {
     let (client, namespace) = (&context.client, &key.namespace);
+    // Its HelmChart may have vanished meanwhile, and others will join it all the same.
+    if context.pool.lock().unwrap().is_being_made(&key.name) {
+        return Ok(Some(RECHECK_CREATION));
+    }
     let is_being_made = |stored: &Stored| {
         let run = stored.chart.status.as_ref().and_then(|status| status.active_run());
         run.is_some_and(|run| {

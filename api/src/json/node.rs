@@ -79,7 +79,7 @@ impl<'a> From<&'a RawValue> for Node<'a> {
 }
 
 impl<'a> Node<'a> {
-    pub(super) fn of_valid(text: &'a str) -> Self {
+    pub(crate) fn of_valid(text: &'a str) -> Self {
         Self { text, offset: 0 }
     }
 
@@ -135,7 +135,18 @@ impl<'a> Node<'a> {
     }
 
     pub fn get(self, key: &str) -> Option<Self> {
-        self.fields().find(|(name, _)| name == key).map(|(_, node)| node)
+        let mut children = self.is_map().then(|| self.children())?;
+        loop {
+            let name = children.next()?;
+            let value = children.next()?;
+            let is_key = match &name.text[1..name.text.len() - 1] {
+                escaped if escaped.contains('\\') => name.to_text().unwrap_or_default() == key,
+                plain => plain == key,
+            };
+            if is_key {
+                return Some(value);
+            }
+        }
     }
 
     /// The content of a string.

@@ -3,7 +3,7 @@
 mod ending;
 mod placement;
 
-use std::{ops::ControlFlow, time::Duration};
+use std::{ops::ControlFlow, sync::Arc, time::Duration};
 
 use helm_job_api::{
     inbox::State,
@@ -100,7 +100,7 @@ struct Pass<'a> {
     /// The HelmChart is being deleted and we hold it no longer.
     is_released: bool,
     /// Held while this pass makes a shared Job.
-    door: Option<OwnedMutexGuard<()>>,
+    door: Option<Arc<OwnedMutexGuard<()>>>,
     /// It tells how its run ended, and so goes only once that is in status.
     spent_input: Option<InputView>,
     has_leftovers: bool,

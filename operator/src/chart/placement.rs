@@ -64,7 +64,8 @@ impl Pass<'_> {
             return;
         }
         shared.job_name = names::new_shared_job(self.writer.chart(), run.number, self.facts.now);
-        (shared.is_first, self.door) = (true, Some(door));
+        shared.is_first = true;
+        self.door = Some(pool.lock().unwrap().begin_creation(&shared.job_name, door));
     }
 
     /// Commits the run that status now holds. If it joins a Job, that is given the run at once.

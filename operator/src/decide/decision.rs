@@ -24,6 +24,8 @@ use super::{
 use crate::model::{kloudlite, names};
 
 const RECHECK_OBSTACLE: Duration = Duration::from_secs(10);
+/// Stands for the UID of a Job that went before it was recorded.
+const DELETED_JOB: &str = "deleted";
 
 #[derive(Debug, PartialEq)]
 pub enum Decision {
@@ -81,6 +83,7 @@ impl Decision {
                 removal::is_in_doubt(observed.status) || !observed.facts.successors.declaring.is_empty()
             }
             Self::Start { .. } | Self::Move { .. } | Self::Launch { .. } | Self::Abandon => true,
+            Self::RecordJob { .. } => observed.facts.job.is_none(),
             Self::Supersede | Self::VoidPlan => !observed.facts.versions.is_empty(),
             Self::Finish(report) => matches!(report.reason, Reason::RunnerDied | Reason::PodNotStarted),
             _ => false,
@@ -190,8 +193,14 @@ fn follow(observed: &Observed, run: &Run, goal: Goal) -> Decision {
         _ => None,
     };
     if run.job_uid.is_empty() {
+        let taken = facts.input.as_ref().filter(|input| input.state.is_some() || input.report.is_some());
         return match (&facts.job, still_wanted) {
             (Some(job), _) => Decision::RecordJob { uid: job.uid.clone() },
+            // The Job was made and has been deleted. Another would do the run a second time.
+            (None, _) if let Some(input) = taken => match (&input.report, &facts.unfinished_pod) {
+                (None, Some(_)) => Decision::Rest(Readiness::running(chart, run, false)),
+                _ => Decision::RecordJob { uid: DELETED_JOB.into() },
+            },
             // Grants are revoked only if the record says that there are some.
             (None, Some(rights)) if run.has_grants || rights.grants.is_empty() => {
                 Decision::Launch { run: run.clone(), rights }

@@ -16,6 +16,10 @@ use helm_job_simulate::{
     search::{Tally, search, shrink},
 };
 
+/// With the system's allocator, a fifth of the time goes to the small strings and maps of JSON.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Searches the simulated operator for broken promises.
 #[derive(Parser)]
 struct Cli {

@@ -41,8 +41,8 @@ pub struct Checks {
     approved: BTreeSet<String>,
     /// Each owner that the operator has let go, with the UID of what was to get its release.
     handed_over: BTreeSet<(String, String)>,
-    /// By the Secret's UID: who deleted an input.
-    deleted_inputs: BTreeMap<String, Actor>,
+    /// By UID: who deleted an input or a Job.
+    deleted_by: BTreeMap<String, Actor>,
     /// Those for which a run has started after the operator took it back.
     with_taken_back_run: BTreeSet<Release>,
     has_request_hung: bool,
@@ -82,6 +82,10 @@ impl Checks {
         if self.has_request_hung { PASS_WITH_HUNG_REQUEST } else { PASS }
     }
 
+    fn was_deleted_by_others(&self, uid: &str) -> bool {
+        self.deleted_by.get(uid).is_some_and(|by| *by != Actor::Operator)
+    }
+
     pub fn see_hung_request(&mut self) {
         self.has_request_hung = true;
     }
@@ -113,6 +117,9 @@ impl Checks {
         let is_record = new.label("owner") == Some("helm");
         match new.key.kind {
             Kind::HelmChart => self.see_chart(change, store, runs),
+            Kind::Job if change.is_removal || new.is_deleting => {
+                _ = self.deleted_by.entry(new.uid.clone()).or_insert(change.actor)
+            }
             Kind::Namespace => self.has_namespace_gone |= new.is_deleting,
             Kind::Secret | Kind::RemoteRecord if is_record && change.actor == Actor::User => {
                 let release = Release {

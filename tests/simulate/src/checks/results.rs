@@ -72,7 +72,7 @@ impl Checks {
         }
         // A pod may start at any moment after it was last looked at.
         let run = run.filter(|run| said == "RunnerDied" || run.started + self.pass() < store.now)?;
-        if self.deleted_inputs.get(&run.input.uid).is_some_and(|by| *by != Actor::Operator) {
+        if self.was_deleted_by_others(&run.input.uid) {
             return None;
         }
         if !run.has_ended() && !run.is_stopped {
@@ -98,7 +98,7 @@ impl Checks {
     pub(super) fn see_input(&mut self, change: &Change, store: &Store) {
         let input = &change.new;
         if change.is_removal {
-            self.deleted_inputs.insert(input.uid.clone(), change.actor);
+            self.deleted_by.insert(input.uid.clone(), change.actor);
         }
         let chart = chart_with_uid(store, input.label(HELMCHART_UID).unwrap_or_default());
         let Some(chart) =
@@ -157,7 +157,7 @@ impl Checks {
         let is_forbidden = run.report.as_ref().is_some_and(|it| it.reason == Reason::Forbidden);
         let Some(chart) = chart_with_uid(store, run.chart_uid()).filter(|_| is_forbidden) else { return };
         let is_wanted = active_run(chart).is_some_and(|active| active["number"] == run.number())
-            && !self.deleted_inputs.contains_key(&run.input.uid)
+            && !self.deleted_by.contains_key(&run.input.uid)
             && (run.action == Action::Uninstall || !chart.is_deleting);
         if is_wanted
             && !declared.has_given_account()

@@ -84,17 +84,19 @@ impl Checks {
     pub(super) fn see_run_begin(&mut self, run: &Run, store: &Store, runs: &[Run]) {
         let declared = run.declared();
         let what = format!("run {} of {}", run.number(), declared.identity());
-        if self.deleted_inputs.get(&run.input.uid) == Some(&Actor::Operator) {
+        if self.deleted_by.get(&run.input.uid) == Some(&Actor::Operator) {
             self.with_taken_back_run.insert(declared.release());
             let detail = format!("{what} started after the operator had taken it back");
             let finding = Finding::new(Promise::OneOwner, "taken-back-run-started", detail);
             return self.report(declared, finding.given(["mounted-before"]));
         }
         let siblings = runs[..run.index].iter().filter(|other| other.chart_uid() == run.chart_uid());
-        // To delete an input stops its run, and asks for it to be done again.
-        let kept_input =
-            |other: &&Run| self.deleted_inputs.get(&other.input.uid).is_none_or(|by| *by == Actor::Operator);
-        for other in Vec::from_iter(siblings.filter(kept_input)) {
+        // Whoever deletes the only trace of a run stops it, and has it done again.
+        let has_trace = |other: &&Run| {
+            !self.was_deleted_by_others(&other.input.uid)
+                && (other.uses_inbox || !self.was_deleted_by_others(&other.job_uid))
+        };
+        for other in Vec::from_iter(siblings.filter(has_trace)) {
             if other.number() == run.number() {
                 self.report(
                     declared,

@@ -73,6 +73,9 @@ pub struct Run {
     pub action: Action,
     pub is_forced: bool,
     pub account: String,
+    pub job_uid: String,
+    /// Its runner marks and reports on the input.
+    pub uses_inbox: bool,
     pub started: Time,
     /// It was told to stop, or was killed.
     pub is_stopped: bool,
@@ -100,6 +103,8 @@ impl Run {
             action,
             is_forced: false,
             account: account.into(),
+            job_uid: String::new(),
+            uses_inbox: false,
             started: now,
             is_stopped: false,
             contents: None,

@@ -28,6 +28,7 @@ pub struct Runners {
 
 pub struct Process {
     account: String,
+    job_uid: String,
     inbox: Option<Inbox>,
     /// Indexes of its runs. The first is the mounted one.
     pub runs: Vec<usize>,
@@ -46,6 +47,7 @@ impl Process {
         let inbox = inbox.filter(|_| container["image"] != OLD_IMAGE);
         let mut process = Self {
             account: text(&pod.spec()["serviceAccountName"]).into(),
+            job_uid: text(&pod.owners()[0]["uid"]).into(),
             inbox: inbox.map(|variable| serde_json::from_str(text(&variable["value"])).expect("an inbox")),
             runs: Vec::new(),
             busy_until: store.now,
@@ -73,6 +75,8 @@ impl Process {
         let index = runners.runs.len();
         let mut run = Run::new(index, input, action, &self.account, store.now);
         run.is_forced = is_forced;
+        run.job_uid.clone_from(&self.job_uid);
+        run.uses_inbox = self.inbox.is_some();
         runners.runs.push(run);
         runners.releases.deeds.push((index, Deed::Started));
         self.runs.push(index);
