@@ -1,6 +1,10 @@
 //! The operator's flags and environment.
 
-use std::{collections::BTreeMap, num::NonZeroUsize, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    num::NonZeroUsize,
+    time::Duration,
+};
 
 use helm_job_api::{chart::Scope, crd, duration, job_vars::JobVars, names::is_dns_label};
 use serde_json::Value;
@@ -205,6 +209,16 @@ impl Settings {
         let mut words =
             self.selector.iter().flat_map(|text| text.split([' ', ',', '=', '!', '(', ')', '<', '>']));
         words.any(|word| word == label)
+    }
+
+    /// The namespaces to list, for what may speak for a HelmChart in `home`. `None` stands for all.
+    pub fn home_and_trusted<'a>(&'a self, home: &'a str) -> BTreeSet<Option<&'a str>> {
+        if self.trusts("*") {
+            return [self.watched_namespace()].into();
+        }
+        let trusted =
+            self.trusted_namespaces.iter().flatten().filter(|name| !name.is_empty() && self.watches(name));
+        trusted.map(String::as_str).chain([home]).map(Some).collect()
     }
 
     pub fn trusts_any(&self) -> bool {

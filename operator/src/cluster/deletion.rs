@@ -56,7 +56,9 @@ pub async fn make_orphan_marker(client: &Client, chart: &HelmChart) -> Result<()
 /// `None` if the marker is missing.
 pub async fn has_orphaned_dependents(client: &Client, chart: &HelmChart) -> kube::Result<Option<bool>> {
     fault!(OrphanMarkerIgnored, return Ok(Some(false)));
-    let marker =
-        unless_forbidden(markers(client, chart).metadata_of(&names::orphan_marker(chart)).await)?.flatten();
+    let answer = markers(client, chart).metadata_of(&names::orphan_marker(chart)).await;
+    // An operator that could make it may read it, but an API server that is starting forbids everything.
+    let was_made = chart.status.as_ref().is_some_and(|status| !status.orphan_marker.is_empty());
+    let marker = if was_made { answer? } else { unless_forbidden(answer)?.flatten() };
     Ok(marker.map(|marker| marker.owner_references.unwrap_or_default().is_empty()))
 }

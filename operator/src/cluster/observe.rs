@@ -180,6 +180,11 @@ pub async fn confirm(
     peers::confirm_versions(context, &mut facts.upstream.versions).await?;
     if chart.metadata.deletion_timestamp.is_some() {
         peers::confirm_before_uninstall(context, chart, facts).await?;
+        for dependent in &mut facts.dependents {
+            if let Some(release) = watched_release(&dependent.stored.chart, &context.settings) {
+                dependent.records = Some(records(client, &release).await?);
+            }
+        }
     }
     if let Some(name) = given_account(chart) {
         let accounts = Objects::of::<ServiceAccount>(client, Some(namespace));

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use helm_job_api::{HelmChart, source::DataKind};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use kube::{Api, core::ObjectMeta};
+use kube::{Api, ResourceExt, core::ObjectMeta};
 
 use super::{
     objects::{Objects, unless_forbidden},
@@ -142,31 +142,35 @@ pub fn successors(context: &Context, owner: &HelmChart) -> Successors {
     handover::successors(owner, charts, &pipelines, &context.settings)
 }
 
-/// Brings those of one namespace up to date, and adds any that the cache lacks.
-async fn confirm_pipelines(
-    context: &Context,
-    namespace: &str,
-    pipelines: &mut Vec<Arc<StoredPipeline>>,
-) -> kube::Result<()> {
-    let version = |found: &ObjectMeta| (Key::of(found), found.resource_version.clone());
-    // As of the moment when `pipelines` were taken from the cache, which may catch up during the requests.
-    let cached = context.cache.pipelines.starting_with(&Key::new(namespace, ""));
-    let cached = BTreeSet::from_iter(cached.iter().map(|it| version(&it.pipeline.metadata)));
-    let live = Objects::of::<StoredPipeline>(&context.client, Some(namespace))
-        .gather("", |found| Some(version(&found)))
-        .await?;
-    let is_live = |it: &StoredPipeline| live.contains(&version(&it.pipeline.metadata));
-    pipelines
-        .retain(|cached| cached.pipeline.metadata.namespace.as_deref() != Some(namespace) || is_live(cached));
-    let api = Api::<StoredPipeline>::namespaced(context.client.clone(), namespace);
-    for (key, _) in live.iter().filter(|found| !cached.contains(found)) {
-        pipelines.extend(api.get_opt(&key.name).await?.map(Arc::new));
+/// The pipelines that may be handed the HelmChart's release, as the API server has them. They have a watch of their
+/// own, which may lag.
+async fn live_pipelines(context: &Context, owner: &HelmChart) -> kube::Result<Vec<Arc<StoredPipeline>>> {
+    let version = |found: ObjectMeta| Some((Key::of(&found), found.resource_version));
+    let mut pipelines = Vec::new();
+    for namespace in context.settings.home_and_trusted(owner.own_namespace()) {
+        for (key, version) in
+            Objects::of::<StoredPipeline>(&context.client, namespace).gather("", version).await?
+        {
+            match context
+                .cache
+                .pipelines
+                .get(&key)
+                .filter(|it| it.pipeline.metadata.resource_version == version)
+            {
+                Some(cached) => pipelines.push(cached),
+                None => {
+                    let api = Api::<StoredPipeline>::namespaced(context.client.clone(), &key.namespace);
+                    pipelines.extend(api.get_opt(&key.name).await?.map(Arc::new));
+                }
+            }
+        }
     }
-    Ok(())
+    pipelines.retain(|stored| handover::may_have_release(&stored.pipeline, owner));
+    Ok(pipelines)
 }
 
-/// Before an uninstall: asks the API server for what the cache may lack of the HelmChart's own namespace. Pipelines
-/// have a watch of their own, which may lag, and `--selector` hides objects of both kinds.
+/// Before an uninstall or a hand-over: asks the API server for what the cache may lack. `--selector` hides objects
+/// of both kinds.
 pub async fn confirm_before_uninstall(
     context: &Context,
     owner: &HelmChart,
@@ -174,7 +178,11 @@ pub async fn confirm_before_uninstall(
 ) -> kube::Result<()> {
     let home = owner.own_namespace();
     let (mut charts, mut pipelines) = cached_candidates(context, owner);
-    confirm_pipelines(context, home, &mut pipelines).await?;
+    // Those of a stranger inherit nothing, but their steps may be waiting for the release to go.
+    pipelines.retain(|it| {
+        it.pipeline.namespace().is_some_and(|other| other != home && !context.settings.trusts(&other))
+    });
+    pipelines.extend(live_pipelines(context, owner).await?);
     if context.settings.selector.is_some() {
         let all = Api::<Stored>::namespaced(context.client.clone(), home).list(&Default::default()).await?;
         for hidden in

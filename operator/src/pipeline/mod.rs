@@ -41,8 +41,8 @@ use crate::{
     },
 };
 
-/// What comes to declare a removed step's release does not wake the step's pipeline.
-const RECHECK_SUCCESSORS: Duration = Duration::from_secs(5);
+/// A pipeline is not woken by what comes to declare a removed step's release, nor by a step that is no longer its own.
+const RECHECK_LEAVING: Duration = Duration::from_secs(5);
 
 pub async fn reconcile(context: &Context, key: &Key) -> kube::Result<Option<Duration>> {
     let Some(stored) = context.cache.pipelines.get(key) else { return Ok(None) };
@@ -135,7 +135,7 @@ impl Pass<'_> {
         };
         self.show(&readiness).await?;
         let is_waiting_to_remove = self.steps.is_ok() && self.observed().removed().next().is_some();
-        Ok(readiness.recheck.or(is_waiting_to_remove.then_some(RECHECK_SUCCESSORS)))
+        Ok(readiness.recheck.or((is_waiting_to_remove || is_deleting).then_some(RECHECK_LEAVING)))
     }
 
     /// Asks the API server for any HelmChart whose absence from the cache would be acted on.

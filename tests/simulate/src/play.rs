@@ -45,7 +45,7 @@ struct Player<'a> {
     known: &'a Known,
     start: Instant,
     /// The operator's process, and which incarnation it is.
-    operator: Option<(u8, JoinHandle<()>)>,
+    operator: Option<(u32, JoinHandle<()>)>,
 }
 
 fn settings(setup: &Setup) -> Settings {
@@ -61,11 +61,11 @@ fn settings(setup: &Setup) -> Settings {
 }
 
 impl Player<'_> {
-    fn start_operator(&mut self, incarnation: u8) {
+    fn start_operator(&mut self, incarnation: u32) {
         let client = server::client(&self.world, self.setup, incarnation);
         let clock = Clock::Since { time: START, instant: self.start };
         let context =
-            Context::new(client, settings(self.setup), clock, Signer::from_seed(&[incarnation; 32]));
+            Context::new(client, settings(self.setup), clock, Signer::from_seed(&[incarnation as u8; 32]));
         let process = spawn_local(async move { helm_job_operator::run(&context, &OnceCell::new()).await });
         self.operator = Some((incarnation, process));
     }

@@ -1,9 +1,6 @@
 //! All that the operator runs in, and the record of what has happened there.
 
-use std::{
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::sync::{Arc, Mutex};
 
 use tokio::{sync::Notify, time::Instant};
 
@@ -34,8 +31,8 @@ impl World {
         let start = Instant::now();
         Self {
             cluster: Cluster::new(setup),
-            watches: Watches::new(start, Duration::from_millis(setup.latency_ms)),
-            link: Link::default(),
+            watches: Watches::new(start, setup),
+            link: Link { recurring: setup.recurring, ..Link::default() },
             checks: Checks::default(),
             story: Vec::new(),
             is_verbose,

@@ -21,6 +21,8 @@ use super::{
 pub const ACTIONS: usize = 30;
 /// The first of them make something for the others to act on.
 const CREATIONS: usize = 2;
+/// The HelmChart that all others may depend on.
+const FOUNDATION: char = 'a';
 
 fn any_of<T: VariantArray + Clone + Debug>() -> impl Strategy<Value = T> + Clone {
     select(T::VARIANTS)
@@ -114,11 +116,17 @@ fn common_setting() -> impl Strategy<Value = Setting> {
         Setting::Adopt(true),
         Setting::GivenAccount(true),
         Setting::Retries(0),
+        Setting::DependsOn { name: FOUNDATION, healthy: false },
+        Setting::DependsOn { name: FOUNDATION, healthy: true },
     ])
 }
 
 fn start_from(common: &[Setting], action: &mut Action) {
     let specs = match action {
+        Action::Create { at: Place(_, FOUNDATION), settings, .. } => {
+            let own = common.iter().filter(|setting| !matches!(setting, Setting::DependsOn { .. }));
+            return drop(settings.splice(..0, own.copied()));
+        }
         Action::Create { settings, .. } => vec![settings],
         Action::CreatePipeline { steps, .. } => steps.iter_mut().map(|step| &mut step.settings).collect(),
         Action::AddStep { step, .. } => vec![&mut step.settings],
@@ -155,9 +163,9 @@ fn pipeline_edit() -> impl Strategy<Value = Action> {
         3 => (place(), nth()).prop_map(|(at, nth)| Action::RemoveStep { at, nth }),
         3 => (place(), pipeline_step()).prop_map(|(at, step)| Action::AddStep { at, step }),
         2 => (place(), default_setting()).prop_map(|(at, setting)| Action::EditPipeline { at, setting }),
-        2 => (place(), nth(), chart_place(), ANY)
+        4 => (place(), nth(), chart_place(), ANY)
             .prop_map(|(at, nth, to, to_pipeline)| Action::MoveStep { at, nth, to, to_pipeline }),
-        1 => (place(), place()).prop_map(|(at, to)| Action::RenamePipeline { at, to }),
+        2 => (place(), place()).prop_map(|(at, to)| Action::RenamePipeline { at, to }),
     ]
 }
 
@@ -167,13 +175,13 @@ fn user_action() -> impl Strategy<Value = Action> {
         30 => creation(),
         50 => (place(), setting()).prop_map(|(at, setting)| Action::Edit { at, setting }),
         20 => pipeline_edit(),
-        18 => (resource(), place(), cascade).prop_map(|(what, at, cascade)| Action::Delete { what, at, cascade }),
+        24 => (resource(), place(), cascade).prop_map(|(what, at, cascade)| Action::Delete { what, at, cascade }),
         12 => nth().prop_map(|nth| Action::Rotate { nth }),
         8 => (resource(), place(), any_of()).prop_map(|(what, at, token)| Action::Force { what, at, token }),
         12 => (nth(), weighted(0.7), ANY)
             .prop_map(|(nth, is_right, on_pipeline)| Action::Approve { nth, is_right, on_pipeline }),
         10 => (place(), any_of()).prop_map(|(at, change)| Action::ByHand { at, change }),
-        6 => (place(), chart_place()).prop_map(|(at, to)| Action::Rename { at, to }),
+        9 => (place(), chart_place()).prop_map(|(at, to)| Action::Rename { at, to }),
         5 => (any_of(), place(), any_of()).prop_map(|(what, at, steps)| Action::Restore { what, at, steps }),
         2 => place().prop_map(|at| Action::RollBack { at }),
         2 => place().prop_map(|at| Action::RemoveFinalizer { at }),
@@ -225,14 +233,32 @@ fn steps(action: impl Strategy<Value = Action>, count: usize) -> impl Strategy<V
 
 fn setup() -> impl Strategy<Value = Setup> {
     let times = (select(&[1, 10, 60]), select(&[400, 2000]), select(&[50, 50, 3000, 20_000]));
-    (times, 0..1000u64, select(&[10, 10, 2, 1]), weighted(0.15)).prop_map(
-        |((latency_ms, kubelet_ms, collector_ms), jitter, max_concurrent_jobs, is_dedicated)| Setup {
+    let slow_watches = vec((any_of(), select(&[2, 8, 30])), 0..4);
+    let short_fault = select(&[
+        RequestFault::LoseAnswer,
+        RequestFault::Refuse { code: 500, count: 1 },
+        RequestFault::Refuse { code: 403, count: 1 },
+    ]);
+    let crash = ANY.prop_map(|is_carried_out| RequestFault::Crash { is_carried_out, down_seconds: 3 });
+    // A start takes some 25 requests.
+    let recurring = option::of(prop_oneof![3 => (5..30u64, short_fault), 1 => (40..90u64, crash)]);
+    (recurring, slow_watches, times, 0..1000u64, select(&[10, 10, 2, 1]), weighted(0.15)).prop_map(
+        |(
+            recurring,
+            slow_watches,
+            (latency_ms, kubelet_ms, collector_ms),
+            jitter,
+            max_concurrent_jobs,
+            is_dedicated,
+        )| Setup {
             latency_ms,
             jitter,
             kubelet_ms,
             collector_ms,
             max_concurrent_jobs,
             share_jobs: !is_dedicated,
+            slow_watches,
+            recurring,
         },
     )
 }
@@ -246,7 +272,17 @@ impl Default for Generator {
         let kept = vec(weighted(1.0), ACTIONS);
         let later = steps(prop_oneof![7 => user_action(), 3 => fault()], ACTIONS - CREATIONS);
         let histories = (kept, vec(common_setting(), 0..3), steps(creation(), CREATIONS), later, setup())
-            .prop_map(|(kept, common, first, later, setup)| {
+            .prop_map(|(kept, common, mut first, later, setup)| {
+                if common.iter().any(|setting| matches!(setting, Setting::DependsOn { .. })) {
+                    for (step, &home) in first.iter_mut().zip(Home::VARIANTS) {
+                        step.action = Action::Create {
+                            at: Place(home, FOUNDATION),
+                            release: None,
+                            target: Target::Home,
+                            settings: Vec::new(),
+                        };
+                    }
+                }
                 let all = first.into_iter().chain(later).zip(kept);
                 let mut steps = Vec::from_iter(all.filter_map(|(step, is_kept)| is_kept.then_some(step)));
                 steps.iter_mut().for_each(|step| start_from(&common, &mut step.action));

@@ -27,6 +27,12 @@ pub struct Setup {
     /// The operator's flags.
     pub max_concurrent_jobs: u8,
     pub share_jobs: bool,
+    /// The watches that lag until the faults end, each by so many seconds.
+    #[serde(default)]
+    pub slow_watches: Vec<(Watch, u64)>,
+    /// Until the faults end, one request in so many is struck.
+    #[serde(default)]
+    pub recurring: Option<(u64, RequestFault)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

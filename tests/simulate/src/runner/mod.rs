@@ -221,9 +221,10 @@ impl Run {
         if release.is_remote {
             report.cluster = Some(ClusterInfo { id: "remote".into(), ..ClusterInfo::default() });
         }
-        let has_looked = report.outcome == Outcome::Succeeded || reason == Reason::NotReady;
-        if self.action != Action::Uninstall && newest.is_some() && has_looked && self.plan.is_none() {
-            let is_healthy = reason != Reason::NotReady && !releases.unhealthy.contains(&release);
+        let is_cut_short = matches!(reason, Reason::Interrupted | Reason::Superseded);
+        let looks = self.action != Action::Uninstall && reason != Reason::OwnedByOther && !is_cut_short;
+        if let Some(newest) = newest.as_ref().filter(|_| looks) {
+            let is_healthy = newest.status() == "deployed" && !releases.unhealthy.contains(&release);
             report.health = Some(HealthInfo { healthy: Some(is_healthy), message: String::new() });
         }
         let revision = newest.map_or(0, |record| record.revision());

@@ -26,11 +26,12 @@ type Answer = Response<UnsyncBoxBody<Bytes, Infallible>>;
 #[derive(Default)]
 pub struct Link {
     /// Counts restarts. Requests of an earlier process no longer arrive.
-    pub incarnation: u8,
+    pub incarnation: u32,
     pub down_until: Time,
     pub requests: u64,
     /// Each with the number of requests that it still lets pass, and whether only writes count.
     pub traps: Vec<(u32, bool, RequestFault)>,
+    pub recurring: Option<(u64, RequestFault)>,
 }
 
 impl Link {
@@ -40,6 +41,9 @@ impl Link {
     }
 
     fn fault_for(&mut self, method: &Method) -> Option<RequestFault> {
+        if let Some((_, fault)) = self.recurring.filter(|(period, _)| self.requests.is_multiple_of(*period)) {
+            self.traps.push((0, false, fault));
+        }
         let counts = |only_writes: bool| !only_writes || method != Method::GET;
         let sprung =
             self.traps.iter().position(|(after, only_writes, _)| *after == 0 && counts(*only_writes));
@@ -95,7 +99,7 @@ impl World {
         whole(store.answer(request))
     }
 
-    fn receive(&mut self, incarnation: u8, head: &http::request::Parts, body: &[u8]) -> Reply {
+    fn receive(&mut self, incarnation: u32, head: &http::request::Parts, body: &[u8]) -> Reply {
         if incarnation != self.link.incarnation {
             return Reply::Silence;
         }
@@ -134,7 +138,7 @@ impl World {
 }
 
 /// A client for one process of the operator.
-pub fn client(world: &Shared, setup: &Setup, incarnation: u8) -> Client {
+pub fn client(world: &Shared, setup: &Setup, incarnation: u32) -> Client {
     let world = world.clone();
     let Setup { latency_ms, jitter, .. } = *setup;
     let mut state = jitter;

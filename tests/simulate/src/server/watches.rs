@@ -11,7 +11,7 @@ use futures::{
 use tokio::time::{Instant, sleep_until};
 
 use crate::{
-    history::Watch,
+    history::{Setup, Watch},
     store::{Change, Kind, Refusal, Selector, Store, Time, rest::Request},
 };
 
@@ -50,8 +50,18 @@ pub fn watch_of(request: &Request, query: &str) -> Watch {
 }
 
 impl Watches {
-    pub fn new(start: Instant, latency: Duration) -> Self {
-        Self { start, latency, open: BTreeMap::new(), lags: BTreeMap::new(), oldest: BTreeMap::new() }
+    pub fn new(start: Instant, setup: &Setup) -> Self {
+        let lags = setup
+            .slow_watches
+            .iter()
+            .map(|&(watch, seconds)| (watch, (Duration::from_secs(seconds), Time::MAX)));
+        Self {
+            start,
+            latency: Duration::from_millis(setup.latency_ms),
+            open: BTreeMap::new(),
+            lags: lags.collect(),
+            oldest: BTreeMap::new(),
+        }
     }
 
     /// The body of the answer.

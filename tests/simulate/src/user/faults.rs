@@ -77,6 +77,7 @@ impl World {
         runners.releases.remote_down_until = now;
         kubelet.remove_lost_nodes(store);
         self.link.traps.clear();
+        self.link.recurring = None;
         self.tell("the faults end".into());
         self.watches.end_lags(now).max(self.link.down_until)
     }

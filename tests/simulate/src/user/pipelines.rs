@@ -107,7 +107,11 @@ pub fn move_step(store: &mut Store, at: Place, nth: usize, to: Place, to_pipelin
 pub fn rename(store: &mut Store, at: Place, to: Place) -> Option<String> {
     let old = find(store, Kind::HelmPipeline, at)?;
     let new = to.key(Kind::HelmPipeline);
-    declare(store, &new, json!({"spec": old.spec()}))?;
+    let mut spec = old.spec().clone();
+    for (index, step) in Declared::steps(&old).enumerate() {
+        spec["pipeline"][index]["release"]["namespace"] = json!(step.release().namespace);
+    }
+    declare(store, &new, json!({"spec": spec}))?;
     store.discard(&old.key);
     Some(format!("create {new} with the spec of {}, and delete that", old.key))
 }
