@@ -7,7 +7,7 @@
 - name: ready-without-release
   cause: A HelmChart stays Ready when its release is gone; at most Drifted says so.
   signs:
-    - {promise: TrueReports, check: ready-without-release}
+    - {promise: TrueReports, check: ready-without-release, given: [removed-by-others]}
 - name: health-is-not-live
   cause: Healthy is what the last run saw, however long ago.
   signs:

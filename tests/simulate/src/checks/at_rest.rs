@@ -71,12 +71,16 @@ impl Checks {
                 format!("{key} has not had its forced run"),
             )];
         }
-        let Some(newest) = release.newest(store) else {
-            return vec![untrue("ready-without-release", format!("{key} is Ready, but {release} is gone"))];
-        };
-        let mut findings = Vec::new();
         let last_writer = self.last_writer.get(&release).filter(|(at, _)| *at >= run.started);
         let is_disturbed = last_writer.is_some_and(|(_, by)| by.as_ref() != Some(&chart.uid));
+        let Some(newest) = release.newest(store) else {
+            let given = (is_disturbed || self.has_namespace_gone).then_some("removed-by-others");
+            return vec![
+                untrue("ready-without-release", format!("{key} is Ready, but {release} is gone"))
+                    .given(given),
+            ];
+        };
+        let mut findings = Vec::new();
         let is_as_left = newest.is_completed() && chart.status()["release"]["revision"] == newest.revision();
         let shows_drift =
             holds(chart, "Drifted") && condition(chart, "Drifted")["reason"] == "ReleaseChanged";

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{
     Checks,
-    view::{active_run, chart_with_uid, condition, holds, last_run},
+    view::{active_run, chart_with_uid, condition, holds, is_terminating, last_run},
 };
 use crate::{
     declared::Declared,
@@ -111,7 +111,9 @@ impl Checks {
         if change.old.is_none() && input.key.name.ends_with(&format!("{suffix}-superseded")) {
             self.see_supersede_signal(chart);
         }
-        if change.is_removal && input.annotation(REPORT).is_some() && input.key.name.ends_with(&suffix) {
+        // In a namespace that is being deleted, a HelmChart goes without a last status.
+        let is_awaited = input.key.name.ends_with(&suffix) && !is_terminating(&chart.key.namespace, store);
+        if change.is_removal && input.annotation(REPORT).is_some() && is_awaited {
             let detail = format!(
                 "the report of run {} of {} was deleted before status had it",
                 run["number"], chart.key
