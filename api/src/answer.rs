@@ -46,10 +46,13 @@ pub fn decode<T: DeserializeOwned>(text: &str) -> Option<T> {
 
 /// The JSON of a map with only some of its fields.
 pub fn with_fields(map: Node, is_used: impl Fn(&str) -> bool) -> String {
-    let fields = map.fields().filter(|(key, _)| is_used(key));
-    let fields: Vec<_> =
-        fields.map(|(key, value)| format!("{}:{}", Value::from(key), value.as_str())).collect();
-    format!("{{{}}}", fields.join(","))
+    let mut text = String::from("{");
+    for (key, value) in map.fields().filter(|(key, _)| is_used(key)) {
+        let comma = if text.len() > 1 { "," } else { "" };
+        let key = serde_json::to_string(&key).expect("a string is JSON");
+        text.extend([comma, &key, ":", value.as_str()]);
+    }
+    text + "}"
 }
 
 /// An object's metadata, without the two parts that repeat the rest of the object.

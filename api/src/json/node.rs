@@ -26,6 +26,17 @@ struct Tokens<'a> {
     at: usize,
 }
 
+/// The place after the quote that closes a string. `at` is within it.
+fn string_end(bytes: &[u8], mut at: usize) -> usize {
+    loop {
+        match bytes[at] {
+            b'"' => return at + 1,
+            b'\\' => at += 2,
+            _ => at += 1,
+        }
+    }
+}
+
 impl Iterator for Tokens<'_> {
     type Item = Range<usize>;
 
@@ -38,12 +49,7 @@ impl Iterator for Tokens<'_> {
         self.at += 1;
         match bytes[start] {
             b'[' | b']' | b'{' | b'}' | b',' | b':' => {}
-            b'"' => {
-                while bytes[self.at] != b'"' {
-                    self.at += if bytes[self.at] == b'\\' { 2 } else { 1 };
-                }
-                self.at += 1;
-            }
+            b'"' => self.at = string_end(bytes, self.at),
             _ => {
                 while !matches!(bytes.get(self.at), None | Some(b',' | b']' | b'}' | 0..=b' ')) {
                     self.at += 1;
@@ -57,18 +63,19 @@ impl Iterator for Tokens<'_> {
 impl Tokens<'_> {
     /// The place of the whole value that starts with `first`.
     fn value_from(&mut self, first: Range<usize>) -> Range<usize> {
-        let (mut depth, mut token) = (0, first.clone());
-        loop {
-            match self.bytes[token.start] {
+        let mut depth = usize::from(matches!(self.bytes[first.start], b'[' | b'{'));
+        let mut at = first.end;
+        while depth > 0 {
+            at += 1;
+            match self.bytes[at - 1] {
+                b'"' => at = string_end(self.bytes, at),
                 b'[' | b'{' => depth += 1,
                 b']' | b'}' => depth -= 1,
                 _ => {}
             }
-            if depth == 0 {
-                return first.start..token.end;
-            }
-            token = self.next().expect("valid JSON closes its brackets");
         }
+        self.at = at;
+        first.start..at
     }
 }
 

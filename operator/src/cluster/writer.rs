@@ -120,7 +120,10 @@ pub async fn patch<K: Own>(context: &Context, object: &K, mut patch: Value) -> k
 }
 
 /// `None` if the status is the same as stored, where times have whole seconds.
-pub fn status_patch<S: Serialize>(old: &Option<S>, new: &S) -> Option<Value> {
+pub fn status_patch<S: Serialize + PartialEq>(old: &Option<S>, new: &S) -> Option<Value> {
+    if old.as_ref() == Some(new) {
+        return None;
+    }
     let (old, new) = (json!(old), json!(new));
     (old != new).then(|| json!({"status": merge_patch(&old, new)}))
 }

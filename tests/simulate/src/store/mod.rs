@@ -157,9 +157,11 @@ impl Store {
         let old = self.get(key).ok_or_else(|| Refusal::not_found(key))?.clone();
         check_preconditions(&old, &json["metadata"])?;
         if is_status {
-            let status = json["status"].take();
-            json = old.json.clone();
-            json["status"] = status;
+            let mut status = json["status"].take();
+            let fields = old.json.as_object().into_iter().flatten();
+            json = fields
+                .map(|(name, field)| (name, if name == "status" { status.take() } else { field.clone() }))
+                .collect();
         } else {
             admission::admit_update(&old, &mut json)?;
         }
