@@ -12,8 +12,7 @@ CONTAINER_TOOL ?= docker
 # Such as linux/amd64, where the cluster's nodes differ from this machine.
 PLATFORM ?=
 
-SEED ?= 1
-CHAOS_SEED ?= $(SEED)
+CHAOS_SEED ?= $(or $(SEED),1)
 CHAOS_FAULTS ?= 200
 
 CARGO := tests/run cargo
@@ -26,7 +25,7 @@ WITH_TOOLS := tools=$$(tests/cluster/tools); PATH=$$tools:$$PATH;
 RENDER_DEFAULT := IMG= RUNNER_IMG= deploy/render-installer install.yaml
 WORKFLOWS := $(wildcard .github/workflows/*.y*ml examples/ci/*github* examples/*/.github/workflows/*.yml)
 
-.PHONY: help demo test test-e2e bench explore chaos fuzz lint lint-fix manifests run \
+.PHONY: help demo test test-e2e bench explore chaos simulate fuzz lint lint-fix manifests run \
 	docker-build docker-push docker-cloud build-installer install uninstall deploy undeploy
 
 help: ## List the targets
@@ -45,11 +44,14 @@ bench: ## Run the benchmarks, or those in CASES, on release builds; with CHECK=1
 	tests/run bench $(if $(CHECK),--check) $(CASES)
 
 explore: ## Search a real cluster for broken promises, with SEED and MINUTES; or replay STORY. BINARIES names another build
-	BINARIES="$(BINARIES)" tests/run explore --seed $(SEED) \
+	BINARIES="$(BINARIES)" tests/run explore $(if $(SEED),--seed $(SEED)) \
 		$(if $(STORY),replay $(STORY),features $(if $(MINUTES),--minutes $(MINUTES)) $(if $(ONLY),--only $(ONLY)))
 
 chaos: ## Run the explorer's fault mix, with CHAOS_FAULTS steps
 	tests/run explore --seed $(CHAOS_SEED) faults --steps $(CHAOS_FAULTS)
+
+simulate: ## Search the simulated operator for faults, from SEED, for MINUTES
+	cargo run --locked --release --package helm-job-simulate -- $(if $(SEED),--seed $(SEED)) $(if $(MINUTES),--minutes $(MINUTES))
 
 fuzz: ## Fuzz each parser for five minutes
 	tests/fuzz

@@ -26,6 +26,7 @@
   cause: Healthy is as old as the last run or check.
   signs:
     - {promise: TrueReports, check: healthy-but-not, given: [BreakPods]}
+    - {promise: TrueReports, check: healthy-untrue, given: [changed-since-last-run]}
 
 - name: missing-object-not-put-back
   cause: With unchanged inputs, a run looks at no object, and so calls a release up to date that lacks one.
@@ -38,6 +39,7 @@
   cause: A HelmChart stays Ready after plain helm has uninstalled its release.
   signs:
     - {promise: TrueReports, check: ready-but-gone, given: [PlainUninstall]}
+    - {promise: TrueReports, check: ready-without-release, given: [removed-by-others]}
 
 - name: large-record-unforeseen
   cause: "`plan` passes a release whose record cannot fit in a Secret."
@@ -183,6 +185,7 @@
   cause: A HelmChart that is restored with a force token on it is forced again.
   signs:
     - {promise: OnlyThePlan, check: revision-unasked, given: [Force, Restore]}
+    - {promise: OnlyThePlan, check: force-repeated, given: [restored]}
 
 - name: refused-login-stalls
   cause: A login that is refused for a moment stalls a HelmChart for good.
@@ -224,3 +227,14 @@
   cause: A check says "corrected" of an object whose value a webhook has put back.
   signs:
     - {promise: TrueReports, check: corrected-but-not, given: [WebhookMutates]}
+
+- name: taken-back-run-starts
+  cause: A pod that has mounted its input starts that run, even if the operator has since taken it back.
+  signs:
+    - {promise: OneOwner, check: taken-back-run-started, given: [mounted-before]}
+
+- name: lost-check-is-not-retried
+  cause: An interval check that is lost while it upgrades leaves the HelmChart Ready.
+  signs:
+    - {promise: TrueReports, check: ready-with-other-revision, given: [written-by-check]}
+    - {promise: TrueReports, check: ready-but-failed, given: [Follow]}

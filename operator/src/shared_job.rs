@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
 use k8s_openapi::api::batch::v1::Job;
 use kube::{Api, api::ListParams};
 
 use crate::{
-    cluster::{grants, objects::Objects},
+    cluster::{grants, objects::Objects, observe},
     context::Context,
     decide::record::kept_shared_jobs,
+    deliberate::fault,
     model::{
         names::Key,
         slim::Slim,
@@ -20,6 +20,7 @@ use crate::{
 
 /// No watch says when a deleted pod is overdue, or that a Job which was about to be made never was.
 const RECHECK: Duration = Duration::from_secs(30);
+const RECHECK_CREATION: Duration = Duration::from_secs(1);
 
 /// Whether any HelmChart of a namespace passes a test. The cache may lag, and with `--selector` lacks those of other
 /// operators, so its "no" is checked unless `is_settled`.
@@ -59,6 +60,10 @@ async fn find(context: &Context, key: &Key) -> kube::Result<Option<JobView>> {
 /// The account goes when the pod has ended. The Job stays, for its log, while a HelmChart's status names it.
 pub async fn reconcile(context: &Context, key: &Key) -> kube::Result<Option<Duration>> {
     let (client, namespace) = (&context.client, &key.namespace);
+    // Its HelmChart may have vanished meanwhile, and others will join it all the same.
+    if context.pool.lock().unwrap().is_being_made(&key.name) {
+        return Ok(Some(RECHECK_CREATION));
+    }
     let is_being_made = |stored: &Stored| {
         let run = stored.chart.status.as_ref().and_then(|status| status.active_run());
         run.is_some_and(|run| {
@@ -70,10 +75,15 @@ pub async fn reconcile(context: &Context, key: &Key) -> kube::Result<Option<Dura
         context.cache.jobs.get(key).is_none() && any_chart(context, namespace, true, is_being_made).await?;
     let job = find(context, key).await?;
     let mut pods = context.cache.pods.starting_with(key);
+    let is_cleared = context.pool.lock().unwrap().cleared.contains(key);
+    if pods.is_empty() && job.as_ref().is_none_or(|job| job.ended.is_some()) && !is_cleared {
+        // The watch may not have shown its pod yet.
+        pods = observe::pods(client, namespace, std::slice::from_ref(&key.name)).await?;
+    }
     pods.retain(|pod| {
         pod.shared_job.as_ref() == Some(key) && job.as_ref().is_none_or(|job| job.uid == pod.job_uid)
     });
-    let is_alive = pods.iter().any(|pod| pod.may_yet_write(Timestamp::now()));
+    let is_alive = pods.iter().any(|pod| pod.may_yet_write(context.clock.now()));
     let has_ended = job.as_ref().is_none_or(|job| job.ended.is_some()) || !pods.is_empty() && !is_alive;
     let is_ending = has_ended || pods.iter().any(|pod| pod.kill_at.is_some());
     if job.is_none() && was_being_made {
@@ -100,8 +110,9 @@ pub async fn reconcile(context: &Context, key: &Key) -> kube::Result<Option<Dura
     };
     // A pod outlives a Job that was deleted or is past its deadline, and its runs need their rights to wind down.
     if is_deleted || has_ended && !is_alive {
+        fault!(AccountNotRemoved, return Ok(None));
         // Each HelmChart that lets go of a Job wakes it.
-        if !context.pool.lock().unwrap().cleared.contains(key) {
+        if !is_cleared {
             grants::remove_account(client, key, &key.name).await?;
         }
         let cleared = &mut context.pool.lock().unwrap().cleared;

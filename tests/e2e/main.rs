@@ -3,4 +3,5 @@
 mod install;
 mod operator;
 mod runner;
+mod simulator;
 mod stored;

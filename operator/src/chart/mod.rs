@@ -3,7 +3,7 @@
 mod ending;
 mod placement;
 
-use std::{ops::ControlFlow, time::Duration};
+use std::{ops::ControlFlow, sync::Arc, time::Duration};
 
 use helm_job_api::{
     inbox::State,
@@ -27,7 +27,7 @@ use crate::{
     decide::{
         Decision, Facts, Observed,
         conditions::{self, Readiness, Statement},
-        decide, dependencies, drift, has_new_force_token, health, record,
+        decide, dependencies, drift, handover, has_new_force_token, health, record,
         removal::is_in_doubt,
         summary, unchanged_by,
     },
@@ -100,7 +100,7 @@ struct Pass<'a> {
     /// The HelmChart is being deleted and we hold it no longer.
     is_released: bool,
     /// Held while this pass makes a shared Job.
-    door: Option<OwnedMutexGuard<()>>,
+    door: Option<Arc<OwnedMutexGuard<()>>>,
     /// It tells how its run ended, and so goes only once that is in status.
     spent_input: Option<InputView>,
     has_leftovers: bool,
@@ -140,7 +140,7 @@ impl Pass<'_> {
 
     async fn take(&mut self, decision: Decision) -> kube::Result<ControlFlow<Recheck>> {
         let needs_confirmed_facts =
-            decision.needs_confirmed_facts(&self.writer.status) || drift::is_news(&self.observed());
+            decision.needs_confirmed_facts(&self.observed()) || drift::is_news(&self.observed());
         if let Decision::Start { run, .. } = &decision
             && !self.context.slots.lock().unwrap().acquire(self.key, run.action.into(), Instant::now())
             && (self.facts.confirmed || !drift::is_news(&self.observed()))
@@ -204,8 +204,8 @@ impl Pass<'_> {
             return Ok(ControlFlow::Break(Some(Duration::from_secs(1))));
         }
         let is_deleting = self.writer.chart().metadata.deletion_timestamp.is_some();
-        let records_matter =
-            is_deleting && is_in_doubt(&self.writer.status) || drift::rests_on_records(&self.observed());
+        let may_be_anothers = || is_in_doubt(&self.writer.status) || handover::is_anothers(&self.observed());
+        let records_matter = is_deleting && may_be_anothers() || drift::rests_on_records(&self.observed());
         observe::confirm(self.context, self.writer.chart(), run, &mut self.facts, records_matter).await?;
         Ok(ControlFlow::Continue(()))
     }

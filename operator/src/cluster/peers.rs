@@ -4,9 +4,12 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use helm_job_api::{HelmChart, source::DataKind};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use kube::{Api, core::ObjectMeta};
+use kube::{Api, ResourceExt, core::ObjectMeta};
 
-use super::objects::{Objects, unless_forbidden};
+use super::{
+    objects::{Objects, unless_forbidden},
+    writer,
+};
 use crate::{
     context::Context,
     decide::{
@@ -39,6 +42,26 @@ pub async fn confirm_versions(context: &Context, versions: &mut Versions) -> kub
             DataKind::ConfigMap => Objects::of::<ConfigMap>(&context.client, Some(&object.key.namespace)),
         };
         *version = objects.metadata_of(&object.key.name).await?.and_then(|found| found.resource_version);
+    }
+    Ok(())
+}
+
+/// Replaces the cached HelmCharts that this one names in `dependsOn`. The answers to our own writes reach the cache
+/// before the watch does, so it may hold a step's new spec and lack an earlier edit of what the step needs.
+pub async fn confirm_dependencies(
+    context: &Context,
+    chart: &HelmChart,
+    peers: &mut Peers,
+) -> kube::Result<()> {
+    for key in direct(chart, &context.settings) {
+        let Some(cached) = context.cache.charts.get(&key).and(peers.charts.get(&key)) else { continue };
+        if !writer::is_current(context, &**cached).await? {
+            let charts = Api::<Stored>::namespaced(context.client.clone(), &key.namespace);
+            match charts.get_opt(&key.name).await? {
+                Some(stored) => peers.add(context, Arc::new(stored)),
+                None => _ = peers.charts.remove(&key),
+            }
+        }
     }
     Ok(())
 }
@@ -119,8 +142,35 @@ pub fn successors(context: &Context, owner: &HelmChart) -> Successors {
     handover::successors(owner, charts, &pipelines, &context.settings)
 }
 
-/// Before an uninstall: asks the API server for what the cache may lack of the HelmChart's own namespace. Pipelines
-/// have a watch of their own, which may lag, and `--selector` hides objects of both kinds.
+/// The pipelines that may be handed the HelmChart's release, as the API server has them. They have a watch of their
+/// own, which may lag.
+async fn live_pipelines(context: &Context, owner: &HelmChart) -> kube::Result<Vec<Arc<StoredPipeline>>> {
+    let version = |found: ObjectMeta| Some((Key::of(&found), found.resource_version));
+    let mut pipelines = Vec::new();
+    for namespace in context.settings.home_and_trusted(owner.own_namespace()) {
+        for (key, version) in
+            Objects::of::<StoredPipeline>(&context.client, namespace).gather("", version).await?
+        {
+            match context
+                .cache
+                .pipelines
+                .get(&key)
+                .filter(|it| it.pipeline.metadata.resource_version == version)
+            {
+                Some(cached) => pipelines.push(cached),
+                None => {
+                    let api = Api::<StoredPipeline>::namespaced(context.client.clone(), &key.namespace);
+                    pipelines.extend(api.get_opt(&key.name).await?.map(Arc::new));
+                }
+            }
+        }
+    }
+    pipelines.retain(|stored| handover::may_have_release(&stored.pipeline, owner));
+    Ok(pipelines)
+}
+
+/// Before an uninstall or a hand-over: asks the API server for what the cache may lack. `--selector` hides objects
+/// of both kinds.
 pub async fn confirm_before_uninstall(
     context: &Context,
     owner: &HelmChart,
@@ -128,16 +178,11 @@ pub async fn confirm_before_uninstall(
 ) -> kube::Result<()> {
     let home = owner.own_namespace();
     let (mut charts, mut pipelines) = cached_candidates(context, owner);
-    let is_unseen = |found: ObjectMeta| {
-        let cached = context.cache.pipelines.get(&Key::of(&found));
-        found.name.filter(|_| {
-            cached.is_none_or(|it| it.pipeline.metadata.resource_version != found.resource_version)
-        })
-    };
-    for name in Objects::of::<StoredPipeline>(&context.client, Some(home)).gather("", is_unseen).await? {
-        pipelines.retain(|cached| Key::of(&cached.pipeline.metadata) != Key::new(home, &name));
-        pipelines.extend(Api::namespaced(context.client.clone(), home).get_opt(&name).await?.map(Arc::new));
-    }
+    // Those of a stranger inherit nothing, but their steps may be waiting for the release to go.
+    pipelines.retain(|it| {
+        it.pipeline.namespace().is_some_and(|other| other != home && !context.settings.trusts(&other))
+    });
+    pipelines.extend(live_pipelines(context, owner).await?);
     if context.settings.selector.is_some() {
         let all = Api::<Stored>::namespaced(context.client.clone(), home).list(&Default::default()).await?;
         for hidden in

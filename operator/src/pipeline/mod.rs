@@ -10,7 +10,6 @@ use helm_job_api::{
     resource::to_manifest,
     status::HelmPipelineStatus,
 };
-use jiff::Timestamp;
 use kube::{
     Api, Resource, ResourceExt,
     api::{ListParams, PostParams, Preconditions},
@@ -42,8 +41,8 @@ use crate::{
     },
 };
 
-/// What comes to declare a removed step's release does not wake the step's pipeline.
-const RECHECK_SUCCESSORS: Duration = Duration::from_secs(5);
+/// A pipeline is not woken by what comes to declare a removed step's release, nor by a step that is no longer its own.
+const RECHECK_LEAVING: Duration = Duration::from_secs(5);
 
 pub async fn reconcile(context: &Context, key: &Key) -> kube::Result<Option<Duration>> {
     let Some(stored) = context.cache.pipelines.get(key) else { return Ok(None) };
@@ -86,7 +85,7 @@ impl Pass<'_> {
             unattended: &self.unattended,
             handed_over: &self.handed_over,
             settings: &self.context.settings,
-            now: Timestamp::now(),
+            now: self.context.clock.now(),
         }
     }
 
@@ -102,7 +101,7 @@ impl Pass<'_> {
         // With `--cascade=orphan` the collector is about to disown the steps. Then, and without the CRD, every release stays.
         if is_deleting
             && (names::has_finalizer(self.stored.meta(), "orphan")
-                || deletion::is_crd_deleted::<HelmPipeline>(&self.context.client, self.stored.meta()).await?)
+                || deletion::is_crd_deleted::<HelmPipeline>(self.context, self.stored.meta()).await?)
         {
             self.patch(json!({"metadata": kloudlite::let_go(self.stored.meta())})).await?;
             return Ok(None);
@@ -136,7 +135,7 @@ impl Pass<'_> {
         };
         self.show(&readiness).await?;
         let is_waiting_to_remove = self.steps.is_ok() && self.observed().removed().next().is_some();
-        Ok(readiness.recheck.or(is_waiting_to_remove.then_some(RECHECK_SUCCESSORS)))
+        Ok(readiness.recheck.or((is_waiting_to_remove || is_deleting).then_some(RECHECK_LEAVING)))
     }
 
     /// Asks the API server for any HelmChart whose absence from the cache would be acted on.
@@ -299,11 +298,11 @@ impl Pass<'_> {
                 .then(|| Event::warning(&readiness.reason, &readiness.message)),
         };
         let mut status = self.status.clone();
-        status::show(&mut status, &self.observed(), readiness, Timestamp::now());
+        status::show(&mut status, &self.observed(), readiness, self.context.clock.now());
         self.status = status;
         self.commit().await?;
         if let Some(event) = event {
-            event.publish(&self.context.client, self.pipeline()).await;
+            event.publish(self.context, self.pipeline()).await;
         }
         Ok(())
     }
