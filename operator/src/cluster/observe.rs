@@ -3,6 +3,7 @@
 
 use helm_job_api::{
     HelmChart, HelmPipeline,
+    chart::DeletionPolicy,
     names::{is_dns_label, is_dns_subdomain},
     release_record::selector,
     status::{Action, Run},
@@ -93,10 +94,17 @@ async fn add_cause_of_deletion(context: &Context, chart: &HelmChart, facts: &mut
         let is_deleting = facts.pipeline == PipelineState::Deleting;
         Ok(is_deleting && deletion::is_crd_deleted::<HelmPipeline>(context, &chart.metadata).await?)
     };
+    let is_orphaned = async {
+        match chart.spec.deletion_policy {
+            // The way out of a stuck deletion must not need the marker.
+            Some(DeletionPolicy::Orphan) => Ok(Some(false)),
+            _ => deletion::has_orphaned_dependents(&context.client, chart).await,
+        }
+    };
     let (with_charts, with_pipelines, is_orphaned) = tokio::try_join!(
         deletion::is_crd_deleted::<HelmChart>(context, &chart.metadata),
         goes_with_pipelines,
-        deletion::has_orphaned_dependents(&context.client, chart),
+        is_orphaned,
     )?;
     facts.is_crd_deleted = with_charts || with_pipelines;
     facts.has_orphaned_dependents = is_orphaned == Some(true);
@@ -180,7 +188,8 @@ pub async fn confirm(
     peers::confirm_versions(context, &mut facts.upstream.versions).await?;
     if chart.metadata.deletion_timestamp.is_some() {
         peers::confirm_before_uninstall(context, chart, facts).await?;
-        for dependent in &mut facts.dependents {
+        // One that seems installed holds the uninstall up as it is.
+        for dependent in facts.dependents.iter_mut().filter(|dependent| !dependent.is_installed()) {
             if let Some(release) = watched_release(&dependent.stored.chart, &context.settings) {
                 dependent.records = Some(records(client, &release).await?);
             }

@@ -142,27 +142,35 @@ pub fn successors(context: &Context, owner: &HelmChart) -> Successors {
     handover::successors(owner, charts, &pipelines, &context.settings)
 }
 
+/// Past this many, one list costs less.
+const MOST_SINGLE_READS: usize = 10;
+
 /// The pipelines that may be handed the HelmChart's release, as the API server has them. They have a watch of their
 /// own, which may lag.
 async fn live_pipelines(context: &Context, owner: &HelmChart) -> kube::Result<Vec<Arc<StoredPipeline>>> {
     let version = |found: ObjectMeta| Some((Key::of(&found), found.resource_version));
     let mut pipelines = Vec::new();
     for namespace in context.settings.home_and_trusted(owner.own_namespace()) {
-        for (key, version) in
-            Objects::of::<StoredPipeline>(&context.client, namespace).gather("", version).await?
-        {
-            match context
-                .cache
-                .pipelines
-                .get(&key)
-                .filter(|it| it.pipeline.metadata.resource_version == version)
-            {
-                Some(cached) => pipelines.push(cached),
-                None => {
-                    let api = Api::<StoredPipeline>::namespaced(context.client.clone(), &key.namespace);
-                    pipelines.extend(api.get_opt(&key.name).await?.map(Arc::new));
-                }
+        let listed = Objects::of::<StoredPipeline>(&context.client, namespace).gather("", version).await?;
+        let (mut known, mut unknown) = (Vec::new(), Vec::new());
+        for (key, version) in listed {
+            match context.cache.pipelines.get(&key) {
+                Some(cached) if cached.pipeline.metadata.resource_version == version => known.push(cached),
+                _ => unknown.push(key),
             }
+        }
+        let api = |namespace: Option<&str>| match namespace {
+            Some(namespace) => Api::<StoredPipeline>::namespaced(context.client.clone(), namespace),
+            None => Api::all(context.client.clone()),
+        };
+        // `--selector` keeps those of other operators out of the cache, however many there are.
+        if unknown.len() > MOST_SINGLE_READS {
+            pipelines.extend(api(namespace).list(&Default::default()).await?.into_iter().map(Arc::new));
+            continue;
+        }
+        pipelines.extend(known);
+        for key in unknown {
+            pipelines.extend(api(Some(&key.namespace)).get_opt(&key.name).await?.map(Arc::new));
         }
     }
     pipelines.retain(|stored| handover::may_have_release(&stored.pipeline, owner));

@@ -100,6 +100,8 @@ async fn work(context: &Context, mut woken: mpsc::UnboundedReceiver<Item>) {
     let (mut queue, mut passes) = (WorkQueue::default(), FuturesUnordered::new());
     let mut failures: HashMap<Item, u32> = HashMap::new();
     loop {
+        // Passes that make no request would otherwise keep the watches, the Lease and the probes waiting.
+        tokio::task::coop::consume_budget().await;
         context.health.beat();
         // Passes that end at once must not keep these waiting.
         while let Ok(item) = woken.try_recv() {

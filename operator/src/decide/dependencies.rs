@@ -76,7 +76,9 @@ pub fn needed_healthy(chart: &HelmChart, settings: &Settings) -> Vec<Key> {
 pub fn awaited_healthy(chart: &HelmChart, settings: &Settings) -> Vec<Key> {
     let is_waiting = conditions::current(chart, "Ready")
         .is_some_and(|ready| ready.reason.parse() == Ok(Reason::DependencyNotReady));
-    if is_waiting { needed_healthy(chart, settings) } else { Vec::new() }
+    // A deleted one has that reason while it waits for its dependents. In a cycle it would wake itself for ever.
+    let is_deleted = chart.metadata.deletion_timestamp.is_some();
+    if is_waiting && !is_deleted { needed_healthy(chart, settings) } else { Vec::new() }
 }
 
 fn keys<'a>(chart: &HelmChart, all: impl Iterator<Item = &'a Dependency>, settings: &Settings) -> Vec<Key> {

@@ -33,7 +33,7 @@ pub struct Dependent {
 
 impl Dependent {
     /// Or may be, once its run has ended.
-    fn is_installed(&self) -> bool {
+    pub fn is_installed(&self) -> bool {
         let chart = &self.stored.chart;
         let status = chart.status.clone().unwrap_or_default();
         let gave_no_report = |run: &PastRun| run.reason.parse() == Ok(Reason::RunnerDied);

@@ -20,4 +20,5 @@ pub mod store;
 #[cfg(test)]
 mod tests;
 mod user;
+mod watchdog;
 mod world;

@@ -13,6 +13,7 @@ use helm_job_promises::{Finding, Known};
 use crate::{
     history::{History, generate::Generator},
     play::{Played, play},
+    watchdog::Watchdog,
 };
 
 /// How many histories a shrink may play.
@@ -63,13 +64,14 @@ pub fn search(
     let work = || {
         prepare();
         let generator = Generator::default();
+        let watchdog = Watchdog::start();
         loop {
             let seed = next_seed.fetch_add(1, Ordering::Relaxed);
             if !goes_on(seed, &tally.lock().unwrap()) {
                 return;
             }
             let history = generator.tree(seed).current();
-            let played = std::panic::catch_unwind(|| play(&history, known, false));
+            let played = watchdog.watch(seed, || std::panic::catch_unwind(|| play(&history, known, false)));
             let played = played.unwrap_or_else(|_| panic!("the history of seed {seed} panicked"));
             tally.lock().unwrap().add(seed, &played, known);
         }
