@@ -4,6 +4,7 @@
 //! the promises that it breaks.
 
 mod audit;
+mod change;
 mod checks;
 mod finding;
 mod history;

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::{
     Actor, Command, Event, Object, Output, Release,
-    timeline::{Change, Moment},
+    change::{Change, Moment},
 };
 
 /// The commands that print a report of their own work for each release.

@@ -7,6 +7,7 @@ mod feature;
 mod generate;
 mod pairs;
 mod release;
+mod settings;
 mod spec;
 
 use std::{collections::BTreeSet, fmt, str::FromStr};

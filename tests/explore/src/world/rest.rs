@@ -201,12 +201,15 @@ impl World<'_> {
         let is_known = findings.iter().all(|finding| self.known.cause_of(finding).is_some());
         let may_retry =
             stage != Stage::Midway && self.own("helmcharts").iter().any(|chart| chart.holds("Reconciling"));
-        match () {
-            () if self.has(Frame::Stormy) && may_retry => STORM_GRACE,
-            () if is_known => KNOWN_GRACE,
-            () if may_retry => RETRY_GRACE,
-            () if self.has(Frame::CommandLine) => KNOWN_GRACE,
-            () => GRACE,
+        if may_retry && self.has(Frame::Stormy) {
+            STORM_GRACE
+        } else if is_known || self.has(Frame::CommandLine) {
+            // Nothing goes on by itself after a command.
+            KNOWN_GRACE
+        } else if may_retry {
+            RETRY_GRACE
+        } else {
+            GRACE
         }
     }
 

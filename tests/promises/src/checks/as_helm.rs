@@ -5,9 +5,10 @@ use serde_json::Value;
 
 use crate::{
     Declaration, Finding, Key, Object, Promise, Release, VARYING_ANNOTATION, Wish,
+    change::{Change, Moment},
     object::PRODUCT,
     run::{Outcome, Run},
-    timeline::{Change, Moment, Timeline},
+    timeline::Timeline,
 };
 
 /// What an upgrade leaves where it is.

@@ -4,9 +4,10 @@ use serde_json::Value;
 
 use crate::{
     Finding, Key, Object, Promise, Release, Stage, Wish,
+    change::{Change, Moment},
     object::PRODUCT,
     run::{Execution, Outcome, Run},
-    timeline::{Change, Moment, Timeline},
+    timeline::Timeline,
 };
 
 /// What stays when its release is uninstalled.

@@ -6,8 +6,9 @@ use serde_json::Value;
 
 use crate::{
     Actor, Finding, Object, Promise, Release,
+    change::{Change, Moment},
     run::Run,
-    timeline::{Change, Moment, Timeline},
+    timeline::Timeline,
 };
 
 pub fn check(timeline: &Timeline) -> Vec<Finding> {

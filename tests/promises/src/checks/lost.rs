@@ -4,8 +4,9 @@ use serde_json::Value;
 
 use crate::{
     Actor, Declaration, Finding, GENERATED_KEY, Key, Object, Promise, Release, Wish,
+    change::{Change, Moment},
     run::{Outcome, Run},
-    timeline::{Change, Moment, Timeline},
+    timeline::Timeline,
 };
 
 const CLAIM: &str = "persistentvolumeclaim";

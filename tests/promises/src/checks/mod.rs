@@ -13,10 +13,7 @@ mod reports;
 mod secrets;
 mod status;
 
-use crate::{
-    Event, Finding, History, Stage,
-    timeline::{Moment, Timeline},
-};
+use crate::{Event, Finding, History, Stage, change::Moment, timeline::Timeline};
 
 fn at_rest(timeline: &Timeline, at: Moment, stage: Stage) -> Vec<Finding> {
     let mut findings = owner::at_rest(timeline, at);

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use crate::{
     Actor, Finding, Key, Object, Promise, Release,
+    change::{Change, Moment},
     record::Record,
-    timeline::{Change, Moment, Timeline},
+    timeline::Timeline,
 };
 
 pub fn check(timeline: &Timeline) -> Vec<Finding> {

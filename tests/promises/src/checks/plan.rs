@@ -4,9 +4,10 @@ use serde_json::Value;
 
 use crate::{
     Actor, Event, Finding, Object, Promise, VARYING_ANNOTATION,
+    change::Change,
     object::PRODUCT,
     run::{Execution, Outcome, Run},
-    timeline::{Change, Timeline},
+    timeline::Timeline,
 };
 
 const READ_ONLY: [&str; 11] = [

@@ -127,7 +127,7 @@ fn failure_unforeseen(timeline: &Timeline, run: &Run) -> Option<Finding> {
     }
     // Each release is planned against the cluster as it is, and not as those before it will leave it.
     let has_other_changed =
-        |change: &crate::timeline::Change| change.creates_record() && !change.is_of(&run.release);
+        |change: &crate::change::Change| change.creates_record() && !change.is_of(&run.release);
     if timeline.changes_in(run.span.clone()).iter().any(has_other_changed) {
         return None;
     }

@@ -2,10 +2,7 @@
 
 use base64::prelude::*;
 
-use crate::{
-    Event, Finding, Promise,
-    timeline::{Moment, Timeline},
-};
+use crate::{Event, Finding, Promise, change::Moment, timeline::Timeline};
 
 /// These print manifests to be applied, secrets and all.
 const PRINT_MANIFESTS: [&str; 2] = ["template", "manifests"];

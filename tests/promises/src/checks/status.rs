@@ -2,10 +2,7 @@
 
 use serde_json::Value;
 
-use crate::{
-    Actor, Finding, Object, Promise, Release,
-    timeline::{Moment, Timeline},
-};
+use crate::{Actor, Finding, Object, Promise, Release, change::Moment, timeline::Timeline};
 
 pub fn at_rest(timeline: &Timeline, at: Moment) -> Vec<Finding> {
     let mut findings = Vec::new();
