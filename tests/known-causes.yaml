@@ -229,9 +229,10 @@
     - {promise: TrueReports, check: corrected-but-not, given: [WebhookMutates]}
 
 - name: taken-back-run-starts
-  cause: A pod that has mounted its input starts that run, even if the operator has since taken it back.
+  cause: A pod that has mounted its input starts that run, even if the operator has since taken it back or given it up.
   signs:
     - {promise: OneOwner, check: taken-back-run-started, given: [mounted-before]}
+    - {promise: TrueReports, check: report-lost, given: [started-while-given-up]}
 
 - name: lost-check-is-not-retried
   cause: An interval check that is lost while it upgrades leaves the HelmChart Ready.

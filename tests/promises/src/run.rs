@@ -176,6 +176,11 @@ fn started_by_operator(changes: &[Change], end: Moment) -> Vec<Run> {
             if let Some(index) = active.remove(&change.key) {
                 let ended: &mut Run = &mut runs[index];
                 ended.span.end = change.at;
+                // The run that supersedes it is recorded in the same write as its result.
+                if change.object().text("/status/history/0/reason") == "Superseded" {
+                    ended.reason = "Superseded".into();
+                    ended.outcome = Outcome::Failed;
+                }
             }
             if after.is_object() && after["result"].is_null() {
                 active.insert(&change.key, runs.len());

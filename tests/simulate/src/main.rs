@@ -11,7 +11,10 @@ use std::{
 use clap::Parser;
 use helm_job_promises::Known;
 use helm_job_simulate::{
-    history::{History, generate::ACTIONS},
+    history::{
+        History,
+        generate::{ACTIONS, Generator},
+    },
     play::play,
     search::{Tally, search, shrink},
 };
@@ -111,12 +114,14 @@ fn run(cli: &Cli) -> Result<bool, Box<dyn Error>> {
     if cli.keep_going {
         return Ok(false);
     }
+    let path = std::env::temp_dir().join(format!("simulate-{seed}.yaml"));
+    // Whole at first, in case the shrinking is stopped.
+    std::fs::write(&path, Generator::default().tree(*seed).current().to_yaml())?;
+    println!("\nreplay: cargo run --release --package helm-job-simulate -- --replay {}", path.display());
     let history = shrink(*seed, &finding.check, &known);
+    std::fs::write(&path, history.to_yaml())?;
     println!("\nseed {seed}, shrunk to {} steps, with {:?}:", history.steps.len(), history.setup);
     tell(&history, &known, cli.verbose);
-    let path = std::env::temp_dir().join(format!("simulate-{seed}.yaml"));
-    std::fs::write(&path, history.to_yaml())?;
-    println!("\nreplay: cargo run --release --package helm-job-simulate -- --replay {}", path.display());
     Ok(false)
 }
 

@@ -82,8 +82,11 @@ pub fn search(
 
 /// The plainest history that is found to fail the same check as the seed's does.
 pub fn shrink(seed: u64, check: &str, known: &Known) -> History {
-    let fails =
-        |history: &History| play(history, known, false).failure(known).is_some_and(|it| it.check == check);
+    let watchdog = Watchdog::start();
+    let fails = |history: &History| {
+        let played = watchdog.watch(seed, || play(history, known, false));
+        played.failure(known).is_some_and(|it| it.check == check)
+    };
     let mut tree = Generator::default().tree(seed);
     let mut best = tree.current();
     let mut budget = SHRINK_BUDGET;

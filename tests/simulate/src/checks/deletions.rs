@@ -26,7 +26,7 @@ pub struct Deletion {
     /// What has declared the release throughout. `None` before the deletion.
     heirs: Option<BTreeSet<(Key, String)>>,
     /// What has depended on the release throughout, with a release of its own.
-    dependents: BTreeSet<Key>,
+    dependents: BTreeSet<(Key, String)>,
     /// What is wrong with the newest uninstall, should it remove anything.
     objection: Option<Finding>,
     /// The operator has let the HelmChart go, and its release had to go too.
@@ -55,7 +55,8 @@ fn heirs(chart: &Object, store: &Store) -> BTreeSet<(Key, String)> {
     declarations(store).filter(inherits).map(|(holder, _)| (holder.key.clone(), holder.uid.clone())).collect()
 }
 
-fn installed_dependents(chart: &Object, store: &Store) -> BTreeSet<Key> {
+/// With their UIDs: one that is restored is a new object, whose status tells of no release.
+fn installed_dependents(chart: &Object, store: &Store) -> BTreeSet<(Key, String)> {
     let in_cycle = upstream(chart, store);
     let depends = |other: &Object| {
         let declared = Declared::of(&other.json);
@@ -65,7 +66,11 @@ fn installed_dependents(chart: &Object, store: &Store) -> BTreeSet<Key> {
             && declared.release().deployed(store).is_some()
             && declared.release().newest(store).is_some_and(is_own)
     };
-    store.all(Kind::HelmChart).filter(|other| depends(other)).map(|other| other.key.clone()).collect()
+    store
+        .all(Kind::HelmChart)
+        .filter(|other| depends(other))
+        .map(|other| (other.key.clone(), other.uid.clone()))
+        .collect()
 }
 
 fn is_asked_by_pipeline(chart: &Object, store: &Store) -> bool {
@@ -147,7 +152,7 @@ impl Checks {
             deletion
                 .dependents
                 .first()
-                .map(|it| ("dependency-uninstalled-first", format!("{it} depends on it")))
+                .map(|(dependent, _)| ("dependency-uninstalled-first", format!("{dependent} depends on it")))
         };
         deletion.objection = objection.map(|(check, cause)| {
             Finding::new(

@@ -15,6 +15,17 @@ use crate::{
     store::{Actor, Change, Kind, Object, Store, number, text},
 };
 
+/// Whether the run of this input started past the two minutes that a pod has, and only just before the input went.
+fn has_started_while_given_up(removal: &Change, store: &Store, runs: &[Run]) -> bool {
+    let uid = &removal.new.uid;
+    let made = store.log.iter().find(|change| change.new.uid == *uid);
+    let run = runs.iter().find(|run| run.input.uid == *uid);
+    made.zip(run).is_some_and(|(made, run)| {
+        run.started.saturating_sub(made.time).as_secs() >= 120
+            && removal.time.saturating_sub(run.started).as_secs() < 10
+    })
+}
+
 /// The newest run of a HelmChart that brought its release to a spec, or found it there.
 pub fn last_success<'a>(chart: &Object, runs: &'a [Run]) -> Option<&'a Run> {
     let has_applied = |run: &Run| {
@@ -95,7 +106,7 @@ impl Checks {
     }
 
     /// A Secret that the operator made has changed.
-    pub(super) fn see_input(&mut self, change: &Change, store: &Store) {
+    pub(super) fn see_input(&mut self, change: &Change, store: &Store, runs: &[Run]) {
         let input = &change.new;
         if change.is_removal {
             self.deleted_by.insert(input.uid.clone(), change.actor);
@@ -118,7 +129,9 @@ impl Checks {
                 "the report of run {} of {} was deleted before status had it",
                 run["number"], chart.key
             );
-            self.report(Declared::of(&chart.json), Finding::new(Promise::TrueReports, "report-lost", detail));
+            let finding = Finding::new(Promise::TrueReports, "report-lost", detail)
+                .given(has_started_while_given_up(change, store, runs).then_some("started-while-given-up"));
+            self.report(Declared::of(&chart.json), finding);
         }
     }
 
