@@ -40,7 +40,7 @@ pub fn deployment(name: &str, image: &str, command: &str) -> String {
 }
 
 /// What a claim asks for. No volume will ever bind it.
-fn claim_spec() -> Value {
+pub fn claim_spec() -> Value {
     json!({"storageClassName": "", "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}})
 }
 

@@ -127,6 +127,13 @@ pub struct Declaration {
     pub features: BTreeSet<String>,
 }
 
+impl Declaration {
+    /// Whether plain helm renders this object or hook.
+    pub fn renders(&self, key: &Key) -> bool {
+        self.reference.iter().flatten().any(|object| Key::of_manifest(object, &self.release) == *key)
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Wish {
     #[default]

@@ -34,6 +34,11 @@ impl Key {
         Self::new(object.text("/kind"), namespace, object.name())
     }
 
+    /// Whether no upgrade or uninstall deletes it unasked.
+    pub fn outlasts_its_release(&self) -> bool {
+        ["persistentvolumeclaim", "namespace", "customresourcedefinition"].contains(&self.kind.as_str())
+    }
+
     pub fn is(&self, kind: &str) -> bool {
         self.kind == kind
     }

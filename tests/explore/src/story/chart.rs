@@ -1,7 +1,7 @@
 //! A release's chart, put together from its parts.
 
 use helm_job_promises::{GENERATED_KEY, INSTANCE_LABEL, LAST_WORDS, VARYING_ANNOTATION};
-use helm_job_tests::{Chart, pod_spec};
+use helm_job_tests::{Chart, claim_spec, pod_spec};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -54,10 +54,6 @@ fn workload(kind: &str, name: &str, replicas: u32, pod: Value) -> Value {
     let template = json!({"metadata": {"labels": labels}, "spec": pod});
     let spec = json!({"replicas": replicas, "selector": {"matchLabels": labels}, "template": template});
     object("apps/v1", kind, name, json!({"spec": spec}))
-}
-
-fn claim_spec() -> Value {
-    json!({"storageClassName": "", "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}})
 }
 
 fn claim(name: &str) -> Value {

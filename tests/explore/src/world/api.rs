@@ -1,7 +1,7 @@
 //! Requests as the administrator, which outlast an API server's restart.
 
 use helm_job_promises::Object;
-use helm_job_tests::{collection, eventually, request};
+use helm_job_tests::{OPERATOR_NAMESPACE, collection, eventually, request};
 use serde_json::{Value, json};
 
 /// `None` if the object is absent or in the way, or if a quota or a webhook of the story's refuses it.
@@ -28,6 +28,10 @@ pub fn path_of(resource: &str, object: &Value) -> String {
 pub fn list(resource: &str, namespace: Option<&str>, labels: &str) -> Vec<Value> {
     let path = format!("{}?labelSelector={}", collection(resource, namespace), labels.replace('=', "%3D"));
     call("GET", &path, None).map(|list| list.items("/items").to_vec()).unwrap_or_default()
+}
+
+pub fn operator_pods() -> Vec<Value> {
+    list("pods", Some(OPERATOR_NAMESPACE), "app.kubernetes.io/name=helm-job-operator")
 }
 
 /// Creates the object, or merges it into the one that is there.

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::{
     World,
-    api::{call, delete, list, path, path_of},
+    api::{call, delete, operator_pods, path, path_of},
     commands::Verb,
 };
 use crate::story::{Fault, Frame, Part, Setting};
@@ -45,8 +45,7 @@ fn is_running(pod: &Value) -> bool {
 }
 
 fn operator() -> Option<Value> {
-    let pods = || list("pods", Some(OPERATOR_NAMESPACE), "app.kubernetes.io/name=helm-job-operator");
-    poll(VICTIM_WAIT, || pods().into_iter().find(is_running))
+    poll(VICTIM_WAIT, || operator_pods().into_iter().find(is_running))
 }
 
 fn signal_runner(pod: &Value, signal: &str, whom: [&str; 2]) -> Option<()> {

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{
     World,
-    api::{call, list},
+    api::{call, list, operator_pods},
     commands::Verb,
 };
 use crate::story::{Frame, Pace, Place};
@@ -100,7 +100,7 @@ impl World<'_> {
     }
 
     pub(super) fn note_what_was_shown(&mut self) {
-        let operators = list("pods", Some(OPERATOR_NAMESPACE), "app.kubernetes.io/name=helm-job-operator");
+        let operators = operator_pods();
         let of_operator = operators.iter().filter_map(|pod| pod_log(OPERATOR_NAMESPACE, pod.name(), 1000));
         let mut events = self.own("events");
         events.retain(|event| event.text("/involvedObject/kind").starts_with("Helm"));

@@ -11,8 +11,6 @@ use crate::{
     timeline::Timeline,
 };
 
-/// What an upgrade leaves where it is.
-const NEVER_PRUNED: [&str; 3] = ["persistentvolumeclaim", "namespace", "customresourcedefinition"];
 /// These end a run that someone else has overtaken, or that has done what it was started for.
 const NO_FAILURE: [&str; 5] =
     ["Superseded", "AwaitingApproval", "ReleaseBusy", "DependencyNotReady", "Interrupted"];
@@ -166,9 +164,7 @@ fn differences(timeline: &Timeline, declared: &Declaration, at: Moment) -> Optio
         let live = timeline.object(&key, at);
         // What several releases have in common is as the last one left it.
         let has_it = |other: &&Release| {
-            let declarations = timeline.declarations(other, 0..at);
-            let mut objects = declarations.iter().flat_map(|declared| declared.reference.iter().flatten());
-            *other != release && objects.any(|object| Key::of_manifest(object, other) == key)
+            *other != release && timeline.declarations(other, 0..at).iter().any(|it| it.renders(&key))
         };
         let is_left_to_others =
             key.is("customresourcedefinition") && declared.spec["crds"]["policy"] == "Create";
@@ -186,11 +182,11 @@ fn differences(timeline: &Timeline, declared: &Declaration, at: Moment) -> Optio
     }
     let (key, _) = timeline.objects(at).find(|(key, live)| {
         live.owner().as_ref() == Some(release)
-            && !NEVER_PRUNED.contains(&key.kind.as_str())
+            && !key.outlasts_its_release()
             && !live.is_terminating()
             && live.items("/metadata/ownerReferences").is_empty()
             && live.label(&format!("{PRODUCT}/kept-by")).is_none()
-            && !rendered.iter().any(|object| Key::of_manifest(object, release) == **key)
+            && !declared.renders(key)
             && !timeline.is_left_by_others(key, release, at)
     })?;
     finding("object-left-over", key, format!("{key} is no longer in the chart, and still exists"))

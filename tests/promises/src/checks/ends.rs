@@ -10,9 +10,6 @@ use crate::{
     timeline::Timeline,
 };
 
-/// What stays when its release is uninstalled.
-const STAYING: [&str; 3] = ["persistentvolumeclaim", "namespace", "customresourcedefinition"];
-
 fn stuck(timeline: &Timeline, check: &str, release: &Release, at: Moment, detail: String) -> Finding {
     timeline.finding(Promise::ItEnds, check, release, at, detail)
 }
@@ -230,7 +227,7 @@ fn left_behind(timeline: &Timeline, key: &Key, object: &Value, at: Moment, stage
     }
     let release = object.owner().filter(|_| stage == Stage::Deleted)?;
     let (_, declared) = timeline.declaration(&release, at)?;
-    let stays = STAYING.contains(&key.kind.as_str())
+    let stays = key.outlasts_its_release()
         || has_label("kept-by")
         || !object.items("/metadata/ownerReferences").is_empty()
         || timeline.is_left_by_others(key, &release, at);

@@ -110,10 +110,6 @@ fn generated_value_lost(timeline: &Timeline, change: &Change) -> Option<Finding>
         return None;
     }
     let span = last.at..change.at;
-    let renders_it = |declared: &&Declaration| {
-        let mut objects = declared.reference.iter().flatten();
-        objects.any(|object| Key::of_manifest(object, release) == change.key)
-    };
     let declarations = timeline.declarations(release, span.clone());
     let was_rolled_back = timeline
         .changes_of(release, span.clone())
@@ -121,7 +117,10 @@ fn generated_value_lost(timeline: &Timeline, change: &Change) -> Option<Finding>
         .any(|change| change.record().is_some_and(|record| record.status() == "pending-rollback"));
     if was_rolled_back
         || timeline.is_touched_by_hand(release, span.clone())
-        || !declarations.iter().filter(|declared| declared.reference.is_some()).all(renders_it)
+        || !declarations
+            .iter()
+            .filter(|declared| declared.reference.is_some())
+            .all(|it| it.renders(&change.key))
     {
         return None;
     }
@@ -174,10 +173,7 @@ fn foreign_object_changed(timeline: &Timeline, change: &Change) -> Option<Findin
     let (check, detail) = if change.is_delete {
         let is_own = |run: &&Run| run.may_write() && run.may_have_made(change);
         let declarations = recent(timeline, &owner, change.at);
-        let is_wanted = |declared: &&Declaration| {
-            let mut objects = declared.reference.iter().flatten();
-            !declared.wish.is_gone() && objects.any(|object| Key::of_manifest(object, &owner) == change.key)
-        };
+        let is_wanted = |declared: &&Declaration| !declared.wish.is_gone() && declared.renders(&change.key);
         // Its owner may delete what it is about to make again, and a run that was killed has left no report.
         let may_be_own = timeline.runs_of(&owner).iter().any(is_own)
             || !timeline.troubles(timeline.last_rest(change.at)..change.at).is_empty();
@@ -260,15 +256,13 @@ fn missing_after_failure(timeline: &Timeline, run: &Run) -> Option<Finding> {
     }
     let declarations = recent(timeline, &run.release, run.span.end - 1);
     let deployed = timeline.deployed_record(&run.release, run.span.start)?.objects();
-    let is_in =
-        |objects: &[Value], key: &Key| objects.iter().any(|it| Key::of_manifest(it, &run.release) == *key);
     let changes = timeline.changes_of(&run.release, run.span.clone());
     let deletion = changes.into_iter().find(|change| {
         change.is_delete
             && change.is_deployment()
             && timeline.object(&change.key, run.span.end).is_none()
-            && is_in(&deployed, &change.key)
-            && declarations.iter().all(|it| is_in(it.reference.as_deref().unwrap_or_default(), &change.key))
+            && deployed.iter().any(|it| Key::of_manifest(it, &run.release) == change.key)
+            && declarations.iter().all(|it| it.renders(&change.key))
     })?;
     let detail = format!("a run deleted {}, failed with {}, and left it missing", deletion.key, run.reason);
     Some(lost(timeline, "missing-after-failure", &run.release, run.span.end, detail))
