@@ -13,7 +13,7 @@ use syn::{UseTree, visit::Visit};
 const RUNNER: &[&[&str]] = &[
     &["commands", "fuzzing"],
     &["cli"],
-    &["release", "bundle", "import", "serve"],
+    &["release", "bundle", "import", "shared_job"],
     &["render"],
     &["source", "images"],
     &["signature"],

@@ -23,7 +23,7 @@ mod os;
 mod registry;
 mod release;
 mod render;
-mod serve;
+mod shared_job;
 mod signature;
 mod source;
 
@@ -36,7 +36,7 @@ pub use cli::program::command;
 use commands::reporter::Reporter;
 use failure::{Failure, Result};
 use helm_job_api::Reason;
-use os::{Cancellation, init, name_service, signals, warden};
+use os::{Cancellation, init, name_service, signals, supervisor};
 
 /// How long a run has to wind down after a signal; well inside a pod's grace period.
 const WIND_DOWN: Duration = Duration::from_secs(15);
@@ -51,7 +51,7 @@ pub fn main() -> ExitCode {
     }
     let as_helper = match &args[..] {
         [_, verb, socket] if verb == os::relay::VERB => Some(os::relay::run(socket.as_ref())),
-        [_, verb, rest @ ..] if verb == warden::VERB => Some(warden::run(rest)),
+        [_, verb, rest @ ..] if verb == supervisor::VERB => Some(supervisor::run(rest)),
         _ => None,
     };
     if let Some(result) = as_helper {

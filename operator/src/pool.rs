@@ -35,7 +35,7 @@ pub struct Pool {
     /// Oldest first.
     jobs: Vec<OpenJob>,
     cannot_share: HashMap<String, Instant>,
-    doors: HashMap<String, Weak<Mutex<()>>>,
+    creation_locks: HashMap<String, Weak<Mutex<()>>>,
     /// By the name of the Job.
     creations: HashMap<String, Weak<OwnedMutexGuard<()>>>,
     /// Jobs that are kept for their logs, and whose accounts have been removed.
@@ -48,23 +48,27 @@ impl Pool {
             linger,
             jobs: Vec::new(),
             cannot_share: HashMap::new(),
-            doors: HashMap::new(),
+            creation_locks: HashMap::new(),
             creations: HashMap::new(),
             cleared: HashSet::new(),
         }
     }
 
     /// Held while a Job is chosen or made, so that runs that come together make one Job.
-    pub fn door(&mut self, group: &str) -> Arc<Mutex<()>> {
-        self.doors.retain(|_, door| door.strong_count() > 0);
-        let door = self.doors.get(group).and_then(Weak::upgrade).unwrap_or_default();
-        self.doors.insert(group.into(), Arc::downgrade(&door));
-        door
+    pub fn creation_lock(&mut self, group: &str) -> Arc<Mutex<()>> {
+        self.creation_locks.retain(|_, creation_lock| creation_lock.strong_count() > 0);
+        let creation_lock = self.creation_locks.get(group).and_then(Weak::upgrade).unwrap_or_default();
+        self.creation_locks.insert(group.into(), Arc::downgrade(&creation_lock));
+        creation_lock
     }
 
-    /// The Job counts as being made for as long as the answer, which holds the door, is kept.
-    pub fn begin_creation(&mut self, name: &str, door: OwnedMutexGuard<()>) -> Arc<OwnedMutexGuard<()>> {
-        let creation = Arc::new(door);
+    /// The Job counts as being made for as long as the answer, which holds the lock, is kept.
+    pub fn begin_creation(
+        &mut self,
+        name: &str,
+        creation_lock: OwnedMutexGuard<()>,
+    ) -> Arc<OwnedMutexGuard<()>> {
+        let creation = Arc::new(creation_lock);
         self.creations.retain(|_, other| other.strong_count() > 0);
         self.creations.insert(name.into(), Arc::downgrade(&creation));
         creation

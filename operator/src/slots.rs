@@ -15,7 +15,7 @@ use tokio::time::Instant;
 use crate::model::names::Key;
 
 /// A run this old is mostly waiting. It lends one more slot; half of those are kept for namespaces with no run.
-const PATIENCE: Duration = Duration::from_secs(30);
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Class {
@@ -71,7 +71,8 @@ impl Slots {
     /// Those for whom a slot is free.
     pub fn next_in_line(&self, now: Instant) -> Vec<Key> {
         let counted = self.counted();
-        let lent = counted.iter().filter(|(_, held)| now - held.since >= PATIENCE).count().min(self.limit);
+        let lent =
+            counted.iter().filter(|(_, held)| now - held.since >= LONGEST_WAIT).count().min(self.limit);
         let mut runs: HashMap<&str, usize> = HashMap::new();
         counted.iter().for_each(|(key, _)| *runs.entry(&key.namespace).or_default() += 1);
         let mut checks = counted.iter().filter(|(_, held)| held.class == Class::Check).count();
@@ -193,7 +194,7 @@ mod tests {
         let key = |word: &str| Key::new(&word[..1], &word[..2]);
         for word in script.split(' ') {
             match word.as_bytes() {
-                [b'+'] => now += PATIENCE,
+                [b'+'] => now += LONGEST_WAIT,
                 [b'-', ..] => slots.release(&key(&word[1..])),
                 [.., b'!'] => slots.occupy(&key(word), Class::Change, now),
                 [.., state @ (b'=' | b'~')] => slots.locate(&key(word), Some(&word[..1]), *state == b'~'),

@@ -47,7 +47,7 @@ pub async fn survey(
             "add it with `job-runner lock`",
         ));
     }
-    Ok(Contents { chart, source: Source::open(declared, &workspace.means()).await?, wanted, lock })
+    Ok(Contents { chart, source: Source::open(declared, &workspace.fetch_context()).await?, wanted, lock })
 }
 
 /// A chart from a registry keeps its manifest, as that is what cosign signs. Gives its entry, then its signatures'.

@@ -1,4 +1,4 @@
-//! Writes, as values, so that the same one can be rehearsed and then made.
+//! Writes, as values, so that the same one can be tried in a dry run and then made.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions, Pro
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::{Address, ApiError, ApiResult, Cluster, is_quota_conflict};
+use super::{Address, ApiError, ApiResult, Reader, is_quota_conflict};
 use crate::formats::yaml;
 
 /// Helm's own field manager, so that helm never conflicts with what we wrote.
@@ -40,9 +40,9 @@ impl<'a> Change<'a> {
     }
 }
 
-impl Cluster {
+impl Reader {
     /// A dry run. Gives the object as it would be.
-    pub async fn rehearse(&self, address: &Address, change: Change<'_>) -> ApiResult<Value> {
+    pub async fn dry_run(&self, address: &Address, change: Change<'_>) -> ApiResult<Value> {
         self.change(address, change, true).await
     }
 

@@ -10,7 +10,7 @@ use helm_job_api::Reason;
 use tokio::sync::OnceCell;
 
 use super::{
-    Cluster,
+    Reader,
     kubeconfig::{Context, Kubeconfig, Server, User},
     pinned::{Access, AtStart, Pinned},
     transport::Transport,
@@ -47,7 +47,7 @@ pub(super) struct Choice {
 pub struct LazyCluster {
     pub connection: Connection,
     /// A failure stays too, so that a failed login is not repeated for each release.
-    cluster: OnceCell<Result<Cluster>>,
+    cluster: OnceCell<Result<Reader>>,
 }
 
 fn variable(name: &str) -> Option<String> {
@@ -193,11 +193,11 @@ impl LazyCluster {
         Self { connection, cluster: OnceCell::new() }
     }
 
-    async fn connect(&self) -> Result<Cluster> {
+    async fn connect(&self) -> Result<Reader> {
         let choice = self.connection.choose()?;
         let transport = Transport::open(&choice, &self.connection).await?;
         let _ = self.connection.pinned.access.set(Access::new(&choice, &transport)?);
-        Ok(Cluster {
+        Ok(Reader {
             client: transport.into_client(&choice.user)?,
             reservations: Default::default(),
             resources: Default::default(),
@@ -206,7 +206,7 @@ impl LazyCluster {
         })
     }
 
-    pub async fn get(&self) -> Result<&Cluster> {
+    pub async fn get(&self) -> Result<&Reader> {
         self.cluster.get_or_init(|| Box::pin(self.connect())).await.as_ref().map_err(Clone::clone)
     }
 }

@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroup;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{Address, ApiError, ApiResult, Cluster, Collection, for_all, found};
+use super::{Address, ApiError, ApiResult, Collection, Reader, for_all, found};
 use crate::formats::manifest::{Document, each, text_at};
 
 const JSON: &str = "application/json";
@@ -24,7 +24,7 @@ pub struct Resource {
 /// The resources of each group version asked about so far.
 pub(super) type Known = Rc<RefCell<HashMap<String, Vec<Resource>>>>;
 
-impl Cluster {
+impl Reader {
     /// A document of discovery, or an empty one if there is none.
     async fn discover<T: DeserializeOwned + Default>(&self, path: &str, media: &str) -> ApiResult<T> {
         let request = http::Request::get(path).header("accept", media).body(Vec::new());

@@ -47,7 +47,7 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const PAGE_SIZE: u32 = 250;
 
 #[derive(Clone)]
-pub struct Cluster {
+pub struct Reader {
     pub client: kube::Client,
     pub reservations: Rc<reservations::Reservations>,
     resources: Rc<RefCell<discovery::Known>>,
@@ -100,7 +100,7 @@ fn namespace_in(path: &str) -> Option<&str> {
     }
 }
 
-impl Cluster {
+impl Reader {
     /// From now on, nothing in this namespace is found. Nobody can be given rights in a namespace that does not exist,
     /// so the API server would refuse to say so.
     pub fn take_as_absent(&self, namespace: &str) {

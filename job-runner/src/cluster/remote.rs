@@ -5,7 +5,7 @@
 use helm_job_api::cluster_info::{ClusterInfo, SYSTEM_NAMESPACE, fingerprint};
 
 use super::{
-    Address, ApiError, ApiResult, Cluster, Connection, LazyCluster,
+    Address, ApiError, ApiResult, Connection, LazyCluster, Reader,
     kubeconfig::{Context, Kubeconfig, Server, User, content},
     pinned::{self, NAME},
 };
@@ -15,7 +15,7 @@ use crate::{
 };
 
 pub struct Remote {
-    pub cluster: Cluster,
+    pub cluster: Reader,
     pub connection: Connection,
     server: Server,
     /// Holds the connection's kubeconfig.
@@ -59,7 +59,7 @@ fn choose(name: &str, bytes: &[u8]) -> Result<(Server, User, Option<String>)> {
     }
 }
 
-impl Cluster {
+impl Reader {
     /// The fingerprint of a namespace's UID. Empty if it is missing, or this account may not see it.
     pub async fn namespace_id(&self, name: &str) -> ApiResult<String> {
         match self.get_metadata(&Address::namespace(name)).await {

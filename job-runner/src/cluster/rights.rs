@@ -7,10 +7,10 @@ use k8s_openapi::api::{
 };
 use serde_json::json;
 
-use super::{ApiResult, Cluster, Collection, STARTUP};
+use super::{ApiResult, Collection, Reader, STARTUP};
 use crate::{Failure, failure::Kind};
 
-impl Cluster {
+impl Reader {
     /// Whether this account may use a verb on a cluster-wide resource; an empty name means all.
     pub async fn may(&self, verb: &str, group: &str, resource: &str, name: &str) -> ApiResult<bool> {
         let [verb, group, resource, name] = [verb, group, resource, name].map(|text| Some(text.into()));

@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::{ApiError, ApiResult, Cluster, REQUEST_TIMEOUT, Request, in_time};
+use super::{ApiError, ApiResult, REQUEST_TIMEOUT, Reader, Request, in_time};
 
 /// How long an API server that is starting may forbid what it will allow.
 pub const STARTUP: Duration = Duration::from_secs(2);
@@ -14,7 +14,7 @@ const SLOW_STARTUP: Duration = Duration::from_secs(20);
 const POLL: Duration = Duration::from_millis(100);
 
 /// How long a start may explain this answer of `/readyz`.
-fn patience(code: u16, body: &str) -> Duration {
+fn longest_wait(code: u16, body: &str) -> Duration {
     match code {
         // RBAC guards that path too. But so may a proxy, for good.
         403 => STARTUP,
@@ -25,7 +25,7 @@ fn patience(code: u16, body: &str) -> Duration {
     }
 }
 
-impl Cluster {
+impl Reader {
     /// Sends a request, and once more if it is forbidden.
     pub(super) async fn answer_to(&self, request: Request) -> ApiResult<String> {
         match in_time(self.client.request_text(request.clone())).await {
@@ -51,7 +51,7 @@ impl Cluster {
         while !self.is_never_ready.get()
             && let Some((code, body)) = self.unready_answer().await
         {
-            match patience(code, &body) {
+            match longest_wait(code, &body) {
                 Duration::ZERO => return,
                 limit if started.elapsed() > limit => self.is_never_ready.set(true),
                 _ => tokio::time::sleep(POLL).await,
@@ -73,7 +73,7 @@ mod tests {
             (500, "[+]informer-sync ok\n[-]shutdown failed: reason withheld", Duration::ZERO),
             (404, "404 page not found", Duration::ZERO),
         ] {
-            assert_eq!(patience(code, body), expected, "{body}");
+            assert_eq!(longest_wait(code, body), expected, "{body}");
         }
     }
 }

@@ -34,7 +34,7 @@ use crate::{
     os::{Cancellation, Progress, terminal},
     release::{Checks, Manager, Verb},
     render::Workspace,
-    serve,
+    shared_job,
 };
 
 /// The exit code of `plan --exit-code` and `lock --check` when they find changes.
@@ -45,8 +45,10 @@ pub async fn run(cli: Cli, cancellation: &Cancellation, reporter: &Reporter) -> 
     let (connection, progress) = (cli.connection(), &reporter.progress);
     let mut store = DataStore::new(LazyCluster::new(connection.clone()), cancellation.clone());
     if let Some(inbox) = cli.inbox() {
-        return serve::run(&inbox, &store.home, cancellation, progress, |report| reporter.deliver(report))
-            .await;
+        return shared_job::run(&inbox, &store.home, cancellation, progress, |report| {
+            reporter.deliver(report)
+        })
+        .await;
     }
     let mut declarations = read_declarations(&cli.command, &mut store, progress).await?;
     for declared in &declarations.releases {

@@ -24,7 +24,7 @@ async fn versions(workspace: &Workspace<'_>, declared: &Declaration) -> Result<[
         chart.release_name(),
     )
     .await?;
-    let listed = async { Source::open(declared, &workspace.means()).await?.versions(declared).await };
+    let listed = async { Source::open(declared, &workspace.fetch_context()).await?.versions(declared).await };
     // The source may be within the cluster's reach only.
     let last_seen =
         chart.status.as_ref().and_then(|status| status.chart.as_ref()).map(|it| &it.latest_version);

@@ -17,11 +17,11 @@ use super::side_by_side::SideBySide;
 use crate::{
     Result,
     cli::RenderArgs,
-    cluster::{Cluster, Resource},
+    cluster::{Reader, Resource},
     formats::manifest::{self, Document, each, text_at},
     input::Declaration,
     os::{Progress, terminal},
-    release::{STATEFUL_SET, Shelf, may_be_scaled},
+    release::{STATEFUL_SET, StoredList, may_be_scaled},
     render::{Assumptions, Inputs, Workspace},
 };
 
@@ -106,7 +106,7 @@ impl Grants<'_> {
             Some(&format!("job-runner.{}", chart.release_name())),
         );
         self.allow(namespace, ("", "events"), &["list"], None);
-        if let Some(Shelf { holder, .. }) = Shelf::at_home(chart) {
+        if let Some(StoredList { holder, .. }) = StoredList::at_home(chart) {
             let home = Some(chart.own_namespace());
             self.allow(home, ("", "secrets"), &["create"], None);
             self.allow(home, ("", "secrets"), &["delete", "get", "patch"], Some(&holder.name));
@@ -241,7 +241,7 @@ impl Grants<'_> {
 async fn resource_of(
     document: &Document,
     crds: &[Document],
-    cluster: Option<&Cluster>,
+    cluster: Option<&Reader>,
     progress: &Progress,
 ) -> Result<Resource> {
     let kind = document.kind();
@@ -278,7 +278,7 @@ pub(super) fn seems_cluster_wide(kind: &str) -> bool {
 }
 
 /// What templates see of a cluster, and that cluster, if it answers.
-async fn survey(cluster: Result<Cluster>, args: &RenderArgs) -> (Assumptions, Option<Cluster>) {
+async fn survey(cluster: Result<Reader>, args: &RenderArgs) -> (Assumptions, Option<Reader>) {
     let mut assumptions = args.assumptions();
     let Ok(cluster) = cluster else { return (assumptions, None) };
     let Ok(served) = Assumptions::of(&cluster, false).await else { return (assumptions, None) };

@@ -1,8 +1,8 @@
 //! The helm program: finding it, telling 3 from 4, and running it.
 
 pub mod bridge;
-pub mod economy;
 mod errors;
+pub mod tuning;
 
 use std::{path::Path, rc::Rc, time::Duration};
 use tokio_util::sync::CancellationToken;

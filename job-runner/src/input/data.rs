@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     Failure, Result,
-    cluster::{Cluster, Collection, LazyCluster, Remote},
+    cluster::{Collection, LazyCluster, Reader, Remote},
     formats::{digest, sops},
     os::{Cancellation, redact},
 };
@@ -244,7 +244,7 @@ impl DataStore {
     }
 
     /// The cluster that has a release.
-    pub async fn target(&self, declared: &Declaration) -> Result<Cluster> {
+    pub async fn target(&self, declared: &Declaration) -> Result<Reader> {
         match self.remote(declared).await? {
             Some(remote) => Ok(remote.cluster.clone()),
             None => self.home.get().await.cloned(),
@@ -257,14 +257,14 @@ impl DataStore {
     }
 }
 
-async fn stored_data(cluster: &Cluster, reference: DataRef<'_>) -> Result<Option<Data>> {
+async fn stored_data(cluster: &Reader, reference: DataRef<'_>) -> Result<Option<Data>> {
     let plural = if reference.kind == DataKind::Secret { "secrets" } else { "configmaps" };
     let address = Collection::new("v1", plural, Some(reference.namespace)).object(reference.name);
     cluster.get(&address).await?.map(|object| data_of(&object, reference.kind)).transpose()
 }
 
 /// From another cluster than the HelmChart's, for which the files do not speak.
-pub async fn remote_key(cluster: &Cluster, reference: DataRef<'_>, key: &str) -> Result<Vec<u8>> {
+pub async fn remote_key(cluster: &Reader, reference: DataRef<'_>, key: &str) -> Result<Vec<u8>> {
     let missing = || {
         Failure::new(
             Reason::ValuesNotFound,

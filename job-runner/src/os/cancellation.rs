@@ -9,7 +9,7 @@ use helm_job_api::Reason;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::leash::Leash;
+use super::supervisor_link::SupervisorLink;
 use crate::{Failure, Result};
 
 const LEASE_LOST: &str = "the loss of the release's Lease";
@@ -19,7 +19,7 @@ struct Shared {
     token: CancellationToken,
     cause: OnceLock<&'static str>,
     parent: Option<Cancellation>,
-    leash: Leash,
+    supervisor_link: SupervisorLink,
 }
 
 /// Clones stop together.
@@ -44,23 +44,23 @@ impl Cancellation {
 
     /// Programs are killed at once: a helm that winds down writes its record.
     pub fn lose_lease(&self) {
-        self.0.leash.cut();
+        self.0.supervisor_link.cut();
         self.request(LEASE_LOST);
     }
 
     /// The run counts as having lost its Lease at this time, unless this is called again. Its programs are
     /// then killed even if this process is paused.
     pub fn hold_lease_until(&self, deadline: Instant) {
-        self.0.leash.extend(deadline);
+        self.0.supervisor_link.extend(deadline);
     }
 
     /// Kills whatever the run's programs have left running, and waits for that, so that the Lease can be given up.
     pub async fn end_programs(&self) {
-        self.0.leash.release().await;
+        self.0.supervisor_link.release().await;
     }
 
-    pub(super) fn leash(&self) -> &Leash {
-        &self.0.leash
+    pub(super) fn supervisor_link(&self) -> &SupervisorLink {
+        &self.0.supervisor_link
     }
 
     fn cause(&self) -> Option<&'static str> {
@@ -78,7 +78,7 @@ impl Cancellation {
     }
 
     pub fn check(&self) -> Result<()> {
-        if self.0.leash.has_expired() {
+        if self.0.supervisor_link.has_expired() {
             self.lose_lease();
         }
         if self.0.token.is_cancelled() { Err(self.failure()) } else { Ok(()) }

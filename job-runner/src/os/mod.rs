@@ -2,7 +2,6 @@
 
 mod cancellation;
 pub mod init;
-mod leash;
 pub mod name_service;
 pub mod output_file;
 pub mod process;
@@ -11,9 +10,10 @@ pub mod redact;
 pub mod relay;
 pub mod scratch;
 pub mod signals;
+pub mod supervisor;
+mod supervisor_link;
 pub mod terminal;
 pub mod usage;
-pub mod warden;
 
 pub use cancellation::Cancellation;
 pub use progress::Progress;

@@ -21,7 +21,7 @@ use tokio::{
 
 use super::{
     Cancellation, Progress,
-    warden::{self, Order},
+    supervisor::{self, Order},
 };
 use crate::{Failure, Result, limits, os::redact};
 
@@ -122,23 +122,24 @@ pub async fn output_of(mut child: Child) -> std::io::Result<Output> {
     Ok(Output { status: child.wait().await?, stdout, stderr: Vec::new() })
 }
 
-/// A program under its warden. Dropping this while it runs kills it, with its descendants.
-struct Guarded {
-    warden: Child,
+/// A program under its supervisor. Dropping this while it runs kills it, with its descendants.
+struct Supervised {
+    supervisor: Child,
     orders: UnixStream,
     answers: tokio::net::UnixStream,
     has_ended: bool,
 }
 
-impl Guarded {
+impl Supervised {
     fn start(program: &Command, cancellation: &Cancellation) -> std::io::Result<Self> {
         let (orders, far_end) = UnixStream::pair()?;
         orders.set_nonblocking(true)?;
-        cancellation.leash().attach(orders.try_clone()?)?;
+        cancellation.supervisor_link().attach(orders.try_clone()?)?;
         let answers = tokio::net::UnixStream::from_std(orders.try_clone()?)?;
-        let mut command = Command::from(warden::command(program.as_std(), far_end)?);
-        let warden = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-        Ok(Self { warden, orders, answers, has_ended: false })
+        let mut command = Command::from(supervisor::command(program.as_std(), far_end)?);
+        let supervisor =
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        Ok(Self { supervisor, orders, answers, has_ended: false })
     }
 
     /// `Err` if the program could not start.
@@ -146,15 +147,15 @@ impl Guarded {
         let answer = self.answers.read_i32().await;
         self.has_ended = true;
         if let Ok(answer) = answer {
-            return warden::decode_answer(answer);
+            return supervisor::decode_answer(answer);
         }
-        let of_warden = self.warden.wait().await?;
-        if of_warden.signal() == Some(Signal::SIGKILL as i32) {
+        let of_supervisor = self.supervisor.wait().await?;
+        if of_supervisor.signal() == Some(Signal::SIGKILL as i32) {
             // Nothing holds the program's descendants now. To go on would hand the Lease over while they may
             // write. This way it has to expire, and a pod ends with all that is in it.
             raise(Signal::SIGKILL)?;
         }
-        Ok(of_warden)
+        Ok(of_supervisor)
     }
 
     /// Waits for the program and, unless that fails, for the end of its output. Bad output ends the wait at once.
@@ -183,11 +184,11 @@ impl Guarded {
             let _ = timeout(GRACE, self.wait()).await;
         }
         let _ = self.orders.shutdown(Shutdown::Write);
-        let _ = timeout(GRACE, self.warden.wait()).await;
+        let _ = timeout(GRACE, self.supervisor.wait()).await;
     }
 }
 
-impl Drop for Guarded {
+impl Drop for Supervised {
     fn drop(&mut self) {
         if !self.has_ended {
             let _ = self.orders.shutdown(Shutdown::Write);
@@ -208,8 +209,9 @@ impl<'a> Process<'a> {
             let program = self.command.as_std().get_program().display();
             Failure::new(reason, format!("cannot start `{program}`: {error}"), hint).retryable(false)
         };
-        let mut child = Guarded::start(&self.command, cancellation).map_err(cannot_start)?;
-        let pipes = (child.warden.stdin.take(), child.warden.stdout.take(), child.warden.stderr.take());
+        let mut child = Supervised::start(&self.command, cancellation).map_err(cannot_start)?;
+        let pipes =
+            (child.supervisor.stdin.take(), child.supervisor.stdout.take(), child.supervisor.stderr.take());
         let (Some(mut stdin), Some(out), Some(err)) = pipes else { unreachable!("all three are piped") };
 
         let (mut stdout, mut stdout_log, mut stderr) = (Vec::new(), String::new(), String::new());
@@ -259,7 +261,7 @@ impl<'a> Process<'a> {
         };
         let finished = Finished { end: end?, stdout, stderr: stdout_log + &stderr };
         if !finished.succeeded() {
-            // The warden may have killed it while this process was paused.
+            // The supervisor may have killed it while this process was paused.
             cancellation.check()?;
         }
         Ok(finished)

@@ -72,7 +72,7 @@ async fn converge(writer: &Writer<'_>, force: bool, basis: Option<Basis>) -> Res
     if spec.release.create_namespace && !spec.pre_install.is_empty() {
         writer.create_namespace().await?;
     }
-    let history = writer::settle(writer).await?;
+    let history = writer::lock_and_recover(writer).await?;
     if history.records != seen.records {
         inputs = revision::load_inputs(run, &history).await?;
         is_current = !force && revision::is_current(&inputs, &history).await?;

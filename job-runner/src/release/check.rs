@@ -11,7 +11,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use super::{
     apply::apply,
     approval,
-    effects::{Action, Forecast, Intent, Operation, Role, Subject, Terms},
+    effects::{Action, DryRunOutcome, Intent, Operation, Role, Subject, Terms},
     guards::{Keep, Ruled, Verdict, owner},
     observe,
     record::{History, Past},
@@ -65,7 +65,7 @@ pub async fn check(writer: &Writer<'_>) -> Result<Done> {
 }
 
 async fn versions(run: &ReleaseRun<'_>) -> Result<Versions> {
-    let source = Source::open(run.declared, &run.workspace.means()).await?;
+    let source = Source::open(run.declared, &run.workspace.fetch_context()).await?;
     Ok(source.versions(run.declared).await?.unwrap_or_default())
 }
 
@@ -120,10 +120,10 @@ async fn fetch_crds(run: &ReleaseRun<'_>, history: &History, names: &[String]) -
 
 /// Why an object cannot be checked, if it cannot.
 fn obstacle(row: &Ruled) -> Option<&str> {
-    match (&row.subject.forecast, &row.verdict) {
+    match (&row.subject.dry_run, &row.verdict) {
         (_, Verdict::Keep(Keep::NoRights)) => Some("this account has no rights on it"),
         (_, Verdict::Keep(Keep::Foreign)) => Some("it now belongs to another release"),
-        (Forecast::Unknown(cause), _) if row.subject.live.is_some() => Some(cause),
+        (DryRunOutcome::Unknown(cause), _) if row.subject.live.is_some() => Some(cause),
         _ => None,
     }
 }
@@ -194,7 +194,7 @@ async fn compare(writer: &Writer<'_>, history: &History) -> Result<Done> {
         return found(lines.join("; "), false).and(Ok(planned));
     }
     // Under the Lease, and only if no newer revision has come in the meantime.
-    let corrects = can_correct && writer::settle(writer).await?.last() == history.last();
+    let corrects = can_correct && writer::lock_and_recover(writer).await?.last() == history.last();
     if corrects {
         writer::correct(writer, &judged).await?;
     }

@@ -38,11 +38,11 @@ use helm_job_api::Reason;
 pub use plan::{Change, Deed, Plan, Position, plan, plan_correction, plan_uninstall};
 pub use record::{History, is_in_config_maps, stored_in_config_maps};
 pub use repair::autoscalers::may_be_scaled;
-pub use rollback::rehearse_rollback;
+pub use rollback::dry_run_rollback;
 pub use run::{Done, Manager, ReleaseRun, blank_report};
-pub use trust::Shelf;
+pub use trust::StoredList;
 use writer::Writer;
-pub use writer::revise;
+pub use writer::update;
 
 use crate::{Result, failure::Kind};
 
@@ -75,7 +75,8 @@ pub async fn perform(run: &ReleaseRun<'_>, verb: Verb) -> Performed {
             && match verb {
                 Verb::Rollback { .. } => true,
                 Verb::Check => {
-                    run.guard.is_some() && run.history().await?.live().is_some_and(|it| it.owner().is_some())
+                    run.record_trust.is_some()
+                        && run.history().await?.live().is_some_and(|it| it.owner().is_some())
                 }
                 _ => false,
             };
@@ -110,7 +111,7 @@ pub async fn perform(run: &ReleaseRun<'_>, verb: Verb) -> Performed {
             .warn(format!("`job-runner rollback` will not know of drift.ignore: {}", failure.message));
     }
     if run.chart().is_remote() && verb != Verb::Check {
-        Box::pin(writer::note_whereabouts(
+        Box::pin(writer::note_cluster_identity(
             &writer,
             verb == Verb::Uninstall || verb == Verb::Disown,
             result.is_ok(),

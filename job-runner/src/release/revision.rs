@@ -6,7 +6,7 @@ use helm_job_api::{
 };
 
 use super::{
-    effects::{Intent, Operation, Rehearsal, Terms},
+    effects::{DryRunScope, Intent, Operation, Terms},
     finalizers, generated,
     guards::owner,
     record::{
@@ -138,9 +138,9 @@ impl<'a> NextRevision<'a> {
                 record.revision
             ));
         }
-        let (operation, around, rehearsal) = match is_upgrade {
-            true => (Operation::Upgrade, [Event::PreUpgrade, Event::PostUpgrade], Rehearsal::Everything),
-            false => (Operation::Install, [Event::PreInstall, Event::PostInstall], Rehearsal::Updates),
+        let (operation, around, dry_run_scope) = match is_upgrade {
+            true => (Operation::Upgrade, [Event::PreUpgrade, Event::PostUpgrade], DryRunScope::Everything),
+            false => (Operation::Install, [Event::PreInstall, Event::PostInstall], DryRunScope::Updates),
         };
         // A release keeps the way it was first applied, as it does under plain helm.
         let as_before = state == State::Absent || history.body.uses_server_side_apply();
@@ -153,7 +153,7 @@ impl<'a> NextRevision<'a> {
             is_retry: state.has_failed() || history.ends_in_unfinished_run(),
             follows_all_hooks: !state.has_failed() && history.ends_in_unfinished_run(),
             is_server_side,
-            rehearsal,
+            dry_run_scope,
             ..Terms::default()
         };
         Ok((past, terms))
@@ -167,13 +167,13 @@ impl<'a> NextRevision<'a> {
             has_kept_hook || self.terms.is_retry && hooks.iter().any(Document::is_secret_or_config_map);
         let hooks_again = if may_generate { self.render.hooks_again().await } else { Vec::new() };
         // What `lookup` would have kept is rendered anew, and the server might reject that.
-        let rehearsal = if lacks_lookups { Rehearsal::Nothing } else { self.terms.rehearsal };
+        let dry_run_scope = if lacks_lookups { DryRunScope::Nothing } else { self.terms.dry_run_scope };
         Ok(Intent {
             objects,
             hooks,
             definitions,
             hooks_again,
-            ..Intent::new(Terms { rehearsal, ..self.terms.clone() }, &self.past)
+            ..Intent::new(Terms { dry_run_scope, ..self.terms.clone() }, &self.past)
         })
     }
 }

@@ -152,7 +152,7 @@ impl Request {
 }
 
 /// Gives the revision that a rollback would return to, unless a guard refuses it. Nothing is written.
-pub async fn rehearse_rollback(run: &ReleaseRun<'_>, wanted: Option<u32>) -> Result<u32> {
+pub async fn dry_run_rollback(run: &ReleaseRun<'_>, wanted: Option<u32>) -> Result<u32> {
     let request = Request::load(run, &run.history().await?, wanted).await?;
     observe::rule(run, &request.intent(run)).await.map(|_| request.target.record.revision)
 }
@@ -160,7 +160,7 @@ pub async fn rehearse_rollback(run: &ReleaseRun<'_>, wanted: Option<u32>) -> Res
 /// The release stays whose it is, and reads as changed by hand.
 pub async fn on_request(writer: &Writer<'_>, revision: u32) -> Result<Done> {
     let run = writer.run;
-    let history = writer::settle(writer).await?;
+    let history = writer::lock_and_recover(writer).await?;
     let request = Request::load(run, &history, Some(revision)).await?;
     let (target, newest) = (&request.target, request.past.base.as_ref().expect("it has a revision"));
     let of_owner = [

@@ -16,11 +16,11 @@ use serde_json::Value;
 use super::{
     health::Checks,
     record::{self, History, state::State},
-    trust::{Guard, whereabouts},
+    trust::{RecordTrust, cluster_identity},
 };
 use crate::{
     Failure, Result,
-    cluster::{Cluster, Collection, labelled},
+    cluster::{Collection, Reader, labelled},
     input::Declaration,
     os::{Cancellation, Progress},
     render::Workspace,
@@ -44,11 +44,11 @@ pub struct ReleaseRun<'a> {
     pub workspace: &'a Workspace<'a>,
     pub manager: Manager,
     /// Holds the HelmChart, what it reads, and its export.
-    pub home: &'a Cluster,
+    pub home: &'a Reader,
     /// Holds the release and its Lease.
-    pub target: &'a Cluster,
+    pub target: &'a Reader,
     /// Set where someone with fewer rights may write the records too.
-    pub guard: Option<Guard>,
+    pub record_trust: Option<RecordTrust>,
     /// On the command line: the release is a HelmChart's, and this run looks at it, or rolls it back, for that one.
     pub stands_in: Cell<bool>,
     health_checks: OnceCell<Checks>,
@@ -91,21 +91,22 @@ impl<'a> ReleaseRun<'a> {
         let (mut target, mut report) = (home, blank_report(&declared.chart));
         if let Some(remote) = &workspace.remote {
             let is_in_job = manager != Manager::CommandLine;
-            report.cluster = Some(Box::pin(whereabouts::confirm(declared, remote, home, is_in_job)).await?);
+            report.cluster =
+                Some(Box::pin(cluster_identity::confirm(declared, remote, home, is_in_job)).await?);
             target = &remote.cluster;
         }
         if manager != Manager::CommandLine && declared.briefing.namespace_awaits_approval {
             target.take_as_absent(declared.chart.release_namespace());
         }
-        let guard = match manager {
+        let record_trust = match manager {
             _ if declared.flags.trusts_records => None,
             Manager::Operator { last_revision, .. } => {
-                Guard::find(target, &declared.chart, Some(last_revision)).await?
+                RecordTrust::find(target, &declared.chart, Some(last_revision)).await?
             }
-            Manager::CommandLine => Guard::find(target, &declared.chart, None).await?,
+            Manager::CommandLine => RecordTrust::find(target, &declared.chart, None).await?,
         };
         Ok(Self {
-            guard,
+            record_trust,
             declared,
             workspace,
             manager,
@@ -234,7 +235,7 @@ impl<'a> ReleaseRun<'a> {
 
     /// As [`Self::history`], before the run has written anything. A guarded run must see even the latest forgery.
     pub async fn first_history(&self) -> Result<History> {
-        if self.guard.is_some() {
+        if self.record_trust.is_some() {
             return self.history().await;
         }
         self.noted(History::load_quickly(self.target, self.namespace(), self.name()).await?).await
@@ -254,8 +255,8 @@ impl<'a> ReleaseRun<'a> {
 
     async fn noted(&self, mut history: History) -> Result<History> {
         Box::pin(self.refuse_records_in_config_maps(&history)).await?;
-        if let Some(guard) = &self.guard {
-            history.trust = Some(guard.trust(self.target).await?);
+        if let Some(record_trust) = &self.record_trust {
+            history.trust = Some(record_trust.trust(self.target).await?);
         }
         self.report_revision(history.revision());
         Ok(history)

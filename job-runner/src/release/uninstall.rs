@@ -40,7 +40,7 @@ pub async fn uninstall(writer: &Writer<'_>) -> Result<Done> {
     {
         return Ok(done);
     }
-    let history = writer::settle(writer).await?;
+    let history = writer::lock_and_recover(writer).await?;
     if let Some(done) = nothing_to_do(run, &history).await? {
         if history.last().is_none() && run.manager != Manager::CommandLine {
             writer::export(writer, &export::removal(run).await?).await?;
@@ -91,7 +91,7 @@ async fn remove_objects(
     if pre_delete != Hooks::Absent {
         // The hooks may have changed what there is.
         intent.terms.events.clear();
-        writer::spare_data(writer, after_hooks.insert(observe::clear(run, &intent).await?)).await?;
+        writer::retain_data(writer, after_hooks.insert(observe::clear(run, &intent).await?)).await?;
     }
     let hooks = Some(&judged).filter(|_| pre_delete != Hooks::Skipped);
     writer::delete_objects(writer, past, after_hooks.as_ref().unwrap_or(&judged), hooks).await?;
@@ -163,7 +163,7 @@ fn remark_on(kept: &BTreeSet<ObjectId>, release: &str, is_remote: bool) -> Strin
 
 pub async fn disown(writer: &Writer<'_>) -> Result<Done> {
     let run = writer.run;
-    let history = writer::settle(writer).await?;
+    let history = writer::lock_and_recover(writer).await?;
     let is_member =
         |record: &&_| run.declared.removed_from.as_ref().is_some_and(|set| owner::is_member(record, set));
     if let Some(record) = history.last().filter(is_member) {

@@ -11,7 +11,7 @@ use tokio::sync::OnceCell;
 use super::{Assumptions, Inputs, Processed};
 use crate::{
     Failure, Result,
-    cluster::Cluster,
+    cluster::Reader,
     formats::manifest::{Document, apis_of},
 };
 
@@ -20,7 +20,7 @@ const MOST_RENDERS_AHEAD: usize = 5;
 
 pub struct LiveRender<'a> {
     pub inputs: Inputs<'a>,
-    cluster: &'a Cluster,
+    cluster: &'a Reader,
     is_upgrade: bool,
     crd_folder: Vec<Document>,
     hook_images_pinned: usize,
@@ -49,7 +49,7 @@ pub struct Rendered {
 }
 
 impl<'a> LiveRender<'a> {
-    pub async fn new(inputs: Inputs<'a>, cluster: &'a Cluster, is_upgrade: bool) -> Result<Self> {
+    pub async fn new(inputs: Inputs<'a>, cluster: &'a Reader, is_upgrade: bool) -> Result<Self> {
         let kube_version =
             if inputs.chart.has_conditional_crds() { Some(cluster.version().await?) } else { None };
         let crd_folder = inputs.crd_folder_objects(kube_version).await?;

@@ -30,7 +30,7 @@ pub use workspace::Workspace;
 
 use crate::{
     Failure, Result,
-    cluster::Cluster,
+    cluster::Reader,
     formats::{
         chart::Chart,
         digest,
@@ -74,7 +74,7 @@ pub struct Assumptions {
 }
 
 impl Assumptions {
-    pub async fn of(cluster: &Cluster, is_upgrade: bool) -> Result<Self> {
+    pub async fn of(cluster: &Reader, is_upgrade: bool) -> Result<Self> {
         let (version, apis) = tokio::try_join!(cluster.version(), cluster.served_apis())?;
         Ok(Self {
             kube_version: Some(version),
@@ -116,9 +116,10 @@ impl<'a> Inputs<'a> {
             false => None,
         };
         let chain = Chain::load(declared, workspace).await?;
-        let means = &workspace.means();
-        let source = Source::open(declared, means).await?;
-        let chart = workspace.cancellation.unless_requested(source.fetch(declared, means, installed)).await?;
+        let context = &workspace.fetch_context();
+        let source = Source::open(declared, context).await?;
+        let chart =
+            workspace.cancellation.unless_requested(source.fetch(declared, context, installed)).await?;
         let values = match values {
             Some(values) => values,
             None => Values::load(declared, workspace, Some(&chart)).await?,
@@ -185,7 +186,7 @@ impl<'a> Inputs<'a> {
 
     fn add_chart_at(&self, path: &Path, command: &mut Command) {
         command.arg(path);
-        helm::economy::collect_garbage_less(
+        helm::tuning::collect_garbage_less(
             command,
             self.chart.unpacked_size() + self.values.merged.as_str().len(),
         );

@@ -8,7 +8,7 @@ use crate::{
     helm::Helm,
     input::{DataStore, Declaration},
     os::{Cancellation, Progress},
-    source::{Downloads, Means},
+    source::{Downloads, FetchContext},
 };
 
 pub struct Workspace<'a> {
@@ -22,9 +22,9 @@ pub struct Workspace<'a> {
 }
 
 impl Workspace<'_> {
-    pub fn means(&self) -> Means<'_> {
+    pub fn fetch_context(&self) -> FetchContext<'_> {
         let Self { helm, store, downloads, progress, cancellation, .. } = self;
-        Means { helm, store, downloads, progress, cancellation }
+        FetchContext { helm, store, downloads, progress, cancellation }
     }
 
     /// For one release among others: its warnings, its processes and its stop are its own.

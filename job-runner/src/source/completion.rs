@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{
-    Means,
+    FetchContext,
     dependencies::{self, Access, registries},
     origin::Origin,
     outline::{Member, Outline, incomplete},
@@ -27,7 +27,7 @@ const DEPENDENCY_FILES: [&str; 4] = ["Chart.yaml", "Chart.lock", "requirements.y
 pub(super) struct Completion<'a> {
     origin: Origin<'a>,
     access: &'a Access,
-    means: &'a Means<'a>,
+    context: &'a FetchContext<'a>,
     /// Those that the outermost chart names. No other gets its login.
     own_registries: BTreeSet<String>,
     /// The folders of the charts that hold the current one, the outermost first.
@@ -89,11 +89,11 @@ impl<'a> Completion<'a> {
         folder: &Path,
         origin: Origin<'a>,
         access: &'a Access,
-        means: &'a Means<'a>,
+        context: &'a FetchContext<'a>,
     ) -> Result<(Files, Option<Failure>)> {
         let own_registries = registries(&repositories(outline_of(&files)?.root()));
         let mut completion =
-            Self { origin, access, means, own_registries, holders: Vec::new(), builds: 0, put_off: None };
+            Self { origin, access, context, own_registries, holders: Vec::new(), builds: 0, put_off: None };
         let files = completion.complete(files, folder, &BTreeSet::new()).await?;
         Ok((files, completion.put_off))
     }
@@ -201,7 +201,7 @@ impl<'a> Completion<'a> {
     async fn build(&mut self, files: &mut Files, folder: &Path, outline: &Outline) -> Result<()> {
         self.check_limits(folder)?;
         let chart = outline.root();
-        self.means.progress.note(format!("fetching the dependencies of chart `{}`", chart.name));
+        self.context.progress.note(format!("fetching the dependencies of chart `{}`", chart.name));
         let mirror = scratch::folder()?;
         for repository in possible_repositories(files)? {
             let Some(source) = local_folder(folder, &repository) else { continue };
@@ -217,7 +217,7 @@ impl<'a> Completion<'a> {
         let is_own = self.holders.is_empty()
             || !self.own_registries.is_empty() && registries(&repositories) == self.own_registries;
         let access = if is_own { self.access } else { &without_login };
-        dependencies::build(&copy, &repositories, access, self.means.helm).await.map_err(|failure| {
+        dependencies::build(&copy, &repositories, access, self.context.helm).await.map_err(|failure| {
             Failure { message: failure.message.replace(&*mirror.path().to_string_lossy(), ""), ..failure }
         })?;
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use helm_job_api::{Reason, source::UpgradePolicy};
 
 use super::{
-    Download, Installed, Means, Source, completeness, dependencies, folder,
+    Download, FetchContext, Installed, Source, completeness, dependencies, folder,
     git::Git,
     in_time,
     origin::Origin,
@@ -32,19 +32,20 @@ impl Source {
     pub async fn fetch(
         &self,
         declared: &Declaration,
-        means: &Means<'_>,
+        context: &FetchContext<'_>,
         installed: Installed<'_>,
     ) -> Result<Chart> {
         let as_published =
             installed.chart.and_then(|(name, version)| Some((name, without_flux_build(version)?)));
-        let chart = match self.fetch_installed(declared, means, installed).await {
+        let chart = match self.fetch_installed(declared, context, installed).await {
             Err(failure) if failure.reason == Reason::ChartNotFound && as_published.is_some() => {
-                self.fetch_installed(declared, means, Installed { chart: as_published, ..installed }).await?
+                self.fetch_installed(declared, context, Installed { chart: as_published, ..installed })
+                    .await?
             }
             found => found?,
         };
         let is_published = matches!(self, Self::Repository(_) | Self::Oci(_) | Self::Archive(..));
-        completeness::check(&chart, is_published, means.progress)?;
+        completeness::check(&chart, is_published, context.progress)?;
         let own = (
             chart.info.name.as_str(),
             chart.info.version.trim_start_matches('v').split('+').next().unwrap_or_default(),
@@ -58,31 +59,31 @@ impl Source {
     async fn fetch_installed(
         &self,
         declared: &Declaration,
-        means: &Means<'_>,
+        context: &FetchContext<'_>,
         installed: Installed<'_>,
     ) -> Result<Chart> {
         let Self::Git(git) = self else {
-            return Box::pin(self.fetch_version(declared, means, installed.chart)).await;
+            return Box::pin(self.fetch_version(declared, context, installed.chart)).await;
         };
         let (spec, home) = (&declared.chart.spec.chart, declared.chart.own_namespace());
         let request = format!("{:?}", (spec, home, installed.commit));
-        means
+        context
             .downloads
-            .of_commit(request, Box::pin(Self::fetch_commit(git, declared, means, installed)))
+            .of_commit(request, Box::pin(Self::fetch_commit(git, declared, context, installed)))
             .await
     }
 
     async fn fetch_commit(
         git: &Git,
         declared: &Declaration,
-        means: &Means<'_>,
+        context: &FetchContext<'_>,
         installed: Installed<'_>,
     ) -> Result<Chart> {
         let checkout = git.check_out(&declared.chart.spec.chart, installed.commit).await?;
         let fetched = if checkout.chart.is_dir() {
-            fetch_folder(&checkout.chart, Origin::Commit(&checkout.confinement), declared, means).await
+            fetch_folder(&checkout.chart, Origin::Commit(&checkout.confinement), declared, context).await
         } else {
-            Self::Path(checkout.chart.clone()).fetch_version(declared, means, None).await
+            Self::Path(checkout.chart.clone()).fetch_version(declared, context, None).await
         };
         let mut chart = fetched.map_err(|failure| checkout.explain(failure))?;
         chart.fetch_failure = chart.fetch_failure.take().map(|failure| checkout.explain(failure));
@@ -94,15 +95,15 @@ impl Source {
     async fn fetch_version(
         &self,
         declared: &Declaration,
-        means: &Means<'_>,
+        context: &FetchContext<'_>,
         installed: Option<(&str, &str)>,
     ) -> Result<Chart> {
-        let Means { store, helm, progress, downloads, .. } = means;
+        let FetchContext { store, helm, progress, downloads, .. } = context;
         let spec = &declared.chart.spec.chart;
         if let Self::Path(path) = self
             && path.is_dir()
         {
-            return fetch_folder(path, Origin::Machine(means.cancellation), declared, means).await;
+            return fetch_folder(path, Origin::Machine(context.cancellation), declared, context).await;
         }
         let asked = Range::parse(&spec.version)?;
         // A mirror's repository need not be named after its chart; only the archive tells.
@@ -155,7 +156,7 @@ impl Source {
                 .transpose()?
                 .map(|chart| chart.info.name);
             if name.as_deref() != installed.map(|(name, _)| name) {
-                return Box::pin(self.fetch_version(declared, means, None)).await;
+                return Box::pin(self.fetch_version(declared, context, None)).await;
             }
         }
         let download = download.map_err(|failure| match kept {
@@ -167,7 +168,7 @@ impl Source {
         check_digest(&download, spec.digest.as_ref())?;
         if let Some(signer) = &signer {
             let subject = self.subject(&download.published).expect("only a registry has a signer");
-            in_time(declared, subject.verify(signer, means.cancellation))
+            in_time(declared, subject.verify(signer, context.cancellation))
                 .await
                 .map_err(|it| it.within("the chart"))?;
         }
@@ -209,24 +210,24 @@ async fn fetch_folder(
     path: &Path,
     origin: Origin<'_>,
     declared: &Declaration,
-    means: &Means<'_>,
+    context: &FetchContext<'_>,
 ) -> Result<Chart> {
     let spec = &declared.chart.spec.chart;
     Range::parse(&spec.version)?;
-    if Signer::of_chart(declared, means.store).await?.is_some() {
+    if Signer::of_chart(declared, context.store).await?.is_some() {
         return Err(not_for_cosign());
     }
-    if keyring(declared, means.store).await?.is_some() || spec.digest.is_some() {
+    if keyring(declared, context.store).await?.is_some() || spec.digest.is_some() {
         return Err(Failure::invalid("a chart folder has no digest or signature", "use the packaged .tgz"));
     }
-    let mut credentials = input::credentials(declared, means.store).await?;
+    let mut credentials = input::credentials(declared, context.store).await?;
     if spec.git.is_some() {
         // The login is the git server's, and whoever can push names the dependencies' hosts.
         let ca = credentials.ca.as_deref().map(|ca| tls::with_system_roots(ca).into_bytes());
         credentials = Credentials { ca, ..credentials.for_other_hosts() };
     }
     let access = dependencies::Access { credentials, plain_http: spec.plain_http };
-    means.downloads.folder(path, Box::pin(folder::package(path, origin, &access, means))).await
+    context.downloads.folder(path, Box::pin(folder::package(path, origin, &access, context))).await
 }
 
 fn check_digest(download: &Download, expected: Option<&String>) -> Result<()> {

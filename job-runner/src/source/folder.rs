@@ -5,7 +5,7 @@ use std::{io::Read, path::Path};
 use helm_job_api::Reason;
 
 use super::{
-    ARCHIVE_BYTES, Download, Means, completion::Completion, dependencies::Access, folder_files,
+    ARCHIVE_BYTES, Download, FetchContext, completion::Completion, dependencies::Access, folder_files,
     origin::Origin, outline::Outline,
 };
 use crate::{
@@ -44,7 +44,7 @@ pub(super) async fn package(
     folder: &Path,
     origin: Origin<'_>,
     access: &Access,
-    means: &Means<'_>,
+    context: &FetchContext<'_>,
 ) -> Result<Chart> {
     let folder = &std::path::absolute(folder)?;
     if !folder.join("Chart.yaml").exists() {
@@ -55,14 +55,14 @@ pub(super) async fn package(
     let files = origin.read(folder).await?;
     let as_found = Chart::from_files(&files).map_err(|failure| failure.within(folder.display()))?;
     if Outline::of(as_found.files()).gaps(&Default::default()).is_empty() {
-        return through_helm(folder, folder, as_found, means.helm).await;
+        return through_helm(folder, folder, as_found, context.helm).await;
     }
-    let (files, fetch_failure) = Completion::run(files, folder, origin, access, means).await?;
+    let (files, fetch_failure) = Completion::run(files, folder, origin, access, context).await?;
     let copy = scratch::folder()?;
     for (path, content) in &files {
         chart::write(copy.path(), path, content)?;
     }
-    let mut chart = through_helm(folder, copy.path(), Chart::from_files(&files)?, means.helm).await?;
+    let mut chart = through_helm(folder, copy.path(), Chart::from_files(&files)?, context.helm).await?;
     chart.fetch_failure = fetch_failure;
     Ok(chart)
 }

@@ -68,7 +68,7 @@ pub struct InstalledCommit<'a> {
 }
 
 /// What a fetch works with.
-pub struct Means<'a> {
+pub struct FetchContext<'a> {
     pub store: &'a DataStore,
     pub helm: &'a Helm,
     pub progress: &'a Progress,
@@ -138,15 +138,15 @@ async fn stored_archive(declared: &Declaration, reference: &KeyRef, store: &Data
 }
 
 impl Source {
-    pub async fn open(declared: &Declaration, means: &Means<'_>) -> Result<Self> {
-        let (spec, Means { store, progress, .. }) = (&declared.chart.spec.chart, means);
+    pub async fn open(declared: &Declaration, context: &FetchContext<'_>) -> Result<Self> {
+        let (spec, FetchContext { store, progress, .. }) = (&declared.chart.spec.chart, context);
         if let Some(reference) = &spec.config_map_ref {
             return stored_archive(declared, reference, store).await.map(Self::Stored);
         }
         let credentials = input::credentials(declared, store).await?;
         if spec.git.is_some() {
             return Ok(Self::Git(
-                Git::new(spec, credentials, fetch_time(declared), means.cancellation).into(),
+                Git::new(spec, credentials, fetch_time(declared), context.cancellation).into(),
             ));
         }
         if let Some(address) = spec.url.strip_prefix("oci://") {
@@ -172,7 +172,7 @@ impl Source {
                 )
             }
             None => {
-                Origin::Machine(means.cancellation)
+                Origin::Machine(context.cancellation)
                     .check_present(&[declared.beside(path), path.into()])
                     .await?;
                 Err(Failure::new(

@@ -22,7 +22,7 @@ use crate::{
 pub const STORE_VARIABLE: &str = "HELM_JOB_CHART_STORE";
 const POLL: Duration = Duration::from_millis(10);
 /// For another run's fetch, which may be from a server that never answers.
-const PATIENCE: Duration = Duration::from_secs(5);
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
 /// What the releases of one command have asked for. They all get one answer, even if the source changes meanwhile.
 #[derive(Default)]
@@ -75,7 +75,7 @@ async fn locked_entry(digest: &str) -> Option<File> {
             tokio::time::sleep(POLL).await;
         }
     };
-    tokio::time::timeout(PATIENCE, lock).await.ok().map(|()| file)
+    tokio::time::timeout(LONGEST_WAIT, lock).await.ok().map(|()| file)
 }
 
 /// The archive with this digest, if another run of the Job has fetched it. Each run learns the digest from the source

@@ -51,7 +51,7 @@ impl Pass<'_> {
 
     /// Comes before the end of a run is written, so that a crash leaves no grant behind.
     pub(super) async fn end_run(&mut self) -> kube::Result<()> {
-        self.door = None;
+        self.creation_lock = None;
         if let Some(run) = self.writer.status.active_run() {
             revoke_grants(self.context, self.writer.chart(), run).await?;
             remove_supersede_signal(self.context, self.writer.chart(), run).await?;

@@ -77,7 +77,7 @@ pub async fn reconcile(context: &Context, key: &Key) -> kube::Result<Recheck> {
         facts,
         is_queued: false,
         is_released: false,
-        door: None,
+        creation_lock: None,
         spent_input: None,
         has_leftovers: false,
     };
@@ -100,7 +100,7 @@ struct Pass<'a> {
     /// The HelmChart is being deleted and we hold it no longer.
     is_released: bool,
     /// Held while this pass makes a shared Job.
-    door: Option<Arc<OwnedMutexGuard<()>>>,
+    creation_lock: Option<Arc<OwnedMutexGuard<()>>>,
     /// It tells how its run ended, and so goes only once that is in status.
     spent_input: Option<InputView>,
     has_leftovers: bool,

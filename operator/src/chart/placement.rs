@@ -55,8 +55,8 @@ impl Pass<'_> {
         if !pool.lock().unwrap().can_share(&group, Instant::now()) {
             return;
         }
-        let door = pool.lock().unwrap().door(&group);
-        let door = door.lock_owned().await;
+        let creation_lock = pool.lock().unwrap().creation_lock(&group);
+        let creation_lock = creation_lock.lock_owned().await;
         let shared =
             run.shared.insert(SharedJob { given_at: Some(Time(self.facts.now)), ..SharedJob::default() });
         if let Some(job) = pool.lock().unwrap().join(&group, self.key, within, Instant::now()) {
@@ -65,7 +65,7 @@ impl Pass<'_> {
         }
         shared.job_name = names::new_shared_job(self.writer.chart(), run.number, self.facts.now);
         shared.is_first = true;
-        self.door = Some(pool.lock().unwrap().begin_creation(&shared.job_name, door));
+        self.creation_lock = Some(pool.lock().unwrap().begin_creation(&shared.job_name, creation_lock));
     }
 
     /// Commits the run that status now holds. If it joins a Job, that is given the run at once.
@@ -100,7 +100,7 @@ impl Pass<'_> {
         tracing::warn!("the HelmChart CRD is older than the operator, so no Job is shared; upgrade the CRDs");
         self.context.pool.lock().unwrap().close_group(&self.group(run, rights), Instant::now());
         let alone = Run { shared: None, job_uid: String::new(), ..run.clone() };
-        (self.writer.status.last_run, self.door) = (Some(alone.clone()), None);
+        (self.writer.status.last_run, self.creation_lock) = (Some(alone.clone()), None);
         self.show(&self.running(&alone)).await.map(ControlFlow::Continue)
     }
 
@@ -153,7 +153,7 @@ impl Pass<'_> {
 
     pub(super) async fn launch(&mut self, run: &Run, rights: &Rights) -> Next {
         let launched = launch(self.context, self.writer.chart(), run, rights).await;
-        if let (Ok(uid), Some(shared), Some(_)) = (&launched, &run.shared, self.door.take()) {
+        if let (Ok(uid), Some(shared), Some(_)) = (&launched, &run.shared, self.creation_lock.take()) {
             let group = self.group(run, rights);
             self.context.pool.lock().unwrap().open(&group, &shared.job_name, uid, self.key, Instant::now());
         }

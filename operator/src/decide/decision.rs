@@ -328,11 +328,11 @@ fn maintain(
     let next = Run { corrections: last.corrections, ..next };
     let action = if is_ready { Action::Check } else { Action::Apply };
     // Whoever asks for a run wants drift seen to as well, and an apply with nothing to do looks for none.
-    let beat_in = interval::due_in(chart, last, observed.facts.now)
+    let due_in = interval::due_in(chart, last, observed.facts.now)
         .map(|left| if last.requested && last.ended_with(Reason::Unchanged) { Duration::ZERO } else { left });
     let look_in = health::look_due_in(observed, last).filter(|_| is_ready);
-    match (beat_in, look_in) {
-        // One attempt at each beat: the retries of a Stalled HelmChart stay used up.
+    match (due_in, look_in) {
+        // One attempt in each interval: the retries of a Stalled HelmChart stay used up.
         (Some(Duration::ZERO), _) if obstacle(observed, action).is_none() => {
             start(Run { action, retry: if is_ready { 0 } else { last.retry }, ..next })
         }
@@ -342,7 +342,7 @@ fn maintain(
         _ => {
             let pause = |left: Duration| if left.is_zero() { RECHECK_OBSTACLE } else { left };
             Decision::Rest(Readiness {
-                recheck: beat_in.into_iter().chain(look_in).map(pause).min(),
+                recheck: due_in.into_iter().chain(look_in).map(pause).min(),
                 ..readiness
             })
         }

@@ -16,7 +16,7 @@ const ANSWERS_WITHIN: Duration = Duration::from_secs(5);
 /// An input this new that the cache lacks is not worth asking the API server about.
 const WATCH_LAG: Duration = Duration::from_secs(3);
 /// How long a run waits for its turn in a pod that is running.
-const PATIENCE: Duration = Duration::from_secs(30);
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
 /// Why a run is taken back. None uses up a retry.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -84,7 +84,7 @@ fn in_line(progress: Progress, run: &Run, facts: &Facts, is_wanted: bool) -> Res
     match progress {
         _ if !is_wanted => Err(Move::Unwanted),
         _ if cannot_share(facts) => Err(Move::CannotShare),
-        _ if is_ending || waited > PATIENCE => Err(Move::NotServed),
+        _ if is_ending || waited > LONGEST_WAIT => Err(Move::NotServed),
         Progress::Ended(_) => Err(Move::NotServed),
         // The pod mounts that input.
         Progress::Blocked(_) if facts.first_input.is_none() => Err(Move::NotServed),

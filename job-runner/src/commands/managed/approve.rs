@@ -3,7 +3,7 @@
 use helm_job_api::{HelmChart, Outcome, Reason, Report, names::APPROVE_ANNOTATION};
 
 use super::{
-    Desk, follow, steer,
+    Session, control, follow,
     target::{Target, awaited_plan},
 };
 use crate::{Failure, Result, cli::Following};
@@ -34,16 +34,16 @@ fn nothing_to_approve(target: &Target, id: Option<&str>, awaited: &[&str]) -> Fa
 }
 
 /// The HelmChart of a removed step goes as soon as its plan is carried out.
-async fn has_gone(desk: &Desk<'_>, chart: &Target) -> Result<bool> {
+async fn has_gone(session: &Session<'_>, chart: &Target) -> Result<bool> {
     let was = chart.metadata();
     Ok(was.deletion_timestamp.is_some()
-        && desk.cluster.get_metadata(&chart.address()).await?.is_none_or(|now| now.uid != was.uid))
+        && session.cluster.get_metadata(&chart.address()).await?.is_none_or(|now| now.uid != was.uid))
 }
 
 /// Of a pipeline, each step's plan that awaits approval now. A later step gets its plan only after these have run.
-pub async fn run(desk: &Desk<'_>, name: &str, id: Option<&str>, following: &Following) -> Result<u8> {
-    let target = desk.find(name).await?;
-    let charts = desk.charts_of(&target).await?;
+pub async fn run(session: &Session<'_>, name: &str, id: Option<&str>, following: &Following) -> Result<u8> {
+    let target = session.find(name).await?;
+    let charts = session.charts_of(&target).await?;
     let awaited: Vec<(&HelmChart, &str)> =
         charts.iter().filter_map(|chart| Some((chart, awaited_plan(chart)?))).collect();
     let chosen: Vec<_> = awaited.iter().filter(|(_, plan)| id.is_none_or(|id| id == *plan)).collect();
@@ -53,7 +53,7 @@ pub async fn run(desk: &Desk<'_>, name: &str, id: Option<&str>, following: &Foll
     let chosen: Vec<_> =
         chosen.into_iter().map(|(chart, plan)| (Target::from((*chart).clone()), *plan)).collect();
     for (chart, plan) in &chosen {
-        steer::annotate(desk, chart, APPROVE_ANNOTATION, plan).await?;
+        control::annotate(session, chart, APPROVE_ANNOTATION, plan).await?;
     }
     let mut code = 0;
     for (chart, plan) in &chosen {
@@ -66,7 +66,7 @@ pub async fn run(desk: &Desk<'_>, name: &str, id: Option<&str>, following: &Foll
             found => found,
         };
         let ended = follow::to_result(
-            desk,
+            session,
             chart,
             following,
             format!("approved plan {plan} of {chart}"),
@@ -75,10 +75,10 @@ pub async fn run(desk: &Desk<'_>, name: &str, id: Option<&str>, following: &Foll
         )
         .await;
         let ended = match ended {
-            Err(_) if has_gone(desk, chart).await? => {
+            Err(_) if has_gone(session, chart).await? => {
                 let events =
                     format!("`kubectl events -n {} --for hchart/{}`", chart.namespace(), chart.name());
-                desk.done(Reason::Done, format!("{chart} is removed; {events} says what was kept"))
+                session.done(Reason::Done, format!("{chart} is removed; {events} says what was kept"))
             }
             ended => ended?,
         };
@@ -90,9 +90,9 @@ pub async fn run(desk: &Desk<'_>, name: &str, id: Option<&str>, following: &Foll
     let has_moved_on = |now: &Target| {
         now.ready().is_some_and(|ready| chosen.iter().all(|(_, plan)| !ready.message.contains(plan)))
     };
-    let pipeline = follow::settled(desk, &target, following.timeout, has_moved_on).await?;
+    let pipeline = follow::settled(session, &target, following.timeout, has_moved_on).await?;
     let report = follow::report_of(&pipeline);
     // What was approved is done, even if a later step has a plan of its own.
     let outcome = if report.reason == Reason::AwaitingApproval { Outcome::Succeeded } else { report.outcome };
-    Ok(follow::conclude(desk, &pipeline, Report { outcome, ..report }))
+    Ok(follow::conclude(session, &pipeline, Report { outcome, ..report }))
 }

@@ -8,7 +8,7 @@ use helm_job_api::{
 use serde_json::{Value, json};
 
 use super::{
-    Desk, follow, for_user,
+    Session, follow, for_user,
     target::{Target, awaited_plan},
 };
 use crate::{
@@ -39,7 +39,7 @@ fn refuse_what_only_a_job_may_do(chart: &HelmChart) -> Result<()> {
 
 /// For a step that its pipeline no longer has.
 async fn removal_planned_here(
-    desk: &Desk<'_>,
+    session: &Session<'_>,
     chart: &HelmChart,
     report: &mut Report,
 ) -> Result<Vec<Change>> {
@@ -52,7 +52,7 @@ async fn removal_planned_here(
     }
     // An uninstall needs no values, and they must get no use of this machine.
     declared.chart.spec.values_from.retain(|source| source.path.is_none());
-    let aimed = desk.aim(&declared).await?;
+    let aimed = session.aim(&declared).await?;
     let plan = Box::pin(release::plan_uninstall(&super::open(&aimed, &declared).await?)).await?;
     report.reason = if plan.operation.is_some() { Reason::Planned } else { Reason::Unchanged };
     report.message = plan.summary(&release, None, str::to_owned);
@@ -60,7 +60,7 @@ async fn removal_planned_here(
 }
 
 async fn planned_here(
-    desk: &Desk<'_>,
+    session: &Session<'_>,
     chart: &HelmChart,
     force: bool,
     report: &mut Report,
@@ -68,7 +68,7 @@ async fn planned_here(
     refuse_what_only_a_job_may_do(chart)?;
     Checks::compile(&chart.spec.health_checks).await?;
     let declared = Declaration::of_stored(chart.clone());
-    let aimed = desk.aim(&declared).await?;
+    let aimed = session.aim(&declared).await?;
     let run = super::open(&aimed, &declared).await?;
     let mut plan = Box::pin(release::plan(&run, force, None)).await?;
     if plan.operation.is_none() && chart.spec.drift.mode != DriftMode::Ignore {
@@ -77,7 +77,7 @@ async fn planned_here(
             plan = correction;
         } else if !correction.objects.is_empty() {
             let names = correction.objects.iter().map(|it| format!("{} `{}`", it.id.kind, it.id.name));
-            desk.progress().warn(format!(
+            session.progress().warn(format!(
                 "these have drifted, and only a new revision, or drift.mode Correct with an interval, puts them back: {}",
                 Vec::from_iter(names).join(", ")
             ));
@@ -91,7 +91,7 @@ async fn planned_here(
 
 /// The report gets the plan's id only together with that plan's own diff.
 async fn changes(
-    desk: &Desk<'_>,
+    session: &Session<'_>,
     chart: &HelmChart,
     is_removed: bool,
     force: bool,
@@ -104,39 +104,39 @@ async fn changes(
             chart.status.as_ref().and_then(|it| it.active_run()).is_some_and(|run| run.approval.is_some())
         };
         if chart.spec.needs_approval() && is_planning && !target.chart().is_some_and(is_approved) {
-            target = follow::planned(desk, &target).await?;
+            target = follow::planned(session, &target).await?;
         }
         let Some(chart) = target.chart().filter(|chart| awaited_plan(chart).is_some()) else { break };
         let plan = chart.status.as_ref().and_then(|status| status.plan.clone()).unwrap_or_default();
-        match StoredPlan::read(desk.cluster, chart, &plan.diff_digest).await? {
+        match StoredPlan::read(session.cluster, chart, &plan.diff_digest).await? {
             Some(stored) => {
-                stored.warnings.iter().for_each(|warning| desk.progress().warn(warning));
+                stored.warnings.iter().for_each(|warning| session.progress().warn(warning));
                 (report.reason, report.message, report.plan) = (Reason::Planned, stored.message, Some(plan));
                 return Ok(stored.changes);
             }
-            None if is_last_try => desk.progress().warn(format!(
+            None if is_last_try => session.progress().warn(format!(
                 "the diff of plan {} is gone or was changed, so this one is made here and may differ; {} has a Job make it again",
                 plan.id, target.command("reconcile")
             )),
             // It may just have been made again.
-            None => target = desk.refresh(&target).await?,
+            None => target = session.refresh(&target).await?,
         }
     }
     let chart = target.chart().unwrap_or(chart);
     if is_removed {
-        removal_planned_here(desk, chart, report).await
+        removal_planned_here(session, chart, report).await
     } else {
-        planned_here(desk, chart, force, report).await
+        planned_here(session, chart, force, report).await
     }
 }
 
-fn print(desk: &Desk<'_>, chart: &Target, report: Report, changes: &[Change]) -> Result<()> {
+fn print(session: &Session<'_>, chart: &Target, report: Report, changes: &[Change]) -> Result<()> {
     let (message, plan, has_failed) =
         (redact::text(&report.message), report.plan.clone(), report.outcome != Outcome::Succeeded);
-    let mut line: Value = serde_json::from_str(&desk.reporter.finish(report)).unwrap_or_default();
-    if desk.prints_json {
+    let mut line: Value = serde_json::from_str(&session.reporter.finish(report)).unwrap_or_default();
+    if session.prints_json {
         (line["helmChart"], line["changes"]) = (chart.name().into(), json!(changes));
-        return desk.print_json(&line);
+        return session.print_json(&line);
     }
     let next =
         plan.map(|plan| format!("approve it with {}\n", chart.command(&format!("approve --id {}", plan.id))));
@@ -149,13 +149,13 @@ fn print(desk: &Desk<'_>, chart: &Target, report: Report, changes: &[Change]) ->
     }
 }
 
-pub async fn run(desk: &Desk<'_>, name: &str, force: bool, exit_code: bool) -> Result<u8> {
-    let mut target = desk.find(name).await?;
+pub async fn run(session: &Session<'_>, name: &str, force: bool, exit_code: bool) -> Result<u8> {
+    let mut target = session.find(name).await?;
     if target.chart().is_none() && target.ready().is_none() {
-        target = follow::settled(desk, &target, None, |_| true).await?;
+        target = follow::settled(session, &target, None, |_| true).await?;
     }
     let (mut code, mut has_changes) = (0, false);
-    for chart in desk.charts_of(&target).await? {
+    for chart in session.charts_of(&target).await? {
         let (mut report, shown) = (blank_report(&chart), Target::from(chart.clone()));
         let is_removed = match &target {
             Target::Pipeline(pipeline) => !pipeline.has_step(chart.name()),
@@ -163,18 +163,19 @@ pub async fn run(desk: &Desk<'_>, name: &str, force: bool, exit_code: bool) -> R
         };
         // Its values may come from the step that it waits for.
         if target.chart().is_none() && !is_removed && shown.reason() == Some(Reason::DependencyNotReady) {
-            desk.progress().note(format!("{shown} is planned once the steps before it are done"));
+            session.progress().note(format!("{shown} is planned once the steps before it are done"));
             continue;
         }
-        let found = changes(desk, &chart, is_removed, force, &mut report).await.unwrap_or_else(|failure| {
-            let failure = for_user(failure).within(&shown);
-            desk.progress().error(&failure);
-            record_failure(&mut report, &failure, false);
-            Vec::new()
-        });
+        let found =
+            changes(session, &chart, is_removed, force, &mut report).await.unwrap_or_else(|failure| {
+                let failure = for_user(failure).within(&shown);
+                session.progress().error(&failure);
+                record_failure(&mut report, &failure, false);
+                Vec::new()
+            });
         has_changes |= report.reason == Reason::Planned;
         code = if code == 0 { report.outcome.exit_code() } else { code };
-        print(desk, &shown, report, &found)?;
+        print(session, &shown, report, &found)?;
     }
     Ok(if code == 0 && has_changes && exit_code { CHANGES_FOUND } else { code })
 }

@@ -9,7 +9,7 @@ use helm_job_api::{
     report::{DriftInfo, HealthInfo},
 };
 
-use super::{Desk, target::Target};
+use super::{Session, target::Target};
 use crate::{Failure, Result, cli::Following};
 
 pub const POLL: Duration = Duration::from_millis(250);
@@ -17,7 +17,7 @@ pub const POLL: Duration = Duration::from_millis(250);
 const SILENCE: Duration = Duration::from_secs(30);
 /// The same for a request that a spec which cannot run leaves unanswered.
 const REFUSAL: Duration = Duration::from_secs(5);
-const PIPELINE_PATIENCE: Duration = Duration::from_secs(300);
+const LONGEST_PIPELINE_WAIT: Duration = Duration::from_secs(300);
 
 /// Whether it is Stalled for a cause that another run would not change.
 fn cannot_run(target: &Target) -> bool {
@@ -29,10 +29,10 @@ fn cannot_run(target: &Target) -> bool {
 
 /// For something that has shown no run for `idle`.
 fn gives_up(target: &Target, is_taken: bool, idle: Duration) -> Option<Failure> {
-    let patience = target.chart().map_or(PIPELINE_PATIENCE, |chart| chart.spec.step_timeout());
+    let longest_wait = target.chart().map_or(LONGEST_PIPELINE_WAIT, |chart| chart.spec.step_timeout());
     match (target.ready().filter(|_| target.is_at_work()), target.reason()) {
         (Some(_), Some(Reason::Queued)) => None,
-        (Some(ready), Some(reason)) => (idle > patience).then(|| {
+        (Some(ready), Some(reason)) => (idle > longest_wait).then(|| {
             let message = format!("{target} is still {}", ready.message.lines().next().unwrap_or_default());
             Failure::new(reason, message, "the request stands, and the operator goes on when it can")
         }),
@@ -49,25 +49,25 @@ fn gives_up(target: &Target, is_taken: bool, idle: Duration) -> Option<Failure> 
 
 /// Waits until the operator has taken a request up and has come to a result.
 pub async fn settled(
-    desk: &Desk<'_>,
+    session: &Session<'_>,
     target: &Target,
     limit: Option<Duration>,
     is_taken: impl Fn(&Target) -> bool,
 ) -> Result<Target> {
-    settled_or(desk, target, limit, is_taken, |_| false).await
+    settled_or(session, target, limit, is_taken, |_| false).await
 }
 
 /// Waits until a run has ended, or has gone on without needing approval.
-pub async fn planned(desk: &Desk<'_>, target: &Target) -> Result<Target> {
+pub async fn planned(session: &Session<'_>, target: &Target) -> Result<Target> {
     let is_applying = |now: &Target| {
         now.has_run_under_way()
             && now.ready().is_some_and(|it| it.message.contains(&format!("` is {APPLYING} ")))
     };
-    settled_or(desk, target, None, |_| true, is_applying).await
+    settled_or(session, target, None, |_| true, is_applying).await
 }
 
 async fn settled_or(
-    desk: &Desk<'_>,
+    session: &Session<'_>,
     target: &Target,
     limit: Option<Duration>,
     is_taken: impl Fn(&Target) -> bool,
@@ -76,18 +76,18 @@ async fn settled_or(
     let (started, mut last_run_seen, mut target) = (Instant::now(), Instant::now(), target.clone());
     let mut last_answer = started;
     loop {
-        match desk.refresh(&target).await {
+        match session.refresh(&target).await {
             Err(failure)
                 if failure.reason == Reason::ClusterUnreachable && last_answer.elapsed() < SILENCE =>
             {
-                desk.workspace.cancellation.pause(POLL).await?;
+                session.workspace.cancellation.pause(POLL).await?;
                 continue;
             }
             found => (target, last_answer) = (found?, Instant::now()),
         }
         let is_answered = is_taken(&target) || cannot_run(&target) && started.elapsed() > REFUSAL;
         if !target.is_at_work() && is_answered || is_far_enough(&target) {
-            desk.progress().stop_waiting();
+            session.progress().stop_waiting();
             return Ok(target);
         }
         if target.has_run_under_way() {
@@ -109,8 +109,8 @@ async fn settled_or(
         let news = target.ready().filter(|ready| {
             ready.status != "True" && target.is_at_work() && !target.flags().awaiting_approval
         });
-        news.inspect(|ready| desk.progress().waiting(ready.message.lines().next().unwrap_or_default()));
-        desk.workspace.cancellation.pause(POLL).await?;
+        news.inspect(|ready| session.progress().waiting(ready.message.lines().next().unwrap_or_default()));
+        session.workspace.cancellation.pause(POLL).await?;
     }
 }
 
@@ -147,36 +147,36 @@ pub fn report_of(target: &Target) -> Report {
 }
 
 /// Shows and delivers a report, and gives its exit code.
-pub fn conclude(desk: &Desk<'_>, target: &Target, report: Report) -> u8 {
+pub fn conclude(session: &Session<'_>, target: &Target, report: Report) -> u8 {
     let code = report.outcome.exit_code();
     if code == 0 {
-        desk.progress().note(&report.message);
+        session.progress().note(&report.message);
         match &report.drift {
             Some(DriftInfo { message, corrected: true }) => {
-                desk.progress().note(format!("the last check put back: {message}"))
+                session.progress().note(format!("the last check put back: {message}"))
             }
             Some(DriftInfo { message, .. }) => {
-                desk.progress().warn(format!("{target} has drifted: {message}"))
+                session.progress().warn(format!("{target} has drifted: {message}"))
             }
             None => {}
         }
         if let Some(health) = report.health.as_ref().filter(|health| health.healthy == Some(false)) {
-            desk.progress().warn(format!("{target} is not healthy: {}", health.message));
+            session.progress().warn(format!("{target} is not healthy: {}", health.message));
         }
     } else if report.reason == Reason::AwaitingApproval {
-        desk.progress().note(&report.message);
+        session.progress().note(&report.message);
     } else {
         let see_log = format!("see {}", target.command("logs"));
         let (message, hint) = report.message.split_once("\nhint: ").unwrap_or((&report.message, &see_log));
-        desk.progress().error(&Failure::new(report.reason, message, hint));
+        session.progress().error(&Failure::new(report.reason, message, hint));
     }
-    desk.reporter.deliver(report);
+    session.reporter.deliver(report);
     code
 }
 
 /// `request` says what was asked for. `report` is given the target once that has a result.
 pub async fn to_result(
-    desk: &Desk<'_>,
+    session: &Session<'_>,
     target: &Target,
     following: &Following,
     request: String,
@@ -184,9 +184,9 @@ pub async fn to_result(
     report: impl Fn(&Target) -> Report,
 ) -> Result<u8> {
     if following.no_wait {
-        return Ok(desk.done(Reason::Done, request));
+        return Ok(session.done(Reason::Done, request));
     }
-    desk.progress().note(request);
-    let target = settled(desk, target, following.timeout, is_taken).await?;
-    Ok(conclude(desk, &target, report(&target)))
+    session.progress().note(request);
+    let target = settled(session, target, following.timeout, is_taken).await?;
+    Ok(conclude(session, &target, report(&target)))
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Desk, lookup::Subject, to_look_at};
+use super::{Session, lookup::Subject, to_look_at};
 use crate::{
     Result,
     commands::table::table,
@@ -21,14 +21,14 @@ fn row(past: &PastRevision) -> Vec<String> {
     ]
 }
 
-pub async fn run(desk: &Desk<'_>, name: &str) -> Result<()> {
-    let charts = match desk.find_release(name).await? {
-        Subject::Managed(target) => desk.charts_of(&target).await?,
+pub async fn run(session: &Session<'_>, name: &str) -> Result<()> {
+    let charts = match session.find_release(name).await? {
+        Subject::Managed(target) => session.charts_of(&target).await?,
         Subject::Release(declared) => vec![declared.chart],
     };
     let (is_one, mut entries, mut texts) = (charts.len() == 1, Vec::new(), Vec::new());
     for declared in charts.into_iter().map(to_look_at) {
-        let aimed = desk.aim(&declared).await?;
+        let aimed = session.aim(&declared).await?;
         let run = super::open(&aimed, &declared).await?;
         let revisions = inspect::revisions(&run).await?;
         for past in &revisions {
@@ -45,5 +45,5 @@ pub async fn run(desk: &Desk<'_>, name: &str) -> Result<()> {
             (false, false) => format!("{run}\n{rows}"),
         });
     }
-    if desk.prints_json { desk.print_json(&entries) } else { terminal::data(&texts.join("\n")) }
+    if session.prints_json { session.print_json(&entries) } else { terminal::data(&texts.join("\n")) }
 }

@@ -7,7 +7,7 @@ use helm_job_api::{
 use serde_json::{Value, json};
 
 use super::{
-    Desk,
+    Session,
     lookup::in_scope,
     target::{Target, pipeline_of},
 };
@@ -60,11 +60,11 @@ pub fn cells(target: &Target) -> [String; 3] {
     [chart, revision, target.flags().words().join(", ")]
 }
 
-pub async fn run(desk: &Desk<'_>, scope: &Scope) -> Result<()> {
-    let charts = in_scope::<HelmChart>(desk.cluster, &desk.namespace, scope).await?;
-    let pipelines = match in_scope::<HelmPipeline>(desk.cluster, &desk.namespace, scope).await {
+pub async fn run(session: &Session<'_>, scope: &Scope) -> Result<()> {
+    let charts = in_scope::<HelmChart>(session.cluster, &session.namespace, scope).await?;
+    let pipelines = match in_scope::<HelmPipeline>(session.cluster, &session.namespace, scope).await {
         Err(failure) if failure.reason == Reason::Forbidden => {
-            desk.progress().warn(format!("pipelines are left out: {}", failure.message));
+            session.progress().warn(format!("pipelines are left out: {}", failure.message));
             Vec::new()
         }
         found => found?,
@@ -76,16 +76,16 @@ pub async fn run(desk: &Desk<'_>, scope: &Scope) -> Result<()> {
         let group = target.chart().and_then(pipeline_of).map_or(target.name(), |owner| &owner.name);
         (target.namespace().to_owned(), group.to_owned(), target.chart().is_some())
     });
-    if desk.prints_json {
-        return desk.print_json(&Vec::from_iter(all.iter().map(entry)));
+    if session.prints_json {
+        return session.print_json(&Vec::from_iter(all.iter().map(entry)));
     }
     if all.is_empty() {
         let place = if scope.all_namespaces {
             "any namespace".into()
         } else {
-            format!("namespace `{}`", desk.namespace)
+            format!("namespace `{}`", session.namespace)
         };
-        desk.progress().note(format!("no HelmChart or HelmPipeline was found in {place}"));
+        session.progress().note(format!("no HelmChart or HelmPipeline was found in {place}"));
         return Ok(());
     }
     let row = |target: &Target| {

@@ -15,7 +15,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::{ResourceExt, api::LogParams};
 use serde_json::json;
 
-use super::{Desk, target::Target};
+use super::{Session, target::Target};
 use crate::{
     Failure, Result,
     cluster::{ApiError, Collection, labelled},
@@ -33,7 +33,7 @@ enum Outcome {
 }
 
 struct Reader<'a> {
-    desk: &'a Desk<'a>,
+    session: &'a Session<'a>,
     names_charts: bool,
     /// By HelmChart and Job: the time of the last line that was read.
     seen: HashMap<(String, String), Timestamp>,
@@ -41,9 +41,9 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn print(&self, chart: &HelmChart, job: &str, time: Timestamp, line: &str) -> Result<()> {
-        match (self.desk.prints_json, self.names_charts) {
+        match (self.session.prints_json, self.names_charts) {
             (true, _) => self
-                .desk
+                .session
                 .print_json(&json!({"helmChart": chart.name(), "job": job, "time": time, "line": line})),
             (false, true) => terminal::data(&format!("[{}] {}\n", chart.name(), plain(line))),
             (false, false) => terminal::data(&format!("{}\n", plain(line))),
@@ -52,7 +52,7 @@ impl Reader<'_> {
 
     /// Prints the lines that have come since the last call.
     async fn read(&mut self, chart: &HelmChart, job: &str) -> Result<Outcome> {
-        let (cluster, key) = (self.desk.cluster, (chart.name().to_owned(), job.to_owned()));
+        let (cluster, key) = (self.session.cluster, (chart.name().to_owned(), job.to_owned()));
         let pods = Collection::of::<Pod>(Some(chart.own_namespace()));
         let pods: Vec<Pod> = cluster.list(&pods, labelled(&format!("job-name={job}"))).await?;
         let is_jobs =
@@ -96,14 +96,14 @@ fn job_of(chart: &HelmChart, failed: bool) -> Option<&str> {
         .filter(|job| is_dns_subdomain(job))
 }
 
-pub async fn run(desk: &Desk<'_>, name: &str, follows: bool, failed: bool) -> Result<()> {
-    let mut target = desk.find(name).await?;
+pub async fn run(session: &Session<'_>, name: &str, follows: bool, failed: bool) -> Result<()> {
+    let mut target = session.find(name).await?;
     let (mut reader, mut at_work_until) =
-        (Reader { desk, names_charts: target.chart().is_none(), seen: HashMap::new() }, Instant::now());
+        (Reader { session, names_charts: target.chart().is_none(), seen: HashMap::new() }, Instant::now());
     let mut has_any = false;
     loop {
         let mut unread = None;
-        for chart in desk.charts_of(&target).await? {
+        for chart in session.charts_of(&target).await? {
             let Some(job) = job_of(&chart, failed) else { continue };
             match reader.read(&chart, job).await? {
                 Outcome::Read => has_any = true,
@@ -124,7 +124,7 @@ pub async fn run(desk: &Desk<'_>, name: &str, follows: bool, failed: bool) -> Re
                 format!("see {}", target.command("status")),
             ));
         }
-        desk.workspace.cancellation.pause(POLL).await?;
-        target = desk.refresh(&target).await?;
+        session.workspace.cancellation.pause(POLL).await?;
+        target = session.refresh(&target).await?;
     }
 }

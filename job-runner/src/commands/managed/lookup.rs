@@ -9,13 +9,13 @@ use kube::{Resource, api::ListParams};
 use serde::de::DeserializeOwned;
 
 use super::{
-    Desk, for_user,
+    Session, for_user,
     target::{Target, pipeline_of},
 };
 use crate::{
     Failure, Result,
     cli::{Scope, program},
-    cluster::{ApiError, ApiResult, Cluster, Collection, LazyCluster},
+    cluster::{ApiError, ApiResult, Collection, LazyCluster, Reader},
     input::{Declaration, Declarations},
     os::Progress,
     release::{self, History},
@@ -63,7 +63,7 @@ fn parse(argument: &str) -> Result<(Kinds, &str)> {
     }
 }
 
-async fn require_crds(cluster: &Cluster) -> Result<()> {
+async fn require_crds(cluster: &Reader) -> Result<()> {
     if cluster.resource(API_VERSION, "HelmChart").await?.is_some() {
         return Ok(());
     }
@@ -72,7 +72,7 @@ async fn require_crds(cluster: &Cluster) -> Result<()> {
     Err(Failure::invalid("this cluster has no HelmChart CRD, so the operator is not installed", hint))
 }
 
-pub async fn in_scope<K>(cluster: &Cluster, namespace: &str, scope: &Scope) -> Result<Vec<K>>
+pub async fn in_scope<K>(cluster: &Reader, namespace: &str, scope: &Scope) -> Result<Vec<K>>
 where
     K: Resource<DynamicType = ()> + DeserializeOwned,
 {
@@ -101,7 +101,7 @@ pub async fn declarations(home: &LazyCluster, scope: &Scope, progress: &Progress
     Ok(found)
 }
 
-impl Desk<'_> {
+impl Session<'_> {
     async fn get<K>(&self, name: &str, is_wanted: bool) -> ApiResult<Option<K>>
     where
         K: Resource<DynamicType = ()> + DeserializeOwned,

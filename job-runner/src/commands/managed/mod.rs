@@ -1,6 +1,7 @@
 //! The commands on HelmCharts and HelmPipelines in the cluster. Each has only the user's own rights.
 
 mod approve;
+mod control;
 mod diff;
 mod follow;
 mod graph;
@@ -10,7 +11,6 @@ mod logs;
 mod lookup;
 mod rollback;
 mod status;
-mod steer;
 mod target;
 
 use helm_job_api::{HelmChart, Reason, Report, validate::validate_release};
@@ -20,7 +20,7 @@ use super::reporter::Reporter;
 use crate::{
     Failure, Result,
     cli::{ManagedCommand, Output},
-    cluster::Cluster,
+    cluster::Reader,
     input::Declaration,
     os::{Progress, terminal},
     release::{Manager, ReleaseRun},
@@ -28,15 +28,15 @@ use crate::{
 };
 
 /// What every one of these commands works with.
-struct Desk<'a> {
+struct Session<'a> {
     workspace: &'a Workspace<'a>,
-    cluster: &'a Cluster,
+    cluster: &'a Reader,
     namespace: String,
     prints_json: bool,
     reporter: &'a Reporter,
 }
 
-impl<'a> Desk<'a> {
+impl<'a> Session<'a> {
     fn progress(&self) -> &Progress {
         &self.workspace.progress
     }
@@ -85,7 +85,7 @@ pub fn for_user(failure: Failure) -> Failure {
 /// Gives the exit code.
 pub async fn run(workspace: &Workspace<'_>, command: &ManagedCommand, reporter: &Reporter) -> Result<u8> {
     let home = &workspace.store.home;
-    let desk = &Desk {
+    let session = &Session {
         workspace,
         cluster: home.get().await?,
         namespace: lookup::namespace(home)?,
@@ -98,24 +98,26 @@ pub async fn run(workspace: &Workspace<'_>, command: &ManagedCommand, reporter: 
     };
     let work = async {
         match command {
-            ManagedCommand::List { scope, .. } => list::run(desk, scope).await.map(|()| shown(0)),
-            ManagedCommand::Status(named) => status::run(desk, &named.name).await.map(|()| shown(0)),
-            ManagedCommand::History(named) => history::run(desk, &named.name).await.map(|()| shown(0)),
+            ManagedCommand::List { scope, .. } => list::run(session, scope).await.map(|()| shown(0)),
+            ManagedCommand::Status(named) => status::run(session, &named.name).await.map(|()| shown(0)),
+            ManagedCommand::History(named) => history::run(session, &named.name).await.map(|()| shown(0)),
             ManagedCommand::Logs { named, follow, failed } => {
-                logs::run(desk, &named.name, *follow, *failed).await.map(|()| shown(0))
+                logs::run(session, &named.name, *follow, *failed).await.map(|()| shown(0))
             }
             ManagedCommand::Diff { named, force, exit_code } => {
-                diff::run(desk, &named.name, *force, *exit_code).await
+                diff::run(session, &named.name, *force, *exit_code).await
             }
             ManagedCommand::Approve { named, id, following } => {
-                approve::run(desk, &named.name, id.as_deref(), following).await
+                approve::run(session, &named.name, id.as_deref(), following).await
             }
             ManagedCommand::Reconcile { named, force, following } => {
-                steer::reconcile(desk, &named.name, *force, following).await
+                control::reconcile(session, &named.name, *force, following).await
             }
-            ManagedCommand::Suspend(named) => steer::suspend(desk, &named.name).await,
-            ManagedCommand::Resume { named, following } => steer::resume(desk, &named.name, following).await,
-            ManagedCommand::Rollback(args) => rollback::run(desk, args).await,
+            ManagedCommand::Suspend(named) => control::suspend(session, &named.name).await,
+            ManagedCommand::Resume { named, following } => {
+                control::resume(session, &named.name, following).await
+            }
+            ManagedCommand::Rollback(args) => rollback::run(session, args).await,
         }
     };
     let result = match command {

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use helm_job_api::{HelmChartSpec, Outcome, Reason, duration, names::ROLLBACK_ANNOTATION};
 
-use super::{Desk, follow::POLL, lookup::Subject, steer, target::Target};
+use super::{Session, control, follow::POLL, lookup::Subject, target::Target};
 use crate::{
     Failure, Result,
     cli::{RollbackArgs, program},
@@ -25,8 +25,8 @@ fn override_spec(spec: &mut HelmChartSpec, args: &RollbackArgs) {
 }
 
 /// A pipeline stands for its only step.
-async fn chart_of(desk: &Desk<'_>, target: Target) -> Result<Target> {
-    let mut charts = desk.charts_of(&target).await?;
+async fn chart_of(session: &Session<'_>, target: Target) -> Result<Target> {
+    let mut charts = session.charts_of(&target).await?;
     if charts.len() == 1 {
         return Ok(charts.remove(0).into());
     }
@@ -38,18 +38,23 @@ async fn chart_of(desk: &Desk<'_>, target: Target) -> Result<Target> {
 }
 
 /// Suspends the HelmChart, and waits until no run is under way. One that only waits for readiness gives that up.
-async fn take_over(desk: &Desk<'_>, target: &Target, revision: u32, spec: &HelmChartSpec) -> Result<()> {
-    steer::set_suspended(desk, target, true).await?;
+async fn take_over(
+    session: &Session<'_>,
+    target: &Target,
+    revision: u32,
+    spec: &HelmChartSpec,
+) -> Result<()> {
+    control::set_suspended(session, target, true).await?;
     let (started, mut is_marked) = (Instant::now(), false);
     loop {
-        let now = desk.refresh(target).await?;
+        let now = session.refresh(target).await?;
         if now.is_suspended() && !is_marked {
-            steer::annotate(desk, target, ROLLBACK_ANNOTATION, &revision.to_string()).await?;
-            desk.progress().note(format!("suspended {target}"));
+            control::annotate(session, target, ROLLBACK_ANNOTATION, &revision.to_string()).await?;
+            session.progress().note(format!("suspended {target}"));
             is_marked = true;
         }
         if now.is_suspended() && !now.has_run_under_way() {
-            desk.progress().stop_waiting();
+            session.progress().stop_waiting();
             return Ok(());
         }
         if started.elapsed() > spec.step_timeout() {
@@ -60,23 +65,23 @@ async fn take_over(desk: &Desk<'_>, target: &Target, revision: u32, spec: &HelmC
             let hint = format!("it stays suspended; see {}, then try again", target.command("logs"));
             return Err(Failure::new(Reason::ReleaseBusy, message, hint));
         }
-        desk.progress().waiting("waiting for the operator's run to end");
-        desk.workspace.cancellation.pause(POLL).await?;
+        session.progress().waiting("waiting for the operator's run to end");
+        session.workspace.cancellation.pause(POLL).await?;
     }
 }
 
-pub async fn run(desk: &Desk<'_>, args: &RollbackArgs) -> Result<u8> {
-    let (target, mut declared) = match desk.find_release(&args.named.name).await? {
+pub async fn run(session: &Session<'_>, args: &RollbackArgs) -> Result<u8> {
+    let (target, mut declared) = match session.find_release(&args.named.name).await? {
         Subject::Release(declared) => (None, *declared),
         Subject::Managed(target) => {
-            let target = chart_of(desk, target).await?;
+            let target = chart_of(session, target).await?;
             let declared = Declaration::of_stored(target.chart().cloned().unwrap_or_default());
             (Some(target), declared)
         }
     };
     override_spec(&mut declared.chart.spec, args);
     declared.flags.trusts_records = args.trust_records;
-    let aimed = desk.aim(&declared).await?;
+    let aimed = session.aim(&declared).await?;
     if target.is_none() {
         let history = super::open(&aimed, &declared).await?.history().await?;
         declared.chart.spec.drift.ignore = history.body.ignored_fields.clone();
@@ -99,12 +104,12 @@ pub async fn run(desk: &Desk<'_>, args: &RollbackArgs) -> Result<u8> {
             hint,
         ));
     }
-    let revision = Box::pin(release::rehearse_rollback(&run, args.revision)).await?;
+    let revision = Box::pin(release::dry_run_rollback(&run, args.revision)).await?;
     if let Some(target) = &target {
-        take_over(desk, target, revision, &chart.spec).await?;
+        take_over(session, target, revision, &chart.spec).await?;
     }
     let mut report = batch::act_on(
-        &desk.workspace.for_run(desk.progress().clone()),
+        &session.workspace.for_run(session.progress().clone()),
         &declared,
         Verb::Rollback { revision },
     )
@@ -120,10 +125,10 @@ pub async fn run(desk: &Desk<'_>, args: &RollbackArgs) -> Result<u8> {
                 target.command("resume")
             ),
         };
-        desk.progress().note(&next);
+        session.progress().note(&next);
         report.message += &format!("\n{next}");
     }
     let code = report.outcome.exit_code();
-    desk.reporter.deliver(report);
+    session.reporter.deliver(report);
     Ok(code)
 }

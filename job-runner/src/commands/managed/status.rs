@@ -9,7 +9,7 @@ use helm_job_api::{
 use serde_json::{Value, json};
 
 use super::{
-    Desk, for_user, graph, list,
+    Session, for_user, graph, list,
     target::{Target, newer_version, pipeline_of},
     to_look_at,
 };
@@ -142,9 +142,9 @@ fn object_entries(snapshot: &Snapshot) -> Value {
 }
 
 /// Adds to `entry`, and gives the same as text. The HelmChart is shown even if its release cannot be read.
-async fn of_chart(desk: &Desk<'_>, chart: &HelmChart, entry: &mut Value) -> String {
+async fn of_chart(session: &Session<'_>, chart: &HelmChart, entry: &mut Value) -> String {
     let declared = to_look_at(chart.clone());
-    match async { inspect::snapshot(&super::open(&desk.aim(&declared).await?, &declared).await?).await }
+    match async { inspect::snapshot(&super::open(&session.aim(&declared).await?, &declared).await?).await }
         .await
         .map_err(for_user)
     {
@@ -158,7 +158,7 @@ async fn of_chart(desk: &Desk<'_>, chart: &HelmChart, entry: &mut Value) -> Stri
             format!("\nRelease {} is not installed\n", declared.full_release())
         }
         Err(failure) => {
-            desk.progress().warn(format!(
+            session.progress().warn(format!(
                 "the release's objects cannot be shown: {}\nhint: {}",
                 failure.message, failure.hint
             ));
@@ -206,16 +206,16 @@ fn of_pipeline(pipeline: &HelmPipeline, charts: Vec<HelmChart>, entry: &mut Valu
     format!("\n{}", table(&rows))
 }
 
-pub async fn run(desk: &Desk<'_>, name: &str) -> Result<()> {
-    let target = desk.find(name).await?;
+pub async fn run(session: &Session<'_>, name: &str) -> Result<()> {
+    let target = session.find(name).await?;
     let mut entry = list::entry(&target);
     entry["conditions"] = json!(target.conditions());
     let body = match &target {
-        Target::Chart(chart) => of_chart(desk, chart, &mut entry).await,
-        Target::Pipeline(pipeline) => of_pipeline(pipeline, desk.charts_of(&target).await?, &mut entry),
+        Target::Chart(chart) => of_chart(session, chart, &mut entry).await,
+        Target::Pipeline(pipeline) => of_pipeline(pipeline, session.charts_of(&target).await?, &mut entry),
     };
-    if desk.prints_json {
-        desk.print_json(&entry)
+    if session.prints_json {
+        session.print_json(&entry)
     } else {
         terminal::data(&(heading(&target, entry["healthyNow"].as_bool()) + &body))
     }

@@ -44,8 +44,8 @@ impl Rewriter<'_, '_> {
         if path.contains("://") || chart.git.is_some() || chart.config_map_ref.is_some() {
             return Ok(());
         }
-        let means = &self.workspace.means();
-        let source = Source::open(self.declared, means).await?;
+        let context = &self.workspace.fetch_context();
+        let source = Source::open(self.declared, context).await?;
         let Source::Path(local) = &source else {
             let (alias, name) = path.split_once('/').unwrap_or((path, &chart.name));
             let entry =
@@ -53,7 +53,7 @@ impl Rewriter<'_, '_> {
             (chart.url, chart.name) = (text_at(&entry, "/url").into(), name.into());
             return Ok(());
         };
-        let fetched = source.fetch(self.declared, means, Default::default()).await?;
+        let fetched = source.fetch(self.declared, context, Default::default()).await?;
         for path in chart.values_files.iter().filter(|path| fetched.file(path).is_some_and(is_encrypted)) {
             warn_that_keys_are_needed(
                 self.declared,

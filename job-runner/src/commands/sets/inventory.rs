@@ -8,7 +8,7 @@ use kube::core::{Selector, SelectorExt};
 use super::{list, lookup::Leftover, member::Member};
 use crate::{
     Failure, Result,
-    cluster::{Address, Cluster},
+    cluster::{Address, Reader},
     input::{Declaration, Declarations, Set},
     render::Workspace,
 };
@@ -19,7 +19,7 @@ pub struct Inventory<'a> {
     pub prunes: bool,
     pub selector: Option<&'a Selector>,
     pub declarations: &'a Declarations,
-    pub cluster: &'a Cluster,
+    pub cluster: &'a Reader,
 }
 
 impl Inventory<'_> {

@@ -3,37 +3,37 @@
 use super::member::{self, Member};
 use crate::{
     Result,
-    cluster::{ApiResult, Cluster},
+    cluster::{ApiResult, Reader},
     input::Set,
-    release::{self, Shelf},
+    release::{self, StoredList},
 };
 
-fn shelf(set: &Set) -> Shelf {
+fn list(set: &Set) -> StoredList {
     match set {
-        Set::Pipeline(key) => Shelf::of_steps(key),
-        Set::Inventory(key) => Shelf::of_inventory(key),
+        Set::Pipeline(key) => StoredList::of_steps(key),
+        Set::Inventory(key) => StoredList::of_inventory(key),
     }
 }
 
-pub async fn read(cluster: &Cluster, set: &Set) -> ApiResult<Vec<Member>> {
-    Ok(member::from_words(&shelf(set).read(cluster).await?.entries.unwrap_or_default()))
+pub async fn read(cluster: &Reader, set: &Set) -> ApiResult<Vec<Member>> {
+    Ok(member::from_words(&list(set).read(cluster).await?.entries.unwrap_or_default()))
 }
 
-async fn revise(cluster: &Cluster, set: &Set, change: impl Fn(Vec<Member>) -> Vec<Member>) -> Result<()> {
+async fn update(cluster: &Reader, set: &Set, change: impl Fn(Vec<Member>) -> Vec<Member>) -> Result<()> {
     let in_words = |words: Option<Vec<String>>| {
         let members = change(member::from_words(&words.unwrap_or_default()));
         Some(member::into_words(members)).filter(|all| !all.is_empty())
     };
-    release::revise(cluster, &shelf(set), in_words).await
+    release::update(cluster, &list(set), in_words).await
 }
 
 /// See [`member::merged`].
-pub async fn record(cluster: &Cluster, set: &Set, chosen: Vec<Member>, is_whole: bool) -> Result<()> {
-    revise(cluster, set, |listed| member::merged(listed, chosen.clone(), is_whole)).await
+pub async fn record(cluster: &Reader, set: &Set, chosen: Vec<Member>, is_whole: bool) -> Result<()> {
+    update(cluster, set, |listed| member::merged(listed, chosen.clone(), is_whole)).await
 }
 
-pub async fn forget(cluster: &Cluster, set: &Set, releases: &[String]) -> Result<()> {
-    revise(cluster, set, |listed| {
+pub async fn forget(cluster: &Reader, set: &Set, releases: &[String]) -> Result<()> {
+    update(cluster, set, |listed| {
         listed.into_iter().filter(|member| !releases.contains(&member.release)).collect()
     })
     .await

@@ -16,7 +16,7 @@ use kube::core::ObjectMeta;
 use super::{list, lookup::Leftover, member::Member};
 use crate::{
     Result,
-    cluster::{ApiError, Cluster, Collection, labelled, unless_forbidden},
+    cluster::{ApiError, Collection, Reader, labelled, unless_forbidden},
     input::{DataStore, Declaration, Declarations, Pipeline, Place, Set},
     release,
     render::Workspace,
@@ -30,13 +30,13 @@ fn set_of(pipeline: &Pipeline) -> Set {
     Set::Pipeline(pipeline.key.clone())
 }
 
-pub(super) async fn listed(cluster: &Cluster, pipeline: &Pipeline) -> Result<Vec<Member>> {
+pub(super) async fn listed(cluster: &Reader, pipeline: &Pipeline) -> Result<Vec<Member>> {
     Ok(unless_forbidden(list::read(cluster, &set_of(pipeline)).await)?.unwrap_or_default())
 }
 
 /// The releases with the pipeline's label: in every namespace, or if that is forbidden, in these.
 async fn labelled_releases(
-    cluster: &Cluster,
+    cluster: &Reader,
     pipeline: &Pipeline,
     namespaces: BTreeSet<&str>,
 ) -> Result<BTreeSet<String>> {

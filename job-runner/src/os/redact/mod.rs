@@ -3,7 +3,7 @@
 //! Whatever reads a secret registers it here, and `Progress` and the report pass all text through [`text`].
 //! Mask a text before cutting it: the rest of a short secret no longer matches.
 
-mod essence;
+mod normalize;
 mod pieces;
 mod secrets;
 #[cfg(test)]

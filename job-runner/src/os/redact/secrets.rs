@@ -9,7 +9,7 @@ use base64::{
 };
 
 use super::{
-    essence,
+    normalize,
     pieces::{DISTINCTIVE, LONGEST, Pieces, SHORTEST},
 };
 
@@ -25,22 +25,22 @@ pub struct Secrets(Pieces);
 fn splits_word(text: &[u8], at: usize) -> bool {
     let is_letter = |at: usize| {
         let start = (at.saturating_sub(3)..=at).rfind(|start| text[*start] & 0xc0 != 0x80).unwrap_or(at);
-        essence::first_character(&text[start..]).0.is_some_and(char::is_alphanumeric)
+        normalize::first_character(&text[start..]).0.is_some_and(char::is_alphanumeric)
     };
     (1..text.len()).contains(&at) && is_letter(at - 1) && is_letter(at)
 }
 
 impl Secrets {
     fn add_spelling(&mut self, spelling: &[u8]) {
-        let essence = essence::of(spelling);
-        if [&b"true"[..], b"false", b"null"].contains(&&essence[..]) {
+        let normalized = normalize::of(spelling);
+        if [&b"true"[..], b"false", b"null"].contains(&&normalized[..]) {
             return;
         }
-        self.0.add(&essence);
+        self.0.add(&normalized);
         // Its ends as they are, for when a backslash beside one reads as an escape.
         let length = spelling.len().min(LONGEST);
         let ends = [&spelling[..length], &spelling[spelling.len() - length..]];
-        let is_telling = |end: &&[u8]| end.len() == spelling.len() || essence::of(end).len() > LONGEST / 2;
+        let is_telling = |end: &&[u8]| end.len() == spelling.len() || normalize::of(end).len() > LONGEST / 2;
         ends.into_iter().filter(is_telling).for_each(|end| self.0.add(end));
     }
 
@@ -74,24 +74,24 @@ impl Secrets {
     }
 
     fn find_laid_out(&self, text: &[u8], hide: &mut impl FnMut(Range<usize>)) {
-        let (mut essence, mut is_apart, mut end) = (Vec::new(), Vec::new(), 0);
-        essence::visit(text, |byte, place| {
-            essence.push(byte);
+        let (mut normalized, mut is_apart, mut end) = (Vec::new(), Vec::new(), 0);
+        normalize::visit(text, |byte, place| {
+            normalized.push(byte);
             is_apart.push(place.start > std::mem::replace(&mut end, place.end));
         });
-        if essence == text {
+        if normalized == text {
             return;
         }
-        let is_edge = |at: usize| !splits_word(&essence, at) || is_apart[at];
-        // For each byte of the essence, whether a secret has both it and the next.
-        let mut is_joined = vec![false; essence.len()];
-        self.0.find(&essence, |found| {
+        let is_edge = |at: usize| !splits_word(&normalized, at) || is_apart[at];
+        // For each byte of the normalized text, whether a secret has both it and the next.
+        let mut is_joined = vec![false; normalized.len()];
+        self.0.find(&normalized, |found| {
             if found.len() >= DISTINCTIVE || is_edge(found.start) && is_edge(found.end) {
                 is_joined[found.start..found.end - 1].fill(true);
             }
         });
         let (mut joins, mut start) = (is_joined.into_iter(), None);
-        essence::visit(text, |_, place| {
+        normalize::visit(text, |_, place| {
             start.take().into_iter().for_each(|start| hide(start..place.end));
             start = joins.next().filter(|is_joined| *is_joined).map(|_| place.start);
         });

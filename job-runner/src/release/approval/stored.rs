@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Result,
-    cluster::{Address, ApiResult, Cluster},
+    cluster::{Address, ApiResult, Reader},
     formats::digest,
     limits,
     os::redact,
@@ -73,7 +73,7 @@ impl StoredPlan {
     }
 
     /// `None` unless the Secret holds exactly what has this digest, so nobody can show one plan for another.
-    pub async fn read(cluster: &Cluster, chart: &HelmChart, digest: &str) -> ApiResult<Option<Self>> {
+    pub async fn read(cluster: &Reader, chart: &HelmChart, digest: &str) -> ApiResult<Option<Self>> {
         let secret: Option<Secret> =
             cluster.get(&Address::secret(chart.own_namespace(), &plan_secret(chart.name()))).await?;
         let packed = secret

@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::{condition, pods, unready};
 use crate::{
     Failure, cluster,
-    cluster::{Cluster, Collection},
+    cluster::{Collection, Reader},
     failure::Kind,
     formats::manifest::Event,
     release::{
@@ -27,7 +27,7 @@ pub const STILL_RUNNING_HINT: &str = "it is left running, and the next attempt w
 const FIRST_POD_WITHIN: SignedDuration = SignedDuration::from_secs(10);
 
 /// Whether a live Job or pod is running, or about to. One that is blocked or backing off is not.
-pub async fn is_at_work(cluster: &Cluster, live: &Value) -> bool {
+pub async fn is_at_work(cluster: &Reader, live: &Value) -> bool {
     let now = Timestamp::now();
     if let Ok(pod) = Pod::deserialize(live) {
         return pods::is_at_work(&pod, now);
@@ -84,7 +84,7 @@ impl HookLogs {
         std::future::pending().await
     }
 
-    async fn note(&self, cluster: &Cluster, pod: &Pod) {
+    async fn note(&self, cluster: &Reader, pod: &Pod) {
         let Some(cause) = pods::trouble(cluster, pod, true).await else { return };
         let hook = pod.owner_references().first().map_or_else(|| pod.name_any(), |owner| owner.name.clone());
         let mut logs = self.0.borrow_mut();

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     Failure,
-    cluster::{ApiResult, Cluster, for_all},
+    cluster::{ApiResult, Reader, for_all},
     failure::Kind,
     formats::manifest::{Document, text_at},
     os::redact,
@@ -99,7 +99,7 @@ pub async fn unready(run: &ReleaseRun<'_>, documents: &[Document]) -> Vec<String
     findings.iter().filter(|finding| finding.live.is_some()).filter_map(Finding::described).collect()
 }
 
-async fn cause(cluster: &Cluster, object: &Value, in_depth: bool) -> Option<String> {
+async fn cause(cluster: &Reader, object: &Value, in_depth: bool) -> Option<String> {
     if object["kind"] == "Pod" {
         return pods::trouble(cluster, &Pod::deserialize(object).ok()?, in_depth).await;
     }

@@ -8,7 +8,7 @@ use kube::{ResourceExt, api::ListParams};
 use serde_json::Value;
 
 use crate::{
-    cluster::{ApiResult, Cluster, Collection, labelled},
+    cluster::{ApiResult, Collection, Reader, labelled},
     formats::manifest::each,
     os::redact,
 };
@@ -65,7 +65,7 @@ pub fn is_at_work(pod: &Pod, now: Timestamp) -> bool {
 }
 
 /// The pods that a workload selects and that are not being deleted, newest first.
-pub async fn of(cluster: &Cluster, workload: &Value) -> ApiResult<Vec<Pod>> {
+pub async fn of(cluster: &Reader, workload: &Value) -> ApiResult<Vec<Pod>> {
     let Some(labels) = workload["spec"]["selector"]["matchLabels"].as_object() else { return Ok(Vec::new()) };
     let selector: Vec<_> =
         labels.iter().map(|(key, value)| format!("{key}={}", value.as_str().unwrap_or_default())).collect();
@@ -77,7 +77,7 @@ pub async fn of(cluster: &Cluster, workload: &Value) -> ApiResult<Vec<Pod>> {
 }
 
 /// Whether a pod of the workload's current template has an image whose name is none, which no pull can mend.
-pub async fn name_no_image(cluster: &Cluster, workload: &Value) -> bool {
+pub async fn name_no_image(cluster: &Reader, workload: &Value) -> bool {
     let template = &workload["spec"]["template"]["spec"];
     let is_current = |image: &str| {
         each(&template["containers"]).chain(each(&template["initContainers"])).any(|it| it["image"] == image)
@@ -87,7 +87,7 @@ pub async fn name_no_image(cluster: &Cluster, workload: &Value) -> bool {
 }
 
 pub async fn last_event(
-    cluster: &Cluster,
+    cluster: &Reader,
     namespace: Option<&str>,
     uid: &str,
     only_warnings: bool,
@@ -100,7 +100,7 @@ pub async fn last_event(
 }
 
 /// `in_depth` adds the end of the log, or the last Event.
-pub async fn trouble(cluster: &Cluster, pod: &Pod, in_depth: bool) -> Option<String> {
+pub async fn trouble(cluster: &Reader, pod: &Pod, in_depth: bool) -> Option<String> {
     let name = pod.name_any();
     if let Some(unscheduled) = condition(pod, "PodScheduled", "False") {
         return Some(format!(

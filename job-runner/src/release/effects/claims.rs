@@ -6,7 +6,7 @@ use helm_job_api::names::KEPT_LABEL;
 use serde_json::{Value, json};
 
 use super::{
-    Action, Dependent, Effect, Forecast, Operation, OtherWorkload, Owner, Role, Subject,
+    Action, Dependent, DryRunOutcome, Effect, Operation, OtherWorkload, Owner, Role, Subject,
     pod_specs::claim_prefixes,
 };
 use crate::{
@@ -65,7 +65,8 @@ pub fn may_own_claims(subject: &Subject) -> bool {
             || subject.is_leaving()
             || subject.live.iter().chain([&subject.wanted]).any(has_deleting_policy);
     }
-    let may_be_replaced = subject.role != Role::Object || matches!(subject.forecast, Forecast::Rejected(_));
+    let may_be_replaced =
+        subject.role != Role::Object || matches!(subject.dry_run, DryRunOutcome::Rejected(_));
     let may_go = subject.is_leaving() || may_be_replaced && subject.lists() == Lists::Whole;
     may_go && subject.live.is_some() && !document.holds_other_objects() && !document.is(("", "Pod"))
 }
@@ -124,9 +125,9 @@ fn action_on(dependent: &Dependent, effect: &Effect, operation: Operation) -> Op
     if by_policy() == Some(true) {
         return Some(Action::Delete);
     }
-    let was_spared = dependent.metadata.labels.as_ref()?.contains_key(KEPT_LABEL);
+    let was_retained = dependent.metadata.labels.as_ref()?.contains_key(KEPT_LABEL);
     let is_used_again = ordinals(afterwards(subject)).contains(&ordinal(afterwards(subject), name)?);
-    (was_spared && is_used_again && subject.role == Role::Object && operation != Operation::Correct)
+    (was_retained && is_used_again && subject.role == Role::Object && operation != Operation::Correct)
         .then_some(Action::Update)
 }
 

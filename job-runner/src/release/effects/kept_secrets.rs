@@ -84,7 +84,7 @@ pub fn needed(facts: &Facts, terms: &Terms, spec: &HelmChartSpec) -> HashSet<Obj
 /// An earlier attempt may have kept it, and then deleted the workload that tells why.
 pub(super) fn is_needed(subject: &Subject, needed: &HashSet<ObjectId>, keeps_data: bool) -> bool {
     let was_kept =
-        keeps_data && subject.was_spared() && !subject.live.as_ref().is_some_and(marks::is_deferred);
+        keeps_data && subject.was_retained() && !subject.live.as_ref().is_some_and(marks::is_deferred);
     let is_at_risk = subject.is_leaving() && !subject.has_new_role;
     subject.document.is(("", SECRET))
         && (is_at_risk && was_kept

@@ -4,12 +4,12 @@
 
 pub mod claims;
 pub mod crd_safety;
-mod doubt;
 pub mod kept_secrets;
 pub mod managed;
 pub mod marks;
 pub mod pod_specs;
 pub mod rejection;
+mod uncertain_rejections;
 
 use helm_job_api::{HelmChartSpec, chart::CrdPolicy};
 use kube::core::ObjectMeta;
@@ -43,7 +43,7 @@ pub enum Operation {
 
 /// Which changes the API server is asked about beforehand.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Rehearsal {
+pub enum DryRunScope {
     Nothing,
     /// An install, which has nothing to leave half changed but what exists already.
     Updates,
@@ -62,7 +62,7 @@ pub struct Terms {
     /// And that run failed after helm, or was rolled back, so the records do not say which hooks ran in it.
     pub follows_all_hooks: bool,
     pub is_server_side: bool,
-    pub rehearsal: Rehearsal,
+    pub dry_run_scope: DryRunScope,
     /// For `plan`, whose account may have no right to write, and which runs no script.
     pub is_preview: bool,
     /// For `plan`: releases before this one have changes that are not made yet.
@@ -142,7 +142,7 @@ pub enum Role {
 
 /// What the API server says of a change.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub enum Forecast {
+pub enum DryRunOutcome {
     Unchanged,
     /// It takes it, or was not asked.
     #[default]
@@ -174,7 +174,7 @@ pub struct Subject {
     /// The fields that are left alone. `wanted` has their live values.
     pub preserved: Preserved,
     pub is_server_side: bool,
-    pub forecast: Forecast,
+    pub dry_run: DryRunOutcome,
     /// The live object once it is changed.
     pub after: Option<Value>,
     /// What must be done first for the server to take the change.
@@ -200,7 +200,7 @@ pub struct Subject {
     /// For a StatefulSet: it still has pods from before it was scaled down.
     pub has_surplus_pods: bool,
     /// Only a record that is foreign, or that a foreign one has followed, says that it is the release's.
-    pub is_hearsay: bool,
+    pub is_from_untrusted_record: bool,
     /// Its namespace's claims cannot be listed.
     pub has_hidden_claims: bool,
     /// For a Secret: a workload reads it that mounts a claim which is kept.
@@ -222,7 +222,7 @@ impl Subject {
             others: Vec::new(),
             preserved: Preserved::default(),
             is_server_side: false,
-            forecast: Forecast::Changed,
+            dry_run: DryRunOutcome::Changed,
             after: None,
             reset: None,
             migrated_managers: None,
@@ -235,7 +235,7 @@ impl Subject {
             is_generated: false,
             has_new_role: false,
             has_surplus_pods: false,
-            is_hearsay: false,
+            is_from_untrusted_record: false,
             has_hidden_claims: false,
             is_needed_by_data: false,
         }
@@ -265,7 +265,7 @@ impl Subject {
     }
 
     /// Whether an earlier run kept it from being deleted, and marked it so.
-    pub fn was_spared(&self) -> bool {
+    pub fn was_retained(&self) -> bool {
         self.live.as_ref().and_then(marks::kept_by).is_some()
     }
 
@@ -275,9 +275,11 @@ impl Subject {
             .live
             .as_ref()
             .and_then(|live| annotation(live, KEEP_ANNOTATION))
-            .filter(|_| !self.was_spared());
+            .filter(|_| !self.was_retained());
         match (self.role, operation) {
-            _ if self.is_hearsay => on_live.is_some() || self.was_spared() || self.document.is_kept(),
+            _ if self.is_from_untrusted_record => {
+                on_live.is_some() || self.was_retained() || self.document.is_kept()
+            }
             // Helm's uninstall reads only the manifest.
             (Role::Dropped, Operation::Uninstall) => self.document.is_kept(),
             _ => on_live == Some("keep") || self.document.is_in_list() && self.document.is_kept(),
@@ -341,7 +343,7 @@ fn action_on_hook(hook: &Subject, terms: &Terms) -> Action {
 fn action(subject: &Subject, terms: &Terms, spec: &HelmChartSpec) -> Action {
     let document = &subject.document;
     let may_recreate = || spec.recreate.iter().any(|rule| rule.matches(document.kind(), document.name()));
-    match (subject.role, &subject.forecast) {
+    match (subject.role, &subject.dry_run) {
         (Role::IdleHook | Role::EarlierHook, _) => Action::Unchanged,
         (Role::Hook, _) => action_on_hook(subject, terms),
         // What cannot be seen may be there.
@@ -351,10 +353,10 @@ fn action(subject: &Subject, terms: &Terms, spec: &HelmChartSpec) -> Action {
                 false => Action::Unchanged,
             }
         }
-        (_, Forecast::Unchanged) if !subject.was_spared() => Action::Unchanged,
+        (_, DryRunOutcome::Unchanged) if !subject.was_retained() => Action::Unchanged,
         _ if subject.live.is_none() => Action::Create,
         (Role::Definition, _) if spec.crds.policy == CrdPolicy::Create => Action::Unchanged,
-        (Role::Object, Forecast::Rejected(Rejection { objection: Objection::Immutable, .. }))
+        (Role::Object, DryRunOutcome::Rejected(Rejection { objection: Objection::Immutable, .. }))
             if may_recreate() =>
         {
             Action::Replace
@@ -373,7 +375,7 @@ pub fn derive(facts: Facts, terms: &Terms, spec: &HelmChartSpec) -> Vec<Effect> 
         Effect { action: action(&subject, terms, spec), subject }
     };
     let mut effects: Vec<_> = facts.subjects.into_iter().map(effect).collect();
-    doubt::doubt_dependent(&mut effects, terms, spec);
+    uncertain_rejections::mark_uncertain(&mut effects, terms, spec);
     let dependents =
         facts.claims.iter().chain(facts.secrets.iter().filter(|it| needed_secrets.contains(&it.id())));
     let of_dependents =

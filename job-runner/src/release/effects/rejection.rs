@@ -2,7 +2,7 @@
 
 use helm_job_api::report::cut_middle;
 
-use super::Forecast;
+use super::DryRunOutcome;
 use crate::{
     cluster::{ApiError, is_about_immutable_field},
     os::redact,
@@ -44,13 +44,13 @@ fn one_line(error: &ApiError) -> String {
 }
 
 /// What a dry run's error says of the real write.
-pub fn forecast_of(error: &ApiError) -> Forecast {
+pub fn outcome_of(error: &ApiError) -> DryRunOutcome {
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| error.message.contains(phrase));
     let objection = match error.code {
         // Its namespace or its role is yet to be made, or it has changed just now.
-        404 | 409 => return Forecast::Changed,
+        404 | 409 => return DryRunOutcome::Changed,
         _ if says(&["failed calling webhook", "does not support dry run"]) => {
-            return Forecast::Unknown(one_line(error));
+            return DryRunOutcome::Unknown(one_line(error));
         }
         400..500 if says(&["admission webhook", "AdmissionPolicy", "already allocated"]) => {
             Objection::Admission
@@ -61,9 +61,9 @@ pub fn forecast_of(error: &ApiError) -> Forecast {
         403 => Objection::Admission,
         422 if is_about_immutable_field(&error.message) => Objection::Immutable,
         400 | 413 | 422 => Objection::Invalid,
-        _ => return Forecast::Unknown(one_line(error)),
+        _ => return DryRunOutcome::Unknown(one_line(error)),
     };
-    Forecast::Rejected(Rejection { objection, line: one_line(error) })
+    DryRunOutcome::Rejected(Rejection { objection, line: one_line(error) })
 }
 
 #[cfg(test)]
@@ -90,8 +90,8 @@ mod tests {
             (404, r#"namespaces "later" not found"#, None),
             (503, "the server is currently unable to handle the request", None),
         ] {
-            let found = match forecast_of(&ApiError::new(code, message)) {
-                Forecast::Rejected(rejection) => Some(rejection.objection),
+            let found = match outcome_of(&ApiError::new(code, message)) {
+                DryRunOutcome::Rejected(rejection) => Some(rejection.objection),
                 _ => None,
             };
             assert_eq!(found, expected, "{message}");

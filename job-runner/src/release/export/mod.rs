@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use self::template::{Evaluated, Lookups};
 use super::{
-    effects::{self, Facts, Forecast, Operation, Owner, Role, Subject, Terms, marks},
+    effects::{self, DryRunOutcome, Facts, Operation, Owner, Role, Subject, Terms, marks},
     guards::{Judged, Ruling},
     run::ReleaseRun,
 };
@@ -122,7 +122,7 @@ async fn wanted(run: &ReleaseRun<'_>, name: &str, template: &str) -> Result<Subj
     if !(is_inherited || label.is_some_and(|label| is_own_mark(run, label))) {
         subject.owner = Owner::Stranger("something else".into());
     }
-    subject.forecast = if subject.wanted == live { Forecast::Unchanged } else { Forecast::Changed };
+    subject.dry_run = if subject.wanted == live { DryRunOutcome::Unchanged } else { DryRunOutcome::Changed };
     Ok(Subject { live: Some(live), after: Some(subject.wanted.clone()), ..subject })
 }
 

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::release::{
     effects::{
-        Action, Effect, Forecast, Operation, Owner, Role, Subject, Terms, claims, marks,
+        Action, DryRunOutcome, Effect, Operation, Owner, Role, Subject, Terms, claims, marks,
         rejection::{Objection, Rejection},
     },
     record::Phase,
@@ -76,7 +76,7 @@ fn may_delete_data(Effect { subject, .. }: &Effect, terms: &Terms, spec: &HelmCh
 }
 
 fn rejected(subject: &Subject) -> Option<Refusal> {
-    let Forecast::Rejected(Rejection { objection, .. }) = &subject.forecast else { return None };
+    let DryRunOutcome::Rejected(Rejection { objection, .. }) = &subject.dry_run else { return None };
     Some(match objection {
         Objection::Immutable => Refusal::Immutable,
         Objection::Rights => Refusal::Forbidden,
@@ -103,8 +103,8 @@ fn on_deletion(effect: &Effect, terms: &Terms, spec: &HelmChartSpec) -> Verdict 
 
 /// The rules for a CRD, whatever its role.
 fn on_crd(subject: &Subject, spec: &HelmChartSpec) -> Option<Verdict> {
-    match subject.forecast {
-        Forecast::Unchanged if subject.is_denied => Some(Verdict::Keep(Keep::NoRights)),
+    match subject.dry_run {
+        DryRunOutcome::Unchanged if subject.is_denied => Some(Verdict::Keep(Keep::NoRights)),
         _ if subject.is_denied => Some(Verdict::Refuse(Refusal::MissingCrd)),
         _ if !subject.losses.is_empty() && !spec.crds.allow_unsafe => {
             Some(Verdict::Refuse(Refusal::UnsafeCrd))

@@ -10,7 +10,7 @@ use crate::{
     Failure, Result,
     cluster::forbidden,
     formats::manifest::Document,
-    release::effects::{Action, Effect, Forecast, Operation, Role, Subject, Terms},
+    release::effects::{Action, DryRunOutcome, Effect, Operation, Role, Subject, Terms},
 };
 
 pub struct Ruled {
@@ -55,7 +55,7 @@ impl Ruled {
     /// Whether it is a Secret that was kept, and is in the release again.
     pub fn is_kept_secret_again(&self) -> bool {
         self.is(Role::Object, Action::Update)
-            && self.subject.was_spared()
+            && self.subject.was_retained()
             && self.subject.document.is(("", "Secret"))
     }
 
@@ -67,7 +67,7 @@ impl Ruled {
     /// Whether it is drift that is known to be so, and that may be put back.
     pub fn is_correctable(&self) -> bool {
         let is_unjudged =
-            self.subject.live.is_some() && matches!(self.subject.forecast, Forecast::Unknown(_));
+            self.subject.live.is_some() && matches!(self.subject.dry_run, DryRunOutcome::Unknown(_));
         self.verdict == Verdict::Allow
             && self.subject.role == Role::Object
             && self.action != Action::Unchanged
@@ -76,8 +76,8 @@ impl Ruled {
 
     /// One line on why it is refused.
     pub fn objection(&self, refusal: Refusal) -> String {
-        let Subject { document, owner, forecast, losses, .. } = &self.subject;
-        match (refusal, forecast) {
+        let Subject { document, owner, dry_run, losses, .. } = &self.subject;
+        match (refusal, dry_run) {
             (Refusal::MissingCrd, _) => {
                 format!("this account may not apply {document}, and the cluster does not serve its kind")
             }
@@ -93,10 +93,10 @@ impl Ruled {
                     "the retention policy of {document} would delete claims, and this account may not list them to keep them"
                 )
             }
-            (_, Forecast::Rejected(rejection)) if self.action == Action::Delete => {
+            (_, DryRunOutcome::Rejected(rejection)) if self.action == Action::Delete => {
                 format!("cannot delete {document}: {}", rejection.line)
             }
-            (_, Forecast::Rejected(rejection)) => format!("{document}: {}", rejection.line),
+            (_, DryRunOutcome::Rejected(rejection)) => format!("{document}: {}", rejection.line),
             _ => document.to_string(),
         }
     }

@@ -19,7 +19,7 @@ use crate::{
     input::Volumes,
     release::{
         effects::{
-            self, Action, Dependent, Facts, Forecast,
+            self, Action, Dependent, DryRunOutcome, Facts,
             Operation::{self, *},
             Owner, Role, Subject, Terms,
             rejection::{Objection, Rejection},
@@ -64,7 +64,10 @@ fn of_stranger(subject: Subject) -> Subject {
 }
 
 fn rejected(subject: Subject, objection: Objection) -> Subject {
-    Subject { forecast: Forecast::Rejected(Rejection { objection, line: "spec.x: no".into() }), ..subject }
+    Subject {
+        dry_run: DryRunOutcome::Rejected(Rejection { objection, line: "spec.x: no".into() }),
+        ..subject
+    }
 }
 
 fn spec(fields: &str) -> HelmChartSpec {

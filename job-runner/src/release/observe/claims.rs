@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Result,
-    cluster::{Address, Cluster, Collection, unless_forbidden},
+    cluster::{Address, Collection, Reader, unless_forbidden},
     formats::manifest::Document,
     release::{
         effects::{
@@ -32,11 +32,7 @@ use crate::{
 type OwnersOf = HashMap<String, Vec<OwnerReference>>;
 
 /// Empty for one that is gone or cannot be read.
-async fn owners_of(
-    cluster: &Cluster,
-    namespace: &str,
-    owner: &OwnerReference,
-) -> Result<Vec<OwnerReference>> {
+async fn owners_of(cluster: &Reader, namespace: &str, owner: &OwnerReference) -> Result<Vec<OwnerReference>> {
     let object =
         json!({"apiVersion": owner.api_version, "kind": owner.kind, "metadata": {"name": owner.name}});
     let Some(address) = cluster.address_of(&Document::new(object), namespace).await? else {
@@ -48,7 +44,7 @@ async fn owners_of(
 
 /// An operator's resource may own a StatefulSet that owns the claim. A pod's own claim is scratch space.
 async fn with_ancestors(
-    cluster: &Cluster,
+    cluster: &Reader,
     kind: &'static str,
     metadata: ObjectMeta,
     known: &mut OwnersOf,
@@ -105,7 +101,7 @@ async fn add_claims(facts: &mut Facts, run: &ReleaseRun<'_>, known: &mut OwnersO
 }
 
 /// The workloads that mount one of the claims, with their metadata. Pods count, as any kind may run them.
-async fn workloads_with_claims(facts: &Facts, cluster: &Cluster) -> Result<Vec<(References, ObjectMeta)>> {
+async fn workloads_with_claims(facts: &Facts, cluster: &Reader) -> Result<Vec<(References, ObjectMeta)>> {
     let claims: Vec<_> = facts.claims.iter().map(Dependent::id).collect();
     let namespaces: BTreeSet<_> = claims.iter().map(|claim| claim.namespace.as_str()).collect();
     let mut found = Vec::new();
@@ -131,7 +127,7 @@ async fn workloads_with_claims(facts: &Facts, cluster: &Cluster) -> Result<Vec<(
 /// uninstall, those that read one of the release's Secrets.
 async fn add_other_workloads(
     facts: &mut Facts,
-    cluster: &Cluster,
+    cluster: &Reader,
     terms: &Terms,
     known: &mut OwnersOf,
 ) -> Result<()> {

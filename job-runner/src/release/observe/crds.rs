@@ -5,13 +5,13 @@ use std::collections::{BTreeSet, HashMap};
 use helm_job_api::{Reason, chart::CrdPolicy};
 use serde_json::Value;
 
-use super::forecast;
+use super::dry_run;
 use crate::{
     Failure, Result,
     cluster::{ApiError, for_all},
     formats::manifest::{apis_of, text_at},
     release::{
-        effects::{Forecast, Operation, Owner, Role, Subject, Terms, crd_safety as safety, marks},
+        effects::{DryRunOutcome, Operation, Owner, Role, Subject, Terms, crd_safety as safety, marks},
         run::ReleaseRun,
     },
 };
@@ -98,7 +98,7 @@ async fn inspect_one(
     crd: &mut Subject,
 ) -> Result<bool> {
     let (document, spec) = (&crd.document, run.spec());
-    if matches!(crd.forecast, Forecast::Unknown(_)) {
+    if matches!(crd.dry_run, DryRunOutcome::Unknown(_)) {
         return Ok(false);
     }
     if document.api_version() != format!("{GROUP}/v1") || document.name().is_empty() {
@@ -108,8 +108,11 @@ async fn inspect_one(
     }
     crd.is_denied |= !may_write_all && !run.target.may("patch", GROUP, PLURAL, document.name()).await?;
     if crd.is_denied {
-        crd.forecast =
-            if is_served(run, &crd.wanted).await? { Forecast::Unchanged } else { Forecast::Changed };
+        crd.dry_run = if is_served(run, &crd.wanted).await? {
+            DryRunOutcome::Unchanged
+        } else {
+            DryRunOutcome::Changed
+        };
         return Ok(false);
     }
     let is_left = spec.crds.policy == CrdPolicy::Create || crd.owner != Owner::Own && !spec.adopt;
@@ -124,8 +127,8 @@ async fn inspect_one(
     // The server takes that only once the objects are migrated, which the writer does.
     let retires_versions =
         crd.live.iter().any(|live| !safety::dropped_versions(live, &crd.wanted).is_empty());
-    forecast::of_write(run, terms, !retires_versions, crd).await?;
-    Ok(crd.forecast != Forecast::Unchanged)
+    dry_run::of_write(run, terms, !retires_versions, crd).await?;
+    Ok(crd.dry_run != DryRunOutcome::Unchanged)
 }
 
 pub async fn inspect(run: &ReleaseRun<'_>, terms: &Terms, subjects: &mut [Subject]) -> Result<ChangingKinds> {

@@ -2,7 +2,7 @@
 
 mod claims;
 mod crds;
-mod forecast;
+mod dry_run;
 mod hooks;
 mod preserved;
 mod subjects;
@@ -15,7 +15,7 @@ use serde_json::Value;
 use self::subjects::Known;
 use super::{
     diagnose,
-    effects::{self, Facts, Forecast, Intent, Operation, Owner, Role, Subject, Terms, managed, marks},
+    effects::{self, DryRunOutcome, Facts, Intent, Operation, Owner, Role, Subject, Terms, managed, marks},
     guards::{Judged, Ruling},
     run::ReleaseRun,
 };
@@ -72,7 +72,7 @@ async fn facts(run: &ReleaseRun<'_>, intent: &Intent<'_>) -> Result<Facts> {
     let mut subjects = for_all(subjects, async |it| look(run, intent, &known, &scaling, it).await).await?;
     hooks::find_owners(run, &known, &mut subjects).await?;
     let changing_kinds = crds::inspect(run, &intent.terms, &mut subjects).await?;
-    let foresee = async |subject| forecast::foresee(run, &intent.terms, &changing_kinds, subject).await;
+    let foresee = async |subject| dry_run::foresee(run, &intent.terms, &changing_kinds, subject).await;
     let mut facts = Facts { subjects: for_all(subjects, foresee).await?, ..Facts::default() };
     claims::add_to(&mut facts, run, &intent.terms).await?;
     Ok(facts)
@@ -99,7 +99,7 @@ async fn look(
     let mut live: Value = match run.target.get(address).await {
         Ok(Some(live)) => live,
         Ok(None) => return Ok(subject),
-        Err(ApiError { code: 400.., .. }) if subject.is_hearsay => {
+        Err(ApiError { code: 400.., .. }) if subject.is_from_untrusted_record => {
             return Ok(Subject {
                 is_denied: true,
                 owner: Owner::Stranger("an owner that cannot be looked up".into()),
@@ -112,7 +112,11 @@ async fn look(
         }
         Err(ApiError { code: 403 | 500.., message, .. }) if is_check => {
             // It may well exist, so it must not count as missing.
-            return Ok(Subject { forecast: Forecast::Unknown(message), live: Some(Value::Null), ..subject });
+            return Ok(Subject {
+                dry_run: DryRunOutcome::Unknown(message),
+                live: Some(Value::Null),
+                ..subject
+            });
         }
         Err(error) => return Err(error.into()),
     };
@@ -129,7 +133,7 @@ async fn look(
     };
     preserved::inspect(run, intent, scaling, &live, &mut subject).await?;
     // What a manifest once had is taken off the live object, so a foreign one counts only where the server agrees.
-    if known.of(&subject).is_some_and(|mention| mention.is_doubted) {
+    if known.of(&subject).is_some_and(|mention| mention.is_in_untrusted_record) {
         let fields = managed::by_helm(&live);
         subject
             .base

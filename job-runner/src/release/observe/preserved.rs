@@ -11,7 +11,7 @@ use tokio::sync::OnceCell;
 
 use crate::{
     Result,
-    cluster::{Cluster, Collection, unless_forbidden},
+    cluster::{Collection, Reader, unless_forbidden},
     formats::manifest::{Document, each},
     release::{
         effects::{Intent, Operation, Role, Subject},
@@ -55,7 +55,7 @@ impl Scaling {
     /// Where an object's replicas are, if an autoscaler targets it.
     async fn autoscaled(
         &self,
-        cluster: &Cluster,
+        cluster: &Reader,
         subject: &Subject,
         live: &Value,
     ) -> Result<Option<Vec<Step>>> {
@@ -79,7 +79,7 @@ impl Scaling {
 }
 
 /// A custom resource's `specReplicasPath`, if the account may read its CRD.
-async fn declared_replicas(cluster: &Cluster, document: &Document) -> Result<Option<String>> {
+async fn declared_replicas(cluster: &Reader, document: &Document) -> Result<Option<String>> {
     let resource = cluster.resource(document.api_version(), document.kind()).await?;
     let Some(resource) = resource.filter(|_| Lists::of(document) == Lists::Whole) else { return Ok(None) };
     let name = format!("{}.{}", resource.plural, document.group());

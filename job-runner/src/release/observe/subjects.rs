@@ -10,7 +10,7 @@ use crate::{
     cluster::ApiError,
     formats::manifest::{Document, Event, ObjectId, annotation, set_metadata},
     release::{
-        effects::{Forecast, Intent, Operation, Role, Subject, marks},
+        effects::{DryRunOutcome, Intent, Operation, Role, Subject, marks},
         record::{Past, Phase, Revision, Status, is_local},
         run::ReleaseRun,
     },
@@ -24,7 +24,7 @@ pub struct Mention {
     /// It is an object of a revision that helm applied in full.
     was_applied: bool,
     /// A foreign record has it.
-    pub is_doubted: bool,
+    pub is_in_untrusted_record: bool,
     pub is_hook: bool,
     has_run: bool,
     pub has_run_in_failure: bool,
@@ -46,7 +46,9 @@ impl Known {
     pub fn is_own(&self, run: &ReleaseRun<'_>, past: &Past, subject: &Subject, live: &Value) -> bool {
         let document = &subject.document;
         let by_records = self.of(subject).is_some_and(|it| {
-            it.was_applied || it.has_run || it.is_hook && subject.was_made_as_hook && !subject.is_hearsay
+            it.was_applied
+                || it.has_run
+                || it.is_hook && subject.was_made_as_hook && !subject.is_from_untrusted_record
         });
         let came_from_own_folder = || {
             annotation(live, CRD_SOURCE_ANNOTATION) == Some(&run.declared.release())
@@ -95,12 +97,15 @@ async fn locate_stored(run: &ReleaseRun<'_>, stored: &Document, role: Role) -> R
 async fn recall(run: &ReleaseRun<'_>, intent: &Intent<'_>, known: &mut Known) -> Result<Vec<Subject>> {
     let mut subjects = Vec::new();
     // A record may have been sealed for its labels alone, so it claims no unmarked object of others.
-    let is_proof = |subject: &Subject, is_hearsay: bool| {
-        !is_hearsay && (run.guard.is_none() || is_local(&subject.document, run.namespace()))
+    let is_proof = |subject: &Subject, is_from_untrusted_record: bool| {
+        !is_from_untrusted_record
+            && (run.record_trust.is_none() || is_local(&subject.document, run.namespace()))
     };
     let is_listed = |own: &Revision| intent.past.revisions().any(|other| other.record == own.record);
     let bygone = intent.past.last_own.iter().filter(|own| !is_listed(own)).map(|own| (own, true));
-    for (revision, is_hearsay) in bygone.chain(intent.past.revisions().map(|it| (it, it.is_foreign))) {
+    for (revision, is_from_untrusted_record) in
+        bygone.chain(intent.past.revisions().map(|it| (it, it.is_foreign)))
+    {
         let is_base = intent.past.base.as_ref().is_some_and(|base| base.record == revision.record);
         let has_worked = matches!(revision.record.status, Status::Deployed | Status::Superseded);
         let mut own = Vec::new();
@@ -109,20 +114,20 @@ async fn recall(run: &ReleaseRun<'_>, intent: &Intent<'_>, known: &mut Known) ->
                 locate_stored(run, stored, if is_base { Role::Dropped } else { Role::Leftover }).await?;
             let (mention, object) =
                 (known.mentions.entry(subject.id.clone()).or_default(), marks::as_stored(stored));
-            mention.was_applied |= has_worked && is_proof(&subject, is_hearsay);
-            mention.is_doubted |= revision.is_foreign;
+            mention.was_applied |= has_worked && is_proof(&subject, is_from_untrusted_record);
+            mention.is_in_untrusted_record |= revision.is_foreign;
             if is_base {
                 mention.base = Some(object)
             } else {
                 mention.others.push(object)
             }
-            own.push(Subject { is_hearsay, ..subject });
+            own.push(Subject { is_from_untrusted_record, ..subject });
         }
         for hook in &revision.hooks {
             let subject = locate(run, hook.document.clone(), Role::EarlierHook).await?;
             let mention = known.mentions.entry(subject.id.clone()).or_default();
             mention.is_hook = true;
-            mention.has_run |= hook.phase == Phase::Succeeded && is_proof(&subject, is_hearsay);
+            mention.has_run |= hook.phase == Phase::Succeeded && is_proof(&subject, is_from_untrusted_record);
             mention.has_run_in_failure |= !has_worked && hook.phase != Phase::NotRun;
             if !has_worked && hook.phase == Phase::NotRun && !revision.is_foreign {
                 mention.unrun_in_failure.push(marks::as_stored(&hook.document));
@@ -147,7 +152,7 @@ async fn wanted_object(run: &ReleaseRun<'_>, intent: &Intent<'_>, mut document: 
     let unjudged = |cause: String| {
         let id = document.id(run.namespace());
         Ok(Subject {
-            forecast: Forecast::Unknown(cause),
+            dry_run: DryRunOutcome::Unknown(cause),
             live: Some(Value::Null),
             ..Subject::new(document.clone(), id, Role::Object)
         })

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::{
-    effects::{Action, Forecast, Intent, Operation, Rehearsal, Role, Subject, Terms, marks},
+    effects::{Action, DryRunOutcome, DryRunScope, Intent, Operation, Role, Subject, Terms, marks},
     export,
     guards::{Keep, Ruled, Ruling, Verdict, owner},
     observe,
@@ -100,7 +100,7 @@ impl Position<'_> {
 fn sides(subject: &Subject) -> Option<[Value; 2]> {
     let mut before = subject.live.clone()?;
     let mut after = subject.after.clone().unwrap_or_else(|| before.clone());
-    if subject.was_spared() && subject.role != Role::Hook {
+    if subject.was_retained() && subject.role != Role::Hook {
         merge::apply_patch(&mut after, &marks::take_back(&before, &subject.wanted, &[]));
     }
     for side in [&mut before, &mut after] {
@@ -154,8 +154,8 @@ fn objects(run: &ReleaseRun<'_>, ruling: &Ruling) -> Vec<Planned> {
         run.progress()
             .warn(format!("hook {} is still running; apply would wait for it", hook.subject.document));
     }
-    let untried = |row: &Ruled| match &row.subject.forecast {
-        Forecast::Unknown(cause) => Some(format!("{}: {cause}", row.subject.document)),
+    let untried = |row: &Ruled| match &row.subject.dry_run {
+        DryRunOutcome::Unknown(cause) => Some(format!("{}: {cause}", row.subject.document)),
         _ => None,
     };
     if let [first, rest @ ..] = &ruling.rows().iter().filter_map(untried).collect::<Vec<_>>()[..] {
@@ -203,7 +203,7 @@ pub(super) async fn plan_after(
     }
     let mut next = NextRevision::new(run, inputs, history).await?;
     next.terms.is_preview = true;
-    next.terms.rehearsal = Rehearsal::Everything;
+    next.terms.dry_run_scope = DryRunScope::Everything;
     let unfinished = history.last().filter(|record| record.status.is_unfinished());
     if let Some(record) = unfinished {
         run.progress().warn(format!(

@@ -8,7 +8,7 @@ use kube::core::ObjectMeta;
 use super::{Record, Status, record_in};
 use crate::{
     Failure, Result,
-    cluster::{Cluster, Collection, labelled, unless_forbidden},
+    cluster::{Collection, Reader, labelled, unless_forbidden},
     failure::Kind,
 };
 
@@ -22,7 +22,7 @@ fn is_installed_by(config_maps: &[ObjectMeta], name: &str) -> bool {
 }
 
 /// `false` also if the account may not list ConfigMaps.
-pub async fn is_in_config_maps(cluster: &Cluster, namespace: &str, name: &str) -> Result<bool> {
+pub async fn is_in_config_maps(cluster: &Reader, namespace: &str, name: &str) -> Result<bool> {
     let config_maps = Collection::of::<ConfigMap>(Some(namespace));
     let listed = cluster.list_metadata(&config_maps, labelled(&release_record::selector(name))).await;
     Ok(unless_forbidden(listed)?.is_some_and(|found| is_installed_by(&found, name)))

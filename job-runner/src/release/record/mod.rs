@@ -27,7 +27,7 @@ pub use trust::{Trust, Unsealed, commit_seal, is_local};
 
 use crate::{
     Result,
-    cluster::{Address, ApiResult, Cluster, Collection, labelled},
+    cluster::{Address, ApiResult, Collection, Reader, labelled},
     formats::manifest::Document,
     source::InstalledCommit,
 };
@@ -118,7 +118,7 @@ impl Past {
 }
 
 impl History {
-    pub async fn load(cluster: &Cluster, namespace: &str, name: &str) -> Result<Self> {
+    pub async fn load(cluster: &Reader, namespace: &str, name: &str) -> Result<Self> {
         let (history, _) =
             Self::listed(cluster, namespace, name, labelled(&release_record::selector(name))).await?;
         let newest = history.newest_secret(cluster).await?;
@@ -129,7 +129,7 @@ impl History {
     ///
     /// For an exact list, many API servers read every Secret of the namespace from etcd. So this takes the list from
     /// their cache, and then makes sure that the newest record there is unchanged and has no successor.
-    pub async fn load_quickly(cluster: &Cluster, namespace: &str, name: &str) -> Result<Self> {
+    pub async fn load_quickly(cluster: &Reader, namespace: &str, name: &str) -> Result<Self> {
         let cached = labelled(&release_record::selector(name)).match_any();
         let (history, listed_version) = Self::listed(cluster, namespace, name, cached).await?;
         let next = address(namespace, name, history.revision().saturating_add(1));
@@ -142,7 +142,7 @@ impl History {
 
     /// With the resourceVersion of the newest record, and without its body.
     async fn listed(
-        cluster: &Cluster,
+        cluster: &Reader,
         namespace: &str,
         name: &str,
         params: ListParams,
@@ -158,7 +158,7 @@ impl History {
         ))
     }
 
-    async fn newest_secret(&self, cluster: &Cluster) -> ApiResult<Option<Secret>> {
+    async fn newest_secret(&self, cluster: &Reader) -> ApiResult<Option<Secret>> {
         let Some(last) = self.last() else { return Ok(None) };
         cluster.get(&address(&self.namespace, &self.name, last.revision)).await
     }
@@ -173,7 +173,7 @@ impl History {
         Ok(self)
     }
 
-    pub async fn open(&self, cluster: &Cluster, record: &Record) -> Result<Revision> {
+    pub async fn open(&self, cluster: &Reader, record: &Record) -> Result<Revision> {
         let body = self.body_of(cluster, record).await?;
         let is_foreign = !self.is_own(record, &body);
         // Whoever wrote a foreign one must not be able to stop the run with it.
@@ -181,7 +181,7 @@ impl History {
         Ok(Revision { record: record.clone(), objects, hooks: body.hooks(), body, is_foreign })
     }
 
-    pub async fn body_of(&self, cluster: &Cluster, record: &Record) -> Result<Rc<Body>> {
+    pub async fn body_of(&self, cluster: &Reader, record: &Record) -> Result<Rc<Body>> {
         if record.revision == self.revision() {
             return Ok(self.body.clone());
         }
@@ -199,7 +199,7 @@ impl History {
     }
 
     /// The newest record that is not foreign.
-    pub async fn last_own(&self, cluster: &Cluster) -> Option<(&Record, Rc<Body>)> {
+    pub async fn last_own(&self, cluster: &Reader) -> Option<(&Record, Rc<Body>)> {
         for record in self.records.iter().rev().take(SEARCHED) {
             if let Some(body) =
                 self.body_of(cluster, record).await.ok().filter(|body| self.is_own(record, body))
@@ -211,12 +211,7 @@ impl History {
     }
 
     /// Reads these records. One of them may be `base`.
-    pub async fn past(
-        &self,
-        cluster: &Cluster,
-        records: Vec<&Record>,
-        base: Option<&Record>,
-    ) -> Result<Past> {
+    pub async fn past(&self, cluster: &Reader, records: Vec<&Record>, base: Option<&Record>) -> Result<Past> {
         let mut past = Past::default();
         for record in records {
             let revision = self.open(cluster, record).await?;
@@ -265,7 +260,7 @@ impl History {
 
     /// Whether helm completed it, and its run then passed its checks, tests and script. The rollback of a run that
     /// failed is as good as what it returned to.
-    pub async fn has_worked<'a>(&'a self, cluster: &Cluster, mut record: &'a Record) -> Result<bool> {
+    pub async fn has_worked<'a>(&'a self, cluster: &Reader, mut record: &'a Record) -> Result<bool> {
         if !matches!(record.status, Status::Deployed | Status::Superseded) {
             return Ok(false);
         }

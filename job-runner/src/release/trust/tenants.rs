@@ -6,7 +6,7 @@ use k8s_openapi::api::rbac::v1::{ClusterRole, PolicyRule, Role, RoleBinding, Sub
 use kube::ResourceExt;
 
 use crate::{
-    cluster::{ApiError, ApiResult, Cluster, Collection},
+    cluster::{ApiError, ApiResult, Collection, Reader},
     formats::manifest::{HOOK_ANNOTATION, RELEASE_NAMESPACE_ANNOTATION},
 };
 
@@ -42,7 +42,7 @@ fn user_name(subject: &Subject, namespace: &str) -> String {
     }
 }
 
-async fn role_writes_records(cluster: &Cluster, namespace: &str, kind: &str, name: &str) -> ApiResult<bool> {
+async fn role_writes_records(cluster: &Reader, namespace: &str, kind: &str, name: &str) -> ApiResult<bool> {
     let rules = match kind {
         "Role" => cluster
             .get::<Role>(&Collection::of::<Role>(Some(namespace)).object(name))
@@ -60,7 +60,7 @@ async fn role_writes_records(cluster: &Cluster, namespace: &str, kind: &str, nam
 }
 
 /// `None` if this account may not look.
-pub async fn exist(cluster: &Cluster, namespace: &str) -> ApiResult<Option<bool>> {
+pub async fn exist(cluster: &Reader, namespace: &str) -> ApiResult<Option<bool>> {
     let all = Collection::of::<RoleBinding>(Some(namespace));
     let mut bindings: Vec<RoleBinding> = match cluster.list(&all, Default::default()).await {
         Err(ApiError { code: 403, .. }) => return Ok(None),

@@ -12,8 +12,8 @@ use crate::{
     formats::manifest::{apis_of, each, text_at},
     release::{
         effects::{
-            Action, Forecast, Operation, Role, Subject, Terms, crd_safety as safety,
-            rejection::{Objection, Rejection, forecast_of},
+            Action, DryRunOutcome, Operation, Role, Subject, Terms, crd_safety as safety,
+            rejection::{Objection, Rejection, outcome_of},
         },
         guards::{Judged, Ruled, Verdict},
     },
@@ -23,7 +23,7 @@ const ESTABLISH_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Whether we see to it that the object is as the chart has it.
 pub(super) fn is_ours_to_apply(row: &Ruled, operation: Operation) -> bool {
-    let is_left_as_found = row.action == Action::Unchanged && row.subject.forecast != Forecast::Unchanged;
+    let is_left_as_found = row.action == Action::Unchanged && row.subject.dry_run != DryRunOutcome::Unchanged;
     match (&row.verdict, row.subject.role) {
         (Verdict::InPlace, _) => true,
         (Verdict::Allow, Role::Definition) => !is_left_as_found,
@@ -38,8 +38,8 @@ async fn write(writer: &Writer<'_>, subject: &Subject, wanted: &Value, terms: &T
     let Some(address) = &subject.address else { return Ok(()) };
     let Err(error) = writer.try_write(address, Change::Apply(wanted)).await? else { return Ok(()) };
     let may_fall_back = !subject.is_server_side || subject.may_fall_back_to_client_side(terms);
-    let line = match forecast_of(&error) {
-        Forecast::Rejected(Rejection { objection: Objection::Schema, line }) if may_fall_back => line,
+    let line = match outcome_of(&error) {
+        DryRunOutcome::Rejected(Rejection { objection: Objection::Schema, line }) if may_fall_back => line,
         _ => return Err(error.of_write().within(&subject.document)),
     };
     let document = &subject.document;

@@ -5,9 +5,9 @@ use serde_json::Value;
 
 use super::{
     Writer, hiding,
+    record_watch::Reads,
     records::{self, Amendments},
     removal::{is_rewritten, mark},
-    vigil::Reads,
 };
 use crate::{
     Failure, Result,

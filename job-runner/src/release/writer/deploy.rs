@@ -10,18 +10,17 @@ use helm_job_api::{
 use tokio::{process::Command, sync::Notify};
 
 use super::{
-    Writer, definitions, lease, patience, preparation,
+    Writer, definitions, lease, preparation,
     preserving::{self, Use},
+    record_watch::{self, Reads, RecordWatch},
     records::{self, Amendments},
-    seals, sparing, verification,
-    vigil::{self, Reads, Vigil},
-    waiting,
+    retain, seals, transient_retry, verification, waiting,
 };
 use crate::{
     Failure, Result,
     cluster::{Address, Change},
     formats::manifest::Document,
-    helm::{self, bridge::Intercepted, economy::DiscoveryCache},
+    helm::{self, bridge::Intercepted, tuning::DiscoveryCache},
     release::{
         effects::{Action, Operation, Role, Terms},
         guards::Judged,
@@ -168,7 +167,7 @@ async fn admit(
     writer.warn_of(judged);
     reserve(writer, judged)?;
     deploy_definitions(writer, history, judged).await?;
-    let amendments = Amendments { unlisted: sparing::spare(writer, judged).await?, ..Amendments::default() };
+    let amendments = Amendments { unlisted: retain::retain(writer, judged).await?, ..Amendments::default() };
     let is_amended = match &past.base {
         Some(base) => records::amend(writer, base, judged, amendments).await?,
         None => false,
@@ -217,16 +216,16 @@ pub async fn deploy(
         let judged = admitted.get_or_init(|| judged);
         Ok(preserving::manifest(writer, judged, judged.documents(is_v4), Use::Apply))
     };
-    let vigil = match &past.base {
+    let record_watch = match &past.base {
         Some(base) => {
-            vigil::clear(writer, base);
-            Vigil::begin(writer, Reads::DeployedOrNewest).await?
+            record_watch::clear(writer, base);
+            RecordWatch::begin(writer, Reads::DeployedOrNewest).await?
         }
         None => None,
     };
     // Helm has read the records by the time that it has rendered, and from then on writes them itself.
     let until_admitted = async {
-        let failure = Vigil::keep(vigil).await;
+        let failure = RecordWatch::keep(record_watch).await;
         match admitted.get() {
             Some(_) => std::future::pending().await,
             None => failure,
@@ -284,7 +283,7 @@ pub async fn deploy(
         writer.has_changed.set(true);
     }
     match admitted.get() {
-        Some(judged) => patience::outwait(writer, judged, failure.clone(), deadline)
+        Some(judged) => transient_retry::outwait(writer, judged, failure.clone(), deadline)
             .await
             .map(|()| Pass::FailedInPassing { failure, rendered }),
         None => Err(failure),

@@ -158,7 +158,7 @@ async fn mark_failed(writer: &Writer<'_>, record: &Record) -> Result<()> {
 }
 
 /// Takes the Lease and gives the history once no record is unfinished.
-pub async fn settle(writer: &Writer<'_>) -> Result<History> {
+pub async fn lock_and_recover(writer: &Writer<'_>) -> Result<History> {
     // Age is judged as of now: waiting must not make a live writer look dead.
     let (run, started, now) = (writer.run, Instant::now(), jiff::Timestamp::now().as_second());
     let timeout = run.spec().step_timeout();

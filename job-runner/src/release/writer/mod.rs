@@ -5,25 +5,25 @@
 //! definitions ─▶ sparing ─▶ preparation ─▶ helm ─▶ verification
 //! ```
 
+mod cluster_identity;
 mod definitions;
 mod delete_hooks;
 mod deploy;
 mod hiding;
 mod lease;
-mod patience;
 mod plans;
 mod preparation;
 mod preserving;
+mod record_watch;
 mod records;
 mod removal;
+mod retain;
 mod scripts;
 mod seals;
-mod sparing;
 mod stored;
+mod transient_retry;
 mod verification;
-mod vigil;
 mod waiting;
-mod whereabouts;
 
 use std::{
     cell::{Cell, RefCell},
@@ -32,31 +32,31 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use cluster_identity::note_cluster_identity;
 pub use delete_hooks::{Hooks, run_hooks};
 pub use deploy::{Attempt, Pass, deploy, deploy_definitions};
 use helm_job_api::{Reason, duration};
-pub use lease::settle;
+pub use lease::lock_and_recover;
 pub use plans::{forget_plan, keep_plan};
 pub use preserving::note_ignored_fields;
+pub use record_watch::rewritten;
+use record_watch::{Reads, RecordWatch};
 pub use records::{complete, set_labels};
 pub use removal::{begin_uninstall, delete_objects, purge};
+pub use retain::{retain_data, take_back};
 pub use scripts::script;
-pub use seals::{revise, seal_commit, seal_what_is_there};
+pub use seals::{seal_commit, seal_what_is_there, update};
 use serde_json::{Value, json};
-pub use sparing::{spare_data, take_back};
 pub use stored::{correct, export, roll_back, test};
 use tokio::process::Command;
-pub use vigil::rewritten;
-use vigil::{Reads, Vigil};
 pub use waiting::await_health_checks;
-pub use whereabouts::note_whereabouts;
 
 use super::{diagnose::HookLogs, effects::Subject, guards::Judged, record::Status, run::ReleaseRun};
 use crate::{
     Failure, Result,
-    cluster::{Address, ApiError, ApiResult, Change, Cluster, reservations::Holder},
+    cluster::{Address, ApiError, ApiResult, Change, Reader, reservations::Holder},
     formats::manifest::Document,
-    helm::{self, economy::DiscoveryCache},
+    helm::{self, tuning::DiscoveryCache},
     os::process::Finished,
 };
 
@@ -108,7 +108,7 @@ impl<'a> Writer<'a> {
     /// The outer error is the run's own stop; the inner is the server's.
     async fn try_write_in(
         &self,
-        cluster: &Cluster,
+        cluster: &Reader,
         address: &Address,
         change: Change<'_>,
     ) -> Result<ApiResult<Value>> {
@@ -182,10 +182,10 @@ impl<'a> Writer<'a> {
     /// Runs a helm that acts on a stored revision.
     async fn run_helm(&self, mut command: Command, reads: Reads) -> Result<Finished> {
         let _discovery = DiscoveryCache::for_command(&mut command)?;
-        let vigil = Vigil::begin(self, reads).await?;
+        let record_watch = RecordWatch::begin(self, reads).await?;
         self.has_changed.set(true);
         tokio::select! {
-            failure = Vigil::keep(vigil) => Err(failure),
+            failure = RecordWatch::keep(record_watch) => Err(failure),
             finished = self.run.workspace.helm.run(command, helm::backstop(self.run.spec().step_timeout())) => finished,
             never = self.hook_logs.collect(self.run) => never,
         }

@@ -10,13 +10,13 @@ use std::collections::HashMap;
 use helm_job_api::names::IGNORED_FIELDS_ANNOTATION;
 use serde_json::{Value, json};
 
-use super::{Writer, records, vigil};
+use super::{Writer, record_watch, records};
 use crate::{
     Result,
     cluster::{ApiError, Change, for_all},
     formats::manifest::{self, Document, text_at},
     release::{
-        effects::{Action, Forecast, Role, Subject},
+        effects::{Action, DryRunOutcome, Role, Subject},
         guards::{Judged, Ruled, Verdict},
         record::{History, Record, Revision, originals, parse_stored},
         repair::{field_owners, field_path, field_path::Step, merge},
@@ -35,7 +35,7 @@ pub(super) enum Use {
 
 /// An object that is made again, by `recreate` or perhaps after a hook has deleted it, must be sent in full.
 fn omits_fields(Ruled { action, subject, .. }: &Ruled) -> bool {
-    let stays = *action != Action::Replace && !matches!(subject.forecast, Forecast::Unknown(_));
+    let stays = *action != Action::Replace && !matches!(subject.dry_run, DryRunOutcome::Unknown(_));
     stays && !subject.preserved.omissible().is_empty()
 }
 
@@ -161,7 +161,7 @@ async fn restore(writer: &Writer<'_>, history: &History, record: &Record, known:
         return Ok(());
     }
     if history.trust.as_ref().is_some_and(|trust| trust.seals.contains(&body.seal())) {
-        vigil::clear(writer, &Revision { record: record.clone(), body, ..Revision::default() });
+        record_watch::clear(writer, &Revision { record: record.clone(), body, ..Revision::default() });
     }
     let change = async |body: &mut Value| {
         let documents = parse_stored(text_at(body, "/manifest"))?;

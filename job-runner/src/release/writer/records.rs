@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{
     Writer,
     preserving::{self, Use},
-    seals, vigil,
+    record_watch, seals,
 };
 use crate::{
     Result,
@@ -67,12 +67,12 @@ pub(super) async fn edit(
         return Ok(false);
     };
     let cleared = writer.cleared.borrow().get(&record.revision).cloned();
-    if let Some((guard, cleared)) = run.guard.as_ref().zip(cleared) {
+    if let Some((record_trust, cleared)) = run.record_trust.as_ref().zip(cleared) {
         let (before, seal) = (record::decode(&before)?, record::decode(&after)?.seal());
         if before.seal() != cleared {
             return Err(super::rewritten(run, format!("revision {}", record.revision)));
         }
-        if guard.trust(run.target).await?.seals.contains(&cleared) {
+        if record_trust.trust(run.target).await?.seals.contains(&cleared) {
             seals::add(writer, &seal).await?;
         }
         writer.cleared.borrow_mut().insert(record.revision, seal);
@@ -136,7 +136,7 @@ pub(super) async fn amend(
     judged: &Judged,
     amendments: Amendments<'_>,
 ) -> Result<bool> {
-    vigil::clear(writer, revision);
+    record_watch::clear(writer, revision);
     if revision.is_foreign {
         return rewrite(writer, revision, judged, amendments).await;
     }

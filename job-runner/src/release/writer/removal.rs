@@ -5,7 +5,7 @@ use helm_job_api::Reason;
 use serde_json::Value;
 
 use super::{
-    Writer, definitions, delete_hooks, lease, preparation, records, seals, sparing, verification, vigil,
+    Writer, definitions, delete_hooks, lease, preparation, record_watch, records, retain, seals, verification,
 };
 use crate::{
     Failure, Result,
@@ -73,8 +73,8 @@ pub async fn begin_uninstall(writer: &Writer<'_>, past: &Past, judged: &Judged) 
     let Some(newest) = &past.base else { return Ok(()) };
     writer.warn_of(judged);
     writer.uninstall_status.set(newest.record.status);
-    vigil::clear(writer, newest);
-    sparing::spare_data(writer, judged).await?;
+    record_watch::clear(writer, newest);
+    retain::retain_data(writer, judged).await?;
     definitions::apply(writer, judged).await?;
     preparation::prepare(writer, judged).await?;
     lease::announce(writer, newest.record.revision, true).await

@@ -8,40 +8,40 @@ use serde_json::{Value, json};
 use super::{Writer, records};
 use crate::{
     Result,
-    cluster::{ApiError, Change, Cluster},
+    cluster::{ApiError, Change, Reader},
     formats::manifest::{self, Document},
     release::{
         guards::Judged,
         record::{HookEntry, LabelChanges, Unsealed, commit_seal, is_local},
-        trust::Shelf,
+        trust::StoredList,
     },
 };
 
 /// Of the revision that last worked, and of the failures since.
 const MOST_SEALS: usize = 16;
-/// For a shelf that something else writes to at the same moment.
+/// For a list that something else writes to at the same moment.
 const ATTEMPTS: u32 = 5;
 
-/// Changes what a shelf holds; `None` is nothing at all. This is no change to a release.
-pub async fn revise(
-    cluster: &Cluster,
-    shelf: &Shelf,
+/// Changes what a list holds; `None` is nothing at all. This is no change to a release.
+pub async fn update(
+    cluster: &Reader,
+    list: &StoredList,
     change: impl Fn(Option<Vec<String>>) -> Option<Vec<String>>,
 ) -> Result<()> {
     for attempt in 1.. {
-        let found = shelf.read(cluster).await?;
+        let found = list.read(cluster).await?;
         let entries = change(found.entries.clone());
         if entries == found.entries {
             break;
         }
-        let annotations = json!({&shelf.annotation: entries.as_ref().map(|entries| entries.join(" "))});
-        let holder = json!({"metadata": {"name": shelf.holder.name, "resourceVersion": found.version, "annotations": annotations}});
-        let write = match (&shelf.secret_namespace, &found.version, &entries) {
+        let annotations = json!({&list.annotation: entries.as_ref().map(|entries| entries.join(" "))});
+        let holder = json!({"metadata": {"name": list.holder.name, "resourceVersion": found.version, "annotations": annotations}});
+        let write = match (&list.secret_namespace, &found.version, &entries) {
             (Some(_), _, None) => Change::delete(None),
             (Some(_), None, _) => Change::Create(&holder),
             _ => Change::Merge(&holder),
         };
-        match cluster.commit(&shelf.holder, write).await {
+        match cluster.commit(&list.holder, write).await {
             Err(ApiError { code: 409, .. }) if attempt < ATTEMPTS => {}
             written => return Ok(written.map(drop)?),
         }
@@ -49,20 +49,20 @@ pub async fn revise(
     Ok(())
 }
 
-async fn revise_own(
+async fn update_own(
     writer: &Writer<'_>,
     change: impl Fn(Option<Vec<String>>) -> Option<Vec<String>>,
 ) -> Result<()> {
-    let Some(guard) = &writer.run.guard else { return Ok(()) };
-    guard.sealed.replace_with(|sealed| change(Some(std::mem::take(sealed))).unwrap_or_default());
-    let Some(shelf) = &guard.shelf else { return Ok(()) };
-    revise(writer.run.target, shelf, change)
+    let Some(record_trust) = &writer.run.record_trust else { return Ok(()) };
+    record_trust.sealed.replace_with(|sealed| change(Some(std::mem::take(sealed))).unwrap_or_default());
+    let Some(list) = &record_trust.list else { return Ok(()) };
+    update(writer.run.target, list, change)
         .await
         .map_err(|failure| failure.within("cannot keep the seals of the release's records"))
 }
 
 pub(super) async fn add(writer: &Writer<'_>, seal: &str) -> Result<()> {
-    revise_own(writer, |seals| {
+    update_own(writer, |seals| {
         let mut seals = seals.unwrap_or_default();
         seals.extend(Some(seal.to_owned()).filter(|seal| !seals.contains(seal)));
         if seals.len() > MOST_SEALS {
@@ -76,25 +76,28 @@ pub(super) async fn add(writer: &Writer<'_>, seal: &str) -> Result<()> {
 /// Once a revision has worked, no earlier one may be passed off as current.
 pub(super) async fn keep_only(writer: &Writer<'_>, revision: u32) -> Result<()> {
     let Some(own) = writer.cleared.borrow().get(&revision).cloned() else { return Ok(()) };
-    revise_own(writer, |_| Some(vec![own.clone()])).await
+    update_own(writer, |_| Some(vec![own.clone()])).await
 }
 
 /// Vouches for the commit in these labels, if there is one, and for no other.
 pub async fn seal_commit(writer: &Writer<'_>, labels: &LabelChanges<'_>) -> Result<()> {
     let Some(Some(commit)) = labels.get(COMMIT_LABEL) else { return Ok(()) };
     let others = |seals: Vec<String>| seals.into_iter().filter(|seal| !seal.starts_with(&commit_seal("")));
-    revise_own(writer, |seals| Some([commit_seal(commit)].into_iter().chain(others(seals?)).collect())).await
+    update_own(writer, |seals| Some([commit_seal(commit)].into_iter().chain(others(seals?)).collect())).await
 }
 
 pub(super) async fn remove_all(writer: &Writer<'_>) -> Result<()> {
-    revise_own(writer, |_| None).await
+    update_own(writer, |_| None).await
 }
 
 /// For a release with no seals yet: seals what is believed of it now, so that nothing written later is.
 pub async fn seal_what_is_there(writer: &Writer<'_>) -> Result<()> {
     let run = writer.run;
-    let Some(guard) = run.guard.as_ref().filter(|guard| guard.shelf.is_some()) else { return Ok(()) };
-    if guard.trust(run.target).await?.unsealed == Unsealed::Foreign {
+    let Some(record_trust) = run.record_trust.as_ref().filter(|record_trust| record_trust.list.is_some())
+    else {
+        return Ok(());
+    };
+    if record_trust.trust(run.target).await?.unsealed == Unsealed::Foreign {
         return Ok(());
     }
     let (history, mut seals) = (run.history().await?, Vec::new());
@@ -106,7 +109,7 @@ pub async fn seal_what_is_there(writer: &Writer<'_>) -> Result<()> {
         history.last_own(run.target).await.map(|(_, body)| body.seal()).filter(|it| !seals.contains(it)),
     );
     seals.extend(history.installed_commit().map(|installed| commit_seal(installed.commit)));
-    revise_own(writer, |found| found.or_else(|| history.last().map(|_| seals.clone()))).await
+    update_own(writer, |found| found.or_else(|| history.last().map(|_| seals.clone()))).await
 }
 
 /// What helm was given for a revision.
@@ -147,7 +150,7 @@ impl Given<'_> {
 /// what was judged; a hook that does not is taken out.
 pub(super) async fn seal_new(writer: &Writer<'_>, revision: u32, judged: &Judged) -> Result<()> {
     let run = writer.run;
-    let Some(guard) = &run.guard else { return Ok(()) };
+    let Some(record_trust) = &run.record_trust else { return Ok(()) };
     let history = run.history().await?;
     let Some(record) = history.records.iter().find(|record| record.revision == revision) else {
         return Ok(());
@@ -164,7 +167,7 @@ pub(super) async fn seal_new(writer: &Writer<'_>, revision: u32, judged: &Judged
             .warn(format!("revision {revision} does not hold what helm was given, so no run will act on it"));
         return Ok(());
     }
-    if guard.shelf.is_none() {
+    if record_trust.list.is_none() {
         run.progress().warn(format!(
             "this account can keep no seals of {run}, so only labels tell its records from those of the namespace's \
              users; `job-runner rbac` prints the right that it lacks"

@@ -4,9 +4,9 @@ use helm_job_api::{Reason, names::UNFINISHED_LABEL};
 
 use super::{
     Writer, definitions, lease, preparation, preserving,
+    record_watch::{self, Reads},
     records::{self, Amendments},
-    sparing, verification,
-    vigil::{self, Reads},
+    retain, verification,
 };
 use crate::{
     Failure, Result,
@@ -23,7 +23,7 @@ use crate::{
 
 /// Readies the cluster for the hooks in a record, and for the objects if there are any.
 pub(super) async fn ready(writer: &Writer<'_>, revision: &Revision, judged: &Judged) -> Result<()> {
-    vigil::clear(writer, revision);
+    record_watch::clear(writer, revision);
     definitions::apply(writer, judged).await?;
     records::remove_skipped_hooks(writer, &revision.record, judged).await?;
     preparation::prepare(writer, judged).await
@@ -33,7 +33,7 @@ pub(super) async fn ready(writer: &Writer<'_>, revision: &Revision, judged: &Jud
 pub async fn test(writer: &Writer<'_>, newest: &Revision, judged: &Judged) -> Result<()> {
     let run = writer.run;
     writer.warn_of(judged);
-    sparing::spare(writer, judged).await?;
+    retain::retain(writer, judged).await?;
     ready(writer, newest, judged).await?;
     let finished =
         writer.run_helm(run.workspace.helm.release_command(&["test"], run.chart()), Reads::Newest).await?;
@@ -73,7 +73,7 @@ async fn run_rollback(
     let subjects = judged.rows().iter().map(|row| &row.subject).filter(|_| !judged.terms().is_server_side);
     let added = subjects.filter(is_unknown_to_helm).map(|subject| &subject.document).collect();
     let amendments =
-        Amendments { unlisted: sparing::spare(writer, judged).await?, added, ..Amendments::default() };
+        Amendments { unlisted: retain::retain(writer, judged).await?, added, ..Amendments::default() };
     records::amend(writer, newest, judged, amendments).await?;
     ready(writer, good, judged).await?;
     preserving::prepare(writer, judged).await?;
@@ -101,7 +101,7 @@ async fn run_rollback(
 pub async fn correct(writer: &Writer<'_>, judged: &Judged) -> Result<()> {
     let (run, operation) = (writer.run, judged.terms().operation);
     writer.warn_of(judged);
-    sparing::spare(writer, judged).await?;
+    retain::retain(writer, judged).await?;
     definitions::apply(writer, judged).await?;
     preparation::prepare(writer, judged).await?;
     let put_back = async |row: &Ruled| {

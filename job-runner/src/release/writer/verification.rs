@@ -68,7 +68,7 @@ async fn finish_update(writer: &Writer<'_>, subject: &Subject, keeps_marks: bool
         return Ok(());
     };
     let Some(mut live) = writer.run.target.get::<Value>(address).await? else { return Ok(()) };
-    if subject.was_spared() && !keeps_marks {
+    if subject.was_retained() && !keeps_marks {
         let sets = lasting_sets(writer, &live).await?;
         live = writer.write(address, Change::Merge(&marks::take_back(&live, &subject.wanted, &sets))).await?;
     }

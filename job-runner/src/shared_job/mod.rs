@@ -1,7 +1,7 @@
 //! Being a shared Job: doing the run that it was made for, and whatever else it is given, until it has been idle.
 
+mod capacity;
 mod mailbox;
-mod room;
 mod summary;
 mod worker;
 
@@ -25,8 +25,8 @@ use tokio::{
 };
 
 use self::{
+    capacity::Load,
     mailbox::{Letter, Mail, Mailbox},
-    room::Load,
     summary::Summary,
 };
 use crate::{
@@ -109,7 +109,7 @@ impl Job<'_> {
 
     fn start_what_fits(&mut self) {
         while self.stop.check().is_ok()
-            && room::has_room(
+            && capacity::has_capacity(
                 &Vec::from_iter(self.handles.values().map(|run| run.load.get())),
                 self.memory_limit,
             )
@@ -160,7 +160,7 @@ pub async fn run(
     let (sender, mut mail) = mpsc::unbounded_channel();
     let mut following = std::pin::pin!(mailbox.follow(&first_input, sender, progress));
     let (mut summary, mut is_following, mut idle_since) = (Summary::default(), true, Instant::now());
-    let mut ticks = interval(room::TICK);
+    let mut ticks = interval(capacity::TICK);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         job.start_what_fits();

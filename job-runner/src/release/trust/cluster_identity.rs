@@ -4,21 +4,21 @@
 use base64::prelude::*;
 use helm_job_api::{HelmChart, Reason, cluster_info::ClusterInfo};
 
-use super::Shelf;
+use super::StoredList;
 use crate::{
     Failure, Result,
-    cluster::{ApiError, Cluster, Collection, Remote},
+    cluster::{ApiError, Collection, Reader, Remote},
     input::Declaration,
 };
 
-/// As one word, for a shelf.
+/// As one word, for a list.
 pub fn as_word(cluster: &ClusterInfo) -> String {
     BASE64_STANDARD.encode(serde_json::json!(cluster).to_string())
 }
 
 /// Where the command line has noted it. An account that may not read that has noted nothing.
-async fn noted(home: &Cluster, shelf: &Shelf) -> Result<Option<ClusterInfo>> {
-    let words = match shelf.read(home).await {
+async fn noted(home: &Reader, list: &StoredList) -> Result<Option<ClusterInfo>> {
+    let words = match list.read(home).await {
         Err(ApiError { code: 403, .. }) => None,
         contents => contents?.entries,
     };
@@ -26,7 +26,7 @@ async fn noted(home: &Cluster, shelf: &Shelf) -> Result<Option<ClusterInfo>> {
 }
 
 /// Where the operator has it, if the file is of a HelmChart that it runs, and this account may see that.
-async fn of_operator(home: &Cluster, chart: &HelmChart) -> Option<ClusterInfo> {
+async fn of_operator(home: &Reader, chart: &HelmChart) -> Option<ClusterInfo> {
     let address = Collection::of::<HelmChart>(Some(chart.own_namespace())).object(chart.name());
     home.get::<HelmChart>(&address).await.ok()??.status?.cluster
 }
@@ -51,10 +51,10 @@ fn unreached(declared: &Declaration, remote: &Remote, error: ApiError) -> Failur
 pub async fn confirm(
     declared: &Declaration,
     remote: &Remote,
-    home: &Cluster,
+    home: &Reader,
     is_in_job: bool,
 ) -> Result<ClusterInfo> {
-    let (chart, shelf) = (&declared.chart, Shelf::of_whereabouts(&declared.chart));
+    let (chart, list) = (&declared.chart, StoredList::of_cluster_identity(&declared.chart));
     let found = remote
         .identify(chart.release_namespace())
         .await
@@ -64,7 +64,7 @@ pub async fn confirm(
         Some(status) if declared.is_from_cluster => (status.cluster.clone(), true),
         _ => match of_operator(home, chart).await {
             Some(known) => (Some(known), true),
-            None => (noted(home, &shelf).await?, false),
+            None => (noted(home, &list).await?, false),
         },
     };
     if let Some(known) = known.as_ref().filter(|known| !known.is_same_as(&found)) {
@@ -77,18 +77,18 @@ pub async fn confirm(
         );
         let anew = match is_managed {
             true => "delete the HelmChart with deletionPolicy Orphan and create it again".into(),
-            false => format!("delete Secret `{}/{}`", chart.own_namespace(), shelf.holder.name),
+            false => format!("delete Secret `{}/{}`", chart.own_namespace(), list.holder.name),
         };
         let hint = format!(
             "restore the kubeconfig; or to leave that release and start anew in this cluster, {anew}"
         );
-        let doubt = match known.id.is_empty() || found.id.is_empty() {
+        let uncertain_rejections = match known.id.is_empty() || found.id.is_empty() {
             true => {
                 "its user may not get the Namespace kube-system, so a new address or authority looks like that too"
             }
             false => "",
         };
-        return Err(Failure::new(Reason::VerificationFailed, message, hint).with_detail(doubt));
+        return Err(Failure::new(Reason::VerificationFailed, message, hint).with_detail(uncertain_rejections));
     }
     let home = if is_in_job { declared.briefing.home.clone() } else { known.unwrap_or_default().home };
     Ok(ClusterInfo { home, ..found })

@@ -49,7 +49,7 @@ async fn kept_out<'a>(
             return Ok(None);
         };
         let refusal =
-            cluster.rehearse(&address, Change::Apply(&subject.wanted)).await.err().map(|error| error.message);
+            cluster.dry_run(&address, Change::Apply(&subject.wanted)).await.err().map(|error| error.message);
         Result::<_>::Ok(
             refusal
                 .filter(|message| errors.iter().any(|error| message.contains(error)))

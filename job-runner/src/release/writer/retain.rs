@@ -35,7 +35,7 @@ async fn mark(writer: &Writer<'_>, subject: &Subject, keep: &Keep) -> Result<boo
     let says_keep =
         subject.live.as_ref().is_some_and(|live| annotation(live, KEEP_ANNOTATION) == Some("keep"));
     // A later install knows a Secret with generated values by its label.
-    if says_keep && (subject.was_spared() || !subject.is_needed_by_data) {
+    if says_keep && (subject.was_retained() || !subject.is_needed_by_data) {
         return Ok(true);
     }
     let mut metadata = json!({"annotations": {KEEP_ANNOTATION: "keep"}});
@@ -47,7 +47,7 @@ async fn mark(writer: &Writer<'_>, subject: &Subject, keep: &Keep) -> Result<boo
 
 /// For what is in no record, so that only this label says whose it is. It stays even if the account may not label it.
 async fn label(writer: &Writer<'_>, subject: &Subject) -> Result<()> {
-    if !subject.was_spared() {
+    if !subject.was_retained() {
         try_mark(writer, subject, json!({"labels": kept_label(writer)})).await?;
     }
     Ok(())
@@ -95,7 +95,7 @@ async fn note_needed_secrets(writer: &Writer<'_>, judged: &Judged) -> Result<()>
 }
 
 /// For an uninstall, in which helm deletes nothing.
-pub async fn spare_data(writer: &Writer<'_>, judged: &Judged) -> Result<()> {
+pub async fn retain_data(writer: &Writer<'_>, judged: &Judged) -> Result<()> {
     note_needed_secrets(writer, judged).await?;
     for row in judged.rows().iter().filter(|row| row.is_kept_data()) {
         match (row.subject.role, &row.verdict) {
@@ -133,7 +133,7 @@ pub async fn take_back(writer: &Writer<'_>, secrets: &[Subject]) {
 }
 
 /// For all but an uninstall. Gives the documents that only taking them out of the stored manifest can spare.
-pub(super) async fn spare<'a>(writer: &Writer<'_>, judged: &'a Judged) -> Result<Vec<&'a Document>> {
+pub(super) async fn retain<'a>(writer: &Writer<'_>, judged: &'a Judged) -> Result<Vec<&'a Document>> {
     if finalizers::are_awaited(judged) {
         defer(writer, judged).await?;
     }
@@ -141,9 +141,9 @@ pub(super) async fn spare<'a>(writer: &Writer<'_>, judged: &'a Judged) -> Result
     let mut unlisted = Vec::new();
     for row in judged.rows() {
         let (Verdict::Keep(keep), subject) = (&row.verdict, &row.subject) else { continue };
-        let is_spared = match (subject.role, keep) {
+        let is_retained = match (subject.role, keep) {
             // Its record is rewritten without it.
-            _ if subject.is_hearsay && *keep != Keep::HoldsData => true,
+            _ if subject.is_from_untrusted_record && *keep != Keep::HoldsData => true,
             (Role::Dependent, _) => keep_from_collector(writer, subject).await.map(|()| true)?,
             (Role::Dropped | Role::Leftover, Keep::HoldsData)
             | (Role::Dropped, Keep::HoldsObjects | Keep::Asked) => mark(writer, subject, keep).await?,
@@ -153,7 +153,7 @@ pub(super) async fn spare<'a>(writer: &Writer<'_>, judged: &'a Judged) -> Result
             (Role::Dropped | Role::Object, _) => false,
             _ => true,
         };
-        unlisted.extend((!is_spared).then_some(&subject.document));
+        unlisted.extend((!is_retained).then_some(&subject.document));
     }
     Ok(unlisted)
 }

@@ -4,7 +4,7 @@ use helm_job_api::HelmChartSpec;
 use serde_json::Value;
 
 use super::{
-    Action, Effect, Forecast, Role, Terms,
+    Action, DryRunOutcome, Effect, Role, Terms,
     rejection::{Objection, Rejection},
 };
 use crate::{
@@ -139,15 +139,15 @@ fn may_pass(
 }
 
 /// Turns each rejection that may rest on something else in the run into an open question.
-pub(super) fn doubt_dependent(effects: &mut [Effect], terms: &Terms, spec: &HelmChartSpec) {
+pub(super) fn mark_uncertain(effects: &mut [Effect], terms: &Terms, spec: &HelmChartSpec) {
     let preparations = std::cell::OnceCell::new();
     for index in 0..effects.len() {
         let effect = &effects[index];
-        let Forecast::Rejected(rejection) = &effect.subject.forecast else { continue };
+        let DryRunOutcome::Rejected(rejection) = &effect.subject.dry_run else { continue };
         let preparations = preparations.get_or_init(|| Preparations::of(effects, terms, spec));
         let is_deletion_or_recreation = matches!(effect.action, Action::Delete | Action::Replace);
         if !is_deletion_or_recreation && may_pass(effect, rejection, effects, terms, preparations) {
-            effects[index].subject.forecast = Forecast::Unknown(rejection.line.clone());
+            effects[index].subject.dry_run = DryRunOutcome::Unknown(rejection.line.clone());
         }
     }
 }

@@ -33,7 +33,7 @@ impl Load {
 }
 
 /// Whether another run may start beside these.
-pub fn has_room(loads: &[Load], memory_limit: u64) -> bool {
+pub fn has_capacity(loads: &[Load], memory_limit: u64) -> bool {
     let at_work = loads.iter().filter(|load| !load.is_waiting()).count() as u64;
     let used: u64 = loads.iter().map(|load| load.usage.memory_bytes).sum();
     at_work < (memory_limit / BYTES_FOR_WORKER).clamp(1, MOST_WORKERS) && used <= memory_limit / 8 * 5
@@ -62,7 +62,7 @@ mod tests {
             (vec![waiting; 6], 256, false),
             (vec![load(&[9], 700)], 1024, false),
         ] {
-            assert_eq!(has_room(&loads, limit << 20), expected, "{} runs in {limit} MiB", loads.len());
+            assert_eq!(has_capacity(&loads, limit << 20), expected, "{} runs in {limit} MiB", loads.len());
         }
     }
 }

@@ -1,13 +1,13 @@
 //! Noting which cluster a release with `kubeConfig` is in.
 
-use super::{Writer, revise};
+use super::{Writer, update};
 use crate::release::{
     run::Manager,
-    trust::{Shelf, whereabouts::as_word},
+    trust::{StoredList, cluster_identity::as_word},
 };
 
 /// The operator keeps it in status, from the report. The command line keeps it at home, if it may.
-pub async fn note_whereabouts(writer: &Writer<'_>, is_removal: bool, has_succeeded: bool) {
+pub async fn note_cluster_identity(writer: &Writer<'_>, is_removal: bool, has_succeeded: bool) {
     let run = writer.run;
     let Some(mut cluster) = run.report().cluster.clone() else { return };
     if cluster.namespace_id.is_empty() && writer.has_changed.get() {
@@ -20,7 +20,9 @@ pub async fn note_whereabouts(writer: &Writer<'_>, is_removal: bool, has_succeed
         return;
     }
     let entries = (!is_removal).then(|| vec![as_word(&cluster)]);
-    if let Err(failure) = revise(run.home, &Shelf::of_whereabouts(run.chart()), |_| entries.clone()).await {
+    if let Err(failure) =
+        update(run.home, &StoredList::of_cluster_identity(run.chart()), |_| entries.clone()).await
+    {
         run.progress().warn(format!(
             "cannot note which cluster {run} is in, so a kubeconfig for another would go unnoticed: {}",
             failure.message

@@ -68,28 +68,28 @@ pub fn rewritten(run: &ReleaseRun<'_>, what: String) -> Failure {
 
 /// Notes that helm may act on a revision as it was read, or as we amend it.
 pub(super) fn clear(writer: &Writer<'_>, revision: &Revision) {
-    if writer.run.guard.is_some() {
+    if writer.run.record_trust.is_some() {
         writer.cleared.borrow_mut().entry(revision.record.revision).or_insert_with(|| revision.body.seal());
     }
 }
 
-pub(super) struct Vigil<'a> {
+pub(super) struct RecordWatch<'a> {
     writer: &'a Writer<'a>,
     reads: Reads,
     secrets: BTreeMap<String, Seen>,
     version: String,
 }
 
-impl<'a> Vigil<'a> {
+impl<'a> RecordWatch<'a> {
     /// Looks at the records once, before helm starts. `None` in a run that is not guarded.
     pub async fn begin(writer: &'a Writer<'a>, reads: Reads) -> Result<Option<Self>> {
-        if writer.run.guard.is_none() {
+        if writer.run.record_trust.is_none() {
             return Ok(None);
         }
-        let mut vigil = Self { writer, reads, secrets: BTreeMap::new(), version: String::new() };
-        vigil.list().await?;
-        vigil.check()?;
-        vigil.check_that_helm_reads_all().await.map(|()| Some(vigil))
+        let mut record_watch = Self { writer, reads, secrets: BTreeMap::new(), version: String::new() };
+        record_watch.list().await?;
+        record_watch.check()?;
+        record_watch.check_that_helm_reads_all().await.map(|()| Some(record_watch))
     }
 
     /// Helm passes over a record that it cannot read, for one that we took to be out of its reach.
@@ -167,10 +167,10 @@ impl<'a> Vigil<'a> {
     }
 
     /// Returns only when helm must be stopped.
-    pub async fn keep(vigil: Option<Self>) -> Failure {
-        let Some(mut vigil) = vigil else { return std::future::pending().await };
+    pub async fn keep(record_watch: Option<Self>) -> Failure {
+        let Some(mut record_watch) = record_watch else { return std::future::pending().await };
         loop {
-            if let Err(failure) = vigil.follow().await {
+            if let Err(failure) = record_watch.follow().await {
                 return failure;
             }
         }

@@ -5,11 +5,11 @@ use serde_json::Value;
 use super::crds::{ChangingKinds, KindChange};
 use crate::{
     Result,
-    cluster::{Address, ApiError, ApiResult, Change, Cluster},
+    cluster::{Address, ApiError, ApiResult, Change, Reader},
     release::{
         effects::{
-            Forecast, Operation, Owner, Rehearsal, Role, Subject, Terms, marks,
-            rejection::{Objection, Rejection, forecast_of},
+            DryRunOutcome, DryRunScope, Operation, Owner, Role, Subject, Terms, marks,
+            rejection::{Objection, Rejection, outcome_of},
         },
         repair::{drift, merge, reset},
         run::ReleaseRun,
@@ -17,8 +17,8 @@ use crate::{
 };
 
 /// The outer error is one of reaching the server; the inner is its verdict.
-async fn rehearse(cluster: &Cluster, address: &Address, change: Change<'_>) -> Result<ApiResult<Value>> {
-    match cluster.rehearse(address, change).await {
+async fn dry_run(cluster: &Reader, address: &Address, change: Change<'_>) -> Result<ApiResult<Value>> {
+    match cluster.dry_run(address, change).await {
         Err(error @ ApiError { code: 0 | 401, .. }) => Err(error.into()),
         answer => Ok(answer.map(|mut object| {
             marks::remove_bookkeeping(&mut object);
@@ -27,53 +27,53 @@ async fn rehearse(cluster: &Cluster, address: &Address, change: Change<'_>) -> R
     }
 }
 
-async fn rehearse_merge(
-    cluster: &Cluster,
+async fn dry_run_merge(
+    cluster: &Reader,
     address: &Address,
     live: &Value,
     to: &Value,
 ) -> Result<ApiResult<Value>> {
-    rehearse(cluster, address, Change::Merge(&merge::patch(live, to))).await
+    dry_run(cluster, address, Change::Merge(&merge::patch(live, to))).await
 }
 
-fn objection(forecast: &Forecast) -> Option<Objection> {
-    if let Forecast::Rejected(rejection) = forecast { Some(rejection.objection) } else { None }
+fn objection(dry_run: &DryRunOutcome) -> Option<Objection> {
+    if let DryRunOutcome::Rejected(rejection) = dry_run { Some(rejection.objection) } else { None }
 }
 
 /// Tells apart, for a rejected update, a field that someone added, an immutable field, and an invalid object.
 async fn examine(
-    cluster: &Cluster,
+    cluster: &Reader,
     address: &Address,
     live: &Value,
     error: &ApiError,
     subject: &mut Subject,
 ) -> Result<()> {
-    subject.forecast = forecast_of(error);
-    let found = objection(&subject.forecast).filter(|_| error.code == 422);
+    subject.dry_run = outcome_of(error);
+    let found = objection(&subject.dry_run).filter(|_| error.code == 422);
     if found == Some(Objection::Invalid) && !subject.document.holds_other_objects() {
         let merge_into = |live| merge::three_way(live, &subject.previous(), &subject.wanted, subject.lists());
         let fields: Vec<_> = error.causes.iter().map(|cause| cause.field.as_str()).collect();
         let candidates =
             reset::candidates(live, &merge_into(live), &subject.wanted, &fields, subject.lists());
         for reset in &candidates {
-            if rehearse_merge(cluster, address, live, &reset.object).await?.is_ok()
-                && let Ok(after) = rehearse_merge(cluster, address, live, &merge_into(&reset.object)).await?
+            if dry_run_merge(cluster, address, live, &reset.object).await?.is_ok()
+                && let Ok(after) = dry_run_merge(cluster, address, live, &merge_into(&reset.object)).await?
             {
-                (subject.forecast, subject.after, subject.reset) =
-                    (Forecast::Changed, Some(after), Some(reset.clone()));
+                (subject.dry_run, subject.after, subject.reset) =
+                    (DryRunOutcome::Changed, Some(after), Some(reset.clone()));
                 return Ok(());
             }
         }
     }
     // The server validates a new object before it finds that the name is taken.
     if matches!(found, Some(Objection::Invalid | Objection::Immutable))
-        && let Err(as_new) = rehearse(cluster, address, Change::Create(&subject.wanted)).await?
+        && let Err(as_new) = dry_run(cluster, address, Change::Create(&subject.wanted)).await?
     {
-        match (&mut subject.forecast, forecast_of(&as_new)) {
-            (Forecast::Rejected(rejection), _) if as_new.code == 409 => {
+        match (&mut subject.dry_run, outcome_of(&as_new)) {
+            (DryRunOutcome::Rejected(rejection), _) if as_new.code == 409 => {
                 rejection.objection = Objection::Immutable
             }
-            (forecast, invalid) if objection(&invalid) == Some(Objection::Invalid) => *forecast = invalid,
+            (dry_run, invalid) if objection(&invalid) == Some(Objection::Invalid) => *dry_run = invalid,
             _ => {}
         }
     }
@@ -81,7 +81,7 @@ async fn examine(
 }
 
 async fn of_update(
-    cluster: &Cluster,
+    cluster: &Reader,
     address: &Address,
     live: &Value,
     may_ask: bool,
@@ -90,27 +90,27 @@ async fn of_update(
     let merged = merge::three_way(live, &subject.previous(), &subject.wanted, subject.lists());
     // Server-side apply replaces some maps whole, and so may also undo what others have added.
     if merged == *live && !(subject.is_server_side && subject.is_touched && may_ask) {
-        subject.forecast = Forecast::Unchanged;
+        subject.dry_run = DryRunOutcome::Unchanged;
         return Ok(());
     }
     let mut answer = match (may_ask, subject.is_server_side && subject.migrated_managers.is_none()) {
         (false, _) => Ok(merged.clone()),
-        (true, false) => rehearse_merge(cluster, address, live, &merged).await?,
-        (true, true) => rehearse(cluster, address, Change::Apply(&subject.wanted)).await?,
+        (true, false) => dry_run_merge(cluster, address, live, &merged).await?,
+        (true, true) => dry_run(cluster, address, Change::Apply(&subject.wanted)).await?,
     };
     // Server-side apply leaves a dropped field that it does not own alone. The writer removes that afterwards.
     if let Some(applied) = answer.as_ref().ok().filter(|_| subject.is_server_side && may_ask) {
         let stripped = merge::without_dropped(applied, &subject.previous(), &subject.wanted, subject.lists());
         if stripped != *applied {
-            match rehearse_merge(cluster, address, live, &stripped).await? {
-                Err(error) if objection(&forecast_of(&error)) != Some(Objection::Immutable) => {}
+            match dry_run_merge(cluster, address, live, &stripped).await? {
+                Err(error) if objection(&outcome_of(&error)) != Some(Objection::Immutable) => {}
                 decisive => answer = decisive,
             }
         }
     }
     match answer {
         Ok(after) => {
-            subject.forecast = if after == *live { Forecast::Unchanged } else { Forecast::Changed };
+            subject.dry_run = if after == *live { DryRunOutcome::Unchanged } else { DryRunOutcome::Changed };
             subject.after = Some(after);
         }
         Err(error) => {
@@ -122,28 +122,28 @@ async fn of_update(
 }
 
 async fn of_create_or_update(
-    cluster: &Cluster,
+    cluster: &Reader,
     terms: &Terms,
     may_ask: bool,
     subject: &mut Subject,
 ) -> Result<()> {
     let Some(address) = subject.address.clone() else { return Ok(()) };
-    let may_ask = may_ask && terms.rehearsal != Rehearsal::Nothing;
+    let may_ask = may_ask && terms.dry_run_scope != DryRunScope::Nothing;
     if let Some(live) = subject.live.take() {
         let result = of_update(cluster, &address, &live, may_ask, subject).await;
         subject.live = Some(live);
         return result;
     }
-    if may_ask && terms.rehearsal == Rehearsal::Everything {
+    if may_ask && terms.dry_run_scope == DryRunScope::Everything {
         let change = if subject.is_server_side {
             Change::Apply(&subject.wanted)
         } else {
             Change::Create(&subject.wanted)
         };
-        subject.forecast = rehearse(cluster, &address, change)
+        subject.dry_run = dry_run(cluster, &address, change)
             .await?
             .err()
-            .map_or(Forecast::Changed, |error| forecast_of(&error));
+            .map_or(DryRunOutcome::Changed, |error| outcome_of(&error));
     }
     Ok(())
 }
@@ -154,31 +154,31 @@ async fn of_drift(run: &ReleaseRun<'_>, terms: &Terms, may_ask: bool, subject: &
     let removes_itself =
         subject.document.kind() == "Job" && !subject.wanted["spec"]["ttlSecondsAfterFinished"].is_null();
     let Some(ignored) = ignored.filter(|_| subject.live.is_some() || !removes_itself) else {
-        subject.forecast = Forecast::Unchanged;
+        subject.dry_run = DryRunOutcome::Unchanged;
         return Ok(());
     };
     for is_server_side in [true, false] {
         subject.is_server_side = is_server_side;
         of_create_or_update(run.target, terms, may_ask, subject).await?;
-        if objection(&subject.forecast) != Some(Objection::Schema) {
+        if objection(&subject.dry_run) != Some(Objection::Schema) {
             break;
         }
     }
     let (Some(live), Some(after)) = (&subject.live, &subject.after) else { return Ok(()) };
     subject.differences = drift::differences(live, after, &ignored, &mut subject.wanted);
-    subject.forecast = match std::mem::take(&mut subject.forecast) {
+    subject.dry_run = match std::mem::take(&mut subject.dry_run) {
         // With no answer, a difference may be only one of spelling.
-        Forecast::Rejected(Rejection { objection: Objection::Rights | Objection::Schema, line }) => {
-            Forecast::Unknown(line)
+        DryRunOutcome::Rejected(Rejection { objection: Objection::Rights | Objection::Schema, line }) => {
+            DryRunOutcome::Unknown(line)
         }
-        unknown @ Forecast::Unknown(_) => unknown,
-        _ if subject.differences.is_empty() => Forecast::Unchanged,
+        unknown @ DryRunOutcome::Unknown(_) => unknown,
+        _ if subject.differences.is_empty() => DryRunOutcome::Unchanged,
         other => other,
     };
     Ok(())
 }
 
-/// Sets the forecast of an object that is to be written. Without `may_ask` it is worked out here.
+/// Sets the dry-run outcome of an object that is to be written. Without `may_ask` it is worked out here.
 pub async fn of_write(
     run: &ReleaseRun<'_>,
     terms: &Terms,
@@ -189,7 +189,7 @@ pub async fn of_write(
         Operation::Correct => of_drift(run, terms, may_ask, subject).await,
         _ => {
             of_create_or_update(run.target, terms, may_ask, subject).await?;
-            if objection(&subject.forecast) == Some(Objection::Schema)
+            if objection(&subject.dry_run) == Some(Objection::Schema)
                 && subject.may_fall_back_to_client_side(terms)
             {
                 subject.is_server_side = false;
@@ -201,20 +201,20 @@ pub async fn of_write(
 }
 
 /// Helm hides which deletion was forbidden, and by then has deleted the rest.
-async fn of_uninstall(cluster: &Cluster, subject: &mut Subject) -> Result<()> {
+async fn of_uninstall(cluster: &Reader, subject: &mut Subject) -> Result<()> {
     let stays =
         subject.document.holds_other_objects() || subject.document.is_kept() || subject.owner != Owner::Own;
     if let Some(address) = subject.address.as_ref().filter(|_| !stays)
-        && let Err(error) = rehearse(cluster, address, Change::delete(None)).await?
+        && let Err(error) = dry_run(cluster, address, Change::delete(None)).await?
         && error.is_about_rights()
     {
-        subject.forecast =
-            Forecast::Rejected(Rejection { objection: Objection::Rights, line: error.message });
+        subject.dry_run =
+            DryRunOutcome::Rejected(Rejection { objection: Objection::Rights, line: error.message });
     }
     Ok(())
 }
 
-/// For all but CRDs. Hooks are not rehearsed: each is made at its own time, among others that come and go.
+/// For all but CRDs. Hooks are not tried in a dry run: each is made at its own time, among others that come and go.
 pub async fn foresee(
     run: &ReleaseRun<'_>,
     terms: &Terms,
@@ -227,21 +227,21 @@ pub async fn foresee(
     let awaits_crd = change.is_some() && (terms.operation != Operation::Correct || subject.address.is_none());
     let is_unserved = subject.address.is_none() && !document.name().is_empty() && !awaits_crd;
     match subject.role {
-        _ if matches!(subject.forecast, Forecast::Unknown(_)) => {}
+        _ if matches!(subject.dry_run, DryRunOutcome::Unknown(_)) => {}
         Role::Dropped if terms.operation == Operation::Uninstall && !terms.is_preview => {
             of_uninstall(run.target, &mut subject).await?
         }
         _ if document.is_crd() || subject.is_denied => {}
         Role::Object | Role::Definition => {
-            if is_unserved && terms.rehearsal != Rehearsal::Nothing {
+            if is_unserved && terms.dry_run_scope != DryRunScope::Nothing {
                 let line =
                     format!("the cluster does not serve {} in {}", document.kind(), document.api_version());
-                subject.forecast = Forecast::Rejected(Rejection { objection: Objection::Unserved, line });
+                subject.dry_run = DryRunOutcome::Rejected(Rejection { objection: Objection::Unserved, line });
             }
             if awaits_crd && change == Some(&KindChange::KeepsTransitionRules) && subject.live.is_some() {
                 let mut as_things_are = subject.clone();
                 of_write(run, terms, true, &mut as_things_are).await?;
-                if objection(&as_things_are.forecast) == Some(Objection::Immutable) {
+                if objection(&as_things_are.dry_run) == Some(Objection::Immutable) {
                     return Ok(as_things_are);
                 }
             }

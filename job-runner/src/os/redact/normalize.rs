@@ -36,7 +36,7 @@ fn escaped(text: &[u8]) -> Option<(char, usize)> {
     Some((char::from_u32(number)?, 1 + digits))
 }
 
-/// Visits each byte of the essence, with the place in the text that it comes from.
+/// Visits each byte of the normalized text, with the place in the text that it comes from.
 pub fn visit(text: &[u8], mut visit: impl FnMut(u8, Range<usize>)) {
     let mut at = 0;
     while at < text.len() {
@@ -60,7 +60,7 @@ pub fn visit(text: &[u8], mut visit: impl FnMut(u8, Range<usize>)) {
 }
 
 pub fn of(text: &[u8]) -> Vec<u8> {
-    let mut essence = Vec::with_capacity(text.len());
-    visit(text, |byte, _| essence.push(byte));
-    essence
+    let mut normalized = Vec::with_capacity(text.len());
+    visit(text, |byte, _| normalized.push(byte));
+    normalized
 }

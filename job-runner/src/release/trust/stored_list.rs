@@ -9,10 +9,10 @@ use helm_job_api::{
     },
 };
 
-use crate::cluster::{Address, ApiResult, Cluster};
+use crate::cluster::{Address, ApiResult, Reader};
 
 #[derive(Clone, Debug)]
-pub struct Shelf {
+pub struct StoredList {
     /// The namespace of a Secret that exists only for this, or `None` for a Namespace.
     pub secret_namespace: Option<String>,
     pub holder: Address,
@@ -26,7 +26,7 @@ pub struct Contents {
     pub version: Option<String>,
 }
 
-impl Shelf {
+impl StoredList {
     fn secret(namespace: &str, name: &str, annotation: String) -> Self {
         Self {
             secret_namespace: Some(namespace.into()),
@@ -59,7 +59,7 @@ impl Shelf {
     }
 
     /// For the cluster that the command line has put a release in, by way of one kubeconfig Secret.
-    pub fn of_whereabouts(chart: &HelmChart) -> Self {
+    pub fn of_cluster_identity(chart: &HelmChart) -> Self {
         let cluster = chart.spec.kube_config.as_ref().map(KubeConfig::cluster_name).unwrap_or_default();
         let (namespace, release) = (chart.release_namespace(), chart.release_name());
         let name =
@@ -73,14 +73,14 @@ impl Shelf {
         Self::secret(namespace, &format!("job-runner.inventory.{name}"), MEMBERS_ANNOTATION.into())
     }
 
-    pub async fn read(&self, cluster: &Cluster) -> ApiResult<Contents> {
+    pub async fn read(&self, cluster: &Reader) -> ApiResult<Contents> {
         let holder = cluster.get_metadata(&self.holder).await?.unwrap_or_default();
         let text = holder.annotations.and_then(|mut annotations| annotations.remove(&self.annotation));
         let entries = text.map(|text| text.split_whitespace().map(String::from).collect());
         Ok(Contents { entries, version: holder.resource_version })
     }
 
-    pub(super) async fn is_writable(&self, cluster: &Cluster) -> ApiResult<bool> {
+    pub(super) async fn is_writable(&self, cluster: &Reader) -> ApiResult<bool> {
         let name = &self.holder.name;
         let Some(namespace) = &self.secret_namespace else {
             return cluster.may("patch", "", "namespaces", name).await;

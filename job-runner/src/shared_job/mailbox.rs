@@ -18,7 +18,7 @@ use tokio::{sync::mpsc::UnboundedSender, time::sleep};
 
 use crate::{
     Failure, Result,
-    cluster::{Address, ApiError, ApiResult, Cluster, Collection, Event, STARTUP, labelled},
+    cluster::{Address, ApiError, ApiResult, Collection, Event, Reader, STARTUP, labelled},
     os::Progress,
 };
 
@@ -39,7 +39,7 @@ pub enum Mail {
 }
 
 pub struct Mailbox<'a> {
-    cluster: &'a Cluster,
+    cluster: &'a Reader,
     inbox: &'a Inbox,
     /// The account has shown that it can read the inbox and write the outbox.
     is_open: Cell<bool>,
@@ -69,7 +69,7 @@ impl Letter {
 }
 
 impl<'a> Mailbox<'a> {
-    pub fn new(cluster: &'a Cluster, inbox: &'a Inbox) -> Self {
+    pub fn new(cluster: &'a Reader, inbox: &'a Inbox) -> Self {
         Self { cluster, inbox, is_open: false.into() }
     }
 
@@ -144,9 +144,9 @@ impl<'a> Mailbox<'a> {
         let mut known = Known { ever: [first.into()].into(), present: [first.into()].into() };
         let mut refused_since = Instant::now();
         loop {
-            let patience = if self.is_open() { REFUSED_FOR_GOOD } else { STARTUP };
+            let longest_wait = if self.is_open() { REFUSED_FOR_GOOD } else { STARTUP };
             match self.follow_once(first, &mut known, &mail).await {
-                Err(error @ ApiError { code: 401 | 403, .. }) if refused_since.elapsed() > patience => {
+                Err(error @ ApiError { code: 401 | 403, .. }) if refused_since.elapsed() > longest_wait => {
                     return progress.note(format!("this Job takes no other runs: {}", error.message));
                 }
                 Err(ApiError { code: 401 | 403, .. }) => {}

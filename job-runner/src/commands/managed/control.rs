@@ -9,18 +9,21 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::{
-    Desk, follow,
+    Session, follow,
     target::{Target, pipeline_of},
 };
 use crate::{Failure, Result, cli::Following, cluster::Collection};
 
-pub async fn annotate(desk: &Desk<'_>, target: &Target, key: &str, value: &str) -> Result<()> {
+pub async fn annotate(session: &Session<'_>, target: &Target, key: &str, value: &str) -> Result<()> {
     let patch = json!({"metadata": {"uid": target.metadata().uid, "annotations": {key: value}}});
-    Ok(desk.cluster.patch_own(&target.address(), &patch).await?)
+    Ok(session.cluster.patch_own(&target.address(), &patch).await?)
 }
 
 /// The pipeline of a step, and the step's index in it. A step that has been removed has none.
-async fn place_in_pipeline(desk: &Desk<'_>, chart: &HelmChart) -> Result<Option<(HelmPipeline, usize)>> {
+async fn place_in_pipeline(
+    session: &Session<'_>,
+    chart: &HelmChart,
+) -> Result<Option<(HelmPipeline, usize)>> {
     let Some(owner) = pipeline_of(chart) else { return Ok(None) };
     let home = chart.own_namespace();
     let is_it = |step: &HelmChartSpec| {
@@ -30,7 +33,7 @@ async fn place_in_pipeline(desk: &Desk<'_>, chart: &HelmChart) -> Result<Option<
             step_chart_name(home, namespace.unwrap_or(home), name, cluster) == chart.name()
         })
     };
-    let pipeline = desk
+    let pipeline = session
         .cluster
         .get::<HelmPipeline>(&Collection::of::<HelmPipeline>(Some(home)).object(&owner.name))
         .await?;
@@ -41,16 +44,16 @@ async fn place_in_pipeline(desk: &Desk<'_>, chart: &HelmChart) -> Result<Option<
 }
 
 /// A step is set in its pipeline, which would undo a change to its HelmChart. Gives whether anything was changed.
-pub async fn set_suspended(desk: &Desk<'_>, target: &Target, suspends: bool) -> Result<bool> {
+pub async fn set_suspended(session: &Session<'_>, target: &Target, suspends: bool) -> Result<bool> {
     let place = match target.chart() {
-        Some(chart) => place_in_pipeline(desk, chart).await?,
+        Some(chart) => place_in_pipeline(session, chart).await?,
         None => None,
     };
     let Some((pipeline, index)) = place else {
         // Also where it is set already, so that a missing right shows.
         let patch = json!({"spec": {"suspend": if suspends { true.into() } else { Value::Null }}});
         if suspends || target.is_suspended() {
-            desk.cluster.patch_own(&target.address(), &patch).await?;
+            session.cluster.patch_own(&target.address(), &patch).await?;
         }
         return Ok(suspends != target.is_suspended());
     };
@@ -70,17 +73,17 @@ pub async fn set_suspended(desk: &Desk<'_>, target: &Target, suspends: bool) -> 
         (false, true) => json!({"op": "remove", "path": path}),
         _ => return Ok(false),
     };
-    desk.cluster.patch_own(&pipeline.address(), &json!([as_seen, change])).await?;
+    session.cluster.patch_own(&pipeline.address(), &json!([as_seen, change])).await?;
     Ok(true)
 }
 
-pub async fn suspend(desk: &Desk<'_>, name: &str) -> Result<u8> {
-    let target = desk.find(name).await?;
-    if !set_suspended(desk, &target, true).await? {
-        return Ok(desk.done(Reason::Unchanged, format!("{target} is suspended already")));
+pub async fn suspend(session: &Session<'_>, name: &str) -> Result<u8> {
+    let target = session.find(name).await?;
+    if !set_suspended(session, &target, true).await? {
+        return Ok(session.done(Reason::Unchanged, format!("{target} is suspended already")));
     }
     let running = if target.has_run_under_way() { "the run under way finishes, and " } else { "" };
-    Ok(desk.done(
+    Ok(session.done(
         Reason::Done,
         format!("suspended {target}; {running}no run starts until {}", target.command("resume")),
     ))
@@ -90,14 +93,14 @@ fn run_number(target: &Target) -> Option<u32> {
     Some(target.chart()?.status.as_ref()?.last_run.as_ref()?.number)
 }
 
-pub async fn resume(desk: &Desk<'_>, name: &str, following: &Following) -> Result<u8> {
-    let target = desk.find(name).await?;
-    if !set_suspended(desk, &target, false).await? {
-        let charts = desk.charts_of(&target).await?.into_iter().filter(|_| target.chart().is_none());
+pub async fn resume(session: &Session<'_>, name: &str, following: &Following) -> Result<u8> {
+    let target = session.find(name).await?;
+    if !set_suspended(session, &target, false).await? {
+        let charts = session.charts_of(&target).await?.into_iter().filter(|_| target.chart().is_none());
         for step in charts.map(Target::from).filter(Target::is_suspended) {
-            desk.progress().warn(format!("its step {step} is suspended; run {}", step.command("resume")));
+            session.progress().warn(format!("its step {step} is suspended; run {}", step.command("resume")));
         }
-        return Ok(desk.done(Reason::Unchanged, format!("{target} is not suspended")));
+        return Ok(session.done(Reason::Unchanged, format!("{target} is not suspended")));
     }
     // After a rollback the operator swaps that annotation for a request to run.
     let is_taken = |now: &Target| {
@@ -112,7 +115,7 @@ pub async fn resume(desk: &Desk<'_>, name: &str, following: &Following) -> Resul
         }
         found => found,
     };
-    follow::to_result(desk, &target, following, format!("resumed {target}"), is_taken, report).await
+    follow::to_result(session, &target, following, format!("resumed {target}"), is_taken, report).await
 }
 
 /// With `interval`, a requested run that finds nothing to do is followed by a check, which may correct drift.
@@ -124,8 +127,8 @@ fn is_check_to_come(target: &Target) -> bool {
     last.is_some_and(|run| run.result.is_none() || run.requested && run.ended_with(Reason::Unchanged))
 }
 
-pub async fn reconcile(desk: &Desk<'_>, name: &str, force: bool, following: &Following) -> Result<u8> {
-    let target = desk.find(name).await?;
+pub async fn reconcile(session: &Session<'_>, name: &str, force: bool, following: &Following) -> Result<u8> {
+    let target = session.find(name).await?;
     if target.is_suspended() {
         return Err(Failure::new(
             Reason::Suspended,
@@ -134,14 +137,14 @@ pub async fn reconcile(desk: &Desk<'_>, name: &str, force: bool, following: &Fol
         ));
     }
     let token = format!("{}{}", if force { "" } else { UNFORCED_PREFIX }, jiff::Timestamp::now());
-    annotate(desk, &target, FORCE_ANNOTATION, &token).await?;
+    annotate(session, &target, FORCE_ANNOTATION, &token).await?;
     // Someone else's later request serves as well.
     let is_taken = |now: &Target| {
         let newest = now.metadata().annotations.as_ref().and_then(|all| all.get(FORCE_ANNOTATION));
         newest.is_none_or(|newest| newest == now.taken_token()) && !is_check_to_come(now)
     };
     follow::to_result(
-        desk,
+        session,
         &target,
         following,
         format!("asked for a run of {target}"),

@@ -1,7 +1,7 @@
 //! The parent of every program that a run starts. It is this program again, in a process group of its own.
 //!
 //! A runner that is paused or killed cannot stop its helm, which would go on writing without the Lease. So
-//! the warden kills the program and all its descendants when the runner's socket closes, or when a deadline
+//! the supervisor kills the program and all its descendants when the runner's socket closes, or when a deadline
 //! passes that each renewal of the Lease moves on. It stays for as long as any of them lives.
 
 use std::{
@@ -30,10 +30,10 @@ use nix::{
 
 use super::usage::Processes;
 
-/// The first argument of a warden.
-pub const VERB: &str = "__warden";
-/// What `ps` shows, so that a signal to every `job-runner` leaves the wardens to do their work.
-const NAME: &str = "warden";
+/// The first argument of a supervisor.
+pub const VERB: &str = "__supervisor";
+/// What `ps` shows, so that a signal to every `job-runner` leaves the supervisors to do their work.
+const NAME: &str = "supervisor";
 /// A timer stands still while the machine sleeps, so the clock is read this often.
 const TICK: Duration = Duration::from_millis(100);
 
@@ -63,7 +63,7 @@ impl Uptime {
     }
 }
 
-/// From the runner to a warden, as eight bytes.
+/// From the runner to a supervisor, as eight bytes.
 #[derive(Clone, Copy)]
 pub(super) enum Order {
     Terminate,
@@ -89,7 +89,7 @@ impl Order {
     }
 }
 
-/// The warden's one answer: the program's wait status, or the negative error number of a failed start.
+/// The supervisor's one answer: the program's wait status, or the negative error number of a failed start.
 pub(super) fn decode_answer(answer: i32) -> std::io::Result<ExitStatus> {
     if answer < 0 {
         Err(std::io::Error::from_raw_os_error(-answer))
@@ -98,7 +98,7 @@ pub(super) fn decode_answer(answer: i32) -> std::io::Result<ExitStatus> {
     }
 }
 
-/// A command that runs `program` under a warden, which takes its orders from `socket`.
+/// A command that runs `program` under a supervisor, which takes its orders from `socket`.
 pub(super) fn command(program: &Command, socket: UnixStream) -> std::io::Result<Command> {
     // The link leads to this program even after an upgrade has replaced its file.
     let itself = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
@@ -116,7 +116,7 @@ pub(super) fn command(program: &Command, socket: UnixStream) -> std::io::Result<
     Ok(command)
 }
 
-/// Is a warden. `args` are those after [`VERB`].
+/// Is a supervisor. `args` are those after [`VERB`].
 pub fn run(args: &[OsString]) -> std::io::Result<()> {
     let [descriptor, program, args @ ..] = args else { return Err(ErrorKind::InvalidInput.into()) };
     let descriptor: RawFd = descriptor.to_string_lossy().parse().map_err(|_| ErrorKind::InvalidInput)?;
