@@ -4,34 +4,36 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     fs,
     path::{Path, PathBuf},
+    process::Command,
 };
 
 use helm_job_tests::project_path;
 use syn::{UseTree, visit::Visit};
 
 /// From the top. A module may import those in later rows, and in its own row if that makes no cycle.
-const RUNNER: &[&[&str]] = &[
-    &["commands", "fuzzing"],
-    &["cli"],
-    &["release", "bundle", "import", "shared_job"],
+const COMMAND_LINE: &[&[&str]] =
+    &[&["commands", "fuzzing"], &["output"], &["cli"], &["bundle", "import", "shared_job"]];
+const ENGINE: &[&[&str]] = &[
+    &["verbs"],
+    &["planning"],
+    &["transaction", "export"],
+    &["observe", "secrets"],
+    &["owner", "diagnose"],
+    &["run"],
+    &["trust", "history"],
     &["render"],
     &["source", "images"],
     &["signature"],
     &["input", "helm", "registry"],
     &["cluster", "net"],
-    &["formats"],
     &["os"],
-    &["failure", "limits"],
 ];
-const RELEASE: &[&[&str]] = &[
-    &["apply", "approval", "check", "inspect", "plan", "removal", "rollback", "uninstall", "revision"],
-    &["writer", "export"],
-    &["finalizers", "generated", "observe", "secrets"],
-    &["guards", "diagnose"],
-    &["effects"],
-    &["run"],
-    &["trust"],
+const CORE: &[&[&str]] = &[
+    &["plan", "testing"],
     &["health", "record", "repair"],
+    &["formats", "address", "api_error"],
+    &["redact"],
+    &["failure", "limits"],
 ];
 const OPERATOR: &[&[&str]] = &[
     &["program"],
@@ -159,42 +161,19 @@ const NONE: [&str; 0] = [];
 
 #[test]
 fn imports_go_down_only() {
-    let runner = files("job-runner");
-    assert_eq!(misdirected(&runner, &["crate"], RUNNER), NONE);
-    assert_eq!(misdirected(&runner, &["crate", "release"], RELEASE), NONE);
+    let engine = files("job-runner/engine");
+    assert_eq!(misdirected(&files("job-runner"), &["crate"], COMMAND_LINE), NONE);
+    assert_eq!(misdirected(&engine, &["crate"], ENGINE), NONE);
+    assert_eq!(misdirected(&files("job-runner/core"), &["crate"], CORE), NONE);
     assert_eq!(misdirected(&files("operator"), &["crate"], OPERATOR), NONE);
 
-    let upside_down: Vec<_> = RUNNER.iter().rev().copied().collect();
-    assert!(misdirected(&runner, &["crate"], &upside_down).contains(&"release imports render".into()));
-}
-
-#[test]
-fn only_the_command_line_sees_clap() {
-    let is_command_line =
-        |file: &Mentions| file.module.len() == 1 || file.is_under("cli") || file.is_under("commands");
-    assert_eq!(
-        modules_where(&files("job-runner"), |file| file.names("clap") && !is_command_line(file)),
-        NONE
-    );
-}
-
-#[test]
-fn only_the_writer_changes_a_cluster() {
-    let runner = files("job-runner");
-    let outside_writer = |method: &str| {
-        assert!(runner.iter().any(|file| file.methods.contains(method)), "nothing calls `{method}`");
-        modules_where(&runner, |file| file.methods.contains(method) && !file.is_under("release::writer"))
-    };
-    assert_eq!(outside_writer("commit"), NONE);
-    // For `helm template` and dry runs.
-    assert_eq!(outside_writer("release_command"), ["crate::render"]);
-    let has_client = |file: &Mentions| file.names("Api") || file.names("Client") && file.names("kube");
-    assert_eq!(modules_where(&runner, |file| has_client(file) && !file.is_under("cluster")), NONE);
+    let upside_down: Vec<_> = ENGINE.iter().rev().copied().collect();
+    assert!(misdirected(&engine, &["crate"], &upside_down).contains(&"planning imports render".into()));
 }
 
 #[test]
 fn temporary_files_are_made_in_one_place() {
-    let makers = modules_where(&files("job-runner"), |file| file.names("tempfile"));
+    let makers = modules_where(&files("job-runner/engine"), |file| file.names("tempfile"));
     assert_eq!(
         BTreeSet::from_iter(makers),
         ["crate::os::output_file", "crate::os::scratch"].map(String::from).into()
@@ -210,24 +189,27 @@ fn the_operator_reads_answers_only_through_its_own_types() {
 }
 
 #[test]
-fn decisions_import_no_client() {
-    let does_io = |file: &Mentions| {
-        ["Api", "Client", "ReleaseRun", "tokio"].iter().any(|name| file.names(name))
-            || file.paths.iter().any(|path| path.join("::") == "crate::cluster::Cluster")
-    };
-    let is_pure = |file: &Mentions| {
-        [
-            "decide",
-            "model",
-            "release::effects",
-            "release::guards::judge",
-            "release::guards::ruling",
-            "release::repair",
-        ]
-        .iter()
-        .any(|module| file.is_under(module))
-    };
-    for program in ["job-runner", "operator"] {
-        assert_eq!(modules_where(&files(program), |file| is_pure(file) && does_io(file)), NONE);
+fn the_operators_decisions_import_no_client() {
+    let does_io = |file: &Mentions| ["Api", "Client", "tokio"].iter().any(|name| file.names(name));
+    let is_pure = |file: &Mentions| file.is_under("decide") || file.is_under("model");
+    assert_eq!(modules_where(&files("operator"), |file| is_pure(file) && does_io(file)), NONE);
+}
+
+#[test]
+fn the_core_links_no_client_process_or_terminal() {
+    let tree = Command::new(env!("CARGO"))
+        .args(["tree", "--locked", "--package=job-runner-core", "--edges=normal", "--prefix=none"])
+        .current_dir(project_path("."))
+        .output()
+        .unwrap();
+    assert!(tree.status.success(), "{}", String::from_utf8_lossy(&tree.stderr));
+    let tree = String::from_utf8(tree.stdout).unwrap();
+    let linked: BTreeSet<_> = tree.lines().filter_map(|line| line.split(' ').next()).collect();
+    assert!(linked.contains("helm-job-api"), "{tree}");
+    // tokio needs mio for sockets and processes.
+    for name in ["kube-client", "hyper", "reqwest", "mio", "nix", "console", "indicatif", "clap"] {
+        assert!(!linked.contains(name), "the core links {name}");
     }
+    let starts_programs = |file: &Mentions| file.names("process") || file.names("stdin");
+    assert_eq!(modules_where(&files("job-runner/core"), starts_programs), NONE);
 }

@@ -3,7 +3,7 @@
 //!
 //! Nothing here puts any of an answer into an error, as an answer may hold passwords.
 
-use kube::core::ObjectMeta;
+use kube_core::ObjectMeta;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_path_to_error::{Path, Segment};
@@ -66,6 +66,7 @@ pub fn metadata(object: Node) -> ObjectMeta {
 }
 
 /// Why a request failed. Of the answer it has only the message of a `Status`.
+#[cfg(feature = "client")]
 pub fn cause(error: &kube::Error) -> String {
     match error {
         // This is how kube hands on any other body, such as a proxy's page.
@@ -78,7 +79,7 @@ pub fn cause(error: &kube::Error) -> String {
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, feature = "client"))]
 mod tests {
     use k8s_openapi::api::core::v1::Pod;
     use kube::{Api, Client, client::Body};

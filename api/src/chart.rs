@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use k8s_openapi::api::rbac::v1::PolicyRule;
-use kube::core::ObjectMeta;
+use kube_core::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
 use crate::{

@@ -1,6 +1,6 @@
 //! The CustomResourceDefinitions, generated from the Rust types.
 
-use kube::Resource;
+use kube_core::Resource;
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::{Value, json};
 

@@ -11,7 +11,7 @@ const LONGEST: Duration = Duration::from_secs(366 * 24 * 3600);
 
 /// `None` unless the text is a duration between a millisecond and a year.
 pub fn parse(text: &str) -> Option<Duration> {
-    let parsed = text.parse::<kube::core::Duration>().ok().filter(|parsed| !parsed.is_negative())?;
+    let parsed = text.parse::<kube_core::Duration>().ok().filter(|parsed| !parsed.is_negative())?;
     Some(Duration::from(parsed)).filter(|total| (SHORTEST..=LONGEST).contains(total))
 }
 

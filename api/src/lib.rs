@@ -16,6 +16,7 @@ pub mod handover;
 pub mod inbox;
 pub mod job_vars;
 pub mod json;
+#[cfg(feature = "client")]
 pub mod lease;
 pub mod names;
 pub mod outline;

@@ -1,6 +1,6 @@
 //! The HelmPipeline resource, and its meaning as HelmCharts in order.
 
-use kube::core::ObjectMeta;
+use kube_core::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
 use crate::{

@@ -2,12 +2,12 @@
 
 use schemars::{Schema, SchemaGenerator, json_schema};
 
-/// Implements `kube::Resource`. The derive cannot, because `export` stands beside `spec`.
+/// Implements `kube_core::Resource`. The derive cannot, because `export` stands beside `spec`.
 macro_rules! namespaced_resource {
     ($type:ident, $plural:literal) => {
-        impl kube::Resource for $type {
+        impl kube_core::Resource for $type {
             type DynamicType = ();
-            type Scope = kube::core::NamespaceResourceScope;
+            type Scope = kube_core::NamespaceResourceScope;
 
             fn kind(_: &()) -> std::borrow::Cow<'_, str> {
                 stringify!($type).into()
@@ -21,10 +21,10 @@ macro_rules! namespaced_resource {
             fn plural(_: &()) -> std::borrow::Cow<'_, str> {
                 $plural.into()
             }
-            fn meta(&self) -> &kube::core::ObjectMeta {
+            fn meta(&self) -> &kube_core::ObjectMeta {
                 &self.metadata
             }
-            fn meta_mut(&mut self) -> &mut kube::core::ObjectMeta {
+            fn meta_mut(&mut self) -> &mut kube_core::ObjectMeta {
                 &mut self.metadata
             }
         }
@@ -74,7 +74,7 @@ macro_rules! choices {
 pub(crate) use choices;
 
 /// A resource as JSON, with its `apiVersion` and `kind`. This makes no tree of its values.
-pub fn to_manifest<K: kube::Resource<DynamicType = ()> + serde::Serialize>(object: &K) -> String {
+pub fn to_manifest<K: kube_core::Resource<DynamicType = ()> + serde::Serialize>(object: &K) -> String {
     let fields = serde_json::to_string(object).expect("a resource is JSON");
     format!(r#"{{"apiVersion":"{}","kind":"{}",{}"#, K::api_version(&()), K::kind(&()), &fields[1..])
 }

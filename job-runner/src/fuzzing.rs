@@ -1,16 +1,15 @@
 //! What must hold of the parsers written here, whatever their input. `tests/fuzz` searches for input on which it
 //! does not; what it has found stays in [`SEEDS`].
 
-use serde_json::{Value, json};
-
-use crate::{
-    formats::{manifest, yaml},
+use job_runner_core::formats::{manifest, yaml};
+use job_runner_engine::{
     registry::Reference,
     source::{
         scan_index,
         version::{Range, Version},
     },
 };
+use serde_json::{Value, json};
 
 /// Each target, with input to start from.
 pub const SEEDS: [(&str, &[&str]); 5] = [
@@ -68,7 +67,7 @@ fn is_same(one: &Value, other: &Value) -> bool {
         let [one, other] = [one, other].map(|value| value.pointer(pointer).and_then(Value::as_f64));
         one.is_some() && one == other
     };
-    crate::formats::diff::pointers(one, other).iter().all(is_number)
+    job_runner_core::formats::diff::pointers(one, other).iter().all(is_number)
 }
 
 /// Skimming finds what parsing the whole index does.

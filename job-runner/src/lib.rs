@@ -6,26 +6,13 @@
 
 mod bundle;
 mod cli;
-mod cluster;
 mod commands;
-mod failure;
-mod formats;
 #[cfg(any(test, feature = "fuzzing"))]
 #[doc(hidden)]
 pub mod fuzzing;
-mod helm;
-mod images;
 mod import;
-mod input;
-mod limits;
-mod net;
-mod os;
-mod registry;
-mod release;
-mod render;
+mod output;
 mod shared_job;
-mod signature;
-mod source;
 
 use std::{ffi::OsString, panic::AssertUnwindSafe, process::ExitCode, time::Duration};
 
@@ -33,10 +20,10 @@ use clap::FromArgMatches;
 /// For the test that every command is explored.
 #[doc(hidden)]
 pub use cli::program::command;
-use commands::reporter::Reporter;
-use failure::{Failure, Result};
 use helm_job_api::Reason;
-use os::{Cancellation, init, name_service, signals, supervisor};
+use job_runner_core::{Failure, Result};
+use job_runner_engine::os::{self, Cancellation, init, name_service, signals, supervisor};
+use output::reporter::Reporter;
 
 /// How long a run has to wind down after a signal; well inside a pod's grace period.
 const WIND_DOWN: Duration = Duration::from_secs(15);
@@ -100,11 +87,4 @@ fn run(cli: cli::Cli, reporter: &Reporter) -> Result<u8> {
     });
     runtime.shutdown_background();
     result
-}
-
-/// Settings that make a property test quick and the same on every run.
-#[cfg(test)]
-fn seeded(cases: u32) -> proptest::test_runner::Config {
-    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
-    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
 }

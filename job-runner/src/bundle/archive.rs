@@ -9,14 +9,11 @@ use std::{
 };
 
 use helm_job_api::Reason;
+use job_runner_core::{Failure, Result, formats::digest};
+use job_runner_engine::registry::{Contents, Descriptor, MANIFEST_BYTES, Manifest};
 use sha2::{Digest, Sha256};
 
 use super::INDEX_DEPTH;
-use crate::{
-    Failure, Result,
-    formats::digest,
-    registry::{Contents, Descriptor, MANIFEST_BYTES, Manifest},
-};
 
 /// Where a file's content is in the tar.
 #[derive(Clone, Copy)]

@@ -9,10 +9,9 @@ mod push;
 mod writer;
 
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
+use job_runner_engine::os::{Progress, terminal};
 pub use pack::{pack, survey};
 pub use push::{Destination, push};
-
-use crate::os::{Progress, terminal};
 
 // Annotations in index.json. Bundles outlive releases, so none may change.
 const REF_NAME: &str = "org.opencontainers.image.ref.name";

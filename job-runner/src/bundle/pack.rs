@@ -2,12 +2,8 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use serde_json::json;
-
-use super::{CHART_VERSION, LOCK, ORIGINAL, REF_NAME, REPOSITORY, writer::TarWriter};
-use crate::{
-    Failure, Result,
-    formats::chart::Chart,
+use job_runner_core::{Failure, Result, formats::chart::Chart};
+use job_runner_engine::{
     images::{Format, Lock},
     input::Declaration,
     os::Progress,
@@ -16,6 +12,9 @@ use crate::{
     signature::Subject,
     source::Source,
 };
+use serde_json::json;
+
+use super::{CHART_VERSION, LOCK, ORIGINAL, REF_NAME, REPOSITORY, writer::TarWriter};
 
 /// What one release adds to a bundle.
 pub struct Contents {

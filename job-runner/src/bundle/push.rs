@@ -7,18 +7,8 @@ use std::{
 };
 
 use futures::TryStreamExt;
-use serde_json::{Value, json};
-use tokio::io::AsyncReadExt;
-use tokio_util::io::ReaderStream;
-
-use super::{
-    CHART_VERSION, LOCK, ORIGINAL, REFERRER_OF, REPOSITORY, SIGNATURES_OF,
-    archive::{Archive, Extent, damaged},
-    transfer_bar,
-};
-use crate::{
-    Failure, Result,
-    formats::digest,
+use job_runner_core::{Failure, Result, formats::digest};
+use job_runner_engine::{
     images::Lock,
     net::Credentials,
     os::{
@@ -27,6 +17,15 @@ use crate::{
     },
     registry::{Descriptor, Manifest, PlainHttp, Reference, Registries, Registry},
     signature,
+};
+use serde_json::{Value, json};
+use tokio::io::AsyncReadExt;
+use tokio_util::io::ReaderStream;
+
+use super::{
+    CHART_VERSION, LOCK, ORIGINAL, REFERRER_OF, REPOSITORY, SIGNATURES_OF,
+    archive::{Archive, Extent, damaged},
+    transfer_bar,
 };
 
 pub struct Destination<'a> {

@@ -2,16 +2,18 @@
 
 use std::{collections::HashSet, path::Path};
 
-use serde_json::{Value, json};
-
-use super::{INDEX_DEPTH, REFERRER_OF, SIGNATURES_OF, transfer_bar};
-use crate::{
+use job_runner_core::{
     Failure, Result,
     formats::{chart::Chart, digest},
+};
+use job_runner_engine::{
     os::{Progress, output_file::OutputFile},
     registry::{CHART_LAYER, Descriptor, Manifest, OCI_MANIFEST, PROVENANCE_LAYER, Registry},
     signature::{Signatures, Subject},
 };
+use serde_json::{Value, json};
+
+use super::{INDEX_DEPTH, REFERRER_OF, SIGNATURES_OF, transfer_bar};
 
 const BLOCK: usize = 512;
 

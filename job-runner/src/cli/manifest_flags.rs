@@ -2,12 +2,9 @@
 
 use std::path::PathBuf;
 
+use job_runner_core::Result;
+use job_runner_engine::input::{self, Request, Variables};
 use kube::core::Selector;
-
-use crate::{
-    Result,
-    input::{self, Request, Variables},
-};
 
 #[derive(clap::Args)]
 pub struct ManifestArgs {

@@ -11,11 +11,10 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use helm_flags::AccessFlags;
 use helm_job_api::inbox::{INBOX_VARIABLE, Inbox};
+use job_runner_engine::{cluster::Connection, images::Format, input::Signer, render::Assumptions};
 pub use managed::{Following, ManagedCommand, RollbackArgs, Scope};
 pub use manifest_flags::ManifestArgs;
 pub use selection::{Need, Selection};
-
-use crate::{cluster::Connection, images::Format, input::Signer, render::Assumptions};
 
 /// Each keeps a helm in memory.
 const READERS: usize = 4;
@@ -389,7 +388,7 @@ pub struct LockArgs {
 }
 
 impl LockArgs {
-    pub fn image_signer(&self) -> crate::Result<Option<Signer>> {
+    pub fn image_signer(&self) -> job_runner_core::Result<Option<Signer>> {
         self.render.selection.signer(&self.image_key, &self.image_identity, &self.image_issuer)
     }
 }

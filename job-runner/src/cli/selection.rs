@@ -13,21 +13,20 @@ use helm_job_api::{
     source::UpgradePolicy,
 };
 
+use job_runner_core::{Failure, Result, formats::digest, plan::effects::Volumes, redact};
+use job_runner_engine::{
+    input::{
+        self, DataStore, Declaration, Declarations, Flags, Request, Resource, ResourceBody, Signer,
+        ValuesFile,
+    },
+    net::{Credentials, read_identity},
+    os::{Progress, read_file},
+};
 use serde_json::json;
 
 use super::{
     ManifestArgs,
     helm_flags::{AccessFlags, ReleaseFlags, SourceFlags, ValueFlags},
-};
-use crate::{
-    Failure, Result,
-    formats::{digest, yaml},
-    input::{
-        self, DataStore, Declaration, Declarations, Flags, Request, Resource, ResourceBody, Signer,
-        ValuesFile, Volumes,
-    },
-    net::{Credentials, read_identity},
-    os::{Progress, redact},
 };
 
 #[derive(clap::Args)]
@@ -61,7 +60,7 @@ pub enum Need {
 
 impl AccessFlags {
     pub fn load(&self) -> Result<Credentials> {
-        let from_stdin = self.password_stdin.then(|| yaml::read_file(Path::new("-"))).transpose()?;
+        let from_stdin = self.password_stdin.then(|| read_file(Path::new("-"))).transpose()?;
         let password =
             from_stdin.map(|bytes| String::from_utf8_lossy(&bytes).trim_end_matches(['\r', '\n']).to_owned());
         let password = password.or(self.password.clone()).unwrap_or_default();
@@ -69,7 +68,7 @@ impl AccessFlags {
         let identity = self.cert_file.as_ref().zip(self.key_file.as_ref());
         Ok(Credentials {
             login: self.username.clone().map(|username| (username, password)),
-            ca: self.ca_file.as_deref().map(yaml::read_file).transpose()?,
+            ca: self.ca_file.as_deref().map(read_file).transpose()?,
             identity: identity.map(|(certificate, key)| read_identity(certificate, key)).transpose()?,
             skips_tls_verification: self.insecure_skip_tls_verify,
             ..Credentials::default()
@@ -88,7 +87,7 @@ fn set_file_digest(file: &Path) -> Result<String> {
             "save it to a file, or pipe it to --values",
         ));
     }
-    yaml::read_file(file).map(digest::of)
+    read_file(file).map(digest::of)
 }
 
 fn repeated<'a>(
@@ -179,7 +178,7 @@ impl Selection {
     }
 
     fn trusted_root(&self) -> Result<Option<Vec<u8>>> {
-        self.source.trusted_root.as_deref().map(yaml::read_file).transpose()
+        self.source.trusted_root.as_deref().map(read_file).transpose()
     }
 
     pub(super) fn signer(
@@ -192,7 +191,7 @@ impl Selection {
             let trusted_root = self.trusted_root()?;
             return Ok(Some(Signer::Keyless { identity, issuer, trusted_root }));
         }
-        let read = |file: &PathBuf| Ok((file.display().to_string(), yaml::read_file(file)?));
+        let read = |file: &PathBuf| Ok((file.display().to_string(), read_file(file)?));
         let texts = keys.iter().map(read).collect::<Result<Vec<_>>>()?;
         (!texts.is_empty()).then(|| Signer::with_keys(texts)).transpose()
     }

@@ -7,19 +7,20 @@ use std::{
 };
 
 use helm_job_api::{Outcome, Reason, Report, chart::DeletionPolicy, set::Schedule};
+use job_runner_core::Result;
+use job_runner_engine::{
+    input::{Declaration, Declarations},
+    render::Workspace,
+    run::{Done, Manager, ReleaseRun, blank_report},
+    verbs::{self, Performed, Verb},
+};
 
 use super::{
     needs::{self, not_ready},
-    reporter::{Reporter, record_failure, with_release},
     sets::{Inventory, Leftovers, steps},
     side_by_side::SideBySide,
 };
-use crate::{
-    Result,
-    input::{Declaration, Declarations},
-    release::{self, Done, Manager, Performed, ReleaseRun, Verb, blank_report},
-    render::Workspace,
-};
+use crate::output::reporter::{Reporter, record_failure, with_release};
 
 struct Batch {
     manager: Manager,
@@ -189,7 +190,7 @@ impl Batch {
         let workspace = &workspace.aimed_at(declared).await?;
         let mut performed = match ReleaseRun::open(workspace, declared, self.manager).await {
             Ok(run) => {
-                let performed = Box::pin(release::perform(&run, verb)).await;
+                let performed = Box::pin(verbs::perform(&run, verb)).await;
                 report.clone_from(&run.report());
                 performed
             }

@@ -2,13 +2,13 @@
 
 use clap::CommandFactory;
 use helm_job_api::{HelmChart, HelmPipeline};
-
-use crate::{
-    Result,
-    cli::Cli,
-    cluster::{Collection, Connection, LazyCluster},
+use job_runner_core::{Result, address::Collection};
+use job_runner_engine::{
+    cluster::{Connection, LazyCluster},
     os::terminal,
 };
+
+use crate::cli::Cli;
 
 const ALSO_FILES: u8 = 0;
 const NO_FILES: u8 = 4;

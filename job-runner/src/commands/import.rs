@@ -3,16 +3,17 @@
 use std::collections::HashMap;
 
 use helm_job_api::{Reason, text::one_line};
-use kube::core::SelectorExt;
-
-use crate::{
-    Failure, Result,
-    cli::ManifestArgs,
-    formats::yaml,
-    import::{self, Converted, Definition, Item, Outcome},
+use job_runner_core::{Failure, Result, formats::yaml};
+use job_runner_engine::{
     input::definitions::{self, Foreign},
     os::terminal,
     render::Workspace,
+};
+use kube::core::SelectorExt;
+
+use crate::{
+    cli::ManifestArgs,
+    import::{self, Converted, Definition, Item, Outcome},
 };
 
 fn comment(text: &str) -> String {

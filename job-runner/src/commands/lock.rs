@@ -3,17 +3,16 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
 use helm_job_api::Reason;
-
-use super::{CHANGES_FOUND, side_by_side::SideBySide};
-use crate::{
-    Failure, Result,
-    cli::LockArgs,
-    formats::yaml,
+use job_runner_core::{Failure, Result};
+use job_runner_engine::{
     images::Lock,
     input::Declaration,
-    os::{Progress, output_file},
+    os::{Progress, output_file, read_file},
     render::{self, Wanted, Workspace},
 };
+
+use super::{CHANGES_FOUND, side_by_side::SideBySide};
+use crate::cli::LockArgs;
 
 /// The lock to start from, and the file it is in. It need not exist yet.
 async fn existing(
@@ -54,10 +53,9 @@ async fn existing(
         return Err(Failure::invalid("there is no lock to check", "name it with --out"));
     }
     match path.as_ref().filter(|path| path.metadata().is_ok_and(|file| file.len() > 0)) {
-        Some(file) => Ok((
-            Lock::parse(&file.display().to_string(), &yaml::read_file(file)?, &workspace.progress)?,
-            path,
-        )),
+        Some(file) => {
+            Ok((Lock::parse(&file.display().to_string(), &read_file(file)?, &workspace.progress)?, path))
+        }
         None => Ok((Lock::default(), path)),
     }
 }

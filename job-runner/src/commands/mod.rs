@@ -9,31 +9,31 @@ mod manifests;
 mod needs;
 mod outdated;
 mod plan;
-mod plan_comment;
-mod plan_output;
 mod post_render;
 mod rbac;
-pub mod reporter;
 mod schema;
 mod sets;
 mod side_by_side;
-mod table;
 mod template;
 
 use clap::CommandFactory;
 use helm_job_api::validate::{Caller, validate, validate_release};
-
-use self::{reporter::Reporter, sets::Inventory, side_by_side::SideBySide};
-use crate::{
-    Failure, Result,
-    bundle::{self, Destination},
-    cli::{BundleCommand, Cli, Command, InventoryArgs, Need, RunArgs, Scope, Selection, program},
+use job_runner_core::{Failure, Result, health::Checks, plan::effects::Volumes};
+use job_runner_engine::{
     cluster::LazyCluster,
     helm::Helm,
-    input::{DataStore, Declarations, Volumes},
+    input::{DataStore, Declarations},
     os::{Cancellation, Progress, terminal},
-    release::{Checks, Manager, Verb},
     render::Workspace,
+    run::Manager,
+    verbs::Verb,
+};
+
+use self::{sets::Inventory, side_by_side::SideBySide};
+use crate::{
+    bundle::{self, Destination},
+    cli::{BundleCommand, Cli, Command, InventoryArgs, Need, RunArgs, Scope, Selection, program},
+    output::reporter::Reporter,
     shared_job,
 };
 

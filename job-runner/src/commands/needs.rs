@@ -6,15 +6,15 @@ use std::{
 };
 
 use helm_job_api::{HelmChart, Reason, conditions, release_record};
-use k8s_openapi::api::core::v1::Secret;
-
-use crate::{
-    Failure, Result,
-    cluster::{Collection, labelled},
+use job_runner_core::{Failure, Result, address::Collection};
+use job_runner_engine::{
+    cluster::labelled,
     input::{DataStore, Declaration, Declarations},
-    release::{Manager, ReleaseRun, inspect},
     render::Workspace,
+    run::{Manager, ReleaseRun},
+    verbs::inspect,
 };
+use k8s_openapi::api::core::v1::Secret;
 
 const POLL: Duration = Duration::from_secs(1);
 

@@ -1,24 +1,23 @@
 //! `outdated`.
 
 use helm_job_api::text::one_line;
-use serde_json::json;
-
-use super::{managed::for_user, side_by_side::SideBySide};
-use crate::{
-    Result,
-    cli::Output,
-    commands::reporter::Reporter,
+use job_runner_core::Result;
+use job_runner_engine::{
+    history,
     input::Declaration,
     os::terminal,
-    release::History,
     render::Workspace,
     source::{Source, Versions, git},
 };
+use serde_json::json;
+
+use super::{managed::for_user, side_by_side::SideBySide};
+use crate::{cli::Output, output::reporter::Reporter};
 
 /// The installed version, the newest in range, and the newest.
 async fn versions(workspace: &Workspace<'_>, declared: &Declaration) -> Result<[Option<String>; 3]> {
     let chart = &declared.chart;
-    let history = History::load(
+    let history = history::load(
         &workspace.store.target(declared).await?,
         chart.release_namespace(),
         chart.release_name(),

@@ -3,25 +3,30 @@
 use std::{cell::RefCell, collections::HashSet};
 
 use helm_job_api::{Reason, Report, text};
+use job_runner_core::{Result, formats::manifest::ObjectId, redact};
+use job_runner_engine::{
+    input::{Declaration, Declarations},
+    os::terminal,
+    planning::{self, Change, Deed, Plan, Position},
+    render::Workspace,
+    run::{Manager, ReleaseRun, blank_report},
+    verbs::Verb,
+};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::{
     CHANGES_FOUND,
-    plan_comment::{self, Comment},
-    plan_output,
-    reporter::{Reporter, record_failure, with_release},
     sets::{Inventory, Leftovers},
     side_by_side::SideBySide,
 };
 use crate::{
-    Result,
     cli::{PlanArgs, PlanOutput},
-    formats::manifest::ObjectId,
-    input::{Declaration, Declarations},
-    os::{redact, terminal},
-    release::{self, Change, Deed, Manager, Plan, Position, ReleaseRun, Verb, blank_report},
-    render::Workspace,
+    output::{
+        plan_comment::{self, Comment},
+        plan_output,
+        reporter::{Reporter, record_failure, with_release},
+    },
 };
 
 /// What is shown of one release.
@@ -69,8 +74,8 @@ async fn plan_one(
         let workspace = &workspace.aimed_at(declared).await?;
         let run = ReleaseRun::open(workspace, declared, Manager::CommandLine).await?;
         let plan = match position {
-            Some(_) => release::plan(&run, company.force, position).await,
-            None => release::plan_uninstall(&run).await,
+            Some(_) => planning::plan(&run, company.force, position).await,
+            None => planning::plan_uninstall(&run).await,
         };
         report.clone_from(&run.report());
         plan

@@ -2,12 +2,14 @@
 
 use std::{io::Read, panic::resume_unwind, path::Path, thread};
 
-use crate::{
+use job_runner_core::{
     Failure, Result,
     formats::{manifest, yaml},
-    images::{self, Lock, Unpinned},
     limits,
-    os::{Progress, terminal},
+};
+use job_runner_engine::{
+    images::{self, Lock, Unpinned},
+    os::{Progress, read_file, terminal},
     render,
 };
 
@@ -52,9 +54,9 @@ fn pin_side_by_side(stream: &str, lock: &Lock, progress: &Progress) -> Result<Ve
 }
 
 pub fn run(lock: &Path, strict: bool, progress: &Progress) -> Result<()> {
-    let lock = Lock::parse(&lock.display().to_string(), &yaml::read_file(lock)?, progress)?;
+    let lock = Lock::parse(&lock.display().to_string(), &read_file(lock)?, progress)?;
     let mut input = Vec::new();
-    if crate::os::signals::while_blocked(|| {
+    if job_runner_engine::os::signals::while_blocked(|| {
         std::io::stdin().take(limits::MANIFEST_BYTES).read_to_end(&mut input)
     })? as u64
         == limits::MANIFEST_BYTES
@@ -87,7 +89,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded(256))]
+        #![proptest_config(job_runner_core::testing::seeded(256))]
 
         #[test]
         fn parts_start_at_documents_and_make_up_the_whole(text in "(---|\n|é|a){0,60}", size in 1..20usize) {

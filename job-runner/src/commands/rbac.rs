@@ -5,6 +5,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use helm_job_api::{
     HelmChart, cluster_info::SYSTEM_NAMESPACE, names::shorten, references::DataRef, source::DataKind,
 };
+use job_runner_core::{
+    Result,
+    formats::manifest::{self, Document, each, text_at},
+    plan::effects::claims::STATEFUL_SET,
+    repair::autoscalers::may_be_scaled,
+};
+use job_runner_engine::{
+    cluster::{Reader, Resource},
+    input::Declaration,
+    os::{Progress, terminal},
+    render::{Assumptions, Inputs, Workspace},
+    trust::StoredList,
+};
 use k8s_openapi::api::{
     core::v1::{Namespace, ServiceAccount},
     rbac::v1::{ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding, RoleRef, Subject},
@@ -14,16 +27,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::side_by_side::SideBySide;
-use crate::{
-    Result,
-    cli::RenderArgs,
-    cluster::{Reader, Resource},
-    formats::manifest::{self, Document, each, text_at},
-    input::Declaration,
-    os::{Progress, terminal},
-    release::{STATEFUL_SET, StoredList, may_be_scaled},
-    render::{Assumptions, Inputs, Workspace},
-};
+use crate::cli::RenderArgs;
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 const ALL: [&str; 7] = ["create", "delete", "get", "list", "patch", "update", "watch"];

@@ -1,9 +1,11 @@
 //! `schema`.
 
 use helm_job_api::{HelmChart, HelmPipeline, crd, names::API_VERSION};
+use job_runner_core::Result;
+use job_runner_engine::os::terminal;
 use serde_json::{Value, json};
 
-use crate::{Result, cli::SchemaKind, os::terminal};
+use crate::cli::SchemaKind;
 
 const VARIABLE: &str = r"\$\{[A-Za-z_][^}]*\}";
 

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use futures::{StreamExt, stream::FuturesUnordered};
 use helm_job_api::set::Schedule;
-
-use crate::{Result, input::Declaration, os::Progress, render::Workspace};
+use job_runner_core::Result;
+use job_runner_engine::{input::Declaration, os::Progress, render::Workspace};
 
 pub struct SideBySide<'a> {
     pub workspace: &'a Workspace<'a>,

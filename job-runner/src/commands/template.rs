@@ -1,13 +1,13 @@
 //! `template`.
 
-use super::side_by_side::SideBySide;
-use crate::{
-    Result,
-    cli::RenderArgs,
-    formats::manifest,
+use job_runner_core::{Result, formats::manifest};
+use job_runner_engine::{
     os::terminal,
     render::{Inputs, Workspace},
 };
+
+use super::side_by_side::SideBySide;
+use crate::cli::RenderArgs;
 
 /// Prints nothing unless every release renders.
 pub async fn run(all: &SideBySide<'_>, args: &RenderArgs) -> Result<()> {

@@ -1,5 +1,7 @@
 //! Argo CD's Application. Argo CD only renders a chart, so there is no release yet, and the first run adopts its objects.
 
+use job_runner_core::formats::manifest::{each, text_at};
+use job_runner_engine::source::version::{Range, Version};
 use serde_json::{Value, json};
 
 use super::{
@@ -7,10 +9,6 @@ use super::{
     draft::{Draft, Refusal, is_exact},
     fields::{Fields, as_text},
     layers::assigned,
-};
-use crate::{
-    formats::manifest::{each, text_at},
-    source::version::{Range, Version},
 };
 
 /// How often Argo CD looks at a source, by default.

@@ -5,10 +5,10 @@ use helm_job_api::{
     names::{API_VERSION, shorten},
     validate::{Caller, validate},
 };
+use job_runner_engine::source::version::Version;
 use serde_json::{Value, json};
 
 use super::{address, fields::Fields, layers::Layers};
-use crate::source::version::Version;
 
 /// Why a definition gives no HelmChart.
 pub type Refusal = String;

@@ -6,6 +6,10 @@ use std::{
 };
 
 use helm_job_api::names::is_label;
+use job_runner_core::formats::{
+    manifest::{each, text_at},
+    yaml,
+};
 use serde_json::{Value, json};
 
 use super::{
@@ -13,10 +17,6 @@ use super::{
     draft::{Draft, Refusal},
     fields::{Fields, as_text},
     layers::{typed, unescaped},
-};
-use crate::formats::{
-    manifest::{each, text_at},
-    yaml,
 };
 
 /// These are about helmfile's own diffs and progress, or have been expanded into other fields.

@@ -1,13 +1,13 @@
 //! Another tool's values, in its order, and how that order is kept in ours.
 
 use helm_job_api::json::Json;
-use serde_json::{Value, json};
-
-use super::draft::{Draft, Refusal};
-use crate::formats::{
+use job_runner_core::formats::{
     value_path::{self, Segment},
     yaml,
 };
+use serde_json::{Value, json};
+
+use super::draft::{Draft, Refusal};
 
 /// From here on helm prints a number from a file as 1e+06, and one from `--set` as it is.
 const LARGE: i64 = 1_000_000;

@@ -17,15 +17,12 @@ pub use draft::Converted;
 use draft::{Draft, Refusal};
 use helm_job_api::json::Json;
 pub use helmfile::is_build_output;
-use serde_json::Value;
-
-use crate::{
-    formats::{
-        manifest::{each, text_at},
-        sops,
-    },
-    input::definitions::has_no_variables,
+use job_runner_core::formats::{
+    manifest::{each, text_at},
+    sops,
 };
+use job_runner_engine::input::definitions::has_no_variables;
+use serde_json::Value;
 
 /// Labels by which a tool knows what it has applied. On a copy they would have it pruned.
 const OF_APPLIERS: [&str; 4] = [

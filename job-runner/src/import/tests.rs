@@ -1,7 +1,7 @@
+use job_runner_core::formats::yaml;
 use serde_json::json;
 
 use super::*;
-use crate::formats::yaml;
 
 fn outcomes(text: &str) -> Vec<Outcome> {
     let definition = |value| Definition {
@@ -272,10 +272,10 @@ fn a_label_that_kubernetes_would_refuse_is_left_out() {
 }
 
 proptest::proptest! {
-    #![proptest_config(crate::seeded(128))]
+    #![proptest_config(job_runner_core::testing::seeded(128))]
 
     #[test]
-    fn no_field_of_any_shape_panics(field in "(values|valuesFrom|postRenderers|commonMetadata|set|source|sources|helm|needs|chart|install|dependsOn)", value in yaml::tests::any_value()) {
+    fn no_field_of_any_shape_panics(field in "(values|valuesFrom|postRenderers|commonMetadata|set|source|sources|helm|needs|chart|install|dependsOn)", value in job_runner_core::testing::any_value()) {
         let extra = format!("{field}: {}", yaml::to_flow(&(&value).into()));
         let others = [("helm.cattle.io/v1", "HelmChart"), ("argoproj.io/v1alpha1", "Application")]
             .map(|(api, kind)| format!("{{apiVersion: {api}, kind: {kind}, spec: {{chart: 'oci://a/b', source: {{chart: a}}, {extra} }} }}"));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::os::usage::Usage;
+use job_runner_engine::os::usage::Usage;
 
 /// How often runs are measured.
 pub const TICK: Duration = Duration::from_millis(500);

@@ -11,16 +11,19 @@ use helm_job_api::inbox::{
     CHART_KEY, INPUT_FOLDER, Inbox, JOB_LABEL, ORDER_KEY, Order, REPORT_ANNOTATION, SIGNATURE_KEY,
     STATE_ANNOTATION, State,
 };
+use job_runner_core::{
+    Failure, Result,
+    address::{Address, Collection},
+    api_error::{ApiError, ApiResult},
+};
+use job_runner_engine::{
+    cluster::{Event, Reader, STARTUP, labelled},
+    os::Progress,
+};
 use k8s_openapi::api::core::v1::Secret;
 use kube::{ResourceExt, api::WatchParams};
 use serde_json::json;
 use tokio::{sync::mpsc::UnboundedSender, time::sleep};
-
-use crate::{
-    Failure, Result,
-    cluster::{Address, ApiError, ApiResult, Collection, Event, Reader, STARTUP, labelled},
-    os::Progress,
-};
 
 const RETRY: Duration = Duration::from_millis(250);
 /// How long a write is tried again that the account could make before. A report that is given up costs another run.

@@ -18,6 +18,11 @@ use helm_job_api::{
     Report,
     inbox::{Inbox, MEMORY_VARIABLE, Order, State},
 };
+use job_runner_core::{Result, api_error::ApiError};
+use job_runner_engine::{
+    cluster::LazyCluster,
+    os::{Cancellation, Progress, scratch, usage::Processes},
+};
 use nix::unistd::Pid;
 use tokio::{
     sync::{Notify, mpsc},
@@ -28,11 +33,6 @@ use self::{
     capacity::Load,
     mailbox::{Letter, Mail, Mailbox},
     summary::Summary,
-};
-use crate::{
-    Result,
-    cluster::{ApiError, LazyCluster},
-    os::{Cancellation, Progress, scratch, usage::Processes},
 };
 
 /// How long a report is still offered to the API server once the pod has been told to stop.

@@ -16,6 +16,10 @@ use helm_job_api::{
     names::LAST_REVISION_VARIABLE,
     report::{DEADLINE_HINT, MEMORY_HINT, REPAIR_HINT, died},
 };
+use job_runner_engine::{
+    os::{Cancellation, scratch, usage},
+    source::STORE_VARIABLE,
+};
 use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
@@ -27,10 +31,6 @@ use tokio::{
 };
 
 use super::mailbox::Letter;
-use crate::{
-    os::{Cancellation, scratch, usage},
-    source::STORE_VARIABLE,
-};
 
 /// A run winds down by itself in less.
 const GRACE: Duration = Duration::from_secs(18);

@@ -1,12 +1,13 @@
 //! `approve`.
 
 use helm_job_api::{HelmChart, Outcome, Reason, Report, names::APPROVE_ANNOTATION};
+use job_runner_core::{Failure, Result};
 
 use super::{
     Session, control, follow,
     target::{Target, awaited_plan},
 };
-use crate::{Failure, Result, cli::Following};
+use crate::cli::Following;
 
 fn nothing_to_approve(target: &Target, id: Option<&str>, awaited: &[&str]) -> Failure {
     let look = format!("see it with {}", target.command("diff"));

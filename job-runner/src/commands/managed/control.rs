@@ -5,6 +5,7 @@ use helm_job_api::{
     names::{FORCE_ANNOTATION, ROLLBACK_ANNOTATION, UNFORCED_PREFIX},
     pipeline::step_chart_name,
 };
+use job_runner_core::{Failure, Result, address::Collection};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
@@ -12,7 +13,7 @@ use super::{
     Session, follow,
     target::{Target, pipeline_of},
 };
-use crate::{Failure, Result, cli::Following, cluster::Collection};
+use crate::cli::Following;
 
 pub async fn annotate(session: &Session<'_>, target: &Target, key: &str, value: &str) -> Result<()> {
     let patch = json!({"metadata": {"uid": target.metadata().uid, "annotations": {key: value}}});

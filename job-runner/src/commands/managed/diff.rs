@@ -5,6 +5,14 @@ use helm_job_api::{
     chart::{DeletionPolicy, DriftMode},
     validate::{Caller, validate},
 };
+use job_runner_core::{Failure, Result, health::Checks, redact};
+use job_runner_engine::{
+    input::Declaration,
+    os::terminal,
+    planning::{self, Change},
+    run::blank_report,
+    verbs::StoredPlan,
+};
 use serde_json::{Value, json};
 
 use super::{
@@ -12,11 +20,8 @@ use super::{
     target::{Target, awaited_plan},
 };
 use crate::{
-    Failure, Result,
-    commands::{CHANGES_FOUND, plan_output, reporter::record_failure},
-    input::Declaration,
-    os::{redact, terminal},
-    release::{self, Change, Checks, StoredPlan, blank_report},
+    commands::CHANGES_FOUND,
+    output::{plan_output, reporter::record_failure},
 };
 
 /// Whoever wrote the HelmChart must get no use of this machine from it.
@@ -53,7 +58,7 @@ async fn removal_planned_here(
     // An uninstall needs no values, and they must get no use of this machine.
     declared.chart.spec.values_from.retain(|source| source.path.is_none());
     let aimed = session.aim(&declared).await?;
-    let plan = Box::pin(release::plan_uninstall(&super::open(&aimed, &declared).await?)).await?;
+    let plan = Box::pin(planning::plan_uninstall(&super::open(&aimed, &declared).await?)).await?;
     report.reason = if plan.operation.is_some() { Reason::Planned } else { Reason::Unchanged };
     report.message = plan.summary(&release, None, str::to_owned);
     Ok(plan.changes())
@@ -70,9 +75,9 @@ async fn planned_here(
     let declared = Declaration::of_stored(chart.clone());
     let aimed = session.aim(&declared).await?;
     let run = super::open(&aimed, &declared).await?;
-    let mut plan = Box::pin(release::plan(&run, force, None)).await?;
+    let mut plan = Box::pin(planning::plan(&run, force, None)).await?;
     if plan.operation.is_none() && chart.spec.drift.mode != DriftMode::Ignore {
-        let correction = Box::pin(release::plan_correction(&run)).await?;
+        let correction = Box::pin(planning::plan_correction(&run)).await?;
         if chart.spec.drift.mode == DriftMode::Correct && chart.spec.interval.is_some() {
             plan = correction;
         } else if !correction.objects.is_empty() {

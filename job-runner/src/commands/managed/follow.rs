@@ -8,9 +8,10 @@ use helm_job_api::{
     duration,
     report::{DriftInfo, HealthInfo},
 };
+use job_runner_core::{Failure, Result};
 
 use super::{Session, target::Target};
-use crate::{Failure, Result, cli::Following};
+use crate::cli::Following;
 
 pub const POLL: Duration = Duration::from_millis(250);
 /// How long an operator that is there may take to show that it has seen a request.

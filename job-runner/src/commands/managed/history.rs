@@ -1,14 +1,14 @@
 //! `history`.
 
+use job_runner_core::Result;
+use job_runner_engine::{
+    os::terminal,
+    verbs::inspect::{self, PastRevision},
+};
 use serde_json::json;
 
 use super::{Session, lookup::Subject, to_look_at};
-use crate::{
-    Result,
-    commands::table::table,
-    os::terminal,
-    release::inspect::{self, PastRevision},
-};
+use crate::output::table::table;
 
 fn row(past: &PastRevision) -> Vec<String> {
     let description = helm_job_api::text::abridged(past.description.lines().next().unwrap_or_default(), 150);

@@ -4,6 +4,8 @@ use helm_job_api::{
     HelmChart, HelmPipeline, Reason,
     conditions::{self, DRIFTED, HEALTHY, RELEASE_CHANGED},
 };
+use job_runner_core::Result;
+use job_runner_engine::os::terminal;
 use serde_json::{Value, json};
 
 use super::{
@@ -11,7 +13,7 @@ use super::{
     lookup::in_scope,
     target::{Target, pipeline_of},
 };
-use crate::{Result, cli::Scope, commands::table::table, os::terminal};
+use crate::{cli::Scope, output::table::table};
 
 /// What `list` and `status` both say of a target.
 pub fn entry(target: &Target) -> Value {

@@ -11,16 +11,13 @@ use helm_job_api::{
     text::plain,
 };
 use jiff::Timestamp;
+use job_runner_core::{Failure, Result, address::Collection, api_error::ApiError};
+use job_runner_engine::{cluster::labelled, os::terminal};
 use k8s_openapi::api::core::v1::Pod;
 use kube::{ResourceExt, api::LogParams};
 use serde_json::json;
 
 use super::{Session, target::Target};
-use crate::{
-    Failure, Result,
-    cluster::{ApiError, Collection, labelled},
-    os::terminal,
-};
 
 const POLL: Duration = Duration::from_millis(500);
 /// A result can come this long before the kubelet serves the pod's log.

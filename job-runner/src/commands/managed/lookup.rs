@@ -5,6 +5,17 @@ use helm_job_api::{
     names::{API_VERSION, is_dns_label, is_dns_subdomain, label_value},
     validate::{Caller, validate},
 };
+use job_runner_core::{
+    Failure, Result,
+    address::Collection,
+    api_error::{ApiError, ApiResult},
+};
+use job_runner_engine::{
+    cluster::{LazyCluster, Reader},
+    history,
+    input::{Declaration, Declarations},
+    os::Progress,
+};
 use kube::{Resource, api::ListParams};
 use serde::de::DeserializeOwned;
 
@@ -12,14 +23,7 @@ use super::{
     Session, for_user,
     target::{Target, pipeline_of},
 };
-use crate::{
-    Failure, Result,
-    cli::{Scope, program},
-    cluster::{ApiError, ApiResult, Collection, LazyCluster, Reader},
-    input::{Declaration, Declarations},
-    os::Progress,
-    release::{self, History},
-};
+use crate::cli::{Scope, program};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kinds {
@@ -185,10 +189,10 @@ impl Session<'_> {
             Err(failure) if failure.reason != Reason::Forbidden => return Err(failure),
             _ => {}
         }
-        let history = History::load(self.cluster, &self.namespace, name).await?;
+        let history = history::load(self.cluster, &self.namespace, name).await?;
         let Some(newest) = history.last() else {
-            if release::is_in_config_maps(self.cluster, &self.namespace, name).await? {
-                return Err(release::stored_in_config_maps(&self.namespace, name));
+            if history::is_in_config_maps(self.cluster, &self.namespace, name).await? {
+                return Err(history::stored_in_config_maps(&self.namespace, name));
             }
             return Err(self.not_found("HelmChart or release", name).await);
         };
@@ -244,6 +248,11 @@ impl Session<'_> {
         let is_own = |chart: &HelmChart| {
             pipeline_of(chart).is_some_and(|owner| Some(&owner.uid) == pipeline.metadata.uid.as_ref())
         };
-        Ok(crate::cluster::for_all(steps, get).await?.into_iter().flatten().filter(is_own).collect())
+        Ok(job_runner_engine::cluster::for_all(steps, get)
+            .await?
+            .into_iter()
+            .flatten()
+            .filter(is_own)
+            .collect())
     }
 }

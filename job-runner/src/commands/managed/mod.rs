@@ -14,17 +14,19 @@ mod status;
 mod target;
 
 use helm_job_api::{HelmChart, Reason, Report, validate::validate_release};
-pub use lookup::declarations;
-
-use super::reporter::Reporter;
-use crate::{
-    Failure, Result,
-    cli::{ManagedCommand, Output},
+use job_runner_core::{Failure, Result};
+use job_runner_engine::{
     cluster::Reader,
     input::Declaration,
     os::{Progress, terminal},
-    release::{Manager, ReleaseRun},
     render::Workspace,
+    run::{Manager, ReleaseRun},
+};
+pub use lookup::declarations;
+
+use crate::{
+    cli::{ManagedCommand, Output},
+    output::reporter::Reporter,
 };
 
 /// What every one of these commands works with.

@@ -6,6 +6,11 @@ use helm_job_api::{
     conditions::{self, DRIFTED, HEALTHY},
     text::{one_line, plain},
 };
+use job_runner_core::{Result, health::Health, redact};
+use job_runner_engine::{
+    os::terminal,
+    verbs::inspect::{self, ObjectHealth, Snapshot},
+};
 use serde_json::{Value, json};
 
 use super::{
@@ -13,15 +18,7 @@ use super::{
     target::{Target, newer_version, pipeline_of},
     to_look_at,
 };
-use crate::{
-    Result,
-    commands::table::{WIDTH, table, wrapped},
-    os::{redact, terminal},
-    release::{
-        Health,
-        inspect::{self, ObjectHealth, Snapshot},
-    },
-};
+use crate::output::table::{WIDTH, table, wrapped};
 
 const LABEL_WIDTH: usize = 11;
 

@@ -6,15 +6,13 @@ use helm_job_api::{
     names::API_VERSION,
     report::ChartInfo,
 };
+use job_runner_core::address::{Address, Collection};
+use job_runner_engine::source::version::Version;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, OwnerReference};
 use kube::{ResourceExt, core::ObjectMeta};
 use serde::Serialize;
 
-use crate::{
-    cli::program,
-    cluster::{Address, Collection},
-    source::version::Version,
-};
+use crate::cli::program;
 
 #[derive(Clone)]
 pub enum Target {

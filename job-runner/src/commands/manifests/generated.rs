@@ -5,9 +5,9 @@ use helm_job_api::{
     names::{GENERATED_LABEL, label_value, shorten},
     source::{DataKind, KeyRef},
 };
+use job_runner_core::{Failure, Result, formats::digest, limits};
+use job_runner_engine::os::Progress;
 use serde_json::{Value, json};
-
-use crate::{Failure, Result, formats::digest, limits, os::Progress};
 
 /// `kubectl apply` keeps a copy of an object in its annotations, which hold this much.
 const CLIENT_SIDE_BYTES: usize = 256 << 10;

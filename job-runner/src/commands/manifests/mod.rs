@@ -11,13 +11,11 @@ use helm_job_api::{
     names::{API_VERSION, shorten},
     source::DataKind::{self, ConfigMap, Secret},
 };
-use kube::core::{Selector, SelectorExt};
-use serde_json::{Value, json};
-use spec::{Rewriter, is_encrypted, warn_that_keys_are_needed, warn_without_keys};
-
-use crate::{
+use job_runner_core::{
     Result,
     formats::{manifest::text_at, yaml},
+};
+use job_runner_engine::{
     input::{
         DataRef, Declaration, Declarations, EncryptedObject, Object, Resource, ResourceBody, WRAPPED_KEY,
         data_of,
@@ -25,6 +23,9 @@ use crate::{
     os::terminal,
     render::Workspace,
 };
+use kube::core::{Selector, SelectorExt};
+use serde_json::{Value, json};
+use spec::{Rewriter, is_encrypted, warn_that_keys_are_needed, warn_without_keys};
 
 /// What the API server sets, as in the output of `kubectl get`.
 const ASSIGNED: [&str; 5] = ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"];
@@ -182,7 +183,7 @@ impl Output<'_> {
                 decrypts: self.decrypts,
                 generated: &mut generated,
             };
-            let in_place = |failure: crate::Failure| {
+            let in_place = |failure: job_runner_core::Failure| {
                 if context.origin.is_empty() { failure } else { failure.within(&context.origin) }
             };
             rewriter.rewrite(spec).await.map_err(in_place)?;

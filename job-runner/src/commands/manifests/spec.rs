@@ -6,16 +6,19 @@ use helm_job_api::{
     json::Json,
     source::{ChartSource, DataKind, NameRef, ValuesRef, ValuesSource},
 };
-
-use super::generated::{Generated, key_for};
-use crate::{
+use job_runner_core::{
     Failure, Result,
     formats::{manifest::text_at, sops, yaml},
+};
+use job_runner_engine::{
     input::Declaration,
     net::credentials::added_repositories,
+    os::read_file,
     render::{ValuesReader, ValuesText, Workspace},
     source::Source,
 };
+
+use super::generated::{Generated, key_for};
 
 pub struct Rewriter<'a, 'g> {
     /// With the spec as it was.
@@ -167,7 +170,7 @@ impl Rewriter<'_, '_> {
             if let Some(lock) = &mut step.image_lock
                 && let Some(file) = lock.path.as_deref().and_then(local)
             {
-                let made = self.generated.add(DataKind::ConfigMap, "images.yml", &yaml::read_file(&file)?)?;
+                let made = self.generated.add(DataKind::ConfigMap, "images.yml", &read_file(&file)?)?;
                 (lock.path, lock.config_map_ref) = (None, Some(made));
             }
             let program = step.exec.as_ref().map(|exec| exec.command[0].as_str());
@@ -175,7 +178,7 @@ impl Rewriter<'_, '_> {
                 let made = self.generated.add(
                     DataKind::ConfigMap,
                     &key_for(path),
-                    &yaml::read_file(&declared.locate(path))?,
+                    &read_file(&declared.locate(path))?,
                 )?;
                 let file =
                     FileSource { config_map_ref: Some(NameRef { name: made.name }), ..FileSource::default() };

@@ -3,15 +3,15 @@
 use std::collections::{HashMap, HashSet};
 
 use helm_job_api::set::Standing;
-use kube::core::{Selector, SelectorExt};
-
-use super::{list, lookup::Leftover, member::Member};
-use crate::{
-    Failure, Result,
-    cluster::{Address, Reader},
+use job_runner_core::{Failure, Result, address::Address};
+use job_runner_engine::{
+    cluster::Reader,
     input::{Declaration, Declarations, Set},
     render::Workspace,
 };
+use kube::core::{Selector, SelectorExt};
+
+use super::{list, lookup::Leftover, member::Member};
 
 pub struct Inventory<'a> {
     /// `namespace/name`.

@@ -1,12 +1,9 @@
 //! The list that a set keeps of its members, in a Secret at home.
 
+use job_runner_core::{Result, api_error::ApiResult};
+use job_runner_engine::{cluster::Reader, input::Set, transaction, trust::StoredList};
+
 use super::member::{self, Member};
-use crate::{
-    Result,
-    cluster::{ApiResult, Reader},
-    input::Set,
-    release::{self, StoredList},
-};
 
 fn list(set: &Set) -> StoredList {
     match set {
@@ -24,7 +21,7 @@ async fn update(cluster: &Reader, set: &Set, change: impl Fn(Vec<Member>) -> Vec
         let members = change(member::from_words(&words.unwrap_or_default()));
         Some(member::into_words(members)).filter(|all| !all.is_empty())
     };
-    release::update(cluster, &list(set), in_words).await
+    transaction::update(cluster, &list(set), in_words).await
 }
 
 /// See [`member::merged`].

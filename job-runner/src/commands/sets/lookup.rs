@@ -5,16 +5,15 @@ use helm_job_api::{
     validate::validate_release,
 };
 use jiff::Timestamp;
+use job_runner_core::{Result, address::Collection, failure::Kind, record::History};
+use job_runner_engine::{
+    input::{DataStore, Declaration, Declarations, Set},
+    owner,
+    render::Workspace,
+    run::{Manager, ReleaseRun},
+};
 
 use super::member::Member;
-use crate::{
-    Result,
-    cluster::Collection,
-    failure::Kind,
-    input::{DataStore, Declaration, Declarations, Set},
-    release::{self, History, Manager, ReleaseRun},
-    render::Workspace,
-};
 
 pub struct Leftover {
     pub member: Member,
@@ -102,7 +101,7 @@ impl Leftover {
             }
         };
         let is_member =
-            |record: &&_| self.declared.removed_from.iter().any(|set| release::is_member(record, set));
+            |record: &&_| self.declared.removed_from.iter().any(|set| owner::is_member(record, set));
         let Some(record) = history.last().filter(is_member) else {
             self.standing = Standing::NotOurs;
             return Ok(());

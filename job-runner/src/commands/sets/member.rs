@@ -7,9 +7,8 @@ use helm_job_api::{
     chart::DeletionPolicy,
     names::{is_dns_label, is_dns_subdomain},
 };
+use job_runner_engine::input::{Declaration, Place};
 use url::form_urlencoded;
-
-use crate::input::{Declaration, Place};
 
 /// Clusters store each as one word, a URL's query. It has no script: whoever can write the list could run it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -213,7 +212,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded(128))]
+        #![proptest_config(job_runner_core::testing::seeded(128))]
 
         #[test]
         fn any_list_reads_back(places in vec(("(|/a|/b c|/%&=é)", "[a/ &=+%\n]{0,6}"), 0..5)) {

@@ -14,14 +14,14 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use helm_job_api::set::{self, Declared, Fate, Hold, Origin, Progress, Standing};
 pub use inventory::Inventory;
+use job_runner_core::{Failure, Result};
+use job_runner_engine::{
+    input::{Declaration, Declarations, Place, Set},
+    render::Workspace,
+    verbs::Verb,
+};
 
 use self::{lookup::Leftover, member::Member};
-use crate::{
-    Failure, Result,
-    input::{Declaration, Declarations, Place, Set},
-    release::Verb,
-    render::Workspace,
-};
 
 /// The members that the files no longer hold, and what decides their fate.
 #[derive(Default)]

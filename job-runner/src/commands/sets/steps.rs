@@ -10,17 +10,21 @@ use helm_job_api::{
     pipeline::{RemovedStep, step_chart_name},
     set::Standing,
 };
+use job_runner_core::{
+    Result,
+    address::Collection,
+    api_error::{ApiError, unless_forbidden},
+};
+use job_runner_engine::{
+    cluster::{Reader, labelled},
+    input::{DataStore, Declaration, Declarations, Pipeline, Place, Set},
+    owner,
+    render::Workspace,
+};
 use k8s_openapi::api::core::v1::Secret;
 use kube::core::ObjectMeta;
 
 use super::{list, lookup::Leftover, member::Member};
-use crate::{
-    Result,
-    cluster::{ApiError, Collection, Reader, labelled, unless_forbidden},
-    input::{DataStore, Declaration, Declarations, Pipeline, Place, Set},
-    release,
-    render::Workspace,
-};
 
 fn namespace_of(key: &str) -> &str {
     key.split('/').next().unwrap_or_default()
@@ -40,7 +44,7 @@ async fn labelled_releases(
     pipeline: &Pipeline,
     namespaces: BTreeSet<&str>,
 ) -> Result<BTreeSet<String>> {
-    let (label, value) = release::membership_label(&set_of(pipeline));
+    let (label, value) = owner::membership_label(&set_of(pipeline));
     let own = labelled(&format!("owner=helm,status!=superseded,{label}={value}"));
     let list =
         async |namespace| cluster.list_metadata(&Collection::of::<Secret>(namespace), own.clone()).await;

@@ -4,6 +4,10 @@ mod source;
 mod verification;
 
 use helm_job_api::{duration, names::hash};
+use job_runner_core::formats::{
+    value_path::{self, Segment},
+    yaml,
+};
 use serde_json::{Value, json};
 pub use source::Sources;
 
@@ -11,10 +15,6 @@ use super::{
     Definition,
     draft::{Draft, Refusal},
     fields::{Fields, as_text},
-};
-use crate::formats::{
-    value_path::{self, Segment},
-    yaml,
 };
 
 const ACTIONS: [&str; 4] = ["upgrade", "install", "rollback", "uninstall"];

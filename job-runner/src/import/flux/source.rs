@@ -2,15 +2,16 @@
 
 use std::collections::HashMap;
 
+use job_runner_core::formats::manifest::text_at;
+use job_runner_engine::source::version::Version;
 use serde_json::json;
 
-use super::super::{
+use super::verification;
+use crate::import::{
     Definition,
     draft::{Draft, Refusal},
     fields::{Fields, as_text},
 };
-use super::verification;
-use crate::{formats::manifest::text_at, source::version::Version};
 
 const GROUP: &str = "source.toolkit.fluxcd.io";
 

@@ -1,6 +1,6 @@
 //! Flux's `verify`, which is on an OCIRepository or beside a chart's name.
 
-use super::super::{draft::Draft, fields::Fields};
+use crate::import::{draft::Draft, fields::Fields};
 
 /// Flux finds an expression anywhere in the text. Ours must start with `^`.
 fn anchored(expression: &str) -> String {

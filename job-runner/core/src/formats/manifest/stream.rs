@@ -1,0 +1,196 @@
+//! From a stream of YAML documents to objects, and back.
+
+use std::rc::Rc;
+
+use serde_json::{Value, json};
+
+use super::{Document, SOURCE_ANNOTATION, annotation, helm_rewrite, set_metadata, text_at};
+use crate::formats::yaml;
+
+/// Splits a stream where helm does, at lines that start with `---`. Lists give their items.
+pub fn parse(stream: &str) -> Result<Vec<Document>, yaml::Error> {
+    parse_lazily(stream, |text| parse_chunk(text, |_| {})).collect()
+}
+
+/// The same for what helm hands to a post-renderer, one document at a time.
+pub fn parse_from_helm(stream: &str) -> impl Iterator<Item = Result<Document, yaml::Error>> {
+    let mut anchors = helm_rewrite::Anchors::default();
+    parse_lazily(stream, move |text| {
+        let documents = parse_chunk(text, helm_rewrite::undo)
+            .or_else(|error| anchors.resolve(text).map(unwrap).ok_or(error));
+        anchors.note(text);
+        documents
+    })
+}
+
+fn parse_lazily<'a>(
+    stream: &'a str,
+    mut parse: impl FnMut(&'a str) -> Result<Vec<Document>, yaml::Error>,
+) -> impl Iterator<Item = Result<Document, yaml::Error>> {
+    let mut start = 0;
+    stream.match_indices("\n---").map(|(at, _)| at + 1).chain([stream.len()]).flat_map(move |end| {
+        let (before, chunk) = stream[..end].split_at(std::mem::replace(&mut start, end));
+        match parse(chunk.strip_prefix("---").unwrap_or(chunk)) {
+            Ok(documents) => documents.into_iter().map(Ok).collect(),
+            Err(error) => vec![Err(yaml::Error { line: before.matches('\n').count() + error.line, ..error })],
+        }
+    })
+}
+
+fn parse_chunk(text: &str, mend: fn(&mut Document)) -> Result<Vec<Document>, yaml::Error> {
+    let values = yaml::documents(text)?;
+    let is_alone = values.len() == 1;
+    let mut documents = Vec::new();
+    for value in values {
+        let text = text.trim_start_matches(['\r', '\n']).into();
+        let mut document = Document { text, edited: false, ..Document::new(value) };
+        // Written as it is, a key that starts with dashes would be a separator.
+        if !is_alone || document.text.starts_with("---") {
+            document.edit();
+        }
+        mend(&mut document);
+        documents.extend(unwrap(document));
+    }
+    if documents.iter().any(|document| !document.value.is_object()) {
+        return Err(yaml::Error { line: 1, cause: "a document is not a Kubernetes object".into() });
+    }
+    Ok(documents)
+}
+
+fn is_list(value: &Value) -> bool {
+    let items = value.get("items");
+    value["kind"].as_str().is_some_and(|kind| kind.ends_with("List"))
+        && items.is_some_and(|items| items.is_array() || items.is_null())
+}
+
+/// The document, or if it is a List, its items.
+fn unwrap(mut document: Document) -> Vec<Document> {
+    if !is_list(&document.value) {
+        return vec![document];
+    }
+    let items = take_items(document.edit());
+    let list = Rc::new(document.object());
+    let item = |mut value: Value| {
+        if let Some(source) = annotation(&document.value, SOURCE_ANNOTATION).filter(|_| value.is_object()) {
+            set_metadata(&mut value, "annotations", SOURCE_ANNOTATION, source);
+        }
+        Document { text: document.text.clone(), list: Some(list.clone()), ..Document::new(value) }
+    };
+    let mut items: Vec<_> = items.into_iter().map(item).collect();
+    if let Some(last) = items.last_mut() {
+        last.final_block = document.final_block;
+    }
+    items
+}
+
+/// Also those of Lists within it. An item of a `ConfigMapList` need not say that it is a ConfigMap.
+fn take_items(list: &mut Value) -> Vec<Value> {
+    let Value::Array(items) = list["items"].take() else { return Vec::new() };
+    let mut found = Vec::new();
+    for mut item in items.into_iter().filter(|item| !item.is_null()) {
+        if item.is_object() && item["kind"].is_null() && item["apiVersion"].is_null() {
+            item["kind"] = text_at(list, "/kind").trim_end_matches("List").into();
+            item["apiVersion"] = list["apiVersion"].clone();
+        }
+        if is_list(&item) { found.extend(take_items(&mut item)) } else { found.push(item) }
+    }
+    found
+}
+
+/// A stream for helm, in which items are in their Lists again.
+pub fn join<'a>(documents: impl IntoIterator<Item = &'a Document>) -> String {
+    let documents: Vec<_> = documents.into_iter().collect();
+    let share_a_list = |first: &&Document, second: &&Document| {
+        first.list.as_ref().zip(second.list.as_ref()).is_some_and(|(first, second)| Rc::ptr_eq(first, second))
+    };
+    let mut stream = String::new();
+    for group in documents.chunk_by(share_a_list) {
+        let Some(list) = &group[0].list else {
+            write(&mut stream, group[0]);
+            continue;
+        };
+        let mut list = Value::clone(list);
+        list["items"] = json!(Vec::from_iter(group.iter().map(|item| item.object())));
+        if let Some(source) = annotation(&group[0].value, SOURCE_ANNOTATION) {
+            set_metadata(&mut list, "annotations", SOURCE_ANNOTATION, source);
+        }
+        write(&mut stream, &Document { text: group[0].text.clone(), ..Document::new(list) });
+    }
+    stream
+}
+
+/// A stream with each object as a document of its own.
+pub fn join_items(documents: &[Document]) -> String {
+    let mut stream = String::new();
+    documents.iter().for_each(|document| write(&mut stream, document));
+    stream
+}
+
+fn write(stream: &mut String, document: &Document) {
+    stream.push_str("---\n");
+    stream.push_str(&document.text);
+    if document.edited {
+        stream.push_str(&yaml::to_string(&document.value));
+    } else if !stream.ends_with('\n') {
+        stream.push('\n');
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::any_value;
+
+    #[test]
+    fn untouched_documents_keep_their_text_and_edited_ones_their_source() {
+        let untouched = "---\n# Source: a\nkind:   A # note\nx: &a no\nb: |+\n  t\n\n";
+        let mut documents =
+            parse(&format!("{untouched}---\n# only a comment\n---\n# Source: b\nkind: B\nmetadata:\n"))
+                .unwrap();
+        documents[1].keep();
+        let edited =
+            "---\n# Source: b\nkind: B\nmetadata:\n  annotations:\n    helm.sh/resource-policy: keep\n";
+        assert_eq!(join(&documents), format!("{untouched}{edited}"));
+    }
+
+    #[test]
+    fn lists_give_their_items_and_errors_their_line() {
+        let documents = parse("kind: List\nitems: [{kind: A}, {kind: BList, items: [{}]}]").unwrap();
+        assert_eq!(documents.iter().map(Document::kind).collect::<Vec<_>>(), ["A", "B"]);
+        assert_eq!(parse("a: 1\n---\nb: 1\nc: d: e\n").unwrap_err().line, 4);
+    }
+
+    #[test]
+    fn only_the_list_says_whether_its_items_are_hooks() {
+        let hook = "metadata: {annotations: {helm.sh/hook: test}}";
+        let stream = format!(
+            "kind: List\n{hook}\nitems: [{{kind: A}}]\n---\nkind: List\nitems: [{{kind: A, {hook}}}]"
+        );
+        assert_eq!(parse(&stream).unwrap().iter().map(Document::is_hook).collect::<Vec<_>>(), [true, false]);
+    }
+
+    #[test]
+    fn a_kept_item_gets_a_list_of_its_own() {
+        let mut items = parse("kind: List\nitems: [{kind: A}, {kind: B}]").unwrap();
+        assert!(items[1].keep() && !items[1].keep());
+        let lists = yaml::documents(&join(&items)).unwrap();
+        let policies: Vec<_> = lists.iter().map(|list| annotation(list, "helm.sh/resource-policy")).collect();
+        assert_eq!(policies, [None, Some("keep")]);
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded(64))]
+
+        #[test]
+        fn lists_are_joined_as_they_were_read(lists in prop::collection::vec(prop::collection::vec(any_value(), 1..3), 0..4)) {
+            let list = |specs: Vec<Value>| {
+                json!({"kind": "List", "items": Value::from_iter(specs.into_iter().map(|spec| json!({"kind": "A", "spec": spec})))})
+            };
+            let lists: Vec<_> = lists.into_iter().map(list).collect();
+            let stream: String = lists.iter().map(|list| format!("---\n{}", yaml::to_string(list))).collect();
+            prop_assert_eq!(yaml::documents(&join(&parse(&stream).unwrap())).unwrap(), lists);
+        }
+    }
+}

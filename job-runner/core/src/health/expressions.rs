@@ -1,0 +1,315 @@
+//! `healthChecks`: CEL over an object's top-level fields, with the meaning of Flux's `healthCheckExprs`.
+
+use std::sync::{Arc, LazyLock};
+
+use cel::{Context, Env, ExecutionError, Program, extensions};
+use helm_job_api::{chart::HealthCheck, duration, report::cut_middle};
+use serde_json::{Value, json};
+use tokio::sync::oneshot;
+
+use super::{
+    Health,
+    builtin::{BEHIND, in_its_words, is_behind},
+};
+use crate::{
+    Failure, Result,
+    formats::manifest::{Document, each, text_at},
+    limits, redact,
+};
+
+/// The parser and the interpreter recurse, so each gets a thread with this much stack.
+const STACK_BYTES: usize = 256 << 20;
+
+static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
+    let mut environment = Env::stdlib();
+    for extension in [extensions::strings, extensions::lists, extensions::math, extensions::encoders] {
+        environment.add_extension(extension).expect("the extensions declare different functions");
+    }
+    environment.into()
+});
+
+#[derive(Clone, Copy, strum::Display)]
+#[strum(serialize_all = "camelCase")]
+enum Question {
+    InProgress,
+    Failed,
+    Current,
+}
+
+struct Check {
+    group: String,
+    kind: String,
+    /// In the order in which they are asked.
+    programs: Vec<(Question, Program)>,
+}
+
+#[derive(Default)]
+pub struct Checks(Vec<Arc<Check>>);
+
+/// `Err` if the work panics or takes too long. The thread is then left to end with the process.
+async fn apart<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, String> {
+    let (sender, answer) = oneshot::channel();
+    let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
+    thread.spawn(move || drop(sender.send(work()))).map_err(|error| format!("cannot be run: {error}"))?;
+    match tokio::time::timeout(limits::EXPRESSION_TIME, answer).await {
+        Ok(answer) => answer.map_err(|_| "is more than the interpreter can take".into()),
+        Err(_) => {
+            Err(format!("takes longer than the limit of {}", duration::format(limits::EXPRESSION_TIME)))
+        }
+    }
+}
+
+/// Numbers are CEL's `int` or `double`, as in Kubernetes. serde would make `uint`s.
+fn to_cel(value: &Value) -> cel::Value {
+    match value {
+        Value::Null => cel::Value::Null,
+        Value::Bool(holds) => (*holds).into(),
+        Value::Number(number) => {
+            number.as_i64().map_or_else(|| number.as_f64().unwrap_or_default().into(), Into::into)
+        }
+        Value::String(text) => text.as_str().into(),
+        Value::Array(items) => cel::Value::List(Arc::new(items.iter().map(to_cel).collect())),
+        Value::Object(fields) => {
+            let fields = fields.iter().map(|(key, value)| (key.clone(), to_cel(value)));
+            fields.collect::<std::collections::HashMap<_, _>>().into()
+        }
+    }
+}
+
+fn context_of(object: &Value) -> Context<'static, 'static> {
+    let mut context = Context::with_env(ENVIRONMENT.clone());
+    for (name, field) in object.as_object().into_iter().flatten() {
+        context.add_variable_from_value(name, to_cel(field));
+    }
+    context
+}
+
+/// The crate has no list of its functions, so this calls one in each way that it could be called.
+fn is_function(name: &str) -> bool {
+    let is_declared = |call: String| match ENVIRONMENT.compile(&call) {
+        Ok(program) => {
+            !matches!(program.execute(&context_of(&Value::Null)), Err(ExecutionError::UndeclaredReference(_)))
+        }
+        Err(_) => true,
+    };
+    let is_operator = !name.starts_with(char::is_alphabetic) || name.contains('@');
+    is_operator
+        || ["", "''.", "optional.", "math.", "lists.", "strings.", "base64."]
+            .iter()
+            .any(|on| is_declared(format!("{on}{name}()")))
+}
+
+fn compile(source: &str) -> Result<Program, String> {
+    let program = ENVIRONMENT.compile(source).map_err(|errors| match errors.errors.first() {
+        Some(error) => {
+            format!("is not CEL at {}:{}: {}", error.pos.0, error.pos.1, cut_middle(&error.msg, 200))
+        }
+        None => "is not CEL".into(),
+    })?;
+    if let Some(unknown) =
+        program.references().functions().into_iter().filter(|name| !is_function(name)).min()
+    {
+        return Err(format!("calls `{unknown}`, which is not a function"));
+    }
+    match program.execute(&context_of(&json!({}))) {
+        Ok(cel::Value::Bool(_)) | Err(_) => Ok(program),
+        Ok(_) => Err("gives neither true nor false".into()),
+    }
+}
+
+/// What a custom resource says of itself: a condition that tells of trouble, or else its status.
+fn own_account(object: &Value) -> &Value {
+    let is_trouble = |it: &&Value| {
+        let is_bad_if_true = ["Stalled", "Failed", "Degraded", "Error"].contains(&text_at(it, "/type"));
+        is_bad_if_true == (it["status"] == "True")
+    };
+    let mut conditions: Vec<_> = each(&object["status"]["conditions"]).filter(is_trouble).collect();
+    conditions.sort_by_key(|it| (it["type"] != "Ready", it["status"] != "True"));
+    conditions
+        .first()
+        .copied()
+        .filter(|it| it["type"] == "Ready" || object["status"]["message"].is_null())
+        .unwrap_or(&object["status"])
+}
+
+impl Check {
+    fn judge(&self, object: &Value) -> Health {
+        if is_behind(object) {
+            return Health::Pending(BEHIND.into());
+        }
+        let context = context_of(object);
+        let said = |state: &str| match object["status"]["phase"].as_str() {
+            Some(phase) => in_its_words(&format!("{state}, in phase {phase}"), own_account(object)),
+            None => in_its_words(state, own_account(object)),
+        };
+        for (question, program) in &self.programs {
+            return match (program.execute(&context), question) {
+                (Ok(cel::Value::Bool(false)), _) => continue,
+                (Ok(cel::Value::Bool(true)), Question::InProgress) => Health::Pending(said("is in progress")),
+                (Ok(cel::Value::Bool(true)), Question::Failed) => Health::Failed(said("has failed")),
+                (Ok(cel::Value::Bool(true)), Question::Current) => Health::Healthy,
+                (Ok(_), _) => Health::Failed(format!(
+                    "has a health check whose `{question}` gives neither true nor false"
+                )),
+                // Its controller may not have written that field yet.
+                (Err(ExecutionError::NoSuchKey(name) | ExecutionError::UndeclaredReference(name)), _) => {
+                    Health::Pending(said(&format!(
+                        "has no `{name}`, which its health check `{question}` reads"
+                    )))
+                }
+                (Err(error), _) => {
+                    let error = cut_middle(&redact::text(&error.to_string()), 200);
+                    Health::Pending(format!("has a health check whose `{question}` fails: {error}"))
+                }
+            };
+        }
+        Health::Pending(said("does not pass its health check"))
+    }
+}
+
+impl Checks {
+    pub async fn compile(checks: &[HealthCheck]) -> Result<Self> {
+        let mut compiled = Vec::new();
+        for (index, check) in checks.iter().enumerate() {
+            let mut programs = Vec::new();
+            let sources = [
+                (Question::InProgress, &check.in_progress),
+                (Question::Failed, &check.failed),
+                (Question::Current, &check.current),
+            ];
+            for (question, source) in sources.into_iter().filter(|(_, source)| !source.trim().is_empty()) {
+                let (field, source) = (format!("spec.healthChecks[{index}].{question}"), source.clone());
+                if source.len() as u64 > limits::EXPRESSION_BYTES {
+                    return Err(Failure::invalid(
+                        limits::exceeded(field, limits::EXPRESSION_BYTES),
+                        "shorten it",
+                    ));
+                }
+                let hint = "correct the expression; it is CEL over the object's top-level fields, as in status.phase == 'Running'";
+                let program = apart(move || compile(&source)).await.flatten();
+                programs.push((
+                    question,
+                    program.map_err(|problem| Failure::invalid(format!("{field} {problem}"), hint))?,
+                ));
+            }
+            compiled.push(Arc::new(Check {
+                group: check.group().into(),
+                kind: check.kind.clone(),
+                programs,
+            }));
+        }
+        Ok(Self(compiled))
+    }
+
+    pub fn cover(&self, document: &Document) -> bool {
+        self.0.iter().any(|check| document.is((&check.group, &check.kind)))
+    }
+
+    /// `None` if no check is for the object's kind.
+    pub(super) async fn judge(&self, object: &Value) -> Option<Health> {
+        let group = text_at(object, "/apiVersion").split_once('/').map_or("", |(group, _)| group);
+        let check =
+            self.0.iter().find(|check| check.group == group && object["kind"] == *check.kind)?.clone();
+        let object = object.clone();
+        let judged = apart(move || check.judge(&object)).await;
+        Some(judged.unwrap_or_else(|problem| Health::Failed(format!("has a health check that {problem}"))))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    async fn checks(in_progress: &str, failed: &str, current: &str) -> Result<Checks> {
+        let [in_progress, failed, current] = [in_progress, failed, current].map(String::from);
+        Checks::compile(&[HealthCheck {
+            api_version: "db.io/v1".into(),
+            kind: "Database".into(),
+            current,
+            in_progress,
+            failed,
+        }])
+        .await
+    }
+
+    fn database(status: Value) -> Value {
+        json!({"apiVersion": "db.io/v2", "kind": "Database", "metadata": {"generation": 2}, "spec": {"size": 3}, "status": status})
+    }
+
+    #[tokio::test]
+    async fn the_first_true_expression_decides_once_the_controller_has_caught_up() {
+        let checks =
+            checks("has(status.busy)", "status.phase == 'Failed'", "status.phase != 'New'").await.unwrap();
+        let trouble = json!([{"type": "Synced", "status": "True"}, {"type": "Ready", "status": "False", "reason": "Disk", "message": "full"}]);
+        for (status, expected) in [
+            (json!({"phase": "Running"}), "Healthy"),
+            (json!({"phase": "Running", "observedGeneration": 1}), "Pending(\"has a change"),
+            (json!({"phase": "Failed", "busy": true}), "Pending(\"is in progress"),
+            (
+                json!({"phase": "Failed", "conditions": trouble}),
+                "Failed(\"has failed, in phase Failed: Disk: full",
+            ),
+            (
+                json!({"phase": "New", "message": "soon"}),
+                "Pending(\"does not pass its health check, in phase New: soon",
+            ),
+            (json!({}), "Pending(\"has no `phase`, which its health check `failed` reads"),
+        ] {
+            let found = format!("{:?}", checks.judge(&database(status)).await.unwrap());
+            assert!(found.starts_with(expected), "{found} is not {expected}");
+        }
+        assert_eq!(checks.judge(&json!({"apiVersion": "other.io/v1", "kind": "Database"})).await, None);
+    }
+
+    #[tokio::test]
+    async fn expressions_as_people_write_them_hold() {
+        let object = database(
+            json!({"ready": 3, "load": 0.5, "conditions": [{"type": "Ready", "status": "True", "observedGeneration": 2}]}),
+        );
+        for current in [
+            "status.conditions.filter(e, e.type == 'Ready').all(e, e.observedGeneration == metadata.generation && e.status == 'True')",
+            "status.conditions.exists(c, c.type in ['Ready'] && c.status.lowerAscii() == \"true\")",
+            "status.ready - 1 >= spec.size / 2 && status.load < 1",
+            "status.?missing.orValue('x').startsWith('x') && size(status.conditions) > 0",
+            "!has(status.error) ? kind.matches('^Data') : false",
+            "timestamp('2020-01-01T00:00:00Z') + duration('1h') > timestamp('2020-01-01T00:00:00Z')\n",
+        ] {
+            let checks = checks("", "", current).await.unwrap();
+            assert_eq!(checks.judge(&object).await, Some(Health::Healthy), "{current}");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_bad_expression_is_refused_with_its_field() {
+        let (deep, long) = (format!("{}true{}", "(".repeat(2000), ")".repeat(2000)), "a".repeat(5000));
+        for (failed, expected) in [
+            ("status.phase ==", "is not CEL at 1:"),
+            ("status.phase = 'x'", "is not CEL at 1:"),
+            ("status.phase.beginsWith('x')", "calls `beginsWith`"),
+            ("'Running'", "gives neither"),
+            (&deep, "is not CEL"),
+            (&long, "is larger than the limit"),
+        ] {
+            let failure = checks("", failed, "true").await.err().expect(failed);
+            assert!(
+                failure.message.starts_with(&format!("spec.healthChecks[0].failed {expected}")),
+                "{}",
+                failure.message
+            );
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded(64))]
+
+        #[test]
+        fn any_text_is_compiled_or_refused_as_invalid(source in "(status|[.(\\[{}\\])?!'\"é,:+-]|has|all|x|1|==| ){1,12}") {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+            if let Err(failure) = runtime.block_on(checks("", "", &source)) {
+                prop_assert!(failure.message.starts_with("spec.healthChecks[0].current "), "{}", failure.message);
+            }
+        }
+    }
+}

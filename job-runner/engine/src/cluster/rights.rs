@@ -1,0 +1,65 @@
+//! What this account may do.
+
+use helm_job_api::Reason;
+use job_runner_core::{Failure, address::Collection, api_error::ApiResult, failure::Kind};
+use k8s_openapi::api::{
+    authentication::v1::SelfSubjectReview,
+    authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec},
+};
+use serde_json::json;
+
+use super::{Reader, STARTUP};
+
+impl Reader {
+    /// Whether this account may use a verb on a cluster-wide resource; an empty name means all.
+    pub async fn may(&self, verb: &str, group: &str, resource: &str, name: &str) -> ApiResult<bool> {
+        let [verb, group, resource, name] = [verb, group, resource, name].map(|text| Some(text.into()));
+        self.review(ResourceAttributes { verb, group, resource, name, ..Default::default() }).await
+    }
+
+    /// Whether this account may use a verb on one Secret. No rule can limit `create` by name.
+    pub async fn may_on_secret(&self, verb: &str, namespace: &str, name: &str) -> ApiResult<bool> {
+        let [verb, resource, namespace, name] =
+            [verb, "secrets", namespace, if verb == "create" { "" } else { name }]
+                .map(|text| Some(text.into()));
+        self.review(ResourceAttributes { verb, resource, namespace, name, ..Default::default() }).await
+    }
+
+    /// The name that the API server knows this account by.
+    pub async fn own_name(&self) -> ApiResult<String> {
+        let reviews = Collection::of::<SelfSubjectReview>(None).request();
+        let question = json!(SelfSubjectReview::default()).to_string();
+        let review: SelfSubjectReview =
+            self.send(reviews.create(&Default::default(), question.into())?).await?;
+        Ok(review.status.and_then(|status| status.user_info?.username).unwrap_or_default())
+    }
+
+    async fn review(&self, attributes: ResourceAttributes) -> ApiResult<bool> {
+        let spec =
+            SelfSubjectAccessReviewSpec { resource_attributes: Some(attributes), ..Default::default() };
+        let question = json!(SelfSubjectAccessReview { spec, ..Default::default() }).to_string();
+        let reviews = Collection::of::<SelfSubjectAccessReview>(None).request();
+        let review: SelfSubjectAccessReview =
+            self.send(reviews.create(&Default::default(), question.into())?).await?;
+        Ok(review.status.is_some_and(|status| status.allowed))
+    }
+
+    /// Makes a refusal retryable that would otherwise stall a HelmChart for good, and that another Job may not meet.
+    pub async fn as_seen_from_job(&self, failure: Failure) -> Failure {
+        match &failure.kind {
+            Kind::TokenRejected => {
+                let hint = "the Job's pod or account was deleted, or the API server was starting; another run gets a new token";
+                Failure { hint: hint.into(), retryable: true, ..failure }
+            }
+            Kind::Denied(access) if failure.reason == Reason::Forbidden => {
+                tokio::time::sleep(STARTUP).await;
+                let hint = "the API server refused this only for a moment; try again";
+                match self.review((**access).clone()).await {
+                    Ok(false) => failure,
+                    _ => Failure::new(Reason::ClusterUnreachable, failure.message, hint),
+                }
+            }
+            _ => failure,
+        }
+    }
+}

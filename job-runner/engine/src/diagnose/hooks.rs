@@ -1,0 +1,139 @@
+//! Chart hooks and tests: whether one is still at work, and why one failed.
+
+use std::{cell::RefCell, collections::BTreeMap, time::Duration};
+
+use futures::StreamExt;
+use helm_job_api::{duration, names::HELMCHART_LABEL};
+use jiff::{SignedDuration, Timestamp};
+use job_runner_core::{
+    Failure,
+    address::Collection,
+    failure::Kind,
+    formats::manifest::Event,
+    record::{History, Phase},
+};
+use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
+use kube::{ResourceExt, api::WatchParams};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{condition, pods, unready};
+use crate::{
+    cluster::{self, Reader},
+    run::ReleaseRun,
+};
+
+pub const STILL_RUNNING_HINT: &str = "it is left running, and the next attempt waits for it; raise `timeout`, or delete the hook if it is stuck";
+/// How long the Job controller may take to make a Job's first pod.
+const FIRST_POD_WITHIN: SignedDuration = SignedDuration::from_secs(10);
+
+/// Whether a live Job or pod is running, or about to. One that is blocked or backing off is not.
+pub async fn is_at_work(cluster: &Reader, live: &Value) -> bool {
+    let now = Timestamp::now();
+    if let Ok(pod) = Pod::deserialize(live) {
+        return pods::is_at_work(&pod, now);
+    }
+    let has_ended =
+        ["Complete", "Failed", "Suspended"].iter().any(|kind| condition(live, kind, "True").is_some());
+    let Some(job) =
+        Job::deserialize(live).ok().filter(|job| !has_ended && job.metadata.deletion_timestamp.is_none())
+    else {
+        return false;
+    };
+    match pods::of(cluster, live).await {
+        Ok(pods) if pods.is_empty() => {
+            job.creation_timestamp().is_some_and(|at| now.duration_since(at.0) < FIRST_POD_WITHIN)
+        }
+        Ok(pods) => pods.iter().any(|pod| pods::is_at_work(pod, now)),
+        Err(_) => job.status.and_then(|status| status.active) > Some(0),
+    }
+}
+
+/// A hook that is neither a Job nor a pod has done so by existing.
+pub fn has_done_its_work(live: &Value) -> bool {
+    match live["kind"].as_str() {
+        Some("Job") => condition(live, "Complete", "True").is_some(),
+        Some("Pod") => live["status"]["phase"] == "Succeeded",
+        _ => true,
+    }
+}
+
+/// Why pods that run to completion failed, by the name of the pod or its Job. Read as it happens,
+/// because a hook's delete policy may remove the pod before helm returns.
+#[derive(Default)]
+pub struct HookLogs(RefCell<BTreeMap<String, String>>);
+
+impl HookLogs {
+    /// Never returns; drop it when helm has finished.
+    pub async fn collect<T>(&self, run: &ReleaseRun<'_>) -> T {
+        let hooks = WatchParams::default()
+            .fields("spec.restartPolicy!=Always")
+            .labels(&format!("!{HELMCHART_LABEL}"));
+        // The server ends a watch after some minutes, and a hook may take longer.
+        let pods = Collection::of::<Pod>(Some(run.namespace()));
+        while let Ok(now) = run.target.current_version(&pods).await
+            && let Ok(events) = run.target.changes::<Pod>(&pods, &hooks, &now).await
+        {
+            let mut events = std::pin::pin!(events);
+            while let Some(event) = events.next().await {
+                if let cluster::Event::Written(pod) = event {
+                    self.note(run.target, &pod).await;
+                }
+            }
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+        std::future::pending().await
+    }
+
+    async fn note(&self, cluster: &Reader, pod: &Pod) {
+        let Some(cause) = pods::trouble(cluster, pod, true).await else { return };
+        let hook = pod.owner_references().first().map_or_else(|| pod.name_any(), |owner| owner.name.clone());
+        let mut logs = self.0.borrow_mut();
+        let known = logs.entry(hook).or_default();
+        // A later event may come after the log is gone.
+        if cause.lines().count() >= known.lines().count() {
+            *known = cause;
+        }
+    }
+}
+
+/// Names the hook or test that did not succeed, with the end of its log.
+pub async fn explain_hook(
+    run: &ReleaseRun<'_>,
+    failure: Failure,
+    history: &History,
+    logs: &HookLogs,
+) -> Failure {
+    let hooks = history.body.hooks();
+    // Of a List, the item that fell short.
+    let mut found = None;
+    for hook in hooks.iter().filter(|hook| hook.phase == Phase::Unsuccessful).map(|hook| &hook.document) {
+        let captured = logs.0.borrow().get(hook.name()).cloned().unwrap_or_default();
+        let now = unready(run, std::slice::from_ref(hook)).await.join("\n");
+        let cause = if now.lines().count() > captured.lines().count() { now } else { captured };
+        if found.as_ref().is_none_or(|(_, known): &(_, String)| known.is_empty() && !cause.is_empty()) {
+            found = Some((hook, cause));
+        }
+    }
+    let Some((hook, cause)) = found else { return failure };
+    let role = if hook.hook().events.contains(&Event::Test) { "test" } else { "hook" };
+    let timeout = duration::format(run.spec().step_timeout());
+    let is_running = async || {
+        let live =
+            run.target.get(&run.target.address_of(hook, run.namespace()).await.ok()??).await.ok()??;
+        Some(is_at_work(run.target, &live).await)
+    };
+    let failure = match failure.kind {
+        Kind::TimedOut if is_running().await == Some(true) => Failure {
+            message: format!("{role} {hook} was still running when `timeout` ({timeout}) ran out"),
+            hint: STILL_RUNNING_HINT.into(),
+            ..failure
+        },
+        Kind::TimedOut => Failure {
+            message: format!("{role} {hook} had not succeeded when `timeout` ({timeout}) ran out"),
+            ..failure
+        },
+        _ => failure.within(format!("{role} {hook} failed")),
+    };
+    failure.with_detail(&cause)
+}

@@ -1,0 +1,168 @@
+//! A release's export: a Secret that lives as long as the release.
+
+mod meter;
+mod template;
+
+use std::time::Instant;
+
+use base64::prelude::*;
+use helm_job_api::{
+    Reason,
+    names::{EXPORT_LABEL, label_value},
+    source::DataKind,
+};
+use job_runner_core::{
+    Failure, Result,
+    address::Address,
+    formats::manifest::{Document, set_metadata},
+    limits,
+    plan::{
+        effects::{self, DryRunOutcome, Facts, Operation, Owner, Role, Subject, Terms, marks},
+        guards::{Judged, Ruling},
+    },
+    redact,
+};
+use serde_json::{Value, json};
+
+use self::template::{Evaluated, Lookups};
+use crate::{
+    input::{DataRef, remote_key},
+    run::ReleaseRun,
+};
+
+const MOST_LOOKUPS: usize = 1000;
+
+fn failed(message: impl Into<String>, hint: &str) -> Failure {
+    Failure::new(Reason::ExportFailed, message, hint)
+}
+
+/// Templates cannot wait, so each lookup that one lacks is fetched and it is run again.
+async fn evaluate(run: &ReleaseRun<'_>, text: &str) -> Result<Value> {
+    let (mut lookups, mut time_left) = (Lookups::new(), limits::EXPORT_TIME);
+    while lookups.len() <= MOST_LOOKUPS {
+        let started = Instant::now();
+        let evaluated = template::evaluate(text, run.name(), run.namespace(), &lookups, started + time_left);
+        time_left = time_left.saturating_sub(started.elapsed());
+        match evaluated.map_err(|cause| {
+            failed(cause, "correct the template; it must give a flat YAML map").retryable(false)
+        })? {
+            Evaluated::Data(data) => {
+                return Ok(data
+                    .into_iter()
+                    .map(|(key, value)| (key, BASE64_STANDARD.encode(value)))
+                    .collect());
+            }
+            Evaluated::Needs(kind, name, key) => {
+                let object = DataRef { kind, namespace: run.namespace(), name: &name };
+                let value = match run.chart().is_remote() {
+                    true => remote_key(run.target, object, &key).await,
+                    false => run.workspace.store.key(run.declared, object, &key).await,
+                };
+                let value = value.map_err(|failure| match failure.reason {
+                    Reason::ValuesNotFound => failed(failure.message, &failure.hint),
+                    _ => failure,
+                })?;
+                if kind == DataKind::Secret {
+                    redact::register(&value);
+                }
+                lookups.insert((kind, name, key), value);
+            }
+        }
+    }
+    Err(failed(format!("it reads more than the limit of {MOST_LOOKUPS} keys"), "export fewer")
+        .retryable(false))
+}
+
+/// What marks a Secret as the release's export. No release's name has an underscore.
+fn mark(run: &ReleaseRun<'_>) -> String {
+    if run.chart().is_remote() { remote_mark(run.chart().name()) } else { run.name().into() }
+}
+
+fn remote_mark(helm_chart: &str) -> String {
+    label_value(&format!("remote_{helm_chart}"))
+}
+
+/// Whether it is the mark of this run's export, or of that of a HelmChart which has handed the release over.
+fn is_own_mark(run: &ReleaseRun<'_>, found: &str) -> bool {
+    let predecessors = run.briefing().into_iter().flat_map(|briefing| &briefing.predecessors);
+    let mut names =
+        predecessors.filter_map(|other| other.strip_prefix(run.chart().own_namespace())?.strip_prefix('/'));
+    found == mark(run) || run.chart().is_remote() && names.any(|name| found == remote_mark(name))
+}
+
+fn subject(run: &ReleaseRun<'_>, name: &str, data: &Value) -> Subject {
+    let document = Document::new(
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "data": data}),
+    );
+    let id = document.id(run.chart().export_namespace());
+    Subject {
+        address: Some(Address::secret(run.chart().export_namespace(), name)),
+        ..Subject::new(document, id, Role::Export)
+    }
+}
+
+async fn wanted(run: &ReleaseRun<'_>, name: &str, template: &str) -> Result<Subject> {
+    let data = evaluate(run, template).await.map_err(|failure| failure.within("export.template"))?;
+    let (mut subject, live) = (
+        subject(run, name, &data),
+        run.home.get::<Value>(&Address::secret(run.chart().export_namespace(), name)).await?,
+    );
+    subject.wanted = live.clone().unwrap_or_else(|| subject.document.object());
+    set_metadata(&mut subject.wanted, "labels", EXPORT_LABEL, &mark(run));
+    let Some(live) = live else { return Ok(subject) };
+    // The server leaves out an empty map.
+    let has_the_data = live["data"] == data || live["data"].is_null() && data == json!({});
+    if !has_the_data {
+        subject.wanted["data"] = data;
+    }
+    let label = live["metadata"]["labels"][EXPORT_LABEL].as_str();
+    // Kloudlite wrote exports with no mark. One that holds just this data loses nothing by becoming ours.
+    let is_unmarked = label.is_none()
+        && marks::release_of(&live).is_none()
+        && live["metadata"]["ownerReferences"].is_null();
+    let is_inherited = run.is_inherited() && is_unmarked && has_the_data;
+    if !(is_inherited || label.is_some_and(|label| is_own_mark(run, label))) {
+        subject.owner = Owner::Stranger("something else".into());
+    }
+    subject.dry_run = if subject.wanted == live { DryRunOutcome::Unchanged } else { DryRunOutcome::Changed };
+    Ok(Subject { live: Some(live), after: Some(subject.wanted.clone()), ..subject })
+}
+
+async fn judge(run: &ReleaseRun<'_>, wanted: Option<Subject>) -> Result<Judged> {
+    let mut subjects = Vec::from_iter(wanted);
+    for found in run.secrets_labelled(&format!("{EXPORT_LABEL}={}", mark(run))).await? {
+        let (name, live) = (found.name.unwrap_or_default(), Some(json!({"metadata": {"uid": found.uid}})));
+        if subjects.iter().all(|wanted| wanted.id.name != name) {
+            subjects.push(Subject { live, ..subject(run, &name, &json!({})) });
+        }
+    }
+    let terms = Terms { operation: Operation::Export, ..Terms::default() };
+    let effects = effects::derive(Facts { subjects, ..Facts::default() }, &terms, run.spec());
+    let judged = Ruling::of(effects, terms, run.spec(), &run.declared.release());
+    let judged = judged
+        .map_err(|failure| {
+            let hint = format!(
+                "choose another export.viaSecret, or hand the Secret over with the label {EXPORT_LABEL}={}",
+                mark(run)
+            );
+            Failure { hint, ..failure }
+        })?
+        .into_judged();
+    Ok(judged.unwrap_or_else(|_| unreachable!("an export is no hook")))
+}
+
+/// The export as it is declared, and the removal of any other.
+pub async fn declared(run: &ReleaseRun<'_>) -> Result<Judged> {
+    let Some(export) = run.chart().complete_export() else {
+        if run.chart().export.as_ref().is_some_and(|half| *half != Default::default()) {
+            run.progress().warn("export needs both viaSecret and template, and is skipped");
+        }
+        return removal(run).await;
+    };
+    judge(run, Some(wanted(run, &export.via_secret, &export.template).await?)).await
+}
+
+/// The removal of every export of the release.
+pub async fn removal(run: &ReleaseRun<'_>) -> Result<Judged> {
+    judge(run, None).await
+}

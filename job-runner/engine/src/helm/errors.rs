@@ -1,0 +1,138 @@
+//! What helm's error text means. Both major versions are covered by the end-to-end tests.
+
+use helm_job_api::Reason;
+use job_runner_core::{
+    Failure,
+    api_error::{forbidden, is_about_immutable_field, is_about_rights},
+    failure::Kind,
+    limits,
+};
+
+use crate::os::process::{End, Finished};
+
+/// Helm's error, without the warnings before it and its advice to use `--debug`.
+pub fn error_text(finished: &Finished) -> String {
+    let stderr = format!("\n{}", finished.stderr);
+    let error = stderr.split_once("\nError: ").map_or(stderr.as_str(), |(_, error)| error);
+    let error = ["INSTALLATION FAILED: ", "UPGRADE FAILED: "]
+        .iter()
+        .fold(error, |error, prefix| error.trim_start_matches(prefix));
+    let lines = error.lines().filter(|line| !line.trim().is_empty() && !line.starts_with("Use --debug"));
+    match finished.end {
+        End::Exited(_) if !error.trim().is_empty() => lines.collect::<Vec<_>>().join("\n"),
+        end => format!("helm {end}"),
+    }
+}
+
+pub(super) fn too_much_output() -> Failure {
+    let message = limits::exceeded("the rendered release", limits::MANIFEST_BYTES);
+    Failure::new(Reason::ReleaseTooLarge, message, "split the chart")
+}
+
+/// `rendered` says whether helm got past rendering the chart.
+pub fn classify(finished: &Finished, rendered: bool) -> Failure {
+    if finished.was_killed() {
+        let hint = "it most likely ran out of memory; raise the memory limit (jobVars.resources)";
+        return Failure::new(Reason::RunnerDied, "helm was killed (SIGKILL, as when OOMKilled)", hint);
+    }
+    if matches!(finished.end, End::TooMuchOutput) {
+        return too_much_output();
+    }
+    let text = error_text(finished);
+    let has_timed_out = ["context deadline exceeded", "exceed context deadline", "timed out waiting"]
+        .iter()
+        .any(|phrase| text.contains(phrase));
+    let (reason, hint) = match finished.end {
+        End::Exited(_) => meaning(&text, rendered),
+        _ => (Reason::HelmFailed, "check that the cluster answers, then try again"),
+    };
+    match reason {
+        Reason::Forbidden => forbidden(text),
+        _ => {
+            Failure::new(reason, text, hint).of_kind(if has_timed_out { Kind::TimedOut } else { Kind::Other })
+        }
+    }
+}
+
+fn meaning(text: &str, rendered: bool) -> (Reason, &'static str) {
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
+    let is_about_record =
+        says(&["sh.helm.release.v1.", "create: failed to create", "update: failed to update"]);
+    let is_about_template = !rendered && says(&["execution error at", "parse error", "template: "]);
+    if is_about_record && says(&["Too long", "too large"]) || says(&["larger than the maximum"]) {
+        (
+            Reason::ReleaseTooLarge,
+            "Helm stores the chart and its manifests in one Secret of at most 1 MiB; split the chart, or leave files out with .helmignore",
+        )
+    } else if is_about_rights(text) {
+        (Reason::Forbidden, "")
+    } else if says(&["another operation (", "release: already exists", "a name that is still in use"]) {
+        (Reason::ReleaseBusy, "another helm is writing this release; try again when it has finished")
+    } else if !is_about_template
+        && says(&[
+            "cluster unreachable",
+            "connection refused",
+            "TLS handshake timeout",
+            "connection reset",
+            "client connection lost",
+        ])
+        && !says(&["webhook", " is invalid: ", "denied request"])
+    {
+        (Reason::ClusterUnreachable, "check the cluster, then try again")
+    } else if !rendered && says(&["unknown flag"]) {
+        (Reason::HelmFailed, "use Helm 3.19 or 4.2, or later")
+    } else if !rendered
+        && !is_about_template
+        && says(&["query: failed", "from server", "server version", "from Kubernetes"])
+    {
+        (Reason::ClusterUnreachable, "check the cluster, then try again")
+    } else if !rendered {
+        (
+            Reason::RenderFailed,
+            "correct the values or the chart; `job-runner template` renders it without a cluster",
+        )
+    } else if says(&["failed pre-install", "failed post-install", "hooks failed"]) {
+        (Reason::HookFailed, "correct what the hook does, or skip hooks with chartHooks: false")
+    } else if says(&["invalid ownership metadata"]) {
+        (Reason::OwnedByOther, "set adopt: true (--take-ownership) to take it over")
+    } else if is_about_immutable_field(text) {
+        (
+            Reason::ImmutableField,
+            "undo that change, or list the object in `recreate` to have it deleted and made again",
+        )
+    } else if says(&["no matches for kind"]) {
+        (Reason::ApplyFailed, "install the CRD of that kind first; dependsOn can wait for its chart")
+    } else if says(&[
+        "context deadline exceeded",
+        " not ready. status:",
+        "job is failed: ",
+        "timed out waiting",
+        "exceed context deadline",
+    ]) && !says(&["webhook"])
+    {
+        (Reason::NotReady, "correct the cause and apply again, or raise `timeout` if it is only slow")
+    } else {
+        (Reason::ApplyFailed, "correct what the API server rejected and apply again")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn look_alike_errors_get_their_own_reasons() {
+        for (text, rendered, reason) in [
+            (r#"pods "a" is forbidden: exceeded quota"#, true, Reason::ApplyFailed),
+            (r#"pods is forbidden: User "u" cannot list resource "pods""#, true, Reason::Forbidden),
+            (r#"ConfigMap "a" is invalid: data: Too long"#, true, Reason::ApplyFailed),
+            (r#"Secret "sh.helm.release.v1.a.v1" is invalid: data: Too long"#, true, Reason::ReleaseTooLarge),
+            ("failed calling webhook: context deadline exceeded", true, Reason::ApplyFailed),
+            ("execution error at (a.yaml:1:2): connection refused", false, Reason::RenderFailed),
+            (r#"Job.batch "a" is invalid: spec.template: field is immutable"#, true, Reason::ImmutableField),
+            ("Kubernetes cluster unreachable: EOF", false, Reason::ClusterUnreachable),
+        ] {
+            assert_eq!(meaning(text, rendered).0, reason, "{text}");
+        }
+    }
+}

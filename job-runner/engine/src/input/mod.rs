@@ -1,0 +1,266 @@
+//! From `-f` files and kustomizations to the releases of a run, in the order they can be installed.
+
+mod coverage;
+mod credentials;
+mod data;
+mod decryption;
+pub mod definitions;
+mod entry;
+mod files;
+mod kustomize;
+mod objects;
+mod others;
+mod reading;
+mod schema;
+mod selector;
+mod signer;
+mod substitution;
+mod tools;
+mod variables;
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    rc::Rc,
+};
+
+pub use coverage::{Coverage, Place};
+pub use credentials::credentials;
+pub use data::{DataStore, WRAPPED_KEY, data_of, remote_key};
+pub use decryption::Encrypted;
+pub use helm_job_api::references::DataRef;
+use helm_job_api::{HelmChart, briefing::Briefing, chart::KubeConfig, pipeline::RemovedStep};
+use job_runner_core::{Result, plan::effects::Volumes};
+pub use objects::{EncryptedObject, Object, Resource, ResourceBody};
+pub use reading::{Request, read};
+pub use selector::parse as parse_selector;
+pub use signer::Signer;
+pub use tools::find_tool;
+pub use variables::Variables;
+
+use crate::{net::Credentials, os::read_file};
+
+/// One release to act on.
+#[derive(Clone, Default)]
+pub struct Declaration {
+    pub chart: HelmChart,
+    /// Where it was declared, for messages; empty for `NAME CHART`.
+    pub origin: String,
+    /// The folder of its manifest.
+    pub folder: PathBuf,
+    /// The folder that `-k` named, if it is from there.
+    pub kustomization: Option<PathBuf>,
+    pub place: Place,
+    /// Of its HelmChart or HelmPipeline.
+    pub labels: BTreeMap<String, String>,
+    /// Someone else may have written it, so it gets nothing of this machine's: no file and no key.
+    pub is_from_cluster: bool,
+    pub flags: Flags,
+    /// `namespace/name` of the HelmCharts that must succeed first.
+    pub needs: Vec<String>,
+    /// `namespace/name` of its HelmPipeline.
+    pub pipeline: Option<String>,
+    /// Set for a release that is removed because this no longer declares it.
+    pub removed_from: Option<Set>,
+    /// It counts only in a run that the operator started.
+    pub briefing: Briefing,
+}
+
+/// A HelmPipeline in the files, even one with no steps.
+pub struct Pipeline {
+    /// `namespace/name`.
+    pub key: String,
+    pub removed_step: RemovedStep,
+    /// By the selector, if there is one.
+    pub is_chosen: bool,
+}
+
+/// What a command is about.
+#[derive(Default)]
+pub struct Declarations {
+    pub releases: Vec<Declaration>,
+    pub pipelines: Vec<Pipeline>,
+    /// In the files, and not chosen by the selector.
+    pub left_out: Vec<Declaration>,
+    pub coverage: Coverage,
+    /// `--prune-volumes=false` and `--no-hooks`, which also hold for the releases that the files no longer have.
+    pub keeps_volumes: bool,
+    pub skips_hooks: bool,
+    /// Only if [`Request::keeps_objects`]: the chosen HelmCharts and HelmPipelines, and all else in the files.
+    pub resources: Vec<Resource>,
+    pub objects: Vec<Object>,
+}
+
+impl Declarations {
+    pub fn chosen_pipelines(&self) -> impl Iterator<Item = &Pipeline> {
+        self.pipelines.iter().filter(|pipeline| pipeline.is_chosen)
+    }
+
+    /// Every release in the files, chosen or not.
+    pub fn all(&self) -> impl Iterator<Item = &Declaration> + Clone {
+        self.releases.iter().chain(&self.left_out)
+    }
+}
+
+pub enum ValuesFile {
+    /// With its name. It is read at once, as stdin or a pipe can be read only once.
+    Read(String, Vec<u8>),
+    AtUrl(url::Url),
+}
+
+impl ValuesFile {
+    pub fn read(file: &Path) -> Result<Self> {
+        match url::Url::parse(&file.to_string_lossy()) {
+            Ok(url) if ["http", "https"].contains(&url.scheme()) => Ok(Self::AtUrl(url)),
+            _ => Ok(Self::Read(file.display().to_string(), read_file(file)?)),
+        }
+    }
+}
+
+/// What only the command line can say about a release.
+#[derive(Clone, Default)]
+pub struct Flags {
+    pub values_files: Rc<[ValuesFile]>,
+    /// `--set` and its kin. Helm parses them, so that they mean exactly what they mean to helm.
+    pub set_args: Vec<String>,
+    /// A digest of the files behind `--set-file`.
+    pub set_files_digest: String,
+
+    pub credentials: Credentials,
+    /// Unlike `chart.plainHTTP`, also for the registries of images.
+    pub plain_http: bool,
+    pub keyring: Option<PathBuf>,
+    /// Stands in place of `chart.cosign`.
+    pub signer: Option<Signer>,
+    /// Stands in place of `chart.cosign.trustedRootRef`.
+    pub trusted_root: Option<Vec<u8>>,
+    /// Fetch the chart's .prov file even with no keyring, to pass it on.
+    pub wants_provenance: bool,
+    /// Act on the release's records whoever wrote them.
+    pub trusts_records: bool,
+    /// `namespace/name` of the inventory that the release is applied in.
+    pub inventory: Option<String>,
+    /// For an uninstall.
+    pub volumes: Volumes,
+    /// `pruneVolumes` is from `--prune-volumes`, and so holds for this command alone.
+    pub prunes_volumes_once: bool,
+    /// Its set's list says that it has a `preUninstall`, which is not at hand.
+    pub lacks_pre_uninstall: bool,
+}
+
+/// A pipeline or an inventory, as `namespace/name`.
+#[derive(Clone, Debug)]
+pub enum Set {
+    Pipeline(String),
+    Inventory(String),
+}
+
+impl Declaration {
+    /// A release that is known only by its name.
+    pub fn of_release(namespace: &str, name: &str) -> Self {
+        let mut chart = HelmChart::default();
+        (chart.metadata.name, chart.metadata.namespace) = (Some(name.into()), Some(namespace.into()));
+        Self { chart, ..Self::default() }
+    }
+
+    /// A HelmChart that is in the cluster.
+    pub fn of_stored(chart: HelmChart) -> Self {
+        Self {
+            origin: format!("HelmChart `{}/{}`", chart.own_namespace(), chart.name()),
+            chart,
+            is_from_cluster: true,
+            ..Self::default()
+        }
+    }
+
+    pub fn key(&self) -> String {
+        format!("{}/{}", self.chart.own_namespace(), self.chart.name())
+    }
+
+    /// `namespace/name` of the release.
+    pub fn release(&self) -> String {
+        format!("{}/{}", self.chart.release_namespace(), self.chart.release_name())
+    }
+
+    /// The same, and for one in another cluster, `@`, the HelmChart's namespace, `/` and that cluster's name.
+    /// Clusters store it.
+    pub fn full_release(&self) -> String {
+        self.release() + &self.cluster().map(|cluster| format!("@{cluster}")).unwrap_or_default()
+    }
+
+    /// For a release in another cluster, `namespace/name` of its kubeconfig.
+    pub fn cluster(&self) -> Option<String> {
+        let config = self.chart.spec.kube_config.as_ref()?;
+        Some(format!("{}/{}", self.chart.own_namespace(), config.cluster_name()))
+    }
+
+    pub fn release_as_json(&self) -> serde_json::Value {
+        let (name, namespace) = (self.chart.release_name(), self.chart.release_namespace());
+        let mut release = serde_json::json!({"name": name, "namespace": namespace});
+        if let Some(cluster) = self.cluster() {
+            release["cluster"] = cluster.into();
+        }
+        release
+    }
+
+    /// A release that is known only by its [`Self::full_release`] and the [`Self::key`] of its HelmChart.
+    pub fn of_listed(key: &str, full_release: &str) -> Self {
+        let (release, cluster) = full_release
+            .split_once('@')
+            .map_or((full_release, None), |(release, cluster)| (release, Some(cluster)));
+        let [(home, name), (namespace, release)] =
+            [key, release].map(|it| it.split_once('/').unwrap_or_default());
+        let mut declared = Self::of_release(home, name);
+        let spec = &mut declared.chart.spec;
+        (spec.release.namespace, spec.release.name) = (Some(namespace.into()), Some(release.into()));
+        spec.kube_config =
+            cluster.map(|it| KubeConfig::of_cluster_name(it.split_once('/').unwrap_or_default().1));
+        declared
+    }
+
+    /// For a release that is to be removed: where it no longer is.
+    pub fn former_place(&self) -> &'static str {
+        if matches!(self.removed_from, Some(Set::Inventory(_))) { "in the files" } else { "a step" }
+    }
+
+    /// Whether only the release's name is at hand, and not the spec that it was applied with.
+    pub fn lacks_spec(&self) -> bool {
+        self.origin.is_empty()
+    }
+
+    /// Whether a later removal, which has no spec, may delete claims and volumes.
+    pub fn prunes_volumes_when_removed(&self) -> bool {
+        self.chart.spec.prune_volumes && !self.flags.prunes_volumes_once
+    }
+
+    /// The host and port in the chart's URL.
+    pub fn chart_host(&self) -> Option<&str> {
+        self.chart.spec.chart.url.split_once("://")?.1.split('/').next()?.rsplit('@').next()
+    }
+
+    /// Helm's flags that change what is rendered. Digests hold them in this order.
+    pub fn render_args(&self) -> Vec<&str> {
+        let spec = &self.chart.spec;
+        let switches =
+            [(spec.skip_schema_validation, "--skip-schema-validation"), (spec.enable_dns, "--enable-dns")];
+        let switches = switches.into_iter().filter_map(|(is_on, flag)| is_on.then_some(flag));
+        self.flags.set_args.iter().map(String::as_str).chain(switches).collect()
+    }
+
+    pub fn first_lock(&self) -> Option<&helm_job_api::post_render::ImageLock> {
+        self.chart.spec.post_renderers.iter().find_map(|step| step.image_lock.as_ref())
+    }
+
+    /// A path in a manifest is beside the manifest, or else beside the kustomization.
+    pub fn beside(&self, path: &str) -> PathBuf {
+        let within =
+            |folder: &PathBuf| if *folder == Path::new("") { Path::new(".") } else { folder }.join(path);
+        let places = [&self.folder].into_iter().chain(&self.kustomization).map(within);
+        places.into_iter().find(|place| place.exists()).unwrap_or_else(|| within(&self.folder))
+    }
+
+    /// A chart, a lock or a program may also be in the working folder.
+    pub fn locate(&self, path: &str) -> PathBuf {
+        Some(self.beside(path)).filter(|beside| beside.exists()).unwrap_or_else(|| path.into())
+    }
+}

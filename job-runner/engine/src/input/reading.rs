@@ -1,0 +1,256 @@
+//! Reading the files of a command. Releases come first, as they say what the other files and objects are for.
+
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+};
+
+use helm_job_api::{
+    HelmChart, HelmPipeline, Reason, crd,
+    names::{API_VERSION, GROUP},
+};
+use job_runner_core::{
+    Failure, Result,
+    formats::{sops, yaml},
+};
+use kube::core::{Selector, SelectorExt};
+use serde_json::{Value, json};
+
+use super::{
+    DataStore, Declaration, Declarations, Pipeline, Resource, ResourceBody, Variables,
+    entry::{Entry, Stream},
+    files::{self, display_name},
+    kustomize,
+    others::Others,
+    substitution,
+};
+use crate::{
+    cluster::Connection,
+    os::{Progress, read_file},
+};
+
+pub struct Request<'a> {
+    pub paths: &'a [PathBuf],
+    pub kustomization: Option<&'a Path>,
+    pub is_recursive: bool,
+    pub selector: Option<&'a Selector>,
+    pub variables: Option<&'a Variables>,
+    /// Files that flags name, and that are no manifests even if a folder has them.
+    pub other_files: Vec<&'a Path>,
+    pub keeps_objects: bool,
+}
+
+pub(super) fn is_release(entry: &Entry) -> bool {
+    entry.api_version() == API_VERSION && ["HelmChart", "HelmPipeline"].contains(&entry.kind().as_str())
+}
+
+pub(super) fn refuse_encrypted_release(entry: &Entry) -> Failure {
+    let hint = "keep it plain, and move its secrets to an encrypted values file or Secret";
+    Failure::new(Reason::DecryptionFailed, format!("a {} cannot be encrypted", entry.kind()), hint)
+        .within(entry.place(""))
+}
+
+/// Refuses what looks like a release and is none of ours.
+pub(super) fn refuse_lookalike(entry: &Entry) -> Result<()> {
+    let (api_version, kind) = (entry.api_version(), entry.kind());
+    if !api_version.starts_with(GROUP) && !["HelmChart", "HelmPipeline"].contains(&kind.as_str()) {
+        return Ok(());
+    }
+    let hint = format!(
+        "write `apiVersion: {API_VERSION}` and `kind: HelmChart` or `HelmPipeline`; `job-runner import` converts another tool's"
+    );
+    Err(Failure::invalid(format!("`{kind}` of `{api_version}` is not known"), hint).within(entry.place("")))
+}
+
+struct Releases<'a> {
+    request: &'a Request<'a>,
+    connection: &'a Connection,
+    default_namespace: String,
+    schemas: HashMap<String, Value>,
+    found: Declarations,
+}
+
+impl Releases<'_> {
+    fn namespace_of(&self, entry: &Entry) -> Result<String> {
+        match (entry.namespace(), &self.connection.namespace) {
+            (own, _) if own.is_empty() => Ok(self.default_namespace.clone()),
+            (own, Some(flag)) if own != *flag => {
+                let message = format!("the namespace is `{own}`, but -n says `{flag}`");
+                Err(Failure::invalid(message, "leave out one of the two")
+                    .within(entry.place("/metadata/namespace")))
+            }
+            (own, _) => Ok(own),
+        }
+    }
+
+    fn is_chosen(&self, declared: &Declaration) -> bool {
+        self.request.selector.is_none_or(|selector| selector.matches(&declared.labels))
+    }
+
+    fn declare(&mut self, context: &Declaration, chart: HelmChart, mut needs: Vec<String>) {
+        let key = |other: &helm_job_api::chart::Dependency| {
+            format!("{}/{}", other.namespace.as_deref().unwrap_or(chart.own_namespace()), other.name)
+        };
+        needs.extend(chart.spec.depends_on.iter().map(key));
+        self.found.releases.push(Declaration { chart, needs, ..context.clone() });
+    }
+
+    fn declare_steps(&mut self, entry: &Entry, context: &Declaration, pipeline: &HelmPipeline) -> Result<()> {
+        let steps = pipeline.steps().map_err(|error| {
+            Failure::new(error.reason(), error.to_string(), "correct the pipeline's steps")
+                .within(entry.place(""))
+        })?;
+        let context = Declaration { pipeline: Some(context.key()), ..context.clone() };
+        let is_chosen = self.is_chosen(&context);
+        self.found.pipelines.push(Pipeline {
+            key: context.key(),
+            removed_step: pipeline.spec.removed_step(),
+            is_chosen,
+        });
+        for step in &steps {
+            let needed = steps.iter().filter(|other| step.needs.contains(&other.name));
+            let needs = needed.map(|other| format!("{}/{}", other.chart.own_namespace(), other.chart.name()));
+            self.declare(&context, step.chart.clone(), needs.collect());
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, written: &Entry) -> Result<()> {
+        let (kind, is_chart) = (written.kind(), written.kind() == "HelmChart");
+        let make = if is_chart { crd::schema::<HelmChart> } else { crd::schema::<HelmPipeline> };
+        self.schemas.entry(kind.clone()).or_insert_with(make);
+        let schema = &self.schemas[&kind];
+        let rule = |path: &[String]| substitution::in_resource(path, schema);
+        let substituted = self.request.variables.map(|it| written.substituted(it, &rule)).transpose()?;
+        let entry = &substituted.as_ref().map_or(written.clone(), |object| written.with(object));
+        let namespace = self.namespace_of(entry)?;
+        let context = Declaration {
+            origin: entry.place(""),
+            folder: entry.folder(),
+            kustomization: entry.stream.kustomization(),
+            place: entry.declared_at(),
+            labels: entry.labels(),
+            briefing: entry.briefing().unwrap_or_default(),
+            ..Declaration::of_release(&namespace, &entry.name())
+        };
+        let is_kept = self.request.keeps_objects && self.is_chosen(&context);
+        let body = if is_chart {
+            let chart: HelmChart = entry.typed(schema, &namespace)?;
+            let body = is_kept.then(|| ResourceBody::Chart(chart.clone().into()));
+            self.declare(&context, chart, Vec::new());
+            body
+        } else {
+            let pipeline = entry.typed(schema, &namespace)?;
+            self.declare_steps(entry, &context, &pipeline)?;
+            is_kept.then(|| ResourceBody::Pipeline(pipeline.into()))
+        };
+        self.found.resources.extend(body.map(|body| {
+            let head = json!({"metadata": entry.object.get("metadata").map(|it| it.to_value())});
+            Resource { body, metadata: entry.without_origin(head)["metadata"].take(), context }
+        }));
+        Ok(())
+    }
+
+    /// Gives whether the documents hold anything else.
+    fn add_all(&mut self, stream: &Stream, documents: &[yaml::Located]) -> Result<bool> {
+        let mut has_others = false;
+        for document in documents {
+            for entry in Entry::whole(stream, document).flattened() {
+                if let Some(origin) = entry.file().filter(|_| stream.file().is_none()) {
+                    self.found.coverage.add_read(&origin);
+                }
+                match (is_release(&entry), sops::mac_of(document.json.node())) {
+                    (true, Some(_)) => return Err(refuse_encrypted_release(&entry)),
+                    (true, None) => self.add(&entry)?,
+                    (false, _) => has_others = true,
+                }
+            }
+        }
+        Ok(has_others)
+    }
+}
+
+/// Reads the releases, and gives the files' Secrets and ConfigMaps to `store`.
+pub async fn read(request: &Request<'_>, store: &mut DataStore, progress: &Progress) -> Result<Declarations> {
+    let connection = &store.home.connection.clone();
+    let (default_namespace, schemas, found) =
+        (connection.default_namespace(), HashMap::new(), Default::default());
+    let mut releases = Releases { request, connection, default_namespace, schemas, found };
+    let load = if request.variables.is_some() { yaml::load_with_placeholders } else { yaml::load };
+    let (mut rest, mut advice) = (Vec::new(), Vec::new());
+    // Gives whether the stream holds anything.
+    let mut take = |releases: &mut Releases, stream: Stream| {
+        let documents = load(&stream.name(), stream.bytes());
+        let is_filled = !documents.as_ref().is_ok_and(Vec::is_empty);
+        let kustomization = stream.kustomization().and_then(|folder| files::kustomization_in(&folder));
+        if let Some(file) = stream.file().map(|file| file.path.clone()).or(kustomization) {
+            releases.found.coverage.add_read(&file);
+            if !is_filled {
+                releases.found.coverage.add_if_blank(&file, stream.bytes());
+            }
+        }
+        if documents.as_ref().map_or(Ok(true), |documents| releases.add_all(&stream, documents))? {
+            rest.push((stream, documents));
+        }
+        Result::<_>::Ok(is_filled)
+    };
+    if let Some(folder) = request.kustomization {
+        let built = kustomize::build(folder, &store.cancellation, progress).await?;
+        releases.found.coverage.add_argument(folder, false)?;
+        if !take(&mut releases, Stream::Built(built))? {
+            releases.found.coverage.empty.push(folder.display().to_string());
+        }
+    }
+    for path in request.paths {
+        let ((files, skipped), mut is_filled) = (files::expand(path, request.is_recursive)?, false);
+        advice.extend(skipped);
+        for file in files {
+            let bytes = read_file(&file.path)?;
+            is_filled |= take(&mut releases, Stream::File(file, bytes.into()))?;
+        }
+        releases.found.coverage.add_argument(path, !request.is_recursive)?;
+        releases.found.coverage.empty.extend((!is_filled).then(|| display_name(path)));
+    }
+    let Releases { mut found, default_namespace, .. } = releases;
+    let is_empty = found.releases.is_empty() && found.pipelines.is_empty();
+    advice.iter().filter(|_| !is_empty).for_each(|line| progress.warn(line));
+    Others::new(request, &default_namespace, &found.releases, store, progress)
+        .read(&rest, &mut found.objects, &mut found.coverage)
+        .await?;
+    if is_empty {
+        let usual = "pass a manifest with -f, or NAME CHART with --values";
+        let hint = if advice.is_empty() { usual.into() } else { advice.join("; ") };
+        return Err(Failure::invalid("the files hold no HelmChart or HelmPipeline", hint));
+    }
+    choose(Declarations { releases: in_order(found.releases)?, ..found }, request.selector)
+}
+
+fn choose(mut all: Declarations, selector: Option<&Selector>) -> Result<Declarations> {
+    let Some(selector) = selector else { return Ok(all) };
+    all.left_out = all.releases.extract_if(.., |declared| !selector.matches(&declared.labels)).collect();
+    if all.releases.is_empty() && all.chosen_pipelines().next().is_none() {
+        let message = format!("no HelmChart or HelmPipeline in the files has the labels `{selector}`");
+        return Err(Failure::invalid(message, "correct -l; it looks at metadata.labels"));
+    }
+    Ok(all)
+}
+
+/// As written, but each after those of the run that it needs.
+fn in_order(declarations: Vec<Declaration>) -> Result<Vec<Declaration>> {
+    let mut seen = HashMap::new();
+    for declared in &declarations {
+        if let Some(twin) = seen.insert(declared.full_release(), declared) {
+            let message = format!(
+                "{} and {} both declare release `{}`",
+                twin.origin,
+                declared.origin,
+                declared.release()
+            );
+            return Err(Failure::invalid(message, "remove one, or rename its release"));
+        }
+    }
+    helm_job_api::set::by_needs(declarations, Declaration::key, |declared| &declared.needs).map_err(|cycle| {
+        let message = format!("these depend on each other: {}", cycle.join(" -> "));
+        Failure::new(Reason::DependencyCycle, message, "remove one of their dependsOn entries")
+    })
+}

@@ -1,0 +1,25 @@
+//! All of job-runner's input and output: processes, the network, helm and the cluster.
+//!
+//! Imports go down only; docs/architecture.md has the map, and `tests/layout.rs` holds it. It is no public API.
+
+pub mod cluster;
+mod diagnose;
+mod export;
+pub mod helm;
+pub mod history;
+pub mod images;
+pub mod input;
+pub mod net;
+mod observe;
+pub mod os;
+pub mod owner;
+pub mod planning;
+pub mod registry;
+pub mod render;
+pub mod run;
+mod secrets;
+pub mod signature;
+pub mod source;
+pub mod transaction;
+pub mod trust;
+pub mod verbs;

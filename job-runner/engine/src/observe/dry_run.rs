@@ -1,0 +1,255 @@
+//! Asking the API server, by dry runs, what becomes of each write.
+
+use job_runner_core::{
+    Result,
+    address::Address,
+    api_error::{ApiError, ApiResult},
+    plan::effects::{
+        DryRunOutcome, DryRunScope, Operation, Owner, Role, Subject, Terms, marks,
+        rejection::{Objection, Rejection, outcome_of},
+    },
+    repair::{drift, merge, reset},
+};
+use serde_json::Value;
+
+use super::crds::{ChangingKinds, KindChange};
+use crate::{
+    cluster::{Change, Reader},
+    run::ReleaseRun,
+};
+
+/// The outer error is one of reaching the server; the inner is its verdict.
+async fn dry_run(cluster: &Reader, address: &Address, change: Change<'_>) -> Result<ApiResult<Value>> {
+    match cluster.dry_run(address, change).await {
+        Err(error @ ApiError { code: 0 | 401, .. }) => Err(error.into()),
+        answer => Ok(answer.map(|mut object| {
+            marks::remove_bookkeeping(&mut object);
+            object
+        })),
+    }
+}
+
+async fn dry_run_merge(
+    cluster: &Reader,
+    address: &Address,
+    live: &Value,
+    to: &Value,
+) -> Result<ApiResult<Value>> {
+    dry_run(cluster, address, Change::Merge(&merge::patch(live, to))).await
+}
+
+fn objection(dry_run: &DryRunOutcome) -> Option<Objection> {
+    if let DryRunOutcome::Rejected(rejection) = dry_run { Some(rejection.objection) } else { None }
+}
+
+/// Tells apart, for a rejected update, a field that someone added, an immutable field, and an invalid object.
+async fn examine(
+    cluster: &Reader,
+    address: &Address,
+    live: &Value,
+    error: &ApiError,
+    subject: &mut Subject,
+) -> Result<()> {
+    subject.dry_run = outcome_of(error);
+    let found = objection(&subject.dry_run).filter(|_| error.code == 422);
+    if found == Some(Objection::Invalid) && !subject.document.holds_other_objects() {
+        let merge_into = |live| merge::three_way(live, &subject.previous(), &subject.wanted, subject.lists());
+        let fields: Vec<_> = error.causes.iter().map(|cause| cause.field.as_str()).collect();
+        let candidates =
+            reset::candidates(live, &merge_into(live), &subject.wanted, &fields, subject.lists());
+        for reset in &candidates {
+            if dry_run_merge(cluster, address, live, &reset.object).await?.is_ok()
+                && let Ok(after) = dry_run_merge(cluster, address, live, &merge_into(&reset.object)).await?
+            {
+                (subject.dry_run, subject.after, subject.reset) =
+                    (DryRunOutcome::Changed, Some(after), Some(reset.clone()));
+                return Ok(());
+            }
+        }
+    }
+    // The server validates a new object before it finds that the name is taken.
+    if matches!(found, Some(Objection::Invalid | Objection::Immutable))
+        && let Err(as_new) = dry_run(cluster, address, Change::Create(&subject.wanted)).await?
+    {
+        match (&mut subject.dry_run, outcome_of(&as_new)) {
+            (DryRunOutcome::Rejected(rejection), _) if as_new.code == 409 => {
+                rejection.objection = Objection::Immutable
+            }
+            (dry_run, invalid) if objection(&invalid) == Some(Objection::Invalid) => *dry_run = invalid,
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+async fn of_update(
+    cluster: &Reader,
+    address: &Address,
+    live: &Value,
+    may_ask: bool,
+    subject: &mut Subject,
+) -> Result<()> {
+    let merged = merge::three_way(live, &subject.previous(), &subject.wanted, subject.lists());
+    // Server-side apply replaces some maps whole, and so may also undo what others have added.
+    if merged == *live && !(subject.is_server_side && subject.is_touched && may_ask) {
+        subject.dry_run = DryRunOutcome::Unchanged;
+        return Ok(());
+    }
+    let mut answer = match (may_ask, subject.is_server_side && subject.migrated_managers.is_none()) {
+        (false, _) => Ok(merged.clone()),
+        (true, false) => dry_run_merge(cluster, address, live, &merged).await?,
+        (true, true) => dry_run(cluster, address, Change::Apply(&subject.wanted)).await?,
+    };
+    // Server-side apply leaves a dropped field that it does not own alone. The writer removes that afterwards.
+    if let Some(applied) = answer.as_ref().ok().filter(|_| subject.is_server_side && may_ask) {
+        let stripped = merge::without_dropped(applied, &subject.previous(), &subject.wanted, subject.lists());
+        if stripped != *applied {
+            match dry_run_merge(cluster, address, live, &stripped).await? {
+                Err(error) if objection(&outcome_of(&error)) != Some(Objection::Immutable) => {}
+                decisive => answer = decisive,
+            }
+        }
+    }
+    match answer {
+        Ok(after) => {
+            subject.dry_run = if after == *live { DryRunOutcome::Unchanged } else { DryRunOutcome::Changed };
+            subject.after = Some(after);
+        }
+        Err(error) => {
+            subject.after = Some(merged);
+            examine(cluster, address, live, &error, subject).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn of_create_or_update(
+    cluster: &Reader,
+    terms: &Terms,
+    may_ask: bool,
+    subject: &mut Subject,
+) -> Result<()> {
+    let Some(address) = subject.address.clone() else { return Ok(()) };
+    let may_ask = may_ask && terms.dry_run_scope != DryRunScope::Nothing;
+    if let Some(live) = subject.live.take() {
+        let result = of_update(cluster, &address, &live, may_ask, subject).await;
+        subject.live = Some(live);
+        return result;
+    }
+    if may_ask && terms.dry_run_scope == DryRunScope::Everything {
+        let change = if subject.is_server_side {
+            Change::Apply(&subject.wanted)
+        } else {
+            Change::Create(&subject.wanted)
+        };
+        subject.dry_run = dry_run(cluster, &address, change)
+            .await?
+            .err()
+            .map_or(DryRunOutcome::Changed, |error| outcome_of(&error));
+    }
+    Ok(())
+}
+
+/// Compares by server-side apply whatever the release uses, as that knows best which fields are the chart's.
+async fn of_drift(run: &ReleaseRun<'_>, terms: &Terms, may_ask: bool, subject: &mut Subject) -> Result<()> {
+    let ignored = drift::ignored(&run.spec().drift.ignore, &subject.document);
+    let removes_itself =
+        subject.document.kind() == "Job" && !subject.wanted["spec"]["ttlSecondsAfterFinished"].is_null();
+    let Some(ignored) = ignored.filter(|_| subject.live.is_some() || !removes_itself) else {
+        subject.dry_run = DryRunOutcome::Unchanged;
+        return Ok(());
+    };
+    for is_server_side in [true, false] {
+        subject.is_server_side = is_server_side;
+        of_create_or_update(run.target, terms, may_ask, subject).await?;
+        if objection(&subject.dry_run) != Some(Objection::Schema) {
+            break;
+        }
+    }
+    let (Some(live), Some(after)) = (&subject.live, &subject.after) else { return Ok(()) };
+    subject.differences = drift::differences(live, after, &ignored, &mut subject.wanted);
+    subject.dry_run = match std::mem::take(&mut subject.dry_run) {
+        // With no answer, a difference may be only one of spelling.
+        DryRunOutcome::Rejected(Rejection { objection: Objection::Rights | Objection::Schema, line }) => {
+            DryRunOutcome::Unknown(line)
+        }
+        unknown @ DryRunOutcome::Unknown(_) => unknown,
+        _ if subject.differences.is_empty() => DryRunOutcome::Unchanged,
+        other => other,
+    };
+    Ok(())
+}
+
+/// Sets the dry-run outcome of an object that is to be written. Without `may_ask` it is worked out here.
+pub async fn of_write(
+    run: &ReleaseRun<'_>,
+    terms: &Terms,
+    may_ask: bool,
+    subject: &mut Subject,
+) -> Result<()> {
+    match terms.operation {
+        Operation::Correct => of_drift(run, terms, may_ask, subject).await,
+        _ => {
+            of_create_or_update(run.target, terms, may_ask, subject).await?;
+            if objection(&subject.dry_run) == Some(Objection::Schema)
+                && subject.may_fall_back_to_client_side(terms)
+            {
+                subject.is_server_side = false;
+                of_create_or_update(run.target, terms, may_ask, subject).await?;
+            }
+            Ok(())
+        }
+    }
+}
+
+/// Helm hides which deletion was forbidden, and by then has deleted the rest.
+async fn of_uninstall(cluster: &Reader, subject: &mut Subject) -> Result<()> {
+    let stays =
+        subject.document.holds_other_objects() || subject.document.is_kept() || subject.owner != Owner::Own;
+    if let Some(address) = subject.address.as_ref().filter(|_| !stays)
+        && let Err(error) = dry_run(cluster, address, Change::delete(None)).await?
+        && error.is_about_rights()
+    {
+        subject.dry_run =
+            DryRunOutcome::Rejected(Rejection { objection: Objection::Rights, line: error.message });
+    }
+    Ok(())
+}
+
+/// For all but CRDs. Hooks are not tried in a dry run: each is made at its own time, among others that come and go.
+pub async fn foresee(
+    run: &ReleaseRun<'_>,
+    terms: &Terms,
+    changing: &ChangingKinds,
+    mut subject: Subject,
+) -> Result<Subject> {
+    let document = &subject.document;
+    // The server would judge it by a schema that is about to be replaced. A check does so until that is corrected.
+    let change = changing.get(&(document.group().into(), document.kind().into()));
+    let awaits_crd = change.is_some() && (terms.operation != Operation::Correct || subject.address.is_none());
+    let is_unserved = subject.address.is_none() && !document.name().is_empty() && !awaits_crd;
+    match subject.role {
+        _ if matches!(subject.dry_run, DryRunOutcome::Unknown(_)) => {}
+        Role::Dropped if terms.operation == Operation::Uninstall && !terms.is_preview => {
+            of_uninstall(run.target, &mut subject).await?
+        }
+        _ if document.is_crd() || subject.is_denied => {}
+        Role::Object | Role::Definition => {
+            if is_unserved && terms.dry_run_scope != DryRunScope::Nothing {
+                let line =
+                    format!("the cluster does not serve {} in {}", document.kind(), document.api_version());
+                subject.dry_run = DryRunOutcome::Rejected(Rejection { objection: Objection::Unserved, line });
+            }
+            if awaits_crd && change == Some(&KindChange::KeepsTransitionRules) && subject.live.is_some() {
+                let mut as_things_are = subject.clone();
+                of_write(run, terms, true, &mut as_things_are).await?;
+                if objection(&as_things_are.dry_run) == Some(Objection::Immutable) {
+                    return Ok(as_things_are);
+                }
+            }
+            of_write(run, terms, !awaits_crd, &mut subject).await?;
+        }
+        _ => {}
+    }
+    Ok(subject)
+}

@@ -1,0 +1,20 @@
+//! The machine: processes, signals, files and the terminal.
+
+mod cancellation;
+pub mod init;
+mod input_file;
+pub mod name_service;
+pub mod output_file;
+pub mod process;
+mod progress;
+pub mod relay;
+pub mod scratch;
+pub mod signals;
+pub mod supervisor;
+mod supervisor_link;
+pub mod terminal;
+pub mod usage;
+
+pub use cancellation::Cancellation;
+pub use input_file::read_file;
+pub use progress::Progress;

@@ -1,0 +1,312 @@
+//! Running helm, scripts and post-renderers: no shell in between, a time limit, and signals passed on.
+
+use std::{
+    io::ErrorKind,
+    net::Shutdown,
+    os::unix::{net::UnixStream, process::ExitStatusExt},
+    process::{ExitStatus, Output, Stdio},
+    time::Duration,
+};
+use tokio_util::sync::CancellationToken;
+
+use console::strip_ansi_codes;
+use helm_job_api::{Reason, duration};
+use job_runner_core::{Failure, Result, limits, redact};
+use nix::sys::signal::{Signal, raise};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader},
+    process::{Child, Command},
+    sync::oneshot,
+    time::{sleep, timeout},
+};
+
+use super::{
+    Cancellation, Progress,
+    supervisor::{self, Order},
+};
+
+/// Between SIGTERM and SIGKILL.
+const GRACE: Duration = Duration::from_secs(3);
+/// For logs, which a process in the background may hold open for ever.
+const DRAIN: Duration = Duration::from_millis(500);
+const OUTPUT_AFTER_EXIT: Duration = Duration::from_secs(30);
+/// A pause after which the next line is taken not to continue a secret.
+const QUIET: Duration = Duration::from_millis(50);
+const KEPT_LOG_BYTES: usize = 4 << 20;
+
+pub struct Process<'a> {
+    pub command: Command,
+    pub input: &'a [u8],
+    pub limit: Duration,
+    /// Shows both streams as they come, each line after this label, and keeps them as `stderr`. Without it, stdout is
+    /// data: the program has not succeeded until every process has closed that.
+    pub log_as: Option<(&'a str, &'a Progress)>,
+    /// Ends the program as a signal would, and not its run.
+    pub stop: CancellationToken,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum End {
+    Exited(ExitStatus),
+    TimedOut(Duration),
+    /// The program exited with code 0, and its stdout had not ended at this limit.
+    OutputLeftOpen(Duration),
+    UnreadableOutput(ErrorKind),
+    TooMuchOutput,
+    Stopped,
+}
+
+pub struct Finished {
+    pub end: End,
+    pub stdout: Vec<u8>,
+    pub stderr: String,
+}
+
+impl Finished {
+    pub fn succeeded(&self) -> bool {
+        matches!(self.end, End::Exited(status) if status.success())
+    }
+
+    pub fn was_killed(&self) -> bool {
+        matches!(self.end, End::Exited(status) if status.signal() == Some(Signal::SIGKILL as i32))
+    }
+}
+
+impl std::fmt::Display for End {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Exited(status) => match status.code() {
+                Some(code) => write!(f, "exited with code {code}"),
+                None => write!(f, "was ended by {status}"),
+            },
+            Self::TimedOut(limit) => write!(f, "did not finish within {}", duration::format(*limit)),
+            Self::OutputLeftOpen(limit) => write!(
+                f,
+                "did not finish within {}: it exited, but left a process in the background that holds its stdout open",
+                duration::format(*limit)
+            ),
+            Self::UnreadableOutput(cause) => write!(f, "printed output that cannot be read: {cause}"),
+            Self::Stopped => write!(f, "was stopped"),
+            Self::TooMuchOutput => {
+                write!(f, "printed more than the limit of {}", limits::show(limits::MANIFEST_BYTES))
+            }
+        }
+    }
+}
+
+pub fn find_on_path(program: impl AsRef<std::path::Path>) -> Option<std::path::PathBuf> {
+    std::env::split_paths(&std::env::var_os("PATH")?)
+        .map(|folder| folder.join(&program))
+        .find(|file| file.is_file())
+}
+
+pub fn is_on_path(program: &str) -> bool {
+    find_on_path(program).is_some()
+}
+
+/// For a program in the foreground, which may wait for its user and so has no time limit. Once it has exited, its
+/// stdout must end soon, or the error is `TimedOut`.
+pub async fn output_of(mut child: Child) -> std::io::Result<Output> {
+    let mut pipe = child.stdout.take().expect("it is piped");
+    let mut stdout = Vec::new();
+    let left_open = async {
+        child.wait().await?;
+        sleep(OUTPUT_AFTER_EXIT).await;
+        Err(std::io::Error::new(ErrorKind::TimedOut, End::OutputLeftOpen(OUTPUT_AFTER_EXIT).to_string()))
+    };
+    tokio::select! {
+        biased;
+        read = pipe.read_to_end(&mut stdout) => read?,
+        failed = left_open => return failed,
+    };
+    Ok(Output { status: child.wait().await?, stdout, stderr: Vec::new() })
+}
+
+/// A program under its supervisor. Dropping this while it runs kills it, with its descendants.
+struct Supervised {
+    supervisor: Child,
+    orders: UnixStream,
+    answers: tokio::net::UnixStream,
+    has_ended: bool,
+}
+
+impl Supervised {
+    fn start(program: &Command, cancellation: &Cancellation) -> std::io::Result<Self> {
+        let (orders, far_end) = UnixStream::pair()?;
+        orders.set_nonblocking(true)?;
+        cancellation.supervisor_link().attach(orders.try_clone()?)?;
+        let answers = tokio::net::UnixStream::from_std(orders.try_clone()?)?;
+        let mut command = Command::from(supervisor::command(program.as_std(), far_end)?);
+        let supervisor =
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        Ok(Self { supervisor, orders, answers, has_ended: false })
+    }
+
+    /// `Err` if the program could not start.
+    async fn wait(&mut self) -> std::io::Result<ExitStatus> {
+        let answer = self.answers.read_i32().await;
+        self.has_ended = true;
+        if let Ok(answer) = answer {
+            return supervisor::decode_answer(answer);
+        }
+        let of_supervisor = self.supervisor.wait().await?;
+        if of_supervisor.signal() == Some(Signal::SIGKILL as i32) {
+            // Nothing holds the program's descendants now. To go on would hand the Lease over while they may
+            // write. This way it has to expire, and a pod ends with all that is in it.
+            raise(Signal::SIGKILL)?;
+        }
+        Ok(of_supervisor)
+    }
+
+    /// Waits for the program and, unless that fails, for the end of its output. Bad output ends the wait at once.
+    async fn wait_with(&mut self, output: impl Future<Output = Result<(), End>>) -> std::io::Result<End> {
+        tokio::pin!(output);
+        let status = tokio::select! {
+            biased;
+            read = &mut output => return match read {
+                Ok(()) => self.wait().await.map(End::Exited),
+                Err(end) => Ok(end),
+            },
+            status = self.wait() => status?,
+        };
+        if status.success()
+            && let Err(end) = output.await
+        {
+            return Ok(end);
+        }
+        Ok(End::Exited(status))
+    }
+
+    async fn end(&mut self) {
+        // Each of these fails only if it has ended already.
+        if !self.has_ended {
+            let _ = Order::Terminate.send(&self.orders);
+            let _ = timeout(GRACE, self.wait()).await;
+        }
+        let _ = self.orders.shutdown(Shutdown::Write);
+        let _ = timeout(GRACE, self.supervisor.wait()).await;
+    }
+}
+
+impl Drop for Supervised {
+    fn drop(&mut self) {
+        if !self.has_ended {
+            let _ = self.orders.shutdown(Shutdown::Write);
+        }
+    }
+}
+
+impl<'a> Process<'a> {
+    pub fn new(command: Command, limit: Duration) -> Self {
+        Self { command, input: &[], limit, log_as: None, stop: CancellationToken::new() }
+    }
+
+    /// Fails only if the program cannot start, with `reason` and `hint`, or if the run is cancelled. What the
+    /// program leaves in the background lives until the run ends.
+    pub async fn run(self, cancellation: &Cancellation, reason: Reason, hint: &str) -> Result<Finished> {
+        cancellation.check()?;
+        let cannot_start = |error| {
+            let program = self.command.as_std().get_program().display();
+            Failure::new(reason, format!("cannot start `{program}`: {error}"), hint).retryable(false)
+        };
+        let mut child = Supervised::start(&self.command, cancellation).map_err(cannot_start)?;
+        let pipes =
+            (child.supervisor.stdin.take(), child.supervisor.stdout.take(), child.supervisor.stderr.take());
+        let (Some(mut stdin), Some(out), Some(err)) = pipes else { unreachable!("all three are piped") };
+
+        let (mut stdout, mut stdout_log, mut stderr) = (Vec::new(), String::new(), String::new());
+        let (output_ended, end_of_output) = oneshot::channel();
+        let end = {
+            let streams = async {
+                // A program may exit without reading its input.
+                let feed = async move { drop(stdin.write_all(self.input).await) };
+                let collect = async {
+                    if self.log_as.is_some() {
+                        let _ = output_ended.send(Ok(()));
+                        read_log(out, self.log_as, &mut stdout_log).await;
+                    } else {
+                        let _ = output_ended.send(read_data(out, &mut stdout).await);
+                    }
+                };
+                tokio::join!(feed, collect, read_log(err, self.log_as, &mut stderr));
+            };
+            let ending = async {
+                let output =
+                    async { end_of_output.await.expect("the streams are read for as long as this runs") };
+                let cut_short = tokio::select! {
+                    biased;
+                    end = child.wait_with(output) => match end.map_err(cannot_start)? {
+                        exited @ End::Exited(_) => return Ok(exited),
+                        end => Ok(end),
+                    },
+                    failure = cancellation.requested() => Err(failure),
+                    () = self.stop.cancelled() => Ok(End::Stopped),
+                    () = sleep(self.limit) => Ok(End::TimedOut(self.limit)),
+                };
+                let cut_short = cut_short.map(|end| match end {
+                    End::TimedOut(limit) if child.has_ended => End::OutputLeftOpen(limit),
+                    end => end,
+                });
+                child.end().await;
+                cut_short
+            };
+            tokio::pin!(streams, ending);
+            tokio::select! {
+                () = &mut streams => ending.await,
+                end = &mut ending => {
+                    let _ = timeout(DRAIN, streams).await;
+                    end
+                }
+            }
+        };
+        let finished = Finished { end: end?, stdout, stderr: stdout_log + &stderr };
+        if !finished.succeeded() {
+            // The supervisor may have killed it while this process was paused.
+            cancellation.check()?;
+        }
+        Ok(finished)
+    }
+}
+
+/// Reads a stream to its end.
+async fn read_data(stream: impl AsyncRead + Unpin, data: &mut Vec<u8>) -> Result<(), End> {
+    match stream.take(limits::MANIFEST_BYTES + 1).read_to_end(data).await {
+        Ok(length) if length as u64 > limits::MANIFEST_BYTES => Err(End::TooMuchOutput),
+        Ok(_) => Ok(()),
+        Err(error) => Err(End::UnreadableOutput(error.kind())),
+    }
+}
+
+/// Keeps the end of a stream, as it came.
+async fn read_log(stream: impl AsyncRead + Unpin, log_as: Option<(&str, &Progress)>, kept: &mut String) {
+    let (mut stream, mut line, mut masker) = (BufReader::new(stream), Vec::new(), redact::Stream::default());
+    let show = |masked: String| {
+        let Some((label, progress)) = log_as else { return };
+        masked
+            .lines()
+            .for_each(|line| progress.note(format!("{label}: {}", strip_ansi_codes(line).trim_end())));
+    };
+    loop {
+        let mut rest_of_line = (&mut stream).take((KEPT_LOG_BYTES - line.len()) as u64);
+        tokio::select! {
+            biased;
+            _ = rest_of_line.read_until(b'\n', &mut line) => {}
+            () = sleep(QUIET), if masker.is_holding_back() => {
+                show(masker.flush());
+                continue;
+            }
+        }
+        if line.is_empty() {
+            return show(masker.flush());
+        }
+        let text = String::from_utf8_lossy(&line);
+        if log_as.is_some() {
+            show(masker.push(&text));
+        }
+        if kept.len() > KEPT_LOG_BYTES {
+            *kept = redact::text(&kept[kept.floor_char_boundary(kept.len() - KEPT_LOG_BYTES / 8)..]);
+        }
+        kept.push_str(&text);
+        line.clear();
+    }
+}

@@ -1,0 +1,143 @@
+//! What an uninstall is to do, as `uninstall` and `plan` both work it out.
+
+use helm_job_api::{
+    Reason,
+    names::{ORPHAN_LABEL, PRE_UNINSTALL_LABEL, PRUNE_VOLUMES_LABEL},
+    text::one_line,
+};
+use job_runner_core::{
+    Result,
+    formats::manifest::Event,
+    plan::effects::{Intent, Operation, Terms, Volumes},
+    record::{History, HookEntry, Past, Revision},
+};
+
+use super::revision;
+use crate::{
+    observe, owner,
+    run::{Done, Manager, ReleaseRun},
+    trust::TRUST_ADVICE,
+};
+
+/// Why there is nothing for this run to remove, if that is so.
+pub async fn nothing_to_do(run: &ReleaseRun<'_>, history: &History) -> Result<Option<Done>> {
+    let leave = |why: &str| Ok(Some(Done(Reason::Unchanged, format!("{run} {why}"))));
+    let Some(record) = history.last() else { return leave("is not installed") };
+    match &run.declared.removed_from {
+        Some(set) if !owner::is_member(record, set) => {
+            return leave("is someone else's now, and is left as it is");
+        }
+        Some(_) if record.label(ORPHAN_LABEL).is_some() => {
+            return leave("is left installed, as deletionPolicy Orphan asks");
+        }
+        _ => {}
+    }
+    match (run.manager, record.owner()) {
+        (Manager::Operator { .. }, owner) if owner == run.identity() => return Ok(None),
+        (Manager::Operator { .. }, Some(owner)) if owner::is_predecessor(run, &owner) => {
+            // The operator could not compare the charts, and only an apply reads this one.
+            if run.spec().chart.likely_name().is_empty() && !run.spec().adopt {
+                return leave(
+                    "was offered to this HelmChart, which never took it over, and is left as it is",
+                );
+            }
+        }
+        (Manager::Operator { .. }, Some(owner)) => {
+            return leave(&format!(
+                "belongs to {} and is left as it is",
+                owner::described(run, &owner).await
+            ));
+        }
+        (Manager::Operator { inherited: false, .. }, None) => {
+            return leave("was never this HelmChart's and is left as it is");
+        }
+        _ => owner::check(run, history).await?,
+    }
+    let chart = &run.spec().chart.name;
+    if !chart.is_empty() && !run.is_inherited() {
+        owner::check_chart(run, history, chart)?;
+    }
+    Ok(None)
+}
+
+/// The revisions whose objects go, with the newest as the base.
+pub async fn past(run: &ReleaseRun<'_>, history: &History) -> Result<Past> {
+    let mut past = history.past(run.target, history.in_effect_at_uninstall(), history.last()).await?;
+    observe::recall_deferred(run, history, &mut past).await?;
+    Ok(past)
+}
+
+fn hooks_at<'a>(revision: &'a Revision, events: &'a [Event]) -> impl Iterator<Item = &'a HookEntry> {
+    revision.body.hook_entries.iter().filter(|hook| hook.stored_events().iter().any(|it| events.contains(it)))
+}
+
+fn named(hook: &HookEntry) -> String {
+    one_line(&format!("{} `{}`", hook.kind, hook.name))
+}
+
+/// What was meant to run first and will not, which may be a backup.
+fn skipped_first_step(run: &ReleaseRun<'_>, past: &Past) -> Option<String> {
+    let newest = past.base.as_ref()?;
+    let has_script =
+        newest.record.label(PRE_UNINSTALL_LABEL).is_some() || run.declared.flags.lacks_pre_uninstall;
+    if run.declared.lacks_spec() && has_script {
+        return Some(
+            "its preUninstall script is not run, which takes `job-runner uninstall -f` with its manifest"
+                .into(),
+        );
+    }
+    let first = &[Event::PreDelete];
+    let running: Vec<_> = past
+        .own_base()
+        .filter(|_| run.spec().runs_chart_hooks())
+        .into_iter()
+        .flat_map(|own| hooks_at(own, first))
+        .collect();
+    let skipped =
+        hooks_at(newest, first).find(|hook| running.iter().all(|other| other.manifest != hook.manifest))?;
+    Some(format!("its pre-delete hook {} is not run", named(skipped)))
+}
+
+/// Says so if that changes what was asked for.
+pub fn keep_volumes(run: &ReleaseRun<'_>, terms: &mut Terms, cause: &str) {
+    if !terms.keeps_data(run.spec()) {
+        run.progress().warn(format!("no claim or volume of {run} is deleted, as {cause}"));
+    }
+    terms.volumes = Volumes::Keep;
+}
+
+pub fn intent<'a>(run: &ReleaseRun<'_>, history: &History, past: &'a Past) -> Intent<'a> {
+    let mut terms =
+        Terms { operation: Operation::Uninstall, volumes: run.declared.flags.volumes, ..Terms::default() };
+    // A set's list has the spec of its own last apply, and the record that of anyone's.
+    let is_labelled = history.last().is_some_and(|record| record.label(PRUNE_VOLUMES_LABEL).is_some());
+    if run.declared.removed_from.is_some() && !is_labelled {
+        terms.volumes = Volumes::Keep;
+    }
+    if history.live().is_some() {
+        terms.events = revision::events(run, [Event::PreDelete, Event::PostDelete]);
+    }
+    if let Some(foreign) = past.base.as_ref().filter(|newest| newest.is_foreign) {
+        warn_of_foreign(run, foreign, &terms);
+    }
+    if let Some(cause) = skipped_first_step(run, past) {
+        keep_volumes(run, &mut terms, &cause);
+    }
+    Intent {
+        hooks: past.own_base().into_iter().flat_map(Revision::hook_documents).collect(),
+        ..Intent::new(terms, past)
+    }
+}
+
+fn warn_of_foreign(run: &ReleaseRun<'_>, foreign: &Revision, terms: &Terms) {
+    let hooks: Vec<_> = hooks_at(foreign, &terms.events).map(named).collect();
+    let left = if hooks.is_empty() {
+        String::new()
+    } else {
+        format!(", and its hooks are not run: {}", hooks.join(", "))
+    };
+    run.progress().warn(format!(
+        "revision {} is not known to be job-runner's, so only objects marked as this release's are removed{left}; {TRUST_ADVICE}",
+        foreign.record.revision
+    ));
+}

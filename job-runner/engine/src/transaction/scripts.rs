@@ -1,0 +1,48 @@
+//! The user's bash scripts.
+
+use helm_job_api::Reason;
+use job_runner_core::{Failure, Result, redact::last_lines};
+use tokio::process::Command;
+
+use super::Writer;
+use crate::{
+    os::{process::Process, scratch},
+    run::Manager,
+    secrets,
+};
+
+/// Runs a script from a file, under `errexit`, `nounset` and `pipefail`, against the release's cluster.
+pub async fn script(writer: &Writer<'_>, name: &str, text: &str) -> Result<()> {
+    if text.trim().is_empty() {
+        return Ok(());
+    }
+    let run = writer.run;
+    secrets::learn_live(run).await?;
+    let folder = scratch::folder()?;
+    let file = folder.path().join(name);
+    scratch::write(&file, text)?;
+    let mut command = Command::new("bash");
+    command.args(["-euo", "pipefail"]).arg(&file);
+    command
+        .env("RELEASE_NAME", run.name())
+        .env("RELEASE_NAMESPACE", run.namespace())
+        .env("HELM_NAMESPACE", run.namespace());
+
+    let connection = run.workspace.helm.connection();
+    // In a Job, nobody else can write one meanwhile, and a script that does so means to use it.
+    if run.manager == Manager::CommandLine || !connection.has_no_kubeconfig() {
+        connection.direct_script(&mut command, folder.path())?;
+    }
+    let process =
+        Process { log_as: Some((name, run.progress())), ..Process::new(command, run.spec().step_timeout()) };
+    let finished = process.run(run.cancellation(), Reason::ScriptFailed, "scripts need bash on PATH").await?;
+    if finished.succeeded() {
+        return Ok(());
+    }
+    let failure = Failure::new(
+        Reason::ScriptFailed,
+        format!("{name} {}", finished.end),
+        "correct the script; it runs again with the next attempt",
+    );
+    Err(failure.with_detail(&last_lines(&finished.stderr, 10)))
+}

@@ -1,0 +1,6 @@
+//! What the commands print: reports, plans and tables.
+
+pub mod plan_comment;
+pub mod plan_output;
+pub mod reporter;
+pub mod table;

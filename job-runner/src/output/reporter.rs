@@ -1,0 +1,126 @@
+//! Delivers reports: to stdout with `--output json`, and to the `--report` file.
+
+use std::{ffi::OsString, path::PathBuf, time::Instant};
+
+use helm_job_api::{Outcome, Reason, Report};
+use job_runner_core::{Failure, redact};
+use job_runner_engine::{
+    input::Declaration,
+    os::{Progress, terminal},
+};
+
+#[derive(Clone)]
+pub struct Reporter {
+    file: Option<PathBuf>,
+    prints_json: bool,
+    started: Instant,
+    /// Of the command as a whole. Its warnings go into the next report.
+    pub progress: Progress,
+}
+
+/// The value of a flag, read without clap so that a bad command line is reported too.
+fn flag(args: &[OsString], names: &[&str]) -> Option<String> {
+    let is_renderers = |index: usize| index > 0 && args[index - 1] == "--post-renderer-args";
+    let own = args.iter().enumerate().filter(|(index, _)| !is_renderers(*index));
+    let args: Vec<_> = own.map(|(_, arg)| arg.to_string_lossy()).collect();
+    args.iter().enumerate().rev().find_map(|(index, arg)| {
+        let (name, rest) = names.iter().find_map(|name| Some((name, arg.strip_prefix(name)?)))?;
+        match rest.strip_prefix('=') {
+            Some(value) => Some(value.into()),
+            None if rest.is_empty() => args.get(index + 1).map(ToString::to_string),
+            None => (!name.starts_with("--")).then(|| rest.into()),
+        }
+    })
+}
+
+/// Records a failure in a report. `changed` says whether the run wrote anything before it.
+pub fn record_failure(report: &mut Report, failure: &Failure, changed: bool) {
+    report.reason = failure.reason;
+    report.outcome = if changed { Outcome::Failed } else { failure.reason.outcome() };
+    report.message = format!("{}\nhint: {}", failure.message, failure.hint);
+    report.retryable = failure.retryable;
+}
+
+/// A failure as people see it among those of other releases. A report names its release in a field.
+pub fn with_release(failure: &Failure, among_others: Option<&Declaration>) -> Failure {
+    let name = among_others.map(|declared| format!("release `{}`", declared.full_release()));
+    match name.filter(|name| !failure.message.contains(name)) {
+        Some(name) => failure.clone().within(name),
+        None => failure.clone(),
+    }
+}
+
+impl Reporter {
+    pub fn from_args(args: &[OsString]) -> Self {
+        let prints_json = flag(args, &["--output", "-o"]).is_some_and(|format| format == "json");
+        Self {
+            file: flag(args, &["--report"]).map(Into::into),
+            prints_json,
+            started: Instant::now(),
+            progress: Progress::default(),
+        }
+    }
+
+    /// Once the command line has parsed, no guess is needed.
+    pub fn following(self, cli: &crate::cli::Cli) -> Self {
+        Self { file: cli.report.clone(), prints_json: cli.prints_json(), ..self }
+    }
+
+    /// Redacts a report, gives it the warnings so far, writes it to the file, and gives its line.
+    pub fn finish(&self, mut report: Report) -> String {
+        report.warnings.extend(self.progress.take_warnings());
+        let drift = report.drift.iter_mut().map(|drift| &mut drift.message);
+        let health = report.health.iter_mut().map(|health| &mut health.message);
+        for text in [&mut report.message].into_iter().chain(&mut report.warnings).chain(drift).chain(health) {
+            *text = redact::text(text);
+        }
+        if report.duration_ms == 0 {
+            report.duration_ms = self.started.elapsed().as_millis() as u64;
+        }
+        let line = report.to_json() + "\n";
+        if let Some(file) = &self.file
+            && let Err(error) = std::fs::write(file, &line)
+        {
+            self.progress.warn(format!("cannot write the report to {}: {error}", file.display()));
+        }
+        line
+    }
+
+    pub fn deliver(&self, report: Report) {
+        let line = self.finish(report);
+        if self.prints_json
+            && let Err(failure) = terminal::data(&line)
+        {
+            self.progress.error(&failure);
+        }
+    }
+
+    /// For a command whose stdout is its own data.
+    pub fn done(&self, message: &str) {
+        self.finish(Report::new(Reason::Done, message));
+    }
+
+    /// Shows and reports a failure, and gives its exit code.
+    pub fn fail(&self, failure: &Failure) -> u8 {
+        self.progress.error(failure);
+        self.report_only(failure)
+    }
+
+    fn report_only(&self, failure: &Failure) -> u8 {
+        let mut report = Report::new(failure.reason, "");
+        record_failure(&mut report, failure, false);
+        self.deliver(report);
+        failure.reason.outcome().exit_code()
+    }
+
+    /// Help, the version, or a command line that does not parse.
+    pub fn usage(&self, error: &clap::Error) -> u8 {
+        let _ = error.print();
+        if !error.use_stderr() {
+            return 0;
+        }
+        let text = error.render().to_string();
+        let problem = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+        self.report_only(&Failure::invalid(problem, format!("see `{} --help`", crate::cli::program::name())))
+    }
+}
