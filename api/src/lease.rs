@@ -21,7 +21,8 @@ use tokio::{
     time::{Instant, sleep, timeout_at},
 };
 
-const DURATION: Duration = Duration::from_secs(15);
+/// A lease that is unchanged for this long has no holder.
+pub const DURATION: Duration = Duration::from_secs(15);
 const RENEW_EVERY: Duration = Duration::from_secs(3);
 /// Shorter than `DURATION`, so that a cut-off holder stops before another starts.
 const GIVE_UP_AFTER: Duration = Duration::from_secs(11);
@@ -178,6 +179,15 @@ impl HeldLease {
     pub async fn annotate(&self, key: &str, value: &str) -> kube::Result<bool> {
         self.update(&|meta| drop(meta.annotations.get_or_insert_default().insert(key.into(), value.into())))
             .await
+    }
+
+    /// The same, with a label of that key, by which others can list it.
+    pub async fn publish(&self, key: &str, value: &str) -> kube::Result<bool> {
+        let change = |meta: &mut ObjectMeta| {
+            meta.labels.get_or_insert_default().insert(key.into(), "true".into());
+            meta.annotations.get_or_insert_default().insert(key.into(), value.into());
+        };
+        self.update(&change).await
     }
 
     /// Deletes the lease, if it is still ours, so that the next holder need not wait.

@@ -89,6 +89,10 @@ pub const KEPT_LABEL: &str = key!("kept-by");
 pub const DEFERRED_ANNOTATION: &str = key!("awaits-finalizers");
 /// On a release's Lease: the record that its holder is writing.
 pub const WRITING_ANNOTATION: &str = key!("writing");
+/// On a run's Leases: digests of the objects that it is working on. The label of the same name finds them.
+pub const RESERVES_KEY: &str = key!("reserves");
+/// On a release record: its run was superseded, and is rolled back if the next one fails too.
+pub const ROLLBACK_DUE_ANNOTATION: &str = key!("rollback-due");
 
 /// On release records: a hash of the places in the values that Secrets gave.
 pub const SECRET_PATHS_LABEL: &str = key!("secret-paths");

@@ -30,6 +30,10 @@ impl Collection {
         Self(DynamicObject::url_path(&resource, namespace))
     }
 
+    pub fn path(&self) -> &str {
+        &self.0
+    }
+
     pub fn object(self, name: &str) -> Address {
         Address { collection: self, name: name.into() }
     }

@@ -35,6 +35,8 @@ pub enum Kind {
     Hopeless,
     /// Someone else has written a record that helm would act on.
     Rewritten,
+    /// The run was about to write what its approved plan did not show.
+    NotAsPlanned,
     /// The release's records are in ConfigMaps.
     StoredInConfigMaps,
 }

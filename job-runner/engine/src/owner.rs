@@ -11,7 +11,7 @@ use helm_job_api::{
 use job_runner_core::{
     Failure, Result,
     address::Collection,
-    record::{History, LabelChanges, Record},
+    record::{History, LabelChanges, Record, label_changes},
 };
 
 use crate::{input::Set, run::ReleaseRun};
@@ -128,7 +128,7 @@ pub fn check_chart(run: &ReleaseRun<'_>, history: &History, chart: &str) -> Resu
 }
 
 /// The labels that say whose the release is after this run.
-pub fn labels<'a>(run: &ReleaseRun<'a>, history: &History) -> LabelChanges<'a> {
+pub fn labels(run: &ReleaseRun<'_>, history: &History) -> LabelChanges {
     let (chart, managed) = (run.chart(), run.identity().is_some());
     let taken_from = history.live().and_then(|record| match record.owner() {
         // Taking over from an owner that is gone must not bar a new HelmChart of its name.
@@ -149,7 +149,7 @@ pub fn labels<'a>(run: &ReleaseRun<'a>, history: &History) -> LabelChanges<'a> {
         inventory.is_none() && history.live().is_some_and(|it| it.label(INVENTORY_LABEL).is_some());
     // The operator has the spec at hand when it uninstalls.
     let for_removal = |holds: bool| (holds && !managed).then(|| "true".into());
-    LabelChanges::from_iter(asked_for.chain(inventory).chain([
+    label_changes(asked_for.chain(inventory).chain([
         (ORPHAN_LABEL, (stays_in_inventory && is_orphaned).then(|| "true".into())),
         (OWNER_LABEL, managed.then(|| label_value(chart.name()))),
         (OWNER_NAMESPACE_LABEL, managed.then(|| chart.own_namespace().into())),

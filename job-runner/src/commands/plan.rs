@@ -3,16 +3,21 @@
 use std::{cell::RefCell, collections::HashSet};
 
 use helm_job_api::{Reason, Report, text};
-use job_runner_core::{Result, formats::manifest::ObjectId, redact};
+use job_runner_core::{
+    Result,
+    formats::manifest::ObjectId,
+    plan::{Change, Deed, Plan},
+    redact,
+};
 use job_runner_engine::{
     input::{Declaration, Declarations},
     os::terminal,
-    planning::{self, Change, Deed, Plan, Position},
+    planning::{self, Position},
     render::Workspace,
     run::{Manager, ReleaseRun, blank_report},
     verbs::Verb,
 };
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::watch;
 
 use super::{
@@ -51,7 +56,7 @@ impl Company {
     /// An uninstall comes last, and leaves what another release has adopted by then.
     fn reconcile(&self, declared: &Declaration, plan: &mut Plan, is_uninstall: bool) {
         let (cluster, mut claimed) = (declared.cluster(), self.claimed.borrow_mut());
-        for object in plan.objects.iter_mut().filter(|object| !object.is_hook) {
+        for object in plan.objects_mut().filter(|object| !object.is_hook) {
             let key = (cluster.clone(), object.id.clone());
             match object.deed {
                 Deed::Update | Deed::Replace if !is_uninstall => _ = claimed.insert(key),
@@ -91,7 +96,7 @@ async fn plan_one(
             .warn(format!("release `{release}` could not be applied as it is: {}", failure.message));
     }
     let summary = |quoted| match &result {
-        Ok(plan) if is_suspended && plan.operation.is_some() => Some(format!(
+        Ok(plan) if is_suspended && plan.purpose.is_some() => Some(format!(
             "{}; it is suspended, so this waits until it is resumed",
             plan.summary(&release, report.chart.as_ref(), quoted)
         )),
@@ -110,7 +115,7 @@ async fn plan_one(
             record_failure(&mut report, failure, false);
         }
         _ => {
-            let has_changes = result.as_ref().is_ok_and(|plan| plan.operation.is_some());
+            let has_changes = result.as_ref().is_ok_and(|plan| plan.purpose.is_some());
             report.reason = if has_changes { Reason::Planned } else { Reason::Unchanged };
             report.message = message.unwrap_or_default();
         }
@@ -146,7 +151,7 @@ impl Printer<'_> {
                 None => self.comment.failure(&text::plain(&redact::text(&failure))),
             }),
             PlanOutput::Json => {
-                line["changes"] = json!(changes);
+                Change::add_to_report(&changes, &mut line);
                 terminal::data(&format!("{line}\n"))
             }
         }

@@ -16,7 +16,7 @@ use job_runner_engine::{
     input::Declaration,
     os::{Progress, terminal},
     render::{Assumptions, Inputs, Workspace},
-    trust::StoredList,
+    store::StoredList,
 };
 use k8s_openapi::api::{
     core::v1::{Namespace, ServiceAccount},
@@ -102,7 +102,7 @@ impl Grants<'_> {
     fn add_runner(&mut self, chart: &HelmChart) {
         let namespace = Some(chart.release_namespace());
         self.allow(namespace, ("", "secrets"), &ALL, None);
-        self.allow(namespace, ("coordination.k8s.io", "leases"), &["create"], None);
+        self.allow(namespace, ("coordination.k8s.io", "leases"), &["create", "list"], None);
         self.allow(
             namespace,
             ("coordination.k8s.io", "leases"),
@@ -110,10 +110,10 @@ impl Grants<'_> {
             Some(&format!("job-runner.{}", chart.release_name())),
         );
         self.allow(namespace, ("", "events"), &["list"], None);
-        if let Some(StoredList { holder, .. }) = StoredList::at_home(chart) {
+        if let Some(seals) = StoredList::at_home(chart) {
             let home = Some(chart.own_namespace());
             self.allow(home, ("", "secrets"), &["create"], None);
-            self.allow(home, ("", "secrets"), &["delete", "get", "patch"], Some(&holder.name));
+            self.allow(home, ("", "secrets"), &["delete", "get", "patch"], Some(seals.holder_name()));
         }
         if chart.is_remote() {
             self.allow(None, ("", "namespaces"), &["get"], Some(SYSTEM_NAMESPACE));

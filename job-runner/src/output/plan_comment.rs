@@ -1,7 +1,7 @@
 //! Plans as one pull-request comment, in which nothing that a chart wrote is markup.
 
 use helm_job_api::report::cut_middle;
-use job_runner_engine::planning::Change;
+use job_runner_core::plan::Change;
 
 /// GitHub refuses a comment of more than 65,536 characters, and CI adds some of its own.
 const BYTES: usize = 62_000;

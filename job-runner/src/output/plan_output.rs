@@ -2,7 +2,7 @@
 
 use console::style;
 use helm_job_api::text::plain;
-use job_runner_engine::planning::Change;
+use job_runner_core::plan::Change;
 
 pub fn text(summary: &str, changes: &[Change]) -> String {
     let mut text = String::new();

@@ -13,12 +13,13 @@ use helm_job_api::inbox::{
 };
 use job_runner_core::{
     Failure, Result,
-    address::{Address, Collection},
+    address::Collection,
     api_error::{ApiError, ApiResult},
 };
 use job_runner_engine::{
     cluster::{Event, Reader, STARTUP, labelled},
     os::Progress,
+    store::{self, OwnKind},
 };
 use k8s_openapi::api::core::v1::Secret;
 use kube::{ResourceExt, api::WatchParams};
@@ -82,12 +83,14 @@ impl<'a> Mailbox<'a> {
 
     /// Tries until the API server gives a final answer.
     async fn annotate(&self, input: &str, key: &str, value: &str) -> ApiResult<()> {
-        let (address, mut refused_since) = (Address::secret(&self.inbox.namespace, input), Instant::now());
+        let mut refused_since = Instant::now();
         // A run that was moved has an input of the same name, for another Job.
         let is_ours = json!({"op": "test", "path": pointer("labels", JOB_LABEL), "value": self.inbox.job});
-        let patch = json!([is_ours, {"op": "add", "path": pointer("annotations", key), "value": value}]);
+        let patch = store::json_patch(
+            json!([is_ours, {"op": "add", "path": pointer("annotations", key), "value": value}]),
+        );
         loop {
-            match self.cluster.patch_own(&address, &patch).await {
+            match store::patch(self.cluster, OwnKind::RunInput, &self.inbox.namespace, input, &patch).await {
                 // Until then the Job has one run, whose report the termination message can carry.
                 Err(error) if !self.is_open() => return Err(error),
                 Err(ApiError { code: 401 | 403, .. }) if refused_since.elapsed() < REFUSED_FOR_GOOD => {}

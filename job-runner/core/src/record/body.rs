@@ -10,7 +10,7 @@ use crate::{
     Failure, Result,
     formats::{
         digest,
-        manifest::{self, Document, Event},
+        manifest::{self, Document, Event, ObjectId},
         null_as_empty,
     },
     redact,
@@ -45,6 +45,17 @@ pub struct Body {
     /// The same.
     #[serde(skip)]
     pub ignored_fields: Vec<helm_job_api::chart::DriftIgnore>,
+    /// The same.
+    #[serde(skip)]
+    pub rollback_due: Option<RollbackDue>,
+}
+
+/// The note on a revision whose run had `onFailure: Rollback` and was superseded. Clusters store this.
+#[derive(Clone, Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RollbackDue {
+    /// What the revision found and did not make, which a rollback must not delete.
+    pub taken_over: Vec<ObjectId>,
 }
 
 /// A time that is not set is missing or empty.
@@ -55,7 +66,6 @@ pub struct Info {
     pub first_deployed: Option<String>,
     pub last_deployed: Option<String>,
     pub description: Option<String>,
-    deleted: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -86,7 +96,8 @@ struct ChartFile {
 pub struct HookEntry {
     pub name: String,
     pub kind: String,
-    path: String,
+    /// Its template.
+    pub path: String,
     pub manifest: String,
     /// Helm goes by these, not by the manifest's annotations.
     #[serde(deserialize_with = "null_as_empty")]
@@ -101,8 +112,6 @@ pub struct HookEntry {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct HookRun {
-    started_at: Option<String>,
-    completed_at: Option<String>,
     phase: Phase,
 }
 
@@ -163,17 +172,6 @@ impl Body {
     /// For a rollback, the revision that it returned to. Helm says so nowhere else.
     pub fn rolled_back_to(&self) -> Option<u32> {
         self.info.description.as_ref()?.strip_prefix("Rollback to ")?.parse().ok()
-    }
-
-    /// When helm last did something for this revision, in Unix seconds. The record's time labels do not
-    /// tell: helm copies them from the revision before.
-    pub fn last_activity(&self) -> i64 {
-        let of_hooks = self
-            .hook_entries
-            .iter()
-            .flat_map(|hook| [&hook.last_run.started_at, &hook.last_run.completed_at]);
-        let times = of_hooks.chain([&self.info.last_deployed, &self.info.deleted]).flatten();
-        times.filter_map(|time| time.parse().ok()).map(jiff::Timestamp::as_second).max().unwrap_or(0)
     }
 
     pub fn uses_server_side_apply(&self) -> bool {

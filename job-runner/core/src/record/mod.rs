@@ -2,6 +2,8 @@
 
 mod body;
 pub mod originals;
+pub mod retention;
+pub mod size;
 pub mod state;
 mod storage;
 mod trust;
@@ -12,10 +14,13 @@ use std::{
     rc::Rc,
 };
 
-pub use body::{Body, HookEntry, Phase, StoredHook, parse_stored};
+pub use body::{Body, HookEntry, Phase, RollbackDue, StoredHook, parse_stored};
 pub use helm_job_api::release_record::{Record, Status};
 use helm_job_api::{
-    names::{COMMIT_LABEL, CRD_NAMES_ANNOTATION, GIT_SOURCE_LABEL, IGNORED_FIELDS_ANNOTATION},
+    names::{
+        COMMIT_LABEL, CRD_NAMES_ANNOTATION, GIT_SOURCE_LABEL, IGNORED_FIELDS_ANNOTATION,
+        ROLLBACK_DUE_ANNOTATION,
+    },
     release_record,
 };
 use k8s_openapi::api::core::v1::Secret;
@@ -26,7 +31,11 @@ pub use trust::{Trust, Unsealed, commit_seal, is_local};
 use crate::{Result, address::Address, api_error::ApiResult, formats::manifest::Document};
 
 /// Labels to set, or with `None` to remove.
-pub type LabelChanges<'a> = BTreeMap<&'a str, Option<String>>;
+pub type LabelChanges = BTreeMap<String, Option<String>>;
+
+pub fn label_changes<'a>(labels: impl IntoIterator<Item = (&'a str, Option<String>)>) -> LabelChanges {
+    labels.into_iter().map(|(key, value)| (key.into(), value)).collect()
+}
 
 pub fn has_labels(record: &Record, labels: &LabelChanges) -> bool {
     labels.iter().all(|(key, value)| record.label(key) == value.as_deref())
@@ -48,6 +57,8 @@ fn body_in(secret: &Secret) -> Result<Body> {
     body.crd_names = names.iter().flat_map(|names| names.split(',')).map(String::from).collect();
     let ignored = secret.annotations().get(IGNORED_FIELDS_ANNOTATION);
     body.ignored_fields = ignored.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+    let due = secret.annotations().get(ROLLBACK_DUE_ANNOTATION);
+    body.rollback_due = due.and_then(|text| serde_json::from_str(text).ok());
     Ok(body)
 }
 
@@ -56,7 +67,7 @@ pub trait RecordSource {
     fn secret(&self, address: &Address) -> impl Future<Output = ApiResult<Option<Secret>>>;
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct History {
     namespace: String,
     name: String,

@@ -1,7 +1,5 @@
 //! What state a release is in. Pure, so that every state is one row of a table test.
 
-use std::time::Duration;
-
 use super::{History, Record, Status};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -53,13 +51,6 @@ pub fn is_announced(record: &Record, announced: Option<&str>) -> bool {
     announced == Some(&announcement(record.revision, record.status == Status::Uninstalling))
 }
 
-/// Whether nobody can still be writing the newest record. `dead_holder` is what the Lease's expired
-/// holder announced; plain helm holds no Lease, so its record counts as dead only by age.
-pub fn writer_is_gone(history: &History, dead_holder: Option<&str>, now: i64, timeout: Duration) -> bool {
-    history.last().is_some_and(|record| is_announced(record, dead_holder))
-        || now - history.body.last_activity() > timeout.as_secs() as i64
-}
-
 #[cfg(test)]
 mod tests {
     use std::rc::Rc;
@@ -73,9 +64,7 @@ mod tests {
         let record = |(revision, status): (u32, &&str)| Record {
             revision,
             status: status.parse().unwrap(),
-            // Helm copies the time labels from one revision to the next, so only the body tells its age.
-            labels: [(INPUTS_LABEL.into(), format!("{revision}-abc")), ("modifiedAt".into(), "1".into())]
-                .into(),
+            labels: [(INPUTS_LABEL.into(), format!("{revision}-abc"))].into(),
         };
         let records = (1..).zip(statuses).map(record).collect();
         History { records, body: Rc::new(serde_json::from_value(body).unwrap()), ..History::default() }
@@ -108,24 +97,16 @@ mod tests {
     }
 
     #[test]
-    fn a_writer_is_gone_by_its_lease_or_by_age() {
-        for (status, dead_holder, now, gone) in [
-            ("pending-upgrade", Some("revision 2"), 100, true),
-            ("pending-upgrade", Some("revision 1"), 100, false),
-            ("uninstalling", Some("revision 2"), 100, false),
-            ("uninstalling", Some("uninstall 2"), 100, true),
-            ("pending-upgrade", None, 160, false),
-            ("pending-upgrade", None, 161, true),
+    fn an_announcement_names_one_record_and_one_operation() {
+        for (status, announced, expected) in [
+            ("pending-upgrade", Some("revision 2"), true),
+            ("pending-upgrade", Some("revision 1"), false),
+            ("uninstalling", Some("revision 2"), false),
+            ("uninstalling", Some("uninstall 2"), true),
+            ("pending-upgrade", None, false),
         ] {
-            let info = json!({"last_deployed": "1970-01-01T00:00:10Z", "deleted": ""});
-            let hooks =
-                json!([{"last_run": {"started_at": "1970-01-01T01:01:40.5+01:00", "phase": "Running"}}]);
-            let history = history(&["deployed", status], json!({"info": info, "hooks": hooks}));
-            assert_eq!(
-                writer_is_gone(&history, dead_holder, now, Duration::from_secs(60)),
-                gone,
-                "{status} {dead_holder:?} {now}"
-            );
+            let history = history(&["deployed", status], json!({"info": {}}));
+            assert_eq!(is_announced(&history.records[1], announced), expected, "{status} {announced:?}");
         }
     }
 

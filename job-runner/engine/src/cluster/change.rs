@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use http::{HeaderValue, header::CONTENT_TYPE};
+use helm_job_api::lease::LeaseLock;
 use job_runner_core::{
     address::Address,
     api_error::{ApiError, ApiResult, is_quota_conflict},
@@ -13,6 +13,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::Reader;
+use crate::{store::access::StoreAccess, transaction::access::WriteAccess};
 
 const OWN_MANAGER: &str = "job-runner";
 const QUOTA_ATTEMPTS: u32 = 5;
@@ -48,8 +49,29 @@ impl Reader {
         self.change(address, change, true).await
     }
 
-    /// Only the release's writer may call this, and the layout test holds that.
-    pub async fn commit(&self, address: &Address, change: Change<'_>) -> ApiResult<Value> {
+    pub(crate) async fn commit(
+        &self,
+        _: &WriteAccess,
+        address: &Address,
+        change: Change<'_>,
+    ) -> ApiResult<Value> {
+        self.write(address, change).await
+    }
+
+    pub(crate) async fn commit_own(
+        &self,
+        _: &StoreAccess,
+        address: &Address,
+        change: Change<'_>,
+    ) -> ApiResult<Value> {
+        self.write(address, change).await
+    }
+
+    pub(crate) fn lease_lock(&self, _: &StoreAccess, namespace: &str, name: &str, holder: &str) -> LeaseLock {
+        LeaseLock::new(self.client.clone(), namespace, name, holder)
+    }
+
+    async fn write(&self, address: &Address, change: Change<'_>) -> ApiResult<Value> {
         for attempt in 1..QUOTA_ATTEMPTS {
             match self.change(address, change, false).await {
                 Err(error) if is_quota_conflict(&error.message) => {
@@ -61,17 +83,15 @@ impl Reader {
         self.change(address, change, false).await
     }
 
-    /// Applies a JSON patch, or a merge patch if it is no list. It is for objects that are no release's: a shared Job's
-    /// inputs, HelmCharts and HelmPipelines.
-    pub async fn patch_own(&self, address: &Address, patch: &Value) -> ApiResult<()> {
+    /// Under our own field manager.
+    pub(crate) async fn patch_own(
+        &self,
+        _: &StoreAccess,
+        address: &Address,
+        patch: &Patch<Value>,
+    ) -> ApiResult<()> {
         let params = PatchParams { field_manager: Some(OWN_MANAGER.into()), ..PatchParams::default() };
-        let mut request =
-            address.collection.request().patch_metadata(&address.name, &params, &Patch::Merge(patch))?;
-        if patch.is_array() {
-            request
-                .headers_mut()
-                .insert(CONTENT_TYPE, HeaderValue::from_static("application/json-patch+json"));
-        }
+        let request = address.collection.request().patch_metadata(&address.name, &params, patch)?;
         self.send::<IgnoredAny>(request).await.map(drop)
     }
 

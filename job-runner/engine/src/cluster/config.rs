@@ -8,6 +8,7 @@ use std::{
 
 use helm_job_api::Reason;
 use job_runner_core::{Failure, Result};
+use kube::client::retry::RetryPolicy;
 use tokio::sync::OnceCell;
 
 use super::{
@@ -198,7 +199,9 @@ impl LazyCluster {
         let transport = Transport::open(&choice, &self.connection).await?;
         let _ = self.connection.pinned.access.set(Access::new(&choice, &transport)?);
         Ok(Reader {
-            client: transport.into_client(&choice.user)?,
+            client: transport.clone().into_client(&choice.user, Some(RetryPolicy::server_retry()))?,
+            client_without_retries: transport.into_client(&choice.user, None)?,
+            clock_offset: Default::default(),
             reservations: Default::default(),
             resources: Default::default(),
             absent_namespace: Default::default(),

@@ -1,6 +1,7 @@
 //! The API server. Charts can hold any kind, so their objects are JSON; known kinds are read as their types.
 
 mod change;
+mod clock;
 mod config;
 mod discovery;
 mod kubeconfig;
@@ -9,14 +10,15 @@ mod login;
 mod oidc;
 mod pinned;
 mod plugin;
+pub(crate) mod proxy;
 mod remote;
-pub mod reservations;
 mod rights;
 mod startup;
 mod transport;
 
 use std::{
     cell::{Cell, OnceCell, RefCell},
+    collections::BTreeMap,
     rc::Rc,
     time::Duration,
 };
@@ -29,6 +31,7 @@ use helm_job_api::{answer, json::Node};
 use job_runner_core::{
     address::{Address, Collection},
     api_error::{ApiError, ApiResult},
+    plan::reservation::Reservation,
 };
 use k8s_openapi::api::core::v1::Pod;
 use kube::{
@@ -43,10 +46,16 @@ pub use startup::STARTUP;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const PAGE_SIZE: u32 = 250;
 
+/// Reads a cluster and makes dry runs. To write takes the access of a transaction or of the store.
 #[derive(Clone)]
 pub struct Reader {
-    pub client: kube::Client,
-    pub reservations: Rc<reservations::Reservations>,
+    client: kube::Client,
+    /// For helm's requests, which helm repeats as it sees fit.
+    client_without_retries: kube::Client,
+    /// What the releases of this command are working on, by namespace and then by release.
+    pub(crate) reservations: Rc<RefCell<BTreeMap<String, BTreeMap<String, Reservation>>>>,
+    /// How far the API server's clock is ahead of this machine's.
+    clock_offset: Rc<OnceCell<jiff::SignedDuration>>,
     resources: Rc<RefCell<discovery::Known>>,
     absent_namespace: Rc<OnceCell<String>>,
     is_never_ready: Rc<Cell<bool>>,

@@ -83,6 +83,14 @@ impl Connection {
         Ok(Some(folder))
     }
 
+    /// The same helm, for a server that asks for no login.
+    pub(super) fn by_way_of(&self, url: String) -> Self {
+        let server = Server { server: Some(url), ..Server::default() };
+        let access = Access { server, user: User::default(), _lent: None };
+        let pinned = Pinned { access: access.into(), ..Pinned::default() };
+        Self { is_remote: true, pinned: pinned.into(), ..self.clone() }
+    }
+
     /// Whether there was no kubeconfig when the command began, and still is none.
     pub fn has_no_kubeconfig(&self) -> bool {
         !self.at_start().has_files && self.files().is_empty()

@@ -20,7 +20,7 @@ use job_runner_core::Result;
 use kube::client::{Body, ConfigExt, retry::RetryPolicy};
 use rustls::pki_types::ServerName;
 use tokio::sync::Mutex;
-use tower::{BoxError, ServiceBuilder};
+use tower::{BoxError, ServiceBuilder, retry::RetryLayer};
 use url::{Position, Url};
 
 use super::{
@@ -196,7 +196,11 @@ impl Transport {
         }
     }
 
-    pub(super) fn into_client(self: Arc<Self>, user: &User) -> Result<kube::Client> {
+    pub(super) fn into_client(
+        self: Arc<Self>,
+        user: &User,
+        retries: Option<RetryPolicy>,
+    ) -> Result<kube::Client> {
         let base =
             format!("{}://{}", self.url.scheme(), &self.url[Position::BeforeHost..Position::AfterPath]);
         let mut config = kube::Config::new(base.parse().map_err(unusable)?);
@@ -211,7 +215,7 @@ impl Transport {
         }
         let service = ServiceBuilder::new()
             .layer(config.base_uri_layer())
-            .retry(RetryPolicy::server_retry())
+            .option_layer(retries.map(RetryLayer::new))
             .layer(config.extra_headers_layer().map_err(unusable)?)
             .service_fn(move |request| self.clone().send(request));
         Ok(kube::Client::new(service, "default"))

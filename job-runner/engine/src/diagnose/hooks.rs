@@ -29,7 +29,10 @@ const FIRST_POD_WITHIN: SignedDuration = SignedDuration::from_secs(10);
 
 /// Whether a live Job or pod is running, or about to. One that is blocked or backing off is not.
 pub async fn is_at_work(cluster: &Reader, live: &Value) -> bool {
-    let now = Timestamp::now();
+    if !matches!(live["kind"].as_str(), Some("Job" | "Pod")) {
+        return false;
+    }
+    let now = cluster.now().await.unwrap_or_else(|_| Timestamp::now());
     if let Ok(pod) = Pod::deserialize(live) {
         return pods::is_at_work(&pod, now);
     }

@@ -4,7 +4,7 @@ mod hooks;
 mod pods;
 mod survey;
 
-use helm_job_api::duration;
+use helm_job_api::{Reason, duration};
 pub use hooks::{HookLogs, STILL_RUNNING_HINT, explain_hook, has_done_its_work, is_at_work};
 use job_runner_core::{
     Failure,
@@ -134,4 +134,13 @@ pub async fn explain_wait(run: &ReleaseRun<'_>, failure: Failure, history: &Hist
         _ => format!("{run} did not become ready:"),
     };
     Failure { message, ..failure }.with_detail(&detail)
+}
+
+/// Adds the cause under a failure of helm. `after` is the history with its revision.
+pub async fn explain(run: &ReleaseRun<'_>, failure: Failure, after: &History, logs: &HookLogs) -> Failure {
+    match failure.reason {
+        Reason::HookFailed | Reason::TestFailed => explain_hook(run, failure, after, logs).await,
+        Reason::NotReady => explain_wait(run, failure, after).await,
+        _ => failure,
+    }
 }

@@ -18,7 +18,7 @@ use job_runner_core::{
     limits,
     plan::{
         effects::{self, DryRunOutcome, Facts, Operation, Owner, Role, Subject, Terms, marks},
-        guards::{Judged, Ruling},
+        guards::Ruling,
     },
     redact,
 };
@@ -128,7 +128,7 @@ async fn wanted(run: &ReleaseRun<'_>, name: &str, template: &str) -> Result<Subj
     Ok(Subject { live: Some(live), after: Some(subject.wanted.clone()), ..subject })
 }
 
-async fn judge(run: &ReleaseRun<'_>, wanted: Option<Subject>) -> Result<Judged> {
+async fn judge(run: &ReleaseRun<'_>, wanted: Option<Subject>) -> Result<Ruling> {
     let mut subjects = Vec::from_iter(wanted);
     for found in run.secrets_labelled(&format!("{EXPORT_LABEL}={}", mark(run))).await? {
         let (name, live) = (found.name.unwrap_or_default(), Some(json!({"metadata": {"uid": found.uid}})));
@@ -138,21 +138,17 @@ async fn judge(run: &ReleaseRun<'_>, wanted: Option<Subject>) -> Result<Judged> 
     }
     let terms = Terms { operation: Operation::Export, ..Terms::default() };
     let effects = effects::derive(Facts { subjects, ..Facts::default() }, &terms, run.spec());
-    let judged = Ruling::of(effects, terms, run.spec(), &run.declared.release());
-    let judged = judged
-        .map_err(|failure| {
-            let hint = format!(
-                "choose another export.viaSecret, or hand the Secret over with the label {EXPORT_LABEL}={}",
-                mark(run)
-            );
-            Failure { hint, ..failure }
-        })?
-        .into_judged();
-    Ok(judged.unwrap_or_else(|_| unreachable!("an export is no hook")))
+    Ruling::of(effects, terms, run.spec(), &run.declared.release()).map_err(|failure| {
+        let hint = format!(
+            "choose another export.viaSecret, or hand the Secret over with the label {EXPORT_LABEL}={}",
+            mark(run)
+        );
+        Failure { hint, ..failure }
+    })
 }
 
 /// The export as it is declared, and the removal of any other.
-pub async fn declared(run: &ReleaseRun<'_>) -> Result<Judged> {
+pub async fn declared(run: &ReleaseRun<'_>) -> Result<Ruling> {
     let Some(export) = run.chart().complete_export() else {
         if run.chart().export.as_ref().is_some_and(|half| *half != Default::default()) {
             run.progress().warn("export needs both viaSecret and template, and is skipped");
@@ -163,6 +159,6 @@ pub async fn declared(run: &ReleaseRun<'_>) -> Result<Judged> {
 }
 
 /// The removal of every export of the release.
-pub async fn removal(run: &ReleaseRun<'_>) -> Result<Judged> {
+pub async fn removal(run: &ReleaseRun<'_>) -> Result<Ruling> {
     judge(run, None).await
 }

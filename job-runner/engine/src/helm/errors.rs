@@ -6,6 +6,7 @@ use job_runner_core::{
     api_error::{forbidden, is_about_immutable_field, is_about_rights},
     failure::Kind,
     limits,
+    record::size::TOO_LARGE_HINT,
 };
 
 use crate::os::process::{End, Finished};
@@ -60,10 +61,7 @@ fn meaning(text: &str, rendered: bool) -> (Reason, &'static str) {
         says(&["sh.helm.release.v1.", "create: failed to create", "update: failed to update"]);
     let is_about_template = !rendered && says(&["execution error at", "parse error", "template: "]);
     if is_about_record && says(&["Too long", "too large"]) || says(&["larger than the maximum"]) {
-        (
-            Reason::ReleaseTooLarge,
-            "Helm stores the chart and its manifests in one Secret of at most 1 MiB; split the chart, or leave files out with .helmignore",
-        )
+        (Reason::ReleaseTooLarge, TOO_LARGE_HINT)
     } else if is_about_rights(text) {
         (Reason::Forbidden, "")
     } else if says(&["another operation (", "release: already exists", "a name that is still in use"]) {

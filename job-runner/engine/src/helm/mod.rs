@@ -2,15 +2,17 @@
 
 pub mod bridge;
 mod errors;
+mod query;
 pub mod tuning;
 
 use std::{path::Path, rc::Rc, time::Duration};
 use tokio_util::sync::CancellationToken;
 
 pub use errors::{classify, error_text};
-use helm_job_api::{Reason, duration};
+use helm_job_api::{HelmChart, Reason, duration};
 use job_runner_core::{Failure, Result};
 use object::{Object, ObjectSection};
+pub use query::Query;
 use tokio::{process::Command, sync::OnceCell};
 
 use crate::{
@@ -19,6 +21,7 @@ use crate::{
         Cancellation,
         process::{Finished, Process, find_on_path},
     },
+    transaction::access::WriteAccess,
 };
 
 /// For commands that wait for nothing in the cluster.
@@ -76,7 +79,7 @@ impl Helm {
             if let Some(is_v4) = is_v4_by_build_info(&self.connection.helm) {
                 return Ok(is_v4);
             }
-            let finished = self.run(self.command(&["version", "--short"]), LOCAL_TIMEOUT).await?;
+            let finished = self.run(self.command(Query::Version), LOCAL_TIMEOUT).await?;
             match finished.stdout.trim_ascii_start() {
                 [b'v', major @ (b'3' | b'4'), b'.', ..] => Ok(*major == b'4'),
                 _ => {
@@ -90,12 +93,24 @@ impl Helm {
 
     /// From 4.2 on, a post-renderer gets documents that are trimmed as far as they ever will be.
     pub async fn trims_after_post_rendering(&self) -> Result<bool> {
-        let finished = self.run(self.command(&["version", "--short"]), LOCAL_TIMEOUT).await?;
+        let finished = self.run(self.command(Query::Version), LOCAL_TIMEOUT).await?;
         let version = finished.stdout.trim_ascii_start();
         Ok(version.starts_with(b"v4.0.") || version.starts_with(b"v4.1."))
     }
 
-    pub fn command(&self, args: &[&str]) -> Command {
+    pub fn command(&self, query: Query) -> Command {
+        self.with_args(query.args())
+    }
+
+    pub fn release_command(&self, query: Query, chart: &HelmChart) -> Command {
+        on_release(self.command(query), chart)
+    }
+
+    pub(crate) fn writing_command(&self, _: &WriteAccess, args: &[&str], chart: &HelmChart) -> Command {
+        on_release(self.with_args(args), chart)
+    }
+
+    fn with_args(&self, args: &[&str]) -> Command {
         let mut command = Command::new(&self.connection.helm);
         // Debug output holds values and manifests.
         command.args(args).env_remove("HELM_DEBUG");
@@ -104,19 +119,18 @@ impl Helm {
         command
     }
 
-    /// A command on one release, with the time limit for each of its hooks and waits.
-    pub fn release_command(&self, args: &[&str], chart: &helm_job_api::HelmChart) -> Command {
-        let mut command = self.command(args);
-        command.args([chart.release_name(), "--namespace", chart.release_namespace()]);
-        command.args(["--timeout", &duration::format(chart.spec.step_timeout())]);
-        command
-    }
-
     pub async fn run(&self, mut command: Command, limit: Duration) -> Result<Finished> {
         let _kubeconfig = self.connection.direct_helm(&mut command)?;
         let process = Process { stop: self.stop.clone(), ..Process::new(command, limit) };
         process.run(&self.cancellation, Reason::HelmFailed, INSTALL_HINT).await
     }
+}
+
+/// Names the release, and the time limit for each of its hooks and waits.
+fn on_release(mut command: Command, chart: &HelmChart) -> Command {
+    command.args([chart.release_name(), "--namespace", chart.release_namespace()]);
+    command.args(["--timeout", &duration::format(chart.spec.step_timeout())]);
+    command
 }
 
 /// Helm applies `timeout` to each hook and wait by itself; this only ends a helm that hangs.

@@ -27,7 +27,7 @@ pub enum KindChange {
     Other,
 }
 
-async fn is_served(run: &ReleaseRun<'_>, crd: &Value) -> Result<bool> {
+pub async fn is_served(run: &ReleaseRun<'_>, crd: &Value) -> Result<bool> {
     for api in apis_of(crd).iter().step_by(2) {
         let (api_version, kind) = api.rsplit_once('/').unwrap_or_default();
         if run.target.resource(api_version, kind).await?.is_none() {

@@ -8,65 +8,31 @@ mod hooks;
 mod preserved;
 mod subjects;
 
-use std::time::{Duration, Instant};
-
+pub use crds::is_served;
 pub use deferred::recall_deferred;
-use helm_job_api::{Reason, duration};
 use job_runner_core::{
-    Failure, Result,
+    Result,
     api_error::ApiError,
     formats::manifest::text_at,
     plan::{
         effects::{
             self, DryRunOutcome, Facts, Intent, Operation, Owner, Role, Subject, Terms, managed, marks,
         },
-        guards::{Judged, Ruling},
+        guards::Ruling,
     },
     redact,
 };
 use serde_json::Value;
+pub use subjects::id_in_cluster;
 
 use self::subjects::Known;
-use crate::{cluster::for_all, diagnose, run::ReleaseRun};
-
-const HOOK_POLL: Duration = Duration::from_millis(500);
+use crate::{cluster::for_all, run::ReleaseRun};
 
 /// Observes, derives the effects, and judges them.
 pub async fn rule(run: &ReleaseRun<'_>, intent: &Intent<'_>) -> Result<Ruling> {
     let facts = run.cancellation().unless_requested(facts(run, intent)).await?;
     let effects = effects::derive(facts, &intent.terms, run.spec());
     Ruling::of(effects, intent.terms.clone(), run.spec(), &run.declared.release())
-}
-
-/// The same for a run that will write: it waits for hooks that are still at work, for at most `timeout`.
-pub async fn clear(run: &ReleaseRun<'_>, intent: &Intent<'_>) -> Result<Judged> {
-    let (started, timeout) = (Instant::now(), run.spec().step_timeout());
-    loop {
-        let ruling = match rule(run, intent).await?.into_judged() {
-            Ok(judged) => return Ok(judged),
-            Err(ruling) => ruling,
-        };
-        let Some(Subject { document, address: Some(address), .. }) =
-            ruling.awaited_hook().map(|row| &row.subject)
-        else {
-            unreachable!("a hook that is at work has an address")
-        };
-        loop {
-            if started.elapsed() > timeout {
-                let waited = duration::format(timeout);
-                let message = format!(
-                    "hook {document} of an earlier run is still running, and `timeout` ({waited}) ran out waiting for it"
-                );
-                return Err(Failure::new(Reason::HookFailed, message, diagnose::STILL_RUNNING_HINT));
-            }
-            run.progress().waiting(format!("waiting for hook {document} of an earlier run to finish"));
-            run.cancellation().pause(HOOK_POLL).await?;
-            match run.target.get(address).await? {
-                Some(live) if diagnose::is_at_work(run.target, &live).await => {}
-                _ => break run.progress().stop_waiting(),
-            }
-        }
-    }
 }
 
 async fn facts(run: &ReleaseRun<'_>, intent: &Intent<'_>) -> Result<Facts> {

@@ -68,17 +68,18 @@ impl Known {
     }
 }
 
-/// Gives a document its address, and an identity that does not depend on a namespace that the server ignores.
-async fn locate(run: &ReleaseRun<'_>, document: Document, role: Role) -> Result<Subject, ApiError> {
+/// An identity that does not depend on a namespace that the server ignores.
+pub async fn id_in_cluster(run: &ReleaseRun<'_>, document: &Document) -> Result<ObjectId, ApiError> {
     let mut id = document.id(run.namespace());
-    if run
-        .target
-        .resource(document.api_version(), document.kind())
-        .await?
-        .is_some_and(|resource| !resource.namespaced)
-    {
+    let resource = run.target.resource(document.api_version(), document.kind()).await?;
+    if resource.is_some_and(|resource| !resource.namespaced) {
         id.namespace.clear();
     }
+    Ok(id)
+}
+
+async fn locate(run: &ReleaseRun<'_>, document: Document, role: Role) -> Result<Subject, ApiError> {
+    let id = id_in_cluster(run, &document).await?;
     Ok(Subject {
         address: run.target.address_of(&document, run.namespace()).await?,
         ..Subject::new(document, id, role)

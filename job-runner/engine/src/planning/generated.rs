@@ -1,5 +1,5 @@
-//! A Secret that was kept with a claim keeps its generated values when a revision takes it back, and so does any
-//! Secret in a hand-over. A value is generated if two renders disagree on it.
+//! Generated values that a new render must not replace: those of a Secret that was kept with a claim, of any Secret in a
+//! hand-over, and of a hook that a failed run made. A value is generated if two renders disagree on it.
 
 use std::collections::HashSet;
 
@@ -48,6 +48,16 @@ fn decoded(value: &str) -> Option<String> {
     String::from_utf8(BASE64_STANDARD.decode(value).ok()?).ok()
 }
 
+/// A ConfigMap with its data as a Secret would hold it.
+fn with_encoded_data(mut object: Value) -> Value {
+    let is_plain = object["kind"] == "ConfigMap";
+    let data = object.get_mut("data").and_then(Value::as_object_mut).filter(|_| is_plain);
+    for value in data.into_iter().flat_map(|data| data.values_mut()) {
+        *value = BASE64_STANDARD.encode(value.as_str().unwrap_or_default()).into();
+    }
+    object
+}
+
 /// `again` is the Secret in another render.
 fn generated_keys(
     id: &ObjectId,
@@ -55,7 +65,9 @@ fn generated_keys(
     again: Option<&Document>,
     live: &Value,
 ) -> Vec<Generated> {
-    let (first, again) = (marks::as_stored(secret), again.map(marks::as_stored).unwrap_or_default());
+    let first = with_encoded_data(marks::as_stored(secret));
+    let again = with_encoded_data(again.map(marks::as_stored).unwrap_or_default());
+    let live = with_encoded_data(live.clone());
     let generated = |(key, rendered): (&String, &Value)| {
         let (rendered, kept) = (rendered.as_str()?, live["data"][key].as_str()?);
         let again = again["data"][key].as_str();
@@ -151,6 +163,38 @@ async fn kept(run: &ReleaseRun<'_>, id: ObjectId) -> Result<Option<(ObjectId, Va
             || is_handed_over(run) && marks::release_of(live) == Some(run.declared.release())
     };
     Ok(live.filter(is_ours).inspect(redact::register_if_secret).map(|live| (id, live)))
+}
+
+/// For a retry: gives every document the generated values of the hooks that the failed run has left. Gives whether there
+/// are any.
+pub async fn keep_values_of_hooks(
+    rendered: &mut Rendered,
+    run: &ReleaseRun<'_>,
+    render: &LiveRender<'_>,
+) -> Result<bool> {
+    let id = |document: &Document| document.id(run.namespace());
+    let mut generated = Vec::new();
+    for hook in
+        rendered.hooks.iter().filter(|hook| hook.is_secret_or_config_map() && !hook.hook().is_transient)
+    {
+        let Some(address) = run.target.address_of(hook, run.namespace()).await? else { continue };
+        // The guards say why one cannot be read.
+        let live = run.target.get::<Value>(&address).await.ok().flatten();
+        let Some(live) = live.filter(marks::was_made_as_hook) else { continue };
+        redact::register_if_secret(&live);
+        let again = render.hooks_again().await;
+        generated.extend(generated_keys(
+            &id(hook),
+            hook,
+            again.iter().find(|other| id(other) == id(hook)),
+            &live,
+        ));
+    }
+    let replacements = without_copies(&mut generated);
+    for document in rendered.objects.iter_mut().chain(&mut rendered.hooks) {
+        replace_copies(document, &replacements);
+    }
+    Ok(!replacements.is_empty())
 }
 
 /// Puts the kept values into a render. A hook's own are left to the guards, which keep helm from making it anew.

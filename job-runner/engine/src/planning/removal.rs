@@ -1,4 +1,4 @@
-//! What an uninstall is to do, as `uninstall` and `plan` both work it out.
+//! What an uninstall is to do. It needs no chart and no values.
 
 use helm_job_api::{
     Reason,
@@ -8,13 +8,16 @@ use helm_job_api::{
 use job_runner_core::{
     Result,
     formats::manifest::Event,
-    plan::effects::{Intent, Operation, Terms, Volumes},
+    plan::{
+        Plan,
+        effects::{Intent, Operation, Terms, Volumes},
+    },
     record::{History, HookEntry, Past, Revision},
 };
 
-use super::revision;
+use super::{listing, revision};
 use crate::{
-    observe, owner,
+    export, observe, owner,
     run::{Done, Manager, ReleaseRun},
     trust::TRUST_ADVICE,
 };
@@ -60,13 +63,6 @@ pub async fn nothing_to_do(run: &ReleaseRun<'_>, history: &History) -> Result<Op
     Ok(None)
 }
 
-/// The revisions whose objects go, with the newest as the base.
-pub async fn past(run: &ReleaseRun<'_>, history: &History) -> Result<Past> {
-    let mut past = history.past(run.target, history.in_effect_at_uninstall(), history.last()).await?;
-    observe::recall_deferred(run, history, &mut past).await?;
-    Ok(past)
-}
-
 fn hooks_at<'a>(revision: &'a Revision, events: &'a [Event]) -> impl Iterator<Item = &'a HookEntry> {
     revision.body.hook_entries.iter().filter(|hook| hook.stored_events().iter().any(|it| events.contains(it)))
 }
@@ -106,7 +102,39 @@ pub fn keep_volumes(run: &ReleaseRun<'_>, terms: &mut Terms, cause: &str) {
     terms.volumes = Volumes::Keep;
 }
 
-pub fn intent<'a>(run: &ReleaseRun<'_>, history: &History, past: &'a Past) -> Intent<'a> {
+pub struct Removal {
+    /// The revisions whose objects go, with the newest as the base.
+    pub past: Past,
+    terms: Terms,
+}
+
+impl Removal {
+    pub(super) async fn new(run: &ReleaseRun<'_>, history: &History) -> Result<Self> {
+        let mut past = history.past(run.target, history.in_effect_at_uninstall(), history.last()).await?;
+        observe::recall_deferred(run, history, &mut past).await?;
+        Ok(Self { terms: terms(run, history, &past), past })
+    }
+
+    pub fn intent(&self) -> Intent<'_> {
+        let hooks = self.past.own_base().into_iter().flat_map(Revision::hook_documents).collect();
+        Intent { hooks, ..Intent::new(self.terms.clone(), &self.past) }
+    }
+
+    /// The values may not be at hand to be masked, so no object's content is shown.
+    pub(super) async fn list(&self, run: &ReleaseRun<'_>, plan: &mut Plan) -> Result<()> {
+        let mut intent = self.intent();
+        intent.terms.is_preview = true;
+        listing::list(run, &observe::rule(run, &intent).await?, plan);
+        listing::list(run, &export::removal(run).await?, plan);
+        for object in plan.objects_mut() {
+            object.before = None;
+            object.after = None;
+        }
+        Ok(())
+    }
+}
+
+fn terms(run: &ReleaseRun<'_>, history: &History, past: &Past) -> Terms {
     let mut terms =
         Terms { operation: Operation::Uninstall, volumes: run.declared.flags.volumes, ..Terms::default() };
     // A set's list has the spec of its own last apply, and the record that of anyone's.
@@ -123,10 +151,7 @@ pub fn intent<'a>(run: &ReleaseRun<'_>, history: &History, past: &'a Past) -> In
     if let Some(cause) = skipped_first_step(run, past) {
         keep_volumes(run, &mut terms, &cause);
     }
-    Intent {
-        hooks: past.own_base().into_iter().flat_map(Revision::hook_documents).collect(),
-        ..Intent::new(terms, past)
-    }
+    terms
 }
 
 fn warn_of_foreign(run: &ReleaseRun<'_>, foreign: &Revision, terms: &Terms) {

@@ -1,22 +1,32 @@
-//! The next revision of a release, as `apply` and `plan` both work it out.
+//! The next revision of a release.
+
+use std::time::{Duration, Instant};
 
 use helm_job_api::{
+    Reason,
     chart::{OnFailure, WaitStrategy},
     names::{COMMIT_LABEL, GIT_SOURCE_LABEL},
 };
 use job_runner_core::{
     Failure, Result,
-    formats::manifest::{Document, Event},
-    plan::effects::{DryRunScope, Intent, Operation, Terms},
+    address::Address,
+    formats::manifest::{self, Document, Event},
+    plan::{
+        Deed, ObjectStep, Plan, Step,
+        effects::{DryRunScope, Intent, Operation, Terms},
+    },
     record::{
-        History, LabelChanges, Past, Revision,
+        History, LabelChanges, Past, Record, Revision, label_changes, size,
         state::{self, State},
     },
 };
 
-use super::generated;
+use super::{
+    generated,
+    listing::{self, Position},
+};
 use crate::{
-    observe, owner,
+    export, observe, owner,
     render::{Inputs, LiveRender, Rendered},
     run::ReleaseRun,
     secrets,
@@ -28,6 +38,19 @@ pub struct NextRevision<'a> {
     pub render: LiveRender<'a>,
     pub past: Past,
     pub terms: Terms,
+    /// The documents that the plan lists, and when they were rendered.
+    listed: Option<(Vec<Document>, Instant)>,
+}
+
+/// A template may give the time to the second.
+const BETWEEN_RENDERS: Duration = Duration::from_secs(1);
+
+fn has_unfinished_revision(history: &History) -> bool {
+    history.last().is_some_and(|record| record.status.is_unfinished())
+}
+
+fn all_of(rendered: &Rendered) -> Vec<Document> {
+    rendered.stored().chain(&rendered.definitions).cloned().collect()
 }
 
 /// No option is taken and then passed over in silence.
@@ -71,9 +94,12 @@ pub async fn load_inputs<'a>(run: &ReleaseRun<'a>, history: &History) -> Result<
 }
 
 /// The labels that say which commit the chart is from. They are no change that needs approval.
-pub fn commit_labels(inputs: &Inputs<'_>) -> LabelChanges<'static> {
+pub fn commit_labels(inputs: &Inputs<'_>) -> LabelChanges {
     let commit = Some(inputs.chart.info.commit.clone()).filter(|commit| !commit.is_empty());
-    [(COMMIT_LABEL, commit), (GIT_SOURCE_LABEL, git::request_of(&inputs.declared.chart.spec.chart))].into()
+    label_changes([
+        (COMMIT_LABEL, commit),
+        (GIT_SOURCE_LABEL, git::request_of(&inputs.declared.chart.spec.chart)),
+    ])
 }
 
 /// Whether the deployed revision was made from these inputs.
@@ -106,17 +132,56 @@ pub fn events(run: &ReleaseRun<'_>, around: [Event; 2]) -> Vec<Event> {
     if run.spec().runs_chart_hooks() { around.into() } else { Vec::new() }
 }
 
+async fn warn_of_missing_namespace(run: &ReleaseRun<'_>, plan: &Plan) {
+    let namespace = run.namespace();
+    let makes_it = run.spec().release.create_namespace
+        || plan.objects().any(|it| it.id.kind == "Namespace" && it.id.name == namespace);
+    if !makes_it && matches!(run.target.get_metadata(&Address::namespace(namespace)).await, Ok(None)) {
+        run.progress().warn(format!(
+            "namespace `{namespace}` does not exist; apply needs it, or release.createNamespace"
+        ));
+    }
+}
+
+/// What an export holds is known only after the revision, so its template is shown.
+async fn export_step(run: &ReleaseRun<'_>, plan: &Plan) -> Option<Step> {
+    let declared = run.chart().complete_export();
+    let is_as_it_is = async || {
+        export::declared(run).await.is_ok_and(|it| it.rows().iter().all(|row| ObjectStep::of(row).is_none()))
+    };
+    let may_change = declared.is_some() && plan.has_effect() || !is_as_it_is().await;
+    may_change.then(|| Step::export(run.chart()))
+}
+
 impl<'a> NextRevision<'a> {
-    pub async fn new(run: &ReleaseRun<'a>, inputs: Inputs<'a>, history: &History) -> Result<Self> {
+    pub(super) async fn new(run: &ReleaseRun<'a>, inputs: Inputs<'a>, history: &History) -> Result<Self> {
         let (past, terms) = Self::basis(run, history).await?;
         let render = LiveRender::new(inputs, run.target, terms.operation == Operation::Upgrade).await?;
-        Ok(Self { render, past, terms })
+        Ok(Self { render, past, terms, listed: None })
     }
 
-    /// For another try at the same objects, after a revision that failed for a passing cause.
-    pub async fn follow(&mut self, run: &ReleaseRun<'_>, history: &History) -> Result<()> {
+    /// For another try at the same objects, after a failure for a passing cause. Helm 3 would generate new values for
+    /// its hooks, so it is held to those in the failed revision.
+    pub async fn follow(
+        &mut self,
+        run: &ReleaseRun<'_>,
+        history: &History,
+        has_new_record: bool,
+    ) -> Result<()> {
         (self.past, self.terms) = Self::basis(run, history).await?;
-        Ok(())
+        if !has_new_record || run.workspace.helm.is_v4().await? {
+            return Ok(());
+        }
+        let hooks = history.body.hook_entries.iter().map(|hook| (hook.path.clone(), hook.manifest.clone()));
+        let is_own = history.last().is_some_and(|record| history.is_own(record, &history.body));
+        if !is_own {
+            let message = format!(
+                "revision {} is not known to be job-runner's, so its hooks are not repeated",
+                history.revision()
+            );
+            return Err(Failure::new(Reason::ReleaseBusy, message, "try again"));
+        }
+        self.render.repeat_hooks(&Vec::from_iter(hooks))
     }
 
     async fn basis(run: &ReleaseRun<'_>, history: &History) -> Result<(Past, Terms)> {
@@ -159,7 +224,110 @@ impl<'a> NextRevision<'a> {
         Ok((past, terms))
     }
 
+    fn check_size<'d>(&self, documents: impl IntoIterator<Item = &'d Document>) -> Result<()> {
+        size::check(&self.render.inputs.chart, &self.render.inputs.values.merged, documents)
+    }
+
+    /// Before a script. A render that fails now proves nothing, as the script may make what it lacks.
+    pub async fn foresee_size(&self, run: &ReleaseRun<'_>, history: &History) -> Result<()> {
+        if self.listed.is_some() {
+            return Ok(());
+        }
+        let warnings = run.progress().take_warnings();
+        let rendered =
+            Box::pin(self.render.preview(has_unfinished_revision(history))).await.unwrap_or_default();
+        run.progress().take_warnings();
+        run.progress().keep_warnings(warnings);
+        self.check_size(rendered.stored())
+    }
+
+    /// For a retry on Helm 3, which renders hooks out of our sight. If a hook of the failed run is kept, one render is
+    /// given its generated values, and helm is held to that. Gives that render's objects.
+    pub async fn repeat_kept_values(&mut self, run: &ReleaseRun<'_>) -> Result<Option<String>> {
+        let hooks = self.past.revisions().flat_map(|revision| &revision.hooks);
+        let may_keep_one =
+            self.terms.is_retry && hooks.map(|hook| &hook.document).any(Document::is_secret_or_config_map);
+        if !may_keep_one || !run.spec().runs_chart_hooks() || run.workspace.helm.is_v4().await? {
+            return Ok(None);
+        }
+        // Helm's own render says why.
+        let Ok(documents) = self.render.plain().await else { return Ok(None) };
+        let mut rendered = Rendered::of(documents);
+        if !generated::keep_values_of_hooks(&mut rendered, run, &self.render).await? {
+            return Ok(None);
+        }
+        let by_template = |hook: &Document| Some((hook.source()?.to_owned(), manifest::join([hook])));
+        self.render.repeat_hooks(&Vec::from_iter(rendered.hooks.iter().filter_map(by_template)))?;
+        Ok(Some(manifest::join(&rendered.objects)))
+    }
+
+    pub(super) async fn list(
+        &mut self,
+        run: &ReleaseRun<'_>,
+        history: &History,
+        position: Option<Position<'_>>,
+        plan: &mut Plan,
+    ) -> Result<()> {
+        if let Some(record) = history.last().filter(|record| record.status.is_unfinished()) {
+            let Record { revision, status, .. } = record;
+            run.progress().warn(format!(
+                "revision {revision} is {status}; apply would wait for its writer, or repair it"
+            ));
+        }
+        self.render.pin_hook_images().await?;
+        let rendered = self.render.preview(has_unfinished_revision(history)).await?;
+        self.listed = Some((all_of(&rendered), Instant::now()));
+        run.report().images_pinned = rendered.images_pinned;
+
+        let lacks_lookups = rendered.lacks_lookups;
+        let mut intent = self.intent(run, rendered).await?;
+        intent.terms.is_preview = true;
+        if !lacks_lookups {
+            intent.terms.dry_run_scope = DryRunScope::Everything;
+        }
+        if let Some(position) = position {
+            intent.terms.follows_changes = position.follows_changes().await;
+            intent.terms.follows_dependencies =
+                intent.terms.follows_changes && !run.declared.needs.is_empty();
+        }
+        listing::list(run, &observe::rule(run, &intent).await?, plan);
+        if run.spec().runs_chart_hooks() {
+            let before = self.past.base.as_ref().map(Revision::hook_documents).unwrap_or_default();
+            plan.add_stored_hooks(&before, &intent.hooks, run.namespace());
+        }
+        let is_written_crd =
+            |it: &&ObjectStep| it.id.kind == "CustomResourceDefinition" && it.deed != Deed::Keep;
+        run.report().crds_applied = plan.objects().filter(is_written_crd).count();
+        warn_of_missing_namespace(run, plan).await;
+        let export_step = export_step(run, plan).await;
+        plan.steps.extend(export_step);
+        Ok(())
+    }
+
+    pub(super) async fn mark_generated(&self, history: &History, plan: &mut Plan) -> Result<()> {
+        let Some((first, rendered_at)) = &self.listed else { return Ok(()) };
+        let inputs = &self.render.inputs;
+        if inputs.chain.has_exec()
+            || inputs.may_have_line(|line| line.contains("{{") && line.contains("now"))
+            || inputs.chart.has_action_with("now")
+        {
+            inputs
+                .workspace
+                .cancellation
+                .pause(BETWEEN_RENDERS.saturating_sub(rendered_at.elapsed()))
+                .await?;
+        }
+        let second = self.render.preview(has_unfinished_revision(history)).await?;
+        plan.mark_generated(first, &all_of(&second));
+        Ok(())
+    }
+
+    /// Refuses a render whose record would not fit.
     pub async fn intent(&self, run: &ReleaseRun<'_>, mut rendered: Rendered) -> Result<Intent<'_>> {
+        self.check_size(rendered.stored())?;
+        if self.terms.is_retry && run.spec().runs_chart_hooks() && run.workspace.helm.is_v4().await? {
+            generated::keep_values_of_hooks(&mut rendered, run, &self.render).await?;
+        }
         let has_kept_hook =
             generated::keep_in(&mut rendered, run, &self.render, &self.terms, &self.past).await?;
         let Rendered { objects, hooks, definitions, lacks_lookups, .. } = rendered;

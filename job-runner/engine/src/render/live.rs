@@ -1,7 +1,7 @@
 //! A release as helm renders it for a cluster, with all that helm will do in plain sight.
 //!
 //! What helm hands to a post-renderer is not enough for that: Helm 3 leaves hooks out, and Helm 4 unwraps
-//! Lists and changes how a document's last block ends. Charts that may have those are rendered once more, without a post-renderer.
+//! Lists and changes how a document's last block ends. So a chart may be rendered once more, without a post-renderer.
 
 use std::collections::HashSet;
 
@@ -31,7 +31,7 @@ pub struct LiveRender<'a> {
 }
 
 /// After the post-renderers.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Rendered {
     pub objects: Vec<Document>,
     pub hooks: Vec<Document>,
@@ -48,12 +48,25 @@ pub struct Rendered {
     pub lacks_lookups: bool,
 }
 
+impl Rendered {
+    /// Takes documents for a render that no post-renderer has seen.
+    pub fn of(mut documents: Vec<Document>) -> Self {
+        let hooks = documents.extract_if(.., |document| document.is_hook()).collect();
+        Self { objects: documents, hooks, ..Self::default() }
+    }
+
+    /// What the revision's record holds.
+    pub fn stored(&self) -> impl Iterator<Item = &Document> {
+        self.objects.iter().chain(&self.hooks)
+    }
+}
+
 impl<'a> LiveRender<'a> {
     pub async fn new(inputs: Inputs<'a>, cluster: &'a Reader, is_upgrade: bool) -> Result<Self> {
         let kube_version =
             if inputs.chart.has_conditional_crds() { Some(cluster.version().await?) } else { None };
         let crd_folder = inputs.crd_folder_objects(kube_version).await?;
-        let mut render = Self {
+        Ok(Self {
             inputs,
             cluster,
             is_upgrade,
@@ -62,12 +75,22 @@ impl<'a> LiveRender<'a> {
             skipped_hooks: Vec::new(),
             hooks_again: OnceCell::new(),
             objects_again: OnceCell::new(),
-        };
-        if render.inputs.needs_hook_pins().await? {
-            let assumptions = render.assumptions(&[]).await?;
-            render.hook_images_pinned = render.inputs.pin_hooks(&assumptions).await?;
+        })
+    }
+
+    /// Call it before helm renders, and again if what `lookup` finds may have changed.
+    pub async fn pin_hook_images(&mut self) -> Result<()> {
+        if self.inputs.needs_hook_pins().await? {
+            let assumptions = self.assumptions(&[]).await?;
+            self.hook_images_pinned += self.inputs.pin_hooks(&assumptions).await?;
         }
-        Ok(render)
+        Ok(())
+    }
+
+    /// Forgets the renders that were kept for comparing, as the cluster or the chart has changed.
+    pub fn forget_renders(&mut self) {
+        self.hooks_again.take();
+        self.objects_again.take();
     }
 
     pub fn crd_folder(&self) -> &[Document] {
@@ -156,7 +179,7 @@ impl<'a> LiveRender<'a> {
     }
 
     /// The chart's own output, with hooks as plain helm has them.
-    async fn plain(&self) -> Result<Vec<Document>> {
+    pub async fn plain(&self) -> Result<Vec<Document>> {
         let (inputs, helm) = (&self.inputs, &self.inputs.workspace.helm);
         // `helm template` knows no revision. On Helm 4 it has no `lookup`, and adds a line break to each hook.
         let needs_cluster = self.is_upgrade || helm.is_v4().await?;
@@ -181,11 +204,8 @@ impl<'a> LiveRender<'a> {
         self.objects_again.get_or_init(async || render().await.unwrap_or_default()).await
     }
 
+    /// No text of a chart shows that it has none, as a template can put any annotation together.
     async fn render_hooks(&self) -> Result<Vec<Document>> {
-        // `--set` spells the annotation with a backslash before its dot.
-        if !self.inputs.may_have_line(|line| line.contains("sh/hook")) {
-            return Ok(Vec::new());
-        }
         Ok(self.plain().await?.into_iter().filter(Document::is_hook).collect())
     }
 
@@ -242,6 +262,12 @@ impl<'a> LiveRender<'a> {
 
     pub fn has_skipped(&self, hook: &Document) -> bool {
         self.skipped_hooks.iter().any(|skipped| skipped.id("") == hook.id(""))
+    }
+
+    /// From now on Helm 3 renders these hooks and no others from their templates, with what was generated for them.
+    pub fn repeat_hooks(&mut self, hooks: &[(String, String)]) -> Result<()> {
+        self.forget_renders();
+        if hooks.is_empty() { Ok(()) } else { self.inputs.replace_hooks(hooks) }
     }
 
     /// Keeps Helm 3 from running these hooks, the next time it renders.

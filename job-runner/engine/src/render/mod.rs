@@ -2,8 +2,8 @@
 
 mod chain;
 mod gaps;
+mod hook_filters;
 mod hook_pins;
-mod hook_skips;
 mod live;
 mod offline;
 mod patches;
@@ -40,7 +40,7 @@ pub use workspace::Workspace;
 
 use crate::{
     cluster::Reader,
-    helm::{self, LOCAL_TIMEOUT, bridge::Intercepted},
+    helm::{self, LOCAL_TIMEOUT, Query, bridge::Intercepted},
     input::Declaration,
     os::scratch,
     source::{Installed, Source},
@@ -176,7 +176,7 @@ impl<'a> Inputs<'a> {
     }
 
     /// Whether a line of the chart or its values passes a test. A file that only helm reads may hold anything.
-    fn may_have_line(&self, is_wanted: impl Fn(&str) -> bool) -> bool {
+    pub(crate) fn may_have_line(&self, is_wanted: impl Fn(&str) -> bool) -> bool {
         let (flags, values) = (&self.declared.flags, yaml::to_flow(&self.values.merged));
         let mut texts = self.chart.texts().chain(flags.set_args.iter().chain([&values]).map(Into::into));
         !flags.set_files_digest.is_empty() || texts.any(|text| text.lines().any(&is_wanted))
@@ -213,7 +213,7 @@ impl<'a> Inputs<'a> {
 
     /// The chart's own output, hooks included, before any post-renderer.
     pub async fn template(&self, assumptions: &Assumptions) -> Result<Vec<Document>> {
-        let mut command = self.workspace.helm.release_command(&["template"], &self.declared.chart);
+        let mut command = self.workspace.helm.release_command(Query::Template, &self.declared.chart);
         self.add_chart(&mut command);
         if assumptions.is_connected && !self.workspace.helm.is_v4().await? {
             command.arg("--dry-run=server");
@@ -222,18 +222,16 @@ impl<'a> Inputs<'a> {
     }
 
     fn dry_run_command(&self, chart: &Path, is_upgrade: bool) -> Command {
-        let verb: &[&str] =
-            if is_upgrade { &["upgrade", "--reset-values"] } else { &["install", "--replace"] };
-        let mut command = self.workspace.helm.release_command(verb, &self.declared.chart);
+        let query = if is_upgrade { Query::DryRunUpgrade } else { Query::DryRunInstall };
+        let mut command = self.workspace.helm.release_command(query, &self.declared.chart);
         self.add_chart_at(chart, &mut command);
-        command.args(["--dry-run=server", "--skip-crds"]);
         command
     }
 
     /// For another chart, which takes no values and needs no cluster.
     fn client_dry_run_command(&self, chart: &Path) -> Command {
-        let mut command = self.workspace.helm.release_command(&["install"], &self.declared.chart);
-        command.arg(chart).arg("--dry-run=client");
+        let mut command = self.workspace.helm.release_command(Query::ClientDryRun, &self.declared.chart);
+        command.arg(chart);
         command
     }
 
@@ -289,9 +287,8 @@ impl<'a> Inputs<'a> {
     }
 
     async fn render_outline(&self, folder: &Path, assumptions: &Assumptions) -> Result<String> {
-        let mut command =
-            self.workspace.helm.release_command(&["template", "--include-crds"], &self.declared.chart);
-        command.arg(folder);
+        let mut command = self.workspace.helm.release_command(Query::Template, &self.declared.chart);
+        command.arg("--include-crds").arg(folder);
         self.add_values(&mut command);
         Ok(self.run_template(command, assumptions).await? + "\n")
     }

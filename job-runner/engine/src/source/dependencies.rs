@@ -12,7 +12,7 @@ use serde_json::json;
 use tokio::process::Command;
 
 use crate::{
-    helm::{Helm, LOCAL_TIMEOUT, error_text},
+    helm::{Helm, LOCAL_TIMEOUT, Query, error_text},
     net::{Credentials, credentials::added_repositories},
     os::scratch,
 };
@@ -105,7 +105,7 @@ pub(super) async fn build(
     helm: &Helm,
 ) -> Result<()> {
     let private = scratch::folder()?;
-    let mut command = helm.command(&["dependency", "build"]);
+    let mut command = helm.command(Query::BuildDependencies);
     access.hand_on(command.arg(copy), repositories, private.path())?;
     add_repositories(&mut command, copy, repositories, private.path())?;
     let built = helm.run(command, LOCAL_TIMEOUT).await?;

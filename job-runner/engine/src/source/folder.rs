@@ -14,7 +14,7 @@ use super::{
     origin::Origin, outline::Outline,
 };
 use crate::{
-    helm::{Helm, LOCAL_TIMEOUT, error_text},
+    helm::{Helm, LOCAL_TIMEOUT, Query, error_text},
     os::{read_file, scratch},
 };
 
@@ -70,7 +70,7 @@ pub(super) async fn package(
 /// are of that. Where it would lose something or refuses what an install takes, the chart is `own_files`.
 async fn through_helm(folder: &Path, completed: &Path, own_files: Chart, helm: &Helm) -> Result<Chart> {
     let output = scratch::folder()?;
-    let mut command = helm.command(&["package"]);
+    let mut command = helm.command(Query::Package);
     command.arg(completed).arg("--destination").arg(output.path());
     let packaged = helm.run(command, LOCAL_TIMEOUT).await?;
     let chart = match std::fs::read_dir(output.path())?.flatten().next().filter(|_| packaged.succeeded()) {

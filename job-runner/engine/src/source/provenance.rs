@@ -4,7 +4,7 @@ use helm_job_api::{Reason, source::DataKind};
 use job_runner_core::{Failure, Result, formats::chart::Chart};
 
 use crate::{
-    helm::Helm,
+    helm::{Helm, Query},
     input::{DataRef, DataStore, Declaration},
     os::{read_file, scratch},
 };
@@ -32,7 +32,7 @@ pub(super) async fn verify(chart: &Chart, keyring: &[u8], helm: &Helm) -> Result
         std::fs::write(folder.path().join(name), content).map(|()| folder.path().join(name))
     };
     file(&format!("{name}.prov"), provenance)?;
-    let mut command = helm.command(&["verify"]);
+    let mut command = helm.command(Query::Verify);
     command.arg(file(&name, &chart.archive)?).arg("--keyring").arg(file("keyring.gpg", keyring)?);
     let finished = helm.run(command, crate::helm::LOCAL_TIMEOUT).await?;
     if finished.succeeded() {

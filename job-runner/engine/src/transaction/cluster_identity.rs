@@ -1,13 +1,10 @@
 //! Noting which cluster a release with `kubeConfig` is in.
 
-use super::{Writer, update};
-use crate::{
-    run::Manager,
-    trust::{StoredList, cluster_identity::as_word},
-};
+use super::writer::Writer;
+use crate::{run::Manager, store::StoredList, trust::cluster_identity::as_word};
 
 /// The operator keeps it in status, from the report. The command line keeps it at home, if it may.
-pub async fn note_cluster_identity(writer: &Writer<'_>, is_removal: bool, has_succeeded: bool) {
+pub(super) async fn note_cluster_identity(writer: &Writer<'_>, is_removal: bool, has_succeeded: bool) {
     let run = writer.run;
     let Some(mut cluster) = run.report().cluster.clone() else { return };
     if cluster.namespace_id.is_empty() && writer.has_changed.get() {
@@ -21,7 +18,7 @@ pub async fn note_cluster_identity(writer: &Writer<'_>, is_removal: bool, has_su
     }
     let entries = (!is_removal).then(|| vec![as_word(&cluster)]);
     if let Err(failure) =
-        update(run.home, &StoredList::of_cluster_identity(run.chart()), |_| entries.clone()).await
+        StoredList::of_cluster_identity(run.chart()).update(run.home, |_| entries.clone()).await
     {
         run.progress().warn(format!(
             "cannot note which cluster {run} is in, so a kubeconfig for another would go unnoticed: {}",

@@ -11,12 +11,12 @@ use job_runner_core::{
             Action, DryRunOutcome, Operation, Role, Subject, Terms, crd_safety as safety,
             rejection::{Objection, Rejection, outcome_of},
         },
-        guards::{Judged, Ruled, Verdict},
+        guards::{Ruled, Verdict},
     },
 };
 use serde_json::{Value, json};
 
-use super::{Writer, preserving};
+use super::{admission::Admitted, preserving, writer::Writer};
 use crate::cluster::{Change, for_all};
 
 const ESTABLISH_TIMEOUT: Duration = Duration::from_secs(60);
@@ -51,14 +51,14 @@ async fn write(writer: &Writer<'_>, subject: &Subject, wanted: &Value, terms: &T
 }
 
 /// Applies them, and waits until the cluster serves every kind.
-pub(super) async fn apply(writer: &Writer<'_>, judged: &Judged) -> Result<()> {
-    let operation = judged.terms().operation;
-    let rows: Vec<_> = judged.rows().iter().filter(|row| is_ours_to_apply(row, operation)).collect();
+pub(super) async fn apply(writer: &Writer<'_>, admitted: &Admitted) -> Result<()> {
+    let operation = admitted.terms().operation;
+    let rows: Vec<_> = admitted.rows().iter().filter(|row| is_ours_to_apply(row, operation)).collect();
     let changed = rows.iter().copied().filter(|row| row.action != Action::Unchanged);
     let apply = async |row: &Ruled| {
-        retire_versions(writer, &row.subject, judged.terms()).await?;
+        retire_versions(writer, &row.subject, admitted.terms()).await?;
         let wanted = preserving::prepare_to_apply(writer, row).await?;
-        write(writer, &row.subject, &wanted, judged.terms()).await
+        write(writer, &row.subject, &wanted, admitted.terms()).await
     };
     // The rest of crds/ may belong in a namespace that comes with it.
     let (holders, rest): (Vec<_>, Vec<_>) =

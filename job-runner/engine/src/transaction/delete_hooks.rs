@@ -1,35 +1,36 @@
 //! Having helm run a release's pre-delete or post-delete hooks.
 
+use std::rc::Rc;
+
 use helm_job_api::Reason;
 use job_runner_core::{
     Failure, Result,
     formats::manifest::Event,
-    plan::{
-        effects::Role,
-        guards::{Judged, Verdict},
-    },
+    plan::{effects::Role, guards::Verdict},
     record::{Past, Phase, Revision, Status},
 };
 use serde_json::Value;
 
 use super::{
-    Writer, hiding,
+    admission::Admitted,
+    amendments::{self, Amendments},
+    helm_runs, hiding,
     record_watch::Reads,
-    records::{self, Amendments},
-    removal::{is_rewritten, mark},
+    uninstall_status::{is_rewritten, mark},
+    writer::Writer,
 };
-use crate::{diagnose, helm};
+use crate::diagnose;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Hooks {
+pub(super) enum Hooks {
     Absent,
     Ran,
     /// Someone else has written a record that helm could have run hooks from.
     Skipped,
 }
 
-pub(super) fn has_hooks(judged: &Judged, event: Event) -> bool {
-    judged.rows().iter().any(|row| {
+pub(super) fn has_hooks(admitted: &Admitted, event: Event) -> bool {
+    admitted.rows().iter().any(|row| {
         row.subject.role == Role::Hook
             && row.verdict == Verdict::Allow
             && row.subject.document.hook().events.contains(&event)
@@ -37,23 +38,33 @@ pub(super) fn has_hooks(judged: &Judged, event: Event) -> bool {
 }
 
 /// Leaves the newest record with the hooks that may run, and no others.
-async fn choose_hooks(writer: &Writer<'_>, past: &Past, newest: &Revision, judged: &Judged) -> Result<()> {
+async fn choose_hooks(
+    writer: &Writer<'_>,
+    past: &Past,
+    newest: &Revision,
+    admitted: &Admitted,
+) -> Result<()> {
     if newest.is_foreign {
         let hooks = past.own_base().map_or(&[][..], |own| &own.body.hook_entries);
-        records::amend(writer, newest, judged, Amendments { hooks: Some(hooks), ..Amendments::default() })
-            .await?;
+        amendments::amend(
+            writer,
+            newest,
+            admitted,
+            Amendments { hooks: Some(hooks), ..Amendments::default() },
+        )
+        .await?;
     }
-    records::remove_skipped_hooks(writer, &newest.record, judged).await
+    amendments::remove_skipped_hooks(writer, &newest.record, admitted).await
 }
 
-async fn run_helm(writer: &Writer<'_>, event: Event) -> Result<()> {
+async fn run_helm(writer: &Writer<'_>, admitted: &Rc<Admitted>, event: Event) -> Result<()> {
     let run = writer.run;
-    let command = run.workspace.helm.release_command(&["uninstall", "--keep-history"], run.chart());
-    let finished = writer.run_helm(command, Reads::Newest).await?;
-    if finished.succeeded() {
+    let command =
+        run.workspace.helm.writing_command(&writer.access, &["uninstall", "--keep-history"], run.chart());
+    let Some(failure) = helm_runs::run_on_stored(writer, command, Reads::Newest, admitted, None).await?
+    else {
         return Ok(());
-    }
-    let failure = helm::classify(&finished, true);
+    };
     let after = run.history().await?;
     let hooks = after.body.hooks();
     let mut stuck = hooks.iter().filter(|hook| hook.phase == Phase::Unsuccessful);
@@ -70,16 +81,16 @@ async fn run_from_record(
     writer: &Writer<'_>,
     past: &Past,
     newest: &Revision,
-    judged: &Judged,
+    admitted: &Rc<Admitted>,
     event: Event,
 ) -> Result<()> {
     let is_first = event == Event::PreDelete;
-    if is_first || !has_hooks(judged, Event::PreDelete) {
-        choose_hooks(writer, past, newest, judged).await?;
+    if is_first || !has_hooks(admitted, Event::PreDelete) {
+        choose_hooks(writer, past, newest, admitted).await?;
     }
     let hide = |body: &mut Value| hiding::hide(body, if is_first { "post-delete" } else { "pre-delete" });
     mark(writer, newest, Status::Uninstalling, hide).await?;
-    let ended = run_helm(writer, event).await;
+    let ended = run_helm(writer, admitted, event).await;
     // Helm calls the release uninstalled even when a last hook has failed, so a repeat goes on without it.
     let status = if is_first { Status::Uninstalling } else { Status::Uninstalled };
     let revealed = mark(writer, newest, status, hiding::reveal).await;
@@ -87,10 +98,15 @@ async fn run_from_record(
 }
 
 /// Runs the hooks of one event, and deletes nothing of the release.
-pub async fn run_hooks(writer: &Writer<'_>, past: &Past, judged: &Judged, event: Event) -> Result<Hooks> {
-    let Some(newest) = past.base.as_ref().filter(|_| has_hooks(judged, event)) else {
+pub(super) async fn run_hooks(
+    writer: &Writer<'_>,
+    past: &Past,
+    admitted: &Rc<Admitted>,
+    event: Event,
+) -> Result<Hooks> {
+    let Some(newest) = past.base.as_ref().filter(|_| has_hooks(admitted, event)) else {
         return Ok(Hooks::Absent);
     };
-    let is_skipped = is_rewritten(writer, run_from_record(writer, past, newest, judged, event).await)?;
+    let is_skipped = is_rewritten(writer, run_from_record(writer, past, newest, admitted, event).await)?;
     Ok(if is_skipped { Hooks::Skipped } else { Hooks::Ran })
 }

@@ -1,4 +1,4 @@
-//! Clearing the way for helm, once nothing else can stop it from going on.
+//! Clearing the way for helm. What cannot be undone is left for the pauses, where there are any.
 
 use job_runner_core::{
     Result,
@@ -6,14 +6,14 @@ use job_runner_core::{
     formats::manifest::text_at,
     plan::{
         effects::{Action, Operation, Owner, Role, Subject, claims::STATEFUL_SET, marks},
-        guards::{Judged, Keep, Ruled, Verdict},
+        guards::{Keep, Ruled, Verdict},
     },
     repair::{merge, stale_fields},
 };
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
 
-use super::Writer;
+use super::{admission::Admitted, writer::Writer};
 use crate::cluster::{Change, labelled};
 
 async fn prepare_hook(writer: &Writer<'_>, row: &Ruled) -> Result<()> {
@@ -56,7 +56,7 @@ async fn relabel_pods(writer: &Writer<'_>, set: &Subject, old: &Value) -> Result
     Ok(())
 }
 
-async fn delete_to_recreate(writer: &Writer<'_>, subject: &Subject) -> Result<()> {
+pub(super) async fn delete_to_recreate(writer: &Writer<'_>, subject: &Subject) -> Result<()> {
     let is_set = subject.document.is(STATEFUL_SET);
     writer
         .run
@@ -77,46 +77,83 @@ async fn migrate_managers(writer: &Writer<'_>, subject: &Subject) -> Result<()> 
     Ok(())
 }
 
-async fn prepare_update(writer: &Writer<'_>, subject: &Subject, operation: Operation) -> Result<()> {
-    let (run, Some(found)) = (writer.run, &subject.live) else { return Ok(()) };
-    let mut live = subject.reset.as_ref().map_or(found, |reset| &reset.object).clone();
-    // Helm refuses to adopt what was a hook until now.
+/// Helm refuses to adopt what was a hook until now.
+fn as_marked(writer: &Writer<'_>, subject: &Subject, live: &Value, operation: Operation) -> Value {
+    let mut marked = live.clone();
     if subject.owner == Owner::Own && subject.base.is_none() && operation != Operation::Correct {
-        marks::mark(&mut live, run.namespace(), run.name());
+        marks::mark(&mut marked, writer.run.namespace(), writer.run.name());
     }
-    if live != *found {
-        writer.write_to(subject, Change::Merge(&merge::patch(found, &live))).await?;
+    marked
+}
+
+/// Takes out what would stop helm's change, and what only failed revisions had.
+async fn ready_object(writer: &Writer<'_>, subject: &Subject, operation: Operation) -> Result<()> {
+    let (Some(address), Some(found)) = (&subject.address, &subject.live) else { return Ok(()) };
+    let mut live = found;
+    if let Some(reset) = &subject.reset {
+        writer.write_to(subject, Change::Merge(&merge::patch(found, &reset.object))).await?;
+        live = &reset.object;
     }
-    if subject.is_server_side || operation == Operation::Correct {
+    let corrected = |live: &Value| {
+        stale_fields::corrected(
+            live,
+            &subject.others,
+            subject.base.as_ref(),
+            &subject.wanted,
+            subject.lists(),
+        )
+    };
+    if subject.is_server_side || operation == Operation::Correct || corrected(live) == *live {
         return Ok(());
     }
-    let corrected = stale_fields::corrected(
-        &live,
-        &subject.others,
-        subject.base.as_ref(),
-        &subject.wanted,
-        subject.lists(),
-    );
-    if let Some(address) = subject.address.as_ref().filter(|_| corrected != live) {
-        // It may be valid only together with helm's own changes. Verification tries again, and says what is left.
-        let _ = writer.try_write(address, Change::Merge(&merge::patch(&live, &corrected))).await?;
+    // A hook may have written to it since.
+    let Some(now) = writer.run.target.get::<Value>(address).await? else { return Ok(()) };
+    // It may be valid only together with helm's own changes. Verification tries again, and says what is left.
+    let _ = writer.try_write(address, Change::Merge(&merge::patch(&now, &corrected(&now)))).await?;
+    Ok(())
+}
+
+fn updated(admitted: &Admitted) -> impl Iterator<Item = &Subject> {
+    let rows = admitted.rows().iter().filter(|row| row.is(Role::Object, Action::Update));
+    rows.map(|row| &row.subject).filter(|subject| !subject.document.holds_other_objects())
+}
+
+/// What helm needs before it stores its record. It changes only metadata.
+pub(super) async fn mark_objects(writer: &Writer<'_>, admitted: &Admitted) -> Result<()> {
+    for row in
+        admitted.rows().iter().filter(|row| row.subject.role == Role::Object && row.verdict == Verdict::Allow)
+    {
+        migrate_managers(writer, &row.subject).await?;
+    }
+    for subject in updated(admitted) {
+        let Some(live) = &subject.live else { continue };
+        let marked = as_marked(writer, subject, live, admitted.terms().operation);
+        if marked != *live {
+            writer.write_to(subject, Change::Merge(&merge::patch(live, &marked))).await?;
+        }
     }
     Ok(())
 }
 
-/// Deletions for `recreate` come last, so that the object is missing no longer than it must be.
-pub(super) async fn prepare(writer: &Writer<'_>, judged: &Judged) -> Result<()> {
-    for row in judged.rows() {
-        if row.subject.role == Role::Object && row.verdict == Verdict::Allow {
-            migrate_managers(writer, &row.subject).await?;
-        }
-        if row.subject.role == Role::Hook {
-            prepare_hook(writer, row).await?;
-        } else if row.is(Role::Object, Action::Update) && !row.subject.document.holds_other_objects() {
-            prepare_update(writer, &row.subject, judged.terms().operation).await?;
-        }
+pub(super) async fn clear_hooks(writer: &Writer<'_>, admitted: &Admitted) -> Result<()> {
+    for row in admitted.rows().iter().filter(|row| row.subject.role == Role::Hook) {
+        prepare_hook(writer, row).await?;
     }
-    for row in judged.rows().iter().filter(|row| row.is(Role::Object, Action::Replace)) {
+    Ok(())
+}
+
+pub(super) async fn ready_objects(writer: &Writer<'_>, admitted: &Admitted) -> Result<()> {
+    for subject in updated(admitted) {
+        ready_object(writer, subject, admitted.terms().operation).await?;
+    }
+    Ok(())
+}
+
+/// All that the pauses would do, for an operation in which helm has no hook to run before the objects.
+pub(super) async fn without_pauses(writer: &Writer<'_>, admitted: &Admitted) -> Result<()> {
+    clear_hooks(writer, admitted).await?;
+    ready_objects(writer, admitted).await?;
+    for row in admitted.rows().iter().filter(|row| row.is(Role::Object, Action::Replace)) {
         delete_to_recreate(writer, &row.subject).await?;
     }
     Ok(())

@@ -14,7 +14,7 @@ use job_runner_core::{
     formats::manifest::{self, Document, text_at},
     plan::{
         effects::{Action, DryRunOutcome, Role, Subject},
-        guards::{Judged, Ruled, Verdict},
+        guards::{Ruled, Verdict},
     },
     record::{History, Record, Revision, originals, parse_stored},
     repair::{
@@ -25,7 +25,7 @@ use job_runner_core::{
 };
 use serde_json::{Value, json};
 
-use super::{Writer, record_watch, records};
+use super::{admission::Admitted, record_watch, records, writer::Writer};
 use crate::cluster::{Change, for_all};
 
 /// For an object that its controller writes to at the same moment.
@@ -45,14 +45,14 @@ fn omits_fields(Ruled { action, subject, .. }: &Ruled) -> bool {
 }
 
 /// The objects of helm's that have such fields.
-fn rows(judged: &Judged) -> impl Iterator<Item = &Ruled> {
+fn rows(admitted: &Admitted) -> impl Iterator<Item = &Ruled> {
     let is_helms = |row: &&Ruled| row.verdict == Verdict::Allow && row.subject.role == Role::Object;
-    judged.rows().iter().filter(is_helms).filter(|row| !row.subject.preserved.is_empty())
+    admitted.rows().iter().filter(is_helms).filter(|row| !row.subject.preserved.is_empty())
 }
 
 /// Whether the manifest that helm compares with has to be altered.
-pub(super) fn alters_base(judged: &Judged) -> bool {
-    !judged.terms().is_server_side && rows(judged).any(omits_fields)
+pub(super) fn alters_base(admitted: &Admitted) -> bool {
+    !admitted.terms().is_server_side && rows(admitted).any(omits_fields)
 }
 
 fn altered(document: &Document, row: &Ruled, purpose: Use) -> Document {
@@ -75,12 +75,13 @@ fn altered(document: &Document, row: &Ruled, purpose: Use) -> Document {
 /// The documents as helm is to get them.
 pub(super) fn manifest<'a>(
     writer: &Writer<'_>,
-    judged: &Judged,
+    admitted: &Admitted,
     documents: impl IntoIterator<Item = &'a Document>,
     purpose: Use,
 ) -> String {
-    let is_needed = purpose == Use::Apply || alters_base(judged);
-    let by_id: HashMap<_, _> = rows(judged).filter(|_| is_needed).map(|row| (&row.subject.id, row)).collect();
+    let is_needed = purpose == Use::Apply || alters_base(admitted);
+    let by_id: HashMap<_, _> =
+        rows(admitted).filter(|_| is_needed).map(|row| (&row.subject.id, row)).collect();
     let alter = |document: &Document| {
         let mut id = document.id(writer.run.namespace());
         let row = by_id.get(&id).copied().or_else(|| {
@@ -101,9 +102,9 @@ pub(super) fn manifest<'a>(
 pub(super) async fn alter_rollback_target(
     writer: &Writer<'_>,
     target: &Revision,
-    judged: &Judged,
+    admitted: &Admitted,
 ) -> Result<()> {
-    let manifest = manifest(writer, judged, &target.objects, Use::Apply);
+    let manifest = manifest(writer, admitted, &target.objects, Use::Apply);
     if !originals::is_altered(&manifest) && !target.body.is_altered() {
         return Ok(());
     }
@@ -132,8 +133,8 @@ async fn share_fields(writer: &Writer<'_>, subject: &Subject) -> Result<()> {
 }
 
 /// Readies the live objects for a helm that applies on the server.
-pub(super) async fn prepare(writer: &Writer<'_>, judged: &Judged) -> Result<()> {
-    let sharing = rows(judged).filter(|row| judged.terms().is_server_side && omits_fields(row));
+pub(super) async fn prepare(writer: &Writer<'_>, admitted: &Admitted) -> Result<()> {
+    let sharing = rows(admitted).filter(|row| admitted.terms().is_server_side && omits_fields(row));
     for_all(sharing, async |row| share_fields(writer, &row.subject).await).await.map(drop)
 }
 
@@ -203,8 +204,8 @@ async fn restore_all(writer: &Writer<'_>, read: &[&Revision], applied: &[&Docume
 
 /// Once helm has ended, gives the records the chart's values back. `read` are the revisions as they were before.
 /// An altered record reads the same to us, so what goes wrong here is a warning.
-pub(super) async fn restore_records(writer: &Writer<'_>, read: &[&Revision], judged: Option<&Judged>) {
-    let applied: Vec<_> = judged.into_iter().flat_map(|judged| judged.documents(false)).collect();
+pub(super) async fn restore_records(writer: &Writer<'_>, read: &[&Revision], admitted: Option<&Admitted>) {
+    let applied: Vec<_> = admitted.into_iter().flat_map(|admitted| admitted.documents(false)).collect();
     if let Err(failure) = restore_all(writer, read, &applied).await {
         writer.run.progress().warn(format!(
             "until the next upgrade, `helm get manifest` lacks the chart's values of fields that were left alone: {}",
@@ -214,7 +215,7 @@ pub(super) async fn restore_records(writer: &Writer<'_>, read: &[&Revision], jud
 }
 
 /// Leaves `drift.ignore` on the newest record. Helm drops it from each record that it rewrites.
-pub async fn note_ignored_fields(writer: &Writer<'_>, history: &History) -> Result<()> {
+pub(super) async fn note_ignored_fields(writer: &Writer<'_>, history: &History) -> Result<()> {
     let run = writer.run;
     let ignored = run.ignored_fields_to_note();
     let Some(record) = history.last().filter(|_| history.body.ignored_fields != ignored) else {

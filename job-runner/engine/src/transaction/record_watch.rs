@@ -15,10 +15,11 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::{ResourceExt, api::WatchParams};
 use serde::de::IgnoredAny;
 
-use super::Writer;
+use super::writer::Writer;
 use crate::{
     cluster::{Event, labelled},
-    helm, history,
+    helm::{self, Query},
+    history,
     run::ReleaseRun,
 };
 
@@ -60,7 +61,7 @@ fn intruder<'a>(secrets: &'a BTreeMap<String, Seen>, reads: &Reads) -> Option<&'
 }
 
 /// `what` names a record.
-pub fn rewritten(run: &ReleaseRun<'_>, what: String) -> Failure {
+pub(super) fn rewritten(run: &ReleaseRun<'_>, what: String) -> Failure {
     let message =
         format!("someone else has written {what} of {run}, and helm would act on it with this run's rights");
     let hint = "find out who wrote it; delete it if it is no revision in `helm history`, and try again";
@@ -99,13 +100,8 @@ impl<'a> RecordWatch<'a> {
             return Ok(());
         }
         let (run, count) = (self.writer.run, self.secrets.len());
-        let mut command = run.workspace.helm.command(&[
-            "history",
-            "--output=json",
-            run.name(),
-            "--namespace",
-            run.namespace(),
-        ]);
+        let mut command = run.workspace.helm.command(Query::History);
+        command.args([run.name(), "--namespace", run.namespace()]);
         command.arg(format!("--max={}", count + 1));
         let finished = run.workspace.helm.run(command, helm::LOCAL_TIMEOUT).await?;
         if !finished.succeeded() {

@@ -9,13 +9,13 @@ use job_runner_core::{
     plan::{
         effects::{Action, Role, Subject, marks},
         finalizers::{self, Stage},
-        guards::{Judged, Keep, Verdict},
+        guards::{Keep, Verdict},
     },
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::{Value, json};
 
-use super::Writer;
+use super::{admission::Admitted, writer::Writer};
 use crate::cluster::Change;
 
 fn kept_label(writer: &Writer<'_>) -> Value {
@@ -88,8 +88,9 @@ async fn keep_from_collector(writer: &Writer<'_>, dependent: &Subject) -> Result
         .map_err(|failure| failure.within(format!("cannot keep {}", dependent.document)))
 }
 
-async fn note_needed_secrets(writer: &Writer<'_>, judged: &Judged) -> Result<()> {
-    for claim in judged.rows().iter().map(|row| &row.subject).filter(|subject| subject.role == Role::Mounted)
+async fn note_needed_secrets(writer: &Writer<'_>, admitted: &Admitted) -> Result<()> {
+    for claim in
+        admitted.rows().iter().map(|row| &row.subject).filter(|subject| subject.role == Role::Mounted)
     {
         try_mark(writer, claim, claim.wanted["metadata"].clone()).await?;
     }
@@ -97,9 +98,9 @@ async fn note_needed_secrets(writer: &Writer<'_>, judged: &Judged) -> Result<()>
 }
 
 /// For an uninstall, in which helm deletes nothing.
-pub async fn retain_data(writer: &Writer<'_>, judged: &Judged) -> Result<()> {
-    note_needed_secrets(writer, judged).await?;
-    for row in judged.rows().iter().filter(|row| row.is_kept_data()) {
+pub(super) async fn retain_data(writer: &Writer<'_>, admitted: &Admitted) -> Result<()> {
+    note_needed_secrets(writer, admitted).await?;
+    for row in admitted.rows().iter().filter(|row| row.is_kept_data()) {
         match (row.subject.role, &row.verdict) {
             (Role::Dependent, _) if row.action == Action::Delete => {
                 keep_from_collector(writer, &row.subject).await?
@@ -107,7 +108,7 @@ pub async fn retain_data(writer: &Writer<'_>, judged: &Judged) -> Result<()> {
             (Role::Dropped | Role::Leftover, Verdict::Keep(Keep::HoldsData)) => {
                 mark(writer, &row.subject, &Keep::HoldsData).await?;
             }
-            _ if judged.terms().keeps_data(writer.run.spec()) => label(writer, &row.subject).await?,
+            _ if admitted.terms().keeps_data(writer.run.spec()) => label(writer, &row.subject).await?,
             _ => {}
         }
     }
@@ -115,9 +116,9 @@ pub async fn retain_data(writer: &Writer<'_>, judged: &Judged) -> Result<()> {
 }
 
 /// Keeps helm off what must outlast the finalizers of custom resources. We delete it afterwards.
-async fn defer(writer: &Writer<'_>, judged: &Judged) -> Result<()> {
+async fn defer(writer: &Writer<'_>, admitted: &Admitted) -> Result<()> {
     let annotations = json!({KEEP_ANNOTATION: "keep", DEFERRED_ANNOTATION: "true"});
-    for subject in finalizers::removed(judged, Stage::Rest) {
+    for subject in finalizers::removed(admitted, Stage::Rest) {
         try_mark(writer, subject, json!({"labels": kept_label(writer), "annotations": annotations})).await?;
     }
     Ok(())
@@ -125,8 +126,8 @@ async fn defer(writer: &Writer<'_>, judged: &Judged) -> Result<()> {
 
 /// Takes the marks off Secrets that are in the release again. Until the run has succeeded, they tell its retry to keep
 /// the generated values.
-pub async fn take_back(writer: &Writer<'_>, secrets: &[Subject]) {
-    for subject in secrets {
+pub(super) async fn take_back(writer: &Writer<'_>, admitted: &Admitted) {
+    for subject in admitted.rows().iter().filter(|row| row.is_kept_secret_again()).map(|row| &row.subject) {
         let patch = marks::take_back(subject.live.as_ref().unwrap_or(&Value::Null), &subject.wanted, &[]);
         if let Err(failure) = writer.write_to(subject, Change::Merge(&patch)).await {
             writer.run.progress().warn(format!("cannot remove the label {KEPT_LABEL}: {}", failure.message));
@@ -135,13 +136,13 @@ pub async fn take_back(writer: &Writer<'_>, secrets: &[Subject]) {
 }
 
 /// For all but an uninstall. Gives the documents that only taking them out of the stored manifest can spare.
-pub(super) async fn retain<'a>(writer: &Writer<'_>, judged: &'a Judged) -> Result<Vec<&'a Document>> {
-    if finalizers::are_awaited(judged) {
-        defer(writer, judged).await?;
+pub(super) async fn retain<'a>(writer: &Writer<'_>, admitted: &'a Admitted) -> Result<Vec<&'a Document>> {
+    if finalizers::are_awaited(admitted) {
+        defer(writer, admitted).await?;
     }
-    note_needed_secrets(writer, judged).await?;
+    note_needed_secrets(writer, admitted).await?;
     let mut unlisted = Vec::new();
-    for row in judged.rows() {
+    for row in admitted.rows() {
         let (Verdict::Keep(keep), subject) = (&row.verdict, &row.subject) else { continue };
         let is_retained = match (subject.role, keep) {
             // Its record is rewritten without it.

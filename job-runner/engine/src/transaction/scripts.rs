@@ -1,18 +1,29 @@
 //! The user's bash scripts.
 
 use helm_job_api::Reason;
-use job_runner_core::{Failure, Result, redact::last_lines};
+use job_runner_core::{
+    Failure, Result,
+    plan::{Plan, Script},
+    redact::last_lines,
+};
 use tokio::process::Command;
 
-use super::Writer;
+use super::{seals, writer::Writer};
 use crate::{
     os::{process::Process, scratch},
     run::Manager,
     secrets,
 };
 
+/// Does nothing unless the plan has the script.
+pub(super) async fn run(writer: &Writer<'_>, plan: &Plan, name: Script) -> Result<()> {
+    let Some(text) = plan.script(name) else { return Ok(()) };
+    seals::seal_what_is_there(writer).await?;
+    script(writer, &name.to_string(), text).await
+}
+
 /// Runs a script from a file, under `errexit`, `nounset` and `pipefail`, against the release's cluster.
-pub async fn script(writer: &Writer<'_>, name: &str, text: &str) -> Result<()> {
+async fn script(writer: &Writer<'_>, name: &str, text: &str) -> Result<()> {
     if text.trim().is_empty() {
         return Ok(());
     }

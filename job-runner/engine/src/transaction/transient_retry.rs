@@ -9,20 +9,20 @@ use job_runner_core::{
     formats::manifest::{each, text_at},
     plan::{
         effects::{Action, Role, Subject},
-        guards::{Judged, Verdict},
+        guards::Verdict,
     },
 };
 
-use super::Writer;
+use super::{admission::Admitted, writer::Writer};
 use crate::cluster::{Change, for_all};
 
 const POLL: Duration = Duration::from_millis(500);
 
 /// What the API server says when it cannot call one of the release's own webhooks.
-fn own_webhook_errors(judged: &Judged) -> Vec<String> {
+fn own_webhook_errors(admitted: &Admitted) -> Vec<String> {
     let mut errors = Vec::new();
     for document in
-        judged.rows().iter().filter(|row| !row.subject.wanted.is_null()).map(|row| &row.subject.document)
+        admitted.rows().iter().filter(|row| !row.subject.wanted.is_null()).map(|row| &row.subject.document)
     {
         let object = document.value();
         if document.group() == "admissionregistration.k8s.io" {
@@ -62,10 +62,10 @@ async fn kept_out<'a>(
 
 /// Helm may have stopped before an object that the webhook needs, such as its certificate's issuer. The next helm
 /// adopts what is made here, and reports what cannot be.
-async fn create_the_rest(writer: &Writer<'_>, judged: &Judged) -> Result<()> {
+async fn create_the_rest(writer: &Writer<'_>, admitted: &Admitted) -> Result<()> {
     let run = writer.run;
     for Subject { document, wanted, is_server_side, .. } in
-        judged.rows().iter().filter(|row| row.is(Role::Object, Action::Create)).map(|row| &row.subject)
+        admitted.rows().iter().filter(|row| row.is(Role::Object, Action::Create)).map(|row| &row.subject)
     {
         if let Some(address) = run.target.address_of(document, run.namespace()).await?
             && run.target.get_metadata(&address).await?.is_none()
@@ -84,11 +84,11 @@ async fn create_the_rest(writer: &Writer<'_>, judged: &Judged) -> Result<()> {
 /// Returns once helm is worth running again. Otherwise gives the failure back.
 pub(super) async fn outwait(
     writer: &Writer<'_>,
-    judged: &Judged,
+    admitted: &Admitted,
     failure: Failure,
     deadline: Instant,
 ) -> Result<()> {
-    let (run, errors) = (writer.run, own_webhook_errors(judged));
+    let (run, errors) = (writer.run, own_webhook_errors(admitted));
     if is_quota_conflict(&failure.message) {
         run.progress().note("a ResourceQuota was being updated at the same moment; trying again");
         return Ok(());
@@ -99,10 +99,10 @@ pub(super) async fn outwait(
     run.progress().note("the release's own webhook is not up yet; helm runs again once it is");
     // No object may come before a hook that has yet to succeed.
     if failure.reason != Reason::HookFailed {
-        create_the_rest(writer, judged).await?;
+        create_the_rest(writer, admitted).await?;
     }
     let rows =
-        judged.rows().iter().filter(|row| row.verdict == Verdict::Allow && row.action != Action::Unchanged);
+        admitted.rows().iter().filter(|row| row.verdict == Verdict::Allow && row.action != Action::Unchanged);
     let mut waiting: Vec<_> =
         rows.map(|row| &row.subject).filter(|it| matches!(it.role, Role::Object | Role::Hook)).collect();
     loop {

@@ -10,31 +10,15 @@ use job_runner_core::{
     plan::{
         effects::{Action, Operation, Role, Subject, marks},
         finalizers,
-        guards::{Judged, Ruled},
+        guards::Ruled,
     },
     repair::{drift, merge},
 };
 use k8s_openapi::api::apps::v1::StatefulSet;
 use serde_json::Value;
 
-use super::{Writer, preserving, removal};
+use super::{admission::Admitted, deletion, preserving, writer::Writer};
 use crate::cluster::{Change, for_all};
-
-/// Helm compares two revisions and forgets the rest, and Helm 3 says nothing of a deletion that fails.
-pub(super) async fn finish_deletion(writer: &Writer<'_>, subject: &Subject) -> Result<()> {
-    let Some(address) = &subject.address else { return Ok(()) };
-    let live = writer.run.target.get_metadata(address).await?;
-    if live.is_some_and(|live| live.uid.as_deref() == subject.uid() && live.deletion_timestamp.is_none()) {
-        if subject.role == Role::Leftover {
-            writer
-                .run
-                .progress()
-                .note(format!("removing {}, which only an earlier revision had", subject.document));
-        }
-        writer.write(address, Change::delete(subject.uid())).await?;
-    }
-    Ok(())
-}
 
 /// The pointers, as far as a manifest mentions them, at which helm has not done as planned: a value is as it
 /// was, or a list is short. Helm's patch takes every item of a name out of a list that has the name twice.
@@ -98,18 +82,18 @@ async fn finish_update(writer: &Writer<'_>, subject: &Subject, keeps_marks: bool
 }
 
 /// The release itself is right by now, so what goes wrong here is a warning, but for finalizers that do not end.
-pub(super) async fn verify(writer: &Writer<'_>, judged: &Judged) -> Result<()> {
-    if finalizers::are_awaited(judged) {
-        removal::delete_custom_resources(writer, judged).await?;
+pub(super) async fn verify(writer: &Writer<'_>, admitted: &Admitted) -> Result<()> {
+    if finalizers::are_awaited(admitted) {
+        deletion::delete_custom_resources(writer, admitted).await?;
     }
     let finish = async |row: &Ruled| {
         let subject = &row.subject;
         let (verb, result) = if row.is_removed() {
-            ("delete", finish_deletion(writer, subject).await)
+            ("delete", deletion::finish_deletion(writer, subject).await)
         } else if row.is(Role::Object, Action::Update) && !subject.document.is_crd()
             || row.is(Role::Dependent, Action::Update)
         {
-            let keeps_marks = row.is_kept_secret_again() && judged.terms().operation != Operation::Rollback;
+            let keeps_marks = row.is_kept_secret_again() && admitted.terms().operation != Operation::Rollback;
             let refilled = preserving::refill(writer, row).await;
             ("update", refilled.and(finish_update(writer, subject, keeps_marks).await))
         } else if row.is(Role::Object, Action::Unchanged) {
@@ -126,5 +110,5 @@ pub(super) async fn verify(writer: &Writer<'_>, judged: &Judged) -> Result<()> {
         }
         Result::<()>::Ok(())
     };
-    for_all(judged.rows(), finish).await.map(drop)
+    for_all(admitted.rows(), finish).await.map(drop)
 }

@@ -1,9 +1,6 @@
 //! The wait for readiness: saying what it waits for, ending it early, and adding `healthChecks` to helm's own.
 
-use std::{
-    cell::OnceCell,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use helm_job_api::{Reason, chart::WaitStrategy};
 use job_runner_core::{
@@ -13,14 +10,14 @@ use job_runner_core::{
     formats::manifest::{Document, Event},
     health::{self, Health},
     plan::{
-        effects::{Action, Role, marks},
-        guards::{Judged, Ruled, Verdict},
+        effects::{Action, Operation, Role, marks},
+        guards::{Ruled, Verdict},
     },
     record::Phase,
 };
 use serde_json::Value;
 
-use super::Writer;
+use super::{admission::Admitted, writer::Writer};
 use crate::{
     cluster::for_all,
     diagnose::{self, Finding},
@@ -79,8 +76,12 @@ async fn is_superseded(run: &ReleaseRun<'_>) -> bool {
 }
 
 /// Why there is no use in waiting longer.
-async fn cause_to_end(run: &ReleaseRun<'_>, findings: &[Finding<'_>]) -> Option<Failure> {
-    if is_superseded(run).await {
+async fn cause_to_end(
+    run: &ReleaseRun<'_>,
+    admitted: &Admitted,
+    findings: &[Finding<'_>],
+) -> Option<Failure> {
+    if admitted.terms().operation != Operation::Rollback && is_superseded(run).await {
         let message = format!("gave up waiting for {run} to be ready, as the HelmChart has changed");
         return Some(Failure::new(Reason::Superseded, message, "nothing needs doing; the next run follows"));
     }
@@ -137,11 +138,11 @@ async fn is_applied(run: &ReleaseRun<'_>, row: &Ruled) -> Result<bool> {
 
 /// Whether helm is past its early hooks and its writes, and has not begun a late hook. Helm does not say; it only
 /// notes in its record each hook that it starts.
-async fn only_waits(run: &ReleaseRun<'_>, judged: &Judged, revision: u32) -> Result<bool> {
+async fn only_waits(run: &ReleaseRun<'_>, admitted: &Admitted, revision: u32) -> Result<bool> {
     let is_written = |row: &&Ruled| {
         row.subject.role == Role::Object && row.verdict == Verdict::Allow && row.action != Action::Unchanged
     };
-    if for_all(judged.rows().iter().filter(is_written), async |row| is_applied(run, row).await)
+    if for_all(admitted.rows().iter().filter(is_written), async |row| is_applied(run, row).await)
         .await?
         .contains(&false)
     {
@@ -151,7 +152,7 @@ async fn only_waits(run: &ReleaseRun<'_>, judged: &Judged, revision: u32) -> Res
     for hook in history.body.hooks() {
         let policy = hook.document.hook();
         let events: Vec<_> =
-            policy.runs_at(&judged.terms().events).filter(|event| *event != Event::Test).collect();
+            policy.runs_at(&admitted.terms().events).filter(|event| *event != Event::Test).collect();
         let is_in_the_way = match (events.iter().any(|event| event.is_early()), hook.phase) {
             (true, Phase::NotRun) => true,
             (true, _) => {
@@ -166,22 +167,26 @@ async fn only_waits(run: &ReleaseRun<'_>, judged: &Judged, revision: u32) -> Res
     Ok(history.last().is_some_and(|last| last.revision == revision && last.status.is_unfinished()))
 }
 
-/// Follows a helm that writes `revision`, from when `admitted` is set. Returns only if helm should be stopped.
-pub(super) async fn oversee(run: &ReleaseRun<'_>, admitted: &OnceCell<Judged>, revision: u32) -> Failure {
+/// Follows a helm that writes `revision`, from when its render is admitted. Returns only if helm should be stopped.
+pub(super) async fn oversee<'a>(
+    run: &ReleaseRun<'_>,
+    admitted: impl Fn() -> Option<&'a Admitted>,
+    revision: u32,
+) -> Failure {
     let mut pace = Pace::default();
     loop {
         tokio::time::sleep(pace.next_pause()).await;
-        let Some(judged) = admitted.get() else { continue };
+        let Some(admitted) = admitted() else { continue };
         let (checks, waits) = (run.health_checks().await, run.spec().waits());
         let is_watched = |document: &&Document| {
             diagnose::is_worth_a_look(checks, document)
                 && !document.hook().events.contains(&Event::Test)
                 && (waits || document.is_hook())
         };
-        let findings = diagnose::look(run, judged.documents(true).filter(is_watched), false).await;
+        let findings = diagnose::look(run, admitted.documents(true).filter(is_watched), false).await;
         show(run, findings.iter().filter(|it| !it.is_missing()).filter_map(Finding::described));
-        let mut cause = if waits { cause_to_end(run, &findings).await } else { None };
-        if cause.is_some() && only_waits(run, judged, revision).await != Ok(true) {
+        let mut cause = if waits { cause_to_end(run, admitted, &findings).await } else { None };
+        if cause.is_some() && only_waits(run, admitted, revision).await != Ok(true) {
             cause = None;
         }
         if let Some(failure) = pace.confirmed(cause) {
@@ -190,14 +195,12 @@ pub(super) async fn oversee(run: &ReleaseRun<'_>, admitted: &OnceCell<Judged>, r
     }
 }
 
-/// After helm has succeeded: notes the release's objects, and waits for those that `healthChecks` are about.
-pub async fn await_health_checks<'a>(
-    writer: &Writer<'_>,
-    objects: impl Iterator<Item = &'a Document>,
-) -> Result<()> {
+/// After helm's own wait: notes the release's objects, and waits for those that `healthChecks` are about.
+pub(super) async fn await_health_checks(writer: &Writer<'_>, admitted: &Admitted) -> Result<()> {
     let (run, started, mut pace) = (writer.run, Instant::now(), Pace::default());
     let (checks, mut awaited) = (run.health_checks().await, Vec::new());
-    let objects: Vec<_> = objects.filter(|it| diagnose::is_worth_a_look(checks, it)).collect();
+    let objects: Vec<_> =
+        admitted.documents(false).filter(|it| diagnose::is_worth_a_look(checks, it)).collect();
     writer.written.replace(Some(objects.iter().copied().cloned().collect()));
     for check in run
         .spec()
@@ -223,7 +226,7 @@ pub async fn await_health_checks<'a>(
             run.progress().stop_waiting();
             return Ok(());
         }
-        if let Some(failure) = pace.confirmed(cause_to_end(run, &findings).await) {
+        if let Some(failure) = pace.confirmed(cause_to_end(run, admitted, &findings).await) {
             return Err(failure);
         }
         let Some(left) = run.spec().step_timeout().checked_sub(started.elapsed()) else {

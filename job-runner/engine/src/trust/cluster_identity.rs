@@ -5,10 +5,10 @@ use base64::prelude::*;
 use helm_job_api::{HelmChart, Reason, cluster_info::ClusterInfo};
 use job_runner_core::{Failure, Result, address::Collection, api_error::ApiError};
 
-use super::StoredList;
 use crate::{
     cluster::{Reader, Remote},
     input::Declaration,
+    store::StoredList,
 };
 
 /// As one word, for a list.
@@ -77,18 +77,18 @@ pub async fn confirm(
         );
         let anew = match is_managed {
             true => "delete the HelmChart with deletionPolicy Orphan and create it again".into(),
-            false => format!("delete Secret `{}/{}`", chart.own_namespace(), list.holder.name),
+            false => format!("delete Secret `{}/{}`", chart.own_namespace(), list.holder_name()),
         };
         let hint = format!(
             "restore the kubeconfig; or to leave that release and start anew in this cluster, {anew}"
         );
-        let uncertain_rejections = match known.id.is_empty() || found.id.is_empty() {
+        let caveat = match known.id.is_empty() || found.id.is_empty() {
             true => {
                 "its user may not get the Namespace kube-system, so a new address or authority looks like that too"
             }
             false => "",
         };
-        return Err(Failure::new(Reason::VerificationFailed, message, hint).with_detail(uncertain_rejections));
+        return Err(Failure::new(Reason::VerificationFailed, message, hint).with_detail(caveat));
     }
     let home = if is_in_job { declared.briefing.home.clone() } else { known.unwrap_or_default().home };
     Ok(ClusterInfo { home, ..found })

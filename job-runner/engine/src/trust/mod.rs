@@ -4,7 +4,6 @@
 //! therefore keeps a seal of each record that it writes on a list that they cannot reach.
 
 pub mod cluster_identity;
-mod stored_list;
 mod tenants;
 
 use std::cell::RefCell;
@@ -14,9 +13,8 @@ use job_runner_core::{
     api_error::{ApiResult, unless_forbidden},
     record::{Trust, Unsealed},
 };
-pub use stored_list::StoredList;
 
-use crate::cluster::Reader;
+use crate::{cluster::Reader, store::StoredList};
 
 pub const TRUST_ADVICE: &str = "on the command line, --trust-records acts on it in full";
 

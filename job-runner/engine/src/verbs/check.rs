@@ -12,28 +12,29 @@ use job_runner_core::{
     api_error::ApiError,
     formats::manifest::Document,
     plan::{
-        effects::{Action, DryRunOutcome, Intent, Operation, Role, Subject, Terms},
+        effects::{Action, DryRunOutcome, Role, Subject},
         guards::{Keep, Ruled, Verdict},
     },
-    record::{History, Past},
+    record::History,
 };
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 
-use super::{apply::apply, approval};
+use super::apply::apply;
 use crate::{
     cluster::for_all,
     observe, owner,
-    planning::revision,
+    planning::{Proposal, correction::Correction, propose, revision},
     run::{Done, ReleaseRun},
     secrets,
     source::{Source, Versions},
-    transaction::{self, Writer},
+    transaction::Transaction,
 };
 
 /// Changes nothing, unless `drift.mode` is `Correct` or `upgradePolicy` is `Newest`.
-pub async fn check(writer: &Writer<'_>) -> Result<Done> {
-    let (run, spec) = (writer.run, writer.run.spec());
-    let history = run.first_history().await?;
+pub async fn check(transaction: &mut Transaction<'_>) -> Result<Done> {
+    let run = transaction.run();
+    let spec = run.spec();
+    let history = transaction.history().clone();
     if let Some(owner) = owner::stand_in(run, &history).await {
         run.progress().note(format!("{run} is managed by HelmChart `{owner}`, so this only looks"));
     }
@@ -51,9 +52,11 @@ pub async fn check(writer: &Writer<'_>) -> Result<Done> {
     // Someone's own `helm rollback` stands until the spec changes, unless drift is to be corrected.
     let applies =
         if history.completed_inputs().is_some() { has_newer } else { spec.drift.mode == DriftMode::Correct };
-    let result = match if applies && !run.stands_in.get() { Some(apply(writer, false).await) } else { None } {
+    let applied =
+        if applies && !run.stands_in.get() { Some(Box::pin(apply(transaction, false)).await) } else { None };
+    let result = match applied {
         // A tag such as `stable` differs from the version without being newer.
-        None | Some(Ok(Done(Reason::Unchanged, _))) => compare(writer, &history).await,
+        None | Some(Ok(Done(Reason::Unchanged, _))) => compare(transaction, &history).await,
         Some(result) => result,
     };
     let of_record = || ChartInfo {
@@ -146,8 +149,9 @@ fn describe(row: &Ruled, corrects: bool) -> String {
     }
 }
 
-async fn compare(writer: &Writer<'_>, history: &History) -> Result<Done> {
-    let (run, mode) = (writer.run, writer.run.spec().drift.mode);
+async fn compare(transaction: &mut Transaction<'_>, history: &History) -> Result<Done> {
+    let run = transaction.run();
+    let mode = run.spec().drift.mode;
     let done = |state: &str| Ok(Done(Reason::Unchanged, format!("{run} {state}")));
     let found = |message: String, corrected| {
         run.progress().note(format!("drift: {message}"));
@@ -169,12 +173,11 @@ async fn compare(writer: &Writer<'_>, history: &History) -> Result<Done> {
         Vec::new()
     };
     missing.retain(|name| definitions.iter().all(|crd| crd.name() != name));
-    let (terms, past) = (Terms { operation: Operation::Correct, ..Terms::default() }, Past::default());
-    let intent = Intent { objects: history.body.objects()?, definitions, ..Intent::new(terms, &past) };
-    let judged = observe::clear(run, &intent).await?;
+    let correction = || Result::<_>::Ok(Correction::new(history.body.objects()?, definitions.clone()));
+    let ruling = observe::rule(run, &correction()?.intent()).await?;
 
     let (mut drifted, mut unchecked) = (Vec::new(), 0);
-    for row in judged.rows().iter().filter(|row| row.subject.role != Role::Dependent) {
+    for row in ruling.rows().iter().filter(|row| row.subject.role != Role::Dependent) {
         if let Some(cause) = obstacle(row) {
             run.progress().warn(format!("{} cannot be checked for drift: {cause}", row.subject.document));
             unchecked += 1;
@@ -192,14 +195,20 @@ async fn compare(writer: &Writer<'_>, history: &History) -> Result<Done> {
     }
     let is_missing = missing.iter().map(|name| format!("CustomResourceDefinition `{name}` is missing"));
     let lines: Vec<_> = is_missing.chain(drifted.iter().map(|row| describe(row, wants_correction))).collect();
-    let can_correct = wants_correction && drifted.iter().any(|row| !row.is_kept());
-    if can_correct && let Some(planned) = approval::of_correction(writer, history, &judged).await {
-        return found(lines.join("; "), false).and(Ok(planned));
+    if !wants_correction || drifted.iter().all(|row| row.is_kept()) {
+        return found(lines.join("; "), false);
     }
-    // Under the Lease, and only if no newer revision has come in the meantime.
-    let corrects = can_correct && transaction::lock_and_recover(writer).await?.last() == history.last();
-    if corrects {
-        transaction::correct(writer, &judged).await?;
+    let propose = async |now: &History| match now.revision() == history.revision()
+        && now.completed_inputs().is_some()
+    {
+        true => Ok(propose::correction(correction()?)),
+        false => Ok(Proposal::nothing(Done(Reason::Unchanged, "a newer revision has come".into()))),
+    };
+    match transaction.execute(propose).await? {
+        awaiting @ Done(Reason::AwaitingApproval, _) => found(lines.join("; "), false).and(Ok(awaiting)),
+        Done(reason, _) => {
+            let is_whole = missing.is_empty() && drifted.iter().all(|row| !row.is_kept());
+            found(lines.join("; "), reason == Reason::Done && is_whole)
+        }
     }
-    found(lines.join("; "), corrects && missing.is_empty() && drifted.iter().all(|row| !row.is_kept()))
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use helm_job_api::{Reason, names::COMMIT_LABEL, report::HealthInfo};
 use job_runner_core::{
     Result,
+    formats::manifest::Document,
     health::Health,
     record::{Body, Record, Status},
     redact,
@@ -17,7 +18,6 @@ use crate::{
     run::{Done, Manager, ReleaseRun},
     secrets,
     source::git,
-    transaction::Writer,
 };
 
 /// A report must not wait long for it.
@@ -142,9 +142,13 @@ pub async fn health(run: &ReleaseRun<'_>) -> Result<Option<HealthInfo>> {
     Ok(Some(found))
 }
 
-/// Adds the release's health to the report of a run that has ended.
-pub(super) async fn report_health(writer: &Writer<'_>, result: &Result<Done>) {
-    let (run, written) = (writer.run, writer.written.take().filter(|_| result.is_ok()));
+/// Adds the release's health to the report of a run that has ended. `written` are the objects of its revision.
+pub(super) async fn report_health(
+    run: &ReleaseRun<'_>,
+    written: Option<Vec<Document>>,
+    result: &Result<Done>,
+) {
+    let written = written.filter(|_| result.is_ok());
     if result.as_ref().is_err_and(|it| matches!(it.reason, Reason::Superseded | Reason::ClusterUnreachable)) {
         return;
     }

@@ -1,26 +1,16 @@
-//! Acting on one Helm release. Every verb takes the same path, so none can forget a guard:
-//!
-//! ```text
-//! history ─▶ state ─▶ render ─▶ observe ─▶ effects ─▶ judge ─▶ writer ─▶ verify
-//!            (pure)                         (pure)     (pure)
-//!                                                         └─ plan
-//! ```
+//! The verbs. Each can only read, and hand a plan to a transaction.
 
 mod apply;
-mod approval;
 mod check;
 pub mod inspect;
-mod rollback;
-mod uninstall;
 
-pub use approval::StoredPlan;
 use helm_job_api::Reason;
 use job_runner_core::{Result, failure::Kind};
-pub use rollback::dry_run_rollback;
 
 use crate::{
+    planning::{propose, removal, rollback::Rollback},
     run::{Done, Manager, ReleaseRun},
-    transaction::{self, Writer},
+    transaction::{Ending, Transaction},
 };
 
 /// What can change a release.
@@ -44,61 +34,58 @@ pub struct Performed {
     pub has_changed: bool,
 }
 
-pub async fn perform(run: &ReleaseRun<'_>, verb: Verb) -> Performed {
-    let writer = Writer::new(run);
-    let act = async {
-        // Seals from the command line would make the operator's later revisions foreign.
-        let may_be_operators = run.manager == Manager::CommandLine
-            && match verb {
-                Verb::Rollback { .. } => true,
-                Verb::Check => {
-                    run.record_trust.is_some()
-                        && run.history().await?.live().is_some_and(|it| it.owner().is_some())
-                }
-                _ => false,
-            };
-        if !may_be_operators {
-            transaction::seal_what_is_there(&writer).await?;
+async fn roll_back(transaction: &mut Transaction<'_>, revision: u32) -> Result<Done> {
+    let run = transaction.run();
+    // This says who the command line stands in for.
+    Rollback::on_request(run, transaction.history(), Some(revision)).await?;
+    transaction.lock().await?;
+    let propose = async |history: &_| {
+        Ok(propose::rollback(run, history, Rollback::on_request(run, history, Some(revision)).await?))
+    };
+    transaction.execute(propose).await
+}
+
+async fn uninstall(transaction: &mut Transaction<'_>) -> Result<Done> {
+    let run = transaction.run();
+    // An earlier uninstall may have died with the record's objects hidden, so the repair comes before the plan.
+    if removal::nothing_to_do(run, transaction.history()).await?.is_none() {
+        transaction.lock().await?;
+    }
+    transaction.execute(async |history| propose::uninstall(run, history).await).await
+}
+
+async fn transact(run: &ReleaseRun<'_>, verb: Verb) -> Result<Performed> {
+    let mut transaction = Transaction::begin(run).await?;
+    let (ending, result) = match verb {
+        Verb::Apply { force } => (Ending::Apply, Box::pin(apply::apply(&mut transaction, force)).await),
+        Verb::Check => (Ending::Check, Box::pin(check::check(&mut transaction)).await),
+        Verb::Rollback { revision } => {
+            (Ending::Rollback, Box::pin(roll_back(&mut transaction, revision)).await)
         }
-        match verb {
-            Verb::Apply { force } => apply::apply(&writer, force).await,
-            Verb::Check => check::check(&writer).await,
-            Verb::Rollback { revision } => rollback::on_request(&writer, revision).await,
-            Verb::Uninstall => uninstall::uninstall(&writer).await,
-            Verb::Disown => uninstall::disown(&writer).await,
+        Verb::Uninstall => (Ending::Removal, Box::pin(uninstall(&mut transaction)).await),
+        Verb::Disown => {
+            (Ending::Removal, transaction.execute(async |history| Ok(propose::disown(run, history))).await)
         }
     };
-    // A HelmChart cannot have installed such a release, so it must not hold up the HelmChart's deletion.
-    let may_leave = verb == Verb::Disown || verb == Verb::Uninstall && run.manager != Manager::CommandLine;
-    let result = match act.await {
-        Err(failure) if may_leave && failure.kind == Kind::StoredInConfigMaps => {
-            Ok(Done(Reason::Unchanged, format!("{run} has its records in ConfigMaps, and is left as it is")))
-        }
-        result => result,
-    };
-    approval::tidy(&writer, &result).await;
-    let may_have_new_record =
-        matches!(verb, Verb::Apply { .. } | Verb::Rollback { .. }) && writer.has_changed();
-    let note_ignored_fields = async || transaction::note_ignored_fields(&writer, &run.history().await?).await;
-    if may_have_new_record
-        && !run.ignored_fields_to_note().is_empty()
-        && let Err(failure) = note_ignored_fields().await
-    {
-        run.progress()
-            .warn(format!("`job-runner rollback` will not know of drift.ignore: {}", failure.message));
-    }
-    if run.chart().is_remote() && verb != Verb::Check {
-        Box::pin(transaction::note_cluster_identity(
-            &writer,
-            verb == Verb::Uninstall || verb == Verb::Disown,
-            result.is_ok(),
-        ))
-        .await;
-    }
+    let result = transaction.finish(ending, result).await;
     // On the command line, an apply with nothing to do is meant to cost next to nothing.
     let is_health_wanted = run.manager != Manager::CommandLine || !run.spec().health_checks.is_empty();
-    if verb == Verb::Check || matches!(verb, Verb::Apply { .. }) && is_health_wanted {
-        inspect::report_health(&writer, &result).await;
+    if ending == Ending::Check || ending == Ending::Apply && is_health_wanted {
+        inspect::report_health(run, transaction.take_written(), &result).await;
     }
-    Performed { has_changed: writer.close(result.is_ok()).await, result }
+    Ok(Performed { has_changed: transaction.close(result.is_ok()).await, result })
+}
+
+pub async fn perform(run: &ReleaseRun<'_>, verb: Verb) -> Performed {
+    let unchanged = |result| Performed { result, has_changed: false };
+    // A HelmChart cannot have installed such a release, so it must not hold up the HelmChart's deletion.
+    let may_leave = verb == Verb::Disown || verb == Verb::Uninstall && run.manager != Manager::CommandLine;
+    match transact(run, verb).await {
+        Ok(performed) => performed,
+        Err(failure) if may_leave && failure.kind == Kind::StoredInConfigMaps => unchanged(Ok(Done(
+            Reason::Unchanged,
+            format!("{run} has its records in ConfigMaps, and is left as it is"),
+        ))),
+        Err(failure) => unchanged(Err(failure)),
+    }
 }

@@ -6,7 +6,8 @@ use helm_job_api::{
     pipeline::step_chart_name,
 };
 use job_runner_core::{Failure, Result, address::Collection};
-use kube::ResourceExt;
+use job_runner_engine::store;
+use kube::{ResourceExt, api::Patch};
 use serde_json::{Value, json};
 
 use super::{
@@ -17,7 +18,7 @@ use crate::cli::Following;
 
 pub async fn annotate(session: &Session<'_>, target: &Target, key: &str, value: &str) -> Result<()> {
     let patch = json!({"metadata": {"uid": target.metadata().uid, "annotations": {key: value}}});
-    Ok(session.cluster.patch_own(&target.address(), &patch).await?)
+    Ok(target.patch(session.cluster, &Patch::Merge(patch)).await?)
 }
 
 /// The pipeline of a step, and the step's index in it. A step that has been removed has none.
@@ -54,7 +55,7 @@ pub async fn set_suspended(session: &Session<'_>, target: &Target, suspends: boo
         // Also where it is set already, so that a missing right shows.
         let patch = json!({"spec": {"suspend": if suspends { true.into() } else { Value::Null }}});
         if suspends || target.is_suspended() {
-            session.cluster.patch_own(&target.address(), &patch).await?;
+            target.patch(session.cluster, &Patch::Merge(patch)).await?;
         }
         return Ok(suspends != target.is_suspended());
     };
@@ -74,7 +75,7 @@ pub async fn set_suspended(session: &Session<'_>, target: &Target, suspends: boo
         (false, true) => json!({"op": "remove", "path": path}),
         _ => return Ok(false),
     };
-    session.cluster.patch_own(&pipeline.address(), &json!([as_seen, change])).await?;
+    pipeline.patch(session.cluster, &store::json_patch(json!([as_seen, change]))).await?;
     Ok(true)
 }
 

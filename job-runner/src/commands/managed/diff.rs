@@ -5,15 +5,9 @@ use helm_job_api::{
     chart::{DeletionPolicy, DriftMode},
     validate::{Caller, validate},
 };
-use job_runner_core::{Failure, Result, health::Checks, redact};
-use job_runner_engine::{
-    input::Declaration,
-    os::terminal,
-    planning::{self, Change},
-    run::blank_report,
-    verbs::StoredPlan,
-};
-use serde_json::{Value, json};
+use job_runner_core::{Failure, Result, health::Checks, plan::Change, redact};
+use job_runner_engine::{input::Declaration, os::terminal, planning, run::blank_report, store::StoredPlan};
+use serde_json::Value;
 
 use super::{
     Session, follow, for_user,
@@ -59,7 +53,7 @@ async fn removal_planned_here(
     declared.chart.spec.values_from.retain(|source| source.path.is_none());
     let aimed = session.aim(&declared).await?;
     let plan = Box::pin(planning::plan_uninstall(&super::open(&aimed, &declared).await?)).await?;
-    report.reason = if plan.operation.is_some() { Reason::Planned } else { Reason::Unchanged };
+    report.reason = if plan.purpose.is_some() { Reason::Planned } else { Reason::Unchanged };
     report.message = plan.summary(&release, None, str::to_owned);
     Ok(plan.changes())
 }
@@ -76,12 +70,12 @@ async fn planned_here(
     let aimed = session.aim(&declared).await?;
     let run = super::open(&aimed, &declared).await?;
     let mut plan = Box::pin(planning::plan(&run, force, None)).await?;
-    if plan.operation.is_none() && chart.spec.drift.mode != DriftMode::Ignore {
+    if plan.purpose.is_none() && chart.spec.drift.mode != DriftMode::Ignore {
         let correction = Box::pin(planning::plan_correction(&run)).await?;
         if chart.spec.drift.mode == DriftMode::Correct && chart.spec.interval.is_some() {
             plan = correction;
-        } else if !correction.objects.is_empty() {
-            let names = correction.objects.iter().map(|it| format!("{} `{}`", it.id.kind, it.id.name));
+        } else if correction.has_effect() {
+            let names = correction.objects().map(|it| format!("{} `{}`", it.id.kind, it.id.name));
             session.progress().warn(format!(
                 "these have drifted, and only a new revision, or drift.mode Correct with an interval, puts them back: {}",
                 Vec::from_iter(names).join(", ")
@@ -89,7 +83,7 @@ async fn planned_here(
         }
     }
     report.clone_from(&run.report());
-    report.reason = if plan.operation.is_some() { Reason::Planned } else { Reason::Unchanged };
+    report.reason = if plan.purpose.is_some() { Reason::Planned } else { Reason::Unchanged };
     report.message = plan.summary(&declared.full_release(), report.chart.as_ref(), str::to_owned);
     Ok(plan.changes())
 }
@@ -140,7 +134,8 @@ fn print(session: &Session<'_>, chart: &Target, report: Report, changes: &[Chang
         (redact::text(&report.message), report.plan.clone(), report.outcome != Outcome::Succeeded);
     let mut line: Value = serde_json::from_str(&session.reporter.finish(report)).unwrap_or_default();
     if session.prints_json {
-        (line["helmChart"], line["changes"]) = (chart.name().into(), json!(changes));
+        line["helmChart"] = chart.name().into();
+        Change::add_to_report(changes, &mut line);
         return session.print_json(&line);
     }
     let next =

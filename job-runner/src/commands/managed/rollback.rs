@@ -4,10 +4,7 @@ use std::time::Instant;
 
 use helm_job_api::{HelmChartSpec, Outcome, Reason, duration, names::ROLLBACK_ANNOTATION};
 use job_runner_core::{Failure, Result};
-use job_runner_engine::{
-    input::Declaration,
-    verbs::{self, Verb},
-};
+use job_runner_engine::{input::Declaration, planning, verbs::Verb};
 
 use super::{Session, control, follow::POLL, lookup::Subject, target::Target};
 use crate::{
@@ -106,7 +103,7 @@ pub async fn run(session: &Session<'_>, args: &RollbackArgs) -> Result<u8> {
             hint,
         ));
     }
-    let revision = Box::pin(verbs::dry_run_rollback(&run, args.revision)).await?;
+    let revision = Box::pin(planning::dry_run_rollback(&run, args.revision)).await?;
     if let Some(target) = &target {
         take_over(session, target, revision, &chart.spec).await?;
     }

@@ -6,11 +6,19 @@ use helm_job_api::{
     names::API_VERSION,
     report::ChartInfo,
 };
-use job_runner_core::address::{Address, Collection};
-use job_runner_engine::source::version::Version;
+use job_runner_core::{
+    address::{Address, Collection},
+    api_error::ApiResult,
+};
+use job_runner_engine::{
+    cluster::Reader,
+    source::version::Version,
+    store::{self, OwnKind},
+};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, OwnerReference};
-use kube::{ResourceExt, core::ObjectMeta};
+use kube::{ResourceExt, api::Patch, core::ObjectMeta};
 use serde::Serialize;
+use serde_json::Value;
 
 use crate::cli::program;
 
@@ -125,6 +133,11 @@ impl Target {
         let of =
             if self.chart().is_some() { Collection::of::<HelmChart> } else { Collection::of::<HelmPipeline> };
         of(Some(self.namespace())).object(self.name())
+    }
+
+    pub async fn patch(&self, cluster: &Reader, patch: &Patch<Value>) -> ApiResult<()> {
+        let kind = if self.chart().is_some() { OwnKind::HelmChart } else { OwnKind::HelmPipeline };
+        store::patch(cluster, kind, self.namespace(), self.name(), patch).await
     }
 
     pub fn conditions(&self) -> &[Condition] {

@@ -1,7 +1,7 @@
 //! The list that a set keeps of its members, in a Secret at home.
 
 use job_runner_core::{Result, api_error::ApiResult};
-use job_runner_engine::{cluster::Reader, input::Set, transaction, trust::StoredList};
+use job_runner_engine::{cluster::Reader, input::Set, store::StoredList};
 
 use super::member::{self, Member};
 
@@ -21,7 +21,7 @@ async fn update(cluster: &Reader, set: &Set, change: impl Fn(Vec<Member>) -> Vec
         let members = change(member::from_words(&words.unwrap_or_default()));
         Some(member::into_words(members)).filter(|all| !all.is_empty())
     };
-    transaction::update(cluster, &list(set), in_words).await
+    list(set).update(cluster, in_words).await
 }
 
 /// See [`member::merged`].

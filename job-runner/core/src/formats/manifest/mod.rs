@@ -35,7 +35,7 @@ pub struct Document {
 }
 
 /// What tells one object of a release from another, whatever its API version.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Deserialize, serde::Serialize)]
 pub struct ObjectId {
     pub kind: String,
     pub name: String,

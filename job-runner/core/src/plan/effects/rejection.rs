@@ -21,6 +21,8 @@ pub enum Objection {
     Unserved,
     /// A webhook, a policy or a quota said no, or something that it needs is taken or missing.
     Admission,
+    /// Another Service has its port or address.
+    Allocated,
     Rights,
 }
 
@@ -52,9 +54,8 @@ pub fn outcome_of(error: &ApiError) -> DryRunOutcome {
         _ if says(&["failed calling webhook", "does not support dry run"]) => {
             return DryRunOutcome::Unknown(one_line(error));
         }
-        400..500 if says(&["admission webhook", "AdmissionPolicy", "already allocated"]) => {
-            Objection::Admission
-        }
+        400..500 if says(&["admission webhook", "AdmissionPolicy"]) => Objection::Admission,
+        400..500 if says(&["already allocated"]) => Objection::Allocated,
         400 | 500 if says(&["typed patch", "typed live"]) => Objection::Schema,
         500 if says(&["failed to convert new object"]) => Objection::Invalid,
         403 if error.is_about_rights() => Objection::Rights,

@@ -38,6 +38,19 @@ fn mentions(node: &Value, name: &str) -> bool {
     }
 }
 
+/// Whether two Services name the same node port or cluster IP.
+fn shares_allocation(one: &Value, other: &Value) -> bool {
+    let allocations = |service: &Value| {
+        let spec = &service["spec"];
+        let node_ports =
+            each(&spec["ports"]).map(|port| &port["nodePort"]).chain([&spec["healthCheckNodePort"]]);
+        let all = node_ports.chain(each(&spec["clusterIPs"])).chain([&spec["clusterIP"]]);
+        Vec::from_iter(all.filter(|it| !it.is_null() && **it != 0 && **it != "" && **it != "None").cloned())
+    };
+    let theirs = allocations(other);
+    allocations(one).iter().any(|it| theirs.contains(it))
+}
+
 /// The hooks and the script that come before the release's objects, and so may clear their way.
 struct Preparations {
     /// In lower case: the script, and each hook's pod that can reach the API server, with the ConfigMaps it names.
@@ -98,16 +111,16 @@ fn may_pass(
 ) -> bool {
     let document = &rejected.subject.document;
     let is_custom = rejected.subject.lists() == Lists::Whole;
-    let mut others = effects
-        .iter()
-        .filter(|other| other.action != Action::Unchanged && other.subject.id != rejected.subject.id);
+    // Helm deletes what a revision drops only after it has applied the rest.
+    let comes_first = |other: &&Effect| !matches!(other.action, Action::Unchanged | Action::Delete);
+    let mut others =
+        effects.iter().filter(comes_first).filter(|other| other.subject.id != rejected.subject.id);
     let is_needed = |Effect { action, subject }: &Effect| {
         let name = subject.document.name();
         let is_new = *action == Action::Create;
         GATEKEEPERS.contains(&subject.document.kind())
             || rejection.line.contains(name) && (is_new || name != document.name())
             || is_new && mentions(document.value(), name)
-            || subject.document.kind() == "Service" && document.kind() == "Service"
     };
     match rejection.objection {
         Objection::Immutable => preparations.may_delete(document),
@@ -127,10 +140,31 @@ fn may_pass(
             let has_policy = effects.iter().any(|other| {
                 ["Admission", "Webhook"].iter().any(|word| other.subject.document.kind().contains(word))
             });
+            let frees_it = |other: &Effect| {
+                let old = &other.subject.document;
+                other.action == Action::Delete
+                    && old.kind() == document.kind()
+                    && preparations.may_delete(old)
+            };
             terms.follows_changes
                 || has_policy
                 || lacks_something && (preparations.has_hooks || !preparations.programs.is_empty())
                 || others.any(is_needed)
+                || effects.iter().any(frees_it)
+        }
+        Objection::Allocated => {
+            let holds_it = |other: &&Effect| {
+                other.subject.live.iter().any(|live| shares_allocation(live, document.value()))
+            };
+            let gives_it_up = |other: &Effect| !shares_allocation(&other.subject.wanted, document.value());
+            let earlier = effects.iter().take_while(|other| other.subject.id != rejected.subject.id);
+            terms.follows_changes
+                || earlier.filter(comes_first).filter(holds_it).any(gives_it_up)
+                || effects.iter().filter(holds_it).any(|other| {
+                    other.subject.id != rejected.subject.id
+                        && preparations.may_delete(&other.subject.document)
+                })
+                || !effects.iter().any(|other| holds_it(&other)) && preparations.may_delete(document)
         }
         Objection::Rights => {
             terms.is_preview || others.any(|other| other.subject.id.group == "rbac.authorization.k8s.io")

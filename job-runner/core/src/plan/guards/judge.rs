@@ -81,7 +81,9 @@ fn rejected(subject: &Subject) -> Option<Refusal> {
         Objection::Immutable => Refusal::Immutable,
         Objection::Rights => Refusal::Forbidden,
         Objection::Unserved => Refusal::Unserved,
-        Objection::Invalid | Objection::Schema | Objection::Admission => Refusal::Rejected,
+        Objection::Invalid | Objection::Schema | Objection::Admission | Objection::Allocated => {
+            Refusal::Rejected
+        }
     })
 }
 

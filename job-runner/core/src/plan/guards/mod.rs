@@ -6,4 +6,4 @@ mod ruling;
 mod tests;
 
 pub use judge::{Keep, Verdict};
-pub use ruling::{Judged, Ruled, Ruling};
+pub use ruling::{Ruled, Ruling};

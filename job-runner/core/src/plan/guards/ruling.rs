@@ -25,9 +25,6 @@ pub struct Ruling {
     rows: Vec<Ruled>,
 }
 
-/// Effects that may go ahead now. Only [`Ruling::into_judged`] makes one, and the writer takes nothing else.
-pub struct Judged(Ruling);
-
 impl Ruled {
     /// Whether it happens, in this role and in this way.
     pub fn is(&self, role: Role, action: Action) -> bool {
@@ -245,13 +242,6 @@ impl Ruling {
         self.rows.iter().find(|row| row.verdict == Verdict::Wait)
     }
 
-    /// `Err` gives the ruling back while a hook must finish first.
-    pub fn into_judged(self) -> Result<Judged, Self> {
-        if self.awaited_hook().is_some() { Err(self) } else { Ok(Judged(self)) }
-    }
-}
-
-impl Judged {
     /// The release's objects, and its hooks if asked, as helm is to get them.
     pub fn documents(&self, with_hooks: bool) -> impl Iterator<Item = &Document> {
         let is_for_helm = move |row: &&Ruled| {
@@ -259,13 +249,5 @@ impl Judged {
             row.verdict == Verdict::Allow && (row.subject.role == Role::Object || is_hook && with_hooks)
         };
         self.rows.iter().filter(is_for_helm).map(|row| &row.subject.document)
-    }
-}
-
-impl std::ops::Deref for Judged {
-    type Target = Ruling;
-
-    fn deref(&self) -> &Ruling {
-        &self.0
     }
 }

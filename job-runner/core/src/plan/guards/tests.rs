@@ -370,6 +370,6 @@ fn the_foremost_refusal_is_reported_and_a_running_hook_holds_everything_back() {
     assert_eq!(failure.reason, Reason::OwnedByOther);
 
     let running = Subject { is_at_work: true, ..found(JOB, Role::Hook) };
-    assert!(rule(vec![running]).unwrap().into_judged().is_err());
-    assert!(rule(vec![found(JOB, Role::Hook)]).unwrap().into_judged().is_ok());
+    assert!(rule(vec![running]).unwrap().awaited_hook().is_some());
+    assert!(rule(vec![found(JOB, Role::Hook)]).unwrap().awaited_hook().is_none());
 }

@@ -8,16 +8,25 @@ use helm_job_api::{
         is_dns_subdomain,
     },
 };
-use job_runner_core::{address::Address, api_error::ApiResult};
+use job_runner_core::{
+    Result,
+    address::Address,
+    api_error::{ApiError, ApiResult},
+};
+use serde_json::json;
 
-use crate::cluster::Reader;
+use super::access::StoreAccess;
+use crate::cluster::{Change, Reader};
+
+/// For a list that something else writes to at the same moment.
+const ATTEMPTS: u32 = 5;
 
 #[derive(Clone, Debug)]
 pub struct StoredList {
     /// The namespace of a Secret that exists only for this, or `None` for a Namespace.
-    pub secret_namespace: Option<String>,
-    pub holder: Address,
-    pub annotation: String,
+    secret_namespace: Option<String>,
+    holder: Address,
+    annotation: String,
 }
 
 #[derive(Default)]
@@ -46,7 +55,7 @@ impl StoredList {
     }
 
     /// For the seals of a release. A namespace's admins cannot change the Namespace itself.
-    pub(super) fn on_namespace(chart: &HelmChart) -> Self {
+    pub(crate) fn on_namespace(chart: &HelmChart) -> Self {
         let annotation = format!("{SEALS_ANNOTATION_PREFIX}{}", chart.release_name());
         Self { secret_namespace: None, holder: Address::namespace(chart.release_namespace()), annotation }
     }
@@ -74,6 +83,11 @@ impl StoredList {
         Self::secret(namespace, &format!("job-runner.inventory.{name}"), MEMBERS_ANNOTATION.into())
     }
 
+    /// The name of the Secret or Namespace that holds it.
+    pub fn holder_name(&self) -> &str {
+        &self.holder.name
+    }
+
     pub async fn read(&self, cluster: &Reader) -> ApiResult<Contents> {
         let holder = cluster.get_metadata(&self.holder).await?.unwrap_or_default();
         let text = holder.annotations.and_then(|mut annotations| annotations.remove(&self.annotation));
@@ -81,7 +95,35 @@ impl StoredList {
         Ok(Contents { entries, version: holder.resource_version })
     }
 
-    pub(super) async fn is_writable(&self, cluster: &Reader) -> ApiResult<bool> {
+    /// Changes what it holds; `None` is nothing at all.
+    pub async fn update(
+        &self,
+        cluster: &Reader,
+        change: impl Fn(Option<Vec<String>>) -> Option<Vec<String>>,
+    ) -> Result<()> {
+        for attempt in 1.. {
+            let found = self.read(cluster).await?;
+            let entries = change(found.entries.clone());
+            if entries == found.entries {
+                break;
+            }
+            let annotations = json!({&self.annotation: entries.as_ref().map(|entries| entries.join(" "))});
+            let metadata = json!({"name": self.holder.name, "resourceVersion": found.version, "annotations": annotations});
+            let holder = json!({"metadata": metadata});
+            let write = match (&self.secret_namespace, &found.version, &entries) {
+                (Some(_), _, None) => Change::delete(None),
+                (Some(_), None, _) => Change::Create(&holder),
+                _ => Change::Merge(&holder),
+            };
+            match cluster.commit_own(&StoreAccess::grant(), &self.holder, write).await {
+                Err(ApiError { code: 409, .. }) if attempt < ATTEMPTS => {}
+                written => return Ok(written.map(drop)?),
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn is_writable(&self, cluster: &Reader) -> ApiResult<bool> {
         let name = &self.holder.name;
         let Some(namespace) = &self.secret_namespace else {
             return cluster.may("patch", "", "namespaces", name).await;

@@ -1,0 +1,236 @@
+//! A plan as people see it: a summary, and masked diffs.
+
+use std::{collections::HashMap, time::Duration};
+
+use helm_job_api::{
+    report::{ChartInfo, cut_middle},
+    text::{one_line, plain},
+};
+use serde_json::{Value, json};
+
+use super::{Deed, ObjectStep, Plan, Purpose, Step};
+use crate::redact::{self, MASK};
+
+/// After this, the rest of one object's diff is right but no longer the shortest.
+const DIFF_TIME: Duration = Duration::from_millis(500);
+
+/// One step, with its secrets masked. Plans store this, so only add optional fields.
+#[derive(Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Change {
+    action: String,
+    kind: String,
+    name: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    namespace: String,
+    hook: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    deleted_after_run: bool,
+    /// The values that differ between two renders, and so will not be as shown.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    generated: Vec<String>,
+    /// It is neither an object of the release nor a script.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    side_effect: bool,
+    pub diff: String,
+}
+
+/// Masks a Secret's data, and marks the keys whose value is not that of `other`.
+fn mask_secret(object: &mut Value, other: Option<&Value>, mark: &str) {
+    for section in ["data", "stringData"] {
+        for (key, value) in object.get_mut(section).and_then(Value::as_object_mut).into_iter().flatten() {
+            let differs = other.and_then(|other| other[section].get(key)).is_some_and(|other| other != value);
+            *value = if differs { format!("{MASK} ({mark})") } else { MASK.into() }.into();
+        }
+    }
+}
+
+fn mask_values(node: &mut Value) {
+    match node {
+        Value::Object(fields) => {
+            *fields =
+                std::mem::take(fields).into_iter().map(|(key, value)| (redact::text(&key), value)).collect();
+            fields.values_mut().for_each(mask_values);
+        }
+        Value::Array(items) => items.iter_mut().for_each(mask_values),
+        Value::String(text) => *text = redact::text(text),
+        Value::Number(number) if redact::text(&number.to_string()) != number.to_string() => {
+            *node = MASK.into()
+        }
+        _ => {}
+    }
+}
+
+fn shown(object: Option<&Value>, other: Option<&Value>, mark: &str) -> String {
+    let Some(mut object) = object.cloned() else { return String::new() };
+    if object["kind"] == "Secret" {
+        mask_secret(&mut object, other, mark);
+    }
+    mask_values(&mut object);
+    // This writer keeps the lines of a long text apart, which a diff needs.
+    serde_saphyr::to_string(&object).unwrap_or_else(|_| crate::formats::yaml::to_string(&object))
+}
+
+fn diff(ObjectStep { deed, id, before, after, .. }: &ObjectStep) -> String {
+    // A whole CRD is thousands of lines that nobody reviews.
+    if before == after || *deed == Deed::Create && id.kind == "CustomResourceDefinition" {
+        return String::new();
+    }
+    let (before, after) = (before.as_ref(), after.as_ref());
+    let (old, new) = (shown(before, after, "old"), shown(after, before, "new"));
+    let diff =
+        similar::TextDiff::configure().timeout(DIFF_TIME).diff_lines(&old, &new).unified_diff().to_string();
+    if diff.is_empty() { "  only masked values differ\n".into() } else { plain(&diff) }
+}
+
+/// A chart may call itself or an object anything, and no dry run may have refused that.
+fn shown_name(name: &str) -> String {
+    cut_middle(&one_line(&redact::text(name)), 300)
+}
+
+fn of_object(object: &ObjectStep, generated: Vec<String>) -> Change {
+    let generated: Vec<_> = generated.iter().map(|part| shown_name(part)).collect();
+    let notes: String =
+        generated.iter().map(|part| format!("~ generated, and will differ: {part}\n")).collect();
+    Change {
+        action: object.deed.to_string(),
+        kind: shown_name(&object.id.kind),
+        name: shown_name(&object.id.name),
+        namespace: shown_name(&object.id.namespace),
+        hook: object.is_hook,
+        deleted_after_run: object.is_transient,
+        generated,
+        side_effect: false,
+        diff: diff(object) + &notes,
+    }
+}
+
+/// A whole text, as no record has the one from before.
+fn added(text: &str) -> String {
+    plain(&redact::text(text)).lines().map(|line| format!("+{line}\n")).collect()
+}
+
+fn side_effect(action: &str, kind: &str, name: &str, diff: String) -> Change {
+    Change {
+        action: action.into(),
+        kind: kind.into(),
+        name: shown_name(name),
+        diff,
+        side_effect: true,
+        ..Change::default()
+    }
+}
+
+fn label_line((key, value): (&String, &Option<String>)) -> String {
+    match value {
+        Some(value) => added(&format!("{key}: {value}")),
+        None => format!("-{}\n", shown_name(key)),
+    }
+}
+
+impl Plan {
+    pub fn changes(&self) -> Vec<Change> {
+        let marked = self.items.iter().filter(|item| !item.generated.is_empty());
+        let generated: HashMap<_, _> =
+            marked.map(|item| ((&item.id, item.is_hook), &item.generated)).collect();
+        let of_object = |object: &ObjectStep| {
+            let parts = generated.get(&(&object.id, object.is_hook)).filter(|_| object.after.is_some());
+            of_object(object, parts.map(|parts| parts.described()).unwrap_or_default())
+        };
+        let change = |step: &Step| match step {
+            Step::Object(object) => of_object(object),
+            Step::StoredHook(hook) => {
+                let action = if hook.deed == Deed::Delete { "forget" } else { "store" };
+                Change { action: action.into(), side_effect: true, ..of_object(hook) }
+            }
+            Step::Script { script, text } => Change {
+                side_effect: false,
+                ..side_effect("run", "script", &script.to_string(), added(text))
+            },
+            Step::CreateNamespace(name) => side_effect("create", "Namespace", name, String::new()),
+            Step::SetLabels(labels) => {
+                side_effect("label", "revision", "(the newest)", labels.iter().map(label_line).collect())
+            }
+            Step::RelabelPods(set) => side_effect("relabel the pods of", &set.kind, &set.name, String::new()),
+            Step::MigrateObjects { crd, versions } => {
+                let diff = versions.iter().map(|version| format!("-{}\n", shown_name(version))).collect();
+                side_effect("migrate the objects of", "CustomResourceDefinition", crd, diff)
+            }
+            Step::TrimRecords(revisions) => {
+                let revisions: Vec<_> = revisions.iter().map(u32::to_string).collect();
+                side_effect("trim", "revision", &revisions.join(", "), String::new())
+            }
+            Step::Export { secret: Some(name), template } => {
+                side_effect("export", "Secret", name, added(template))
+            }
+            Step::Export { secret: None, .. } => {
+                side_effect("remove", "export", "(no longer declared)", String::new())
+            }
+        };
+        let mut changes: Vec<_> = self.steps.iter().map(change).collect();
+        changes.sort_by_key(|change| (change.side_effect, change.kind == "script"));
+        changes
+    }
+
+    /// For a message that has room for no diff: what the counts leave out.
+    pub fn remarks(&self) -> Vec<String> {
+        let remark = |step: &Step| match step {
+            Step::Object(_) | Step::RelabelPods(_) | Step::TrimRecords(_) => None,
+            Step::StoredHook(_) => (self.purpose == Some(Purpose::Upgrade))
+                .then(|| "the hooks for a rollback or uninstall change".into()),
+            Step::Script { script, .. } => Some(format!("{script} runs")),
+            Step::CreateNamespace(name) => Some(format!("namespace `{name}` is created")),
+            Step::SetLabels(_) => Some("the owner or labels of its record change".into()),
+            Step::MigrateObjects { .. } => Some("custom resources are migrated".into()),
+            Step::Export { .. } => Some("the export is written".into()),
+        };
+        let mut remarks: Vec<_> = self.steps.iter().filter_map(remark).collect();
+        remarks.dedup();
+        remarks
+    }
+
+    /// `release` is its `namespace/name`. `quoted` is applied to the parts that the chart wrote.
+    pub fn summary(&self, release: &str, chart: Option<&ChartInfo>, quoted: fn(&str) -> String) -> String {
+        let shown = |text| quoted(&shown_name(text));
+        let Some(operation) = self.purpose else { return format!("release `{release}` is up to date") };
+        let what = match chart {
+            Some(chart) => {
+                let from = self.from_version.as_ref().filter(|from| **from != chart.version);
+                let from = from.map(|from| format!("{} -> ", shown(from))).unwrap_or_default();
+                format!(" ({} {from}{})", shown(&chart.name), shown(&chart.version))
+            }
+            None if operation == Purpose::Uninstall => format!(", which is no longer {}", self.former_place),
+            None => String::new(),
+        };
+        let counted = |deed| {
+            let count = self.count(deed);
+            (count > 0 || !matches!(deed, Deed::Replace | Deed::Keep)).then(|| format!("{count} to {deed}"))
+        };
+        let counts = [Deed::Create, Deed::Update, Deed::Delete, Deed::Replace, Deed::Keep]
+            .into_iter()
+            .filter_map(counted);
+        format!("{operation} release `{release}`{what}: {}", counts.collect::<Vec<_>>().join(", "))
+    }
+}
+
+impl Change {
+    pub fn is_side_effect(&self) -> bool {
+        self.side_effect
+    }
+
+    /// Adds `changes` and `sideEffects` to a report.
+    pub fn add_to_report(all: &[Self], report: &mut Value) {
+        let (side_effects, changes): (Vec<_>, Vec<_>) = all.iter().partition(|change| change.side_effect);
+        report["changes"] = json!(changes);
+        if !side_effects.is_empty() {
+            report["sideEffects"] = json!(side_effects);
+        }
+    }
+
+    /// `quoted` is applied to the parts that the chart wrote.
+    pub fn title(&self, quoted: fn(&str) -> String) -> String {
+        let hook = if self.hook { "hook " } else { "" };
+        let later = if self.deleted_after_run { ", and delete it once it has run" } else { "" };
+        format!("{} {hook}{} {}{later}", self.action, quoted(&self.kind), quoted(&self.name))
+    }
+}

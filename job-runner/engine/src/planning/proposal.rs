@@ -1,0 +1,81 @@
+//! A plan, together with what it takes to carry it out. A transaction takes nothing else.
+
+use job_runner_core::{
+    Result,
+    plan::{Plan, Purpose},
+    record::{History, LabelChanges},
+};
+
+use super::{
+    correction::Correction, listing::Position, removal::Removal, revision::NextRevision, rollback::Rollback,
+};
+use crate::run::{Done, ReleaseRun};
+
+pub enum Work<'a> {
+    Nothing(Done),
+    /// The deployed revision is the wanted one. Its labels, its notes or its export are not.
+    Labels {
+        labels: LabelChanges,
+        done: Done,
+    },
+    Revision(Box<NextRevision<'a>>),
+    Rollback(Box<Rollback>),
+    Correction(Box<Correction>),
+    Uninstall(Box<Removal>),
+    /// There is no release. An earlier run may still have left its export or its seals, or be installing it.
+    Purge(Done),
+    Disown(Done),
+}
+
+/// Only planning can make one.
+pub struct Proposal<'a> {
+    pub(super) plan: Plan,
+    pub(super) work: Work<'a>,
+}
+
+impl<'a> Proposal<'a> {
+    pub fn nothing(done: Done) -> Self {
+        Self { plan: Plan::default(), work: Work::Nothing(done) }
+    }
+
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    pub fn writes(&self) -> bool {
+        !matches!(self.work, Work::Nothing(_))
+    }
+
+    /// A rollback follows a run that was approved, or is asked for by hand.
+    pub fn may_need_approval(&self) -> bool {
+        self.plan.purpose.is_some_and(|purpose| purpose != Purpose::Rollback)
+    }
+
+    pub fn into_parts(self) -> (Plan, Work<'a>) {
+        (self.plan, self.work)
+    }
+
+    /// Adds the steps for objects and hooks, to be shown or approved. A run that does neither needs no render for
+    /// this: the same rules are applied to helm's own.
+    pub async fn list(
+        &mut self,
+        run: &ReleaseRun<'_>,
+        history: &History,
+        position: Option<Position<'_>>,
+    ) -> Result<()> {
+        match &mut self.work {
+            Work::Revision(next) => Box::pin(next.list(run, history, position, &mut self.plan)).await,
+            Work::Correction(correction) => correction.list(run, &mut self.plan).await,
+            Work::Uninstall(removal) => removal.list(run, &mut self.plan).await,
+            _ => Ok(()),
+        }
+    }
+
+    /// After [`Self::list`]: renders once more, and marks what comes out differently.
+    pub async fn mark_generated(&mut self, history: &History) -> Result<()> {
+        match &self.work {
+            Work::Revision(next) => Box::pin(next.mark_generated(history, &mut self.plan)).await,
+            _ => Ok(()),
+        }
+    }
+}

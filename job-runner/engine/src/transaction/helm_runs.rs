@@ -1,0 +1,140 @@
+//! Starting a helm that writes.
+
+use std::rc::Rc;
+
+use job_runner_core::{
+    Failure, Result,
+    formats::manifest::Event,
+    record::{History, Record, Status},
+};
+use serde_json::{Value, json};
+use tokio::process::Command;
+
+use super::{
+    admission::Admitted,
+    pauses::{self, Pauses},
+    record_watch::{Reads, RecordWatch},
+    records, waiting,
+    writer::Writer,
+};
+use crate::{
+    cluster::proxy::Proxy,
+    helm::{self, Helm, tuning::DiscoveryCache},
+    planning::retention,
+};
+
+/// How one helm reaches the cluster: directly, or through the pauses.
+pub(super) struct Route<'a> {
+    pub helm: Helm,
+    pub pauses: Pauses<'a>,
+    proxy: Option<Proxy<'a>>,
+}
+
+impl<'a> Route<'a> {
+    pub fn new(writer: &'a Writer<'a>, has_pauses: bool) -> Result<Self> {
+        let direct = &writer.run.workspace.helm;
+        let open = || Proxy::open(&writer.access, writer.run.target, direct.connection());
+        let proxy = has_pauses.then(open).transpose()?;
+        let helm = direct.connected_by(proxy.as_ref().map_or(direct.connection(), |proxy| &proxy.connection));
+        Ok(Self { helm, pauses: Pauses::new(writer), proxy })
+    }
+
+    pub fn has_pauses(&self) -> bool {
+        self.proxy.is_some()
+    }
+
+    /// Never returns; drop it when helm has ended.
+    pub async fn serve<T>(&self) -> T {
+        match &self.proxy {
+            Some(proxy) => Box::pin(proxy.serve(async |call| self.pauses.admit(call).await)).await,
+            None => std::future::pending().await,
+        }
+    }
+}
+
+/// Helm notes a hook as started before it asks to make it. One that was withheld has not run.
+pub(super) async fn forget_withheld_hooks(writer: &Writer<'_>, route: &Route<'_>, revision: u32) {
+    if !route.pauses.has_withheld_late_hooks() {
+        return;
+    }
+    let is_early =
+        |event: &Value| event.as_str().and_then(|name| name.parse().ok()).is_some_and(Event::is_early);
+    let forget = async |body: &mut Value| {
+        for hook in body.get_mut("hooks").and_then(Value::as_array_mut).into_iter().flatten() {
+            let has_begun = hook["last_run"]["phase"].as_str().is_some_and(|phase| !phase.is_empty());
+            if has_begun && !hook["events"].as_array().into_iter().flatten().any(is_early) {
+                hook["last_run"] = json!({"phase": ""});
+            }
+        }
+        Ok(())
+    };
+    let record = Record { revision, status: Status::Failed, ..Record::default() };
+    if let Err(failure) = records::edit(writer, &record, forget).await {
+        writer.run.progress().warn(format!(
+            "revision {revision} may list a hook as failed that never ran: {}",
+            failure.message
+        ));
+    }
+}
+
+/// Helm trims no install, and must stop short of the records that are still needed. What it leaves is trimmed after it.
+pub(super) async fn history_flag(writer: &Writer<'_>, history: &History, helm_trims: bool) -> Option<String> {
+    let max_history = writer.run.spec().max_history();
+    let limit = retention::limit_for_helm(writer.run, history).await;
+    let is_full = max_history > 0 && history.records.len() >= max_history as usize;
+    if is_full && (!helm_trims || limit > max_history) {
+        writer.may_exceed_history.set(true);
+    }
+    helm_trims.then(|| format!("--history-max={limit}"))
+}
+
+/// With the flags that an install, an upgrade and a rollback share.
+pub(super) async fn revision_command(
+    writer: &Writer<'_>,
+    verb: &[&str],
+    is_server_side: bool,
+) -> Result<Command> {
+    let run = writer.run;
+    let spec = run.spec();
+    let is_v4 = run.workspace.helm.is_v4().await?;
+    let mut command = run.workspace.helm.writing_command(&writer.access, verb, run.chart());
+    if spec.waits() {
+        command.arg(if is_v4 && waiting::is_legacy(run).await? { "--wait=legacy" } else { "--wait" });
+        command.args(spec.wait_for_jobs.then_some("--wait-for-jobs"));
+    }
+    command.args((!spec.runs_chart_hooks()).then_some("--no-hooks"));
+    if is_v4 && is_server_side {
+        // Forcing is what lets an upgrade pass a field that someone edited by hand.
+        command.args(["--server-side=true", "--force-conflicts"]);
+    } else if is_v4 {
+        command.arg("--server-side=false");
+    }
+    Ok(command)
+}
+
+/// Runs a helm that acts on a stored revision. Gives its failure; an `Err` is of the run around it.
+pub(super) async fn run_on_stored(
+    writer: &Writer<'_>,
+    mut command: Command,
+    reads: Reads,
+    admitted: &Rc<Admitted>,
+    new_revision: Option<u32>,
+) -> Result<Option<Failure>> {
+    let run = writer.run;
+    let route = Route::new(writer, pauses::are_needed(admitted))?;
+    route.pauses.expect(admitted.clone()).await?;
+    let _discovery = DiscoveryCache::for_command(&mut command)?;
+    let record_watch = RecordWatch::begin(writer, reads).await?;
+    writer.has_changed.set(true);
+    let finished = tokio::select! {
+        failure = RecordWatch::keep(record_watch) => Err(failure),
+        finished = route.helm.run(command, helm::backstop(run.spec().step_timeout())) => finished,
+        never = writer.hook_logs.collect(run) => never,
+        never = route.serve() => never,
+    }?;
+    if let Some(revision) = new_revision {
+        forget_withheld_hooks(writer, &route, revision).await;
+    }
+    Ok((!finished.succeeded())
+        .then(|| route.pauses.failure().unwrap_or_else(|| helm::classify(&finished, true))))
+}
