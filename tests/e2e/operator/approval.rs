@@ -312,3 +312,33 @@ fn the_uninstall_of_a_removed_step_is_planned_shown_and_approved() {
     assert_eq!((ns.revisions("app").len(), marks(ns)), (0, vec!["script".to_owned()]));
     ns.await_pipeline_ready("platform");
 }
+
+#[test]
+fn an_approved_run_stops_and_plans_again_if_a_lookup_or_its_script_changes_what_is_rendered() {
+    let (_operator, scene) = (shared_operator(), Scene::new());
+    let ns = &scene.ns;
+    let set_site = |region: &str| ns.apply(config_map("site", &format!("{{region: {region}}}")));
+    let data = "{region: '{{ (lookup `v1` `ConfigMap` .Release.Namespace `site`).data.region }}', \
+        token: '{{ randAlpha 9 }}', at: '{{ now | unixEpoch }}'}";
+    let chart = Chart::empty("demo").template("settings", config_map("app", data));
+    let script = r#"kubectl patch configmap site --patch '{"data": {"region": "by-script"}}'"#;
+    set_site("shown");
+    scene.create("app", json!({"chart": scene.repository.publish(&chart), "approval": "Manual", "preInstall": script}));
+    let diff = || scene.cli(&["diff", "app"]).ok();
+    let first = scene.await_plan("app", &Value::Null);
+    assert_contains!(diff(), "region: shown", "will differ: /data/at", "will differ: /data/token");
+
+    set_site("changed");
+    scene.annotate_approval("helmcharts", "app", &first);
+    let second = scene.await_plan("app", &first);
+    assert_contains!(diff(), "region: changed");
+    assert_eq!(ns.object("configmaps", "site")["data"]["region"], "changed", "the script ran");
+
+    scene.annotate_approval("helmcharts", "app", &second);
+    scene.await_plan("app", &second);
+    assert_contains!(diff(), "region: by-script");
+    assert_eq!((ns.revisions("app").len(), ns.get("configmaps", "app")), (0, None));
+
+    scene.approve("app", 0, "Installed");
+    assert_eq!(ns.object("configmaps", "app")["data"]["region"], "by-script");
+}

@@ -112,3 +112,18 @@ fn with_an_interval_a_chart_that_is_pushed_late_is_installed() {
     scene.repository.publish(&Chart::settings("settings").version("2.0.0"));
     scene.ns.await_revision("app", 1);
 }
+
+#[test]
+fn a_superseded_upgrade_is_rolled_back_if_the_next_run_fails_too() {
+    let (_operator, scene) = (shared_operator(), Scene::new());
+    let ns = &scene.ns;
+    ns.kubectl(&["create", "configmap", "gate"]).ok();
+    let chart = scene.repository.publish(&gated_chart());
+    scene.install("app", json!({"chart": chart, "timeout": "20m", "onFailure": "Rollback", "retries": 0}));
+    ns.edit_chart("app", json!({"helmValues": {"needs": "never", "greeting": "bad"}}));
+    wait_until("the bad revision", || scene.greeting("app") == "bad");
+
+    ns.edit_chart("app", json!({"chart": {"version": "9.9.9"}}));
+    assert_contains!(ns.await_stalled("app", "RolledBack"), "rolled back to revision 1 after ChartNotFound");
+    assert_eq!((scene.greeting("app"), ns.revisions("app").len()), (json!("hello"), 3));
+}

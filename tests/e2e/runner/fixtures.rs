@@ -266,3 +266,18 @@ pub fn password_file(ns: &Namespace) -> String {
 
 pub const GENERATED_LOGIN: &str =
     "apiVersion: v1\nkind: Secret\nmetadata:\n  name: login\nstringData: {password: 'x{{ randAlpha 20 }}' }";
+
+/// A hook that helm waits at until the test calls [`let_hook_go`], with no pod to start.
+pub fn held_hook(name: &str, events: &str) -> String {
+    let annotations = format!("helm.sh/hook: '{events}', helm.sh/hook-delete-policy: hook-succeeded");
+    annotated(&config_map(name, "{}"), &annotations).replacen("metadata:\n", "metadata:\n  finalizers: [example.com/hold]\n", 1)
+}
+
+pub fn await_held_hook(ns: &Namespace, name: &str) {
+    let is_held = |hook: Value| !hook["metadata"]["deletionTimestamp"].is_null();
+    wait_until("helm to wait at its hook", || ns.get("configmaps", name).is_some_and(is_held));
+}
+
+pub fn let_hook_go(ns: &Namespace, name: &str) {
+    ns.patch("configmaps", name, json!({"metadata": {"finalizers": null}}));
+}

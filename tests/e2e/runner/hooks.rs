@@ -11,6 +11,8 @@ alone!(
     a_kept_hook_is_still_its_releases,
     a_retry_waits_for_a_hook_that_is_still_running,
     a_hook_of_another_release_is_not_replaced,
+    a_hook_is_judged_however_its_annotation_was_made,
+    a_retry_gives_every_document_the_password_of_the_hook_that_it_keeps,
 );
 
 fn a_retry_keeps_a_generated_password_and_takes_a_corrected_host(stage: &Stage) {
@@ -140,4 +142,23 @@ fn a_kept_hook_is_still_its_releases(stage: &Stage) {
         "PersistentVolumeClaim `data`",
         "/app`"
     );
+}
+
+fn a_hook_is_judged_however_its_annotation_was_made(stage: &Stage) {
+    stage.ns.apply(config_map("theirs", "{by: someone}"));
+    let annotation = r#"{{ list "helm.sh" "hook" | join "/" }}: pre-install"#;
+    let chart = Chart::settings("demo").template("hook", annotated(&config_map("theirs", "{}"), annotation));
+    assert_contains!(stage.refuses(&chart, json!({}), 3, "OwnedByOther"), "ConfigMap `theirs`");
+    assert_eq!(stage.ns.object("configmaps", "theirs")["data"]["by"], "someone");
+}
+
+fn a_retry_gives_every_document_the_password_of_the_hook_that_it_keeps(stage: &Stage) {
+    let login = |name| format!("apiVersion: v1\nkind: Secret\nmetadata:\n  name: {name}\nstringData: {{password: '{{{{ $p }}}}'}}\n");
+    let documents = [as_hook(&login("early"), "pre-install"), login("object"), as_hook(&login("late"), "post-install")];
+    let chart = Chart::empty("demo").template("all", format!("{{{{ $p := randAlpha 20 }}}}\n{}", documents.join("---\n")));
+    let bad = annotated(&config_map("BAD", "{}"), "helm.sh/hook: pre-install, helm.sh/hook-weight: '9'");
+    stage.apply(&chart.clone().template("bad", bad), json!({}), 1, "HookFailed");
+    let password = stage.ns.secret_text("early", "password");
+    stage.apply(&chart, json!({}), 0, "Installed");
+    assert_eq!(["early", "object", "late"].map(|name| stage.ns.secret_text(name, "password")), [&*password; 3]);
 }

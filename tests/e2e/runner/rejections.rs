@@ -144,3 +144,20 @@ fn less_plain_rejections_are_found_too(stage: &Stage) {
         assert_contains!(stage.refuses(&next, changed_settings(), code, reason), object);
     }
 }
+
+#[test]
+fn a_service_cannot_be_renamed_around_its_node_port_but_can_hand_it_to_a_later_one() {
+    let stage = Stage::alone(Helm::V4);
+    let service = |name: &str, port: &serde_json::Value| {
+        format!("{{apiVersion: v1, kind: Service, metadata: {{name: {name}}}, spec: {{type: NodePort, ports: [{{port: 80, nodePort: {port}}}]}} }}")
+    };
+    let chart = Chart::settings("demo");
+    stage.apply(&chart.clone().template("a", service("old", &json!(0))), json!({}), 0, "Installed");
+    let port = stage.ns.object("services", "old")["spec"]["ports"][0]["nodePort"].take();
+    let renamed = chart.version("2.0.0").template("b", service("new", &port));
+    assert_contains!(stage.refuses(&renamed, json!({}), 1, "ApplyFailed"), "Service `new`", "already allocated");
+
+    let internal = "{apiVersion: v1, kind: Service, metadata: {name: old}, spec: {type: ClusterIP, ports: [{port: 80}]} }";
+    stage.apply(&renamed.template("a", internal), json!({}), 0, "Upgraded");
+    assert_eq!(stage.ns.object("services", "new")["spec"]["ports"][0]["nodePort"], port);
+}

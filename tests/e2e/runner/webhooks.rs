@@ -70,12 +70,15 @@ fn a_chart_is_installed_in_one_run_though_its_own_webhook_must_come_up_first(sta
     let once = format!(
         "{{{{ if not (lookup `v1` `ConfigMap` .Release.Namespace `once`) }}}}\n{once}---\n{{{{ end }}}}"
     );
-    let chart = chart.template("once", once);
+    let token = |name| config_map(name, "{token: '{{ $token }}'}");
+    let tokens = format!("{{{{ $token := randAlpha 20 }}}}\n{}---\n{}", token("object"), as_hook(&token("late"), "post-install"));
+    let chart = chart.template("once", once).template("tokens", tokens);
     stage.apply(&chart, json!({"timeout": "2m", "preInstall": "echo prepared"}), 0, "Installed");
     let made_at = |name| stage.ns.object("secrets", name)["metadata"]["creationTimestamp"].to_string();
     assert!(made_at("login") <= made_at("webhook"), "the second helm made the hook's Secret anew");
     assert!(is_admitted(stage, &widgets));
     assert_eq!(stage.ns.object("configmaps", "once")["data"]["text"], "first try\n");
+    assert_eq!(stage.ns.object("configmaps", "late")["data"], stage.ns.object("configmaps", "object")["data"]);
     assert_eq!(stage.log().matches("preInstall: prepared").count(), 1);
     assert_eq!(stage.revisions().last().unwrap(), "deployed");
     stage.apply(&chart, json!({"preInstall": "echo prepared"}), 0, "Unchanged");

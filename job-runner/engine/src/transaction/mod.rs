@@ -37,6 +37,8 @@ mod retain;
 mod rollback;
 mod scripts;
 mod seals;
+#[cfg(test)]
+mod tests;
 mod transient_retry;
 mod uninstall;
 mod uninstall_status;

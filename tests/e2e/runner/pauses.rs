@@ -1,0 +1,93 @@
+//! What cannot be undone comes last, and late hooks come after `healthChecks`.
+
+use helm_job_tests::*;
+use serde_json::{Value, json};
+
+use super::{fixtures::*, stage::*};
+
+alone!(
+    recreate_deletes_only_after_the_record_and_the_early_hooks,
+    a_hook_that_outlasts_the_timeout_is_left_running,
+    late_hooks_wait_for_health_checks,
+    the_record_of_a_release_with_hooks_is_that_of_plain_helm,
+);
+
+fn record(stage: &Stage, revision: u32) -> Value {
+    let mut found = Value::Null;
+    stage.ns.edited_record(APP, revision, |body| found = body.clone());
+    found
+}
+
+fn recreate_deletes_only_after_the_record_and_the_early_hooks(stage: &Stage) {
+    let ns = &stage.ns;
+    let login = "{apiVersion: v1, kind: Secret, metadata: {name: login}, type: '{{ .Values.greeting }}'}";
+    let chart = Chart::settings("demo").template("login", login);
+    let spec = |kind: &str| json!({"recreate": [{"kind": "Secret"}], "helmValues": {"greeting": kind}});
+    stage.apply(&chart, spec("one"), 0, "Installed");
+    let first = stage.uid("secrets", "login");
+
+    ns.kubectl(&["create", "quota", "full", "--hard=secrets=2"]).ok();
+    wait_until("the quota", || ns.object("resourcequotas", "full")["status"]["used"]["secrets"] == "2");
+    assert_contains!(stage.apply(&chart, spec("two"), 1, "ApplyFailed"), "exceeded quota");
+    assert_eq!(stage.uid("secrets", "login"), first);
+    ns.delete("resourcequotas", "full");
+
+    let broken = chart.clone().template("bad", as_hook(&config_map("BAD", "{}"), "pre-upgrade"));
+    stage.apply(&broken, spec("two"), 1, "HookFailed");
+    assert_eq!(stage.uid("secrets", "login"), first);
+
+    let running = stage.command("apply", &chart.template("held", held_hook("held", "pre-upgrade")), spec("two")).spawn();
+    await_held_hook(ns, "held");
+    assert_eq!(stage.uid("secrets", "login"), first);
+    let_hook_go(ns, "held");
+    running.wait().reports(0, "Upgraded");
+    assert_eq!(ns.object("secrets", "login")["type"], "two");
+}
+
+fn a_hook_that_outlasts_the_timeout_is_left_running(stage: &Stage) {
+    let policy = "helm.sh/hook: pre-install, helm.sh/hook-delete-policy: 'hook-succeeded,hook-failed'";
+    let chart = Chart::settings("demo").template("hook", annotated(&job("migrate", &busybox(), "sleep 9999"), policy));
+    let message = stage.apply(&chart, json!({"timeout": "3s"}), 1, "HookFailed");
+    assert_contains!(message, "hook Job `migrate` was still running");
+    assert_eq!(stage.ns.object("jobs", "migrate")["metadata"]["deletionTimestamp"], Value::Null);
+    assert_eq!(stage.revisions(), ["failed"]);
+}
+
+fn late_hooks_wait_for_health_checks(stage: &Stage) {
+    let ns = &stage.ns;
+    let widgets = Widgets::new(ns, "late");
+    widgets.install(ns, &["phase"]);
+    let policy = "helm.sh/hook: post-install, helm.sh/hook-delete-policy: hook-failed";
+    let chart = Chart::empty("demo")
+        .template("widget", widgets.widget("db", "{}"))
+        .template("seed", annotated(&config_map("seed", "{}"), policy));
+    let check = json!({"apiVersion": format!("{}/v1", widgets.group), "kind": "Widget", "current": "spec.phase == 'Up'"});
+    let spec = |timeout: &str| json!({"healthChecks": [check], "timeout": timeout});
+
+    assert_contains!(stage.apply(&chart, spec("2s"), 1, "NotReady"), "Widget `db`");
+    assert_eq!((ns.get("configmaps", "seed"), stage.revisions()), (None, vec!["failed".into()]));
+    assert_eq!(record(stage, 1)["hooks"][0]["last_run"]["phase"], "");
+
+    let running = stage.command("apply", &chart, spec("20m")).spawn();
+    wait_until("the wait", || running.stderr_so_far().contains("waiting: Widget `db`"));
+    assert_eq!(ns.get("configmaps", "seed"), None);
+    ns.patch(&widgets.resource(), "db", json!({"spec": {"phase": "Up"}}));
+    running.wait().reports(0, "Installed");
+    assert!(ns.get("configmaps", "seed").is_some());
+}
+
+fn the_record_of_a_release_with_hooks_is_that_of_plain_helm(stage: &Stage) {
+    let chart = Chart::settings("demo")
+        .template("early", as_hook(&config_map("early", "{}"), "pre-install"))
+        .template("late", as_hook(&config_map("late", "{}"), "post-install"));
+    let plain = Stage::alone(stage.helm);
+    plain.plain_helm(stage.helm, &chart, &[]).ok();
+    stage.apply(&chart, json!({}), 0, "Installed");
+    let parts = |stage: &Stage| {
+        let body = record(stage, 1);
+        let hook = |hook: &Value| json!([hook["name"], hook["path"], hook["events"], hook["last_run"]["phase"]]);
+        let hooks = Value::from_iter(body["hooks"].as_array().unwrap().iter().map(hook));
+        json!([body["info"]["status"], body["info"]["description"], body["chart"]["templates"].as_array().unwrap().len(), hooks])
+    };
+    assert_eq!(parts(stage), parts(&plain));
+}
