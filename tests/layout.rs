@@ -54,23 +54,41 @@ struct Mentions {
     /// Each path, with `super` resolved and `crate` left in.
     paths: BTreeSet<Vec<String>>,
     methods: BTreeSet<String>,
+    /// The path behind each name that a `use` brings in.
+    aliases: BTreeMap<String, Vec<String>>,
+    /// The paths that it needs for its own code: all but those that it only exports again.
+    needs: BTreeSet<Vec<String>>,
 }
 
 impl Mentions {
-    fn add(&mut self, path: &[String]) {
+    fn add(&mut self, path: &[String], is_needed: bool) -> Vec<String> {
         let ups = path.iter().take_while(|part| *part == "super").count();
         let base = if ups == 0 { &[] } else { &self.module[..self.module.len() - ups] };
-        self.paths.insert([base, &path[ups..]].concat());
+        let mut path = [base, &path[ups..]].concat();
+        path.retain(|part| part != "self");
+        self.paths.insert(path.clone());
+        if is_needed {
+            self.needs.insert(path.clone());
+        }
+        path
     }
 
-    fn add_tree(&mut self, prefix: &[String], tree: &UseTree) {
+    fn add_tree(&mut self, prefix: &[String], tree: &UseTree, is_needed: bool) {
         let with = |name: &syn::Ident| [prefix, &[name.to_string()]].concat();
         match tree {
-            UseTree::Path(path) => self.add_tree(&with(&path.ident), &path.tree),
-            UseTree::Name(name) => self.add(&with(&name.ident)),
-            UseTree::Rename(rename) => self.add(&with(&rename.ident)),
-            UseTree::Glob(_) => self.add(prefix),
-            UseTree::Group(group) => group.items.iter().for_each(|item| self.add_tree(prefix, item)),
+            UseTree::Path(path) => self.add_tree(&with(&path.ident), &path.tree, is_needed),
+            UseTree::Name(name) => {
+                let path = self.add(&with(&name.ident), is_needed);
+                self.aliases.insert(path.last().unwrap().clone(), path);
+            }
+            UseTree::Rename(rename) => {
+                let path = self.add(&with(&rename.ident), is_needed);
+                self.aliases.insert(rename.rename.to_string(), path);
+            }
+            UseTree::Glob(_) => _ = self.add(&[prefix, &["*".into()]].concat(), is_needed),
+            UseTree::Group(group) => {
+                group.items.iter().for_each(|item| self.add_tree(prefix, item, is_needed));
+            }
         }
     }
 
@@ -85,11 +103,11 @@ impl Mentions {
 
 impl Visit<'_> for Mentions {
     fn visit_item_use(&mut self, item: &syn::ItemUse) {
-        self.add_tree(&[], &item.tree);
+        self.add_tree(&[], &item.tree, matches!(item.vis, syn::Visibility::Inherited));
     }
 
     fn visit_path(&mut self, path: &syn::Path) {
-        self.add(&path.segments.iter().map(|segment| segment.ident.to_string()).collect::<Vec<_>>());
+        self.add(&Vec::from_iter(path.segments.iter().map(|segment| segment.ident.to_string())), true);
         syn::visit::visit_path(self, path);
     }
 
@@ -106,11 +124,8 @@ impl Visit<'_> for Mentions {
 
 fn read(path: &Path, module: &[String], found: &mut Vec<Mentions>) {
     let name = path.file_stem().unwrap().to_str().unwrap();
-    let own = if ["mod", "lib", "main"].contains(&name) {
-        module.to_vec()
-    } else {
-        [module, &[name.into()]].concat()
-    };
+    let own =
+        if ["mod", "lib"].contains(&name) { module.to_vec() } else { [module, &[name.into()]].concat() };
     if path.is_dir() && name != "tests" {
         fs::read_dir(path).unwrap().for_each(|entry| read(&entry.unwrap().path(), &own, found));
     } else if path.extension().is_some_and(|it| it == "rs") && !["tests", "fixtures"].contains(&name) {
@@ -122,9 +137,13 @@ fn read(path: &Path, module: &[String], found: &mut Vec<Mentions>) {
 
 fn files(program: &str) -> Vec<Mentions> {
     let (mut found, source) = (Vec::new(), PathBuf::from(project_path(program)).join("src"));
-    fs::read_dir(source)
-        .unwrap()
-        .for_each(|entry| read(&entry.unwrap().path(), &["crate".into()], &mut found));
+    for entry in fs::read_dir(source).unwrap() {
+        let path = entry.unwrap().path();
+        // It only calls the library.
+        if !path.ends_with("main.rs") {
+            read(&path, &["crate".into()], &mut found);
+        }
+    }
     found
 }
 
@@ -153,6 +172,74 @@ fn misdirected(files: &[Mentions], parent: &[&str], rows: &[&[&str]]) -> Vec<Str
     problems
 }
 
+/// Where a path leads.
+#[derive(Clone, Copy)]
+enum Target<'a> {
+    Module(&'a Mentions),
+    /// An item that this file defines.
+    ItemOf(&'a Mentions),
+    /// Another crate, or a local name.
+    Elsewhere,
+}
+
+fn resolve<'a>(files: &'a [Mentions], from: &'a Mentions, path: &[String]) -> Target<'a> {
+    let find = |module: &[String]| files.iter().find(|file| file.module == module);
+    let mut target = Target::Module(from);
+    for (index, part) in path.iter().enumerate() {
+        let Target::Module(file) = target else { break };
+        let alias = file.aliases.get(part).filter(|alias| alias[0] != *part);
+        let child = find(&[&file.module[..], std::slice::from_ref(part)].concat());
+        let is_last = index + 1 == path.len();
+        target = match (child, alias) {
+            _ if part == "crate" => Target::Module(find(&path[..1]).unwrap()),
+            (Some(child), _) if !is_last || !file.aliases.contains_key(part) => Target::Module(child),
+            // A function that has the name of its module.
+            (Some(child), _) => Target::ItemOf(child),
+            (None, Some(alias)) => resolve(files, file, alias),
+            (None, None) if index == 0 => Target::Elsewhere,
+            (None, None) => Target::ItemOf(file),
+        };
+    }
+    target
+}
+
+/// The groups of files and folders, side by side in one folder, that need each other's items.
+///
+/// A `mod.rs` and what lies beneath it are one module: it may call its children, and they may use what it defines.
+/// To its siblings that module counts as a whole, so no circle can hide by passing through a `mod.rs`. An item counts
+/// for the file that defines it, whoever exports it.
+fn circles(files: &[Mentions]) -> Vec<String> {
+    let mut needs = BTreeMap::<String, BTreeSet<String>>::new();
+    for file in files {
+        for path in &file.needs {
+            if let Target::ItemOf(other) = resolve(files, file, path)
+                && let Some(fork) = file.module.iter().zip(&other.module).position(|(a, b)| a != b)
+            {
+                let [from, to] = [file, other].map(|it| it.module[1..=fork].join("::"));
+                needs.entry(to.clone()).or_default();
+                needs.entry(from).or_default().insert(to);
+            }
+        }
+    }
+    let reached_from = |start: &String| {
+        let mut reached = BTreeSet::new();
+        let mut pending = Vec::from_iter(&needs[start]);
+        while let Some(next) = pending.pop() {
+            if reached.insert(next) {
+                pending.extend(&needs[next]);
+            }
+        }
+        reached
+    };
+    let reach: BTreeMap<_, _> = needs.keys().map(|file| (file, reached_from(file))).collect();
+    let group_of = |file: &String| {
+        let group = reach[file].iter().filter(|other| reach[**other].contains(file));
+        Vec::from_iter(group.map(|other| other.as_str())).join(", ")
+    };
+    let groups: BTreeSet<_> = needs.keys().map(group_of).filter(|group| !group.is_empty()).collect();
+    groups.into_iter().collect()
+}
+
 fn modules_where(files: &[Mentions], holds: impl Fn(&Mentions) -> bool) -> Vec<String> {
     files.iter().filter(|file| holds(file)).map(|file| file.module.join("::")).collect()
 }
@@ -169,6 +256,34 @@ fn imports_go_down_only() {
 
     let upside_down: Vec<_> = ENGINE.iter().rev().copied().collect();
     assert!(misdirected(&engine, &["crate"], &upside_down).contains(&"planning imports render".into()));
+}
+
+#[test]
+fn no_files_import_each_other_in_a_circle() {
+    let mut found = Vec::new();
+    for program in ["api", "operator", "job-runner", "job-runner/core", "job-runner/engine"] {
+        found.extend(circles(&files(program)).into_iter().map(|group| format!("{program}: {group}")));
+    }
+    assert!(found.is_empty(), "{found:#?}");
+}
+
+#[test]
+fn a_circle_is_seen_through_exports_and_folders() {
+    let circles_in = |sources: [&str; 4]| {
+        let modules = ["crate", "crate::a", "crate::b", "crate::b::c"].into_iter().zip(sources);
+        let parsed = modules.map(|(module, source)| {
+            let module = module.split("::").map(String::from).collect();
+            let mut mentions = Mentions { module, ..Mentions::default() };
+            mentions.visit_file(&syn::parse_file(source).unwrap());
+            mentions
+        });
+        circles(&Vec::from_iter(parsed))
+    };
+    let exports = "pub use a::A; pub use self::b::B;";
+    assert_eq!(circles_in([exports, "use super::B;", "", ""]), NONE);
+    assert_eq!(circles_in([exports, "use super::B;", "fn f(_: crate::A) {}", ""]), ["a, b"]);
+    assert_eq!(circles_in([exports, "use super::B;", "", "use crate::a::A;"]), ["a, b"]);
+    assert_eq!(circles_in(["", "", "struct B(c::C);", "use super::B;"]), NONE);
 }
 
 #[test]
