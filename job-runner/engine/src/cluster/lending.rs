@@ -11,16 +11,10 @@ use serde_json::{Value, json};
 use tokio::net::UnixListener;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{kubeconfig::Plugin, login::Proof, transport::Transport};
-use crate::os::{relay, scratch};
+use super::{kubeconfig::Plugin, pinned_state::LentLogin, proof::Proof, transport::Transport};
+use crate::os::relay;
 
 const API_VERSION: &str = "client.authentication.k8s.io/v1";
-
-pub struct LentLogin {
-    pub plugin: Plugin,
-    _folder: scratch::TempDir,
-    _server: AbortOnDropHandle<()>,
-}
 
 fn credential(Proof { token, identity, expiry }: &Proof) -> Value {
     let (certificate, key) = identity.clone().unzip();

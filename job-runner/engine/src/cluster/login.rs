@@ -12,19 +12,12 @@ use super::{
     kubeconfig::{Plugin, User, content},
     oidc::{IdToken, OidcLogin},
     plugin,
+    proof::Proof,
 };
 use crate::net::http;
 
 /// A pod's token is replaced long before it expires.
 const TOKEN_FILE_LIFE: SignedDuration = SignedDuration::from_secs(60);
-
-#[derive(Clone, Default)]
-pub struct Proof {
-    pub token: Option<String>,
-    /// A client certificate and its key, in PEM.
-    pub identity: Option<(String, String)>,
-    pub expiry: Option<Timestamp>,
-}
 
 pub enum Login {
     /// An `Authorization` header, or none.

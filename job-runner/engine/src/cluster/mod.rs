@@ -4,11 +4,14 @@ mod change;
 mod config;
 mod discovery;
 mod kubeconfig;
+mod lazy;
 mod lending;
 mod login;
 mod oidc;
 mod pinned;
+mod pinned_state;
 mod plugin;
+mod proof;
 mod remote;
 pub mod reservations;
 mod rights;
@@ -22,7 +25,7 @@ use std::{
 };
 
 pub use change::Change;
-pub use config::{Connection, LazyCluster};
+pub use config::Connection;
 pub use discovery::Resource;
 use futures::{Stream, StreamExt, TryStreamExt};
 use helm_job_api::{answer, json::Node};
@@ -35,6 +38,7 @@ use kube::{
     api::{ListParams, LogParams, WatchEvent, WatchParams},
     core::{ListMeta, ObjectMeta},
 };
+pub use lazy::LazyCluster;
 pub use remote::Remote;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;

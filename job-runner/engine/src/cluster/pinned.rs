@@ -5,7 +5,7 @@
 
 use std::{
     path::{Path, PathBuf},
-    sync::{Arc, OnceLock},
+    sync::Arc,
 };
 
 use job_runner_core::{Failure, Result};
@@ -13,35 +13,14 @@ use tokio::process::Command;
 
 use super::{
     config::{Choice, Connection, unusable},
-    kubeconfig::{Context, Kubeconfig, Server, User},
-    lending::LentLogin,
+    kubeconfig::{Context, Kubeconfig},
+    pinned_state::{Access, LentLogin},
     transport::Transport,
 };
 use crate::os::scratch;
 
 /// Of a context, cluster or user that is not the user's own.
 pub(super) const NAME: &str = "job-runner";
-
-/// What a command has settled on.
-#[derive(Default)]
-pub struct Pinned {
-    pub(super) at_start: OnceLock<AtStart>,
-    /// Set once it has connected.
-    pub(super) access: OnceLock<Access>,
-}
-
-/// The user's kubeconfig when the command began.
-pub(super) struct AtStart {
-    pub has_files: bool,
-    pub config: Result<Kubeconfig, String>,
-}
-
-/// How another program reaches the same server as the same user.
-pub(super) struct Access {
-    server: Server,
-    user: User,
-    _lent: Option<LentLogin>,
-}
 
 impl Access {
     pub fn new(choice: &Choice, transport: &Arc<Transport>) -> Result<Self> {

@@ -21,7 +21,7 @@ use tokio::{
 use super::{
     config::unusable,
     kubeconfig::{Plugin, Server},
-    login::Proof,
+    proof::Proof,
 };
 use crate::os::process;
 

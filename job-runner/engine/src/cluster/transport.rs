@@ -26,7 +26,8 @@ use url::{Position, Url};
 use super::{
     config::{Choice, Connection, unusable},
     kubeconfig::User,
-    login::{self, Login, Proof},
+    login::{self, Login},
+    proof::Proof,
 };
 use crate::net::{
     http::basic,
