@@ -7,29 +7,24 @@ use std::{
 };
 
 use helm_job_api::{
-    Reason,
     post_render::{ImageLock, Patch},
     source::one_reference,
 };
 use job_runner_core::{
-    Failure, Result,
+    Result,
     formats::{
         diff, digest,
         manifest::{self, Document},
     },
-    redact::{self, last_lines},
 };
 use serde_json::{Value, json};
 use tokio::process::Command;
 
-use super::Workspace;
+use super::{Workspace, filter::filter};
 use crate::{
     images::{self, Lock, Pin, Unpinned},
     input::{DataRef, Declaration},
-    os::{
-        process::{End, Process},
-        read_file,
-    },
+    os::read_file,
 };
 
 enum Renderer {
@@ -192,46 +187,6 @@ impl Chain {
         let effect = before.map(|before| effect(&before, &documents));
         Ok(Processed { documents, images_pinned, effect })
     }
-}
-
-/// Runs a program that prints manifests. Printing none is a failure: helm would delete the whole release.
-pub(super) async fn filter(
-    name: &str,
-    command: Command,
-    input: &str,
-    limit: Duration,
-    hint: &str,
-    workspace: &Workspace<'_>,
-) -> Result<Vec<Document>> {
-    let finished = Process { input: input.as_bytes(), ..Process::new(command, limit) }
-        .run(&workspace.cancellation, Reason::PostRenderFailed, hint)
-        .await?;
-    let failure = |problem: String| {
-        Failure::new(Reason::PostRenderFailed, format!("{name} {problem}"), hint)
-            .with_detail(&last_lines(&finished.stderr, 20))
-    };
-    if matches!(finished.end, End::OutputLeftOpen(_)) {
-        let hint = "send the output of what it starts in the background elsewhere, as with `>/dev/null`";
-        return Err(Failure { hint: hint.into(), ..failure(finished.end.to_string()) });
-    }
-    if !finished.succeeded() {
-        return Err(failure(finished.end.to_string()));
-    }
-    let output = std::str::from_utf8(&finished.stdout)
-        .map_err(|_| failure("printed text that is not UTF-8".into()))?;
-    let documents = manifest::parse(output)
-        .map_err(|error| failure(format!("printed invalid YAML at line {}: {}", error.line, error.cause)))?;
-    if documents.is_empty() {
-        return Err(failure("printed no manifests, which would delete every object of the release".into()));
-    }
-    if documents.iter().any(|document| document.kind().is_empty() || document.api_version().is_empty()) {
-        return Err(failure("printed a document with no apiVersion or no kind".into()));
-    }
-    documents.iter().for_each(|document| redact::register_if_secret(document.value()));
-    last_lines(&finished.stderr, 20)
-        .lines()
-        .for_each(|line| workspace.progress.note(format!("{name}: {line}")));
-    Ok(documents)
 }
 
 /// A program sees a List's items as documents. One that it renamed is known by its place.

@@ -1,6 +1,7 @@
 //! Everything that decides a release's manifests, loaded and ready for helm.
 
 mod chain;
+mod filter;
 mod gaps;
 mod hook_pins;
 mod hook_skips;

@@ -14,7 +14,7 @@ use job_runner_core::{
 use serde_json::{Value, json};
 use tokio::process::Command;
 
-use super::Workspace;
+use super::{Workspace, filter::filter};
 use crate::os::scratch;
 
 const HINT: &str = "correct the patch or its target; patches need kubectl on PATH";
@@ -99,5 +99,5 @@ async fn kustomize(
     scratch::write(&folder.path().join("kustomization.yaml"), yaml::to_string(&kustomization))?;
     let mut command = Command::new("kubectl");
     command.arg("kustomize").arg(folder.path());
-    super::chain::filter("kustomize", command, "", limit, HINT, workspace).await
+    filter("kustomize", command, "", limit, HINT, workspace).await
 }
