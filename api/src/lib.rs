@@ -35,8 +35,8 @@ pub mod validate;
 
 pub use chart::{HelmChart, HelmChartSpec};
 pub use pipeline::HelmPipeline;
-pub use reason::Reason;
-pub use report::{Outcome, Report};
+pub use reason::{Outcome, Reason};
+pub use report::Report;
 
 /// Settings that make a property test quick and the same on every run.
 #[cfg(test)]

@@ -2,7 +2,24 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Outcome;
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+pub enum Outcome {
+    Succeeded,
+    Failed,
+    Invalid,
+    Refused,
+}
+
+impl Outcome {
+    pub fn exit_code(self) -> u8 {
+        match self {
+            Self::Succeeded => 0,
+            Self::Failed => 1,
+            Self::Invalid => 2,
+            Self::Refused => 3,
+        }
+    }
+}
 
 #[derive(
     Clone,

@@ -3,32 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Reason,
+    Outcome, Reason,
     cluster_info::ClusterInfo,
     resource::{fields, is_default},
 };
 
 /// Half of what the kubelet keeps, so that injected containers cannot cut it.
 pub const MAX_BYTES: usize = 2048;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
-pub enum Outcome {
-    Succeeded,
-    Failed,
-    Invalid,
-    Refused,
-}
-
-impl Outcome {
-    pub fn exit_code(self) -> u8 {
-        match self {
-            Self::Succeeded => 0,
-            Self::Failed => 1,
-            Self::Invalid => 2,
-            Self::Refused => 3,
-        }
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -5,13 +5,19 @@ use helm_job_api::{
     names::{API_VERSION, shorten},
     validate::{Caller, validate},
 };
+use job_runner_core::formats::value_path::{self, Segment};
 use job_runner_engine::source::version::Version;
 use serde_json::{Value, json};
 
-use super::{address, fields::Fields, layers::Layers};
+pub use super::layers::Refusal;
+use super::{
+    address,
+    fields::Fields,
+    layers::{Layer, Layers, as_text, merged},
+};
 
-/// Why a definition gives no HelmChart.
-pub type Refusal = String;
+/// From here on helm prints a number from a file as 1e+06, and one from `--set` as it is.
+const LARGE: i64 = 1_000_000;
 
 pub struct Draft {
     metadata: Value,
@@ -202,5 +208,61 @@ impl Draft {
         Self::check(&chart)?;
         self.objects.push(chart);
         Ok(Converted { objects: self.objects, notes: self.notes, needs_edit: self.needs_edit })
+    }
+}
+
+impl Layers {
+    /// Our inline values win over `valuesFrom`, so those that must not go into a ConfigMap. Gives the others.
+    fn write_references(layers: Vec<Layer>, draft: &mut Draft) -> Result<Vec<Layer>, Refusal> {
+        let mut inline = Vec::new();
+        for (index, layer) in layers.into_iter().enumerate() {
+            let Layer::Reference(entry) = layer else {
+                inline.push(layer);
+                continue;
+            };
+            if !inline.is_empty() && entry["targetPath"].is_null() {
+                let data = json!({"values.yaml": as_text(&std::mem::take(&mut inline))?});
+                let name = draft.add_object("ConfigMap", &format!("values-{index}"), "data", data);
+                draft.push("valuesFrom", json!({"configMapRef": {"name": name}}));
+            }
+            draft.push("valuesFrom", entry);
+        }
+        Ok(inline)
+    }
+
+    fn write_to(self, draft: &mut Draft) -> Result<(), Refusal> {
+        let has_references = self.layers.iter().any(|layer| matches!(layer, Layer::Reference(_)))
+            || !draft.peek("chart.valuesFiles").is_null();
+        let mut inline = Self::write_references(self.layers, draft)?;
+        // An index changes one item of the list that the values below it have.
+        let has_index = self.assignments.iter().any(|(path, _)| path.contains('['));
+        let mut text = String::new();
+        if !has_index && matches!(inline.first(), Some(Layer::Text(_))) {
+            text = as_text(&[inline.remove(0)])?;
+        }
+        let mut values = merged(&inline)?;
+        for (name, value) in self.assignments {
+            let path =
+                value_path::parse(&name).map_err(|_| format!("`{name}` is not a path in the values"))?;
+            if has_references && path.iter().any(|step| matches!(step, Segment::Index(_))) {
+                draft.hold(format!(
+                    "`{name}` was one item of a list; if a values file has that list, it now replaces it"
+                ));
+            }
+            if value.as_i64().is_some_and(|number| number.unsigned_abs() >= LARGE as u64) {
+                draft.hold(format!(
+                    "`{name}` is so large that a template may print it as 1e+06; if so, put it in quotes"
+                ));
+            }
+            value_path::set(&mut values, &path, value);
+        }
+        // kubectl drops a null from helmValues.
+        if values.node().tokens().any(|token| token == "null") {
+            let both = [Layer::Text(text), Layer::Map(std::mem::take(&mut values).node().to_value())];
+            text = as_text(&both)?;
+        }
+        draft.set("helmValuesYAML", text);
+        draft.set("helmValues", values.node().to_value());
+        Ok(())
     }
 }

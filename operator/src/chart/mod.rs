@@ -27,8 +27,8 @@ use crate::{
     decide::{
         Decision, Facts, Observed,
         conditions::{self, Readiness, Statement},
-        decide, dependencies, drift, handover, has_new_force_token, health, record,
-        removal::is_in_doubt,
+        decide, dependencies, drift, has_new_force_token, health, record,
+        removal::{is_anothers, is_in_doubt},
         summary, unchanged_by,
     },
     model::{
@@ -204,7 +204,7 @@ impl Pass<'_> {
             return Ok(ControlFlow::Break(Some(Duration::from_secs(1))));
         }
         let is_deleting = self.writer.chart().metadata.deletion_timestamp.is_some();
-        let may_be_anothers = || is_in_doubt(&self.writer.status) || handover::is_anothers(&self.observed());
+        let may_be_anothers = || is_in_doubt(&self.writer.status) || is_anothers(&self.observed());
         let records_matter = is_deleting && may_be_anothers() || drift::rests_on_records(&self.observed());
         observe::confirm(self.context, self.writer.chart(), run, &mut self.facts, records_matter).await?;
         Ok(ControlFlow::Continue(()))

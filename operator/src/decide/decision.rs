@@ -12,6 +12,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::{
     Observed, approval,
+    backoff::backoff,
     conditions::{RECHECK_RUN, Readiness, Stage},
     dependencies, drift, force_token,
     goal::{Goal, Wanted, goal},
@@ -387,11 +388,6 @@ fn verdict(observed: &Observed, run: &Run, result: &RunResult) -> Option<Readine
     };
     let message = format!("{}\n{next} starts {} after this failure", result.message, duration::format(pause));
     (!left.is_zero()).then(|| readiness(Stage::Waiting, &message).recheck_in(left))
-}
-
-/// 10 s, doubling up to 10 min.
-pub fn backoff(retries_so_far: u32) -> Duration {
-    Duration::from_secs((10 << retries_so_far.min(6)).min(600))
 }
 
 fn account_missing(observed: &Observed) -> Readiness {

@@ -13,8 +13,8 @@ use kube::ResourceExt;
 
 use super::{
     Observed,
+    backoff::backoff,
     conditions::{self, Statement},
-    decision::backoff,
     progress::elapsed,
 };
 use crate::model::release_record::{RecordView, newest};

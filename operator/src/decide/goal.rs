@@ -10,8 +10,9 @@ use kube::ResourceExt;
 use super::{
     Observed, PipelineState,
     conditions::{Readiness, Stage},
-    dependencies, dependents, handover,
+    dependencies, dependents,
     inputs::{Digests, digests},
+    removal,
     removal::{Removal, is_orphaned, removal},
     rights::{Rights, rights},
 };
@@ -51,7 +52,7 @@ pub fn goal(observed: &Observed) -> Goal {
         let waiting = keeps_order.then(|| dependents::before_removal(observed, false)).flatten();
         return waiting.map_or(Goal::Disappear, Goal::Hold);
     }
-    if let Some(readiness) = dependents::before_removal(observed, !handover::is_anothers(observed)) {
+    if let Some(readiness) = dependents::before_removal(observed, !removal::is_anothers(observed)) {
         return Goal::Hold(readiness);
     }
     if let Some(other) = &observed.facts.successors.possible {

@@ -12,12 +12,14 @@ use helm_job_api::{
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::{Observed, force_token, has_new_force_token, removal::has_uninstalled};
+use super::{
+    Observed, force_token, has_new_force_token,
+    removal::{has_uninstalled, is_anothers},
+};
 use crate::{
     deliberate::fault,
     model::{
         names::{self, Key},
-        release_record,
         stored::{Stored, StoredPipeline},
     },
     settings::Settings,
@@ -97,22 +99,6 @@ pub fn successors(
         declaring: declaring.into_iter().map(Successor::Chart).chain(steps).collect(),
         possible,
         refused,
-    }
-}
-
-/// Whether the release is known to be someone else's.
-pub fn is_anothers(observed: &Observed) -> bool {
-    let (chart, status) = (&observed.stored.chart, observed.status);
-    match &observed.facts.records {
-        Some(records) => {
-            release_record::newest(records).is_some_and(|newest| newest.owner.is_some())
-                && !release_record::belong_to(records, chart)
-        }
-        None => {
-            chart.predecessors().next().is_none()
-                && status.last_run.as_ref().is_some_and(|run| run.ended_with(Reason::OwnedByOther))
-                && status.chart.is_none()
-        }
     }
 }
 

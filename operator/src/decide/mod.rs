@@ -1,6 +1,7 @@
 //! Every decision, as pure functions of what was observed. [`decide`] is the way in.
 
 pub mod approval;
+mod backoff;
 pub mod conditions;
 mod decision;
 pub mod dependencies;

@@ -11,7 +11,7 @@ use helm_job_api::{
 };
 use jiff::SignedDuration;
 
-use super::{Observed, PipelineState, handover, rights::given_account};
+use super::{Observed, PipelineState, rights::given_account};
 use crate::model::{names, release_record};
 
 /// How soon the collector deletes an object whose owner is missing, with time to learn of a new kind.
@@ -32,6 +32,22 @@ pub enum Removal {
 
 pub fn has_uninstalled(status: &HelmChartStatus) -> bool {
     status.last_run.as_ref().is_some_and(|run| run.action == Action::Uninstall && run.succeeded())
+}
+
+/// Whether the release is known to be someone else's.
+pub fn is_anothers(observed: &Observed) -> bool {
+    let (chart, status) = (&observed.stored.chart, observed.status);
+    match &observed.facts.records {
+        Some(records) => {
+            release_record::newest(records).is_some_and(|newest| newest.owner.is_some())
+                && !release_record::belong_to(records, chart)
+        }
+        None => {
+            chart.predecessors().next().is_none()
+                && status.last_run.as_ref().is_some_and(|run| run.ended_with(Reason::OwnedByOther))
+                && status.chart.is_none()
+        }
+    }
 }
 
 /// Whether status leaves it open that there is a release, so that records and pods must be looked at.
@@ -97,7 +113,7 @@ fn reason_to_stay(observed: &Observed) -> Option<Removal> {
             "{release} stays, as its HelmPipeline still has the step and makes it again"
         )))
     } else if let Some(successor) = facts.successors.declaring.first() {
-        Some(match handover::is_anothers(observed) {
+        Some(match is_anothers(observed) {
             true => Removal::Nothing,
             false => Removal::HandOver(format!("{release} stays, and is handed over to {successor}")),
         })

@@ -23,7 +23,7 @@ use super::{
     data::{Contents, data_of},
     entry::{Entry, Stream},
     files::is_hidden,
-    reading::{is_release, refuse_encrypted_release, refuse_lookalike},
+    request::{is_release, refuse_encrypted_release, refuse_lookalike},
     substitution::Treatment,
 };
 use crate::os::Progress;

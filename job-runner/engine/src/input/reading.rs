@@ -1,14 +1,8 @@
 //! Reading the files of a command. Releases come first, as they say what the other files and objects are for.
 
-use std::{
-    collections::HashMap,
-    path::{Path, PathBuf},
-};
+use std::collections::HashMap;
 
-use helm_job_api::{
-    HelmChart, HelmPipeline, Reason, crd,
-    names::{API_VERSION, GROUP},
-};
+use helm_job_api::{HelmChart, HelmPipeline, Reason, crd};
 use job_runner_core::{
     Failure, Result,
     formats::{sops, yaml},
@@ -17,50 +11,18 @@ use kube::core::{Selector, SelectorExt};
 use serde_json::{Value, json};
 
 use super::{
-    DataStore, Declaration, Declarations, Pipeline, Resource, ResourceBody, Variables,
+    DataStore, Declaration, Declarations, Pipeline, Resource, ResourceBody,
     entry::{Entry, Stream},
     files::{self, display_name},
     kustomize,
     others::Others,
+    request::{Request, is_release, refuse_encrypted_release},
     substitution,
 };
 use crate::{
     cluster::Connection,
     os::{Progress, read_file},
 };
-
-pub struct Request<'a> {
-    pub paths: &'a [PathBuf],
-    pub kustomization: Option<&'a Path>,
-    pub is_recursive: bool,
-    pub selector: Option<&'a Selector>,
-    pub variables: Option<&'a Variables>,
-    /// Files that flags name, and that are no manifests even if a folder has them.
-    pub other_files: Vec<&'a Path>,
-    pub keeps_objects: bool,
-}
-
-pub(super) fn is_release(entry: &Entry) -> bool {
-    entry.api_version() == API_VERSION && ["HelmChart", "HelmPipeline"].contains(&entry.kind().as_str())
-}
-
-pub(super) fn refuse_encrypted_release(entry: &Entry) -> Failure {
-    let hint = "keep it plain, and move its secrets to an encrypted values file or Secret";
-    Failure::new(Reason::DecryptionFailed, format!("a {} cannot be encrypted", entry.kind()), hint)
-        .within(entry.place(""))
-}
-
-/// Refuses what looks like a release and is none of ours.
-pub(super) fn refuse_lookalike(entry: &Entry) -> Result<()> {
-    let (api_version, kind) = (entry.api_version(), entry.kind());
-    if !api_version.starts_with(GROUP) && !["HelmChart", "HelmPipeline"].contains(&kind.as_str()) {
-        return Ok(());
-    }
-    let hint = format!(
-        "write `apiVersion: {API_VERSION}` and `kind: HelmChart` or `HelmPipeline`; `job-runner import` converts another tool's"
-    );
-    Err(Failure::invalid(format!("`{kind}` of `{api_version}` is not known"), hint).within(entry.place("")))
-}
 
 struct Releases<'a> {
     request: &'a Request<'a>,
