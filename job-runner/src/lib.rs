@@ -20,9 +20,9 @@ use clap::FromArgMatches;
 /// For the test that every command is explored.
 #[doc(hidden)]
 pub use cli::program::command;
-use helm_job_api::Reason;
+use helm_job_api::{Outcome, Reason};
 use job_runner_core::{Failure, Result};
-use job_runner_engine::os::{self, Cancellation, init, name_service, signals, supervisor};
+use job_runner_engine::os::{self, Cancellation, init, name_service, signals, supervisor, terminal};
 use output::reporter::Reporter;
 
 /// How long a run has to wind down after a signal; well inside a pod's grace period.
@@ -44,33 +44,46 @@ pub fn main() -> ExitCode {
     if let Some(result) = as_helper {
         return if result.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
     }
-    let reporter = Reporter::from_args(&args);
+    let cancellation = Cancellation::default();
+    let code = run_command_line(&args, &cancellation);
+    match terminal::finish(&cancellation) {
+        true => code.into(),
+        false => Outcome::Failed.exit_code().into(),
+    }
+}
+
+fn run_command_line(args: &[OsString], cancellation: &Cancellation) -> u8 {
+    let reporter = Reporter::from_args(args);
     if std::process::id() == 1 {
-        return init::supervise().unwrap_or_else(|error| reporter.fail(&error.into())).into();
+        return init::supervise().unwrap_or_else(|error| reporter.fail(&error.into()));
     }
     let cli = match cli::program::command()
-        .try_get_matches_from(&args)
+        .try_get_matches_from(args)
         .and_then(|it| cli::Cli::from_arg_matches(&it))
     {
         Ok(cli) => cli,
-        Err(error) => return reporter.usage(&error).into(),
+        Err(error) => return reporter.usage(&error),
     };
     let reporter = reporter.following(&cli);
-    let result = std::panic::catch_unwind(AssertUnwindSafe(|| run(cli, &reporter))).unwrap_or_else(|_| {
-        Err(Failure::new(
-            Reason::InternalError,
-            "job-runner crashed",
-            "please report this, with the lines above",
-        ))
-    });
-    result.unwrap_or_else(|failure| reporter.fail(&failure)).into()
+    let result = std::panic::catch_unwind(AssertUnwindSafe(|| run(cli, &reporter, cancellation)))
+        .unwrap_or_else(|_| {
+            Err(Failure::new(
+                Reason::InternalError,
+                "job-runner crashed",
+                "please report this, with the lines above",
+            ))
+        });
+    result.unwrap_or_else(|failure| reporter.fail(&failure))
 }
 
-fn run(cli: cli::Cli, reporter: &Reporter) -> Result<u8> {
+fn run(cli: cli::Cli, reporter: &Reporter, cancellation: &Cancellation) -> Result<u8> {
     name_service::use_built_in_sources();
-    let (last_resort, cancellation) = (reporter.clone(), Cancellation::default());
+    let last_resort = reporter.clone();
+    let stopped = cancellation.clone();
     signals::listen(cancellation.clone(), move |failure| {
-        std::process::exit(last_resort.fail(&failure).into())
+        let code = last_resort.fail(&failure);
+        terminal::finish(&stopped);
+        std::process::exit(code.into())
     })?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let is_shared_job = cli.inbox().is_some();
@@ -81,7 +94,7 @@ fn run(cli: cli::Cli, reporter: &Reporter) -> Result<u8> {
             failure
         };
         tokio::select! {
-            result = Box::pin(commands::run(cli, &cancellation, reporter)) => result,
+            result = Box::pin(commands::run(cli, cancellation, reporter)) => result,
             failure = given_up => Err(failure),
         }
     });

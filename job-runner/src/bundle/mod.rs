@@ -41,8 +41,7 @@ fn transfer_bar(progress: &Progress, label: &str, bytes: u64) -> ProgressBar {
     }
     let style =
         ProgressStyle::with_template("  {msg} {wide_bar} {bytes}/{total_bytes}").expect("a valid template");
-    ProgressBar::new(bytes)
-        .with_style(style)
-        .with_message(label.to_owned())
-        .with_finish(indicatif::ProgressFinish::AndClear)
+    let bar = terminal::live_line();
+    bar.set_length(bytes);
+    bar.with_style(style).with_message(label.to_owned()).with_finish(indicatif::ProgressFinish::AndClear)
 }

@@ -1,6 +1,10 @@
 //! Delivers reports: to stdout with `--output json`, and to the `--report` file.
 
-use std::{ffi::OsString, path::PathBuf, time::Instant};
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+    time::Instant,
+};
 
 use helm_job_api::{Outcome, Reason, Report};
 use job_runner_core::{Failure, redact};
@@ -31,6 +35,18 @@ fn flag(args: &[OsString], names: &[&str]) -> Option<String> {
             None => (!name.starts_with("--")).then(|| rest.into()),
         }
     })
+}
+
+/// Our own streams go through [`terminal`], which keeps their order and waits for no reader.
+fn write_report(file: &Path, line: &str) -> Result<(), String> {
+    match file.to_str() {
+        Some("/dev/stdout") => terminal::data(line).map_err(|failure| failure.message),
+        Some("/dev/stderr") => {
+            terminal::remark(line);
+            Ok(())
+        }
+        _ => std::fs::write(file, line).map_err(|error| error.to_string()),
+    }
 }
 
 /// Records a failure in a report. `changed` says whether the run wrote anything before it.
@@ -79,7 +95,7 @@ impl Reporter {
         }
         let line = report.to_json() + "\n";
         if let Some(file) = &self.file
-            && let Err(error) = std::fs::write(file, &line)
+            && let Err(error) = write_report(file, &line)
         {
             self.progress.warn(format!("cannot write the report to {}: {error}", file.display()));
         }

@@ -4,7 +4,6 @@
 
 use std::{
     cell::Cell,
-    io::Write,
     path::Path,
     process::{ExitStatus, Stdio},
     time::Duration,
@@ -17,7 +16,7 @@ use helm_job_api::{
     report::{DEADLINE_HINT, MEMORY_HINT, REPAIR_HINT, died},
 };
 use job_runner_engine::{
-    os::{Cancellation, scratch, usage},
+    os::{Cancellation, scratch, terminal, usage},
     source::STORE_VARIABLE,
 };
 use nix::{
@@ -60,10 +59,9 @@ fn command(order: &Order, folder: &Path, chart_store: &Path) -> std::io::Result<
     Ok(command)
 }
 
-/// Writes one line of the Job's log. A closed stderr must not stop a release half-way.
+/// Writes one line of the Job's log.
 pub fn log(order: &Order, line: &[u8]) {
-    let line = [b"[", order.helm_chart.as_bytes(), b"] ", line.trim_ascii_end(), b"\n"].concat();
-    let _ = std::io::stderr().write_all(&line);
+    terminal::remark(&format!("[{}] {}\n", order.helm_chart, String::from_utf8_lossy(line.trim_ascii_end())));
 }
 
 /// The worker has masked these already.
@@ -71,7 +69,9 @@ async fn pass_on(order: &Order, stream: Option<impl AsyncRead + Unpin>) {
     let Some(stream) = stream else { return };
     let mut lines = BufReader::new(stream).split(b'\n');
     while let Ok(Some(line)) = lines.next_segment().await {
-        log(order, &line);
+        if terminal::admits_line() {
+            log(order, &line);
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! A kubeconfig's `exec` plugin. It runs in the foreground, as it may have to ask the user something.
 
 use std::{
-    io::{ErrorKind, IsTerminal, Write},
+    io::{ErrorKind, IsTerminal},
     process::{Output, Stdio},
 };
 
@@ -23,7 +23,7 @@ use super::{
     kubeconfig::{Plugin, Server},
     proof::Proof,
 };
-use crate::os::process;
+use crate::os::{process, terminal};
 
 /// For a plugin that asks for it with `provideClusterInfo`.
 pub fn cluster_info(server: &Server) -> Result<Value> {
@@ -47,7 +47,9 @@ async fn show_and_keep(stderr: Option<impl AsyncRead + Unpin>) -> Vec<u8> {
     let Some(mut stderr) = stderr else { return kept };
     while let Ok(length @ 1..) = stderr.read(&mut piece).await {
         let shown = text::plain(&redact::text(&String::from_utf8_lossy(&piece[..length])));
-        let _ = std::io::stderr().write_all(shown.as_bytes());
+        if terminal::admits_line() {
+            terminal::remark(&shown);
+        }
         kept.drain(..kept.len().saturating_sub(piece.len()));
         kept.extend(&piece[..length]);
     }

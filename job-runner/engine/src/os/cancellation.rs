@@ -1,18 +1,23 @@
 //! Stopping one run early: on a signal, or when its Lease is lost.
 
 use std::{
-    sync::{Arc, OnceLock},
+    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
     time::Duration,
 };
 
 use helm_job_api::Reason;
 use job_runner_core::{Failure, Result};
 use tokio::time::Instant;
-use tokio_util::sync::CancellationToken;
+use tokio_util::{
+    sync::CancellationToken,
+    task::{TaskTracker, task_tracker::TaskTrackerToken},
+};
 
-use super::supervisor_link::SupervisorLink;
+use super::{scratch::TempDir, supervisor_link::SupervisorLink};
 
 const LEASE_LOST: &str = "the loss of the release's Lease";
+/// For the last lines of programs that have been killed.
+const LAST_LINES: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 struct Shared {
@@ -20,6 +25,8 @@ struct Shared {
     cause: OnceLock<&'static str>,
     parent: Option<Cancellation>,
     supervisor_link: SupervisorLink,
+    log_readers: TaskTracker,
+    folders: Mutex<Vec<TempDir>>,
 }
 
 /// Clones stop together.
@@ -57,6 +64,23 @@ impl Cancellation {
     /// Kills whatever the run's programs have left running, and waits for that, so that the Lease can be given up.
     pub async fn end_programs(&self) {
         self.0.supervisor_link.release().await;
+        self.0.log_readers.close();
+        let _ = tokio::time::timeout(LAST_LINES, self.0.log_readers.wait()).await;
+        self.folders().clear();
+    }
+
+    /// Keeps a folder until [`Self::end_programs`], for what a program leaves in the background.
+    pub fn keep(&self, folder: TempDir) {
+        self.folders().push(folder);
+    }
+
+    fn folders(&self) -> MutexGuard<'_, Vec<TempDir>> {
+        self.0.folders.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// [`Self::end_programs`] waits until this is dropped.
+    pub(super) fn log_reader(&self) -> TaskTrackerToken {
+        self.0.log_readers.token()
     }
 
     pub(super) fn supervisor_link(&self) -> &SupervisorLink {

@@ -9,38 +9,30 @@ use std::{
 };
 use tokio_util::sync::CancellationToken;
 
-use console::strip_ansi_codes;
 use helm_job_api::{Reason, duration};
-use job_runner_core::{Failure, Result, limits, redact};
+use job_runner_core::{Failure, Result, limits};
 use nix::sys::signal::{Signal, raise};
 use tokio::{
-    io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader},
-    process::{Child, Command},
+    io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
+    process::{Child, ChildStderr, ChildStdin, ChildStdout, Command},
     sync::oneshot,
     time::{sleep, timeout},
 };
 
 use super::{
     Cancellation, Progress,
+    program_log::{DRAIN, ShownLog, Tail},
     supervisor::{self, Order},
 };
 
 /// Between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(3);
-/// For logs, which a process in the background may hold open for ever.
-const DRAIN: Duration = Duration::from_millis(500);
 const OUTPUT_AFTER_EXIT: Duration = Duration::from_secs(30);
-/// A pause after which the next line is taken not to continue a secret.
-const QUIET: Duration = Duration::from_millis(50);
-const KEPT_LOG_BYTES: usize = 4 << 20;
 
 pub struct Process<'a> {
     pub command: Command,
     pub input: &'a [u8],
     pub limit: Duration,
-    /// Shows both streams as they come, each line after this label, and keeps them as `stderr`. Without it, stdout is
-    /// data: the program has not succeeded until every process has closed that.
-    pub log_as: Option<(&'a str, &'a Progress)>,
     /// Ends the program as a signal would, and not its run.
     pub stop: CancellationToken,
 }
@@ -65,6 +57,14 @@ pub struct Finished {
 impl Finished {
     pub fn succeeded(&self) -> bool {
         matches!(self.end, End::Exited(status) if status.success())
+    }
+
+    /// The supervisor may have killed the program while this process was paused.
+    fn unless_stopped(self, cancellation: &Cancellation) -> Result<Self> {
+        if !self.succeeded() {
+            cancellation.check()?;
+        }
+        Ok(self)
     }
 
     pub fn was_killed(&self) -> bool {
@@ -142,6 +142,14 @@ impl Supervised {
         Ok(Self { supervisor, orders, answers, has_ended: false })
     }
 
+    fn take_pipes(&mut self) -> (ChildStdin, ChildStdout, ChildStderr) {
+        let Child { stdin, stdout, stderr, .. } = &mut self.supervisor;
+        let (Some(stdin), Some(stdout), Some(stderr)) = (stdin.take(), stdout.take(), stderr.take()) else {
+            unreachable!("all three are piped")
+        };
+        (stdin, stdout, stderr)
+    }
+
     /// `Err` if the program could not start.
     async fn wait(&mut self) -> std::io::Result<ExitStatus> {
         let answer = self.answers.read_i32().await;
@@ -198,58 +206,62 @@ impl Drop for Supervised {
 
 impl<'a> Process<'a> {
     pub fn new(command: Command, limit: Duration) -> Self {
-        Self { command, input: &[], limit, log_as: None, stop: CancellationToken::new() }
+        Self { command, input: &[], limit, stop: CancellationToken::new() }
     }
 
+    fn cannot_start(&self, error: std::io::Error, reason: Reason, hint: &str) -> Failure {
+        let program = self.command.as_std().get_program().display();
+        Failure::new(reason, format!("cannot start `{program}`: {error}"), hint).retryable(false)
+    }
+
+    /// Waits for the program, or ends it. The outer error is that of its start, the inner the run's own stop.
+    async fn end_of(
+        &self,
+        child: &mut Supervised,
+        output: impl Future<Output = Result<(), End>>,
+        cancellation: &Cancellation,
+    ) -> std::io::Result<Result<End>> {
+        let cut_short = tokio::select! {
+            biased;
+            end = child.wait_with(output) => match end? {
+                exited @ End::Exited(_) => return Ok(Ok(exited)),
+                end => Ok(end),
+            },
+            failure = cancellation.requested() => Err(failure),
+            () = self.stop.cancelled() => Ok(End::Stopped),
+            () = sleep(self.limit) => Ok(End::TimedOut(self.limit)),
+        };
+        let cut_short = cut_short.map(|end| match end {
+            End::TimedOut(limit) if child.has_ended => End::OutputLeftOpen(limit),
+            end => end,
+        });
+        child.end().await;
+        Ok(cut_short)
+    }
+
+    /// Runs a program whose stdout is data: it has not succeeded until every process has closed that.
+    ///
     /// Fails only if the program cannot start, with `reason` and `hint`, or if the run is cancelled. What the
     /// program leaves in the background lives until the run ends.
     pub async fn run(self, cancellation: &Cancellation, reason: Reason, hint: &str) -> Result<Finished> {
         cancellation.check()?;
-        let cannot_start = |error| {
-            let program = self.command.as_std().get_program().display();
-            Failure::new(reason, format!("cannot start `{program}`: {error}"), hint).retryable(false)
-        };
+        let cannot_start = |error| self.cannot_start(error, reason, hint);
         let mut child = Supervised::start(&self.command, cancellation).map_err(cannot_start)?;
-        let pipes =
-            (child.supervisor.stdin.take(), child.supervisor.stdout.take(), child.supervisor.stderr.take());
-        let (Some(mut stdin), Some(out), Some(err)) = pipes else { unreachable!("all three are piped") };
+        let (mut stdin, out, err) = child.take_pipes();
 
-        let (mut stdout, mut stdout_log, mut stderr) = (Vec::new(), String::new(), String::new());
+        let mut stdout = Vec::new();
+        let stderr = Tail::default();
         let (output_ended, end_of_output) = oneshot::channel();
         let end = {
             let streams = async {
                 // A program may exit without reading its input.
                 let feed = async move { drop(stdin.write_all(self.input).await) };
-                let collect = async {
-                    if self.log_as.is_some() {
-                        let _ = output_ended.send(Ok(()));
-                        read_log(out, self.log_as, &mut stdout_log).await;
-                    } else {
-                        let _ = output_ended.send(read_data(out, &mut stdout).await);
-                    }
-                };
-                tokio::join!(feed, collect, read_log(err, self.log_as, &mut stderr));
+                let collect = async { _ = output_ended.send(read_data(out, &mut stdout).await) };
+                tokio::join!(feed, collect, stderr.read(err, None));
             };
-            let ending = async {
-                let output =
-                    async { end_of_output.await.expect("the streams are read for as long as this runs") };
-                let cut_short = tokio::select! {
-                    biased;
-                    end = child.wait_with(output) => match end.map_err(cannot_start)? {
-                        exited @ End::Exited(_) => return Ok(exited),
-                        end => Ok(end),
-                    },
-                    failure = cancellation.requested() => Err(failure),
-                    () = self.stop.cancelled() => Ok(End::Stopped),
-                    () = sleep(self.limit) => Ok(End::TimedOut(self.limit)),
-                };
-                let cut_short = cut_short.map(|end| match end {
-                    End::TimedOut(limit) if child.has_ended => End::OutputLeftOpen(limit),
-                    end => end,
-                });
-                child.end().await;
-                cut_short
-            };
+            let output =
+                async { end_of_output.await.expect("the streams are read for as long as this runs") };
+            let ending = self.end_of(&mut child, output, cancellation);
             tokio::pin!(streams, ending);
             tokio::select! {
                 () = &mut streams => ending.await,
@@ -259,12 +271,31 @@ impl<'a> Process<'a> {
                 }
             }
         };
-        let finished = Finished { end: end?, stdout, stderr: stdout_log + &stderr };
-        if !finished.succeeded() {
-            // The supervisor may have killed it while this process was paused.
-            cancellation.check()?;
-        }
-        Ok(finished)
+        Finished { end: end.map_err(cannot_start)??, stdout, stderr: stderr.text() }
+            .unless_stopped(cancellation)
+    }
+
+    /// As [`Self::run`], for a program that takes no input and prints only for people. Both streams are shown as they
+    /// come, each line after `label`, and are kept as `stderr`. What it leaves in the background may go on printing.
+    pub async fn run_shown(
+        self,
+        label: &str,
+        progress: &Progress,
+        cancellation: &Cancellation,
+        reason: Reason,
+        hint: &str,
+    ) -> Result<Finished> {
+        cancellation.check()?;
+        let cannot_start = |error| self.cannot_start(error, reason, hint);
+        let mut child = Supervised::start(&self.command, cancellation).map_err(cannot_start)?;
+        let (stdin, out, err) = child.take_pipes();
+        drop(stdin);
+        let show =
+            || ShownLog::start([out.into_owned_fd()?, err.into_owned_fd()?], label, progress, cancellation);
+        let log = show().map_err(cannot_start)?;
+        let end = self.end_of(&mut child, async { Ok(()) }, cancellation).await;
+        let stderr = log.tail().await;
+        Finished { end: end.map_err(cannot_start)??, stdout: Vec::new(), stderr }.unless_stopped(cancellation)
     }
 }
 
@@ -274,39 +305,5 @@ async fn read_data(stream: impl AsyncRead + Unpin, data: &mut Vec<u8>) -> Result
         Ok(length) if length as u64 > limits::MANIFEST_BYTES => Err(End::TooMuchOutput),
         Ok(_) => Ok(()),
         Err(error) => Err(End::UnreadableOutput(error.kind())),
-    }
-}
-
-/// Keeps the end of a stream, as it came.
-async fn read_log(stream: impl AsyncRead + Unpin, log_as: Option<(&str, &Progress)>, kept: &mut String) {
-    let (mut stream, mut line, mut masker) = (BufReader::new(stream), Vec::new(), redact::Stream::default());
-    let show = |masked: String| {
-        let Some((label, progress)) = log_as else { return };
-        masked
-            .lines()
-            .for_each(|line| progress.note(format!("{label}: {}", strip_ansi_codes(line).trim_end())));
-    };
-    loop {
-        let mut rest_of_line = (&mut stream).take((KEPT_LOG_BYTES - line.len()) as u64);
-        tokio::select! {
-            biased;
-            _ = rest_of_line.read_until(b'\n', &mut line) => {}
-            () = sleep(QUIET), if masker.is_holding_back() => {
-                show(masker.flush());
-                continue;
-            }
-        }
-        if line.is_empty() {
-            return show(masker.flush());
-        }
-        let text = String::from_utf8_lossy(&line);
-        if log_as.is_some() {
-            show(masker.push(&text));
-        }
-        if kept.len() > KEPT_LOG_BYTES {
-            *kept = redact::text(&kept[kept.floor_char_boundary(kept.len() - KEPT_LOG_BYTES / 8)..]);
-        }
-        kept.push_str(&text);
-        line.clear();
     }
 }

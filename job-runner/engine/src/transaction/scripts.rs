@@ -33,9 +33,15 @@ pub async fn script(writer: &Writer<'_>, name: &str, text: &str) -> Result<()> {
     if run.manager == Manager::CommandLine || !connection.has_no_kubeconfig() {
         connection.direct_script(&mut command, folder.path())?;
     }
-    let process =
-        Process { log_as: Some((name, run.progress())), ..Process::new(command, run.spec().step_timeout()) };
-    let finished = process.run(run.cancellation(), Reason::ScriptFailed, "scripts need bash on PATH").await?;
+    let finished = Process::new(command, run.spec().step_timeout())
+        .run_shown(
+            name,
+            run.progress(),
+            run.cancellation(),
+            Reason::ScriptFailed,
+            "scripts need bash on PATH",
+        )
+        .await?;
     if finished.succeeded() {
         return Ok(());
     }

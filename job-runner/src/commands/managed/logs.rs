@@ -121,6 +121,7 @@ pub async fn run(session: &Session<'_>, name: &str, follows: bool, failed: bool)
                 format!("see {}", target.command("status")),
             ));
         }
+        terminal::await_reader(&session.workspace.cancellation).await?;
         session.workspace.cancellation.pause(POLL).await?;
         target = session.refresh(&target).await?;
     }
