@@ -64,20 +64,6 @@
     - {promise: ItEnds, check: deletion-stuck, given: [OneJob, "reason:PodNotStarted"]}
     - {promise: ItEnds, check: deletion-stuck, given: [OneJob, "reason:DependencyNotReady"]}
 
-- name: script-namespace
-  cause: On the command line, a script's kubectl acts in the context's namespace, and not in the release's.
-  signs:
-    - {promise: AsHelm, check: script-elsewhere}
-
-- name: background-process-dies
-  cause: What preInstall starts in the background has its output closed, and dies at its next line.
-  signs:
-    - {promise: AsHelm, check: sound-run-failed, given: [BackgroundScript, "reason:ScriptFailed"]}
-    - {promise: AsHelm, check: sound-run-failed, given: [BackgroundScript, "reason:RolledBack"]}
-    - {promise: ItEnds, check: sound-spec-not-ready, given: [BackgroundScript, "reason:ScriptFailed"]}
-    - {promise: ItEnds, check: sound-spec-not-ready, given: [BackgroundScript, "reason:RolledBack"]}
-    - {promise: TrueReports, check: last-words-missing, given: [BackgroundScript, "reason:ScriptFailed"]}
-
 - name: branch-shadows-tag
   cause: A git name that is both a tag and a branch means the branch.
   signs:

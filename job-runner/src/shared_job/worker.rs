@@ -44,7 +44,7 @@ fn command(order: &Order, folder: &Path, chart_store: &Path) -> std::io::Result<
     command.args(["--managed", "--report"]).arg(folder.join("report"));
     command.args(order.forced.then_some("--force")).args(order.inherited.then_some("--inherited"));
     command.env_remove(INBOX_VARIABLE).env(LAST_REVISION_VARIABLE, order.last_revision.to_string());
-    command.env(STORE_VARIABLE, chart_store).current_dir(&home);
+    command.env(STORE_VARIABLE, chart_store).env(scratch::FOLDER_VARIABLE, folder).current_dir(&home);
     for variable in ["HOME", "TMPDIR"] {
         if std::env::var_os(variable).is_none_or(|path| path == SHARED_HOME) {
             command.env(variable, &home);

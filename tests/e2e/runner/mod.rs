@@ -43,6 +43,7 @@ mod releases;
 mod removed_steps;
 mod repositories;
 mod rollback;
+mod scripts;
 mod secrets;
 mod shapes;
 mod side_by_side;

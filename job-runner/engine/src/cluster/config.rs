@@ -44,6 +44,10 @@ fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
+fn absolute(file: PathBuf) -> PathBuf {
+    std::path::absolute(&file).unwrap_or(file)
+}
+
 pub(super) fn unusable(cause: impl std::fmt::Display) -> Failure {
     let hint = "pass --kubeconfig or --kube-context, or set KUBECONFIG";
     Failure::new(Reason::ClusterUnreachable, format!("cannot choose a cluster: {cause}"), hint)
@@ -93,16 +97,20 @@ impl Connection {
         self.kube_context.as_deref().filter(|name| !name.is_empty())
     }
 
+    /// Where kubeconfig files are looked for without `--kubeconfig`, in order of precedence.
+    pub(super) fn listed_files(&self) -> Vec<PathBuf> {
+        let listed = variable("KUBECONFIG").map(OsString::from);
+        let listed = listed.or_else(|| Some(std::env::home_dir()?.join(".kube/config").into()));
+        let files = listed.iter().flat_map(std::env::split_paths);
+        files.filter(|file| !file.as_os_str().is_empty()).map(absolute).collect()
+    }
+
     /// The kubeconfig files that exist, in order of precedence.
     pub(super) fn files(&self) -> Vec<PathBuf> {
-        let absolute = |file: PathBuf| std::path::absolute(&file).unwrap_or(file);
-        if let Some(file) = &self.kubeconfig {
-            return vec![absolute(file.clone())];
+        match &self.kubeconfig {
+            Some(file) => vec![absolute(file.clone())],
+            None => self.listed_files().into_iter().filter(|file| file.exists()).collect(),
         }
-        let listed = variable("KUBECONFIG").map(OsString::from);
-        let listed =
-            listed.or_else(|| Some(std::env::home_dir()?.join(".kube/config").into())).unwrap_or_default();
-        std::env::split_paths(&listed).filter(|file| file.exists()).map(absolute).collect()
     }
 
     pub(super) fn at_start(&self) -> &AtStart {

@@ -63,15 +63,16 @@ impl Connection {
     }
 
     /// Whether there was no kubeconfig when the command began, and still is none.
-    pub fn has_no_kubeconfig(&self) -> bool {
+    fn has_no_kubeconfig(&self) -> bool {
         !self.at_start().has_files && self.files().is_empty()
     }
 
-    /// The user's kubeconfig as it is now, whose current context is the chosen one as it was.
-    fn kubeconfig_for_script(&self, access: &Access) -> Kubeconfig {
+    /// The user's kubeconfig as it is now, whose current context is the chosen one as it was, in `namespace`.
+    fn kubeconfig_for_script(&self, access: &Access, namespace: &str) -> Kubeconfig {
         let at_start = self.at_start().config.clone().unwrap_or_default();
         let name = self.context().or(at_start.current_context.as_deref()).unwrap_or(NAME);
         let mut context = at_start.context(Some(name)).ok().flatten().cloned().unwrap_or_default();
+        context.namespace = Some(namespace.into());
         let mut server = at_start.server(&context.cluster);
         let mut user = at_start.user(&context.user);
         // The pod's own account, or helm's variables, chose the server.
@@ -89,12 +90,21 @@ impl Connection {
         config
     }
 
-    /// Gives a script a kubeconfig of its own in `folder`, so that what it changes there ends with it.
-    pub fn direct_script(&self, command: &mut Command, folder: &Path) -> Result<()> {
+    /// Gives a script a kubeconfig of its own, so that what it changes there reaches nobody else. Keep the folder until
+    /// all its processes have ended. With `may_write_own`, where there is no kubeconfig, one that it writes comes first.
+    pub fn direct_script(
+        &self,
+        command: &mut Command,
+        namespace: &str,
+        may_write_own: bool,
+    ) -> Result<Option<scratch::TempDir>> {
         self.confine(command);
-        let Some(access) = self.pinned.access.get() else { return Ok(()) };
-        let config = self.kubeconfig_for_script(access);
-        let mut files = vec![write(&config, folder)?];
+        let Some(access) = self.pinned.access.get() else { return Ok(None) };
+        let config = self.kubeconfig_for_script(access, namespace);
+        let folder = scratch::folder()?;
+        let mut files =
+            if may_write_own && self.has_no_kubeconfig() { self.listed_files() } else { Vec::new() };
+        files.push(write(&config, folder.path())?);
         // The copy lacks those logins.
         if config.has_auth_provider() {
             files.extend(self.files().into_iter().filter(|file| std::env::join_paths([file]).is_ok()));
@@ -104,7 +114,7 @@ impl Connection {
             Failure::invalid(message, "set TMPDIR to another folder")
         })?;
         command.env("KUBECONFIG", files).env_remove("HELM_KUBECONTEXT");
-        Ok(())
+        Ok(Some(folder))
     }
 }
 
@@ -137,10 +147,10 @@ mod tests {
                 None => std::fs::remove_file(&file).unwrap(),
             }
 
-            let config = connection.kubeconfig_for_script(&Access { server, user, _lent: None });
+            let config = connection.kubeconfig_for_script(&Access { server, user, _lent: None }, "release");
             let config = Kubeconfig::parse("copy", config.to_text().unwrap().as_bytes()).unwrap();
             let context = config.context(None).unwrap().unwrap();
-            assert_eq!(context.namespace.as_deref(), Some("ns"), "{now:?}");
+            assert_eq!(context.namespace.as_deref(), Some("release"), "{now:?}");
             assert_eq!(config.server(&context.cluster).server.as_deref(), Some("https://a.test"), "{now:?}");
             assert_eq!(config.user(&context.user).token_file, Some(folder.path().join("token")), "{now:?}");
             assert_eq!(connection.choose().unwrap().server.server.as_deref(), Some("https://a.test"));

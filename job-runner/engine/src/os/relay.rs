@@ -19,7 +19,7 @@ pub const VERB: &str = "__relay";
 /// A socket in a private folder, and its path.
 pub fn listen() -> io::Result<(TempDir, PathBuf, UnixListener)> {
     // A socket's path may have only about 100 bytes.
-    let is_short = std::env::temp_dir().as_os_str().len() < 70;
+    let is_short = scratch::root().as_os_str().len() < 70;
     let folder = if is_short { scratch::folder()? } else { scratch::folder_in("/tmp".as_ref())? };
     let socket = folder.path().join("socket");
     UnixListener::bind(&socket).map(|listener| (folder, socket, listener))

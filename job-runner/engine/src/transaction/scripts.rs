@@ -11,7 +11,7 @@ use crate::{
     secrets,
 };
 
-/// Runs a script from a file, under `errexit`, `nounset` and `pipefail`, against the release's cluster.
+/// Runs a script from a file, under `errexit`, `nounset` and `pipefail`, against the release's cluster and namespace.
 pub async fn script(writer: &Writer<'_>, name: &str, text: &str) -> Result<()> {
     if text.trim().is_empty() {
         return Ok(());
@@ -28,11 +28,13 @@ pub async fn script(writer: &Writer<'_>, name: &str, text: &str) -> Result<()> {
         .env("RELEASE_NAMESPACE", run.namespace())
         .env("HELM_NAMESPACE", run.namespace());
 
+    // In a Job, nobody else can write a kubeconfig meanwhile, and a script that does so means to use it.
+    let may_write_own = run.manager != Manager::CommandLine;
     let connection = run.workspace.helm.connection();
-    // In a Job, nobody else can write one meanwhile, and a script that does so means to use it.
-    if run.manager == Manager::CommandLine || !connection.has_no_kubeconfig() {
-        connection.direct_script(&mut command, folder.path())?;
-    }
+    let kubeconfig = connection.direct_script(&mut command, run.namespace(), may_write_own)?;
+    // What it starts in the background may need both.
+    kubeconfig.into_iter().chain([folder]).for_each(|folder| run.cancellation().keep(folder));
+
     let finished = Process::new(command, run.spec().step_timeout())
         .run_shown(
             name,
