@@ -46,6 +46,7 @@ pub async fn run(
     reporter: &Reporter,
 ) -> Result<u8> {
     let workspace = all.workspace;
+    workspace.helm.require_supported().await?;
     let is_apply = matches!(verb, Verb::Apply { .. });
     let mut leftovers = match verb {
         Verb::Check => Leftovers::default(),

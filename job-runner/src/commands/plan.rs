@@ -169,6 +169,7 @@ pub async fn run(
         failure_code: None,
     };
     let workspace = all.workspace;
+    workspace.helm.require_supported().await?;
     let leftovers = Leftovers::find(workspace, declarations, inventory, Verb::Apply { force: false }).await?;
     let removals = leftovers.removals();
     let count = all.releases.len() + removals.len();

@@ -73,6 +73,47 @@ fn a_wrapper_script_can_stand_for_helm(helm: Helm) {
 }
 
 #[test]
+fn a_helm_that_is_too_old_is_refused_before_anything_is_done() {
+    let stage = Stage::alone(Helm::V3);
+    let chart = Chart::settings("demo");
+    let saying = |version: &str| {
+        let text = format!(r#"[ "$1" != version ] || exec echo {version}+g0000000; exec helm3 "$@""#);
+        script(&stage.ns, version, &text)
+    };
+    stage
+        .command("apply", &chart, json!({}))
+        .env("HELM_BIN", saying("v3.18.0"))
+        .run()
+        .reports(0, "Installed");
+
+    let old = saying("v3.17.4");
+    let absent = Namespace::absent();
+    let leave_sign = format!("touch {}", stage.ns.path("ran"));
+    let spec =
+        json!({"helmValues": {"greeting": "new"}, "preInstall": leave_sign, "preUninstall": leave_sign});
+    let before = (stage.snapshot(), stage.ns.list("secrets").len());
+    let on_manifest = ["plan", "check", "uninstall"].map(|verb| stage.command(verb, &chart, spec.clone()));
+    let others = [
+        stage.command("apply", &chart, spec.clone()).args(&["--inventory", "all"]),
+        stage.ns.job_runner(Helm::V3, &["rollback", APP, "1", "-o", "json"]),
+        absent.job_runner(
+            Helm::V3,
+            &["apply", APP, &chart.folder(&stage.ns), "--create-namespace", "-o", "json"],
+        ),
+    ];
+    for command in on_manifest.into_iter().chain(others) {
+        let report = command.env("HELM_BIN", &old).run().reports(1, "HelmFailed");
+        assert_contains!(report["message"], "is Helm 3.17, and the oldest that the guards work with is 3.18");
+    }
+    assert_eq!((stage.snapshot(), stage.ns.list("secrets").len()), before);
+    assert!(!std::fs::exists(stage.ns.path("ran")).unwrap() && stage.ns.list("leases").is_empty());
+    assert!(get_cluster_wide("namespaces", &absent.name).is_none());
+    for args in [&["history", APP][..], &["list"]] {
+        stage.ns.job_runner(Helm::V3, args).env("HELM_BIN", "/absent").ok();
+    }
+}
+
+#[test]
 fn every_exit_path_leaves_a_report() {
     let stage = Stage::alone(Helm::V4);
     let chart = Chart::settings("demo");

@@ -3,27 +3,28 @@
 pub mod bridge;
 mod errors;
 pub mod tuning;
+mod version;
 
-use std::{path::Path, rc::Rc, time::Duration};
+use std::{rc::Rc, time::Duration};
 use tokio_util::sync::CancellationToken;
 
 pub use errors::{classify, error_text};
 use helm_job_api::{Reason, duration};
 use job_runner_core::{Failure, Result};
-use object::{Object, ObjectSection};
 use tokio::{process::Command, sync::OnceCell};
+use version::{OLDEST, Version};
 
 use crate::{
     cluster::Connection,
     os::{
         Cancellation,
-        process::{Finished, Process, find_on_path},
+        process::{Finished, Process},
     },
 };
 
 /// For commands that wait for nothing in the cluster.
 pub const LOCAL_TIMEOUT: Duration = Duration::from_secs(300);
-const INSTALL_HINT: &str = "install Helm 3.19 or 4, or name it with --helm or HELM_BIN";
+const INSTALL_HINT: &str = "install Helm 3.18 or later, or name it with --helm or HELM_BIN";
 
 #[derive(Clone)]
 pub struct Helm {
@@ -31,20 +32,6 @@ pub struct Helm {
     is_v4: Rc<OnceCell<bool>>,
     cancellation: Cancellation,
     stop: CancellationToken,
-}
-
-/// Starting helm only to ask would slow every run, and Go records the main module in the binary.
-fn is_v4_by_build_info(program: &Path) -> Option<bool> {
-    let file = if program.components().count() > 1 { program.into() } else { find_on_path(program)? };
-    let cache = object::ReadCache::new(std::fs::File::open(file).ok()?);
-    let binary = object::File::parse(&cache).ok()?;
-    let section =
-        binary.section_by_name(".go.buildinfo").or_else(|| binary.section_by_name("__go_buildinfo"))?;
-    let info = String::from_utf8_lossy(section.data().ok()?);
-    [(3, false), (4, true)]
-        .into_iter()
-        .find(|(major, _)| info.contains(&format!("path\thelm.sh/helm/v{major}/")))
-        .map(|(_, is_v4)| is_v4)
 }
 
 impl Helm {
@@ -71,28 +58,40 @@ impl Helm {
         &self.connection
     }
 
+    /// Refuses a helm that is missing, or too old for the guards. Call it before a command does anything.
+    pub async fn require_supported(&self) -> Result<()> {
+        self.is_v4().await.map(drop)
+    }
+
+    /// Fails for a helm that is not supported.
     pub async fn is_v4(&self) -> Result<bool> {
+        // Starting helm only to ask would slow every run.
         let detect = async || {
-            if let Some(is_v4) = is_v4_by_build_info(&self.connection.helm) {
-                return Ok(is_v4);
-            }
-            let finished = self.run(self.command(&["version", "--short"]), LOCAL_TIMEOUT).await?;
-            match finished.stdout.trim_ascii_start() {
-                [b'v', major @ (b'3' | b'4'), b'.', ..] => Ok(*major == b'4'),
-                _ => {
-                    let message = format!("`{}` is not Helm 3 or 4", self.connection.helm.display());
-                    Err(Failure::new(Reason::HelmFailed, message, INSTALL_HINT).retryable(false))
-                }
+            let built = version::build_info(&self.connection.helm);
+            match built.as_deref().and_then(version::supported_major) {
+                Some(major) => Ok(major == 4),
+                None => self.ask_version().await.map(|version| version.major == 4),
             }
         };
         self.is_v4.get_or_try_init(detect).await.copied()
     }
 
+    async fn ask_version(&self) -> Result<Version> {
+        let finished = self.run(self.command(&["version", "--short"]), LOCAL_TIMEOUT).await?;
+        let problem = match Version::parse(&String::from_utf8_lossy(&finished.stdout)) {
+            Some(old) if old < OLDEST => {
+                format!("is Helm {old}, and the oldest that the guards work with is {OLDEST}")
+            }
+            Some(version @ Version { major: 3 | 4, .. }) => return Ok(version),
+            _ => "is not Helm 3 or 4".into(),
+        };
+        let message = format!("`{}` {problem}", self.connection.helm.display());
+        Err(Failure::new(Reason::HelmFailed, message, INSTALL_HINT).retryable(false))
+    }
+
     /// From 4.2 on, a post-renderer gets documents that are trimmed as far as they ever will be.
     pub async fn trims_after_post_rendering(&self) -> Result<bool> {
-        let finished = self.run(self.command(&["version", "--short"]), LOCAL_TIMEOUT).await?;
-        let version = finished.stdout.trim_ascii_start();
-        Ok(version.starts_with(b"v4.0.") || version.starts_with(b"v4.1."))
+        Ok(matches!(self.ask_version().await?, Version { major: 4, minor: 0 | 1 }))
     }
 
     pub fn command(&self, args: &[&str]) -> Command {

@@ -71,6 +71,7 @@ async fn planned_here(
     report: &mut Report,
 ) -> Result<Vec<Change>> {
     refuse_what_only_a_job_may_do(chart)?;
+    session.workspace.helm.require_supported().await?;
     Checks::compile(&chart.spec.health_checks).await?;
     let declared = Declaration::of_stored(chart.clone());
     let aimed = session.aim(&declared).await?;

@@ -81,6 +81,7 @@ pub async fn run(session: &Session<'_>, args: &RollbackArgs) -> Result<u8> {
             (Some(target), declared)
         }
     };
+    session.workspace.helm.require_supported().await?;
     override_spec(&mut declared.chart.spec, args);
     declared.flags.trusts_records = args.trust_records;
     let aimed = session.aim(&declared).await?;

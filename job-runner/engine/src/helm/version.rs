@@ -1,0 +1,97 @@
+//! Which Helm a program is, and which are too old.
+
+use std::path::Path;
+
+use object::{Object, ObjectSection};
+
+use crate::os::process::find_on_path;
+
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub(super) struct Version {
+    pub major: u32,
+    pub minor: u32,
+}
+
+/// Hooks are guarded by a dry run with `--take-ownership`, which came in 3.17. Before 3.18, an install with that flag
+/// leaves the custom resources that it adopts as they were, and kinds of one name in two groups count as one.
+pub(super) const OLDEST: Version = Version { major: 3, minor: 18 };
+/// Each minor version of Helm has its own of Kubernetes' client. This is that of [`OLDEST`].
+const OLDEST_CLIENT_GO: Version = Version { major: 0, minor: 33 };
+
+impl Version {
+    /// From a text such as `v3.19.0+g3d8990f`.
+    pub fn parse(text: &str) -> Option<Self> {
+        let mut numbers = text.trim_start().strip_prefix('v')?.split(|it: char| !it.is_ascii_digit());
+        Some(Self { major: numbers.next()?.parse().ok()?, minor: numbers.next()?.parse().ok()? })
+    }
+}
+
+impl std::fmt::Display for Version {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{}.{}", self.major, self.minor)
+    }
+}
+
+/// What Go records in a binary about its modules.
+pub(super) fn build_info(program: &Path) -> Option<String> {
+    let file = if program.components().count() > 1 { program.into() } else { find_on_path(program)? };
+    let cache = object::ReadCache::new(std::fs::File::open(file).ok()?);
+    let binary = object::File::parse(&cache).ok()?;
+    let section =
+        binary.section_by_name(".go.buildinfo").or_else(|| binary.section_by_name("__go_buildinfo"))?;
+    Some(String::from_utf8_lossy(section.data().ok()?).into_owned())
+}
+
+/// The major version, if the build information shows a Helm that is new enough. Many builds do not record Helm's own
+/// version there, and then that of Kubernetes' client tells.
+pub(super) fn supported_major(build_info: &str) -> Option<u32> {
+    let after = |start: &str| Some(build_info.split_once(start)?.1);
+    if after("path\thelm.sh/helm/v4/").is_some() {
+        return Some(4);
+    }
+    after("path\thelm.sh/helm/v3/")?;
+    let is_new_enough = match after("\nmod\thelm.sh/helm/v3\t").and_then(Version::parse) {
+        Some(own @ Version { major: 3, minor: 1.. }) => own >= OLDEST,
+        _ => after("\ndep\tk8s.io/client-go\t").and_then(Version::parse)? >= OLDEST_CLIENT_GO,
+    };
+    is_new_enough.then_some(3)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn versions_compare_by_number() {
+        for (text, is_supported) in [
+            ("v3.9.4+gdbc6d8e\n", Some(false)),
+            ("v3.17.4+g595a05d", Some(false)),
+            ("v3.18.0-rc.1", Some(true)),
+            ("v3.19+unreleased", Some(true)),
+            ("v4.0.0", Some(true)),
+            ("Client: v2.17.0+ga690bad", None),
+            ("", None),
+        ] {
+            assert_eq!(Version::parse(text).map(|version| version >= OLDEST), is_supported, "{text}");
+        }
+    }
+
+    #[test]
+    fn build_information_counts_only_where_it_shows_a_helm_that_is_new_enough() {
+        for (module, own, client_go, expected) in [
+            ("helm.sh/helm/v4", "(devel)", "v0.34.1", Some(4)),
+            ("helm.sh/helm/v3", "v3.18.0", "v0.33.0", Some(3)),
+            ("helm.sh/helm/v3", "v3.17.4", "v0.34.0", None),
+            ("helm.sh/helm/v3", "(devel)", "v0.33.0", Some(3)),
+            ("helm.sh/helm/v3", "(devel)", "v0.32.2", None),
+            ("helm.sh/helm/v3", "v0.0.0-20250815121824-db99e33288fa+dirty", "v0.33.3", Some(3)),
+            ("helm.sh/helm/v3", "v3.0.0-20250815121824-db99e33288fa", "v0.33.3", Some(3)),
+            ("example.com/wrapper", "v1.0.0", "v0.34.0", None),
+        ] {
+            let info = format!(
+                "path\t{module}/cmd/helm\nmod\t{module}\t{own}\t\ndep\tk8s.io/client-go\t{client_go}\th1:x\n"
+            );
+            assert_eq!(supported_major(&info), expected, "{info}");
+        }
+    }
+}
