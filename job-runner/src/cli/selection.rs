@@ -13,7 +13,12 @@ use helm_job_api::{
     source::UpgradePolicy,
 };
 
-use job_runner_core::{Failure, Result, formats::digest, plan::effects::Volumes, redact};
+use job_runner_core::{
+    Failure, Result,
+    formats::{digest, yaml},
+    plan::effects::Volumes,
+    redact,
+};
 use job_runner_engine::{
     input::{
         self, DataStore, Declaration, Declarations, Flags, Request, Resource, ResourceBody, Signer,
@@ -61,8 +66,8 @@ pub enum Need {
 impl AccessFlags {
     pub fn load(&self) -> Result<Credentials> {
         let from_stdin = self.password_stdin.then(|| read_file(Path::new("-"))).transpose()?;
-        let password =
-            from_stdin.map(|bytes| String::from_utf8_lossy(&bytes).trim_end_matches(['\r', '\n']).to_owned());
+        let from_stdin = from_stdin.map(|bytes| yaml::decode("--password-stdin", &bytes)).transpose()?;
+        let password = from_stdin.map(|text| text.trim_end_matches(['\r', '\n']).to_owned());
         let password = password.or(self.password.clone()).unwrap_or_default();
         redact::register(&password);
         let identity = self.cert_file.as_ref().zip(self.key_file.as_ref());

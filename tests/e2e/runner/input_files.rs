@@ -101,7 +101,7 @@ fn a_bad_file_is_named_with_its_line_and_limits_are_kept() {
             "bad.yaml:10: spec.onFailure cannot be `rollback`",
         ),
         (format!("{start}\tname: x\n").into(), "bad.yaml:8: "),
-        ([start.as_bytes(), b"    name: caf\xe9\n"].concat(), "bad.yaml:8: the text is neither UTF-8"),
+        ([start.as_bytes(), b"    name: caf\xe9\n"].concat(), "bad.yaml:8: the text is not UTF-8"),
         (b"replicas: 3\n".into(), "bad.yaml:1: this document has no apiVersion"),
         (b"# nothing\n".into(), "no HelmChart"),
         (format!("a0: &a0 x\n{bomb}").into(), "aliases expand past the limit"),

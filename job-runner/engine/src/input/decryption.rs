@@ -106,7 +106,12 @@ impl Encrypted {
         let file = sops::File::parse(&text).map_err(|error| error.in_file(&self.name))?;
         let key_files =
             keys.given.into_iter().chain(keys.uses_local.then(local_key_files).into_iter().flatten());
-        let key_files: Vec<_> = key_files.flat_map(|bytes| yaml::decode("", &bytes)).collect();
+        let mut remarks = keys.remarks;
+        // A Secret may hold other things beside keys, so this matters only if no key fits.
+        let as_text = |bytes: Vec<u8>| {
+            yaml::decode("a key file", &bytes).map_err(|failure| remarks.push(failure.message)).ok()
+        };
+        let key_files: Vec<_> = key_files.filter_map(as_text).collect();
         let words = key_files.iter().flat_map(|text| text.split_whitespace());
         words.filter(|word| word.starts_with("AGE-SECRET-KEY-")).for_each(redact::register);
         if let Some(key) = file.data_key(&sops::identities(&key_files.join("\n"))) {
@@ -114,7 +119,7 @@ impl Encrypted {
             return file.decrypt(&key, self.is_whole).map_err(|cause| self.failure(&cause, hint));
         }
         if keys.uses_local && is_on_path("sops") {
-            let with_remarks = |failure: Failure| failure.with_detail(&keys.remarks.join("\n"));
+            let with_remarks = |failure: Failure| failure.with_detail(&remarks.join("\n"));
             return self.through_sops(&text, cancellation).await.map_err(with_remarks);
         }
         let failure = match &file.age_recipients()[..] {
@@ -127,6 +132,6 @@ impl Encrypted {
                 "name a Secret with that age key in decryption.secretRef; on the command line, set SOPS_AGE_KEY_FILE or put sops on PATH",
             ),
         };
-        Err(failure.with_detail(&keys.remarks.join("\n")))
+        Err(failure.with_detail(&remarks.join("\n")))
     }
 }

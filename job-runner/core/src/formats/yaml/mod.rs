@@ -155,13 +155,20 @@ mod tests {
             marked.clone().into_bytes(),
             utf16(u16::to_le_bytes, &marked),
             utf16(u16::to_be_bytes, &marked),
-            utf16(u16::to_le_bytes, text),
             r#"{"a":"\u00e9\nb\n"}"#.into(),
         ];
         for bytes in files {
             assert_eq!(load("f", &bytes).unwrap()[0].value(), json!({"a": "é\nb\n"}));
         }
-        assert!(load("f", b"a: b\nc: \xe9").err().unwrap().message.starts_with("f:2: "));
+        let unmarked = "f:1: the text has a zero byte, as UTF-16 without a byte order mark has";
+        for (bytes, expected) in [
+            (b"a: b\nc: \xe9".to_vec(), "f:2: the text is not UTF-8"),
+            (b"\xff\xfea\0\n\0b".to_vec(), "f:2: the text is not UTF-16LE"),
+            (utf16(u16::to_le_bytes, text), unmarked),
+            (utf16(u16::to_be_bytes, text), unmarked),
+        ] {
+            assert_eq!(load("f", &bytes).err().unwrap().message, expected);
+        }
     }
 
     proptest! {
