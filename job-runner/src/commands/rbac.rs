@@ -23,6 +23,7 @@ use k8s_openapi::api::{
     rbac::v1::{ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding, RoleRef, Subject},
 };
 use kube::core::ObjectMeta;
+use kube::core::{ApiResource, GroupVersionKind};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -266,13 +267,7 @@ async fn resource_of(
     if document.group().contains('.') && !document.group().ends_with(".k8s.io") {
         progress.warn(format!("no cluster told the plural and scope of {kind}, so they are guessed"));
     }
-    let lower = kind.to_lowercase();
-    let plural = match lower.strip_suffix('y') {
-        _ if lower == "endpoints" => lower,
-        Some(stem) if !stem.ends_with(['a', 'e', 'o', 'u']) => format!("{stem}ies"),
-        _ if lower.ends_with('s') => format!("{lower}es"),
-        _ => format!("{lower}s"),
-    };
+    let plural = ApiResource::from_gvk(&GroupVersionKind::gvk(document.group(), "", kind)).plural;
     Ok(Resource { plural, kind: kind.into(), namespaced: !seems_cluster_wide(kind) })
 }
 

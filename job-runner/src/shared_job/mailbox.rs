@@ -161,7 +161,7 @@ impl<'a> Mailbox<'a> {
 }
 
 fn pointer(map: &str, key: &str) -> String {
-    format!("/metadata/{map}/{}", key.replace('/', "~1"))
+    job_runner_core::formats::pointer::child(&format!("/metadata/{map}"), key)
 }
 
 struct Known {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::formats::yaml::pointer_step;
+use crate::formats::pointer::child;
 
 /// JSON pointers to the differences. Lists of unequal length differ as a whole.
 pub fn pointers(left: &Value, right: &Value) -> Vec<String> {
@@ -18,7 +18,7 @@ fn walk(left: &Value, right: &Value, pointer: &str, found: &mut Vec<String>) {
         _ if left == right => {}
         (Value::Object(left_fields), Value::Object(right_fields)) => {
             for key in left_fields.keys().chain(right_fields.keys()).collect::<BTreeSet<_>>() {
-                walk(&left[key], &right[key], &pointer_step(pointer, key), found);
+                walk(&left[key], &right[key], &child(pointer, key), found);
             }
         }
         (Value::Array(left), Value::Array(right)) if left.len() == right.len() => {

@@ -3,6 +3,7 @@
 //! The API server does the comparing, by a dry-run apply, so defaults and fields that others add are no drift.
 
 use helm_job_api::chart::DriftIgnore;
+use jsonptr::Pointer;
 use serde_json::Value;
 
 use crate::formats::{diff, manifest::Document};
@@ -21,13 +22,9 @@ pub fn is_never_drift(pointer: &str, live: &Value) -> bool {
 
 /// Gives `desired` the live value at a pointer, or none if the live object has none.
 fn defer_to_live(desired: &mut Value, live: &Value, pointer: &str) {
-    let (parent, key) = pointer.rsplit_once('/').unwrap_or_default();
     match (live.pointer(pointer), desired.pointer_mut(pointer)) {
         (Some(value), Some(own)) => own.clone_from(value),
-        (None, Some(_)) => {
-            let key = key.replace("~1", "/").replace("~0", "~");
-            desired.pointer_mut(parent).and_then(Value::as_object_mut).map(|fields| fields.remove(&key));
-        }
+        (None, Some(_)) => _ = Pointer::parse(pointer).map(|pointer| pointer.delete(desired)),
         (_, None) => {}
     }
 }

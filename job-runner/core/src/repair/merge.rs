@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+pub use json_patch::merge as apply_patch;
 use serde_json::{Map, Value};
 
 use crate::formats::manifest::{Document, each};
@@ -180,18 +181,6 @@ pub fn patch(from: &Value, to: &Value) -> Value {
     let (Some(from_fields), Some(to_fields)) = (from.as_object(), to.as_object()) else { return to.clone() };
     let changed = from_fields.keys().chain(to_fields.keys()).filter(|key| from[*key] != to[*key]);
     changed.map(|key| (key.clone(), patch(&from[key], &to[key]))).collect()
-}
-
-pub fn apply_patch(node: &mut Value, patch: &Value) {
-    let Some(changes) = patch.as_object() else { return node.clone_from(patch) };
-    let mut fields = node.as_object_mut().map(std::mem::take).unwrap_or_default();
-    for (key, change) in changes {
-        match change {
-            Value::Null => drop(fields.remove(key)),
-            _ => apply_patch(fields.entry(key).or_insert(Value::Null), change),
-        }
-    }
-    *node = fields.into();
 }
 
 /// What a reader of a change needs of `object`: the parts that a manifest mentions or that differ in `other`.

@@ -7,7 +7,7 @@ use job_runner_core::{
     formats::{
         digest,
         manifest::{each, text_at},
-        yaml,
+        pointer, yaml,
     },
 };
 use serde_json::{Value, json};
@@ -130,7 +130,7 @@ impl Lock {
             node.as_object()?.keys().find(|key| !known.contains(&key.as_str())).cloned()
         };
         if let Some(field) = unknown(document, &["apiVersion", "kind", "images"]) {
-            return Err((yaml::pointer_step("", &field), "an ImagesLock has no such field".into()));
+            return Err((pointer::child("", &field), "an ImagesLock has no such field".into()));
         }
         for (pointer, entry) in entries(document, "images")? {
             let image = text_at(entry, "/image");

@@ -3,7 +3,7 @@
 use helm_job_api::json::Node;
 use job_runner_core::{
     Failure,
-    formats::{manifest::each, yaml::pointer_step},
+    formats::{manifest::each, pointer},
 };
 use serde_json::{Map, Value};
 
@@ -80,7 +80,7 @@ fn check_fields(
 ) -> Result<(), Problem> {
     let path_of = |key: &str| if path.is_empty() { key.to_owned() } else { format!("{path}.{key}") };
     for (key, value) in fields.iter_mut() {
-        let pointer = pointer_step(pointer, key);
+        let pointer = pointer::child(pointer, key);
         match schema["properties"].get(key).or(schema.get("additionalProperties")) {
             Some(_) if value.is_null() => {}
             Some(schema) => check(value, schema, &pointer, &path_of(key))?,

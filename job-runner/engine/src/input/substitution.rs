@@ -1,7 +1,10 @@
 //! Putting variables into a manifest after it is parsed, so that a value stays one scalar whatever it holds.
 
 use helm_job_api::json::{Json, ListBuilder, MapBuilder, Node};
-use job_runner_core::formats::yaml::{self, UNQUOTED};
+use job_runner_core::formats::{
+    pointer,
+    yaml::{self, UNQUOTED},
+};
 use serde_json::Value;
 
 use super::variables::{Expanded, Problem, Variables};
@@ -95,7 +98,7 @@ impl Walk<'_> {
     }
 
     fn placed(&self, problem: Problem) -> Misplaced {
-        (self.path.iter().fold(String::new(), |pointer, step| yaml::pointer_step(&pointer, step)), problem)
+        (self.path.iter().fold(String::new(), |pointer, step| pointer::child(&pointer, step)), problem)
     }
 
     fn below(&mut self, step: String, node: Node) -> Result<Json, Misplaced> {

@@ -7,7 +7,7 @@ use serde_json::Value;
 use serde_saphyr::granit_parser::Parser;
 
 use super::{Error, Reader, decode, options, placeholders};
-use crate::{Result, limits};
+use crate::{Result, formats::pointer, limits};
 
 pub struct Located {
     pub json: Json,
@@ -46,10 +46,8 @@ impl Located {
             let first = reader.event()?;
             reader.skip(first)?;
         }
-        let path: Vec<_> =
-            pointer.split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~")).collect();
         let first = reader.event()?;
-        reader.line_at(first, &path)
+        reader.line_at(first, &pointer::steps(pointer))
     }
 }
 

@@ -69,11 +69,6 @@ pub fn documents_of_text(text: &str) -> Result<Vec<Value>, Error> {
     std::iter::from_fn(|| reader.document().transpose()).collect()
 }
 
-/// One step of a JSON pointer.
-pub fn pointer_step(parent: &str, key: &str) -> String {
-    format!("{parent}/{}", key.replace('~', "~0").replace('/', "~1"))
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -30,8 +30,7 @@ pub struct Node<'a> {
 
 /// The steps of a JSON pointer, in an object as it is stored.
 pub fn steps_of(pointer: &str, document: &Document) -> Vec<String> {
-    let mut steps: Vec<_> =
-        pointer.split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~")).collect();
+    let mut steps = crate::formats::pointer::steps(pointer);
     if document.is(("", "Secret")) && steps.first().is_some_and(|step| step == "stringData") {
         steps[0] = "data".into();
     }
