@@ -9,8 +9,6 @@ pub const DRIFTED: &str = "Drifted";
 pub const RELEASE_CHANGED: &str = "ReleaseChanged";
 /// A reason of `Drifted`: the last check put objects back.
 pub const CORRECTED: &str = "Corrected";
-/// In the message of `Ready`, once a run is known to be past its plan.
-pub const APPLYING: &str = "applying";
 pub const HEALTHY: &str = "Healthy";
 
 pub fn find<'a>(conditions: &'a [Condition], kind: &str) -> Option<&'a Condition> {

@@ -17,6 +17,8 @@ fields! {
         pub phase: String,
         pub is_ready: Option<bool>,
         pub last_ready_generation: i64,
+        /// What the Ready condition tells of.
+        pub ready_topic: ReadyTopic,
         pub release: Option<ReleaseInfo>,
         pub chart: Option<ChartInfo>,
         /// With `kubeConfig`: the cluster that has the release. A kubeconfig for another is refused.
@@ -54,6 +56,11 @@ fields! {
         pub version: String,
         pub revision: u32,
     }
+}
+
+choices! {
+    /// RunResult: how the last run ended. Applying: a run under way that is past its plan.
+    pub enum ReadyTopic { #[default] Other, RunResult, Applying }
 }
 
 choices! { pub enum Action { #[default] Apply, Uninstall, Check } }
@@ -197,5 +204,7 @@ fields! {
         pub phase: String,
         pub revision: u32,
         pub message: String,
+        /// The id of its plan, while that awaits approval.
+        pub plan: String,
     }
 }

@@ -4,7 +4,7 @@ use clap::Parser;
 use helm_job_api::{
     HelmChart, Reason, Report,
     inbox::Signer,
-    status::{Action, HelmChartStatus, Run},
+    status::{Action, HelmChartStatus, ReadyTopic, Run},
 };
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -43,7 +43,8 @@ pub fn settled(mut chart: HelmChart, stage: Stage, reason: Reason) -> HelmChart 
         (HelmChartStatus::default(), digests(&chart, Action::Apply, &Versions::new()).inputs);
     record::start(&mut status, &chart, Run { inputs, ..Run::default() });
     record::finish(&mut status, &chart, Report::new(reason, "report"), second(0));
-    conditions::show(&mut status, &chart, &Readiness::new(stage, reason, "report"), second(0));
+    let readiness = Readiness::new(stage, reason, "report").about(ReadyTopic::RunResult);
+    conditions::show(&mut status, &chart, &readiness, second(0));
     HelmChart { status: Some(status), ..chart }
 }
 

@@ -59,9 +59,8 @@ pub fn record_failure(report: &mut Report, failure: &Failure, changed: bool) {
 
 /// A failure as people see it among those of other releases. A report names its release in a field.
 pub fn with_release(failure: &Failure, among_others: Option<&Declaration>) -> Failure {
-    let name = among_others.map(|declared| format!("release `{}`", declared.full_release()));
-    match name.filter(|name| !failure.message.contains(name)) {
-        Some(name) => failure.clone().within(name),
+    match among_others {
+        Some(declared) => failure.clone().within(format!("release `{}`", declared.full_release())),
         None => failure.clone(),
     }
 }

@@ -5,8 +5,7 @@ use std::time::Duration;
 pub use helm_job_api::conditions::{current, find, holds};
 use helm_job_api::{
     HelmChart, Reason,
-    conditions::APPLYING,
-    status::{Action, HelmChartStatus, Run},
+    status::{Action, HelmChartStatus, ReadyTopic, Run},
     text,
 };
 use jiff::Timestamp;
@@ -41,6 +40,7 @@ pub struct Readiness {
     pub stage: Stage,
     pub reason: String,
     pub message: String,
+    pub topic: ReadyTopic,
     /// How soon this can change without any watch saying so.
     pub recheck: Option<Duration>,
 }
@@ -50,7 +50,17 @@ pub(super) const RECHECK_RUN: Duration = Duration::from_secs(5);
 
 impl Readiness {
     pub fn new(stage: Stage, reason: impl ToString, message: impl Into<String>) -> Self {
-        Self { stage, reason: reason.to_string(), message: message.into(), recheck: None }
+        Self {
+            stage,
+            reason: reason.to_string(),
+            message: message.into(),
+            topic: ReadyTopic::Other,
+            recheck: None,
+        }
+    }
+
+    pub fn about(self, topic: ReadyTopic) -> Self {
+        Self { topic, ..self }
     }
 
     pub fn recheck_in(self, pause: Duration) -> Self {
@@ -67,23 +77,17 @@ impl Readiness {
 
     /// A run that `has_written` found nothing in its plan that needs approval.
     pub fn running(chart: &HelmChart, run: &Run, has_written: bool) -> Self {
-        let verb = match run.action {
-            Action::Apply if chart.spec.needs_approval() && run.approval.is_none() && !has_written => {
-                "planning"
-            }
-            Action::Check if run.approval.is_some() => APPLYING,
-            Action::Apply => APPLYING,
-            Action::Uninstall
-                if chart.spec.needs_approval() && chart.is_removed_step() && run.approval.is_none() =>
-            {
-                "planning"
-            }
-            Action::Uninstall => "uninstalling",
-            Action::Check => "checking",
+        let is_unapproved = chart.spec.needs_approval() && run.approval.is_none();
+        let (verb, topic) = match run.action {
+            Action::Apply if is_unapproved && !has_written => ("planning", ReadyTopic::Other),
+            Action::Uninstall if is_unapproved && chart.is_removed_step() => ("planning", ReadyTopic::Other),
+            Action::Uninstall => ("uninstalling", ReadyTopic::Other),
+            Action::Check if run.approval.is_none() => ("checking", ReadyTopic::Other),
+            Action::Apply | Action::Check => ("applying", ReadyTopic::Applying),
         };
         let retry = if run.retry > 0 { format!(" (retry {})", run.retry) } else { String::new() };
         let message = format!("Job `{}` is {verb} the release{retry}", names::job(chart, run));
-        Self::new(Stage::Running, Reason::Progressing, message).recheck_in(RECHECK_RUN)
+        Self::new(Stage::Running, Reason::Progressing, message).about(topic).recheck_in(RECHECK_RUN)
     }
 
     pub fn blocked(message: String) -> Self {
@@ -93,7 +97,7 @@ impl Readiness {
     /// A HelmChart stays Ready while a check is queued or running, whatever becomes of that.
     pub fn checking(status: &HelmChartStatus) -> Self {
         let result = status.outcome().cloned().unwrap_or_default();
-        Self::new(Stage::Ready, result.reason, result.message)
+        Self::new(Stage::Ready, result.reason, result.message).about(ReadyTopic::RunResult)
     }
 
     pub fn suspended() -> Self {
@@ -197,6 +201,7 @@ pub fn show(status: &mut HelmChartStatus, chart: &HelmChart, readiness: &Readine
     if stage == Stage::Ready {
         status.last_ready_generation = generation;
     }
+    status.ready_topic = readiness.topic;
     status.phase = stage.phase().into();
 }
 

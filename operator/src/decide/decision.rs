@@ -6,7 +6,7 @@ use std::time::Duration;
 use helm_job_api::{
     HelmChart, Reason, Report, duration,
     names::{FORCE_ANNOTATION, ROLLBACK_ANNOTATION, UNFORCED_PREFIX},
-    status::{Action, HelmChartStatus, Run, RunResult},
+    status::{Action, HelmChartStatus, ReadyTopic, Run, RunResult},
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
@@ -357,7 +357,8 @@ fn awaits_cluster(chart: &HelmChart, run: &Run) -> bool {
 
 /// Where a finished run leaves the HelmChart; `None` once its retry is due.
 fn verdict(observed: &Observed, run: &Run, result: &RunResult) -> Option<Readiness> {
-    let readiness = |stage, message: &str| Readiness::new(stage, &result.reason, message);
+    let readiness =
+        |stage, message: &str| Readiness::new(stage, &result.reason, message).about(ReadyTopic::RunResult);
     let limit = observed.stored.chart.spec.retry_limit();
     if result.succeeded {
         return Some(readiness(Stage::Ready, &result.message));

@@ -98,20 +98,21 @@ pub async fn last_event(
 
 /// `in_depth` adds the end of the log, or the last Event.
 pub async fn trouble(cluster: &Reader, pod: &Pod, in_depth: bool) -> Option<String> {
-    let name = pod.name_any();
+    Some(format!("pod `{}` {}", pod.name_any(), shortfall(cluster, pod, in_depth).await?))
+}
+
+/// The same, to follow the pod's name.
+pub async fn shortfall(cluster: &Reader, pod: &Pod, in_depth: bool) -> Option<String> {
     if let Some(unscheduled) = condition(pod, "PodScheduled", "False") {
-        return Some(format!(
-            "pod `{name}` cannot be scheduled: {}",
-            unscheduled.message.as_deref().unwrap_or_default()
-        ));
+        return Some(format!("cannot be scheduled: {}", unscheduled.message.as_deref().unwrap_or_default()));
     }
     for container in containers(pod) {
         let (reason, detail) = waiting(container);
         if reason.contains("Image") {
-            return Some(format!("pod `{name}` cannot pull `{}` ({reason}): {detail}", container.image));
+            return Some(format!("cannot pull `{}` ({reason}): {detail}", container.image));
         }
         if reason.ends_with("Error") {
-            return Some(format!("pod `{name}` cannot start container `{}`: {detail}", container.name));
+            return Some(format!("cannot start container `{}`: {detail}", container.name));
         }
         let failure =
             |state: &Option<ContainerState>| state.clone()?.terminated.filter(|ended| ended.exit_code != 0);
@@ -122,7 +123,7 @@ pub async fn trouble(cluster: &Reader, pod: &Pod, in_depth: bool) -> Option<Stri
         };
         let verb = if container.restart_count > 0 { "is in a crash loop" } else { "failed" };
         let summary = format!(
-            "pod `{name}` {verb}: container `{}` exited with code {} ({})",
+            "{verb}: container `{}` exited with code {} ({})",
             container.name,
             ended.exit_code,
             ended.reason.unwrap_or_default()
@@ -139,7 +140,7 @@ pub async fn trouble(cluster: &Reader, pod: &Pod, in_depth: bool) -> Option<Stri
         return None;
     }
     let event = last_event(cluster, pod.metadata.namespace.as_deref(), &pod.uid()?, true).await?;
-    Some(format!("pod `{name}` is not ready: {event}"))
+    Some(format!("is not ready: {event}"))
 }
 
 #[cfg(test)]

@@ -55,15 +55,14 @@ pub async fn pods_of(run: &ReleaseRun<'_>, finding: &Finding<'_>) -> Vec<PodHeal
     let mut found = Vec::new();
     for pod in pods::of(run.target, live).await.unwrap_or_default() {
         let (name, phase) = (pod.name_any(), pods::phase(&pod));
-        let shortfall = || pods::trouble(run.target, &pod, false);
-        let plain = |text: Option<String>| match text {
-            Some(text) => text.trim_start_matches(&format!("pod `{name}` ")).to_owned(),
-            None => format!("is {phase} and not ready"),
+        let shortfall = async || {
+            let found = pods::shortfall(run.target, &pod, false).await;
+            found.unwrap_or_else(|| format!("is {phase} and not ready"))
         };
         let health = match phase {
             _ if phase == "Succeeded" || pods::is_ready(&pod) => Health::Healthy,
-            "Failed" => Health::Failed(plain(shortfall().await)),
-            _ => Health::Pending(plain(shortfall().await)),
+            "Failed" => Health::Failed(shortfall().await),
+            _ => Health::Pending(shortfall().await),
         };
         found.push(PodHealth { name, health });
     }

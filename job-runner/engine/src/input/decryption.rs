@@ -73,9 +73,9 @@ impl Encrypted {
     }
 
     /// sops keeps a file that is neither YAML nor JSON as the `data` of a JSON document.
-    pub fn text_of_other_format(&self, plain: &[Json]) -> Option<String> {
+    pub fn text_of_other_format(&self, plain: &[Json], is_named_json: bool) -> Option<String> {
         let [document] = plain else { return None };
-        let is_wrapped = self.is_json() && !self.name.trim_end_matches('`').ends_with(".json");
+        let is_wrapped = self.is_json() && !is_named_json;
         document.node().get("data").filter(|_| is_wrapped && document.node().fields().count() == 1)?.to_text()
     }
 

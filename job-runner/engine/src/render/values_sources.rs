@@ -32,6 +32,8 @@ pub struct Text<'a> {
     pub name: String,
     pub bytes: Cow<'a, [u8]>,
     is_secret: bool,
+    /// Its path, URL or key ends in `.json`.
+    is_named_json: bool,
 }
 
 /// One document of values.
@@ -43,7 +45,8 @@ pub struct Layer {
 
 impl<'a> Text<'a> {
     pub fn plain(name: impl Into<String>, bytes: impl Into<Cow<'a, [u8]>>) -> Self {
-        Self { name: name.into(), bytes: bytes.into(), is_secret: false }
+        let name: String = name.into();
+        Self { is_named_json: name.ends_with(".json"), name, bytes: bytes.into(), is_secret: false }
     }
 
     pub(super) fn in_chart(chart: &'a Chart, path: &str) -> Result<Self> {
@@ -113,7 +116,7 @@ impl Reader<'_> {
             found => found?,
         };
         let is_secret = kind == DataKind::Secret || store.encrypted_file(data).is_some();
-        Ok(Text { name, bytes: bytes.into(), is_secret })
+        Ok(Text { name, bytes: bytes.into(), is_secret, is_named_json: key.ends_with(".json") })
     }
 
     /// `None` if it is optional and missing.
@@ -163,7 +166,7 @@ impl Reader<'_> {
             return Ok(documents.into_iter().map(layer).collect());
         };
         let plain = self.workspace.store.decrypt(&[self.declared], &file).await?;
-        if let Some(inner) = file.text_of_other_format(&plain) {
+        if let Some(inner) = file.text_of_other_format(&plain, text.is_named_json) {
             return Box::pin(
                 self.documents(Text { is_secret: true, ..Text::plain(name, inner.into_bytes()) }),
             )
@@ -193,7 +196,7 @@ impl Reader<'_> {
             if file.is_json() { it.as_str().into() } else { yaml::to_string(&it.node().to_value()) }
         };
         let written = || Vec::from_iter(plain.iter().map(write)).join("---\n");
-        Ok((file.text_of_other_format(&plain).unwrap_or_else(written), true))
+        Ok((file.text_of_other_format(&plain, text.is_named_json).unwrap_or_else(written), true))
     }
 }
 

@@ -23,11 +23,13 @@ pub(super) enum Origin<'a> {
 
 /// One failure that names them all.
 fn refuse_all(failures: Vec<Failure>) -> Result<()> {
-    let mut failures = failures.into_iter();
-    let Some(first) = failures.next() else { return Ok(()) };
-    Err(failures.fold(first, |all, next| {
-        if all.message.contains(&next.message) { all } else { all.with_detail(&next.message) }
-    }))
+    let mut distinct = Vec::new();
+    for failure in failures {
+        if !distinct.contains(&failure) {
+            distinct.push(failure);
+        }
+    }
+    distinct.into_iter().reduce(|all, next| all.with_detail(&next.message)).map_or(Ok(()), Err)
 }
 
 impl Origin<'_> {

@@ -111,10 +111,14 @@ fn parse_comparisons(text: &str) -> Option<Vec<Comparison>> {
 impl Range {
     /// An empty text is any stable version.
     pub fn parse(text: &str) -> Result<Self> {
+        Self::of_field("spec.chart.version", text)
+    }
+
+    pub fn of_field(field: &str, text: &str) -> Result<Self> {
         let alternatives = if text.is_empty() { "*" } else { text }.split("||").map(parse_comparisons);
         let alternatives = alternatives.collect::<Option<_>>().ok_or_else(|| {
             let hint = "write a version such as 1.2.3, or a range such as ~1.2 or \">=1.2 <2\"";
-            Failure::invalid(format!("spec.chart.version: `{text}` is not a version or a range"), hint)
+            Failure::invalid(format!("{field}: `{text}` is not a version or a range"), hint)
         })?;
         Ok(Self { text: text.into(), alternatives })
     }

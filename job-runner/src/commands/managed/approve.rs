@@ -88,9 +88,8 @@ pub async fn run(session: &Session<'_>, name: &str, id: Option<&str>, following:
     if code != 0 || following.no_wait || target.chart().is_some() {
         return Ok(code);
     }
-    let has_moved_on = |now: &Target| {
-        now.ready().is_some_and(|ready| chosen.iter().all(|(_, plan)| !ready.message.contains(plan)))
-    };
+    let has_moved_on =
+        |now: &Target| now.ready().is_some() && chosen.iter().all(|(_, plan)| !now.lists_plan(plan));
     let pipeline = follow::settled(session, &target, following.timeout, has_moved_on).await?;
     let report = follow::report_of(&pipeline);
     // What was approved is done, even if a later step has a plan of its own.

@@ -4,9 +4,10 @@ use std::time::{Duration, Instant};
 
 use helm_job_api::{
     Outcome, Reason, Report,
-    conditions::{self, APPLYING, CORRECTED, DRIFTED, HEALTHY},
+    conditions::{self, CORRECTED, DRIFTED, HEALTHY},
     duration,
     report::{DriftInfo, HealthInfo},
+    status::ReadyTopic,
 };
 use job_runner_core::{Failure, Result};
 
@@ -22,10 +23,7 @@ const LONGEST_PIPELINE_WAIT: Duration = Duration::from_secs(300);
 
 /// Whether it is Stalled for a cause that another run would not change.
 fn cannot_run(target: &Target) -> bool {
-    let result = target.chart().and_then(|chart| chart.status.as_ref()?.outcome());
-    let is_of_run =
-        result.zip(target.ready()).is_some_and(|(result, ready)| ready.message.starts_with(&result.message));
-    target.holds("Stalled") == Some(true) && !is_of_run
+    target.holds("Stalled") == Some(true) && target.ready_topic() != ReadyTopic::RunResult
 }
 
 /// For something that has shown no run for `idle`.
@@ -60,10 +58,7 @@ pub async fn settled(
 
 /// Waits until a run has ended, or has gone on without needing approval.
 pub async fn planned(session: &Session<'_>, target: &Target) -> Result<Target> {
-    let is_applying = |now: &Target| {
-        now.has_run_under_way()
-            && now.ready().is_some_and(|it| it.message.contains(&format!("` is {APPLYING} ")))
-    };
+    let is_applying = |now: &Target| now.has_run_under_way() && now.ready_topic() == ReadyTopic::Applying;
     settled_or(session, target, None, |_| true, is_applying).await
 }
 
@@ -167,9 +162,10 @@ pub fn conclude(session: &Session<'_>, target: &Target, report: Report) -> u8 {
     } else if report.reason == Reason::AwaitingApproval {
         session.progress().note(&report.message);
     } else {
-        let see_log = format!("see {}", target.command("logs"));
-        let (message, hint) = report.message.split_once("\nhint: ").unwrap_or((&report.message, &see_log));
-        session.progress().error(&Failure::new(report.reason, message, hint));
+        // The message has the hint of whoever wrote it.
+        let more = if target.ready_topic() == ReadyTopic::RunResult { "logs" } else { "status" };
+        let hint = format!("see {}", target.command(more));
+        session.progress().error(&Failure::new(report.reason, &report.message, hint));
     }
     session.reporter.deliver(report);
     code

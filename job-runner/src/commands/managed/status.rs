@@ -77,13 +77,19 @@ fn shown(text: &str) -> String {
     one_line(&redact::text(text).replace('\n', " "))
 }
 
-/// Each node is its line, and the lines beneath it.
-fn branches(nodes: Vec<(String, Vec<String>)>) -> Vec<String> {
+struct Line {
+    /// The branches before it.
+    stem: String,
+    text: String,
+}
+
+/// Each node is its text, and the lines beneath it.
+fn branches(nodes: Vec<(String, Vec<Line>)>) -> Vec<Line> {
     let (count, mut lines) = (nodes.len(), Vec::new());
-    for (index, (line, beneath)) in nodes.into_iter().enumerate() {
+    for (index, (text, beneath)) in nodes.into_iter().enumerate() {
         let (branch, stem) = if index + 1 == count { ("└─ ", "   ") } else { ("├─ ", "│  ") };
-        lines.push(format!("{branch}{line}"));
-        lines.extend(beneath.into_iter().map(|line| format!("{stem}{line}")));
+        lines.push(Line { stem: branch.into(), text });
+        lines.extend(beneath.into_iter().map(|line| Line { stem: format!("{stem}{}", line.stem), ..line }));
     }
     lines
 }
@@ -108,18 +114,17 @@ fn tree(release: &str, Snapshot { newest, objects, .. }: &Snapshot) -> String {
     };
     let root =
         format!("Release {release}: {}, revision {}, {}", newest.origin(), newest.revision, newest.status);
-    let lines = [style(one_line(&root)).bold().to_string()]
+    let lines = [Line { stem: String::new(), text: style(one_line(&root)).bold().to_string() }]
         .into_iter()
         .chain(branches(objects.iter().map(of_object).collect()));
     lines.flat_map(fitted).map(|line| line + "\n").collect()
 }
 
 /// Wraps a line of the tree under its own text.
-fn fitted(line: String) -> Vec<String> {
-    let (stem, text) = line.split_at(line.find(|c| !"├└│─ ".contains(c)).unwrap_or(0));
+fn fitted(Line { stem, text }: Line) -> Vec<String> {
     let below = format!("{}  ", stem.replace('├', "│").replace(['└', '─'], " "));
-    let parts = wrapped(text, WIDTH - below.chars().count()).into_iter().enumerate();
-    parts.map(|(index, part)| format!("{}{part}", if index == 0 { stem } else { &below })).collect()
+    let parts = wrapped(&text, WIDTH - below.chars().count()).into_iter().enumerate();
+    parts.map(|(index, part)| format!("{}{part}", if index == 0 { &stem } else { &below })).collect()
 }
 
 fn object_entry(kind: &str, name: &str, health: &Health) -> Value {

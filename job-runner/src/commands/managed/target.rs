@@ -5,6 +5,7 @@ use helm_job_api::{
     conditions::{self, DRIFTED, HEALTHY},
     names::API_VERSION,
     report::ChartInfo,
+    status::ReadyTopic,
 };
 use job_runner_core::address::{Address, Collection};
 use job_runner_engine::source::version::Version;
@@ -143,6 +144,18 @@ impl Target {
     pub fn ready(&self) -> Option<&Condition> {
         conditions::find(self.conditions(), "Ready")
             .filter(|ready| ready.observed_generation == self.metadata().generation)
+    }
+
+    /// What [`Self::ready`] of a HelmChart tells of.
+    pub fn ready_topic(&self) -> ReadyTopic {
+        let status = self.ready().and(self.chart()).and_then(|chart| chart.status.as_ref());
+        status.map_or(ReadyTopic::Other, |status| status.ready_topic)
+    }
+
+    /// Whether a pipeline's status still has a step with this plan.
+    pub fn lists_plan(&self, id: &str) -> bool {
+        let Self::Pipeline(pipeline) = self else { return false };
+        pipeline.status.iter().flat_map(|status| &status.steps).any(|step| step.plan == id)
     }
 
     pub fn is_ready(&self) -> bool {

@@ -6,7 +6,7 @@ use helm_job_api::{
     HelmChart, Reason,
     conditions::HEALTHY,
     set::{Fate, Hold, Schedule},
-    status::{HelmPipelineStatus, StepStatus},
+    status::{HelmPipelineStatus, ReadyTopic, StepStatus},
 };
 use jiff::Timestamp;
 
@@ -26,8 +26,7 @@ fn of_chart(observed: &Observed, chart: Option<&HelmChart>) -> Readiness {
     };
     let holds = |kind| conditions::holds(chart, kind);
     let status = chart.status.as_ref().expect("it has a condition");
-    let tells_of_last_run = status.plan.is_some()
-        || status.outcome().is_some_and(|result| ready.message.starts_with(&result.message));
+    let tells_of_last_run = status.plan.is_some() || status.ready_topic == ReadyTopic::RunResult;
     if tells_of_last_run
         && chart.metadata.deletion_timestamp.is_none()
         && !observed.peers.has_run_current_inputs(chart, observed.settings)
@@ -126,6 +125,9 @@ fn steps(observed: &Observed) -> Vec<StepStatus> {
                 .and_then(|chart| chart.status.as_ref()?.release.as_ref())
                 .map_or(0, |it| it.revision),
             message: readiness.message,
+            plan: chart
+                .and_then(|chart| Some(chart.status.as_ref()?.plan.as_ref()?.id.clone()))
+                .unwrap_or_default(),
         }
     };
     let declared = observed.valid_steps().iter();

@@ -75,11 +75,8 @@ impl Git {
     }
 
     fn range(&self) -> Result<Option<Range>> {
-        let range = Some(&self.spec.semver).filter(|text| !text.is_empty()).map(|text| Range::parse(text));
-        range.transpose().map_err(|failure| Failure {
-            message: failure.message.replace("chart.version", "chart.git.semver"),
-            ..failure
-        })
+        let text = Some(&self.spec.semver).filter(|text| !text.is_empty());
+        text.map(|text| Range::of_field("spec.chart.git.semver", text)).transpose()
     }
 
     async fn list(&self) -> Result<(Remote<'_>, References)> {
