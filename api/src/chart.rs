@@ -78,7 +78,8 @@ fields! {
         pub retries: Option<u32>,
         /// Take over objects or a release that belong to something else.
         pub adopt: bool,
-        /// Let an upgrade, a rollback or a removal delete the release's claims and volumes. By default they are kept.
+        /// Let an upgrade, a rollback or a removal delete the release's PersistentVolumeClaims and volumes. By
+        /// default they are kept.
         pub prune_volumes: bool,
         /// Objects to delete and create again when an immutable field changes.
         #[schemars(length(max = 100))]
@@ -104,7 +105,8 @@ fields! {
         #[schemars(pattern(duration::PATTERN))]
         pub interval: Option<String>,
         pub drift: Drift,
-        /// Uninstall (default) removes the release with this object, but for its claims and volumes. Orphan leaves it.
+        /// Uninstall (default) removes the release with this object, but for its PersistentVolumeClaims and volumes.
+        /// Orphan leaves it.
         pub deletion_policy: Option<DeletionPolicy>,
         /// Run as this account; the operator then grants nothing.
         pub service_account_name: Option<String>,
@@ -155,7 +157,7 @@ fields! {
 }
 
 fields! {
-    /// Never a claim, volume, CRD or Namespace. A StatefulSet keeps its pods and claims.
+    /// Never a PersistentVolumeClaim, volume, CRD or Namespace. A StatefulSet keeps its pods and claims.
     pub struct Recreate {
         required {
             #[schemars(length(min = 1))]

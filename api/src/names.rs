@@ -81,9 +81,9 @@ pub const RELEASE_NAME_ANNOTATION: &str = "meta.helm.sh/release-name";
 pub const RELEASE_NAMESPACE_ANNOTATION: &str = "meta.helm.sh/release-namespace";
 /// On the newest record of a release that the command line manages: `drift.ignore` as JSON, for a rollback by name.
 pub const IGNORED_FIELDS_ANNOTATION: &str = key!("drift-ignore");
-/// On a claim whose workload has gone: the Secrets of other releases that it read, with commas between them.
+/// On a PersistentVolumeClaim whose workload has gone: the Secrets of other releases that it read, with commas between them.
 pub const NEEDED_SECRETS_ANNOTATION: &str = key!("needs-secrets");
-/// On a claim, volume, Secret or hook that would have been deleted: the name of the release that kept it.
+/// On a PersistentVolumeClaim, volume, Secret or hook that would have been deleted: the name of the release that kept it.
 pub const KEPT_LABEL: &str = key!("kept-by");
 /// Beside that: present if it is kept only until the custom resources that went with it are gone.
 pub const DEFERRED_ANNOTATION: &str = key!("awaits-finalizers");

@@ -62,7 +62,7 @@ impl Pool {
         creation_lock
     }
 
-    /// The Job counts as being made for as long as the answer, which holds the lock, is kept.
+    /// The Job counts as being made until the lock that this gives is dropped.
     pub fn begin_creation(
         &mut self,
         name: &str,

@@ -142,7 +142,7 @@ pub(super) struct ReleaseFlags {
     /// Permit a CRD change that can lose data
     #[arg(long)]
     pub(super) allow_unsafe_crds: bool,
-    /// Delete claims and volumes that leave the release [default: true for uninstall, else as the spec says]
+    /// Delete PersistentVolumeClaims and volumes that leave the release [default: true for uninstall, else as the spec says]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     pub(super) prune_volumes: Option<bool>,
     /// Delete and create these objects when an immutable field changes

@@ -146,7 +146,7 @@ pub struct RollbackArgs {
     /// Skip the chart's hooks
     #[arg(long)]
     pub no_hooks: bool,
-    /// Let it delete a claim or volume that the earlier revision lacks
+    /// Let it delete a PersistentVolumeClaim or volume that the earlier revision lacks
     #[arg(long)]
     pub prune_volumes: bool,
     /// Permit a CRD change that can lose data

@@ -169,7 +169,7 @@ impl Grants<'_> {
         if namespace.is_some() && may_be_scaled(document) {
             self.allow(namespace, ("autoscaling", "horizontalpodautoscalers"), &["list"], None);
         }
-        // To keep its claims, name them, and take them back.
+        // To keep its PersistentVolumeClaims, name them, and take them back.
         if document.is(STATEFUL_SET)
             && each(&document.value()["spec"]["volumeClaimTemplates"]).next().is_some()
         {

@@ -215,7 +215,7 @@ pub async fn confirm(
         let owners = [names::uid(chart).into()].into_iter().chain(shared_job(chart, run).map(|job| job.name));
         facts.set_pods(run, pods(client, namespace, &Vec::from_iter(owners)).await?);
     }
-    // These come after the pod, so that a run that has ended is never judged by what was there before its end.
+    // These come after the pod, so that a run that has ended is never seen with what was there before its end.
     if let Some(run) = run.filter(|run| run.shared.is_some()) {
         let secrets = Objects::of::<Secret>(client, Some(namespace));
         let input =

@@ -108,7 +108,7 @@ fn a_namespace_is_created_only_after_the_approval() {
         assert_contains!(scene.cli(&["diff", name]).ok(), format!("namespace `{}` is created", target.name));
     }
     let runs = ns.runs("plain");
-    wait_until("the next beat", || ns.runs("plain") > runs + 1);
+    wait_until("the next check", || ns.runs("plain") > runs + 1);
     ns.delete("helmcharts", "unwanted");
     ns.await_gone("unwanted");
     assert!(!cases.iter().any(|(.., target)| exists(target)));
@@ -235,7 +235,7 @@ fn corrections_and_followed_versions_wait_too_and_no_approval_counts_twice() {
             plan = scene.await_plan("app", &plan);
         }
         let runs = ns.runs("app");
-        wait_until("the next beat", || ns.runs("app") > runs + 1);
+        wait_until("the next check", || ns.runs("app") > runs + 1);
         let diff = scene.json(&["diff", "app"]);
         assert_contains!(diff["changes"][0]["diff"], "-  greeting: edited", "+  greeting: hello");
         assert_eq!((&diff["plan"]["id"], scene.greeting("app")), (&plan["id"], json!("edited")));

@@ -145,7 +145,7 @@ fn helm_is_not_left_to_find_another_record_than_the_judged_one(stage: &Stage) {
     );
     assert_contains!(uninstall(stage, &[]), "an unreadable record");
 
-    // An edit after the judging, while helm is on its way.
+    // An edit after the guards have passed, while helm is on its way.
     stage.apply(&platform(&other), json!({}), 0, "Installed");
     let gate = Gate::new(&stage.ns);
     let slow_helm =

@@ -32,9 +32,9 @@ fn a_generated_password_is_kept_whatever_helm_recorded_of_its_hook() {
     let broken = chart.clone().template("bad", as_hook(&config_map("BAD", "{}"), "post-install"));
     for phase in ["Running", "Unknown", ""] {
         let stage = Stage::alone(Helm::V4);
-        let essence = || (stage.uid("secrets", "login"), stage.ns.secret_text("login", "password"));
+        let login = || (stage.uid("secrets", "login"), stage.ns.secret_text("login", "password"));
         stage.apply(&broken, json!({}), 1, "HookFailed");
-        let before = essence();
+        let before = login();
         stage.ns.apply(stage.ns.edited_record(APP, 1, |body| {
             for hook in body["hooks"].as_array_mut().unwrap() {
                 hook["last_run"]["phase"] = phase.into();
@@ -42,7 +42,7 @@ fn a_generated_password_is_kept_whatever_helm_recorded_of_its_hook() {
         }));
         stage.apply(&broken, json!({}), 1, "HookFailed");
         stage.apply(&chart, json!({}), 0, "Installed");
-        assert_eq!(essence(), before, "{phase:?}");
+        assert_eq!(login(), before, "{phase:?}");
     }
 }
 
@@ -51,19 +51,19 @@ fn a_retry_keeps_a_generated_password_that_it_is_forbidden_to_read() {
     let stage = Stage::alone(Helm::V4);
     let chart = Chart::settings("demo").template("login", as_hook(GENERATED_LOGIN, "pre-install"));
     let broken = chart.clone().template("bad", as_hook(&config_map("BAD", "{}"), "post-install"));
-    let essence = || (stage.uid("secrets", "login"), stage.ns.secret_text("login", "password"));
+    let login = || (stage.uid("secrets", "login"), stage.ns.secret_text("login", "password"));
     stage.apply(&broken, json!({}), 1, "HookFailed");
-    let (before, front) = (essence(), ApiFront::start(&stage.ns));
+    let (before, front) = (login(), ApiFront::start(&stage.ns));
     let retry = || stage.command("apply", &chart, json!({})).env("KUBECONFIG", &front.kubeconfig).run();
 
     front.refuse("/secrets/login");
     assert_contains!(retry().reports(1, "Forbidden")["message"], "secrets/login");
-    assert_eq!((essence(), stage.revisions()), (before.clone(), vec!["failed".into()]));
+    assert_eq!((login(), stage.revisions()), (before.clone(), vec!["failed".into()]));
 
     front.refuse_while_starting("/secrets/login");
     retry().reports(0, "Installed");
     assert!(front.has_refused());
-    assert_eq!(essence(), before);
+    assert_eq!(login(), before);
 }
 
 fn a_retry_waits_for_a_hook_that_is_still_running(stage: &Stage) {

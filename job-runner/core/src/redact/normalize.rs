@@ -36,7 +36,7 @@ fn escaped(text: &[u8]) -> Option<(char, usize)> {
     Some((char::from_u32(number)?, 1 + digits))
 }
 
-/// Visits each byte of the normalized text, with the place in the text that it comes from.
+/// Visits each byte of the normalized text, with its place in the original.
 pub fn visit(text: &[u8], mut visit: impl FnMut(u8, Range<usize>)) {
     let mut at = 0;
     while at < text.len() {

@@ -145,7 +145,7 @@ impl Transport {
             }
             return Ok(sender(to_server.wrap_connector(socks)));
         }
-        // Go judges an HTTPS proxy by the cluster's CA.
+        // Go verifies an HTTPS proxy with the cluster's CA.
         let of_proxy = if let Trust::Only(ca) = trust { Trust::SystemAnd(ca) } else { trust };
         let to_proxy = with_tls(tls::client_config(of_proxy, identity).map_err(unusable)?).enable_http1();
         let mut tunnel = Tunnel::new(address, to_proxy.wrap_connector(tcp));

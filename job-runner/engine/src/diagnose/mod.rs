@@ -113,7 +113,7 @@ async fn cause(cluster: &Reader, object: &Value, in_depth: bool) -> Option<Strin
     let (namespace, uid) = (object["metadata"]["namespace"].as_str(), text_at(object, "/metadata/uid"));
     match condition(object, "ReplicaFailure", "True") {
         Some(failure) => Some(text_at(failure, "/message").into()),
-        // Only ordinary Events say why a claim is not bound.
+        // Only ordinary Events say why a PersistentVolumeClaim is not bound.
         None if in_depth => {
             pods::last_event(cluster, namespace, uid, object["kind"] != "PersistentVolumeClaim").await
         }

@@ -230,7 +230,7 @@ impl Declaration {
         self.origin.is_empty()
     }
 
-    /// Whether a later removal, which has no spec, may delete claims and volumes.
+    /// Whether a later removal, which has no spec, may delete PersistentVolumeClaims and volumes.
     pub fn prunes_volumes_when_removed(&self) -> bool {
         self.chart.spec.prune_volumes && !self.flags.prunes_volumes_once
     }

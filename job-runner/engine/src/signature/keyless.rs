@@ -1,4 +1,4 @@
-//! Keyless signatures, through cosign, which judges the certificate and the transparency log.
+//! Keyless signatures, through cosign, which verifies the certificate and the transparency log.
 
 use std::time::Duration;
 

@@ -66,7 +66,7 @@ pub(super) async fn package(
     Ok(chart)
 }
 
-/// `helm package` judges `completed`, which is the folder or its copy. What that writes is the chart, as stored digests
+/// `helm package` checks `completed`, which is the folder or its copy. What that writes is the chart, as stored digests
 /// are of that. Where it would lose something or refuses what an install takes, the chart is `own_files`.
 async fn through_helm(folder: &Path, completed: &Path, own_files: Chart, helm: &Helm) -> Result<Chart> {
     let output = scratch::folder()?;

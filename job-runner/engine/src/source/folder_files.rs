@@ -128,7 +128,7 @@ impl Walk<'_> {
         }
         self.count(FOLDER_BYTES)?;
         let names = self.names_in(&real).map_err(|error| unreadable(&folder, error))?;
-        // A rule such as `docs/*` spares the folder, and leaves out whatever it holds.
+        // A rule such as `docs/*` keeps the folder, and leaves out whatever it holds.
         if names.iter().all(|name| name == ".git") && !self.leaves_out(&format!("{prefix}any"), false) {
             self.found.empty_folders.push(real.clone());
         }

@@ -191,7 +191,7 @@ impl Document {
         self.is_crd() || self.is_namespace()
     }
 
-    /// Whether this is a volume or a claim on one.
+    /// Whether this is a PersistentVolume or a PersistentVolumeClaim.
     pub fn holds_data(&self) -> bool {
         self.is(("", "PersistentVolumeClaim")) || self.is(("", "PersistentVolume"))
     }
@@ -209,7 +209,7 @@ impl Document {
         Hook::of(self.head())
     }
 
-    /// Helm's uninstall spares an object with any policy, however it is spelt.
+    /// Helm's uninstall keeps an object with any policy, however it is spelt.
     pub fn is_kept(&self) -> bool {
         [self.head(), &self.value].iter().any(|object| annotation(object, KEEP_ANNOTATION).is_some())
     }

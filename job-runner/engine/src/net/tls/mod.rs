@@ -50,7 +50,7 @@ pub fn with_system_roots(pem: &[u8]) -> String {
     certificates(pem).iter().chain(&roots::SYSTEM.certificates).map(block).collect()
 }
 
-/// rustls's own way parses the certificate, and so refuses one of X.509 version 1, which only the server must judge.
+/// rustls's own way parses the certificate, and so refuses one of X.509 version 1, which only the server must check.
 fn certified_key(pem: &[u8]) -> Result<CertifiedKey, &'static str> {
     let chain = Some(certificates(pem)).filter(|chain| !chain.is_empty());
     let chain = chain.ok_or("the client certificate is not valid PEM")?;

@@ -1,4 +1,4 @@
-//! Judging a server's certificate. webpki and [`issuers`] do the checks. Go is more lenient in three points:
+//! Verifying a server's certificate. webpki and [`issuers`] do the checks. Go is more lenient in three points:
 //!
 //! - A certificate that is itself among the roots needs no issuer.
 //! - A server's own certificate may say `CA:TRUE`, as each does that a plain `openssl req -x509` writes.
