@@ -258,9 +258,9 @@ spec:
                     type: object
                 type: object
               deletionPolicy:
-                description: >-
-                  Uninstall (default) removes the release with this object, but for its claims
-                  and volumes. Orphan leaves it.
+                description: |-
+                  Uninstall (default) removes the release with this object, but for its PersistentVolumeClaims and volumes.
+                  Orphan leaves it.
                 enum:
                 - Uninstall
                 - Orphan
@@ -1531,9 +1531,9 @@ spec:
                 description: Bash, run before the uninstall.
                 type: string
               pruneVolumes:
-                description: >-
-                  Let an upgrade, a rollback or a removal delete the release's claims and
-                  volumes. By default they are kept.
+                description: |-
+                  Let an upgrade, a rollback or a removal delete the release's PersistentVolumeClaims and volumes. By
+                  default they are kept.
                 type: boolean
               rbac:
                 description: What the operator grants to the Job's own account.
@@ -1602,8 +1602,8 @@ spec:
                 description: Objects to delete and create again when an immutable field changes.
                 items:
                   description: >-
-                    Never a claim, volume, CRD or Namespace. A StatefulSet keeps its pods and
-                    claims.
+                    Never a PersistentVolumeClaim, volume, CRD or Namespace. A StatefulSet keeps
+                    its pods and claims.
                   properties:
                     kind:
                       minLength: 1
@@ -2139,6 +2139,13 @@ spec:
                     minimum: 0
                     type: integer
                 type: object
+              readyTopic:
+                description: What the Ready condition tells of.
+                enum:
+                - Other
+                - RunResult
+                - Applying
+                type: string
               release:
                 properties:
                   name:
@@ -3491,9 +3498,9 @@ spec:
                           type: object
                       type: object
                     deletionPolicy:
-                      description: >-
-                        Uninstall (default) removes the release with this object, but for its claims
-                        and volumes. Orphan leaves it.
+                      description: |-
+                        Uninstall (default) removes the release with this object, but for its PersistentVolumeClaims and volumes.
+                        Orphan leaves it.
                       enum:
                       - Uninstall
                       - Orphan
@@ -4784,9 +4791,9 @@ spec:
                       description: Bash, run before the uninstall.
                       type: string
                     pruneVolumes:
-                      description: >-
-                        Let an upgrade, a rollback or a removal delete the release's claims and
-                        volumes. By default they are kept.
+                      description: |-
+                        Let an upgrade, a rollback or a removal delete the release's PersistentVolumeClaims and volumes. By
+                        default they are kept.
                       type: boolean
                     rbac:
                       description: What the operator grants to the Job's own account.
@@ -4855,8 +4862,8 @@ spec:
                       description: Objects to delete and create again when an immutable field changes.
                       items:
                         description: >-
-                          Never a claim, volume, CRD or Namespace. A StatefulSet keeps its pods and
-                          claims.
+                          Never a PersistentVolumeClaim, volume, CRD or Namespace. A StatefulSet keeps
+                          its pods and claims.
                         properties:
                           kind:
                             minLength: 1
@@ -5152,6 +5159,9 @@ spec:
                     name:
                       type: string
                     phase:
+                      type: string
+                    plan:
+                      description: The id of its plan, while that awaits approval.
                       type: string
                     revision:
                       format: int32

@@ -253,9 +253,9 @@ spec:
                     type: object
                 type: object
               deletionPolicy:
-                description: >-
-                  Uninstall (default) removes the release with this object, but for its claims
-                  and volumes. Orphan leaves it.
+                description: |-
+                  Uninstall (default) removes the release with this object, but for its PersistentVolumeClaims and volumes.
+                  Orphan leaves it.
                 enum:
                 - Uninstall
                 - Orphan
@@ -1526,9 +1526,9 @@ spec:
                 description: Bash, run before the uninstall.
                 type: string
               pruneVolumes:
-                description: >-
-                  Let an upgrade, a rollback or a removal delete the release's claims and
-                  volumes. By default they are kept.
+                description: |-
+                  Let an upgrade, a rollback or a removal delete the release's PersistentVolumeClaims and volumes. By
+                  default they are kept.
                 type: boolean
               rbac:
                 description: What the operator grants to the Job's own account.
@@ -1597,8 +1597,8 @@ spec:
                 description: Objects to delete and create again when an immutable field changes.
                 items:
                   description: >-
-                    Never a claim, volume, CRD or Namespace. A StatefulSet keeps its pods and
-                    claims.
+                    Never a PersistentVolumeClaim, volume, CRD or Namespace. A StatefulSet keeps
+                    its pods and claims.
                   properties:
                     kind:
                       minLength: 1
@@ -2134,6 +2134,13 @@ spec:
                     minimum: 0
                     type: integer
                 type: object
+              readyTopic:
+                description: What the Ready condition tells of.
+                enum:
+                - Other
+                - RunResult
+                - Applying
+                type: string
               release:
                 properties:
                   name:
@@ -3486,9 +3493,9 @@ spec:
                           type: object
                       type: object
                     deletionPolicy:
-                      description: >-
-                        Uninstall (default) removes the release with this object, but for its claims
-                        and volumes. Orphan leaves it.
+                      description: |-
+                        Uninstall (default) removes the release with this object, but for its PersistentVolumeClaims and volumes.
+                        Orphan leaves it.
                       enum:
                       - Uninstall
                       - Orphan
@@ -4779,9 +4786,9 @@ spec:
                       description: Bash, run before the uninstall.
                       type: string
                     pruneVolumes:
-                      description: >-
-                        Let an upgrade, a rollback or a removal delete the release's claims and
-                        volumes. By default they are kept.
+                      description: |-
+                        Let an upgrade, a rollback or a removal delete the release's PersistentVolumeClaims and volumes. By
+                        default they are kept.
                       type: boolean
                     rbac:
                       description: What the operator grants to the Job's own account.
@@ -4850,8 +4857,8 @@ spec:
                       description: Objects to delete and create again when an immutable field changes.
                       items:
                         description: >-
-                          Never a claim, volume, CRD or Namespace. A StatefulSet keeps its pods and
-                          claims.
+                          Never a PersistentVolumeClaim, volume, CRD or Namespace. A StatefulSet keeps
+                          its pods and claims.
                         properties:
                           kind:
                             minLength: 1
@@ -5147,6 +5154,9 @@ spec:
                     name:
                       type: string
                     phase:
+                      type: string
+                    plan:
+                      description: The id of its plan, while that awaits approval.
                       type: string
                     revision:
                       format: int32
