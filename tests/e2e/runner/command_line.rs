@@ -103,7 +103,10 @@ fn a_helm_that_is_too_old_is_refused_before_anything_is_done() {
     ];
     for command in on_manifest.into_iter().chain(others) {
         let report = command.env("HELM_BIN", &old).run().reports(1, "HelmFailed");
-        assert_contains!(report["message"], "is Helm 3.17, and the oldest that the guards work with is 3.18");
+        assert_contains!(
+            report["message"],
+            "is Helm 3.17.4, and the oldest that the guards work with are 3.18.0"
+        );
     }
     assert_eq!((stage.snapshot(), stage.ns.list("secrets").len()), before);
     assert!(!std::fs::exists(stage.ns.path("ran")).unwrap() && stage.ns.list("leases").is_empty());

@@ -80,7 +80,7 @@ fn meaning(text: &str, rendered: bool) -> (Reason, &'static str) {
     {
         (Reason::ClusterUnreachable, "check the cluster, then try again")
     } else if !rendered && says(&["unknown flag"]) {
-        (Reason::HelmFailed, "use Helm 3.18 or later")
+        (Reason::HelmFailed, "use the newest Helm 3 or 4")
     } else if !rendered
         && !is_about_template
         && says(&["query: failed", "from server", "server version", "from Kubernetes"])

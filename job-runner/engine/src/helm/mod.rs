@@ -12,7 +12,7 @@ pub use errors::{classify, error_text};
 use helm_job_api::{Reason, duration};
 use job_runner_core::{Failure, Result};
 use tokio::{process::Command, sync::OnceCell};
-use version::{OLDEST, Version};
+use version::{OLDEST_3, OLDEST_4, Version};
 
 use crate::{
     cluster::Connection,
@@ -24,7 +24,7 @@ use crate::{
 
 /// For commands that wait for nothing in the cluster.
 pub const LOCAL_TIMEOUT: Duration = Duration::from_secs(300);
-const INSTALL_HINT: &str = "install Helm 3.18 or later, or name it with --helm or HELM_BIN";
+const INSTALL_HINT: &str = "install the newest Helm 3 or 4, or name it with --helm or HELM_BIN";
 
 #[derive(Clone)]
 pub struct Helm {
@@ -79,8 +79,10 @@ impl Helm {
     async fn ask_version(&self) -> Result<Version> {
         let finished = self.run(self.command(&["version", "--short"]), LOCAL_TIMEOUT).await?;
         let problem = match Version::parse(&String::from_utf8_lossy(&finished.stdout)) {
-            Some(old) if old < OLDEST => {
-                format!("is Helm {old}, and the oldest that the guards work with is {OLDEST}")
+            Some(old) if old.is_too_old() => {
+                format!(
+                    "is Helm {old}, and the oldest that the guards work with are {OLDEST_3} and {OLDEST_4}"
+                )
             }
             Some(version @ Version { major: 3 | 4, .. }) => return Ok(version),
             _ => "is not Helm 3 or 4".into(),
@@ -91,7 +93,7 @@ impl Helm {
 
     /// From 4.2 on, a post-renderer gets documents that are trimmed as far as they ever will be.
     pub async fn trims_after_post_rendering(&self) -> Result<bool> {
-        Ok(matches!(self.ask_version().await?, Version { major: 4, minor: 0 | 1 }))
+        Ok(matches!(self.ask_version().await?, Version { major: 4, minor: 0 | 1, .. }))
     }
 
     pub fn command(&self, args: &[&str]) -> Command {

@@ -10,25 +10,32 @@ use crate::os::process::find_on_path;
 pub(super) struct Version {
     pub major: u32,
     pub minor: u32,
+    pub patch: u32,
 }
 
 /// Hooks are guarded by a dry run with `--take-ownership`, which came in 3.17. Before 3.18, an install with that flag
 /// leaves the custom resources that it adopts as they were, and kinds of one name in two groups count as one.
-pub(super) const OLDEST: Version = Version { major: 3, minor: 18 };
-/// Each minor version of Helm has its own of Kubernetes' client. This is that of [`OLDEST`].
-const OLDEST_CLIENT_GO: Version = Version { major: 0, minor: 33 };
+pub(super) const OLDEST_3: Version = Version { major: 3, minor: 18, patch: 0 };
+/// 4.0.0 cannot adopt an object, and so cannot take back one that a guard has kept.
+pub(super) const OLDEST_4: Version = Version { major: 4, minor: 0, patch: 1 };
 
 impl Version {
     /// From a text such as `v3.19.0+g3d8990f`.
     pub fn parse(text: &str) -> Option<Self> {
-        let mut numbers = text.trim_start().strip_prefix('v')?.split(|it: char| !it.is_ascii_digit());
-        Some(Self { major: numbers.next()?.parse().ok()?, minor: numbers.next()?.parse().ok()? })
+        let text = text.trim_start().strip_prefix('v')?;
+        let dotted = text.split(|it: char| !it.is_ascii_digit() && it != '.').next()?;
+        let mut numbers = dotted.split('.').map_while(|number| number.parse().ok());
+        Some(Self { major: numbers.next()?, minor: numbers.next()?, patch: numbers.next().unwrap_or(0) })
+    }
+
+    pub fn is_too_old(self) -> bool {
+        self < if self.major == 4 { OLDEST_4 } else { OLDEST_3 }
     }
 }
 
 impl std::fmt::Display for Version {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "{}.{}", self.major, self.minor)
+        write!(f, "{}.{}.{}", self.major, self.minor, self.patch)
     }
 }
 
@@ -46,15 +53,17 @@ pub(super) fn build_info(program: &Path) -> Option<String> {
 /// version there, and then that of Kubernetes' client tells.
 pub(super) fn supported_major(build_info: &str) -> Option<u32> {
     let after = |start: &str| Some(build_info.split_once(start)?.1);
-    if after("path\thelm.sh/helm/v4/").is_some() {
-        return Some(4);
-    }
-    after("path\thelm.sh/helm/v3/")?;
-    let is_new_enough = match after("\nmod\thelm.sh/helm/v3\t").and_then(Version::parse) {
-        Some(own @ Version { major: 3, minor: 1.. }) => own >= OLDEST,
-        _ => after("\ndep\tk8s.io/client-go\t").and_then(Version::parse)? >= OLDEST_CLIENT_GO,
+    // With the first minor version of the client that no Helm which is too old has.
+    let (major, first_client) = [(3, 33), (4, 35)]
+        .into_iter()
+        .find(|(major, _)| build_info.contains(&format!("path\thelm.sh/helm/v{major}/")))?;
+    let own = after(&format!("\nmod\thelm.sh/helm/v{major}\t")).and_then(Version::parse);
+    // Go calls a commit without a tag v0.0.0 or vMAJOR.0.0.
+    let is_new_enough = match own.filter(|own| (own.minor, own.patch) != (0, 0)) {
+        Some(own) => !own.is_too_old(),
+        None => after("\ndep\tk8s.io/client-go\t").and_then(Version::parse)?.minor >= first_client,
     };
-    is_new_enough.then_some(3)
+    is_new_enough.then_some(major)
 }
 
 #[cfg(test)]
@@ -68,18 +77,22 @@ mod tests {
             ("v3.17.4+g595a05d", Some(false)),
             ("v3.18.0-rc.1", Some(true)),
             ("v3.19+unreleased", Some(true)),
-            ("v4.0.0", Some(true)),
+            ("v4.0.0+conda-forge+g9bd315f", Some(false)),
+            ("v4.0.1", Some(true)),
             ("Client: v2.17.0+ga690bad", None),
             ("", None),
         ] {
-            assert_eq!(Version::parse(text).map(|version| version >= OLDEST), is_supported, "{text}");
+            assert_eq!(Version::parse(text).map(|version| !version.is_too_old()), is_supported, "{text}");
         }
     }
 
     #[test]
     fn build_information_counts_only_where_it_shows_a_helm_that_is_new_enough() {
         for (module, own, client_go, expected) in [
-            ("helm.sh/helm/v4", "(devel)", "v0.34.1", Some(4)),
+            ("helm.sh/helm/v4", "(devel)", "v0.35.0", Some(4)),
+            ("helm.sh/helm/v4", "(devel)", "v0.34.1", None),
+            ("helm.sh/helm/v4", "v4.0.0", "v0.34.1", None),
+            ("helm.sh/helm/v4", "v4.0.1", "v0.34.1", Some(4)),
             ("helm.sh/helm/v3", "v3.18.0", "v0.33.0", Some(3)),
             ("helm.sh/helm/v3", "v3.17.4", "v0.34.0", None),
             ("helm.sh/helm/v3", "(devel)", "v0.33.0", Some(3)),
