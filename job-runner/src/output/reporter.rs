@@ -1,6 +1,10 @@
 //! Delivers reports: to stdout with `--output json`, and to the `--report` file.
 
-use std::{ffi::OsString, path::PathBuf, time::Instant};
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+    time::Instant,
+};
 
 use helm_job_api::{Outcome, Reason, Report};
 use job_runner_core::{Failure, redact};
@@ -33,6 +37,18 @@ fn flag(args: &[OsString], names: &[&str]) -> Option<String> {
     })
 }
 
+/// Our own streams go through [`terminal`], which keeps their order and waits for no reader.
+fn write_report(file: &Path, line: &str) -> Result<(), String> {
+    match file.to_str() {
+        Some("/dev/stdout") => terminal::data(line).map_err(|failure| failure.message),
+        Some("/dev/stderr") => {
+            terminal::remark(line);
+            Ok(())
+        }
+        _ => std::fs::write(file, line).map_err(|error| error.to_string()),
+    }
+}
+
 /// Records a failure in a report. `changed` says whether the run wrote anything before it.
 pub fn record_failure(report: &mut Report, failure: &Failure, changed: bool) {
     report.reason = failure.reason;
@@ -43,9 +59,8 @@ pub fn record_failure(report: &mut Report, failure: &Failure, changed: bool) {
 
 /// A failure as people see it among those of other releases. A report names its release in a field.
 pub fn with_release(failure: &Failure, among_others: Option<&Declaration>) -> Failure {
-    let name = among_others.map(|declared| format!("release `{}`", declared.full_release()));
-    match name.filter(|name| !failure.message.contains(name)) {
-        Some(name) => failure.clone().within(name),
+    match among_others {
+        Some(declared) => failure.clone().within(format!("release `{}`", declared.full_release())),
         None => failure.clone(),
     }
 }
@@ -79,7 +94,7 @@ impl Reporter {
         }
         let line = report.to_json() + "\n";
         if let Some(file) = &self.file
-            && let Err(error) = std::fs::write(file, &line)
+            && let Err(error) = write_report(file, &line)
         {
             self.progress.warn(format!("cannot write the report to {}: {error}", file.display()));
         }

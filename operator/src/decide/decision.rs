@@ -6,12 +6,13 @@ use std::time::Duration;
 use helm_job_api::{
     HelmChart, Reason, Report, duration,
     names::{FORCE_ANNOTATION, ROLLBACK_ANNOTATION, UNFORCED_PREFIX},
-    status::{Action, HelmChartStatus, Run, RunResult},
+    status::{Action, HelmChartStatus, ReadyTopic, Run, RunResult},
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::{
     Observed, approval,
+    backoff::backoff,
     conditions::{RECHECK_RUN, Readiness, Stage},
     dependencies, drift, force_token,
     goal::{Goal, Wanted, goal},
@@ -356,7 +357,8 @@ fn awaits_cluster(chart: &HelmChart, run: &Run) -> bool {
 
 /// Where a finished run leaves the HelmChart; `None` once its retry is due.
 fn verdict(observed: &Observed, run: &Run, result: &RunResult) -> Option<Readiness> {
-    let readiness = |stage, message: &str| Readiness::new(stage, &result.reason, message);
+    let readiness =
+        |stage, message: &str| Readiness::new(stage, &result.reason, message).about(ReadyTopic::RunResult);
     let limit = observed.stored.chart.spec.retry_limit();
     if result.succeeded {
         return Some(readiness(Stage::Ready, &result.message));
@@ -387,11 +389,6 @@ fn verdict(observed: &Observed, run: &Run, result: &RunResult) -> Option<Readine
     };
     let message = format!("{}\n{next} starts {} after this failure", result.message, duration::format(pause));
     (!left.is_zero()).then(|| readiness(Stage::Waiting, &message).recheck_in(left))
-}
-
-/// 10 s, doubling up to 10 min.
-pub fn backoff(retries_so_far: u32) -> Duration {
-    Duration::from_secs((10 << retries_so_far.min(6)).min(600))
 }
 
 fn account_missing(observed: &Observed) -> Readiness {

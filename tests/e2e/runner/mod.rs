@@ -46,6 +46,7 @@ mod removed_steps;
 mod repositories;
 mod retention;
 mod rollback;
+mod scripts;
 mod secrets;
 mod shapes;
 mod side_by_side;

@@ -8,14 +8,10 @@ use std::{
 
 use helm_job_api::Reason;
 use job_runner_core::{Failure, Result};
-use kube::client::retry::RetryPolicy;
-use tokio::sync::OnceCell;
 
 use super::{
-    Reader,
     kubeconfig::{Context, Kubeconfig, Server, User},
-    pinned::{Access, AtStart, Pinned},
-    transport::Transport,
+    pinned_state::{AtStart, Pinned},
 };
 
 const POD_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
@@ -44,15 +40,12 @@ pub(super) struct Choice {
     pub user_name: String,
 }
 
-/// Connects on first use, because some commands need no cluster.
-pub struct LazyCluster {
-    pub connection: Connection,
-    /// A failure stays too, so that a failed login is not repeated for each release.
-    cluster: OnceCell<Result<Reader>>,
-}
-
 fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn absolute(file: PathBuf) -> PathBuf {
+    std::path::absolute(&file).unwrap_or(file)
 }
 
 pub(super) fn unusable(cause: impl std::fmt::Display) -> Failure {
@@ -104,16 +97,20 @@ impl Connection {
         self.kube_context.as_deref().filter(|name| !name.is_empty())
     }
 
+    /// Where kubeconfig files are looked for without `--kubeconfig`, in order of precedence.
+    pub(super) fn listed_files(&self) -> Vec<PathBuf> {
+        let listed = variable("KUBECONFIG").map(OsString::from);
+        let listed = listed.or_else(|| Some(std::env::home_dir()?.join(".kube/config").into()));
+        let files = listed.iter().flat_map(std::env::split_paths);
+        files.filter(|file| !file.as_os_str().is_empty()).map(absolute).collect()
+    }
+
     /// The kubeconfig files that exist, in order of precedence.
     pub(super) fn files(&self) -> Vec<PathBuf> {
-        let absolute = |file: PathBuf| std::path::absolute(&file).unwrap_or(file);
-        if let Some(file) = &self.kubeconfig {
-            return vec![absolute(file.clone())];
+        match &self.kubeconfig {
+            Some(file) => vec![absolute(file.clone())],
+            None => self.listed_files().into_iter().filter(|file| file.exists()).collect(),
         }
-        let listed = variable("KUBECONFIG").map(OsString::from);
-        let listed =
-            listed.or_else(|| Some(std::env::home_dir()?.join(".kube/config").into())).unwrap_or_default();
-        std::env::split_paths(&listed).filter(|file| file.exists()).map(absolute).collect()
     }
 
     pub(super) fn at_start(&self) -> &AtStart {
@@ -184,32 +181,5 @@ impl Connection {
             choice.override_from_helms_variables();
         }
         Ok(choice)
-    }
-}
-
-impl LazyCluster {
-    /// Reads the kubeconfig at once, before any program of the user's can change it.
-    pub fn new(connection: Connection) -> Self {
-        connection.at_start();
-        Self { connection, cluster: OnceCell::new() }
-    }
-
-    async fn connect(&self) -> Result<Reader> {
-        let choice = self.connection.choose()?;
-        let transport = Transport::open(&choice, &self.connection).await?;
-        let _ = self.connection.pinned.access.set(Access::new(&choice, &transport)?);
-        Ok(Reader {
-            client: transport.clone().into_client(&choice.user, Some(RetryPolicy::server_retry()))?,
-            client_without_retries: transport.into_client(&choice.user, None)?,
-            clock_offset: Default::default(),
-            reservations: Default::default(),
-            resources: Default::default(),
-            absent_namespace: Default::default(),
-            is_never_ready: Default::default(),
-        })
-    }
-
-    pub async fn get(&self) -> Result<&Reader> {
-        self.cluster.get_or_init(|| Box::pin(self.connect())).await.as_ref().map_err(Clone::clone)
     }
 }

@@ -78,7 +78,7 @@ fn meaning(text: &str, rendered: bool) -> (Reason, &'static str) {
     {
         (Reason::ClusterUnreachable, "check the cluster, then try again")
     } else if !rendered && says(&["unknown flag"]) {
-        (Reason::HelmFailed, "use Helm 3.19 or 4.2, or later")
+        (Reason::HelmFailed, "use the newest Helm 3 or 4")
     } else if !rendered
         && !is_about_template
         && says(&["query: failed", "from server", "server version", "from Kubernetes"])

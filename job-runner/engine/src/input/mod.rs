@@ -11,6 +11,7 @@ mod kustomize;
 mod objects;
 mod others;
 mod reading;
+mod request;
 mod schema;
 mod selector;
 mod signer;
@@ -32,7 +33,8 @@ pub use helm_job_api::references::DataRef;
 use helm_job_api::{HelmChart, briefing::Briefing, chart::KubeConfig, pipeline::RemovedStep};
 use job_runner_core::{Result, plan::effects::Volumes};
 pub use objects::{EncryptedObject, Object, Resource, ResourceBody};
-pub use reading::{Request, read};
+pub use reading::read;
+pub use request::Request;
 pub use selector::parse as parse_selector;
 pub use signer::Signer;
 pub use tools::find_tool;
@@ -228,7 +230,7 @@ impl Declaration {
         self.origin.is_empty()
     }
 
-    /// Whether a later removal, which has no spec, may delete claims and volumes.
+    /// Whether a later removal, which has no spec, may delete PersistentVolumeClaims and volumes.
     pub fn prunes_volumes_when_removed(&self) -> bool {
         self.chart.spec.prune_volumes && !self.flags.prunes_volumes_once
     }

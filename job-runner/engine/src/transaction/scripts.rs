@@ -22,7 +22,7 @@ pub(super) async fn run(writer: &Writer<'_>, plan: &Plan, name: Script) -> Resul
     script(writer, &name.to_string(), text).await
 }
 
-/// Runs a script from a file, under `errexit`, `nounset` and `pipefail`, against the release's cluster.
+/// Runs a script from a file, under `errexit`, `nounset` and `pipefail`, against the release's cluster and namespace.
 async fn script(writer: &Writer<'_>, name: &str, text: &str) -> Result<()> {
     if text.trim().is_empty() {
         return Ok(());
@@ -39,14 +39,22 @@ async fn script(writer: &Writer<'_>, name: &str, text: &str) -> Result<()> {
         .env("RELEASE_NAMESPACE", run.namespace())
         .env("HELM_NAMESPACE", run.namespace());
 
+    // In a Job, nobody else can write a kubeconfig meanwhile, and a script that does so means to use it.
+    let may_write_own = run.manager != Manager::CommandLine;
     let connection = run.workspace.helm.connection();
-    // In a Job, nobody else can write one meanwhile, and a script that does so means to use it.
-    if run.manager == Manager::CommandLine || !connection.has_no_kubeconfig() {
-        connection.direct_script(&mut command, folder.path())?;
-    }
-    let process =
-        Process { log_as: Some((name, run.progress())), ..Process::new(command, run.spec().step_timeout()) };
-    let finished = process.run(run.cancellation(), Reason::ScriptFailed, "scripts need bash on PATH").await?;
+    let kubeconfig = connection.direct_script(&mut command, run.namespace(), may_write_own)?;
+    // What it starts in the background may need both.
+    kubeconfig.into_iter().chain([folder]).for_each(|folder| run.cancellation().keep(folder));
+
+    let finished = Process::new(command, run.spec().step_timeout())
+        .run_shown(
+            name,
+            run.progress(),
+            run.cancellation(),
+            Reason::ScriptFailed,
+            "scripts need bash on PATH",
+        )
+        .await?;
     if finished.succeeded() {
         return Ok(());
     }
