@@ -192,11 +192,6 @@
   signs:
     - {promise: ItEnds, check: stalled-by-passing-trouble, given: [LoginRefused, "reason:Unauthorized"]}
 
-- name: unapproved-post-renderer
-  cause: An exec post-renderer runs with the Job's rights before its edit is approved.
-  signs:
-    - {promise: OnlyThePlan, check: write-before-approval, given: [WritingRenderer, "by:program"]}
-
 - name: approved-other-content
   cause: An approved run compares no values, so it writes what `lookup` finds now.
   signs:
@@ -213,11 +208,6 @@
   signs:
     - {promise: TrueReports, check: failure-unforeseen, given: [NodePort, RenameObjects, "reason:ApplyFailed"]}
 
-- name: superseded-by-a-label
-  cause: A write to a referenced Secret that changes no value supersedes a run.
-  signs:
-    - {promise: OnlyThePlan, check: superseded-unasked, given: [RelabelSecret]}
-
 - name: superseded-stays-broken
   cause: With `onFailure`, an upgrade that is superseded by an edit which never reaches helm is not rolled back.
   signs:
@@ -227,12 +217,6 @@
   cause: A check says "corrected" of an object whose value a webhook has put back.
   signs:
     - {promise: TrueReports, check: corrected-but-not, given: [WebhookMutates]}
-
-- name: taken-back-run-starts
-  cause: A pod that has mounted its input starts that run, even if the operator has since taken it back or given it up.
-  signs:
-    - {promise: OneOwner, check: taken-back-run-started, given: [mounted-before]}
-    - {promise: TrueReports, check: report-lost, given: [started-while-given-up]}
 
 - name: lost-check-is-not-retried
   cause: An interval check that is lost while it upgrades leaves the HelmChart Ready.

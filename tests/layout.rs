@@ -18,7 +18,7 @@ const ENGINE: &[&[&str]] = &[
     &["planning"],
     &["transaction", "export"],
     &["observe", "secrets"],
-    &["owner", "diagnose"],
+    &["owner", "diagnose", "supersession"],
     &["run"],
     &["trust", "history"],
     &["render"],

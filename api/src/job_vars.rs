@@ -12,6 +12,9 @@ use crate::{
     source::{DataKind, NameRef, one_reference},
 };
 
+/// Where `files` are mounted.
+pub const FILES_FOLDER: &str = "/files";
+
 fields! {
     /// Settings of the Job's pod. None can weaken its security context.
     pub struct JobVars {
@@ -67,6 +70,12 @@ impl FileSource {
 }
 
 impl JobVars {
+    /// Only the settings that can choose what runs in the pod. Annotations do through webhooks that inject containers.
+    pub fn programs(&self) -> Self {
+        let Self { image, env, files, annotations, .. } = self.clone();
+        Self { image, env, files, annotations, ..Self::default() }
+    }
+
     /// Fills what is unset from `defaults`. Maps and `env` merge by key; other fields are taken whole.
     pub fn over(mut self, defaults: &Self) -> Self {
         fn fill<T: Clone + Default + PartialEq>(own: &mut T, default: &T) {

@@ -1,12 +1,11 @@
 //! What the operator and job-runner share.
 //!
 //! ```text
-//! operator ── HelmChart ──▶ job-runner
-//!          ◀──  Report  ──
+//! operator ── HelmChart, RunRequest ──▶ job-runner
+//!          ◀──────── Report ──────────
 //! ```
 
 pub mod answer;
-pub mod briefing;
 pub mod chart;
 pub mod cluster_info;
 pub mod conditions;
@@ -24,8 +23,10 @@ pub mod pipeline;
 pub mod post_render;
 pub mod reason;
 pub mod references;
+pub mod release_id;
 pub mod release_record;
 pub mod report;
+pub mod request;
 pub mod resource;
 pub mod set;
 pub mod source;
@@ -36,7 +37,9 @@ pub mod validate;
 pub use chart::{HelmChart, HelmChartSpec};
 pub use pipeline::HelmPipeline;
 pub use reason::Reason;
+pub use release_id::ReleaseId;
 pub use report::{Outcome, Report};
+pub use request::RunRequest;
 
 /// Settings that make a property test quick and the same on every run.
 #[cfg(test)]

@@ -32,8 +32,6 @@ pub const ROLLBACK_ANNOTATION: &str = key!("rolled-back-to");
 pub const PREDECESSORS_ANNOTATION: &str = key!("handed-over-by");
 /// On the HelmChart of a step: when its pipeline no longer had it.
 pub const REMOVED_ANNOTATION: &str = key!("removed-at");
-/// On the HelmChart in a run's input: a [`crate::briefing::Briefing`].
-pub const BRIEFING_ANNOTATION: &str = key!("briefing");
 /// The type of the Secret that holds a plan's diff.
 pub const PLAN_SECRET_TYPE: &str = key!("plan");
 
@@ -100,8 +98,6 @@ pub const MEMBERS_ANNOTATION: &str = key!("members");
 pub const CLUSTER_ANNOTATION: &str = key!("cluster");
 /// Before a release's name, on a Secret beside its HelmChart or on its Namespace: the seals of its records.
 pub const SEALS_ANNOTATION_PREFIX: &str = key!("seals.");
-/// In a Job: the revision that the HelmChart's status names, or 0.
-pub const LAST_REVISION_VARIABLE: &str = "HELM_JOB_LAST_REVISION";
 
 /// The first `length` hex digits, at most 64, of the text's SHA-256.
 pub fn hash(text: &str, length: usize) -> String {

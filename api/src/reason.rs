@@ -33,6 +33,8 @@ pub enum Reason {
     ValuesNotFound,
     DecryptionFailed,
     RenderFailed,
+    /// The Job's image has a runner that cannot read the operator's request.
+    IncompatibleRunner,
 
     VerificationFailed,
     ImageNotLocked,
@@ -69,6 +71,8 @@ pub enum Reason {
     DependencyCycle,
     Suspended,
     NotTrusted,
+    /// The cluster's CRD lacks a field of status.
+    OutdatedCRD,
     PodNotStarted,
     RunnerDied,
 
@@ -84,7 +88,7 @@ impl Reason {
         match self {
             Installed | Upgraded | Unchanged | Uninstalled | Done | Planned => Outcome::Succeeded,
             InvalidSpec | ChartNotFound | ValuesNotFound | DecryptionFailed | RenderFailed
-            | DependencyCycle => Outcome::Invalid,
+            | IncompatibleRunner | OutdatedCRD | DependencyCycle => Outcome::Invalid,
             VerificationFailed | ImageNotLocked | UnsafeCRDChange | OwnedByOther | ReleaseBusy
             | ImmutableField | AwaitingApproval | NotTrusted => Outcome::Refused,
             _ => Outcome::Failed,

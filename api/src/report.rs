@@ -67,6 +67,9 @@ pub struct Report {
     /// Set only in the summary that a Job ends with after several runs.
     #[serde(default, skip_serializing_if = "is_default")]
     pub runs: Option<RunCounts>,
+    /// Set only in a Job: the [version](crate::request::VERSION) of requests that its runner reads.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub request_version: u32,
 }
 
 fields! {
@@ -135,6 +138,12 @@ pub struct PlanInfo {
     pub digest: String,
     /// A digest of the diff that is kept for `job-runner diff`.
     pub diff_digest: String,
+    /// A digest of what no diff shows: the Job's files and variables, and the address of another cluster.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub environment: String,
+    /// It is about the programs that the Job would run, and no Job has planned the release yet.
+    #[serde(skip_serializing_if = "is_default")]
+    pub programs: bool,
 }
 
 impl Report {
@@ -156,6 +165,7 @@ impl Report {
             health: None,
             plan: None,
             runs: None,
+            request_version: 0,
         }
     }
 

@@ -2,6 +2,8 @@
 
 use crate::resource::{choices, fields};
 
+pub const DEFAULT_VALUES_KEY: &str = "values.yaml";
+
 fields! {
     /// The chart to install.
     #[schemars(extend("x-kubernetes-validations" = [{

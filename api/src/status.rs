@@ -23,6 +23,8 @@ fields! {
         pub cluster: Option<ClusterInfo>,
         /// Set while a plan awaits approval.
         pub plan: Option<PlanInfo>,
+        /// The programs that a Job may run under `approval: Manual` before its plan is approved.
+        pub approved_programs: Programs,
         /// One short line, for `kubectl get`.
         pub summary: String,
         /// The version and the revision for `kubectl get`. They follow a change that someone else makes.
@@ -50,6 +52,16 @@ fields! {
 }
 
 fields! {
+    /// Digests of what in a spec chooses the programs of its Job.
+    pub struct Programs {
+        /// Of the image, variables, files and annotations.
+        pub job_vars: String,
+        /// Of the `exec` post-renderers, and the versions of objects that may hold programs.
+        pub commands: String,
+    }
+}
+
+fields! {
     pub struct ShownRelease {
         pub version: String,
         pub revision: u32,
@@ -57,6 +69,17 @@ fields! {
 }
 
 choices! { pub enum Action { #[default] Apply, Uninstall, Check } }
+
+choices! {
+    /// Each includes those before it.
+    #[derive(PartialOrd, Ord)]
+    pub enum LeftOut {
+        #[default]
+        Nothing,
+        Image,
+        Programs,
+    }
+}
 
 impl Action {
     /// What the HelmChart asks for while this is done: a check serves an apply.
@@ -77,6 +100,8 @@ fields! {
         pub job_uid: String,
         /// A digest of what decides the release. A change starts a run.
         pub inputs: String,
+        /// The same, without the versions of referenced objects.
+        pub spec: String,
         /// A digest of the Job's rights, placement and limits. A change starts a run after a failure.
         pub job_settings: String,
         /// How many runs with the same digests failed before this one.
@@ -94,6 +119,12 @@ fields! {
         pub only_health: bool,
         /// The runner has been told that a newer edit is waiting.
         pub superseded: bool,
+        /// The runner has been told that a referenced object was written.
+        pub rereads: bool,
+        /// Its `exec` post-renderers are kept from the Job's token.
+        pub sandboxed: bool,
+        /// What of `spec.jobVars` an uninstall does without.
+        pub leaves_out: LeftOut,
         /// How many runs in a row, up to this one, undid a change made by hand.
         pub corrections: u32,
         /// The runner may take over what Kloudlite's operator left unmarked.

@@ -22,7 +22,7 @@ use clap::FromArgMatches;
 pub use cli::program::command;
 use helm_job_api::Reason;
 use job_runner_core::{Failure, Result};
-use job_runner_engine::os::{self, Cancellation, init, name_service, signals, supervisor};
+use job_runner_engine::os::{self, Cancellation, init, name_service, sandbox, signals, supervisor};
 use output::reporter::Reporter;
 
 /// How long a run has to wind down after a signal; well inside a pod's grace period.
@@ -37,6 +37,11 @@ pub fn main() -> ExitCode {
         args.splice(1..1, [cli::program::COMPLETE_VERB, "--"].map(OsString::from));
     }
     let as_helper = match &args[..] {
+        [_, verb, rest @ ..] if verb == sandbox::VERB => {
+            let error = sandbox::run(rest);
+            os::terminal::remark(&format!("{error}\n"));
+            Some(Err(error))
+        }
         [_, verb, socket] if verb == os::relay::VERB => Some(os::relay::run(socket.as_ref())),
         [_, verb, rest @ ..] if verb == supervisor::VERB => Some(supervisor::run(rest)),
         _ => None,
@@ -73,7 +78,11 @@ fn run(cli: cli::Cli, reporter: &Reporter) -> Result<u8> {
         std::process::exit(last_resort.fail(&failure).into())
     })?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let is_shared_job = cli.inbox().is_some();
+    let request = match &cli.command {
+        cli::Command::Run { request, .. } => Some(commands::requested::read(request)?),
+        _ => None,
+    };
+    let is_shared_job = request.as_ref().is_some_and(|request| request.inbox.is_some());
     let result = runtime.block_on(async {
         let given_up = async {
             let failure = cancellation.requested().await;
@@ -81,7 +90,7 @@ fn run(cli: cli::Cli, reporter: &Reporter) -> Result<u8> {
             failure
         };
         tokio::select! {
-            result = Box::pin(commands::run(cli, &cancellation, reporter)) => result,
+            result = Box::pin(commands::run(cli, request, &cancellation, reporter)) => result,
             failure = given_up => Err(failure),
         }
     });

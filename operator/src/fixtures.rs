@@ -3,7 +3,6 @@
 use clap::Parser;
 use helm_job_api::{
     HelmChart, Reason, Report,
-    inbox::Signer,
     status::{Action, HelmChartStatus, Run},
 };
 use jiff::Timestamp;
@@ -48,14 +47,7 @@ pub fn settled(mut chart: HelmChart, stage: Stage, reason: Reason) -> HelmChart 
 }
 
 pub fn job_json(spec: Value, run: &Run) -> Value {
-    json!(manifest::job(
-        &chart(spec),
-        run,
-        &Rights::default(),
-        &Default::default(),
-        &settings(&[]),
-        &Signer::generate()
-    ))
+    json!(manifest::job(&chart(spec), run, &Rights::default(), &Default::default(), &settings(&[]),))
 }
 
 pub fn second(count: i64) -> Timestamp {

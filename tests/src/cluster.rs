@@ -157,6 +157,19 @@ impl Namespace {
         self.job_runner(helm, &[verb, "-f", "-", "--output", "json"]).stdin(manifest.to_string())
     }
 
+    /// Runs a HelmChart as its Job would, with these fields in the request.
+    pub fn run_request(&self, helm: Helm, request: Value, manifest: impl ToString) -> Cmd {
+        self.run_manifest(helm, "run", manifest).args(&["--request", &self.request_file(request)])
+    }
+
+    /// Writes a request with these fields. Unless they say otherwise, the HelmChart's status names every revision.
+    pub fn request_file(&self, mut request: Value) -> String {
+        let fields = request.as_object_mut().unwrap();
+        fields.entry("version").or_insert(1.into());
+        fields.entry("lastRevision").or_insert(u32::MAX.into());
+        self.file("request.json", request.to_string())
+    }
+
     /// `kubectl apply` of YAML or JSON.
     #[track_caller]
     pub fn apply(&self, manifest: impl ToString) {

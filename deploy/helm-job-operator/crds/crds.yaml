@@ -1743,6 +1743,18 @@ spec:
             default:
               observedGeneration: -1
             properties:
+              approvedPrograms:
+                description: "The programs that a Job may run under `approval: Manual` before its plan is approved."
+                properties:
+                  commands:
+                    description: >-
+                      Of the `exec` post-renderers, and the versions of objects that may hold
+                      programs.
+                    type: string
+                  jobVars:
+                    description: Of the image, variables, files and annotations.
+                    type: string
+                type: object
               chart:
                 properties:
                   appVersion:
@@ -1958,12 +1970,20 @@ spec:
                           digest:
                             description: A digest of those, the release and the effects.
                             type: string
+                          environment:
+                            description: "A digest of what no diff shows: the Job's files and variables, and the address of another cluster."
+                            type: string
                           id:
                             description: What an approval names. The operator gives it, and never gives it again.
                             type: string
                           inputs:
                             description: A digest of the resolved chart, the values and the scripts.
                             type: string
+                          programs:
+                            description: >-
+                              It is about the programs that the Job would run, and no Job has planned the
+                              release yet.
+                            type: boolean
                           revision:
                             description: The release's newest revision when the plan was made.
                             format: int32
@@ -2007,6 +2027,13 @@ spec:
                   jobUid:
                     description: Empty until the Job exists.
                     type: string
+                  leavesOut:
+                    description: What of `spec.jobVars` an uninstall does without.
+                    enum:
+                    - Nothing
+                    - Image
+                    - Programs
+                    type: string
                   number:
                     description: Counts every run of this HelmChart, from 1.
                     format: int32
@@ -2018,6 +2045,9 @@ spec:
                     type: boolean
                   requested:
                     description: It was asked for, as by `job-runner reconcile`.
+                    type: boolean
+                  rereads:
+                    description: The runner has been told that a referenced object was written.
                     type: boolean
                   result:
                     description: Absent while the run lasts.
@@ -2049,6 +2079,9 @@ spec:
                     maximum: 2147483647
                     minimum: 0
                     type: integer
+                  sandboxed:
+                    description: Its `exec` post-renderers are kept from the Job's token.
+                    type: boolean
                   seenRecord:
                     description: "Under `approval: Manual`: the release's newest record when the run began."
                     type: string
@@ -2071,6 +2104,9 @@ spec:
                       jobName:
                         type: string
                     type: object
+                  spec:
+                    description: The same, without the versions of referenced objects.
+                    type: string
                   startedAt:
                     description: >-
                       Time is a wrapper around time.Time which supports correct marshaling to YAML
@@ -2115,12 +2151,20 @@ spec:
                   digest:
                     description: A digest of those, the release and the effects.
                     type: string
+                  environment:
+                    description: "A digest of what no diff shows: the Job's files and variables, and the address of another cluster."
+                    type: string
                   id:
                     description: What an approval names. The operator gives it, and never gives it again.
                     type: string
                   inputs:
                     description: A digest of the resolved chart, the values and the scripts.
                     type: string
+                  programs:
+                    description: >-
+                      It is about the programs that the Job would run, and no Job has planned the
+                      release yet.
+                    type: boolean
                   revision:
                     description: The release's newest revision when the plan was made.
                     format: int32

@@ -20,6 +20,7 @@ pub mod run;
 mod secrets;
 pub mod signature;
 pub mod source;
+pub mod supersession;
 pub mod transaction;
 pub mod trust;
 pub mod verbs;

@@ -38,9 +38,9 @@ pub fn is_member(record: &Record, set: &Set) -> bool {
 
 /// Whether the operator has said that this owner has handed the release over to the run's HelmChart.
 pub fn is_predecessor(run: &ReleaseRun<'_>, owner: &str) -> bool {
-    run.briefing().is_some_and(|briefing| {
+    run.request().is_some_and(|request| {
         let (name, home) = owner.split_once('@').unwrap_or((owner, ""));
-        home == briefing.home && briefing.predecessors.iter().any(|other| other == name)
+        home == request.home && request.predecessors.iter().any(|other| other == name)
     })
 }
 
@@ -153,7 +153,7 @@ pub fn labels<'a>(run: &ReleaseRun<'a>, history: &History) -> LabelChanges<'a> {
         (ORPHAN_LABEL, (stays_in_inventory && is_orphaned).then(|| "true".into())),
         (OWNER_LABEL, managed.then(|| label_value(chart.name()))),
         (OWNER_NAMESPACE_LABEL, managed.then(|| chart.own_namespace().into())),
-        (OWNER_CLUSTER_LABEL, run.briefing().filter(|_| chart.is_remote()).map(|it| it.home.clone())),
+        (OWNER_CLUSTER_LABEL, run.request().filter(|_| chart.is_remote()).map(|it| it.home.clone())),
         (TAKEN_FROM_LABEL, taken_from),
         (PIPELINE_STEP_LABEL, run.declared.pipeline.as_deref().filter(|_| !is_orphaned).map(fingerprint)),
         (PRUNE_VOLUMES_LABEL, for_removal(run.declared.prunes_volumes_when_removed())),

@@ -4,8 +4,7 @@ use std::cell::{Cell, RefCell, RefMut};
 use tokio::sync::OnceCell;
 
 use helm_job_api::{
-    HelmChart, HelmChartSpec, Reason, Report,
-    briefing::Briefing,
+    HelmChart, HelmChartSpec, Reason, Report, RunRequest,
     release_record::{owner_identity, remote_owner_identity},
     report::ReleaseInfo,
 };
@@ -39,6 +38,12 @@ pub enum Manager {
         /// As its status has it, or 0.
         last_revision: u32,
     },
+}
+
+impl Manager {
+    pub fn of(request: &RunRequest) -> Self {
+        Self::Operator { inherited: request.inherited, last_revision: request.last_revision }
+    }
 }
 
 pub struct ReleaseRun<'a> {
@@ -92,12 +97,10 @@ impl<'a> ReleaseRun<'a> {
         );
         let (mut target, mut report) = (home, blank_report(&declared.chart));
         if let Some(remote) = &workspace.remote {
-            let is_in_job = manager != Manager::CommandLine;
-            report.cluster =
-                Some(Box::pin(cluster_identity::confirm(declared, remote, home, is_in_job)).await?);
+            report.cluster = Some(Box::pin(cluster_identity::confirm(declared, remote, home)).await?);
             target = &remote.cluster;
         }
-        if manager != Manager::CommandLine && declared.briefing.namespace_awaits_approval {
+        if declared.request.as_ref().is_some_and(|request| request.namespace_awaits_approval) {
             target.take_as_absent(declared.chart.release_namespace());
         }
         let record_trust = match manager {
@@ -148,7 +151,7 @@ impl<'a> ReleaseRun<'a> {
 
     /// What the release's records name as their owner after this run. Without the operator, they name none.
     pub fn identity(&self) -> Option<String> {
-        let home = &self.briefing()?.home;
+        let home = &self.request()?.home;
         Some(if self.chart().is_remote() {
             remote_owner_identity(self.chart(), home)
         } else {
@@ -179,8 +182,8 @@ impl<'a> ReleaseRun<'a> {
     }
 
     /// `None` without the operator.
-    pub fn briefing(&self) -> Option<&'a Briefing> {
-        (self.manager != Manager::CommandLine).then_some(&self.declared.briefing)
+    pub fn request(&self) -> Option<&'a RunRequest> {
+        self.declared.request.as_ref()
     }
 
     /// A command that acts on the spec has refused a bad expression by now; to any other there are none.

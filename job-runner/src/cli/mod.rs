@@ -10,7 +10,6 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use helm_flags::AccessFlags;
-use helm_job_api::inbox::{INBOX_VARIABLE, Inbox};
 use job_runner_engine::{cluster::Connection, images::Format, input::Signer, render::Assumptions};
 pub use managed::{Following, ManagedCommand, RollbackArgs, Scope};
 pub use manifest_flags::ManifestArgs;
@@ -77,7 +76,10 @@ impl Cli {
     /// How many releases to work on at once. Commands that write keep to the order of the files unless asked.
     pub fn concurrency(&self) -> usize {
         let (selection, default) = match &self.command {
-            Command::Apply { run, .. } | Command::Uninstall(run) | Command::Check(run) => (&run.selection, 1),
+            Command::Apply { run, .. }
+            | Command::Uninstall(run)
+            | Command::Check(run)
+            | Command::Run { run, .. } => (&run.selection, 1),
             Command::Plan(PlanArgs { selection, .. })
             | Command::Manifests { selection, .. }
             | Command::Outdated { selection, .. } => (selection, READERS),
@@ -98,21 +100,12 @@ impl Cli {
         selection.concurrency.map_or(default, Into::into)
     }
 
-    /// Whether the operator started this.
-    pub fn is_in_job(&self) -> bool {
-        matches!(&self.command, Command::Apply { run, .. } | Command::Uninstall(run) | Command::Check(run) if run.managed)
-    }
-
-    /// `None` unless this process is the runner of a shared Job.
-    pub fn inbox(&self) -> Option<Inbox> {
-        serde_json::from_str(&std::env::var(INBOX_VARIABLE).ok().filter(|_| self.is_in_job())?).ok()
-    }
-
     pub fn prints_json(&self) -> bool {
         match &self.command {
-            Command::Apply { run, .. } | Command::Uninstall(run) | Command::Check(run) => {
-                run.output == Output::Json
-            }
+            Command::Apply { run, .. }
+            | Command::Uninstall(run)
+            | Command::Check(run)
+            | Command::Run { run, .. } => run.output == Output::Json,
             Command::Outdated { output, .. } => *output == Output::Json,
             Command::Plan(plan) => plan.output == PlanOutput::Json,
             Command::Managed(command) => command.output() == Output::Json,
@@ -245,6 +238,14 @@ Examples:
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(job-runner completions bash)")]
     Completions { shell: clap_complete::Shell },
+    /// For the operator: do what a request asks for with one HelmChart
+    #[command(name = helm_job_api::request::COMMAND, hide = true)]
+    Run {
+        #[arg(long, value_name = "FILE")]
+        request: PathBuf,
+        #[command(flatten)]
+        run: RunArgs,
+    },
     /// For kubectl: what the last of these words could be
     #[command(name = program::COMPLETE_VERB, hide = true)]
     Complete {
@@ -288,15 +289,6 @@ pub struct RunArgs {
     /// With json, print one report line for each release
     #[arg(short, long, value_enum, default_value_t, help_heading = "Output")]
     pub output: Output,
-    /// Set by the operator: the HelmChart owns its release
-    #[arg(long, hide = true)]
-    pub managed: bool,
-    /// Set by the operator for a HelmChart that Kloudlite's operator ran before
-    #[arg(long, hide = true, requires = "managed")]
-    pub inherited: bool,
-    /// Set by the operator, as a variable so that an older runner in a custom image still starts
-    #[arg(long, hide = true, env = helm_job_api::names::LAST_REVISION_VARIABLE, default_value_t = u32::MAX)]
-    pub last_revision: u32,
     #[command(flatten)]
     pub selection: Selection,
 }

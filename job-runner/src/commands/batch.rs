@@ -232,6 +232,9 @@ impl Batch {
             };
         report.duration_ms = started.elapsed().as_millis() as u64;
         report.warnings = workspace.progress.take_warnings();
+        if let Some(plan) = &mut report.plan {
+            plan.environment.clone_from(&declared.job_environment);
+        }
         match &result {
             Ok(Done(reason, message)) => {
                 workspace.progress.note(message);

@@ -11,13 +11,17 @@ mod outdated;
 mod plan;
 mod post_render;
 mod rbac;
+pub mod requested;
 mod schema;
 mod sets;
 mod side_by_side;
 mod template;
 
 use clap::CommandFactory;
-use helm_job_api::validate::{Caller, validate, validate_release};
+use helm_job_api::{
+    RunRequest,
+    validate::{Caller, validate, validate_release},
+};
 use job_runner_core::{Failure, Result, health::Checks, plan::effects::Volumes};
 use job_runner_engine::{
     cluster::LazyCluster,
@@ -32,7 +36,7 @@ use job_runner_engine::{
 use self::{sets::Inventory, side_by_side::SideBySide};
 use crate::{
     bundle::{self, Destination},
-    cli::{BundleCommand, Cli, Command, InventoryArgs, Need, RunArgs, Scope, Selection, program},
+    cli::{BundleCommand, Cli, Command, InventoryArgs, Need, Scope, Selection, program},
     output::reporter::Reporter,
     shared_job,
 };
@@ -41,18 +45,29 @@ use crate::{
 const CHANGES_FOUND: u8 = 4;
 
 /// Gives the exit code.
-pub async fn run(cli: Cli, cancellation: &Cancellation, reporter: &Reporter) -> Result<u8> {
+pub async fn run(
+    cli: Cli,
+    request: Option<RunRequest>,
+    cancellation: &Cancellation,
+    reporter: &Reporter,
+) -> Result<u8> {
     let (connection, progress) = (cli.connection(), &reporter.progress);
     let mut store = DataStore::new(LazyCluster::new(connection.clone()), cancellation.clone());
-    if let Some(inbox) = cli.inbox() {
-        return shared_job::run(&inbox, &store.home, cancellation, progress, |report| {
-            reporter.deliver(report)
-        })
-        .await;
+    if let Some(request) = &request {
+        if let Some(inbox) = &request.inbox {
+            let deliver = |report| reporter.deliver(report);
+            return shared_job::run(request, inbox, &store.home, cancellation, progress, deliver).await;
+        }
+        if let Some(input) = &request.input {
+            cancellation.unless_requested(shared_job::claim(store.home.get().await?, input)).await?;
+        }
     }
-    let mut declarations = read_declarations(&cli.command, &mut store, progress).await?;
-    for declared in &declarations.releases {
-        store.register_job_secrets(declared, cli.is_in_job()).await;
+    let mut declarations = read_declarations(&cli.command, request.as_ref(), &mut store, progress).await?;
+    for declared in &mut declarations.releases {
+        if let Some(request) = &request {
+            requested::attach(request, declared, &mut store).await;
+        }
+        store.register_job_secrets(declared).await;
     }
     let helm = Helm::new(connection, cancellation.clone());
     let workspace = &Workspace {
@@ -63,11 +78,11 @@ pub async fn run(cli: Cli, cancellation: &Cancellation, reporter: &Reporter) -> 
         cancellation: cancellation.clone(),
         remote: None,
     };
-    if let Command::Uninstall(run) = &cli.command {
+    if let Command::Uninstall(_) = &cli.command {
         declarations.releases.reverse();
-        // The operator's uninstall follows a deletion, which nobody may have meant.
+        // Not so for the operator's uninstall: that follows a deletion, which nobody may have meant.
         for declared in &mut declarations.releases {
-            if !run.managed && declared.flags.volumes == Volumes::AsDeclared {
+            if declared.flags.volumes == Volumes::AsDeclared {
                 declared.flags.volumes = Volumes::Delete;
             }
         }
@@ -78,15 +93,21 @@ pub async fn run(cli: Cli, cancellation: &Cancellation, reporter: &Reporter) -> 
     }
     let (all, mut code) =
         (&SideBySide { workspace, releases: &declarations.releases, width: cli.concurrency() }, 0);
+    let manager = request.as_ref().map_or(Manager::CommandLine, Manager::of);
+    let act = async |verb, inventory: Option<&Inventory<'_>>| {
+        batch::run(all, manager, &declarations, inventory, verb, reporter).await
+    };
     match cli.command {
         Command::Apply { force, inventory, run } => {
             let inventory = open_inventory(&inventory, &run.selection, &declarations, &store).await?;
-            return act(all, &declarations, inventory.as_ref(), &run, Verb::Apply { force }, reporter).await;
+            return act(Verb::Apply { force }, inventory.as_ref()).await;
         }
-        Command::Uninstall(run) => {
-            return act(all, &declarations, None, &run, Verb::Uninstall, reporter).await;
+        Command::Uninstall(_) => return act(Verb::Uninstall, None).await,
+        Command::Check(_) => return act(Verb::Check, None).await,
+        Command::Run { .. } => {
+            let request = request.as_ref().expect("this command has a request");
+            return act(requested::verb(request), None).await;
         }
-        Command::Check(run) => return act(all, &declarations, None, &run, Verb::Check, reporter).await,
         Command::Plan(args) => {
             let inventory = open_inventory(&args.inventory, &args.selection, &declarations, &store).await?;
             return plan::run(all, &declarations, inventory.as_ref(), &args, reporter).await;
@@ -154,31 +175,18 @@ async fn open_inventory<'a>(
     Ok(Some(Inventory { key, prunes: args.prune, selector, declarations, cluster }))
 }
 
-async fn act(
-    all: &SideBySide<'_>,
-    declarations: &Declarations,
-    inventory: Option<&Inventory<'_>>,
-    args: &RunArgs,
-    verb: Verb,
-    reporter: &Reporter,
-) -> Result<u8> {
-    let manager = if args.managed {
-        Manager::Operator { inherited: args.inherited, last_revision: args.last_revision }
-    } else {
-        Manager::CommandLine
-    };
-    batch::run(all, manager, declarations, inventory, verb, reporter).await
-}
-
 async fn read_declarations(
     command: &Command,
+    request: Option<&RunRequest>,
     store: &mut DataStore,
     progress: &Progress,
 ) -> Result<Declarations> {
-    let caller = |args: &RunArgs| if args.managed { Caller::Operator } else { Caller::CommandLine };
     let previewed = match command {
         Command::Apply { run, .. } | Command::Check(run) => {
-            return select(&run.selection, Some(caller(run)), store, progress).await;
+            return select(&run.selection, Some(Caller::CommandLine), store, progress).await;
+        }
+        Command::Run { run, .. } => {
+            return select(&run.selection, request.and_then(requested::chart_reader), store, progress).await;
         }
         Command::Uninstall(run) => return select(&run.selection, None, store, progress).await,
         Command::Outdated { selection, all_namespaces, .. } if selection.names_nothing() => {

@@ -2,7 +2,7 @@
 
 use std::{ffi::OsString, path::PathBuf, time::Instant};
 
-use helm_job_api::{Outcome, Reason, Report};
+use helm_job_api::{Outcome, Reason, Report, request};
 use job_runner_core::{Failure, redact};
 use job_runner_engine::{
     input::Declaration,
@@ -13,6 +13,8 @@ use job_runner_engine::{
 pub struct Reporter {
     file: Option<PathBuf>,
     prints_json: bool,
+    /// Tells the operator that its request was not refused as an unknown command.
+    request_version: u32,
     started: Instant,
     /// Of the command as a whole. Its warnings go into the next report.
     pub progress: Progress,
@@ -53,7 +55,9 @@ pub fn with_release(failure: &Failure, among_others: Option<&Declaration>) -> Fa
 impl Reporter {
     pub fn from_args(args: &[OsString]) -> Self {
         let prints_json = flag(args, &["--output", "-o"]).is_some_and(|format| format == "json");
+        let is_requested = args.get(1).is_some_and(|command| command == request::COMMAND);
         Self {
+            request_version: if is_requested { request::VERSION } else { 0 },
             file: flag(args, &["--report"]).map(Into::into),
             prints_json,
             started: Instant::now(),
@@ -69,6 +73,7 @@ impl Reporter {
     /// Redacts a report, gives it the warnings so far, writes it to the file, and gives its line.
     pub fn finish(&self, mut report: Report) -> String {
         report.warnings.extend(self.progress.take_warnings());
+        report.request_version = self.request_version;
         let drift = report.drift.iter_mut().map(|drift| &mut drift.message);
         let health = report.health.iter_mut().map(|health| &mut health.message);
         for text in [&mut report.message].into_iter().chain(&mut report.warnings).chain(drift).chain(health) {

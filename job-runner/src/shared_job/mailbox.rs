@@ -7,12 +7,12 @@ use std::{
 };
 
 use futures::StreamExt;
-use helm_job_api::inbox::{
-    CHART_KEY, INPUT_FOLDER, Inbox, JOB_LABEL, ORDER_KEY, Order, REPORT_ANNOTATION, SIGNATURE_KEY,
-    STATE_ANNOTATION, State,
+use helm_job_api::{
+    RunRequest,
+    inbox::{Inbox, JOB_LABEL, REPORT_ANNOTATION, SIGNATURE_KEY, STATE_ANNOTATION, State},
+    request::{CHART_KEY, InputSecret, REQUEST_KEY},
 };
 use job_runner_core::{
-    Failure, Result,
     address::{Address, Collection},
     api_error::{ApiError, ApiResult},
 };
@@ -22,21 +22,24 @@ use job_runner_engine::{
 };
 use k8s_openapi::api::core::v1::Secret;
 use kube::{ResourceExt, api::WatchParams};
-use serde_json::json;
+use serde_json::Value;
 use tokio::{sync::mpsc::UnboundedSender, time::sleep};
 
-const RETRY: Duration = Duration::from_millis(250);
+use super::claim::{RETRY, annotating, marking};
+
 /// How long a write is tried again that the account could make before. A report that is given up costs another run.
 const REFUSED_FOR_GOOD: Duration = Duration::from_secs(60);
 
 /// One run, as it was given.
-pub struct Letter {
-    pub order: Order,
+pub struct RunInput {
+    /// Of its Secret.
+    pub name: String,
+    pub request: RunRequest,
     pub chart: Vec<u8>,
 }
 
 pub enum Mail {
-    Given(Letter),
+    Given(Box<RunInput>),
     /// The input of this name was deleted.
     TakenBack(String),
 }
@@ -44,36 +47,28 @@ pub enum Mail {
 pub struct Mailbox<'a> {
     cluster: &'a Reader,
     inbox: &'a Inbox,
+    /// The input of the run that the Job was made for.
+    first: &'a InputSecret,
     /// The account has shown that it can read the inbox and write the outbox.
     is_open: Cell<bool>,
 }
 
-impl Letter {
-    /// The run that the Job was made for.
-    pub fn mounted() -> Result<Self> {
-        let read = |key| std::fs::read(std::path::Path::new(INPUT_FOLDER).join(key));
-        let order = serde_json::from_slice(&read(ORDER_KEY)?).map_err(|_| {
-            Failure::invalid(
-                "the Job's order cannot be read",
-                "use the runner image of the operator's version",
-            )
-        })?;
-        Ok(Self { order, chart: read(CHART_KEY)? })
-    }
-
-    fn in_secret(secret: &Secret, inbox: &Inbox) -> Option<Self> {
-        let part = |key| Some(&secret.data.as_ref()?.get(key)?.0);
-        let (order, chart) = (part(ORDER_KEY)?, part(CHART_KEY)?);
-        inbox.is_signed(order, chart, part(SIGNATURE_KEY)?).then_some(())?;
-        let order: Order = serde_json::from_slice(order).ok()?;
-        // A copy has the signature too.
-        (order.input == secret.name_any()).then(|| Self { order, chart: chart.clone() })
-    }
-}
-
 impl<'a> Mailbox<'a> {
-    pub fn new(cluster: &'a Reader, inbox: &'a Inbox) -> Self {
-        Self { cluster, inbox, is_open: false.into() }
+    pub fn new(cluster: &'a Reader, inbox: &'a Inbox, first: &'a InputSecret) -> Self {
+        Self { cluster, inbox, first, is_open: false.into() }
+    }
+
+    fn open(&self, secret: &Secret) -> Option<RunInput> {
+        let part = |key| Some(&secret.data.as_ref()?.get(key)?.0);
+        let request = part(REQUEST_KEY)?;
+        let chart = part(CHART_KEY)?;
+        if !self.inbox.is_signed(&self.first.job, request, chart, part(SIGNATURE_KEY)?) {
+            return None;
+        }
+        let request = RunRequest::parse(request)?;
+        let name = secret.name_any();
+        // A copy has the signature too.
+        (request.input.as_ref()?.name == name).then(|| RunInput { name, request, chart: chart.clone() })
     }
 
     pub fn is_open(&self) -> bool {
@@ -81,11 +76,9 @@ impl<'a> Mailbox<'a> {
     }
 
     /// Tries until the API server gives a final answer.
-    async fn annotate(&self, input: &str, key: &str, value: &str) -> ApiResult<()> {
-        let (address, mut refused_since) = (Address::secret(&self.inbox.namespace, input), Instant::now());
-        // A run that was moved has an input of the same name, for another Job.
-        let is_ours = json!({"op": "test", "path": pointer("labels", JOB_LABEL), "value": self.inbox.job});
-        let patch = json!([is_ours, {"op": "add", "path": pointer("annotations", key), "value": value}]);
+    async fn patch(&self, input: &str, patch: Value) -> ApiResult<()> {
+        let address = Address::secret(&self.first.namespace, input);
+        let mut refused_since = Instant::now();
         loop {
             match self.cluster.patch_own(&address, &patch).await {
                 // Until then the Job has one run, whose report the termination message can carry.
@@ -101,41 +94,40 @@ impl<'a> Mailbox<'a> {
 
     /// A run may start only once this has succeeded for it.
     pub async fn mark(&self, input: &str, state: State) -> ApiResult<()> {
-        self.annotate(input, STATE_ANNOTATION, &state.to_string()).await
+        self.patch(input, marking(&self.first.job, state).into()).await
     }
 
     pub async fn post(&self, input: &str, report: &str) -> ApiResult<()> {
-        self.annotate(input, REPORT_ANNOTATION, report).await
+        self.patch(input, annotating(&self.first.job, REPORT_ANNOTATION, report).into()).await
     }
 
     /// Tells of each run once, until one watch ends. `known` are the inputs that have been told of.
-    async fn follow_once(
-        &self,
-        first: &str,
-        known: &mut Known,
-        mail: &UnboundedSender<Mail>,
-    ) -> ApiResult<()> {
-        let secrets = Collection::of::<Secret>(Some(&self.inbox.namespace));
-        let (selector, mut listed) = (format!("{JOB_LABEL}={}", self.inbox.job), Vec::<Secret>::new());
+    async fn follow_once(&self, known: &mut Known, mail: &UnboundedSender<Mail>) -> ApiResult<()> {
+        let secrets = Collection::of::<Secret>(Some(&self.first.namespace));
+        let selector = format!("{JOB_LABEL}={}", self.first.job);
+        let mut listed = Vec::<Secret>::new();
         let version = self.cluster.visit(&secrets, labelled(&selector), |secret| listed.push(secret)).await?;
         let changes = self
             .cluster
             .changes::<Secret>(&secrets, &WatchParams::default().labels(&selector), &version)
             .await?;
         let tell = |news| drop(mail.send(news));
+        listed.retain(|secret| !is_deleted(secret));
         let names: HashSet<_> = listed.iter().map(Secret::name_any).collect();
         known.present.extract_if(|name| !names.contains(name)).map(Mail::TakenBack).for_each(tell);
-        if !self.is_open() && names.contains(first) {
-            self.mark(first, State::Started).await?;
+        if !self.is_open() && names.contains(&self.first.name) {
+            self.mark(&self.first.name, State::Started).await?;
         }
         listed.sort_by_key(Secret::creation_timestamp);
-        listed.iter().filter_map(|secret| known.admit(secret, self.inbox)).map(Mail::Given).for_each(tell);
+        listed.iter().filter_map(|secret| known.admit(secret, self)).map(Mail::Given).for_each(tell);
         self.is_open.set(true);
         let mut changes = std::pin::pin!(changes);
         while let Some(change) = changes.next().await {
             let news = match change {
-                Event::Written(secret) => known.admit(&secret, self.inbox).map(Mail::Given),
-                Event::Deleted(secret) => known.present.take(&secret.name_any()).map(Mail::TakenBack),
+                Event::Written(secret) if !is_deleted(&secret) => known.admit(&secret, self).map(Mail::Given),
+                Event::Written(secret) | Event::Deleted(secret) => {
+                    known.present.take(&secret.name_any()).map(Mail::TakenBack)
+                }
             };
             news.into_iter().for_each(tell);
         }
@@ -143,12 +135,13 @@ impl<'a> Mailbox<'a> {
     }
 
     /// Returns only if this account may not use the inbox.
-    pub async fn follow(&self, first: &str, mail: UnboundedSender<Mail>, progress: &Progress) {
-        let mut known = Known { ever: [first.into()].into(), present: [first.into()].into() };
+    pub async fn follow(&self, mail: UnboundedSender<Mail>, progress: &Progress) {
+        let first = HashSet::from([self.first.name.clone()]);
+        let mut known = Known { ever: first.clone(), present: first };
         let mut refused_since = Instant::now();
         loop {
             let longest_wait = if self.is_open() { REFUSED_FOR_GOOD } else { STARTUP };
-            match self.follow_once(first, &mut known, &mail).await {
+            match self.follow_once(&mut known, &mail).await {
                 Err(error @ ApiError { code: 401 | 403, .. }) if refused_since.elapsed() > longest_wait => {
                     return progress.note(format!("this Job takes no other runs: {}", error.message));
                 }
@@ -160,8 +153,9 @@ impl<'a> Mailbox<'a> {
     }
 }
 
-fn pointer(map: &str, key: &str) -> String {
-    format!("/metadata/{map}/{}", key.replace('/', "~1"))
+/// Another tool's finalizer may keep it for a while.
+fn is_deleted(secret: &Secret) -> bool {
+    secret.metadata.deletion_timestamp.is_some()
 }
 
 struct Known {
@@ -171,26 +165,12 @@ struct Known {
 }
 
 impl Known {
-    fn admit(&mut self, secret: &Secret, inbox: &Inbox) -> Option<Letter> {
+    fn admit(&mut self, secret: &Secret, mailbox: &Mailbox) -> Option<Box<RunInput>> {
         let name = secret.name_any();
         let is_new = !self.ever.contains(&name) && !secret.annotations().contains_key(STATE_ANNOTATION);
-        let letter = is_new.then(|| Letter::in_secret(secret, inbox))??;
+        let input = is_new.then(|| mailbox.open(secret))??;
         self.ever.insert(name.clone());
         self.present.insert(name);
-        Some(letter)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_input_of_format_2_is_read_and_its_signature_holds() {
-        let secret =
-            serde_json::from_str(include_str!("../../../tests/stored/v2/shared-input.json")).unwrap();
-        let inbox = serde_json::from_str(include_str!("../../../tests/stored/v2/inbox.json")).unwrap();
-        let Letter { order, .. } = Letter::in_secret(&secret, &inbox).unwrap();
-        assert_eq!((&*order.helm_chart, order.number), ("web", 1));
+        Some(input.into())
     }
 }

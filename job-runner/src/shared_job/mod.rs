@@ -1,6 +1,7 @@
 //! Being a shared Job: doing the run that it was made for, and whatever else it is given, until it has been idle.
 
 mod capacity;
+mod claim;
 mod mailbox;
 mod summary;
 mod worker;
@@ -15,8 +16,9 @@ use std::{
 
 use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
 use helm_job_api::{
-    Report,
-    inbox::{Inbox, MEMORY_VARIABLE, Order, State},
+    Report, RunRequest,
+    inbox::{Inbox, MEMORY_VARIABLE, State},
+    request::{CHART_KEY, INPUT_FOLDER},
 };
 use job_runner_core::{Result, api_error::ApiError};
 use job_runner_engine::{
@@ -29,9 +31,10 @@ use tokio::{
     time::{Instant, MissedTickBehavior, interval, sleep, sleep_until},
 };
 
+pub use self::claim::claim;
 use self::{
     capacity::Load,
-    mailbox::{Letter, Mail, Mailbox},
+    mailbox::{Mail, Mailbox, RunInput},
     summary::Summary,
 };
 
@@ -51,21 +54,21 @@ struct Job<'a> {
     chart_store: &'a Path,
     stop: &'a Cancellation,
     memory_limit: u64,
-    queue: VecDeque<Letter>,
+    queue: VecDeque<RunInput>,
     /// By the name of the input.
     handles: HashMap<String, Rc<Handle>>,
-    runs: FuturesUnordered<LocalBoxFuture<'a, (Order, Option<Report>)>>,
+    runs: FuturesUnordered<LocalBoxFuture<'a, (RunInput, Option<Report>)>>,
 }
 
 /// `None` if the run was taken back before it started.
 async fn perform(
     mailbox: &Mailbox<'_>,
-    letter: &Letter,
+    given: &RunInput,
     handle: &Handle,
     chart_store: &Path,
     is_first: bool,
 ) -> Option<Report> {
-    let input = &letter.order.input;
+    let input = &given.name;
     if !is_first {
         handle.stop.unless_requested(async { Ok(mailbox.mark(input, State::Started).await?) }).await.ok()?;
     }
@@ -78,13 +81,13 @@ async fn perform(
         std::future::pending().await
     };
     let report = tokio::select! {
-        report = worker::run(letter, chart_store, &handle.process, &handle.stop) => report,
+        report = worker::run(given, chart_store, &handle.process, &handle.stop) => report,
         never = tell_of_wait => never,
     };
     let (text, too_late) = (report.to_json(), handle.stop.requested().then(|_| sleep(LAST_POST)));
     tokio::select! {
         posted = mailbox.post(input, &text) => if let Err(ApiError { code: 400..=403, message, .. }) = posted && mailbox.is_open() {
-            worker::log(&letter.order, format!("cannot hand the report over: {message}").as_bytes());
+            worker::log(&given.request, format!("cannot hand the report over: {message}").as_bytes());
         },
         () = too_late => {}
     }
@@ -92,18 +95,18 @@ async fn perform(
 }
 
 impl Job<'_> {
-    fn start(&mut self, letter: Letter, is_first: bool) {
+    fn start(&mut self, given: RunInput, is_first: bool) {
         let handle = Rc::new(Handle {
             stop: self.stop.child(),
             process: Cell::default(),
             load: Cell::default(),
             has_begun_to_wait: Notify::new(),
         });
-        self.handles.insert(letter.order.input.clone(), handle.clone());
+        self.handles.insert(given.name.clone(), handle.clone());
         let (mailbox, chart_store) = (self.mailbox, self.chart_store);
         self.runs.push(Box::pin(async move {
-            let report = perform(mailbox, &letter, &handle, chart_store, is_first).await;
-            (letter.order, report)
+            let report = perform(mailbox, &given, &handle, chart_store, is_first).await;
+            (given, report)
         }));
     }
 
@@ -113,14 +116,14 @@ impl Job<'_> {
                 &Vec::from_iter(self.handles.values().map(|run| run.load.get())),
                 self.memory_limit,
             )
-            && let Some(letter) = self.queue.pop_front()
+            && let Some(given) = self.queue.pop_front()
         {
-            self.start(letter, false);
+            self.start(given, false);
         }
     }
 
     fn take_back(&mut self, input: &str) {
-        self.queue.retain(|letter| letter.order.input != input);
+        self.queue.retain(|given| given.name != input);
         self.handles.get(input).inspect(|run| run.stop.request("the deletion of its input"));
     }
 
@@ -138,14 +141,17 @@ impl Job<'_> {
 
 /// Gives the Job's exit code. `deliver` gets the Job's report so far after each run, so that one that is killed has it too.
 pub async fn run(
+    request: &RunRequest,
     inbox: &Inbox,
     home: &LazyCluster,
     stop: &Cancellation,
     progress: &Progress,
     deliver: impl Fn(Report),
 ) -> Result<u8> {
-    let (first, chart_store) = (Letter::mounted()?, scratch::folder()?);
-    let (mailbox, first_input) = (&Mailbox::new(home.get().await?, inbox), first.order.input.clone());
+    let cluster = home.get().await?;
+    let first = &request.input.clone().unwrap_or_default();
+    let chart_store = scratch::folder()?;
+    let mailbox = &Mailbox::new(cluster, inbox, first);
     let mut job = Job {
         mailbox,
         chart_store: chart_store.path(),
@@ -155,10 +161,13 @@ pub async fn run(
         handles: HashMap::new(),
         runs: FuturesUnordered::new(),
     };
-    job.start(first, true);
+    // If this ends the Job, the operator gives the runs that have joined it to another.
+    stop.unless_requested(claim(cluster, first)).await?;
+    let chart = std::fs::read(Path::new(INPUT_FOLDER).join(CHART_KEY))?;
+    job.start(RunInput { name: first.name.clone(), request: request.clone(), chart }, true);
 
     let (sender, mut mail) = mpsc::unbounded_channel();
-    let mut following = std::pin::pin!(mailbox.follow(&first_input, sender, progress));
+    let mut following = std::pin::pin!(mailbox.follow(sender, progress));
     let (mut summary, mut is_following, mut idle_since) = (Summary::default(), true, Instant::now());
     let mut ticks = interval(capacity::TICK);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -169,17 +178,17 @@ pub async fn run(
             Duration::from_millis(if is_following && mailbox.is_open() { inbox.linger_ms } else { 0 });
         tokio::select! {
             biased;
-            Some((order, report)) = job.runs.next() => {
-                job.handles.remove(&order.input);
+            Some((given, report)) = job.runs.next() => {
+                job.handles.remove(&given.name);
                 idle_since = Instant::now();
                 if let Some(report) = report {
-                    summary.add(&order.helm_chart, report);
+                    summary.add(&given.request.helm_chart, report);
                     deliver(summary.report(job.runs.is_empty()));
                 }
             }
             () = &mut following, if is_following => is_following = false,
             Some(news) = mail.recv() => match news {
-                Mail::Given(letter) => job.queue.push_back(letter),
+                Mail::Given(given) => job.queue.push_back(*given),
                 Mail::TakenBack(input) => job.take_back(&input),
             },
             _ = ticks.tick(), if !is_idle => job.measure(),

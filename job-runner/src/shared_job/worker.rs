@@ -11,10 +11,9 @@ use std::{
 };
 
 use helm_job_api::{
-    Outcome, Reason, Report,
-    inbox::{CHART_KEY, INBOX_VARIABLE, Order},
-    names::LAST_REVISION_VARIABLE,
+    Outcome, Reason, Report, RunRequest,
     report::{DEADLINE_HINT, MEMORY_HINT, REPAIR_HINT, died},
+    request::{CHART_KEY, COMMAND, REQUEST_KEY},
 };
 use job_runner_engine::{
     os::{Cancellation, scratch, usage},
@@ -30,21 +29,19 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::mailbox::Letter;
+use super::mailbox::RunInput;
 
 /// A run winds down by itself in less.
 const GRACE: Duration = Duration::from_secs(18);
 /// What the Job's template sets `HOME` to. Any other value is the user's choice.
 const SHARED_HOME: &str = "/tmp";
 
-fn command(order: &Order, folder: &Path, chart_store: &Path) -> std::io::Result<Command> {
+fn command(folder: &Path, chart_store: &Path) -> std::io::Result<Command> {
     let home = folder.join("home");
     std::fs::create_dir(&home)?;
     let mut command = Command::new(std::env::current_exe()?);
-    command.arg(order.action.to_string().to_lowercase()).arg("-f").arg(folder.join(CHART_KEY));
-    command.args(["--managed", "--report"]).arg(folder.join("report"));
-    command.args(order.forced.then_some("--force")).args(order.inherited.then_some("--inherited"));
-    command.env_remove(INBOX_VARIABLE).env(LAST_REVISION_VARIABLE, order.last_revision.to_string());
+    command.arg(COMMAND).arg("--request").arg(folder.join(REQUEST_KEY));
+    command.arg("-f").arg(folder.join(CHART_KEY)).arg("--report").arg(folder.join("report"));
     command.env(STORE_VARIABLE, chart_store).current_dir(&home);
     for variable in ["HOME", "TMPDIR"] {
         if std::env::var_os(variable).is_none_or(|path| path == SHARED_HOME) {
@@ -61,17 +58,17 @@ fn command(order: &Order, folder: &Path, chart_store: &Path) -> std::io::Result<
 }
 
 /// Writes one line of the Job's log. A closed stderr must not stop a release half-way.
-pub fn log(order: &Order, line: &[u8]) {
-    let line = [b"[", order.helm_chart.as_bytes(), b"] ", line.trim_ascii_end(), b"\n"].concat();
+pub fn log(request: &RunRequest, line: &[u8]) {
+    let line = [b"[", request.helm_chart.as_bytes(), b"] ", line.trim_ascii_end(), b"\n"].concat();
     let _ = std::io::stderr().write_all(&line);
 }
 
 /// The worker has masked these already.
-async fn pass_on(order: &Order, stream: Option<impl AsyncRead + Unpin>) {
+async fn pass_on(request: &RunRequest, stream: Option<impl AsyncRead + Unpin>) {
     let Some(stream) = stream else { return };
     let mut lines = BufReader::new(stream).split(b'\n');
     while let Ok(Some(line)) = lines.next_segment().await {
-        log(order, &line);
+        log(request, &line);
     }
 }
 
@@ -81,11 +78,16 @@ enum End {
     PastDeadline,
 }
 
-async fn end_of(child: &mut Child, id: Pid, order: &Order, stop: &Cancellation) -> std::io::Result<End> {
+async fn end_of(
+    child: &mut Child,
+    id: Pid,
+    request: &RunRequest,
+    stop: &Cancellation,
+) -> std::io::Result<End> {
     let end = tokio::select! {
         status = child.wait() => return status.map(End::Exited),
         _ = stop.requested() => End::Stopped,
-        () = sleep(Duration::from_secs(order.deadline_seconds)) => End::PastDeadline,
+        () = sleep(Duration::from_secs(request.deadline_seconds)) => End::PastDeadline,
     };
     kill(id, Signal::SIGTERM)?;
     if timeout(GRACE, child.wait()).await.is_err() {
@@ -110,19 +112,24 @@ fn verdict(written: Option<Report>, end: End, ran_out_of_memory: bool) -> Report
 }
 
 async fn attempt(
-    Letter { order, chart }: &Letter,
+    RunInput { request, chart, .. }: &RunInput,
     chart_store: &Path,
     process: &Cell<Option<Pid>>,
     stop: &Cancellation,
 ) -> std::io::Result<Report> {
     let (folder, oom_kills) = (scratch::folder()?, usage::oom_kills());
     scratch::write(&folder.path().join(CHART_KEY), chart)?;
-    let mut child = command(order, folder.path(), chart_store)?.spawn()?;
+    let alone = RunRequest { input: None, inbox: None, ..request.clone() };
+    scratch::write(&folder.path().join(REQUEST_KEY), serde_json::to_vec(&alone)?)?;
+    let mut child = command(folder.path(), chart_store)?.spawn()?;
     let id = Pid::from_raw(child.id().expect("nothing has waited for it yet") as i32);
     process.set(Some(id));
     let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
-    let (end, (), ()) =
-        tokio::join!(end_of(&mut child, id, order, stop), pass_on(order, stdout), pass_on(order, stderr));
+    let (end, (), ()) = tokio::join!(
+        end_of(&mut child, id, request, stop),
+        pass_on(request, stdout),
+        pass_on(request, stderr)
+    );
     process.set(None);
     let written =
         std::fs::read(folder.path().join("report")).ok().and_then(|text| serde_json::from_slice(&text).ok());
@@ -131,20 +138,20 @@ async fn attempt(
 
 /// Sets `process` for as long as there is one.
 pub async fn run(
-    letter: &Letter,
+    given: &RunInput,
     chart_store: &Path,
     process: &Cell<Option<Pid>>,
     stop: &Cancellation,
 ) -> Report {
-    let order = &letter.order;
-    log(order, format!("run {}: {}", order.number, order.action).as_bytes());
-    let report = attempt(letter, chart_store, process, stop).await.unwrap_or_else(|error| {
+    let request = &given.request;
+    log(request, format!("run {}: {}", request.number, request.action).as_bytes());
+    let report = attempt(given, chart_store, process, stop).await.unwrap_or_else(|error| {
         died(format!("the Job could not start the run: {error}"), "check the pod's memory and storage")
     });
     if report.reason == Reason::RunnerDied {
-        report.message.lines().for_each(|line| log(order, line.as_bytes()));
+        report.message.lines().for_each(|line| log(request, line.as_bytes()));
     }
-    log(order, format!("run {}: {}", order.number, report.reason).as_bytes());
+    log(request, format!("run {}: {}", request.number, report.reason).as_bytes());
     report
 }
 

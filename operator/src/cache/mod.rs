@@ -42,7 +42,6 @@ pub struct Cache {
     pub pipelines: Table<Arc<StoredPipeline>>,
     pub jobs: Table<JobView>,
     pub pods: Table<PodView>,
-    /// Of runs that are given to shared Jobs.
     pub inputs: Table<InputView>,
     records: Table<RecordView>,
     /// The version of each, but for release records.
@@ -139,6 +138,7 @@ impl Cache {
                     // That it was made, and has started, decides nothing.
                     if input.report.is_some()
                         || input.state == Some(State::Waiting)
+                        || input.is_deleted
                         || self.inputs.get(key).is_none()
                     {
                         wake_chart(&input.chart);

@@ -15,13 +15,13 @@ use crate::{
     cluster::{
         cleanup,
         events::Event,
-        launch::{remove_input, remove_supersede_signal, revoke_grants, signal_supersede},
+        launch::{remove_input, remove_signals, revoke_grants, signal, withdraw},
         objects::{MakeError, Objects},
         writer,
     },
     context::metrics::EndedRun,
     decide::{
-        approval, handover, health,
+        Signal, approval, handover, health,
         progress::{self, Progress},
         record,
         removal::{Removal, removal},
@@ -35,9 +35,14 @@ use crate::{
 
 impl Pass<'_> {
     /// If the signal is refused, as by a quota, the edit waits for the run to end.
-    pub(super) async fn supersede(&mut self) -> kube::Result<()> {
+    pub(super) async fn tell(&mut self, news: Signal) -> kube::Result<()> {
         let Some(run) = &mut self.writer.status.last_run else { return Ok(()) };
-        match signal_supersede(self.context, &self.writer.stored.chart, run).await {
+        let chart = &self.writer.stored.chart;
+        let (name, is_told) = match news {
+            Signal::Supersede => (names::supersede_signal(chart, run), &mut run.superseded),
+            Signal::Reread => (names::reread_signal(chart, run), &mut run.rereads),
+        };
+        match signal(self.context, chart, &name).await {
             Err(MakeError::Request { source, .. }) if !matches!(&*source, kube::Error::Api(status) if status.code == 403) =>
             {
                 return Err(*source);
@@ -45,7 +50,7 @@ impl Pass<'_> {
             Err(error) => tracing::warn!(%error, "cannot tell the run of a newer edit"),
             Ok(()) => {}
         }
-        run.superseded = true;
+        *is_told = true;
         Ok(())
     }
 
@@ -53,13 +58,18 @@ impl Pass<'_> {
     pub(super) async fn end_run(&mut self) -> kube::Result<()> {
         self.creation_lock = None;
         if let Some(run) = self.writer.status.active_run() {
+            let is_over = matches!(progress::progress("", &self.facts), Progress::Ended(_));
+            // First of all: if its pod has started meanwhile, this is a conflict, and the run goes on.
+            if let Some(input) = self.facts.input.as_ref().filter(|input| !is_over && !input.is_taken()) {
+                withdraw(&self.context.client, self.writer.chart(), input).await?;
+            }
             revoke_grants(self.context, self.writer.chart(), run).await?;
-            remove_supersede_signal(self.context, self.writer.chart(), run).await?;
+            remove_signals(self.context, self.writer.chart(), run).await?;
             if self.facts.input.as_ref().is_none_or(|input| input.report.is_none()) {
                 self.close_job();
             }
-            let is_over = matches!(progress::progress("", &self.facts), Progress::Ended(_));
-            self.spent_input = self.facts.input.take().filter(|input| is_over || input.report.is_some());
+            let input = self.facts.input.take().filter(|_| run.shared.is_some());
+            self.spent_input = input.filter(|input| is_over || input.report.is_some());
             fault!(ReportDeletedEarly, self.spent_input = None);
             if self.spent_input.is_none() {
                 remove_input(&self.context.client, self.writer.chart(), run).await?;
@@ -76,7 +86,8 @@ impl Pass<'_> {
     fn note_health(&mut self, found: Option<HealthInfo>, report: &Report) {
         let (status, before) = (&self.writer.status, health::shown(&self.writer.status));
         let is_apply = status.last_run.as_ref().is_some_and(|run| run.action != Action::Check);
-        let may_have_written = is_apply && report.reason != Reason::PodNotStarted;
+        let may_have_written =
+            is_apply && !matches!(report.reason, Reason::PodNotStarted | Reason::IncompatibleRunner);
         let statement = match found {
             Some(found) => health::statement(found),
             None if self.writer.chart().is_remote() && report.outcome != Outcome::Succeeded => {
@@ -179,7 +190,7 @@ impl Pass<'_> {
         Ok(())
     }
 
-    /// Deletes the inputs of shared runs that have ended, and leaves what it cannot to the next pass or sweep.
+    /// Deletes the inputs of runs that have ended, and leaves what it cannot to the next pass or sweep.
     pub(super) async fn remove_spent_inputs(&mut self) {
         let (chart, context) = (self.writer.chart(), self.context);
         // A cache that lags may not know of the newest run.

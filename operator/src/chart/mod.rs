@@ -6,6 +6,7 @@ mod placement;
 use std::{ops::ControlFlow, sync::Arc, time::Duration};
 
 use helm_job_api::{
+    Reason,
     inbox::State,
     names::{FORCE_ANNOTATION, PREDECESSORS_ANNOTATION, ROLLBACK_ANNOTATION, UNFORCED_PREFIX},
     status::Run,
@@ -186,7 +187,20 @@ impl Pass<'_> {
             Decision::Start { run, rights, may_share } => return self.start(run, &rights, may_share).await,
             Decision::Move { why, rights } => return self.move_run(why, rights).await,
             Decision::RecordJob { uid } => self.record_job(uid),
-            Decision::Supersede => self.supersede().await?,
+            Decision::Tell(signal) => self.tell(signal).await?,
+            Decision::AskForPrograms(plan) => {
+                let message = format!("plan {} awaits approval: the Job's programs have changed", plan.id);
+                self.writer.events.push(Event::normal(Reason::AwaitingApproval, message));
+                self.writer.status.plan = Some(plan);
+            }
+            Decision::ApprovePrograms(programs) => {
+                if let Some(plan) = self.writer.status.plan.as_ref().filter(|plan| plan.programs) {
+                    self.writer
+                        .events
+                        .push(Event::normal("Approved", format!("plan {} was approved", plan.id)));
+                }
+                record::approve_programs(&mut self.writer.status, programs);
+            }
             Decision::VoidPlan => self.writer.status.plan = None,
             Decision::Finish(report) => self.finish(*report).await?,
             Decision::Abandon => {

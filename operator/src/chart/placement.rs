@@ -1,10 +1,10 @@
 //! Finding a run its Job: one of its own, a shared one that is there, or a new shared one.
 
-use std::ops::ControlFlow;
+use std::{ops::ControlFlow, time::Duration};
 
 use helm_job_api::{
-    Report,
-    status::{Run, SharedJob},
+    Reason, Report,
+    status::{Action, Run, SharedJob},
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use tokio::time::Instant;
@@ -13,12 +13,13 @@ use super::{Pass, Recheck};
 use crate::{
     cluster::{
         events::Event,
-        launch::{give, launch, remove_supersede_signal, revoke_grants, withdraw},
+        launch::{give, launch, remove_signals, revoke_grants, withdraw},
         objects::MakeError,
         observe,
+        writer::lacking_field,
     },
     decide::{
-        conditions::Readiness,
+        conditions::{Readiness, Stage},
         progress, record,
         rights::{Rights, rights},
         sharing::{self, Move},
@@ -29,6 +30,9 @@ use crate::{
         stored::Stored,
     },
 };
+
+/// No watch says when the CRD is upgraded.
+const RECHECK_CRD: Duration = Duration::from_secs(15);
 
 type Next = kube::Result<ControlFlow<Recheck>>;
 
@@ -75,10 +79,6 @@ impl Pass<'_> {
             self.writer.status.job_name = names::job(self.writer.chart(), run);
         }
         self.commit(readiness).await?;
-        let stored = self.writer.chart().status.as_ref().and_then(|status| status.last_run.as_ref());
-        if run.shared.is_some() && stored.is_some_and(|stored| stored.shared.is_none()) {
-            return self.without_sharing(run, rights).await;
-        }
         observe::follow(self.context, self.writer.chart(), Some(run), &self.facts);
         if !has_joined {
             self.writer.announce().await;
@@ -95,13 +95,23 @@ impl Pass<'_> {
         self.rest(readiness.clone()).await
     }
 
-    /// For a run whose place the API server did not store.
-    async fn without_sharing(&mut self, run: &Run, rights: &Rights) -> Next {
-        tracing::warn!("the HelmChart CRD is older than the operator, so no Job is shared; upgrade the CRDs");
-        self.context.pool.lock().unwrap().close_group(&self.group(run, rights), Instant::now());
-        let alone = Run { shared: None, job_uid: String::new(), ..run.clone() };
-        (self.writer.status.last_run, self.creation_lock) = (Some(alone.clone()), None);
-        self.show(&self.running(&alone)).await.map(ControlFlow::Continue)
+    /// For a run that status cannot hold, and that has therefore not begun.
+    async fn without_field(&mut self, field: &str, run: Run, rights: &Rights) -> Next {
+        self.context.pool.lock().unwrap().leave(self.key, Instant::now());
+        self.creation_lock = None;
+        if run.action == Action::Uninstall {
+            // A deletion goes on. In a Job of its own, a run needs no more of status than its number and its result.
+            let alone = Run { shared: None, job_uid: String::new(), ..run };
+            self.writer.status.last_run = Some(alone.clone());
+            return self.commit_run(&alone, rights, &self.running(&alone)).await;
+        }
+        self.writer.status = self.writer.chart().status.clone().unwrap_or_default();
+        self.writer.events.clear();
+        let message = format!(
+            "the cluster's HelmChart CRD lacks {field}, so no run can start\nhint: apply the CRDs of the operator's \
+             version, which `helm-job-operator crds` prints"
+        );
+        self.rest(Readiness::new(Stage::Stalled, Reason::OutdatedCRD, message).recheck_in(RECHECK_CRD)).await
     }
 
     pub(super) async fn start(&mut self, mut run: Run, rights: &Rights, may_share: bool) -> Next {
@@ -114,7 +124,13 @@ impl Pass<'_> {
                 .push(Event::normal("Approved", format!("plan {} was approved", approval.plan.id)));
         }
         record::start(&mut self.writer.status, &self.writer.stored.chart, run.clone());
-        self.commit_run(&run, rights, &readiness).await
+        self.writer.is_strict = true;
+        match self.commit_run(&run, rights, &readiness).await {
+            Err(error) if let Some(field) = lacking_field(&error) => {
+                self.without_field(&field, run, rights).await
+            }
+            next => next,
+        }
     }
 
     /// `rights` are `None` if the run is no longer wanted.
@@ -127,8 +143,9 @@ impl Pass<'_> {
             withdraw(&context.client, chart, input).await?;
         }
         revoke_grants(context, chart, &run).await?;
-        remove_supersede_signal(context, chart, &run).await?;
+        remove_signals(context, chart, &run).await?;
         run.superseded = false;
+        run.rereads = false;
         tracing::info!(job = names::job(chart, &run), ?why, "taking the run back from its Job");
         match why {
             Move::CannotShare => self.note_cannot_share(&run),

@@ -42,7 +42,7 @@ pub async fn launch(
         (Objects::of::<Secret>(client, home), manifest::input_secret(chart, run, &site, settings, signer));
     let (granted, input) = tokio::join!(grant, secrets.ensure(&secret));
     granted.and(input)?;
-    Objects::of::<Job>(client, home).ensure(&manifest::job(chart, run, rights, &site, settings, signer)).await
+    Objects::of::<Job>(client, home).ensure(&manifest::job(chart, run, rights, &site, settings)).await
 }
 
 /// Gives a recorded run to a shared Job that exists. The input comes last, as it starts the run.
@@ -76,21 +76,25 @@ pub async fn remove_input(client: &Client, chart: &HelmChart, run: &Run) -> kube
 }
 
 /// The operator may create Secrets and not change them, so the signal is one of its own.
-pub async fn signal_supersede(context: &Context, chart: &HelmChart, run: &Run) -> Result<(), MakeError> {
-    let (home, name) = (chart.own_namespace(), names::supersede_signal(chart, run));
-    context.cache.secrets.anticipate(Key::new(home, &name), String::new());
-    let signal = Secret { metadata: names::metadata(chart, Some(home), &name), ..Secret::default() };
+pub async fn signal(context: &Context, chart: &HelmChart, name: &str) -> Result<(), MakeError> {
+    let home = chart.own_namespace();
+    context.cache.secrets.anticipate(Key::new(home, name), String::new());
+    let signal = Secret { metadata: names::metadata(chart, Some(home), name), ..Secret::default() };
     Objects::of::<Secret>(&context.client, Some(home)).ensure(&signal).await.map(drop)
 }
 
-/// Status may not know of the signal, as its write comes second and can be lost. The cache then does.
-pub async fn remove_supersede_signal(context: &Context, chart: &HelmChart, run: &Run) -> kube::Result<()> {
-    let key = Key::new(chart.own_namespace(), &names::supersede_signal(chart, run));
-    if run.superseded || context.cache.secrets.get(&key).is_some() {
-        Objects::of::<Secret>(&context.client, Some(&key.namespace))
-            .remove(names::uid(chart), &key.name)
-            .await?;
-        context.cache.secrets.forget(&key);
+/// Status may not know of a signal, as its write comes second and can be lost. The cache then does.
+pub async fn remove_signals(context: &Context, chart: &HelmChart, run: &Run) -> kube::Result<()> {
+    let secrets = Objects::of::<Secret>(&context.client, Some(chart.own_namespace()));
+    for (is_recorded, name) in [
+        (run.superseded, names::supersede_signal(chart, run)),
+        (run.rereads, names::reread_signal(chart, run)),
+    ] {
+        let key = Key::new(chart.own_namespace(), &name);
+        if is_recorded || context.cache.secrets.get(&key).is_some() {
+            secrets.remove(names::uid(chart), &name).await?;
+            context.cache.secrets.forget(&key);
+        }
     }
     Ok(())
 }

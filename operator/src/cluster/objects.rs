@@ -75,7 +75,8 @@ impl Objects {
     }
 
     /// Makes sure that the owner in its label has this object, and gives its UID. A binding of ours is
-    /// replaced if it binds anything else, as `roleRef` cannot be changed, and so is an input for another Job.
+    /// replaced if it binds anything else, as `roleRef` cannot be changed, and so is an input for another Job
+    /// or by another operator.
     pub async fn ensure(&self, wanted: &(impl Resource + Serialize)) -> Result<String, MakeError> {
         let (name, manifest) = (wanted.name_any(), json!(wanted));
         let object = format!("{} `{name}`", self.resource.kind);
@@ -95,7 +96,12 @@ impl Objects {
             return Err(MakeError::Foreign(object));
         }
         let job = |metadata: &ObjectMeta| metadata.labels.as_ref()?.get(JOB_LABEL).cloned();
-        let is_as_wanted = job(&found.metadata) == job(wanted.meta())
+        let signer =
+            |metadata: &ObjectMeta| metadata.annotations.as_ref()?.get(names::SIGNER_ANNOTATION).cloned();
+        let is_withdrawn = job(&found.metadata).is_some() && found.metadata.deletion_timestamp.is_some();
+        let is_as_wanted = !is_withdrawn
+            && job(&found.metadata) == job(wanted.meta())
+            && signer(&found.metadata) == signer(wanted.meta())
             && ["roleRef", "subjects"].iter().all(|field| found.data[field] == manifest[field]);
         let uid = found.metadata.uid.unwrap_or_default();
         if is_as_wanted {

@@ -216,7 +216,7 @@ pub async fn confirm(
         facts.set_pods(run, pods(client, namespace, &Vec::from_iter(owners)).await?);
     }
     // These come after the pod, so that a run that has ended is never judged by what was there before its end.
-    if let Some(run) = run.filter(|run| run.shared.is_some()) {
+    if let Some(run) = run {
         let secrets = Objects::of::<Secret>(client, Some(namespace));
         let input =
             async |name: &str| kube::Result::<_>::Ok(secrets.metadata_of(name).await?.map(InputView::of));

@@ -6,7 +6,7 @@ use std::{fmt::Debug, sync::Arc};
 use helm_job_api::{HelmChart, status::HelmChartStatus};
 use kube::{
     Api, Resource,
-    api::{Patch, PatchParams},
+    api::{Patch, PatchParams, ValidationDirective},
     core::NamespaceResourceScope,
 };
 use serde::{Serialize, de::DeserializeOwned};
@@ -33,6 +33,8 @@ pub struct Writer<'a> {
     pub events: Vec<Event>,
     /// Counted once that status is written, or the HelmChart is let go.
     pub ended_runs: Vec<EndedRun>,
+    /// The next write fails if the CRD would drop a field of it. See [`lacking_field`].
+    pub is_strict: bool,
 }
 
 impl<'a> Writer<'a> {
@@ -43,6 +45,7 @@ impl<'a> Writer<'a> {
             stored,
             events: Vec::new(),
             ended_runs: Vec::new(),
+            is_strict: false,
         }
     }
 
@@ -80,7 +83,8 @@ impl<'a> Writer<'a> {
 
     async fn patch(&mut self, changes: Value) -> kube::Result<()> {
         let context = self.context;
-        self.stored = Arc::new(patch(context, &*self.stored, changes).await?);
+        let validation = std::mem::take(&mut self.is_strict).then_some(ValidationDirective::Strict);
+        self.stored = Arc::new(send(context, &*self.stored, changes, validation).await?);
         remember(context, &self.stored);
         Ok(())
     }
@@ -108,9 +112,27 @@ pub async fn is_current<K: Own>(context: &Context, object: &K) -> kube::Result<b
 }
 
 /// Applies a merge patch, of either the status or the metadata, to exactly this version of an object.
-pub async fn patch<K: Own>(context: &Context, object: &K, mut patch: Value) -> kube::Result<K> {
+pub async fn patch<K: Own>(context: &Context, object: &K, patch: Value) -> kube::Result<K> {
+    send(context, object, patch, None).await
+}
+
+/// The first field that a strict write was refused for. The rest of that message quotes the whole object.
+pub fn lacking_field(error: &kube::Error) -> Option<String> {
+    let kube::Error::Api(status) = error else { return None };
+    let (_, fields) = status.message.rsplit_once("strict decoding error: unknown field \"")?;
+    let field = fields.split('"').next()?;
+    field.starts_with("status.").then(|| field.into())
+}
+
+async fn send<K: Own>(
+    context: &Context,
+    object: &K,
+    mut patch: Value,
+    field_validation: Option<ValidationDirective>,
+) -> kube::Result<K> {
     patch["metadata"]["resourceVersion"] = json!(object.meta().resource_version);
-    let params = PatchParams { field_manager: Some(OPERATOR.into()), ..PatchParams::default() };
+    let params =
+        PatchParams { field_manager: Some(OPERATOR.into()), field_validation, ..PatchParams::default() };
     let Key { namespace, name } = Key::of(object.meta());
     let api = Api::<K>::namespaced(context.client.clone(), &namespace);
     match patch.get("status") {
@@ -142,6 +164,16 @@ fn merge_patch(old: &Value, mut new: Value) -> Value {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_the_name_of_a_lacking_field_is_taken_from_a_refusal() {
+        let refusal = |message: &str| {
+            let status = serde_json::from_value(json!({"code": 422, "message": message})).unwrap();
+            lacking_field(&kube::Error::Api(status))
+        };
+        let strict = r#"patch: Invalid value: "{}": strict decoding error: unknown field "status.a", unknown field "status.b""#;
+        assert_eq!([refusal(strict), refusal("is invalid")], [Some("status.a".into()), None]);
+    }
 
     #[test]
     fn a_patch_removes_fields_at_any_depth() {

@@ -29,7 +29,9 @@ pub fn seen_record(observed: &Observed) -> String {
 /// A plan keeps its id while it comes out the same. One that comes back later gets another, so an annotation that is
 /// left on the HelmChart approves nothing twice.
 pub fn identified(plan: PlanInfo, before: Option<PlanInfo>, chart: &HelmChart, run: &Run) -> PlanInfo {
-    let id = match before.filter(|before| before.digest == plan.digest) {
+    let id = match before
+        .filter(|before| (&before.digest, &before.environment) == (&plan.digest, &plan.environment))
+    {
         Some(before) => before.id,
         None => hash(&format!("{} {} {}", names::uid(chart), run.number, plan.digest), 12),
     };
@@ -44,24 +46,29 @@ pub fn given(observed: &Observed) -> Option<Approval> {
     Some(Approval { plan, is_retry: false })
 }
 
-/// The approval that another try at `last` goes on with.
+/// The approval that another try at `last` goes on with. The runner sees whether it still covers the run.
 pub fn carried_over(last: &Run) -> Option<Approval> {
-    let approval =
-        last.approval.clone().filter(|_| !last.succeeded() && !last.ended_with(Reason::AwaitingApproval))?;
-    Some(Approval { is_retry: true, ..approval })
+    if last.succeeded() || last.ended_with(Reason::AwaitingApproval) || last.ended_with(Reason::Superseded) {
+        return None;
+    }
+    Some(Approval { is_retry: true, ..last.approval.clone()? })
+}
+
+/// The message that asks for an approval.
+pub(super) fn request(chart: &HelmChart, id: &str, what: &str) -> String {
+    let (name, namespace) = (chart.name(), chart.own_namespace());
+    format!(
+        "plan {id} awaits approval: {what}\nhint: see it with `job-runner diff {name} -n {namespace}`, then run \
+         `job-runner approve {name} -n {namespace} --id {id}`"
+    )
 }
 
 /// `None` unless status shows a plan. It stays the same while that plan is made again.
 pub fn awaiting(chart: &HelmChart, status: &HelmChartStatus) -> Option<Readiness> {
     let PlanInfo { id, .. } = status.plan.as_ref()?;
-    let (name, namespace) = (chart.name(), chart.own_namespace());
     let planned = status.last_run.as_ref().filter(|run| run.ended_with(Reason::AwaitingApproval));
     let message = match planned.and_then(|run| run.result.as_ref()) {
-        Some(result) => format!(
-            "plan {id} awaits approval: {}\nhint: see it with `job-runner diff {name} -n {namespace}`, then run \
-             `job-runner approve {name} -n {namespace} --id {id}`",
-            result.message
-        ),
+        Some(result) => request(chart, id, &result.message),
         None => conditions::find(&status.conditions, "Ready")
             .filter(|ready| ready.reason.parse() == Ok(Reason::AwaitingApproval))?
             .message

@@ -6,7 +6,8 @@ use std::time::Duration;
 use helm_job_api::{
     HelmChart, Reason, Report, duration,
     names::{FORCE_ANNOTATION, ROLLBACK_ANNOTATION, UNFORCED_PREFIX},
-    status::{Action, HelmChartStatus, Run, RunResult},
+    report::PlanInfo,
+    status::{Action, HelmChartStatus, LeftOut, Programs, Run, RunResult},
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
@@ -15,7 +16,7 @@ use super::{
     conditions::{RECHECK_RUN, Readiness, Stage},
     dependencies, drift, force_token,
     goal::{Goal, Wanted, goal},
-    handover, has_new_force_token, health, interval,
+    handover, has_new_force_token, health, interval, programs,
     progress::{Progress, elapsed, is_late},
     removal,
     rights::{Rights, given_account},
@@ -64,8 +65,11 @@ pub enum Decision {
     RecordJob {
         uid: String,
     },
-    /// Tell the run that a newer edit is waiting. It gives up a wait for readiness, and nothing else.
-    Supersede,
+    /// Tell the run that something newer is waiting. It gives up a wait for readiness, and nothing else.
+    Tell(Signal),
+    /// Show this plan, which is about the Job's programs.
+    AskForPrograms(PlanInfo),
+    ApprovePrograms(Programs),
     /// The plan in status was made for something that has changed since.
     VoidPlan,
     Finish(Box<Report>),
@@ -73,6 +77,13 @@ pub enum Decision {
     Abandon,
     /// Say where the HelmChart stands, and wait.
     Rest(Readiness),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Signal {
+    Supersede,
+    /// A referenced object was written. Only the runner can see whether that changed a value.
+    Reread,
 }
 
 impl Decision {
@@ -84,7 +95,9 @@ impl Decision {
             }
             Self::Start { .. } | Self::Move { .. } | Self::Launch { .. } | Self::Abandon => true,
             Self::RecordJob { .. } => observed.facts.job.is_none(),
-            Self::Supersede | Self::VoidPlan => !observed.facts.versions.is_empty(),
+            Self::Tell(_) | Self::VoidPlan | Self::AskForPrograms(_) | Self::ApprovePrograms(_) => {
+                !observed.facts.versions.is_empty()
+            }
             Self::Finish(report) => matches!(report.reason, Reason::RunnerDied | Reason::PodNotStarted),
             _ => false,
         }
@@ -114,6 +127,11 @@ pub fn decide(observed: &Observed) -> Decision {
         return Decision::ForgetPredecessors;
     }
     let goal = goal(observed);
+    if let Goal::Run(wanted) = &goal
+        && let Some(approved) = programs::newly_approved(observed, wanted.action)
+    {
+        return Decision::ApprovePrograms(approved);
+    }
     if observed.status.plan.is_some() && !is_plan_current(observed, &goal) {
         return Decision::VoidPlan;
     }
@@ -145,17 +163,29 @@ fn is_current(observed: &Observed, run: &Run, wanted: &Wanted) -> bool {
         && !has_new_force_token(observed)
 }
 
-/// Any edit of the spec voids a plan, even of a field that starts no run.
+/// Whether `run` is what is wanted, but for writes that may have changed no value.
+fn is_of_same_spec(observed: &Observed, run: &Run, wanted: &Wanted) -> bool {
+    run.action.as_declared() == wanted.action
+        && run.spec == wanted.digests.spec
+        && !has_new_force_token(observed)
+}
+
+/// Any edit of the spec voids a plan, even of a field that starts no run. After a write to a referenced object it is
+/// made again, and keeps its id if it comes out the same.
 fn is_plan_current(observed: &Observed, goal: &Goal) -> bool {
-    let (Goal::Run(wanted), Some(last)) = (goal, &observed.status.last_run) else { return false };
     let chart = &observed.stored.chart;
-    is_current(observed, last, wanted)
+    let Goal::Run(wanted) = goal else { return false };
+    if observed.status.plan.as_ref().is_some_and(|plan| plan.programs) {
+        return observed.status.plan == programs::plan(observed, wanted.action) && !chart.spec.is_suspended();
+    }
+    let Some(last) = &observed.status.last_run else { return false };
+    (is_current(observed, last, wanted) || is_of_same_spec(observed, last, wanted))
         && Some(last.generation) == chart.metadata.generation
         && (wanted.action != Action::Uninstall || chart.is_removed_step())
 }
 
-/// Whether something newer could start if this run were over.
-fn is_overtaken(observed: &Observed, run: &Run, goal: &Goal) -> bool {
+/// What the run should know, if something newer could start once it is over.
+fn news_for(observed: &Observed, run: &Run, goal: &Goal) -> Option<Signal> {
     let chart = &observed.stored.chart;
     let may_wait = match run.action {
         Action::Apply => true,
@@ -163,18 +193,29 @@ fn is_overtaken(observed: &Observed, run: &Run, goal: &Goal) -> bool {
         Action::Uninstall => false,
     };
     if !may_wait || chart.spec.is_suspended() {
-        return may_wait && chart.annotations().contains_key(ROLLBACK_ANNOTATION);
+        let is_rolled_back = chart.annotations().contains_key(ROLLBACK_ANNOTATION);
+        return (may_wait && is_rolled_back).then_some(Signal::Supersede);
     }
     if chart.metadata.deletion_timestamp.is_some() {
-        return removal::takes_release_along(observed);
+        return removal::takes_release_along(observed).then_some(Signal::Supersede);
     }
-    let Goal::Run(wanted) = goal else { return false };
+    let Goal::Run(wanted) = goal else { return None };
+    if obstacle(observed, wanted.action).is_some() {
+        return None;
+    }
+    let is_other = wanted.digests.inputs != run.inputs;
+    let is_edited = match run.spec.as_str() {
+        // An earlier operator recorded the run.
+        "" => Some(run.generation) != chart.metadata.generation,
+        spec => spec != wanted.digests.spec,
+    };
+    if is_other && is_edited || has_new_force_token(observed) {
+        return Some(Signal::Supersede);
+    }
     // A referenced object that keeps changing must not keep every run from ending.
     let has_just_yielded =
         observed.status.history.first().is_some_and(|past| past.reason.parse() == Ok(Reason::Superseded));
-    let counts = Some(run.generation) != chart.metadata.generation || !has_just_yielded;
-    let is_other = wanted.digests.inputs != run.inputs && counts;
-    (is_other || has_new_force_token(observed)) && obstacle(observed, wanted.action).is_none()
+    (is_other && !has_just_yielded && !run.rereads).then_some(Signal::Reread)
 }
 
 /// What a HelmChart shows during a run that is no change of its own: a check, or a plan that is made again.
@@ -187,13 +228,16 @@ pub fn unchanged_by(chart: &HelmChart, status: &HelmChartStatus, run: &Run) -> O
 /// A run under way is not stopped. It is replaced if its runner has not started, and else told of a newer edit.
 fn follow(observed: &Observed, run: &Run, goal: Goal) -> Decision {
     let (chart, facts) = (&observed.stored.chart, observed.facts);
-    let is_overtaken = is_overtaken(observed, run, &goal);
+    let news = news_for(observed, run, &goal).filter(|_| !run.superseded);
     let still_wanted = match goal {
+        // Its Job would be made from the spec as it is now.
+        Goal::Run(wanted) if programs::plan(observed, wanted.action).is_some() => None,
+        Goal::Run(wanted) if programs::left_out(observed, wanted.action) > run.leaves_out => None,
         Goal::Run(wanted) if is_current(observed, run, &wanted) => Some(wanted.rights),
         _ => None,
     };
     if run.job_uid.is_empty() {
-        let taken = facts.input.as_ref().filter(|input| input.state.is_some() || input.report.is_some());
+        let taken = facts.input.as_ref().filter(|input| input.is_taken());
         return match (&facts.job, still_wanted) {
             (Some(job), _) => Decision::RecordJob { uid: job.uid.clone() },
             // The Job was made and has been deleted. Another would do the run a second time.
@@ -226,7 +270,7 @@ fn follow(observed: &Observed, run: &Run, goal: Goal) -> Decision {
         Progress::Starting if is_late => give_up(format!(
             "the pod of Job `{job}` did not start in time\nhint: check its node, or raise spec.timeout"
         )),
-        _ if is_overtaken && !run.superseded => Decision::Supersede,
+        _ if let Some(signal) = news => Decision::Tell(signal),
         Progress::Starting | Progress::Running => {
             let has_written = approval::seen_record(observed) != run.seen_record;
             Decision::Rest(unchanged.unwrap_or_else(|| Readiness::running(chart, run, has_written)))
@@ -237,18 +281,31 @@ fn follow(observed: &Observed, run: &Run, goal: Goal) -> Decision {
 /// With no run under way: start one, unless the last one settles the matter for now.
 fn pursue(observed: &Observed, wanted: Wanted) -> Decision {
     let (chart, status) = (&observed.stored.chart, observed.status);
+    if let Some(plan) = status.plan.as_ref().filter(|plan| plan.programs) {
+        return Decision::Rest(programs::awaiting(chart, plan));
+    }
     let last = status.last_run.as_ref();
     let same = last.filter(|last| is_current(observed, last, &wanted));
+    let continued = same.or(last.filter(|last| is_of_same_spec(observed, last, &wanted)));
+    let lacks_runner =
+        same.filter(|last| last.action == Action::Uninstall && last.ended_with(Reason::IncompatibleRunner));
+    let leaves_out = match lacks_runner {
+        Some(_) => LeftOut::Image,
+        None => same.map_or(LeftOut::Nothing, |last| last.leaves_out),
+    };
     let new_token = force_token(chart).filter(|_| has_new_force_token(observed));
     let next = Run {
         number: last.map_or(0, |last| last.number) + 1,
         action: wanted.action,
         inputs: wanted.digests.inputs,
+        spec: wanted.digests.spec,
         job_settings: wanted.digests.job_settings,
+        sandboxed: programs::needs_sandbox(observed, wanted.action),
+        leaves_out: leaves_out.max(programs::left_out(observed, wanted.action)),
         requested: new_token.is_some(),
         generation: chart.metadata.generation.unwrap_or_default(),
         seen_record: approval::seen_record(observed),
-        approval: same.and_then(approval::carried_over),
+        approval: continued.and_then(approval::carried_over),
         forced: new_token.is_some_and(|token| !token.starts_with(UNFORCED_PREFIX))
             || last.is_some_and(|last| last.forced && !last.succeeded()),
         inherited: status.inherited,
@@ -260,8 +317,16 @@ fn pursue(observed: &Observed, wanted: Wanted) -> Decision {
     let planned = same.filter(|last| last.ended_with(Reason::AwaitingApproval));
     let stays_alone = planned.is_none()
         && same.is_some_and(|last| !last.succeeded() && (last.shared.is_none() || sharing::was_lost(last)));
-    let may_share = sharing::is_allowed(observed) && !stays_alone;
-    let start = |run| Decision::Start { run, rights: wanted.rights.clone(), may_share };
+    // A sandbox leaves /tmp to its programs, where a shared Job has the files of other runs.
+    let may_share = sharing::is_allowed(observed) && !stays_alone && !next.sandboxed;
+    let start = |run: Run| match programs::plan(observed, run.action) {
+        Some(plan) => Decision::AskForPrograms(plan),
+        None => Decision::Start { run, rights: wanted.rights.clone(), may_share },
+    };
+    if let Some(last) = lacks_runner.filter(|_| !chart.spec.is_suspended()) {
+        let again = Run { retry: last.retry + 1, ..next };
+        return obstacle(observed, again.action).map_or_else(|| start(again), Decision::Rest);
+    }
     match planned {
         Some(last) if !chart.spec.is_suspended() => return after_plan(observed, last, next, start),
         Some(last) if last.action == Action::Apply => return Decision::Rest(Readiness::suspended()),

@@ -7,10 +7,11 @@ use std::collections::BTreeMap;
 
 use helm_job_api::{
     HelmChart, HelmChartSpec,
+    chart::WaitStrategy,
     job_vars::JobVars,
     json::{Json, MapBuilder},
     names::{hash, is_dns_label, is_dns_subdomain},
-    source::DataKind,
+    source::{DEFAULT_VALUES_KEY, DataKind},
     status::Action,
     validate::validate_release,
 };
@@ -32,6 +33,8 @@ pub type Versions = BTreeMap<Reference, Option<String>>;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Digests {
     pub inputs: String,
+    /// As `inputs`, without the versions of referenced objects, and the same whether or not defaults are written out.
+    pub spec: String,
     pub job_settings: String,
 }
 
@@ -71,6 +74,25 @@ fn canonical(mut spec: HelmChartSpec) -> Json {
     fields.finish()
 }
 
+fn with_defaults(mut spec: HelmChartSpec, chart: &HelmChart) -> HelmChartSpec {
+    spec.wait = Some(spec.waits());
+    spec.wait_strategy.get_or_insert(WaitStrategy::Watcher);
+    spec.chart_hooks = Some(spec.runs_chart_hooks());
+    spec.release.name = Some(chart.release_name().into());
+    spec.release.namespace = Some(chart.release_namespace().into());
+    spec.release.max_history = Some(spec.max_history());
+    for source in &mut spec.values_from {
+        for reference in source.secret_ref.iter_mut().chain(&mut source.config_map_ref) {
+            reference.key.get_or_insert_with(|| DEFAULT_VALUES_KEY.into());
+            reference.namespace.get_or_insert_with(|| chart.own_namespace().into());
+        }
+    }
+    for lock in spec.post_renderers.iter_mut().filter_map(|step| step.image_lock.as_mut()) {
+        lock.strict = Some(lock.is_strict());
+    }
+    spec
+}
+
 /// A field counts as an input unless it is taken out here.
 pub fn digests(chart: &HelmChart, action: Action, versions: &Versions) -> Digests {
     use std::mem::take;
@@ -98,8 +120,13 @@ pub fn digests(chart: &HelmChart, action: Action, versions: &Versions) -> Digest
         .iter()
         .map(|(object, version)| json!([object.kind.to_string(), object.key.to_string(), version]));
     let (export, versions) = (json!(chart.complete_export()), Value::from_iter(versions));
+    let meant = format!("{},{export}", canonical(with_defaults(spec.clone(), chart)).as_str());
     let inputs = format!("[{},{export},{versions}]", canonical(spec).as_str());
-    Digests { inputs: digest(&inputs), job_settings: digest(&json!(job_settings).to_string()) }
+    Digests {
+        inputs: digest(&inputs),
+        spec: digest(&meant),
+        job_settings: digest(&json!(job_settings).to_string()),
+    }
 }
 
 #[cfg(test)]

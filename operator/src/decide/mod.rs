@@ -12,6 +12,7 @@ pub mod health;
 pub mod inputs;
 mod interval;
 pub mod pipeline;
+mod programs;
 pub mod progress;
 pub mod record;
 pub mod removal;
@@ -21,7 +22,7 @@ pub mod summary;
 #[cfg(test)]
 mod tests;
 
-pub use decision::{Decision, decide, unchanged_by};
+pub use decision::{Decision, Signal, decide, unchanged_by};
 use helm_job_api::{
     HelmChart,
     names::FORCE_ANNOTATION,
@@ -78,7 +79,7 @@ pub struct Facts {
     pub job: Option<JobView>,
     /// That Job's pod.
     pub pod: Option<PodView>,
-    /// The input of the run under way, if that is given to a shared Job.
+    /// The input of the run under way.
     pub input: Option<InputView>,
     /// The input of the first run of that Job.
     pub first_input: Option<InputView>,
@@ -120,9 +121,11 @@ impl Facts {
         self.job = job.filter(|job| job.owner == names::job_owner(chart, run) && is_recorded(job));
     }
 
-    /// Takes the Secret of the run's name, unless it is someone else's or was given to another Job.
+    /// Takes the Secret of the run's name, unless it is someone else's, was given to another Job or was withdrawn.
     pub fn set_input(&mut self, chart: &HelmChart, run: &Run, input: Option<InputView>) {
-        self.input = input.filter(|it| it.chart_uid == names::uid(chart) && it.job == names::job(chart, run));
+        let is_own =
+            |input: &InputView| input.chart_uid == names::uid(chart) && input.job == names::job(chart, run);
+        self.input = input.filter(|input| is_own(input) && !input.is_withdrawn());
     }
 
     /// Once a run has ended or was moved.

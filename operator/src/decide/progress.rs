@@ -5,6 +5,7 @@ use std::time::Duration;
 use helm_job_api::{
     Outcome, Reason, Report,
     report::{DEADLINE_HINT, MEMORY_HINT, REPAIR_HINT, cut_middle, died},
+    request::{INCOMPATIBLE_RUNNER, INCOMPATIBLE_RUNNER_HINT},
     status::Run,
 };
 use jiff::Timestamp;
@@ -93,6 +94,15 @@ fn exit_report(pod: &PodView, code: i32, reason: &str, message: &str) -> Report 
         _ if reason == "OOMKilled" && code != 0 => {
             died(format!("pod `{name}` ran out of memory and was OOMKilled"), MEMORY_HINT)
         }
+        // A runner that knows no requests says only that its command line is wrong.
+        Some(report)
+            if report.outcome == Outcome::Invalid && report.request_version < pod.request_version =>
+        {
+            Report::new(
+                Reason::IncompatibleRunner,
+                format!("{INCOMPATIBLE_RUNNER}\nhint: {INCOMPATIBLE_RUNNER_HINT}"),
+            )
+        }
         Some(report) => bounded(report),
         None if reason == "StartError" => {
             let hint = "the image needs job-runner on its PATH, and enough memory to start it";
@@ -177,6 +187,18 @@ mod tests {
             facts.job = job.map(|ended| JobView { ended: ended.map(Into::into), ..JobView::default() });
             facts.pod = runner.map(|runner| PodView { name: "p".into(), runner, ..PodView::default() });
             assert!(summary(&facts).starts_with(expected), "{} is not {expected}", summary(&facts));
+        }
+    }
+
+    #[test]
+    fn only_a_runner_that_was_given_a_request_and_knows_none_is_incompatible() {
+        for (given, known, expected) in
+            [(1, 0, "IncompatibleRunner"), (1, 1, "InvalidSpec"), (0, 0, "InvalidSpec")]
+        {
+            let report = Report { request_version: known, ..Report::new(Reason::InvalidSpec, "") };
+            let runner = exited(2, "Error", &report.to_json()).unwrap();
+            let pod = Some(PodView { runner, request_version: given, ..PodView::default() });
+            assert!(summary(&Facts { pod, ..Facts::at(second(0)) }).starts_with(expected), "{given} {known}");
         }
     }
 

@@ -3,7 +3,7 @@
 use helm_job_api::{
     HelmChart, Outcome, Reason, Report,
     report::{ChartInfo, ReleaseInfo},
-    status::{Action, HelmChartStatus, PastRun, Run, RunResult},
+    status::{Action, HelmChartStatus, PastRun, Programs, Run, RunResult},
 };
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -20,6 +20,11 @@ pub fn start(status: &mut HelmChartStatus, chart: &HelmChart, run: Run) {
     status.last_apply = status.outcome().filter(|_| run.action == Action::Check).cloned();
     status.plan.take_if(|_| run.approval.is_some());
     status.last_run = Some(run);
+}
+
+pub fn approve_programs(status: &mut HelmChartStatus, programs: Programs) {
+    status.plan.take_if(|plan| plan.programs);
+    status.approved_programs = programs;
 }
 
 /// Kloudlite's status does not say whether it ever installed the release, so it may have.
@@ -54,6 +59,11 @@ fn has_applied(status: &HelmChartStatus, chart: &HelmChart, report: &Report) -> 
                 && !drift::shows_change_by_hand(status)
         }
     }
+}
+
+/// A report cannot rename the release.
+fn release_at(chart: &HelmChart, revision: u32) -> ReleaseInfo {
+    ReleaseInfo { name: chart.release_name().into(), namespace: chart.release_namespace().into(), revision }
 }
 
 fn result_of(report: &Report, now: Timestamp) -> RunResult {
@@ -99,11 +109,18 @@ fn note_latest_version(status: &mut HelmChartStatus, reported: Option<ChartInfo>
     }
 }
 
-/// A run that made a plan has written nothing, and has not done what was wanted.
+/// A run that made a plan has not done what was wanted. One with an approval may have done a part of it.
 fn finish_plan(status: &mut HelmChartStatus, chart: &HelmChart, report: Report, now: Timestamp) {
     let Some(run) = &mut status.last_run else { return };
     run.result = Some(RunResult { succeeded: false, retryable: false, ..result_of(&report, now) });
-    status.needs_uninstall |= run.action == Action::Uninstall;
+    status.needs_uninstall |= run.action == Action::Uninstall || run.approval.is_some();
+    let revision = report.release.as_ref().map_or(0, |release| release.revision);
+    if run.approval.as_ref().is_some_and(|approval| revision > approval.plan.revision) {
+        run.action = run.action.as_declared();
+        status.last_apply = None;
+        status.release = Some(release_at(chart, revision));
+        status.cluster = report.cluster.or(status.cluster.take());
+    }
     status.plan = Some(approval::identified(report.plan.unwrap_or_default(), status.plan.take(), chart, run));
     if let Some(found) = report.drift {
         let reason = drift::OBJECTS_CHANGED.into();
@@ -150,7 +167,9 @@ pub fn finish(status: &mut HelmChartStatus, chart: &HelmChart, report: Report, n
     }
     if !run.job_uid.is_empty() && report.reason != Reason::PodNotStarted {
         // A HelmChart whose kubeconfig has never been of use can be deleted without one.
-        if !(chart.is_remote() && report.cluster.is_none() && report.outcome == Outcome::Invalid) {
+        let is_unreached =
+            chart.is_remote() && report.cluster.is_none() && report.outcome == Outcome::Invalid;
+        if !is_unreached && report.reason != Reason::IncompatibleRunner {
             status.needs_uninstall = !(succeeded && run.action == Action::Uninstall);
         }
         if !succeeded && report.reason != Reason::Superseded {
@@ -167,8 +186,7 @@ pub fn finish(status: &mut HelmChartStatus, chart: &HelmChart, report: Report, n
     };
     // A run that failed before it read the release's records knows no revision.
     if past.revision > 0 {
-        let (name, namespace) = (chart.release_name().into(), chart.release_namespace().into());
-        status.release = Some(ReleaseInfo { name, namespace, revision: past.revision });
+        status.release = Some(release_at(chart, past.revision));
         status.cluster = report.cluster.or(status.cluster.take());
     }
     if report.chart.is_some() && (succeeded || status.chart.is_none()) {

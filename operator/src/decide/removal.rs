@@ -6,7 +6,7 @@
 use helm_job_api::{
     Reason,
     chart::DeletionPolicy,
-    status::{Action, HelmChartStatus},
+    status::{Action, HelmChartStatus, PastRun},
     validate::validate_release,
 };
 use jiff::SignedDuration;
@@ -81,6 +81,16 @@ pub fn is_orphaned(observed: &Observed) -> bool {
         || observed.facts.has_orphaned_dependents
 }
 
+/// Whether even the operator's own image has refused the uninstall.
+fn has_no_runner(observed: &Observed) -> bool {
+    let has_own_image = !observed.stored.chart.spec.job_vars.image.is_empty();
+    let is_refusal = |past: &&PastRun| {
+        past.action == Action::Uninstall && past.reason.parse() == Ok(Reason::IncompatibleRunner)
+    };
+    let refusals = observed.status.history.iter().take_while(is_refusal).count();
+    refusals > usize::from(has_own_image)
+}
+
 /// Why the deletion is no request to uninstall, if it is none.
 fn reason_to_stay(observed: &Observed) -> Option<Removal> {
     let (chart, facts) = (&observed.stored.chart, observed.facts);
@@ -107,6 +117,8 @@ fn reason_to_stay(observed: &Observed) -> Option<Removal> {
         leave(cause, "its HelmPipeline, or a HelmChart of the same name,")
     } else if observed.stored.is_declared_by_user {
         leave("someone has applied a HelmChart of this step's name", "applying that once more")
+    } else if has_no_runner(observed) {
+        leave("the operator's runner image cannot read its requests", "a HelmChart of the same name")
     } else {
         None
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use helm_job_api::{Reason, Report, report::died, status::Run};
+use helm_job_api::{Reason, Report, inbox::State, report::died, status::Run};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::{
@@ -25,7 +25,7 @@ pub enum Move {
     Unwanted,
     /// The Job has ended, cannot start any more, or is kept busy.
     NotServed,
-    /// The Job's account cannot use the inbox, or its image has an older runner.
+    /// The Job's account cannot use the inbox, or its image has an incompatible runner.
     CannotShare,
     /// Someone deleted the input, which stops the run if it had started.
     InputGone,
@@ -61,9 +61,11 @@ pub fn may_have_started(facts: &Facts) -> bool {
     facts.pod.as_ref().is_some_and(|pod| !matches!(pod.runner, Runner::Starting | Runner::Blocked(_)))
 }
 
-/// Whether the Job's runner has done, or is doing, its first run without a word on the input.
+/// Whether the Job's runner has done, or is doing, its first run without showing that it can serve others.
 pub fn cannot_share(facts: &Facts) -> bool {
-    let is_silent = |input: &InputView| input.state.is_none() && input.report.is_none();
+    let is_silent = |input: &InputView| {
+        !input.is_deleted && input.report.is_none() && matches!(input.state, None | Some(State::Claimed))
+    };
     let had_time = facts.pod.as_ref().is_some_and(|pod| match &pod.runner {
         Runner::Running => elapsed(pod.running_since.map(Time).as_ref(), facts.now) > ANSWERS_WITHIN,
         Runner::Exited { message, .. } => {
@@ -87,7 +89,9 @@ fn in_line(progress: Progress, run: &Run, facts: &Facts, is_wanted: bool) -> Res
         _ if is_ending || waited > LONGEST_WAIT => Err(Move::NotServed),
         Progress::Ended(_) => Err(Move::NotServed),
         // The pod mounts that input.
-        Progress::Blocked(_) if facts.first_input.is_none() => Err(Move::NotServed),
+        Progress::Blocked(_) if facts.first_input.as_ref().is_none_or(InputView::is_withdrawn) => {
+            Err(Move::NotServed)
+        }
         progress => Ok(progress),
     }
 }
@@ -95,7 +99,13 @@ fn in_line(progress: Progress, run: &Run, facts: &Facts, is_wanted: bool) -> Res
 /// The progress of any run whose Job, named `job`, has been created.
 pub fn standing(job: &str, run: &Run, facts: &Facts, is_wanted: bool) -> Result<Progress, Move> {
     let of_pod = progress(job, facts);
-    let Some(shared) = &run.shared else { return Ok(of_pod) };
+    let Some(shared) = &run.shared else {
+        let has_started = facts.input.as_ref().is_some_and(InputView::is_taken);
+        return Ok(match of_pod {
+            Progress::Starting | Progress::Blocked(_) if has_started => Progress::Running,
+            of_pod => of_pod,
+        });
+    };
     let Some(input) = &facts.input else {
         let may_be_unseen = !facts.confirmed && elapsed(given_at(run), facts.now) < WATCH_LAG;
         return if may_be_unseen { Ok(Progress::Starting) } else { Err(Move::InputGone) };
@@ -118,7 +128,7 @@ pub fn standing(job: &str, run: &Run, facts: &Facts, is_wanted: bool) -> Result<
 
 #[cfg(test)]
 mod tests {
-    use helm_job_api::{inbox::State, report::RunCounts, status::SharedJob};
+    use helm_job_api::{report::RunCounts, status::SharedJob};
 
     use super::*;
     use crate::{
@@ -169,6 +179,14 @@ mod tests {
             Ok(progress) => format!("{progress:?}"),
             Err(why) => format!("{why:?}"),
         }
+    }
+
+    #[test]
+    fn a_run_in_a_job_of_its_own_is_not_given_up_once_it_has_marked_its_input() {
+        let pod = PodView { runner: Runner::Blocked("ErrImagePull".into()), ..PodView::default() };
+        let input = InputView { state: Some(State::Claimed), ..InputView::default() };
+        let facts = Facts { pod: Some(pod), input: Some(input), ..Facts::default() };
+        assert_eq!(standing("j", &Run::default(), &facts, false), Ok(Progress::Running));
     }
 
     #[test]

@@ -3,16 +3,15 @@
 use std::{sync::LazyLock, time::Duration};
 
 use helm_job_api::{
-    HelmChart,
-    briefing::Briefing,
+    HelmChart, RunRequest,
     chart::DriftMode,
     duration,
-    inbox::{CHART_KEY, Inbox, JOB_LABEL, ORDER_KEY, Order, SIGNATURE_KEY, Signer},
+    inbox::{Inbox, JOB_LABEL, SIGNATURE_KEY, Signer},
     job_vars::JobVars,
-    names::{BRIEFING_ANNOTATION, LAST_REVISION_VARIABLE},
+    request::{self, CHART_KEY, InputSecret, REQUEST_KEY},
     resource::to_manifest,
     source::UpgradePolicy,
-    status::{Action, Run},
+    status::{Action, LeftOut, Run},
 };
 use k8s_openapi::api::{
     batch::v1::Job,
@@ -68,32 +67,25 @@ fn last_revision(chart: &HelmChart) -> u32 {
     chart.status.as_ref().and_then(|status| status.release.as_ref()).map_or(0, |release| release.revision)
 }
 
-fn skeleton(chart: &HelmChart, run: &Run, settings: &Settings, signer: &Signer) -> Job {
+fn skeleton(chart: &HelmChart, run: &Run, settings: &Settings) -> Job {
     let (name, home) = (names::job(chart, run), chart.own_namespace());
-    let (metadata, deadline) = match run.shared {
+    let (mut metadata, deadline) = match run.shared {
         Some(_) => (names::shared_metadata(chart, &name), settings.max_timeout),
         None => (names::metadata(chart, Some(home), &name), deadline(chart, settings)),
     };
-    let inbox = Inbox {
-        namespace: home.into(),
-        job: name,
-        public_key: signer.public_key(),
-        linger_ms: settings.job_linger.as_millis() as u64,
-    };
+    let annotations = metadata.annotations.get_or_insert_default();
+    annotations.insert(names::REQUEST_VERSION_ANNOTATION.into(), request::VERSION.to_string());
     let mut context = tera::Context::new();
     for (variable, value) in [
         ("metadata", json!(metadata)),
         ("deadline_seconds", json!(deadline.as_secs().min(i32::MAX as u64))),
         ("container", json!(names::CONTAINER)),
         ("image", json!(settings.runner_image())),
-        ("verb", json!(run.action.to_string().to_lowercase())),
         ("input_secret", json!(names::run(chart, run.number))),
-        ("inbox", json!(json!(inbox).to_string())),
     ] {
         context.insert(variable, &value.to_string());
     }
-    context.insert("forced", &(run.forced && run.action == Action::Apply));
-    context.insert("inherited", &run.inherited);
+    context.insert("sandboxed", &run.sandboxed);
     context.insert("shared", &run.shared.is_some());
     let text = TEMPLATE.render("job", &context).expect("the Job template has all its variables");
     // By way of JSON, so that the Job's deserializer is compiled for one format.
@@ -101,19 +93,21 @@ fn skeleton(chart: &HelmChart, run: &Run, settings: &Settings, signer: &Signer) 
         .expect("the Job template is a Job")
 }
 
-pub fn job_vars(chart: &HelmChart, settings: &Settings) -> JobVars {
-    chart.spec.job_vars.clone().over(&settings.default_job_vars.clone().unwrap_or_default())
+pub fn job_vars(chart: &HelmChart, run: &Run, settings: &Settings) -> JobVars {
+    let mut own = chart.spec.job_vars.clone();
+    if run.leaves_out != LeftOut::Nothing {
+        own.image.clear();
+    }
+    if run.leaves_out == LeftOut::Programs {
+        own.env.clear();
+        own.files.clear();
+        own.annotations.clear();
+    }
+    own.over(&settings.default_job_vars.clone().unwrap_or_default())
 }
 
-pub fn job(
-    chart: &HelmChart,
-    run: &Run,
-    rights: &Rights,
-    site: &Site,
-    settings: &Settings,
-    signer: &Signer,
-) -> Job {
-    let mut job = skeleton(chart, run, settings, signer);
+pub fn job(chart: &HelmChart, run: &Run, rights: &Rights, site: &Site, settings: &Settings) -> Job {
+    let mut job = skeleton(chart, run, settings);
     fault!(
         ValuesInJob,
         job.metadata
@@ -139,10 +133,7 @@ pub fn job(
         EnvVar { name: key.clone(), value: None, value_from: Some(source) }
     };
     pod.containers[0].env.get_or_insert_default().extend(settings.proxy.keys().map(from_input));
-    let revision = Some(last_revision(chart).to_string());
-    let revision = EnvVar { name: LAST_REVISION_VARIABLE.into(), value: revision, value_from: None };
-    pod.containers[0].env.get_or_insert_default().push(revision);
-    vars::merge(&mut job, &job_vars(chart, settings), run.action);
+    vars::merge(&mut job, &job_vars(chart, run, settings), run.action);
     if let Some(server) = &site.api_server {
         bootstrap::prepare(job.spec.get_or_insert_default().template.spec.get_or_insert_default(), server);
     }
@@ -153,35 +144,41 @@ pub fn job(
     job
 }
 
-fn order(chart: &HelmChart, run: &Run, settings: &Settings) -> Order {
-    Order {
-        input: names::run(chart, run.number),
+fn request(chart: &HelmChart, run: &Run, site: &Site, settings: &Settings, signer: &Signer) -> RunRequest {
+    let input = InputSecret {
+        namespace: chart.own_namespace().into(),
+        name: names::run(chart, run.number),
+        job: names::job(chart, run),
+    };
+    let inbox = Inbox { public_key: signer.public_key(), linger_ms: settings.job_linger.as_millis() as u64 };
+    RunRequest {
+        version: request::VERSION,
         helm_chart: chart.name().into(),
+        uid: names::uid(chart).into(),
         number: run.number,
         action: run.action,
         forced: run.forced && run.action == Action::Apply,
         inherited: run.inherited,
         last_revision: last_revision(chart),
         deadline_seconds: deadline(chart, settings).as_secs(),
-    }
-}
-
-/// The HelmChart as it was when the run began, so that an edit cannot reach a running Job. An older runner refuses a
-/// field that it does not know, so those that the run does not need are left out.
-fn input(chart: &HelmChart, run: &Run, site: &Site, settings: &Settings) -> HelmChart {
-    let ObjectMeta { name, namespace, .. } = chart.metadata.clone();
-    let briefing = Briefing {
-        uid: names::uid(chart).into(),
+        input: Some(input),
+        inbox: run.shared.as_ref().is_some_and(|shared| shared.is_first).then_some(inbox),
         approval: run.approval.clone(),
+        sandboxed: run.sandboxed,
         supersede_signal: names::supersede_signal(chart, run),
+        reread_signal: names::reread_signal(chart, run),
         namespace_awaits_approval: site.namespace_awaits_approval,
         predecessors: chart.predecessors().map(String::from).collect(),
         home: site.home.clone(),
         cluster: chart.status.as_ref().and_then(|status| status.cluster.clone()),
-    };
-    let annotations = Some([(BRIEFING_ANNOTATION.into(), json!(briefing).to_string())].into());
+    }
+}
+
+/// The HelmChart as this run is to take it. It is a copy, so that an edit cannot reach a running Job.
+fn input(chart: &HelmChart, run: &Run, settings: &Settings) -> HelmChart {
+    let ObjectMeta { name, namespace, .. } = chart.metadata.clone();
     let mut input = HelmChart {
-        metadata: ObjectMeta { name, namespace, annotations, ..ObjectMeta::default() },
+        metadata: ObjectMeta { name, namespace, ..ObjectMeta::default() },
         spec: chart.spec.clone(),
         export: chart.export.clone(),
         status: None,
@@ -190,11 +187,9 @@ fn input(chart: &HelmChart, run: &Run, site: &Site, settings: &Settings) -> Helm
         input.spec.timeout = Some(duration::format(longest_timeout(settings)));
     }
     // The runner masks what these take from Secrets.
-    input.spec.job_vars = JobVars { dedicated: false, ..job_vars(chart, settings) };
-    input.spec.bootstrap = false;
-    input.spec.depends_on.iter_mut().for_each(|other| other.healthy = false);
+    input.spec.job_vars = job_vars(chart, run, settings);
     if run.action == Action::Uninstall {
-        input.spec.health_checks.clear();
+        // The runner would refuse one that names itself.
         input.spec.depends_on.clear();
         // To delete a HelmChart or a pipeline is to approve.
         if !chart.is_removed_step() {
@@ -215,17 +210,18 @@ pub fn input_secret(
     settings: &Settings,
     signer: &Signer,
 ) -> Secret {
-    let (input, mut data) = (to_manifest(&input(chart, run, site, settings)), settings.proxy.clone());
+    let input = to_manifest(&input(chart, run, settings));
+    let request = json!(request(chart, run, site, settings, signer)).to_string();
+    let job = names::job(chart, run);
+    let mut data = settings.proxy.clone();
     for (_, hosts) in data.iter_mut().filter(|(name, _)| name.eq_ignore_ascii_case("NO_PROXY")) {
         hosts.extend(site.api_server.iter().map(|server| format!(",{}", server.host)));
     }
     let mut metadata = names::metadata(chart, Some(chart.own_namespace()), &names::run(chart, run.number));
-    if let Some(shared) = &run.shared {
-        let order = json!(order(chart, run, settings)).to_string();
-        data.insert(SIGNATURE_KEY.into(), signer.sign(&shared.job_name, &order, &input));
-        data.insert(ORDER_KEY.into(), order);
-        metadata.labels.get_or_insert_default().insert(JOB_LABEL.into(), shared.job_name.clone());
-    }
+    data.insert(SIGNATURE_KEY.into(), signer.sign(&job, &request, &input));
+    metadata.labels.get_or_insert_default().insert(JOB_LABEL.into(), job);
+    metadata.annotations.get_or_insert_default().insert(names::SIGNER_ANNOTATION.into(), signer.public_key());
+    data.insert(REQUEST_KEY.into(), request);
     data.insert(CHART_KEY.into(), input);
     Secret { metadata, immutable: Some(true), string_data: Some(data), ..Secret::default() }
 }
@@ -237,16 +233,27 @@ mod tests {
 
     #[test]
     fn the_container_calls_the_runner_as_agreed() {
-        let flags = "-f /input/helmchart.json --managed --report /dev/termination-log";
-        for (action, forced, expected) in [
-            (Action::Apply, false, format!("apply {flags}")),
-            (Action::Apply, true, format!("apply {flags} --force")),
-            (Action::Check, false, format!("check {flags}")),
-            (Action::Uninstall, true, format!("uninstall {flags}")),
+        let expected =
+            "run --request /input/request.json -f /input/helmchart.json --report /dev/termination-log";
+        for (sandboxed, folder) in [(false, "/tmp"), (true, "/runner")] {
+            let job = job_json(json!({}), &Run { sandboxed, ..Run::default() });
+            let container = &job["spec"]["template"]["spec"]["containers"][0];
+            assert_eq!(container["args"], json!(Vec::from_iter(expected.split(' '))));
+            assert_eq!([&container["workingDir"], &container["env"][0]["value"]], [folder; 2]);
+        }
+    }
+
+    #[test]
+    fn an_uninstall_can_do_without_the_image_or_all_that_chooses_programs() {
+        let spec =
+            json!({"jobVars": {"image": "own-image", "env": [{"name": "OWN"}], "labels": {"own": "label"}}});
+        for (leaves_out, expected) in [
+            (LeftOut::Nothing, [true, true, true]),
+            (LeftOut::Image, [false, true, true]),
+            (LeftOut::Programs, [false, false, true]),
         ] {
-            let job = job_json(json!({}), &Run { action, forced, ..Run::default() });
-            let expected: Vec<_> = expected.split(' ').collect();
-            assert_eq!(job["spec"]["template"]["spec"]["containers"][0]["args"], json!(expected));
+            let job = job_json(spec.clone(), &Run { leaves_out, ..Run::default() }).to_string();
+            assert_eq!(["own-image", "OWN", r#""label""#].map(|text| job.contains(text)), expected);
         }
     }
 
@@ -255,7 +262,7 @@ mod tests {
         let (run, settings) = (Run::default(), settings(&["--max-timeout=10m"]));
         for (timeout, expected) in [("1m", "1m"), ("2h", "9m30s")] {
             let chart = chart(json!({"timeout": timeout}));
-            let job = job(&chart, &run, &Rights::default(), &Site::default(), &settings, &Signer::generate());
+            let job = job(&chart, &run, &Rights::default(), &Site::default(), &settings);
             assert_eq!(job.spec.unwrap().active_deadline_seconds, Some(600));
             let input = json!(input_secret(&chart, &run, &Site::default(), &settings, &Signer::generate()))["stringData"]["helmchart.json"].take();
             assert!(input.as_str().unwrap().contains(&format!(r#""timeout":"{expected}""#)), "{input}");
@@ -267,15 +274,8 @@ mod tests {
         let chart = chart(json!({"helmValues": {"key": "canary-1"}, "preInstall": "{{ canary-2 }}"}));
         let mut settings = settings(&[]);
         settings.proxy = [("HTTPS_PROXY".into(), "http://me:canary-3@proxy.test".into())].into();
-        let job = json!(job(
-            &chart,
-            &Run::default(),
-            &Rights::default(),
-            &Site::default(),
-            &settings,
-            &Signer::generate()
-        ))
-        .to_string();
+        let job =
+            json!(job(&chart, &Run::default(), &Rights::default(), &Site::default(), &settings,)).to_string();
         assert!(job.contains("HTTPS_PROXY") && !job.contains("canary"), "{job}");
         assert_eq!(
             json!(input_secret(&chart, &Run::default(), &Site::default(), &settings, &Signer::generate()))

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use helm_job_api::{
-    job_vars::{FileSource, JobVars, Resources},
+    job_vars::{FILES_FOLDER, FileSource, JobVars, Resources},
     names::GROUP,
     source::DataKind,
     status::Action,
@@ -101,7 +101,7 @@ fn mount_files(pod: &mut PodSpec, files: &[FileSource], optional: bool) {
     pod.volumes.get_or_insert_default().push(Volume { name: "files".into(), projected, ..Volume::default() });
     pod.containers[0].volume_mounts.get_or_insert_default().push(VolumeMount {
         name: "files".into(),
-        mount_path: "/files".into(),
+        mount_path: FILES_FOLDER.into(),
         read_only: Some(true),
         ..VolumeMount::default()
     });

@@ -26,6 +26,11 @@ pub const PIPELINE_LABEL: &str = "plugin-helm-chart.kloudlite.github.com/helmpip
 /// On a shared Job: the input of the run that it was made for.
 pub const FIRST_INPUT_ANNOTATION: &str = "plugin-helm-chart.kloudlite.github.com/first-input";
 
+/// On a Job and its pod: the version of the request that it is given.
+pub const REQUEST_VERSION_ANNOTATION: &str = "plugin-helm-chart.kloudlite.github.com/request-version";
+/// On an input: the public key of the operator that made it.
+pub const SIGNER_ANNOTATION: &str = "plugin-helm-chart.kloudlite.github.com/signer";
+
 /// Something to reconcile.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Item {
@@ -105,6 +110,11 @@ pub fn orphan_marker(chart: &HelmChart) -> String {
 /// The Secret that tells a run of a newer edit.
 pub fn supersede_signal(chart: &HelmChart, of: &Run) -> String {
     format!("{}-superseded", run(chart, of.number))
+}
+
+/// The Secret that tells a run that a referenced object was written.
+pub fn reread_signal(chart: &HelmChart, of: &Run) -> String {
+    format!("{}-reread", run(chart, of.number))
 }
 
 /// The number in a [`run`] name.

@@ -1,4 +1,4 @@
-//! The little that the operator keeps of a Job, a pod and the input of a shared run.
+//! The little that the operator keeps of a Job, a pod and the input of a run.
 
 use helm_job_api::inbox::{JOB_LABEL, REPORT_ANNOTATION, STATE_ANNOTATION, State};
 use helm_job_api::report::{MAX_BYTES, cut_middle};
@@ -37,6 +37,8 @@ pub struct PodView {
     /// When the grace period of a deleted pod ends.
     pub kill_at: Option<Timestamp>,
     pub runner: Runner,
+    /// Of the request that it was given, or 0.
+    pub request_version: u32,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -50,6 +52,8 @@ pub struct InputView {
     /// `None` until the runner takes it.
     pub state: Option<State>,
     pub report: Option<String>,
+    /// It was deleted, and another tool's finalizer keeps it.
+    pub is_deleted: bool,
 }
 
 impl InputView {
@@ -57,6 +61,7 @@ impl InputView {
         let annotation = |key| metadata.annotations.as_ref()?.get(key);
         Self {
             chart: Key::of_owner(&metadata).unwrap_or_default(),
+            is_deleted: metadata.deletion_timestamp.is_some(),
             chart_uid: names::owner(&metadata).into(),
             state: annotation(STATE_ANNOTATION).map(|state| state.parse().unwrap_or(State::Started)),
             // Anyone who can write Secrets can make this long.
@@ -66,6 +71,16 @@ impl InputView {
             uid: metadata.uid.unwrap_or_default(),
             version: metadata.resource_version.unwrap_or_default(),
         }
+    }
+
+    /// Whether a runner has begun its run.
+    pub fn is_taken(&self) -> bool {
+        self.state.is_some() || self.report.is_some()
+    }
+
+    /// Whether no runner has begun its run, and none will.
+    pub fn is_withdrawn(&self) -> bool {
+        self.is_deleted && !self.is_taken()
     }
 }
 
@@ -116,7 +131,9 @@ impl PodView {
 
     pub fn of(pod: Pod) -> Self {
         let job = pod.owner_references().iter().find(|owner| owner.controller == Some(true));
+        let request_version = pod.annotations().get(names::REQUEST_VERSION_ANNOTATION);
         Self {
+            request_version: request_version.and_then(|text| text.parse().ok()).unwrap_or_default(),
             name: pod.name_any(),
             uid: pod.uid().unwrap_or_default(),
             job_uid: job.map(|job| job.uid.clone()).unwrap_or_default(),

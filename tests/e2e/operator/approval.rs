@@ -57,6 +57,12 @@ fn nothing_is_written_until_the_plan_that_is_shown_is_approved() {
     assert_contains!(diff, format!("run script preInstall\n+{}", mark(ns, "script")));
     assert!(!diff.contains("canary"), "{diff}");
 
+    ns.kubectl(&["label", "secret", "values", "backup=daily"]).ok();
+    let again = ns.await_chart("app", "planned again", |chart| {
+        chart["status"]["lastRun"]["number"] == 2 && chart["status"]["lastRun"]["result"].is_object()
+    });
+    assert_eq!(again["status"]["plan"]["id"], first["id"]);
+
     ns.apply(values_secret("values", "second-canary"));
     let second = scene.await_plan("app", &first);
     scene.annotate_approval("helmcharts", "app", &first);
@@ -104,6 +110,9 @@ fn a_namespace_is_created_only_after_the_approval() {
     });
     let exists = |target: &Namespace| ns.get("namespaces", &target.name).is_some();
     for (name, creations, target) in &cases {
+        if scene.await_plan(name, &Value::Null)["programs"] == true {
+            scene.approve(name, 3, "AwaitingApproval");
+        }
         assert_eq!(counts(&scene.await_plan(name, &Value::Null)), [*creations, 0, 0], "{name}");
         assert_contains!(scene.cli(&["diff", name]).ok(), format!("namespace `{}` is created", target.name));
     }
@@ -151,7 +160,15 @@ fn random_values_can_be_approved_and_a_change_with_no_effect_needs_no_approval()
         "random",
         json!({"chart": scene.repository.publish(&random), "approval": "Manual", "jobVars": job_vars}),
     );
-    let first = scene.await_plan("random", &Value::Null);
+    let programs = scene.await_plan("random", &Value::Null);
+    assert_contains!(
+        scene.cli(&["diff", "random"]).ok(),
+        Helm::V3.runner_image(),
+        programs["id"].as_str().unwrap()
+    );
+    assert!(ns.list("jobs").is_empty());
+    assert_contains!(scene.approve("random", 3, "AwaitingApproval")["message"], "programs are approved");
+    let first = scene.await_plan("random", &programs);
     scene.approve("random", 0, "Installed");
     ns.edit_chart("random", json!({"helmValues": {"greeting": "hi"}}));
     assert_eq!(counts(&scene.await_plan("random", &first)), [1, 2, 0]);
@@ -311,4 +328,42 @@ fn the_uninstall_of_a_removed_step_is_planned_shown_and_approved() {
     scene.await_nothing_left_of("app");
     assert_eq!((ns.revisions("app").len(), marks(ns)), (0, vec!["script".to_owned()]));
     ns.await_pipeline_ready("platform");
+}
+
+#[test]
+fn an_unapproved_post_renderer_shapes_the_plan_and_reaches_nothing_else() {
+    let (_operator, scene) = (shared_operator(), Scene::new());
+    let ns = &scene.ns;
+    let script = r#"#!/bin/bash
+        account=var/run/secrets/kubernetes.io/serviceaccount
+        reached=
+        try() { if (eval "$2") &>/dev/null </dev/null; then reached+="-$1"; fi; }
+        try token "cat /$account/token"
+        try root "cat /proc/1/root/$account/token"
+        try variables "cat /proc/1/environ"
+        try input "cat /input/helmchart.json"
+        try scratch "cat /runner/job-runner-*/values.yaml"
+        try home "touch /runner/.gitconfig"
+        try report "echo >/dev/termination-log"
+        try network 'exec 3<>/dev/tcp/$KUBERNETES_SERVICE_HOST/$KUBERNETES_SERVICE_PORT'
+        try tools "kubectl version --client && jq -n 1"
+        cat >/tmp/all.yaml && sed "s/hello/reached$reached./" /tmp/all.yaml"#;
+    let tools = |script: &str| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "tools"}, "data": {"edit": script}});
+    ns.apply(tools(script));
+    scene.create(
+        "app",
+        json!({
+            "approval": "Manual",
+            "postRenderers": [{"exec": {"command": ["/files/edit"]}}],
+            "jobVars": {"files": [{"configMapRef": {"name": "tools"}}]},
+        }),
+    );
+    let first = scene.await_plan("app", &Value::Null);
+    assert_contains!(scene.cli(&["diff", "app"]).ok(), "reached-tools.");
+
+    // Scripts may run these files too, which no diff shows.
+    ns.apply(tools(&format!("{script}\n# edited")));
+    scene.await_plan("app", &first);
+    scene.approve("app", 0, "Installed");
+    assert_eq!(scene.greeting("app"), "reached-tools.");
 }

@@ -108,3 +108,28 @@ fn a_run_whose_job_is_deleted_is_retried() {
     scene.ns.await_ready("app");
     assert_eq!((scene.ns.runs("app"), scene.ns.revisions("app")), (2, vec!["deployed".to_owned()]));
 }
+
+#[test]
+fn a_runner_that_knows_no_requests_is_named_and_holds_no_deletion_up() {
+    let (_operator, scene) = (shared_operator(), Scene::new());
+    let ns = &scene.ns;
+    let usage =
+        json!({"version": 1, "outcome": "Invalid", "reason": "InvalidSpec", "message": "no such command"});
+    let runner = ns.file(
+        "layer/usr/local/bin/job-runner",
+        format!("#!/bin/sh\necho '{usage}' >/dev/termination-log\nexit 2\n"),
+    );
+    cmd("chmod", &["755", &runner]).ok();
+    let layer = ns.path("layer.tar");
+    cmd("tar", &["-cf", &layer, "-C", &ns.path("layer"), "usr/local/bin/job-runner"]).ok();
+    let image = format!("{}/{}/runner:old", env("E2E_REGISTRY"), ns.name);
+    cmd("crane", &["append", "--insecure", "-b", &Helm::V4.runner_image(), "-f", &layer, "-t", &image]).ok();
+
+    scene.install("app", json!({}));
+    ns.edit_chart("app", json!({"jobVars": {"image": image}, "helmValues": {"greeting": "new"}}));
+    assert_contains!(ns.await_stalled("app", "IncompatibleRunner"), "spec.jobVars.image");
+    assert_eq!((scene.greeting("app"), ns.revisions("app").len()), (json!("hello"), 1));
+    ns.delete("helmcharts", "app");
+    ns.await_gone("app");
+    assert!(ns.revisions("app").is_empty());
+}

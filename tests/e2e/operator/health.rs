@@ -79,6 +79,38 @@ fn a_fix_supersedes_a_wait_but_no_hook_or_script() {
 }
 
 #[test]
+fn only_a_write_that_changes_a_value_supersedes_a_wait() {
+    let (_operator, scene) = (shared_operator(), Scene::new());
+    let ns = &scene.ns;
+    let values = |text: &str, unused: &str| {
+        let data = json!({"values.yaml": text, "unused": unused});
+        ns.apply(
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "values"}, "stringData": data}),
+        );
+    };
+    values("greeting: first", "a");
+    let released = json!([{"apiVersion": "v1", "kind": "ConfigMap", "current": "data.greeting == 'final'"}]);
+    for name in ["kept", "replaced"] {
+        scene.create(
+            name,
+            json!({"valuesFrom": [{"secretRef": {"name": "values"}}], "healthChecks": released}),
+        );
+    }
+    wait_until("both to wait", || ["kept", "replaced"].iter().all(|name| ns.revisions(name) == ["deployed"]));
+    values("{greeting: 'first'} # the same", "b");
+    ns.kubectl(&["label", "secret", "values", "backup=daily"]).ok();
+    ns.await_chart("kept", "told", |chart| chart["status"]["lastRun"]["rereads"] == true);
+    // By then the run has looked for a cause to end more than once.
+    assert_eq!(poll(std::time::Duration::from_secs(6), || (ns.runs("kept") > 1).then_some(())), None);
+    ns.patch("configmaps", "kept", json!({"data": {"greeting": "final"}}));
+    assert_eq!(ns.await_ready("kept")["status"]["history"][1]["reason"], "Installed");
+
+    values("greeting: final", "b");
+    assert_eq!(ns.await_revision("replaced", 2)["status"]["history"][1]["reason"], "Superseded");
+    assert!(ns.list("secrets").iter().all(|secret| !name_of(secret).ends_with("-1-reread")));
+}
+
+#[test]
 fn a_rollback_and_a_deletion_do_not_sit_a_wait_out() {
     let (_operator, scene) = (shared_operator(), Scene::new());
     let ns = &scene.ns;

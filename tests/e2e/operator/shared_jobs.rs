@@ -231,6 +231,27 @@ fn a_run_that_is_taken_back_leaves_no_signal() {
 }
 
 #[test]
+fn a_finalizer_on_its_input_does_not_let_a_run_start_that_was_taken_back() {
+    let (_operator, scene) = (shared_operator(), Scene::new());
+    let ns = &scene.ns;
+    let room_for_one = json!({"resources": {"limits": {"memory": "400Mi"}}});
+    let busy =
+        "kubectl create configmap at-busy; until kubectl get configmap go-busy &>/dev/null; do :; done";
+    hold(&scene, &["busy"], &json!({"preInstall": busy, "jobVars": room_for_one}));
+    scene.create("mistake", json!({"jobVars": room_for_one}));
+    let input = eventually("its input", || ns.made_for("mistake", "secrets").pop());
+    let set_finalizers =
+        |list| ns.patch("secrets", name_of(&input), json!({"metadata": {"finalizers": list}}));
+    set_finalizers(json!(["example.com/backup"]));
+    ns.delete("helmcharts", "mistake");
+    ns.await_gone("mistake");
+    let_go(ns, "busy");
+    let last_words = termination_message(ns, &job_of(ns, "busy"));
+    set_finalizers(Value::Null);
+    assert_eq!((&last_words["release"]["name"], ns.revisions("mistake").len()), (&json!("busy"), 0));
+}
+
+#[test]
 fn a_secret_that_is_only_labelled_for_a_job_is_not_run() {
     let (_operator, scene) = (shared_operator(), Scene::new());
     let ns = &scene.ns;
@@ -241,10 +262,10 @@ fn a_secret_that_is_only_labelled_for_a_job_is_not_run() {
             json!({"name": name, "labels": {"plugin-helm-chart.kloudlite.github.com/given-to": job}});
         json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": genuine["data"]})
     };
-    let order = ns.secret_text(name_of(&genuine), "order.json").replace(name_of(&genuine), "forged");
+    let request = ns.secret_text(name_of(&genuine), "request.json").replace(name_of(&genuine), "forged");
     let chart = helm_chart("forged", json!({"chart": scene.chart})).to_string();
     ns.apply(copy("copied"));
-    ns.apply(with(copy("forged"), "stringData", json!({"order.json": order, "helmchart.json": chart})));
+    ns.apply(with(copy("forged"), "stringData", json!({"request.json": request, "helmchart.json": chart})));
     scene.install("second", json!({}));
     let_go(ns, "first");
     assert_eq!(termination_message(ns, &job)["runs"], json!({"succeeded": 2}));

@@ -280,11 +280,36 @@ fn a_rejected_token_is_worth_retrying_only_in_a_job() {
     config["users"][0]["user"] = json!({"token": "void"});
     let kubeconfig = ns.file("kubeconfig", config.to_string());
     let chart = helm_chart(APP, json!({"chart": server.publish(&Chart::settings("demo"))}));
-    for (flags, hint) in [(&[][..], "renew the kubeconfig"), (&["--managed"], "a new token")] {
-        let run = ns.run_manifest(Helm::V4, "apply", &chart).args(flags).env("KUBECONFIG", &kubeconfig).run();
+    for (command, hint, is_retryable) in [
+        (ns.run_manifest(Helm::V4, "apply", &chart), "renew the kubeconfig", false),
+        (ns.run_request(Helm::V4, json!({}), &chart), "a new token", true),
+    ] {
+        let run = command.env("KUBECONFIG", &kubeconfig).run();
         let report = run.reports(1, "Unauthorized");
         assert_contains!(report["message"], hint);
-        assert_eq!(report["retryable"] == true, !flags.is_empty());
+        assert_eq!(report["retryable"] == true, is_retryable);
     }
+    assert!(ns.revisions(APP).is_empty());
+}
+
+#[test]
+fn a_request_of_another_version_or_one_that_was_taken_back_changes_nothing() {
+    let (ns, server) = (Namespace::restricted(), Server::start());
+    let chart = helm_chart(APP, json!({"chart": server.publish(&Chart::settings("demo"))}));
+    ns.run_request(Helm::V4, json!({"version": 2}), &chart).run().reports(2, "IncompatibleRunner");
+
+    let labels = json!({"plugin-helm-chart.kloudlite.github.com/given-to": "job"});
+    let metadata = json!({"name": "input", "labels": labels, "finalizers": ["example.com/backup"]});
+    ns.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata}));
+    let run = |name: &str, job: &str| {
+        let input = json!({"namespace": ns.name, "name": name, "job": job});
+        ns.run_request(Helm::V4, json!({"input": input}), &chart).run()
+    };
+    run("absent", "job").reports(1, "PodNotStarted");
+    run("input", "another-job").reports(1, "PodNotStarted");
+    ns.kubectl(&["delete", "secret", "input", "--wait=false"]).ok();
+    let withdrawn = run("input", "job");
+    ns.patch("secrets", "input", json!({"metadata": {"finalizers": null}}));
+    assert_contains!(withdrawn.reports(1, "PodNotStarted")["message"], "taken back");
     assert!(ns.revisions(APP).is_empty());
 }

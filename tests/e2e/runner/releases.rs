@@ -172,7 +172,10 @@ fn a_release_in_config_maps_is_refused_until_its_records_are_moved_as_the_hint_s
     for command in by_manifest.into_iter().chain(by_name) {
         assert_contains!(command.run().reports(2, "InvalidSpec")["message"], "has its records in ConfigMaps");
     }
-    let deletion = stage.command("uninstall", &chart, json!({})).args(&["--managed"]).run();
+    let deletion = stage
+        .ns
+        .run_request(stage.helm, json!({"action": "Uninstall"}), stage.manifest(&chart, json!({})))
+        .run();
     assert_contains!(deletion.reports(0, "Unchanged")["message"], "in ConfigMaps, and is left as it is");
     assert_eq!(stage.snapshot(), before);
 

@@ -58,7 +58,7 @@ fn series() -> Vec<(&'static str, Action, Value)> {
 fn play(
     ns: &Namespace,
     source: &Value,
-    mut run: impl FnMut(&Value, Action, bool) -> (Value, Vec<Value>),
+    mut run: impl FnMut(&Value, Value) -> (Value, Vec<Value>),
 ) -> Vec<String> {
     let mut plan = Value::Null;
     let mut notes = Vec::new();
@@ -70,13 +70,12 @@ fn play(
             Vec::from_iter(changes.remove("predecessor").map(|it| format!("{}/{}", ns.name, text(&it))));
         // A plan is approved for the run that follows it.
         let approval = (!plan.is_null()).then(|| json!({"plan": plan}));
-        let briefing = json!({"uid": name, "predecessors": predecessors, "approval": approval});
+        let request = json!({"uid": name, "action": action, "forced": is_forced, "predecessors": predecessors, "approval": approval});
         let mut spec = json!({"chart": source, "release": {"name": "web"}, "timeout": "60s", "serviceAccountName": "deployer"});
         spec.as_object_mut().unwrap().append(changes);
         let mut input = helm_chart(name, spec);
         input["metadata"]["namespace"] = json!(ns.name);
-        input["metadata"]["annotations"] = json!({format!("{GROUP}/briefing"): briefing.to_string()});
-        let (report, records) = run(&input, action, is_forced);
+        let (report, records) = run(&input, request);
         plan = report["plan"].clone();
         let record = |labels: &Value| {
             let is_completed =
@@ -99,11 +98,11 @@ fn fake(ns: &Namespace, source: &Value) -> Vec<String> {
     let mut releases = Releases::default();
     store.create(&Kind::ServiceAccount.key(&ns.name, "deployer"), json!({})).unwrap();
     store.create(&Kind::HelmChart.key(&ns.name, "a"), json!({})).unwrap();
-    play(ns, source, |input, action, is_forced| {
+    play(ns, source, |input, request| {
         let key = Kind::Secret.key(&ns.name, &format!("input-{}", releases.deeds.len()));
-        let input = store.create(&key, json!({"stringData": {"helmchart.json": input.to_string()}})).unwrap();
-        let mut run = Run::new(0, &input, action, "deployer", store.now);
-        run.is_forced = is_forced;
+        let data = json!({"helmchart.json": input.to_string(), "request.json": request.to_string()});
+        let input = store.create(&key, json!({"stringData": data})).unwrap();
+        let mut run = Run::new(0, &input, "deployer", store.now);
         while let Some(due) = run.due() {
             store.now = due;
             run.step(&mut store, &mut releases);
@@ -119,12 +118,9 @@ fn fake(ns: &Namespace, source: &Value) -> Vec<String> {
 fn real(ns: &Namespace, source: &Value) -> Vec<String> {
     // An owner that does not exist has no claim to its release.
     ns.create_chart("a", json!({"chart": source, "suspend": true}));
-    play(ns, source, |input, action, is_forced| {
-        let file = ns.file("helmchart.json", input.to_string());
+    play(ns, source, |input, request| {
         let report = ns.file("report.json", "");
-        let verb = action.to_string().to_lowercase();
-        let command = ns.job_runner(Helm::V4, &[&verb, "-f", &file, "--managed", "--report", &report]);
-        let output = command.args(if is_forced { &["--force"] } else { &[] }).run();
+        let output = ns.run_request(Helm::V4, request, input).args(&["--report", &report]).run();
         let report = serde_json::from_str(&std::fs::read_to_string(report).unwrap());
         let records = ns.list("secrets").into_iter().filter(|secret| secret["type"] == "helm.sh/release.v1");
         let labels = records.map(|mut record| record["metadata"]["labels"].take()).collect();

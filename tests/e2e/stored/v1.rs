@@ -30,16 +30,16 @@ fn a_stored_release_is_up_to_date_on_both_helms_and_can_be_uninstalled() {
     ns.kubectl(&["create", "-f", &path("release.json")]).ok();
     let mut chart: Value = text("helmchart.json").parse().unwrap();
     chart["spec"]["chart"]["url"] = format!("oci://{}/{}", env("E2E_REGISTRY"), ns.name).into();
-    let run = |helm, verb| ns.run_manifest(helm, verb, &chart).args(&["--managed"]).run();
+    let run = |helm, action| ns.run_request(helm, json!({"action": action}), &chart).run();
 
     let before = [RECORD, "web-exports"].map(|name| ns.object("secrets", name));
     for helm in [Helm::V3, Helm::V4] {
-        assert_contains!(run(helm, "apply").reports(0, "Unchanged")["message"], "up to date at revision 1");
-        assert_contains!(run(helm, "check").reports(0, "Unchanged")["message"], "matches revision 1");
+        assert_contains!(run(helm, "Apply").reports(0, "Unchanged")["message"], "up to date at revision 1");
+        assert_contains!(run(helm, "Check").reports(0, "Unchanged")["message"], "matches revision 1");
     }
     assert_eq!([RECORD, "web-exports"].map(|name| ns.object("secrets", name)), before);
 
-    run(Helm::V4, "uninstall").reports(0, "Uninstalled");
+    run(Helm::V4, "Uninstall").reports(0, "Uninstalled");
     assert!(ns.list("secrets").is_empty() && ns.list("deployments").is_empty());
 }
 

@@ -26,17 +26,17 @@ fn the_input_of_a_shared_run_finds_its_release_up_to_date(home: &Namespace) {
     let input = yaml(&text("shared-input.json"));
     let chart = BASE64_STANDARD.decode(input["data"]["helmchart.json"].as_str().unwrap()).unwrap();
     for helm in [Helm::V3, Helm::V4] {
-        let apply = home.run_manifest(helm, "apply", str::from_utf8(&chart).unwrap());
-        apply.args(&["--managed"]).run().reports(0, "Unchanged");
+        let apply = home.run_request(helm, json!({}), str::from_utf8(&chart).unwrap());
+        apply.run().reports(0, "Unchanged");
     }
 }
 
 fn the_waiting_plan_is_carried_out_once_it_is_approved(home: &Namespace) {
     let stored = yaml(&text("helmchart.json"));
-    let briefing = json!({"approval": {"plan": stored["status"]["plan"]}}).to_string();
-    let mut chart = helm_chart("web", stored["spec"].clone());
-    chart["metadata"]["annotations"] = json!({"plugin-helm-chart.kloudlite.github.com/briefing": briefing});
-    home.run_manifest(Helm::V4, "apply", chart).args(&["--managed"]).run().reports(0, "Upgraded");
+    let request = json!({"approval": {"plan": stored["status"]["plan"]}});
+    home.run_request(Helm::V4, request, helm_chart("web", stored["spec"].clone()))
+        .run()
+        .reports(0, "Upgraded");
     assert_eq!(home.object("configmaps", "web")["data"]["greeting"], "second");
 }
 

@@ -20,7 +20,6 @@ keys! {
     GIVEN_TO = "given-to";
     STATE = "state";
     REPORT = "report";
-    BRIEFING = "briefing";
     OWNER = "owner";
     OWNER_NAMESPACE = "owner-namespace";
     TAKEN_FROM = "taken-from";
@@ -44,7 +43,7 @@ pub const AWAY: &str = "away";
 /// An account that an administrator has given every right.
 pub const DEPLOYER: &str = "deployer";
 pub const MISSING_IMAGE: &str = "example.com/missing";
-/// Its runner does one run, and knows no inbox.
+/// Its runner knows no requests.
 pub const OLD_IMAGE: &str = "example.com/old-runner";
 pub const FAILING_SCRIPT: &str = "exit 1";
 /// In every spec's values. The operator may write it only to HelmCharts and Secrets.

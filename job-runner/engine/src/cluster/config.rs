@@ -44,6 +44,7 @@ pub(super) struct Choice {
 }
 
 /// Connects on first use, because some commands need no cluster.
+#[derive(Clone)]
 pub struct LazyCluster {
     pub connection: Connection,
     /// A failure stays too, so that a failed login is not repeated for each release.

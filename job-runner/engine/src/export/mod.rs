@@ -84,7 +84,7 @@ fn remote_mark(helm_chart: &str) -> String {
 
 /// Whether it is the mark of this run's export, or of that of a HelmChart which has handed the release over.
 fn is_own_mark(run: &ReleaseRun<'_>, found: &str) -> bool {
-    let predecessors = run.briefing().into_iter().flat_map(|briefing| &briefing.predecessors);
+    let predecessors = run.request().into_iter().flat_map(|request| &request.predecessors);
     let mut names =
         predecessors.filter_map(|other| other.strip_prefix(run.chart().own_namespace())?.strip_prefix('/'));
     found == mark(run) || run.chart().is_remote() && names.any(|name| found == remote_mark(name))

@@ -7,7 +7,9 @@ use std::{
 };
 
 use base64::prelude::*;
-use helm_job_api::{HelmChart, Reason, json::Json, references::DataRef, source::DataKind};
+use helm_job_api::{
+    HelmChart, Reason, job_vars::FILES_FOLDER, json::Json, references::DataRef, source::DataKind,
+};
 use job_runner_core::{
     Failure, Result,
     address::Collection,
@@ -50,9 +52,13 @@ pub struct DataStore {
     from_files: HashMap<String, Contents>,
     future_exports: HashSet<String>,
     /// So that a key service is asked once for a file that releases share.
-    decrypted: RefCell<HashMap<String, Decrypted>>,
+    decrypted: Rc<RefCell<HashMap<String, Decrypted>>>,
     /// By the digest of their kubeconfigs.
     remotes: RefCell<HashMap<String, Rc<Remote>>>,
+    /// Once [`Self::remember_reads`] was called: each object as it was first read, or `None` if it was missing.
+    first_reads: Option<RefCell<HashMap<String, Option<Data>>>>,
+    /// `first_reads` answer in place of the cluster.
+    repeats_reads: bool,
 }
 
 pub fn data_of(object: &Value, kind: DataKind) -> Result<Data> {
@@ -93,8 +99,42 @@ fn refuse_ciphertext(reference: DataRef, data: Data) -> Result<Data> {
 
 impl DataStore {
     pub fn new(home: LazyCluster, cancellation: Cancellation) -> Self {
-        let (from_files, future_exports, decrypted, remotes) = Default::default();
-        Self { home, cancellation, from_files, future_exports, decrypted, remotes }
+        Self {
+            home,
+            cancellation,
+            from_files: HashMap::new(),
+            future_exports: HashSet::new(),
+            decrypted: Rc::default(),
+            remotes: RefCell::default(),
+            first_reads: None,
+            repeats_reads: false,
+        }
+    }
+
+    pub fn remember_reads(&mut self) {
+        self.first_reads = Some(RefCell::default());
+    }
+
+    /// A store that gives each object as this one first read it.
+    pub fn as_first_read(&self) -> Self {
+        Self {
+            decrypted: self.decrypted.clone(),
+            first_reads: self.first_reads.clone(),
+            repeats_reads: true,
+            ..Self::new(self.home.clone(), self.cancellation.clone())
+        }
+    }
+
+    async fn read(&self, cluster: &Reader, reference: DataRef<'_>) -> Result<Option<Data>> {
+        let Some(first_reads) = &self.first_reads else { return stored_data(cluster, reference).await };
+        if self.repeats_reads
+            && let Some(first) = first_reads.borrow().get(&reference.to_string())
+        {
+            return Ok(first.clone());
+        }
+        let data = stored_data(cluster, reference).await?;
+        first_reads.borrow_mut().entry(reference.to_string()).or_insert_with(|| data.clone());
+        Ok(data)
     }
 
     pub(super) fn add(&mut self, reference: DataRef, contents: Contents) {
@@ -126,7 +166,8 @@ impl DataStore {
     }
 
     /// Keeps what the pod was given from Secrets, its token, and any proxy's password, out of scripts' output.
-    pub async fn register_job_secrets(&self, declared: &Declaration, is_in_job: bool) {
+    pub async fn register_job_secrets(&self, declared: &Declaration) {
+        let is_in_job = declared.request.is_some();
         let vars = &declared.chart.spec.job_vars;
         let from_secrets = vars
             .env
@@ -156,7 +197,7 @@ impl DataStore {
             match self.data(declared, declared.chart.local(DataKind::Secret, &secret.name)).await {
                 Ok(data) => data.values().for_each(redact::register),
                 // Without the Secret's keys, any of the files may be its.
-                Err(_) => std::fs::read_dir("/files")
+                Err(_) => std::fs::read_dir(FILES_FOLDER)
                     .into_iter()
                     .flatten()
                     .flatten()
@@ -176,7 +217,7 @@ impl DataStore {
         };
         let cluster =
             self.home.get().await.map_err(|_| missing("is not in the files, and there is no cluster"))?;
-        stored_data(cluster, reference).await?.map(Contents::Plain).ok_or_else(|| missing("does not exist"))
+        self.read(cluster, reference).await?.map(Contents::Plain).ok_or_else(|| missing("does not exist"))
     }
 
     /// With the keys that these releases name.

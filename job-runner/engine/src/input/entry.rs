@@ -7,9 +7,7 @@ use std::{
 };
 
 use helm_job_api::{
-    briefing::Briefing,
     json::{Json, Node},
-    names::BRIEFING_ANNOTATION,
     outline::{HoldsSpecs, Outline},
 };
 use job_runner_core::{Failure, Result, formats::yaml::Located};
@@ -174,13 +172,6 @@ impl<'a> Entry<'a> {
         substitute(variables, self.object, rule).map_err(|(pointer, Problem { variable, failure })| {
             failure.within(self.place_of_variable(&pointer, &variable))
         })
-    }
-
-    pub fn briefing(&self) -> Option<Briefing> {
-        serde_json::from_str(
-            &self.object.get("metadata")?.get("annotations")?.get(BRIEFING_ANNOTATION)?.to_text()?,
-        )
-        .ok()
     }
 
     pub fn typed<T: DeserializeOwned + HoldsSpecs>(&self, schema: &Value, namespace: &str) -> Result<T> {

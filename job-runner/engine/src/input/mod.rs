@@ -7,6 +7,7 @@ mod decryption;
 pub mod definitions;
 mod entry;
 mod files;
+mod job_environment;
 mod kustomize;
 mod objects;
 mod others;
@@ -29,7 +30,8 @@ pub use credentials::credentials;
 pub use data::{DataStore, WRAPPED_KEY, data_of, remote_key};
 pub use decryption::Encrypted;
 pub use helm_job_api::references::DataRef;
-use helm_job_api::{HelmChart, briefing::Briefing, chart::KubeConfig, pipeline::RemovedStep};
+use helm_job_api::{HelmChart, ReleaseId, RunRequest, chart::KubeConfig, pipeline::RemovedStep};
+pub use job_environment::digest as job_environment;
 use job_runner_core::{Result, plan::effects::Volumes};
 pub use objects::{EncryptedObject, Object, Resource, ResourceBody};
 pub use reading::{Request, read};
@@ -62,8 +64,10 @@ pub struct Declaration {
     pub pipeline: Option<String>,
     /// Set for a release that is removed because this no longer declares it.
     pub removed_from: Option<Set>,
-    /// It counts only in a run that the operator started.
-    pub briefing: Briefing,
+    /// Set in a run that the operator started.
+    pub request: Option<RunRequest>,
+    /// Beside that: what [`job_environment`] gave when the run began.
+    pub job_environment: String,
 }
 
 /// A HelmPipeline in the files, even one with no steps.
@@ -177,21 +181,23 @@ impl Declaration {
         format!("{}/{}", self.chart.own_namespace(), self.chart.name())
     }
 
-    /// `namespace/name` of the release.
-    pub fn release(&self) -> String {
-        format!("{}/{}", self.chart.release_namespace(), self.chart.release_name())
+    pub fn release_id(&self) -> ReleaseId {
+        ReleaseId::of(&self.chart)
     }
 
-    /// The same, and for one in another cluster, `@`, the HelmChart's namespace, `/` and that cluster's name.
-    /// Clusters store it.
+    /// `namespace/name` of the release.
+    pub fn release(&self) -> String {
+        self.release_id().within_cluster().to_string()
+    }
+
+    /// The same, with its cluster if that is another.
     pub fn full_release(&self) -> String {
-        self.release() + &self.cluster().map(|cluster| format!("@{cluster}")).unwrap_or_default()
+        self.release_id().to_string()
     }
 
     /// For a release in another cluster, `namespace/name` of its kubeconfig.
     pub fn cluster(&self) -> Option<String> {
-        let config = self.chart.spec.kube_config.as_ref()?;
-        Some(format!("{}/{}", self.chart.own_namespace(), config.cluster_name()))
+        self.release_id().cluster.map(|cluster| cluster.to_string())
     }
 
     pub fn release_as_json(&self) -> serde_json::Value {
@@ -205,16 +211,13 @@ impl Declaration {
 
     /// A release that is known only by its [`Self::full_release`] and the [`Self::key`] of its HelmChart.
     pub fn of_listed(key: &str, full_release: &str) -> Self {
-        let (release, cluster) = full_release
-            .split_once('@')
-            .map_or((full_release, None), |(release, cluster)| (release, Some(cluster)));
-        let [(home, name), (namespace, release)] =
-            [key, release].map(|it| it.split_once('/').unwrap_or_default());
+        let release = ReleaseId::parse(full_release);
+        let (home, name) = key.split_once('/').unwrap_or_default();
         let mut declared = Self::of_release(home, name);
         let spec = &mut declared.chart.spec;
-        (spec.release.namespace, spec.release.name) = (Some(namespace.into()), Some(release.into()));
-        spec.kube_config =
-            cluster.map(|it| KubeConfig::of_cluster_name(it.split_once('/').unwrap_or_default().1));
+        spec.release.namespace = Some(release.namespace);
+        spec.release.name = Some(release.name);
+        spec.kube_config = release.cluster.map(|cluster| KubeConfig::of_cluster_name(&cluster.name));
         declared
     }
 

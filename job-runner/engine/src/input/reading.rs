@@ -130,7 +130,6 @@ impl Releases<'_> {
             kustomization: entry.stream.kustomization(),
             place: entry.declared_at(),
             labels: entry.labels(),
-            briefing: entry.briefing().unwrap_or_default(),
             ..Declaration::of_release(&namespace, &entry.name())
         };
         let is_kept = self.request.keeps_objects && self.is_chosen(&context);
@@ -239,7 +238,7 @@ fn choose(mut all: Declarations, selector: Option<&Selector>) -> Result<Declarat
 fn in_order(declarations: Vec<Declaration>) -> Result<Vec<Declaration>> {
     let mut seen = HashMap::new();
     for declared in &declarations {
-        if let Some(twin) = seen.insert(declared.full_release(), declared) {
+        if let Some(twin) = seen.insert(declared.release_id(), declared) {
             let message = format!(
                 "{} and {} both declare release `{}`",
                 twin.origin,

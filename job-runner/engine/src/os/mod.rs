@@ -8,6 +8,7 @@ pub mod output_file;
 pub mod process;
 mod progress;
 pub mod relay;
+pub mod sandbox;
 pub mod scratch;
 pub mod signals;
 pub mod supervisor;

@@ -23,6 +23,7 @@ struct State {
     name: Option<String>,
     /// Lines that wait for their turn.
     held: Option<String>,
+    is_silent: bool,
     waiting_for: String,
     warnings: Vec<String>,
     warned_of: HashSet<String>,
@@ -70,6 +71,13 @@ impl Progress {
         progress
     }
 
+    /// For work that is done a second time, and has said what it has to say.
+    pub fn silent() -> Self {
+        let progress = Self::default();
+        progress.state().is_silent = true;
+        progress
+    }
+
     pub fn let_through(&self) {
         self.state().held.take().inspect(|lines| terminal::remark(lines));
     }
@@ -89,6 +97,9 @@ impl Progress {
     /// Writes text that is already made fit to show.
     fn print(&self, line: &str) {
         let mut state = self.state();
+        if state.is_silent {
+            return;
+        }
         if state.name.is_some() && state.spinner.is_some() {
             state.show_live(line);
         }

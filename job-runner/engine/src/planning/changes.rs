@@ -6,7 +6,10 @@ use helm_job_api::{
     report::{ChartInfo, cut_middle},
     text::{one_line, plain},
 };
-use job_runner_core::redact::{self, MASK};
+use job_runner_core::{
+    formats::yaml,
+    redact::{self, MASK},
+};
 use serde_json::Value;
 
 use super::{Deed, Plan, Planned, Purpose};
@@ -128,6 +131,14 @@ impl Change {
     pub(crate) fn of_script(name: &str, text: &str) -> Self {
         let diff = plain(&redact::text(text)).lines().map(|line| format!("+{line}\n")).collect();
         Self { action: "run".into(), kind: "script".into(), name: name.into(), diff, ..Self::default() }
+    }
+
+    pub fn of_setting(name: &str, value: &Value) -> Self {
+        Self {
+            action: "use".into(),
+            kind: "setting".into(),
+            ..Self::of_script(name, &yaml::to_string(value))
+        }
     }
 
     /// `quoted` is applied to the parts that the chart wrote.

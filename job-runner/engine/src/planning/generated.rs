@@ -136,7 +136,7 @@ fn replace_copies(document: &mut Document, replacements: &[Replacement]) {
 
 /// A new owner makes a revision even for the same inputs if it cannot trust the last one.
 fn is_handed_over(run: &ReleaseRun<'_>) -> bool {
-    run.briefing().is_some_and(|briefing| !briefing.predecessors.is_empty())
+    run.request().is_some_and(|request| !request.predecessors.is_empty())
 }
 
 /// The live Secret, if it was kept for this release or for one that it may take over from, or is handed over.

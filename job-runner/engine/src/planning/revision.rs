@@ -51,7 +51,7 @@ async fn check_options(run: &ReleaseRun<'_>) -> Result<()> {
 pub async fn load_inputs<'a>(run: &ReleaseRun<'a>, history: &History) -> Result<Inputs<'a>> {
     if let Err(refusal) = owner::check(run, history).await {
         // By this the operator tells whether the release may be handed over.
-        if run.briefing().is_some() && run.spec().chart.likely_name().is_empty() {
+        if run.request().is_some() && run.spec().chart.likely_name().is_empty() {
             let inputs = Box::pin(Inputs::load(run.workspace, run.declared, Installed::default())).await;
             run.report().chart = inputs.ok().map(|inputs| inputs.chart.info.clone());
         }

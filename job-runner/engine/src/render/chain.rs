@@ -8,6 +8,7 @@ use std::{
 
 use helm_job_api::{
     Reason,
+    job_vars::FILES_FOLDER,
     post_render::{ImageLock, Patch},
     source::one_reference,
 };
@@ -28,9 +29,14 @@ use crate::{
     input::{DataRef, Declaration},
     os::{
         process::{End, Process},
-        read_file,
+        read_file, sandbox,
     },
 };
+
+const EXEC_HINT: &str =
+    "correct the program; in a Job it must be in jobVars.image, or in jobVars.files under /files";
+const SANDBOX_HINT: &str = "correct the program; under approval: Manual it has no network and no token, and reads only \
+    the image, /files and /tmp; see docs/security.md";
 
 enum Renderer {
     Patches(Vec<Patch>),
@@ -41,6 +47,7 @@ enum Renderer {
 pub struct Chain {
     steps: Vec<Renderer>,
     limit: Duration,
+    is_sandboxed: bool,
     /// Of hooks that the chain will not see, so that one refusal or warning lists all.
     unpinned_in_hooks: Unpinned,
 }
@@ -74,7 +81,7 @@ pub async fn load_lock(
 /// `manifests` puts a local program among the Job's files. Its command stays as it is, as digests hold that.
 fn locate_program(declared: &Declaration, path: &str) -> PathBuf {
     let (local, has_files) = (declared.locate(path), !declared.chart.spec.job_vars.files.is_empty());
-    let mounted = local.file_name().map(|name| PathBuf::from("/files").join(name));
+    let mounted = local.file_name().map(|name| PathBuf::from(FILES_FOLDER).join(name));
     mounted.filter(|file| has_files && !local.exists() && file.exists()).unwrap_or(local)
 }
 
@@ -100,7 +107,12 @@ impl Chain {
                 });
             }
         }
-        Ok(Self { steps, limit: declared.chart.spec.step_timeout(), unpinned_in_hooks: Unpinned::default() })
+        Ok(Self {
+            steps,
+            limit: declared.chart.spec.step_timeout(),
+            is_sandboxed: declared.request.as_ref().is_some_and(|request| request.sandboxed),
+            unpinned_in_hooks: Unpinned::default(),
+        })
     }
 
     /// What the steps will do, as far as that can be known without running them.
@@ -178,9 +190,13 @@ impl Chain {
                     documents = super::patches::apply(documents, patches, self.limit, workspace).await?
                 }
                 Renderer::Exec { program, command } => {
-                    let mut process = Command::new(program);
+                    let (mut process, _folder, hint) = if self.is_sandboxed {
+                        let (process, folder) = sandbox::command(program)?;
+                        (process, Some(folder), SANDBOX_HINT)
+                    } else {
+                        (Command::new(program), None, EXEC_HINT)
+                    };
                     process.args(&command[1..]);
-                    let hint = "correct the program; in a Job it must be in jobVars.image, or in jobVars.files under /files";
                     let name = format!("post-renderer `{}`", command[0]);
                     let input = manifest::join_items(&documents);
                     let mut output = filter(&name, process, &input, self.limit, hint, workspace).await?;

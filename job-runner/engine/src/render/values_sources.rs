@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use helm_job_api::{
     Reason,
     json::Json,
-    source::{DataKind, ValuesSource},
+    source::{DEFAULT_VALUES_KEY, DataKind, ValuesSource},
 };
 use job_runner_core::{
     Failure, Result,
@@ -101,7 +101,7 @@ impl Reader<'_> {
             namespace: reference.namespace.as_deref().unwrap_or(home),
             name: &reference.name,
         };
-        let key = reference.key.as_deref().unwrap_or("values.yaml");
+        let key = reference.key.as_deref().unwrap_or(DEFAULT_VALUES_KEY);
         let name = format!("{data} key `{key}`");
         let bytes = match store.key(self.declared, data, key).await {
             Err(failure) if failure.reason == Reason::ValuesNotFound && store.is_future_export(data) => {

@@ -113,7 +113,11 @@ async fn in_time<T>(declared: &Declaration, fetch: impl Future<Output = Result<T
 }
 
 /// k3s has the archive as base64 text, and so may a ConfigMap's `data`.
-async fn stored_archive(declared: &Declaration, reference: &KeyRef, store: &DataStore) -> Result<Vec<u8>> {
+pub(crate) async fn stored_archive(
+    declared: &Declaration,
+    reference: &KeyRef,
+    store: &DataStore,
+) -> Result<Vec<u8>> {
     let (object, key) =
         (declared.chart.local(DataKind::ConfigMap, &reference.name), reference.key.as_deref());
     let bytes =

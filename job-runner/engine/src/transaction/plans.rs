@@ -18,7 +18,7 @@ fn address(writer: &Writer<'_>) -> Address {
 
 pub async fn keep_plan(writer: &Writer<'_>, key: &str, packed: &[u8]) -> Result<()> {
     let (run, address) = (writer.run, address(writer));
-    let uid = run.briefing().map(|briefing| &briefing.uid);
+    let uid = run.request().map(|request| &request.uid);
     let owner =
         json!({"apiVersion": API_VERSION, "kind": "HelmChart", "name": run.chart().name(), "uid": uid});
     let secret = json!({

@@ -8,7 +8,6 @@ use std::{
 use helm_job_api::{Reason, chart::WaitStrategy};
 use job_runner_core::{
     Failure, Result,
-    address::Address,
     failure::Kind,
     formats::manifest::{Document, Event},
     health::{self, Health},
@@ -25,6 +24,7 @@ use crate::{
     cluster::for_all,
     diagnose::{self, Finding},
     run::ReleaseRun,
+    supersession::is_superseded,
 };
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
@@ -70,12 +70,6 @@ fn not_ready(detail: String, kind: Kind) -> Failure {
         _ => "correct the cause and apply again",
     };
     Failure::new(Reason::NotReady, detail, hint).of_kind(kind)
-}
-
-async fn is_superseded(run: &ReleaseRun<'_>) -> bool {
-    let Some(briefing) = run.briefing().filter(|it| !it.supersede_signal.is_empty()) else { return false };
-    let signal = Address::secret(run.chart().own_namespace(), &briefing.supersede_signal);
-    matches!(run.home.get_metadata(&signal).await, Ok(Some(_)))
 }
 
 /// Why there is no use in waiting longer.

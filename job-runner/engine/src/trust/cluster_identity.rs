@@ -48,19 +48,14 @@ fn unreached(declared: &Declaration, remote: &Remote, error: ApiError) -> Failur
 }
 
 /// Refuses another cluster than the one that has the release.
-pub async fn confirm(
-    declared: &Declaration,
-    remote: &Remote,
-    home: &Reader,
-    is_in_job: bool,
-) -> Result<ClusterInfo> {
+pub async fn confirm(declared: &Declaration, remote: &Remote, home: &Reader) -> Result<ClusterInfo> {
     let (chart, list) = (&declared.chart, StoredList::of_cluster_identity(&declared.chart));
     let found = remote
         .identify(chart.release_namespace())
         .await
         .map_err(|error| unreached(declared, remote, error))?;
     let (known, is_managed) = match &chart.status {
-        _ if is_in_job => (declared.briefing.cluster.clone(), true),
+        _ if let Some(request) = &declared.request => (request.cluster.clone(), true),
         Some(status) if declared.is_from_cluster => (status.cluster.clone(), true),
         _ => match of_operator(home, chart).await {
             Some(known) => (Some(known), true),
@@ -90,6 +85,9 @@ pub async fn confirm(
         };
         return Err(Failure::new(Reason::VerificationFailed, message, hint).with_detail(uncertain_rejections));
     }
-    let home = if is_in_job { declared.briefing.home.clone() } else { known.unwrap_or_default().home };
+    let home = match &declared.request {
+        Some(request) => request.home.clone(),
+        None => known.unwrap_or_default().home,
+    };
     Ok(ClusterInfo { home, ..found })
 }

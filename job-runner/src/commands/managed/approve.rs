@@ -58,12 +58,17 @@ pub async fn run(session: &Session<'_>, name: &str, id: Option<&str>, following:
     }
     let mut code = 0;
     for (chart, plan) in &chosen {
+        let status = chart.chart().and_then(|chart| chart.status.as_ref());
+        let lead = if status.and_then(|status| status.plan.as_ref()).is_some_and(|plan| plan.programs) {
+            "the Job's programs are approved, and have made a plan".into()
+        } else {
+            format!("plan {plan} no longer holds, and a new plan waits")
+        };
         let is_taken = |now: &Target| now.chart().and_then(awaited_plan) != Some(plan);
         let report = |now: &Target| match follow::report_of(now) {
-            found if found.reason == Reason::AwaitingApproval => Report {
-                message: format!("plan {plan} no longer holds, and nothing was changed; {}", found.message),
-                ..found
-            },
+            found if found.reason == Reason::AwaitingApproval => {
+                Report { message: format!("{lead}; {}", found.message), ..found }
+            }
             found => found,
         };
         let ended = follow::to_result(

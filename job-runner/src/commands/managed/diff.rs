@@ -94,6 +94,17 @@ async fn planned_here(
     Ok(plan.changes())
 }
 
+/// What in a spec chooses the programs of its Job.
+fn programs(chart: &HelmChart) -> Vec<Change> {
+    let vars = chart.spec.job_vars.programs();
+    let commands = Vec::from_iter(chart.spec.post_renderers.iter().filter_map(|step| step.exec.as_ref()));
+    let mut changes = vec![Change::of_setting("jobVars", &json!(vars))];
+    if !commands.is_empty() {
+        changes.push(Change::of_setting("postRenderers", &json!(commands)));
+    }
+    changes
+}
+
 /// The report gets the plan's id only together with that plan's own diff.
 async fn changes(
     session: &Session<'_>,
@@ -113,6 +124,12 @@ async fn changes(
         }
         let Some(chart) = target.chart().filter(|chart| awaited_plan(chart).is_some()) else { break };
         let plan = chart.status.as_ref().and_then(|status| status.plan.clone()).unwrap_or_default();
+        if plan.programs {
+            report.reason = Reason::Planned;
+            report.message = "a Job with these programs plans the release, and has its token to do so".into();
+            report.plan = Some(plan);
+            return Ok(programs(chart));
+        }
         match StoredPlan::read(session.cluster, chart, &plan.diff_digest).await? {
             Some(stored) => {
                 stored.warnings.iter().for_each(|warning| session.progress().warn(warning));

@@ -43,7 +43,7 @@ impl World {
         self.with(|world| world.status.plan = None)
     }
 
-    fn secret_written(self, version: &str) -> Self {
+    pub(super) fn secret_written(self, version: &str) -> Self {
         let secret = Reference { kind: DataKind::Secret, key: Key::new("shop", "values") };
         self.with(|world| drop(world.facts.versions.insert(secret, Some(version.into()))))
     }
@@ -77,11 +77,36 @@ fn a_plan_is_void_once_anything_under_it_changes() {
     check([
         (awaiting().approved().edit(json!({"wait": false})).voided(), "Apply #2 retry 0"),
         (awaiting().approved().edit(json!({"retries": 9})).voided(), "Apply #2 retry 0"),
-        (awaiting().approved().secret_written("2").voided(), "Apply #2 retry 0"),
         (awaiting().approved().record(1, State::Other), "Apply #2 retry 0"),
         (awaiting().record(1, State::Other).planned("b"), "Suspended AwaitingApproval"),
         (awaiting().edit(json!({"suspend": true})).voided(), "Suspended Suspended"),
         (awaiting().edit(json!({"approval": "Automatic"})).voided(), "Apply #2 retry 0"),
+    ]);
+}
+
+#[test]
+fn a_write_to_a_referenced_object_keeps_an_approval_unless_the_plan_then_differs() {
+    let written = || awaiting().approved().secret_written("2");
+    let failed = |reason| awaiting().approved().ran(reason).secret_written("2");
+    check([
+        (written(), "Apply #2 retry 0"),
+        (written().planned("a"), "Apply #3 retry 0 approved"),
+        (written().planned("b"), "Suspended AwaitingApproval"),
+        (failed(NotReady), "Apply #3 retry 0 approved before"),
+        (failed(Superseded), "Apply #3 retry 0"),
+        (failed(Installed), "Apply #3 retry 0"),
+    ]);
+}
+
+#[test]
+fn an_approved_run_that_stops_at_the_same_plan_needs_another_approval_and_may_have_written() {
+    let again = || awaiting().approved().planned("a");
+    assert_ne!(again().plan_id(), awaiting().plan_id());
+    check([
+        (again(), "Suspended AwaitingApproval"),
+        (awaiting().approved().ran(NotReady).at(10).planned("a"), "Suspended AwaitingApproval"),
+        (again().approved(), "Apply #3 retry 0 approved"),
+        (again().deleted().voided(), "Uninstall #3 retry 0"),
     ]);
 }
 
@@ -109,10 +134,16 @@ fn a_correction_that_is_no_longer_wanted_leaves_the_helmchart_ready() {
 fn a_run_is_told_only_of_something_newer_that_can_start() {
     let running = || World::new().pod(Runner::Running);
     let (edit, suspend) = (|| json!({"helmValues": {"a": 1}}), || json!({"suspend": true}));
+    let rereading =
+        || running().secret_written("2").with(|world| world.status.last_run.as_mut().unwrap().rereads = true);
     let after_yielding = || World::new().ran(Superseded).pod(Runner::Running);
     check([
         (running().edit(edit()), "Supersede"),
-        (running().secret_written("2"), "Supersede"),
+        (running().secret_written("2"), "Reread"),
+        (running().secret_written("2").edit(json!({"retries": 9})), "Reread"),
+        (running().edit(json!({"wait": true, "release": {"name": "web"}})), "Reread"),
+        (rereading(), "Running Progressing"),
+        (rereading().edit(edit()), "Supersede"),
         (running().force("x"), "Supersede"),
         (running().edit(edit()).told(), "Running Progressing"),
         (running().edit(json!({"timeout": "9m"})), "Running Progressing"),

@@ -1,6 +1,7 @@
 //! Whole histories of one HelmChart, played against [`decide`].
 
 mod day_two;
+mod programs;
 mod removal_rules;
 mod stored;
 
@@ -84,6 +85,7 @@ impl World {
                 format!("{:?} {}{way_out}", readiness.stage, readiness.reason)
             }
             Decision::Finish(report) => format!("Finish {}", report.reason),
+            Decision::Tell(signal) => format!("{signal:?}"),
             other => format!("{other:?}").split(' ').next().unwrap().into(),
         }
     }
@@ -94,7 +96,18 @@ impl World {
     }
 
     fn spec(self, spec: Value) -> Self {
-        self.with(|world| world.stored.chart.spec = chart(spec).spec)
+        self.with(|world| world.stored.chart.spec = chart(spec).spec).noted()
+    }
+
+    /// Status has taken in what there is to decide about the Job's programs.
+    fn noted(mut self) -> Self {
+        loop {
+            match self.decision() {
+                Decision::AskForPrograms(plan) => self.status.plan = Some(plan),
+                Decision::ApprovePrograms(approved) => record::approve_programs(&mut self.status, approved),
+                _ => return self,
+            }
+        }
     }
 
     fn edited(self) -> Self {

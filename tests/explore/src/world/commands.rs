@@ -46,7 +46,9 @@ impl World<'_> {
     pub(super) fn start<T: AsRef<str>>(&mut self, verb: Verb, arguments: &[T]) -> String {
         let arguments = Vec::from_iter(arguments.iter().map(AsRef::as_ref));
         let (config, id) = kubeconfig(RUNNER_ACCOUNT);
-        let command = self.ns.job_runner(self.helm(), &[&verb.to_string()]).args(&arguments);
+        // A request names its verb itself.
+        let word = if arguments.contains(&"--request") { "run".into() } else { verb.to_string() };
+        let command = self.ns.job_runner(self.helm(), &[&word]).args(&arguments);
         let command = command.args(&["--report", &self.ns.path(&format!("commands/{id}.json"))]);
         let command =
             command.env("KUBECONFIG", self.ns.file(&format!("commands/{id}"), config)).dir(&self.ns.dir);

@@ -129,7 +129,8 @@ impl World<'_> {
     /// Applies a HelmChart's last spec as its Job would, scripts and all, and waits for the end of that.
     fn compete(&mut self, chart: &Value) {
         let file = self.ns.file("rival.json", chart.to_string());
-        self.run(Verb::Apply, &["-f", &file, "-o", "json", "--managed", "--force"]);
+        let request = self.ns.request_file(json!({"forced": true}));
+        self.run(Verb::Apply, &["-f", &file, "-o", "json", "--request", &request]);
     }
 
     pub(super) fn await_registry(&mut self) {

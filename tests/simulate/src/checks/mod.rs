@@ -129,7 +129,7 @@ impl Checks {
                 };
                 self.last_writer.insert(release, (change.time, None));
             }
-            Kind::Secret if new.label(HELMCHART_UID).is_some() => self.see_input(change, store, runs),
+            Kind::Secret if new.label(HELMCHART_UID).is_some() => self.see_input(change, store),
             Kind::Secret | Kind::ConfigMap => _ = self.changed.insert(new.key.clone(), change.time),
             _ if change.old.is_none() && new.label(GRANTED_TO).is_some() => self.see_grant(new),
             _ => {}

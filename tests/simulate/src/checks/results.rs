@@ -15,17 +15,6 @@ use crate::{
     store::{Actor, Change, Kind, Object, Store, number, text},
 };
 
-/// Whether the run of this input started past the two minutes that a pod has, and only just before the input went.
-fn has_started_while_given_up(removal: &Change, store: &Store, runs: &[Run]) -> bool {
-    let uid = &removal.new.uid;
-    let made = store.log.iter().find(|change| change.new.uid == *uid);
-    let run = runs.iter().find(|run| run.input.uid == *uid);
-    made.zip(run).is_some_and(|(made, run)| {
-        run.started.saturating_sub(made.time).as_secs() >= 120
-            && removal.time.saturating_sub(run.started).as_secs() < 10
-    })
-}
-
 /// The newest run of a HelmChart that brought its release to a spec, or found it there.
 pub fn last_success<'a>(chart: &Object, runs: &'a [Run]) -> Option<&'a Run> {
     let has_applied = |run: &Run| {
@@ -78,6 +67,9 @@ impl Checks {
 
     fn contradiction(&self, said: &str, run: Option<&Run>, store: &Store) -> Option<String> {
         let reported = run.and_then(|run| run.report.as_ref()).map(|report| report.reason.to_string());
+        if said == "IncompatibleRunner" {
+            return run.map(|_| "it has begun".into());
+        }
         if !["RunnerDied", "PodNotStarted"].contains(&said) {
             return (reported.as_deref() != Some(said)).then(|| format!("it reported {reported:?}"));
         }
@@ -106,7 +98,7 @@ impl Checks {
     }
 
     /// A Secret that the operator made has changed.
-    pub(super) fn see_input(&mut self, change: &Change, store: &Store, runs: &[Run]) {
+    pub(super) fn see_input(&mut self, change: &Change, store: &Store) {
         let input = &change.new;
         if change.is_removal {
             self.deleted_by.insert(input.uid.clone(), change.actor);
@@ -119,7 +111,8 @@ impl Checks {
         };
         let Some(run) = active_run(chart) else { return };
         let suffix = format!("-{}", run["number"]);
-        if change.old.is_none() && input.key.name.ends_with(&format!("{suffix}-superseded")) {
+        let is_signal = |word: &&str| input.key.name.ends_with(&format!("{suffix}-{word}"));
+        if change.old.is_none() && ["superseded", "reread"].iter().any(is_signal) {
             self.see_supersede_signal(chart);
         }
         // In a namespace that is being deleted, a HelmChart goes without a last status.
@@ -129,8 +122,7 @@ impl Checks {
                 "the report of run {} of {} was deleted before status had it",
                 run["number"], chart.key
             );
-            let finding = Finding::new(Promise::TrueReports, "report-lost", detail)
-                .given(has_started_while_given_up(change, store, runs).then_some("started-while-given-up"));
+            let finding = Finding::new(Promise::TrueReports, "report-lost", detail);
             self.report(Declared::of(&chart.json), finding);
         }
     }

@@ -88,7 +88,7 @@ impl Checks {
             self.with_taken_back_run.insert(declared.release());
             let detail = format!("{what} started after the operator had taken it back");
             let finding = Finding::new(Promise::OneOwner, "taken-back-run-started", detail);
-            return self.report(declared, finding.given(["mounted-before"]));
+            return self.report(declared, finding);
         }
         let siblings = runs[..run.index].iter().filter(|other| other.chart_uid() == run.chart_uid());
         // Whoever deletes the only trace of a run stops it, and has it done again.

@@ -147,7 +147,7 @@ impl Pod {
                 let report = process.last_words(runners);
                 let code = report.outcome.exit_code();
                 let reason = if code == 0 { "Completed" } else { "Error" };
-                self.reporter = report.runs.is_none().then(|| process.runs[0]);
+                self.reporter = process.runs.first().copied().filter(|_| report.runs.is_none());
                 self.news = Some((now + delay, terminated(code, reason, &report.to_json())));
                 self.phase = Phase::Ended;
             }

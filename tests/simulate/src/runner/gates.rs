@@ -36,7 +36,7 @@ impl Run {
         let release = declared.release();
         let is_apply = self.action != Action::Uninstall;
         let mut namespaces = vec![declared.namespace.to_owned()];
-        if !release.is_remote && self.briefing["namespaceAwaitsApproval"] != true {
+        if !release.is_remote && self.request["namespaceAwaitsApproval"] != true {
             namespaces.push(release.namespace);
         }
         namespaces.extend(declared.values_from().filter(|_| is_apply).map(|key| key.namespace));
@@ -51,7 +51,7 @@ impl Run {
     }
 
     pub(super) fn has_predecessor(&self, owner: &str) -> bool {
-        items(&self.briefing["predecessors"]).iter().any(|other| other == owner)
+        items(&self.request["predecessors"]).iter().any(|other| other == owner)
     }
 
     pub(super) fn is_owned_by_other(&self, newest: Option<&Record>, store: &Store) -> bool {
@@ -95,7 +95,7 @@ impl Run {
             digest: hash(&format!("{inputs} {revision} {:?}", newest.map(Record::status)), 32),
             ..PlanInfo::default()
         };
-        let approval = &self.briefing["approval"];
+        let approval = &self.request["approval"];
         let approved = &approval["plan"];
         let is_continued = match u64::from(revision).cmp(&number(&approved["revision"])) {
             std::cmp::Ordering::Less => false,

@@ -26,7 +26,6 @@ use serde_json::Value;
 use self::records::{Contents, Record};
 use crate::{
     declared::{Declared, Release},
-    names::BRIEFING,
     store::{Kind, Object, Store, Time, text},
 };
 
@@ -69,7 +68,7 @@ pub struct Run {
     /// The Secret, as the run was given it.
     pub input: Arc<Object>,
     pub chart: Value,
-    pub briefing: Value,
+    pub request: Value,
     pub action: Action,
     pub is_forced: bool,
     pub account: String,
@@ -92,16 +91,16 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn new(index: usize, input: &Arc<Object>, action: Action, account: &str, now: Time) -> Self {
+    pub fn new(index: usize, input: &Arc<Object>, account: &str, now: Time) -> Self {
         let chart: Value = serde_json::from_slice(&input.data("helmchart.json")).expect("an input is JSON");
-        let briefing = text(&chart["metadata"]["annotations"][BRIEFING]);
+        let request: Value = serde_json::from_slice(&input.data("request.json")).expect("a request is JSON");
         Self {
             index,
             input: input.clone(),
-            briefing: serde_json::from_str(briefing).expect("a briefing is JSON"),
+            action: text(&request["action"]).parse().unwrap_or_default(),
+            is_forced: request["forced"] == true,
+            request,
             chart,
-            action,
-            is_forced: false,
             account: account.into(),
             job_uid: String::new(),
             uses_inbox: false,
@@ -122,7 +121,7 @@ impl Run {
     }
 
     pub fn chart_uid(&self) -> &str {
-        text(&self.briefing["uid"])
+        text(&self.request["uid"])
     }
 
     /// The input's name ends in it.
@@ -164,12 +163,21 @@ impl Run {
         releases.deeds.push((self.index, Deed::Ended));
     }
 
+    /// A write to a referenced object counts only if it has changed the values.
+    fn is_superseded(&self, store: &Store) -> bool {
+        let declared = self.declared();
+        let is_signalled = |field: &str| {
+            store.get(&Kind::Secret.key(declared.namespace, text(&self.request[field]))).is_some()
+        };
+        let has_other_values = || {
+            declared.content(store).zip(self.contents.as_ref()).is_some_and(|(now, read)| now != read.values)
+        };
+        is_signalled("supersedeSignal") || is_signalled("rereadSignal") && has_other_values()
+    }
+
     /// Does what is due.
     pub fn step(&mut self, store: &mut Store, releases: &mut Releases) {
-        let is_superseded = self.is_waiting() && {
-            let signal = text(&self.briefing["supersedeSignal"]);
-            store.get(&Kind::Secret.key(self.declared().namespace, signal)).is_some()
-        };
+        let is_superseded = self.is_waiting() && self.is_superseded(store);
         if self.has_ended() || store.now < self.due && !is_superseded {
             return;
         }

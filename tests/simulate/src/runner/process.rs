@@ -2,18 +2,13 @@
 
 use std::{sync::Arc, time::Duration};
 
-use helm_job_api::{
-    Outcome, Reason, Report,
-    inbox::{Inbox, Order},
-    report::RunCounts,
-    status::Action,
-};
-use serde_json::{Value, json};
+use helm_job_api::{Outcome, Reason, Report, RunRequest, inbox::Inbox, report::RunCounts};
+use serde_json::json;
 
 use super::{Deed, Releases, Run};
 use crate::{
     names::{GIVEN_TO, OLD_IMAGE, REPORT, STATE},
-    store::{Kind, Object, Store, Time, items, text},
+    store::{Kind, Object, Store, Time, text},
 };
 
 /// Runs that only wait do not count.
@@ -28,65 +23,58 @@ pub struct Runners {
 
 pub struct Process {
     account: String,
+    job: String,
     job_uid: String,
     inbox: Option<Inbox>,
+    /// Why it has not begun the mounted run.
+    refusal: Option<Reason>,
+    namespace: String,
     /// Indexes of its runs. The first is the mounted one.
     pub runs: Vec<usize>,
     busy_until: Time,
     is_stopping: bool,
 }
 
-fn container(pod: &Object) -> &Value {
-    &pod.spec()["containers"][0]
-}
-
 impl Process {
     pub fn start(pod: &Object, mounted: &Arc<Object>, store: &mut Store, runners: &mut Runners) -> Self {
-        let container = container(pod);
-        let inbox = items(&container["env"]).iter().find(|variable| variable["name"] == "HELM_JOB_INBOX");
-        let inbox = inbox.filter(|_| container["image"] != OLD_IMAGE);
+        let request = RunRequest::parse(&mounted.data("request.json")).expect("a request of this version");
         let mut process = Self {
             account: text(&pod.spec()["serviceAccountName"]).into(),
+            job: request.input.expect("a request names its input").job,
             job_uid: text(&pod.owners()[0]["uid"]).into(),
-            inbox: inbox.map(|variable| serde_json::from_str(text(&variable["value"])).expect("an inbox")),
+            inbox: None,
+            refusal: None,
+            namespace: pod.key.namespace.clone(),
             runs: Vec::new(),
             busy_until: store.now,
             is_stopping: false,
         };
-        let arguments = items(&container["args"]);
-        let action = match text(&arguments[0]) {
-            "apply" => Action::Apply,
-            "check" => Action::Check,
-            "uninstall" => Action::Uninstall,
-            other => panic!("the fake runner has no command `{other}`"),
-        };
-        process.begin(mounted, action, arguments.contains(&json!("--force")), store, runners);
+        if pod.spec()["containers"][0]["image"] == OLD_IMAGE {
+            process.refusal = Some(Reason::InvalidSpec);
+        } else if let Some(input) = process.given(mounted, store).filter(|input| !input.is_deleting).cloned()
+        {
+            process.inbox = request.inbox;
+            process.begin(&input, store, runners);
+        } else {
+            process.refusal = Some(Reason::PodNotStarted);
+        }
         process
     }
 
-    fn begin(
-        &mut self,
-        input: &Arc<Object>,
-        action: Action,
-        is_forced: bool,
-        store: &mut Store,
-        runners: &mut Runners,
-    ) {
+    fn begin(&mut self, input: &Arc<Object>, store: &mut Store, runners: &mut Runners) {
         let index = runners.runs.len();
-        let mut run = Run::new(index, input, action, &self.account, store.now);
-        run.is_forced = is_forced;
+        let mut run = Run::new(index, input, &self.account, store.now);
         run.job_uid.clone_from(&self.job_uid);
         run.uses_inbox = self.inbox.is_some();
         runners.runs.push(run);
         runners.releases.deeds.push((index, Deed::Started));
         self.runs.push(index);
-        self.annotate(input, STATE, "Started", store);
+        self.annotate(input, STATE, if self.inbox.is_some() { "Started" } else { "Claimed" }, store);
     }
 
     /// The Secret of this input's name, if it is given to this Job.
     fn given<'a>(&self, input: &Object, store: &'a Store) -> Option<&'a Arc<Object>> {
-        let job = &self.inbox.as_ref()?.job;
-        store.get(&input.key).filter(|found| found.label(GIVEN_TO) == Some(job))
+        store.get(&input.key).filter(|found| found.label(GIVEN_TO) == Some(&self.job))
     }
 
     fn annotate(&self, input: &Object, key: &str, value: &str, store: &mut Store) -> Option<Arc<Object>> {
@@ -116,6 +104,9 @@ impl Process {
             let was_waiting = run.is_waiting();
             run.step(store, &mut runners.releases);
             self.busy_until = store.now;
+            if self.inbox.is_none() {
+                continue;
+            }
             if let Some(report) = &run.report {
                 run.carrier = self.annotate(&run.input, REPORT, &report.to_json(), store);
             } else if !was_waiting && run.is_waiting() && run.due() > Some(store.now + Duration::from_secs(1))
@@ -134,29 +125,32 @@ impl Process {
 
     fn read_inbox(&mut self, store: &mut Store, runners: &mut Runners) {
         let Some(inbox) = self.inbox.clone() else { return };
-        let secrets = store.starting_with(Kind::Secret.key(&inbox.namespace, ""));
-        let is_new =
-            |it: &&Arc<Object>| it.label(GIVEN_TO) == Some(&inbox.job) && it.annotation(STATE).is_none();
+        let secrets = store.starting_with(Kind::Secret.key(&self.namespace, ""));
+        let is_new = |it: &&Arc<Object>| {
+            it.label(GIVEN_TO) == Some(&self.job) && !it.is_deleting && it.annotation(STATE).is_none()
+        };
         for input in Vec::from_iter(secrets.filter(is_new).cloned()) {
             let own = || self.runs.iter().map(|&index| &runners.runs[index]);
             let at_work = own().filter(|run| !run.has_ended() && !run.is_waiting()).count();
             if at_work >= WORKERS || own().any(|run| run.input.key == input.key) {
                 continue;
             }
-            let order = input.data("order.json");
-            if inbox.is_signed(&order, &input.data("helmchart.json"), &input.data("signature")) {
-                let order: Order = serde_json::from_slice(&order).expect("a signed order is JSON");
-                self.begin(&input, order.action, order.forced, store, runners);
+            let request = input.data("request.json");
+            if inbox.is_signed(&self.job, &request, &input.data("helmchart.json"), &input.data("signature")) {
+                self.begin(&input, store, runners);
             }
         }
     }
 
     /// The termination message: the report of the only run, or else a summary.
     pub fn last_words(&self, runners: &Runners) -> Report {
+        if let Some(reason) = self.refusal {
+            return Report::new(reason, "no run has begun");
+        }
         let reports =
             Vec::from_iter(self.runs.iter().filter_map(|&index| runners.runs[index].report.as_ref()));
         if let [only] = reports[..] {
-            return only.clone();
+            return Report { request_version: 1, ..only.clone() };
         }
         let failed = Vec::from_iter(reports.iter().filter(|report| report.outcome != Outcome::Succeeded));
         let counts =

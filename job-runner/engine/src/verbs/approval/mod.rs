@@ -45,7 +45,7 @@ impl Basis {
 
 /// On the command line, to run `apply` is to approve.
 pub fn is_needed(run: &ReleaseRun<'_>) -> bool {
-    run.briefing().is_some() && run.spec().needs_approval()
+    run.request().is_some() && run.spec().needs_approval()
 }
 
 /// What is the same in every render of one plan. A chart may generate values, keys and the names of what it creates.
@@ -90,7 +90,7 @@ fn covers(
 /// `None` if the plan is approved. Otherwise it is reported, and its diff is kept. `besides` is what no object shows.
 async fn hold(writer: &Writer<'_>, plan: &Plan, history: &History, besides: &[String]) -> Option<Done> {
     let (run, mut info) = (writer.run, info(plan, history));
-    let approval = run.briefing()?.approval.as_ref();
+    let approval = run.request()?.approval.as_ref();
     let is_made = matches!(plan.operation, Some(Purpose::Export | Purpose::Labels));
     if let Some(approval) =
         approval.filter(|it| covers(it, &info, is_made || history.ends_in_unfinished_run()))
