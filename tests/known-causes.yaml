@@ -2,11 +2,6 @@
 # A finding has a cause if it matches one of the cause's signs: the same promise and check, and all that is `given`.
 # docs/searching.md says how to add or remove one.
 
-- name: timeout-deletes-hook
-  cause: With the delete policy hook-failed, helm deletes a hook that outlasts `timeout` while it still runs.
-  signs:
-    - {promise: NothingLost, check: running-hook-deleted, given: [HookCleanup, SlowHook]}
-
 - name: report-file-holds-last-release
   cause: With several releases, the file of --report holds the last one's report, though an earlier one failed.
   signs:
@@ -41,20 +36,10 @@
     - {promise: TrueReports, check: ready-but-gone, given: [PlainUninstall]}
     - {promise: TrueReports, check: ready-without-release, given: [removed-by-others]}
 
-- name: large-record-unforeseen
-  cause: "`plan` passes a release whose record cannot fit in a Secret."
-  signs:
-    - {promise: TrueReports, check: failure-unforeseen, given: [TooLarge, "reason:ReleaseTooLarge"]}
-
 - name: secret-from-lookup
   cause: A diff shows what `lookup` read from a Secret.
   signs:
     - {promise: NoSecret, check: secret-shown, given: [SecretLookup, "in:plan", "secret:looked-up"]}
-
-- name: retries-trim-last-good
-  cause: Runs that fail after helm has finished push the last revision that worked out of the history.
-  signs:
-    - {promise: ItEnds, check: last-good-trimmed}
 
 - name: kept-job-fills-quota
   cause: The Jobs that the operator keeps for their logs take the last places of a quota.
@@ -68,11 +53,6 @@
   cause: A git name that is both a tag and a branch means the branch.
   signs:
     - {promise: AsHelm, check: object-differs, given: [GitShadowed, "kind:configmap"]}
-
-- name: refusal-writes-seals
-  cause: A guarded run writes seals before it knows whether it is refused.
-  signs:
-    - {promise: OnlyThePlan, check: write-after-refusal, given: ["wrote:seals"]}
 
 - name: generation-as-text
   cause: "`healthChecks` takes an old status for the current one where `observedGeneration` is text."
@@ -93,25 +73,6 @@
   cause: A password that the chart puts in a Secret is not yet masked when preInstall runs.
   signs:
     - {promise: NoSecret, check: secret-shown, given: [InlinePassword, "as:text", "secret:inline"]}
-
-- name: overlapping-releases-share-an-object
-  cause: Two releases that run at once are each judged before either has made or taken the object that both have.
-  signs:
-    - {promise: OneOwner, check: two-owners, given: [ReleasesOverlap, Shared]}
-    - {promise: OneOwner, check: two-owners, given: [ReleasesOverlap, SharedClaim]}
-    - {promise: NothingLost, check: foreign-object-taken, given: [ReleasesOverlap, Shared, "kind:configmap"]}
-    - {promise: NothingLost, check: foreign-object-taken, given: [ReleasesOverlap, SharedClaim, "kind:persistentvolumeclaim"]}
-    - {promise: NothingLost, check: claim-deleted, given: [ReleasesOverlap, PassOn, "wish:Installed"]}
-    - {promise: AsHelm, check: sound-run-failed, given: [ReleasesOverlap, Shared, "reason:ApplyFailed"]}
-    - {promise: AsHelm, check: sound-run-failed, given: [ReleasesOverlap, SharedClaim, "reason:ApplyFailed"]}
-    - {promise: ItEnds, check: sound-spec-not-ready, given: [ReleasesOverlap, Shared, "reason:ApplyFailed"]}
-    - {promise: ItEnds, check: sound-spec-not-ready, given: [ReleasesOverlap, SharedClaim, "reason:ApplyFailed"]}
-
-- name: overlapping-releases-share-a-crd
-  cause: Two releases that run at once and ship one CRD are both judged first, so the older copy removes a field in use.
-  signs:
-    - {promise: AsHelm, check: sound-run-failed, given: [ReleasesOverlap, NewField, "reason:ApplyFailed"]}
-    - {promise: AsHelm, check: object-differs, given: [ReleasesOverlap, NewField, "kind:widget"]}
 
 - name: crd-not-upgraded
   cause: A Job that may not write CRDs leaves the old one, and its HelmChart reads Ready.
@@ -142,11 +103,6 @@
   signs:
     - {promise: OnlyThePlan, check: closed-gate-passed, given: [Selector, "gate:indirect-dependency"]}
 
-- name: failed-installs-pile-up
-  cause: "`maxHistory` does not hold for an install."
-  signs:
-    - {promise: ItEnds, check: history-over-limit, given: [ShortHistory, "run:install"]}
-
 - name: hook-log-not-utf8
   cause: One byte that is not UTF-8 takes a failed hook's whole log out of the report.
   signs:
@@ -156,16 +112,6 @@
   cause: All of a script's stderr is put after all of its stdout, so early warnings hide what it printed last.
   signs:
     - {promise: TrueReports, check: last-words-missing, given: [NoisyScript, "reason:ScriptFailed"]}
-
-- name: recreate-deletes-first
-  cause: "`recreate` deletes its object before the hooks have run and before the record is stored."
-  signs:
-    - {promise: NothingLost, check: missing-after-failure, given: [Recreate]}
-
-- name: post-hook-before-health
-  cause: With `healthChecks`, post hooks run before custom resources are ready.
-  signs:
-    - {promise: AsHelm, check: post-hook-too-early, given: [HealthChecks]}
 
 - name: restore-repeats-force
   cause: A HelmChart that is restored with a force token on it is forced again.
@@ -178,47 +124,16 @@
   signs:
     - {promise: ItEnds, check: stalled-by-passing-trouble, given: [LoginRefused, "reason:Unauthorized"]}
 
-- name: unapproved-post-renderer
-  cause: An exec post-renderer runs with the Job's rights before its edit is approved.
-  signs:
-    - {promise: OnlyThePlan, check: write-before-approval, given: [WritingRenderer, "by:program"]}
-
-- name: approved-other-content
-  cause: An approved run compares no values, so it writes what `lookup` finds now.
-  signs:
-    - {promise: OnlyThePlan, check: value-not-planned, given: [ChangeLookup, "plan:diff"]}
-
 - name: plan-misses-changed-export
   cause: "`plan` reads an export as it is, though the same run changes it."
   signs:
     - {promise: OnlyThePlan, check: write-not-planned, given: [Export, "kind:configmap", "plan:plan"]}
     - {promise: OnlyThePlan, check: value-not-planned, given: [Export, "kind:configmap", "plan:plan"]}
 
-- name: renamed-node-port
-  cause: "`plan` passes the rename of a Service with a fixed nodePort, which can never succeed."
-  signs:
-    - {promise: TrueReports, check: failure-unforeseen, given: [NodePort, RenameObjects, "reason:ApplyFailed"]}
-
-- name: superseded-by-a-label
-  cause: A write to a referenced Secret that changes no value supersedes a run.
-  signs:
-    - {promise: OnlyThePlan, check: superseded-unasked, given: [RelabelSecret]}
-
-- name: superseded-stays-broken
-  cause: With `onFailure`, an upgrade that is superseded by an edit which never reaches helm is not rolled back.
-  signs:
-    - {promise: ItEnds, check: rollback-missing}
-
 - name: corrected-but-not
   cause: A check says "corrected" of an object whose value a webhook has put back.
   signs:
     - {promise: TrueReports, check: corrected-but-not, given: [WebhookMutates]}
-
-- name: taken-back-run-starts
-  cause: A pod that has mounted its input starts that run, even if the operator has since taken it back or given it up.
-  signs:
-    - {promise: OneOwner, check: taken-back-run-started, given: [mounted-before]}
-    - {promise: TrueReports, check: report-lost, given: [started-while-given-up]}
 
 - name: lost-check-is-not-retried
   cause: An interval check that is lost while it upgrades leaves the HelmChart Ready.

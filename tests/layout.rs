@@ -15,16 +15,18 @@ const COMMAND_LINE: &[&[&str]] =
     &[&["commands", "fuzzing"], &["output"], &["cli"], &["bundle", "import", "shared_job"]];
 const ENGINE: &[&[&str]] = &[
     &["verbs"],
+    &["transaction"],
     &["planning"],
-    &["transaction", "export"],
+    &["export"],
     &["observe", "secrets"],
-    &["owner", "diagnose"],
+    &["owner", "diagnose", "supersession"],
     &["run"],
     &["trust", "history"],
     &["render"],
     &["source", "images"],
     &["signature"],
     &["input", "helm", "registry"],
+    &["store"],
     &["cluster", "net"],
     &["os"],
 ];
@@ -46,6 +48,9 @@ const OPERATOR: &[&[&str]] = &[
     &["model", "settings", "clock", "deliberate"],
 ];
 
+/// Only the module that may write can make one, so the functions below it that demand one name it upwards.
+const ACCESS_TYPES: [&str; 2] = ["WriteAccess", "StoreAccess"];
+
 /// What one file names outside its tests.
 #[derive(Default)]
 struct Mentions {
@@ -66,6 +71,9 @@ impl Mentions {
         let base = if ups == 0 { &[] } else { &self.module[..self.module.len() - ups] };
         let mut path = [base, &path[ups..]].concat();
         path.retain(|part| part != "self");
+        if path.last().is_some_and(|name| ACCESS_TYPES.contains(&name.as_str())) {
+            return path;
+        }
         self.paths.insert(path.clone());
         if is_needed {
             self.needs.insert(path.clone());

@@ -21,6 +21,7 @@ mod secrets;
 pub mod signature;
 pub mod source;
 pub mod store;
+pub mod supersession;
 mod transaction;
 mod trust;
 pub mod verbs;

@@ -270,7 +270,11 @@ pub const GENERATED_LOGIN: &str =
 /// A hook that helm waits at until the test calls [`let_hook_go`], with no pod to start.
 pub fn held_hook(name: &str, events: &str) -> String {
     let annotations = format!("helm.sh/hook: '{events}', helm.sh/hook-delete-policy: hook-succeeded");
-    annotated(&config_map(name, "{}"), &annotations).replacen("metadata:\n", "metadata:\n  finalizers: [example.com/hold]\n", 1)
+    annotated(&config_map(name, "{}"), &annotations).replacen(
+        "metadata:\n",
+        "metadata:\n  finalizers: [example.com/hold]\n",
+        1,
+    )
 }
 
 pub fn await_held_hook(ns: &Namespace, name: &str) {

@@ -153,12 +153,21 @@ fn a_hook_is_judged_however_its_annotation_was_made(stage: &Stage) {
 }
 
 fn a_retry_gives_every_document_the_password_of_the_hook_that_it_keeps(stage: &Stage) {
-    let login = |name| format!("apiVersion: v1\nkind: Secret\nmetadata:\n  name: {name}\nstringData: {{password: '{{{{ $p }}}}'}}\n");
-    let documents = [as_hook(&login("early"), "pre-install"), login("object"), as_hook(&login("late"), "post-install")];
-    let chart = Chart::empty("demo").template("all", format!("{{{{ $p := randAlpha 20 }}}}\n{}", documents.join("---\n")));
+    let login = |name| {
+        format!(
+            "apiVersion: v1\nkind: Secret\nmetadata:\n  name: {name}\nstringData: {{password: '{{{{ $p }}}}'}}\n"
+        )
+    };
+    let documents =
+        [as_hook(&login("early"), "pre-install"), login("object"), as_hook(&login("late"), "post-install")];
+    let chart = Chart::empty("demo")
+        .template("all", format!("{{{{ $p := randAlpha 20 }}}}\n{}", documents.join("---\n")));
     let bad = annotated(&config_map("BAD", "{}"), "helm.sh/hook: pre-install, helm.sh/hook-weight: '9'");
     stage.apply(&chart.clone().template("bad", bad), json!({}), 1, "HookFailed");
     let password = stage.ns.secret_text("early", "password");
     stage.apply(&chart, json!({}), 0, "Installed");
-    assert_eq!(["early", "object", "late"].map(|name| stage.ns.secret_text(name, "password")), [&*password; 3]);
+    assert_eq!(
+        ["early", "object", "late"].map(|name| stage.ns.secret_text(name, "password")),
+        [&*password; 3]
+    );
 }

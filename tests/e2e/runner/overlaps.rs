@@ -27,8 +27,11 @@ fn named(release: &str) -> Value {
 fn of_two_releases_with_one_object_the_second_is_refused(stage: &Stage) {
     let chart = Chart::settings("demo").template("shared", config_map("shared", "{}"));
     let slow = chart.clone().template("held", held_hook("held", "pre-install"));
-    let [first, second] =
-        overlap(stage.command("apply", &slow, named("first")), stage.command("apply", &chart, named("second")), &stage.ns);
+    let [first, second] = overlap(
+        stage.command("apply", &slow, named("first")),
+        stage.command("apply", &chart, named("second")),
+        &stage.ns,
+    );
     first.reports(0, "Installed");
     assert_contains!(second.reports(3, "OwnedByOther")["message"], "ConfigMap `shared`", "/first`");
     assert_eq!((stage.ns.revisions("second").len(), stage.ns.get("configmaps", "second")), (0, None));
@@ -42,7 +45,8 @@ fn a_claim_that_moves_to_another_release_is_not_deleted() {
     let with_claim = without.clone().template("claim", claim("data"));
     stage.apply(&with_claim, named("old"), 0, "Installed");
     let uid = stage.uid("persistentvolumeclaims", "data");
-    let dropping = stage.command("apply", &without.template("held", held_hook("held", "pre-upgrade")), named("old"));
+    let dropping =
+        stage.command("apply", &without.template("held", held_hook("held", "pre-upgrade")), named("old"));
     let adopting = stage.command("apply", &with_claim, merged(named("new"), json!({"adopt": true})));
     let [old, new] = overlap(dropping, adopting, &stage.ns);
     old.reports(0, "Upgraded");
@@ -61,8 +65,11 @@ fn a_crd_is_not_narrowed_under_a_release_in_another_namespace() {
         .template("widget", widgets.widget("w", "{backup: daily}"))
         .template("held", held_hook("held", "pre-install"));
     let older = chart(&["size"]).template("widget", widgets.widget("w", "{size: small}"));
-    let [newer, older] =
-        overlap(first.command("apply", &newer, named(APP)), second.command("apply", &older, named(APP)), &first.ns);
+    let [newer, older] = overlap(
+        first.command("apply", &newer, named(APP)),
+        second.command("apply", &older, named(APP)),
+        &first.ns,
+    );
     newer.reports(0, "Installed");
     older.reports(3, "UnsafeCRDChange");
     assert_eq!(first.ns.object(&widgets.resource(), "w")["spec"]["backup"], "daily");

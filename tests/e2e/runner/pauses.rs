@@ -36,7 +36,9 @@ fn recreate_deletes_only_after_the_record_and_the_early_hooks(stage: &Stage) {
     stage.apply(&broken, spec("two"), 1, "HookFailed");
     assert_eq!(stage.uid("secrets", "login"), first);
 
-    let running = stage.command("apply", &chart.template("held", held_hook("held", "pre-upgrade")), spec("two")).spawn();
+    let running = stage
+        .command("apply", &chart.template("held", held_hook("held", "pre-upgrade")), spec("two"))
+        .spawn();
     await_held_hook(ns, "held");
     assert_eq!(stage.uid("secrets", "login"), first);
     let_hook_go(ns, "held");
@@ -46,7 +48,8 @@ fn recreate_deletes_only_after_the_record_and_the_early_hooks(stage: &Stage) {
 
 fn a_hook_that_outlasts_the_timeout_is_left_running(stage: &Stage) {
     let policy = "helm.sh/hook: pre-install, helm.sh/hook-delete-policy: 'hook-succeeded,hook-failed'";
-    let chart = Chart::settings("demo").template("hook", annotated(&job("migrate", &busybox(), "sleep 9999"), policy));
+    let chart = Chart::settings("demo")
+        .template("hook", annotated(&job("migrate", &busybox(), "sleep 9999"), policy));
     let message = stage.apply(&chart, json!({"timeout": "3s"}), 1, "HookFailed");
     assert_contains!(message, "hook Job `migrate` was still running");
     assert_eq!(stage.ns.object("jobs", "migrate")["metadata"]["deletionTimestamp"], Value::Null);
@@ -85,9 +88,15 @@ fn the_record_of_a_release_with_hooks_is_that_of_plain_helm(stage: &Stage) {
     stage.apply(&chart, json!({}), 0, "Installed");
     let parts = |stage: &Stage| {
         let body = record(stage, 1);
-        let hook = |hook: &Value| json!([hook["name"], hook["path"], hook["events"], hook["last_run"]["phase"]]);
+        let hook =
+            |hook: &Value| json!([hook["name"], hook["path"], hook["events"], hook["last_run"]["phase"]]);
         let hooks = Value::from_iter(body["hooks"].as_array().unwrap().iter().map(hook));
-        json!([body["info"]["status"], body["info"]["description"], body["chart"]["templates"].as_array().unwrap().len(), hooks])
+        json!([
+            body["info"]["status"],
+            body["info"]["description"],
+            body["chart"]["templates"].as_array().unwrap().len(),
+            hooks
+        ])
     };
     assert_eq!(parts(stage), parts(&plain));
 }

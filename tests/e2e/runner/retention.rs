@@ -12,9 +12,7 @@ alone!(
 
 fn retries_do_not_trim_the_last_revision_that_worked(stage: &Stage) {
     let chart = Chart::settings("demo");
-    let spec = |greeting: &str, script: &str| {
-        json!({"release": {"maxHistory": 2}, "helmValues": {"greeting": greeting}, "postInstall": script})
-    };
+    let spec = |greeting: &str, script: &str| json!({"release": {"maxHistory": 2}, "helmValues": {"greeting": greeting}, "postInstall": script});
     stage.apply(&chart, spec("good", ""), 0, "Installed");
     for _ in 0..3 {
         stage.apply(&chart, spec("bad", "false"), 1, "ScriptFailed");
@@ -46,13 +44,20 @@ fn a_record_that_will_not_fit_is_refused_before_any_write_and_one_that_just_fits
     let stage = Stage::alone(Helm::V4);
     let widgets = Widgets::new(&stage.ns, "large");
     let with_noise = |lines: u32| {
-        let noise: String = (0..lines).map(|number| sha256(&number.to_be_bytes()).replace("sha256:", "")).collect();
+        let noise: String =
+            (0..lines).map(|number| sha256(&number.to_be_bytes()).replace("sha256:", "")).collect();
         Chart::settings("demo").file("crds/widgets.yaml", widgets.crd_yaml(&["a"])).file("noise", noise)
     };
     let too_large = with_noise(18_500);
-    assert_contains!(stage.plain_helm(Helm::V4, &too_large, &["--skip-crds"]).run().exits(1).stderr, "Too long");
+    assert_contains!(
+        stage.plain_helm(Helm::V4, &too_large, &["--skip-crds"]).run().exits(1).stderr,
+        "Too long"
+    );
     let spec = json!({"preInstall": "kubectl create configmap ran"});
-    assert_contains!(stage.command("plan", &too_large, spec.clone()).run().reports(2, "ReleaseTooLarge")["message"], "1 MiB");
+    assert_contains!(
+        stage.command("plan", &too_large, spec.clone()).run().reports(2, "ReleaseTooLarge")["message"],
+        "1 MiB"
+    );
     stage.refuses(&too_large, spec, 2, "ReleaseTooLarge");
     assert_eq!((widgets.live(), stage.ns.get("configmaps", "ran")), (None, None));
 

@@ -214,6 +214,12 @@ impl Plan {
 }
 
 impl Change {
+    /// A part of a spec that is approved before anything is planned with it.
+    pub fn of_setting(name: &str, value: &Value) -> Self {
+        let diff = added(&crate::formats::yaml::to_string(value));
+        Self { side_effect: false, ..side_effect("use", "setting", name, diff) }
+    }
+
     pub fn is_side_effect(&self) -> bool {
         self.side_effect
     }

@@ -7,6 +7,7 @@ use tokio::sync::OnceCell;
 use super::{Reader, config::Connection, pinned_state::Access, transport::Transport};
 
 /// Connects on first use, because some commands need no cluster.
+#[derive(Clone)]
 pub struct LazyCluster {
     pub connection: Connection,
     /// A failure stays too, so that a failed login is not repeated for each release.

@@ -44,8 +44,16 @@ impl Finding<'_> {
 
     /// `None` if it is healthy.
     pub fn described(&self) -> Option<String> {
+        self.joined_by("\n  ")
+    }
+
+    pub fn in_one_line(&self) -> Option<String> {
+        self.joined_by("; ")
+    }
+
+    fn joined_by(&self, separator: &str) -> Option<String> {
         let first = format!("{} {}", self.document, self.health.shortfall()?);
-        Some(self.cause.lines().fold(first, |text, line| format!("{text}\n  {line}")))
+        Some(self.cause.lines().fold(first, |text, line| format!("{text}{separator}{line}")))
     }
 }
 

@@ -1,6 +1,6 @@
 //! What only a CRD needs looked at: the right to write it, and whether its change could lose data.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use helm_job_api::{Reason, chart::CrdPolicy};
 use job_runner_core::{
@@ -11,21 +11,11 @@ use job_runner_core::{
 };
 use serde_json::Value;
 
-use super::dry_run;
+use super::dry_run::{self, ChangingKinds, KindChange};
 use crate::{cluster::for_all, run::ReleaseRun};
 
 const GROUP: &str = "apiextensions.k8s.io";
 const PLURAL: &str = "customresourcedefinitions";
-
-/// The groups and kinds whose CRDs an operation creates or changes.
-pub type ChangingKinds = HashMap<(String, String), KindChange>;
-
-#[derive(PartialEq)]
-pub enum KindChange {
-    /// What is immutable in its objects now will still be.
-    KeepsTransitionRules,
-    Other,
-}
 
 pub async fn is_served(run: &ReleaseRun<'_>, crd: &Value) -> Result<bool> {
     for api in apis_of(crd).iter().step_by(2) {

@@ -1,5 +1,7 @@
 //! Asking the API server, by dry runs, what becomes of each write.
 
+use std::collections::HashMap;
+
 use job_runner_core::{
     Result,
     address::Address,
@@ -12,11 +14,20 @@ use job_runner_core::{
 };
 use serde_json::Value;
 
-use super::crds::{ChangingKinds, KindChange};
 use crate::{
     cluster::{Change, Reader},
     run::ReleaseRun,
 };
+
+/// The groups and kinds whose CRDs an operation creates or changes.
+pub type ChangingKinds = HashMap<(String, String), KindChange>;
+
+#[derive(PartialEq)]
+pub enum KindChange {
+    /// What is immutable in its objects now will still be.
+    KeepsTransitionRules,
+    Other,
+}
 
 /// The outer error is one of reaching the server; the inner is its verdict.
 async fn dry_run(cluster: &Reader, address: &Address, change: Change<'_>) -> Result<ApiResult<Value>> {

@@ -10,6 +10,7 @@ pub mod process;
 mod program_log;
 mod progress;
 pub mod relay;
+pub mod sandbox;
 pub mod scratch;
 pub mod signals;
 pub mod supervisor;

@@ -23,6 +23,7 @@ struct State {
     name: Option<String>,
     /// Lines that wait for their turn.
     held: Option<String>,
+    is_silent: bool,
     waiting_for: String,
     warnings: Vec<String>,
     warned_of: HashSet<String>,
@@ -70,6 +71,13 @@ impl Progress {
         progress
     }
 
+    /// For work that is done a second time, and has said what it has to say.
+    pub fn silent() -> Self {
+        let progress = Self::default();
+        progress.state().is_silent = true;
+        progress
+    }
+
     pub fn let_through(&self) {
         self.state().held.take().inspect(|lines| terminal::remark(lines));
     }
@@ -89,6 +97,9 @@ impl Progress {
     /// Writes text that is already made fit to show.
     fn print(&self, line: &str) {
         let mut state = self.state();
+        if state.is_silent {
+            return;
+        }
         if state.name.is_some() && state.spinner.is_some() {
             state.show_live(line);
         }
@@ -120,6 +131,19 @@ impl Progress {
                 state.warnings.push(warning);
             }
         }
+    }
+
+    /// Gives the warnings of `work`, which are printed as ever but stay out of the report.
+    pub async fn setting_warnings_aside<T>(&self, work: impl Future<Output = T>) -> (T, Vec<String>) {
+        let earlier = self.take_warnings();
+        let result = work.await;
+        let own = self.take_warnings();
+        self.keep_warnings(earlier);
+        (result, own)
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        self.state().warnings.clone()
     }
 
     pub fn take_warnings(&self) -> Vec<String> {

@@ -59,6 +59,7 @@ async fn up_to_date<'a>(
 /// `force`. The export is written either way.
 pub async fn apply<'a>(run: &ReleaseRun<'a>, history: &History, force: bool) -> Result<Proposal<'a>> {
     let spec = run.spec();
+    run.compile_health_checks().await?;
     let inputs = revision::load_inputs(run, history).await?;
     if !force && revision::is_current(&inputs, history).await? {
         return up_to_date(run, history, &inputs).await;

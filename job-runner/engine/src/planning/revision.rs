@@ -74,7 +74,7 @@ async fn check_options(run: &ReleaseRun<'_>) -> Result<()> {
 pub async fn load_inputs<'a>(run: &ReleaseRun<'a>, history: &History) -> Result<Inputs<'a>> {
     if let Err(refusal) = owner::check(run, history).await {
         // By this the operator tells whether the release may be handed over.
-        if run.briefing().is_some() && run.spec().chart.likely_name().is_empty() {
+        if run.request().is_some() && run.spec().chart.likely_name().is_empty() {
             let inputs = Box::pin(Inputs::load(run.workspace, run.declared, Installed::default())).await;
             run.report().chart = inputs.ok().map(|inputs| inputs.chart.info.clone());
         }
@@ -233,11 +233,8 @@ impl<'a> NextRevision<'a> {
         if self.listed.is_some() {
             return Ok(());
         }
-        let warnings = run.progress().take_warnings();
-        let rendered =
-            Box::pin(self.render.preview(has_unfinished_revision(history))).await.unwrap_or_default();
-        run.progress().take_warnings();
-        run.progress().keep_warnings(warnings);
+        let preview = Box::pin(self.render.preview(has_unfinished_revision(history)));
+        let rendered = run.progress().setting_warnings_aside(preview).await.0.unwrap_or_default();
         self.check_size(rendered.stored())
     }
 

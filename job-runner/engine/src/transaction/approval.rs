@@ -33,7 +33,7 @@ pub(super) struct Approvals {
 
 /// On the command line, to run `apply` is to approve.
 fn is_needed(run: &ReleaseRun<'_>) -> bool {
-    run.briefing().is_some() && run.spec().needs_approval()
+    run.request().is_some() && run.spec().needs_approval()
 }
 
 fn release_digest(history: &History) -> String {
@@ -62,10 +62,7 @@ fn shows_the_same(stored: &StoredPlan, plan: &Plan) -> bool {
 
 /// Lists the plan. Its warnings go to the report only if the run stops there, as the run gives those that still hold.
 async fn listed(run: &ReleaseRun<'_>, history: &History, proposal: &mut Proposal<'_>) -> Result<Vec<String>> {
-    let earlier = run.progress().take_warnings();
-    let result = proposal.list(run, history, None).await;
-    let of_listing = run.progress().take_warnings();
-    run.progress().keep_warnings(earlier);
+    let (result, of_listing) = run.progress().setting_warnings_aside(proposal.list(run, history, None)).await;
     run.report().crds_applied = 0;
     if result.is_err() {
         run.progress().keep_warnings(of_listing.clone());
@@ -93,7 +90,7 @@ async fn hold(
         allowance: Some(allowance),
         release,
     };
-    let uid = run.briefing().map_or("", |request| &request.uid);
+    let uid = run.request().map_or("", |request| &request.uid);
     match stored.keep(run.home, run.chart(), uid).await {
         Ok(digest) => info.diff_digest = digest,
         Err(failure) => run.progress().warn(format!("cannot keep the plan's diff: {}", failure.message)),
@@ -166,24 +163,20 @@ impl Approvals {
             return Ok(Gate::Open);
         }
         let warnings = listed(run, history, proposal).await?;
-        let given = run.briefing().and_then(|request| request.approval.as_ref());
+        let given = run.request().and_then(|request| request.approval.as_ref());
         let approval = given.filter(|_| !self.is_withdrawn);
         let mut allowance = match approval {
             Some(approval) => self.kept_allowance(run, approval, proposal.plan(), history).await?,
             None => None,
         };
         if allowance.is_none() {
-            let earlier = run.progress().take_warnings();
-            proposal.mark_generated(history).await?;
-            run.progress().take_warnings();
-            run.progress().keep_warnings(earlier);
+            run.progress().setting_warnings_aside(proposal.mark_generated(history)).await.0?;
             let plan = proposal.plan();
             let own = Allowance::of(plan, run.namespace());
             let is_approved = approval.is_some_and(|it| it.plan.digest == info(plan, history, &own).digest);
             if plan.has_effect() && !is_approved {
                 run.progress().keep_warnings(warnings);
-                let warnings = run.progress().take_warnings();
-                run.progress().keep_warnings(warnings.clone());
+                let warnings = run.progress().warnings();
                 if let Some(void) = given {
                     run.progress().warn(format!(
                         "plan {} no longer holds, as the chart, the values, the release or what is rendered have changed",
@@ -206,7 +199,7 @@ impl Approvals {
     pub async fn tidy(&self, run: &ReleaseRun<'_>, result: &Result<Done>) {
         let is_in_use = match result {
             Ok(Done(reason, _)) => *reason == Reason::AwaitingApproval,
-            Err(_) => run.briefing().is_some_and(|request| request.approval.is_some()),
+            Err(_) => run.request().is_some_and(|request| request.approval.is_some()),
         };
         if is_needed(run) && !is_in_use {
             StoredPlan::forget(run.home, run.chart()).await;

@@ -302,18 +302,19 @@ impl Attempt<'_, '_> {
             return Ok(Pass::RenderAgain(cause));
         }
         self.tidy_records(&route, admitted()).await;
+        let mut helms_error = String::new();
         let failure = match (ended, admitted()) {
             (Ok((finished, Intercepted::Returned)), Some(admitted)) if finished.succeeded() => {
                 return self.verify(admitted, &finished.stderr).await.map(|()| Pass::Written);
             }
             (Ok((_, Intercepted::Withheld(Interception::Refused(failure)))), _) => return Err(failure),
-            (Ok((finished, intercepted)), _) => {
-                let of_helm = || helm::classify(&finished, matches!(intercepted, Intercepted::Returned));
-                route.pauses.failure().or(given_up).unwrap_or_else(of_helm)
-            }
+            (Ok((finished, intercepted)), _) => route.pauses.failure().or(given_up).unwrap_or_else(|| {
+                helms_error = helm::error_text(&finished);
+                helm::classify(&finished, matches!(intercepted, Intercepted::Returned))
+            }),
             (Err(failure), _) => failure,
         };
-        self.after_failure(failure, admitted(), rendered).await
+        self.after_failure(failure, &helms_error, admitted(), rendered).await
     }
 
     async fn tidy_records(&self, route: &Route<'_>, admitted: Option<&Admitted>) {
@@ -344,6 +345,7 @@ impl Attempt<'_, '_> {
     async fn after_failure(
         &self,
         failure: Failure,
+        helms_error: &str,
         admitted: Option<&Admitted>,
         rendered: String,
     ) -> Result<Pass> {
@@ -357,7 +359,7 @@ impl Attempt<'_, '_> {
         if !writer.run.history().await.is_ok_and(|after| after.revision() == history.revision()) {
             writer.has_changed.set(true);
         }
-        transient_retry::outwait(writer, admitted, failure.clone(), self.deadline).await?;
+        transient_retry::outwait(writer, admitted, failure.clone(), helms_error, self.deadline).await?;
         Ok(Pass::FailedInPassing { failure, rendered })
     }
 }

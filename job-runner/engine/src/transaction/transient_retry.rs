@@ -86,14 +86,16 @@ pub(super) async fn outwait(
     writer: &Writer<'_>,
     admitted: &Admitted,
     failure: Failure,
+    helms_error: &str,
     deadline: Instant,
 ) -> Result<()> {
-    let (run, errors) = (writer.run, own_webhook_errors(admitted));
-    if is_quota_conflict(&failure.message) {
+    let run = writer.run;
+    let errors = own_webhook_errors(admitted);
+    if is_quota_conflict(helms_error) {
         run.progress().note("a ResourceQuota was being updated at the same moment; trying again");
         return Ok(());
     }
-    if !errors.iter().any(|error| failure.message.contains(error)) {
+    if !errors.iter().any(|error| helms_error.contains(error)) {
         return Err(failure);
     }
     run.progress().note("the release's own webhook is not up yet; helm runs again once it is");

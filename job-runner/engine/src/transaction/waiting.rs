@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 use helm_job_api::{Reason, chart::WaitStrategy};
 use job_runner_core::{
     Failure, Result,
-    address::Address,
     failure::Kind,
     formats::manifest::{Document, Event},
     health::{self, Health},
@@ -22,6 +21,7 @@ use crate::{
     cluster::for_all,
     diagnose::{self, Finding},
     run::ReleaseRun,
+    supersession::is_superseded,
 };
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
@@ -69,12 +69,6 @@ fn not_ready(detail: String, kind: Kind) -> Failure {
     Failure::new(Reason::NotReady, detail, hint).of_kind(kind)
 }
 
-async fn is_superseded(run: &ReleaseRun<'_>) -> bool {
-    let Some(briefing) = run.briefing().filter(|it| !it.supersede_signal.is_empty()) else { return false };
-    let signal = Address::secret(run.chart().own_namespace(), &briefing.supersede_signal);
-    matches!(run.home.get_metadata(&signal).await, Ok(Some(_)))
-}
-
 /// Why there is no use in waiting longer.
 async fn cause_to_end(
     run: &ReleaseRun<'_>,
@@ -96,7 +90,7 @@ async fn cause_to_end(
 fn show(run: &ReleaseRun<'_>, unready: impl Iterator<Item = String>) {
     if let [first, rest @ ..] = &unready.collect::<Vec<_>>()[..] {
         let more = if rest.is_empty() { String::new() } else { format!(" (and {} more)", rest.len()) };
-        run.progress().waiting(format!("waiting: {}{more}", first.replace("\n  ", "; ")));
+        run.progress().waiting(format!("waiting: {first}{more}"));
     }
 }
 
@@ -184,7 +178,7 @@ pub(super) async fn oversee<'a>(
                 && (waits || document.is_hook())
         };
         let findings = diagnose::look(run, admitted.documents(true).filter(is_watched), false).await;
-        show(run, findings.iter().filter(|it| !it.is_missing()).filter_map(Finding::described));
+        show(run, findings.iter().filter(|it| !it.is_missing()).filter_map(Finding::in_one_line));
         let mut cause = if waits { cause_to_end(run, admitted, &findings).await } else { None };
         if cause.is_some() && only_waits(run, admitted, revision).await != Ok(true) {
             cause = None;
@@ -232,7 +226,7 @@ pub(super) async fn await_health_checks(writer: &Writer<'_>, admitted: &Admitted
         let Some(left) = run.spec().step_timeout().checked_sub(started.elapsed()) else {
             return Err(not_ready(unready.join("\n"), Kind::TimedOut));
         };
-        show(run, unready.into_iter());
+        show(run, findings.iter().filter_map(Finding::in_one_line));
         run.cancellation().pause(pace.next_pause().min(left)).await?;
     }
 }

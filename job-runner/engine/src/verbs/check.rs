@@ -34,6 +34,7 @@ use crate::{
 pub async fn check(transaction: &mut Transaction<'_>) -> Result<Done> {
     let run = transaction.run();
     let spec = run.spec();
+    run.compile_health_checks().await?;
     let history = transaction.history().clone();
     if let Some(owner) = owner::stand_in(run, &history).await {
         run.progress().note(format!("{run} is managed by HelmChart `{owner}`, so this only looks"));

@@ -3,6 +3,7 @@
 use std::{collections::HashSet, ops::Range};
 
 use helm_job_api::names::KEPT_LABEL;
+use kube_core::{ApiResource, GroupVersionKind};
 use serde_json::{Value, json};
 
 use super::{
@@ -44,7 +45,7 @@ impl Dependent {
 
     pub(super) fn subject(&self) -> Subject {
         let id = self.id();
-        let plural = format!("{}s", self.kind.to_lowercase());
+        let plural = ApiResource::from_gvk(&GroupVersionKind::gvk("", "v1", self.kind)).plural;
         Subject {
             address: Some(
                 Collection::new("v1", &plural, self.metadata.namespace.as_deref()).object(&id.name),

@@ -4,8 +4,7 @@ mod server;
 
 use base64::prelude::*;
 use helm_job_api::{
-    Reason, Report,
-    briefing::Briefing,
+    Reason, Report, RunRequest,
     names::{INPUTS_LABEL, OWNER_LABEL, OWNER_NAMESPACE_LABEL, RESERVES_KEY, WRITING_ANNOTATION},
     report::PlanInfo,
     status::Approval,
@@ -42,7 +41,7 @@ struct Scene {
     server: Server,
     spec: Value,
     /// With one, the run is the operator's.
-    request: Option<Briefing>,
+    request: Option<RunRequest>,
 }
 
 struct Ended {
@@ -55,7 +54,8 @@ struct Ended {
 }
 
 fn config_map(name: &str, value: &str) -> Value {
-    let mut object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"v": value}});
+    let mut object =
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"v": value}});
     marks::mark(&mut object, "ns", "app");
     object
 }
@@ -73,11 +73,16 @@ impl Scene {
             INPUTS_LABEL: "1-abc", OWNER_LABEL: "app", OWNER_NAMESPACE_LABEL: "ns",
         });
         let metadata = json!({"name": "sh.helm.release.v1.app.v1", "labels": labels});
-        let record = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": {"release": data}});
+        let record =
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": {"release": data}});
         let written = now - SignedDuration::from_secs(age);
         server.state().put(SECRETS, record, written);
         server.state().put(CONFIG_MAPS, config_map("app", "1"), written);
-        Self { server, spec: json!({"timeout": "1s"}), request: Some(Briefing::default()) }
+        Self {
+            server,
+            spec: json!({"timeout": "1s"}),
+            request: Some(RunRequest { last_revision: 1, ..RunRequest::default() }),
+        }
     }
 
     async fn deployed() -> Self {
@@ -122,13 +127,10 @@ impl Scene {
         let chart = json!({"metadata": {"name": "app", "namespace": "ns"}, "spec": self.spec});
         let declared = Declaration {
             chart: serde_json::from_value(chart).unwrap(),
-            briefing: self.request.clone().unwrap_or_default(),
+            request: self.request.clone(),
             ..Declaration::default()
         };
-        let manager = match self.request {
-            Some(_) => Manager::Operator { inherited: false, last_revision: 1 },
-            None => Manager::CommandLine,
-        };
+        let manager = self.request.as_ref().map_or(Manager::CommandLine, Manager::of);
         let run = ReleaseRun::open(&workspace, &declared, manager).await.unwrap();
         let performed = Box::pin(verbs::perform(&run, verb)).await;
         let (reason, text) = match performed.result {
@@ -158,11 +160,17 @@ async fn a_run_on_anothers_release_writes_nothing_not_even_seals() {
     scene.put(charts, json!({"metadata": {"name": "app"}}));
     scene.put("/api/v1/namespaces", json!({"metadata": {"name": "ns"}}));
     let role = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "edit"});
-    let tenant = json!({"metadata": {"name": "team"}, "roleRef": role, "subjects": [{"kind": "User", "name": "dev"}]});
+    let tenant =
+        json!({"metadata": {"name": "team"}, "roleRef": role, "subjects": [{"kind": "User", "name": "dev"}]});
     scene.put("/apis/rbac.authorization.k8s.io/v1/namespaces/ns/rolebindings", tenant);
     for verb in [Verb::Apply { force: false }, Verb::Uninstall] {
         let ended = scene.run(verb).await;
-        assert_eq!((ended.reason, ended.has_changed, ended.writes), (Reason::OwnedByOther, false, vec![]), "{}", ended.text);
+        assert_eq!(
+            (ended.reason, ended.has_changed, ended.writes),
+            (Reason::OwnedByOther, false, vec![]),
+            "{}",
+            ended.text
+        );
     }
 }
 
@@ -170,7 +178,10 @@ async fn a_run_on_anothers_release_writes_nothing_not_even_seals() {
 async fn plain_helm_is_taken_for_dead_only_by_the_servers_clock() {
     let recent = Scene::new("pending-install", 0, json!([])).await;
     let ended = recent.run(Verb::Uninstall).await;
-    assert_eq!((ended.reason, ended.writes, recent.status()), (Reason::ReleaseBusy, vec![], Status::PendingInstall));
+    assert_eq!(
+        (ended.reason, ended.writes, recent.status()),
+        (Reason::ReleaseBusy, vec![], Status::PendingInstall)
+    );
 
     let ended = Scene::new("pending-install", 60, json!([])).await.run(Verb::Uninstall).await;
     assert_eq!(ended.reason, Reason::Uninstalled, "{}", ended.text);
@@ -205,14 +216,20 @@ async fn a_run_with_no_lease_repairs_no_record() {
     let scene = Scene::new("pending-upgrade", 3600, json!([])).await;
     scene.server.state().forbidden.push("leases");
     let ended = scene.run(Verb::Uninstall).await;
-    assert_eq!((ended.reason, ended.writes, scene.status()), (Reason::ReleaseBusy, vec![], Status::PendingUpgrade));
+    assert_eq!(
+        (ended.reason, ended.writes, scene.status()),
+        (Reason::ReleaseBusy, vec![], Status::PendingUpgrade)
+    );
     assert!(ended.text.contains("let this account use its Lease"), "{}", ended.text);
 }
 
 #[tokio::test]
 async fn the_record_that_a_dead_holder_announced_is_repaired_at_once() {
     let scene = Scene::new("pending-install", 0, json!([])).await;
-    scene.put(LEASES, json!({"metadata": {"name": "job-runner.app", "annotations": {WRITING_ANNOTATION: "revision 1"}}}));
+    scene.put(
+        LEASES,
+        json!({"metadata": {"name": "job-runner.app", "annotations": {WRITING_ANNOTATION: "revision 1"}}}),
+    );
     let ended = scene.run(Verb::Uninstall).await;
     assert_eq!(ended.reason, Reason::Uninstalled, "{}", ended.text);
 }
@@ -270,7 +287,10 @@ async fn an_approval_covers_no_other_plan_not_even_in_a_retry() {
         scene.approve(plan.clone(), is_retry);
         scene.put(CONFIG_MAPS, config_map("app", "by another hand"));
         let ended = scene.run(Verb::Check).await;
-        assert_eq!((ended.reason, ended.writes), (Reason::AwaitingApproval, vec!["PUT secrets/helm-plan.app".into()]));
+        assert_eq!(
+            (ended.reason, ended.writes),
+            (Reason::AwaitingApproval, vec!["PUT secrets/helm-plan.app".into()])
+        );
         assert_ne!(ended.report.plan.unwrap().digest, plan.digest);
     }
 }
@@ -286,7 +306,10 @@ async fn the_retry_of_an_approved_uninstall_deletes_nothing_that_was_not_shown()
     scene.put(CONFIG_MAPS, object);
     scene.approve(plan, true);
     let ended = scene.run(Verb::Uninstall).await;
-    assert_eq!((ended.reason, ended.has_changed, scene.value()), (Reason::AwaitingApproval, false, json!("1")));
+    assert_eq!(
+        (ended.reason, ended.has_changed, scene.value()),
+        (Reason::AwaitingApproval, false, json!("1"))
+    );
 
     scene.approve(ended.report.plan.unwrap(), false);
     assert_eq!(scene.run(Verb::Uninstall).await.reason, Reason::Uninstalled);

@@ -43,7 +43,8 @@ fn discovery(path: &str) -> Option<Value> {
         "/version" => &[],
         _ => return None,
     };
-    let resource = |kind: &&str| json!({"name": format!("{}s", kind.to_lowercase()), "kind": kind, "namespaced": true});
+    let resource =
+        |kind: &&str| json!({"name": format!("{}s", kind.to_lowercase()), "kind": kind, "namespaced": true});
     Some(json!({"resources": Value::from_iter(kinds.iter().map(resource))}))
 }
 
@@ -75,14 +76,21 @@ impl State {
         json!({"metadata": {"resourceVersion": self.versions.to_string()}, "items": Value::from_iter(items.cloned())})
     }
 
-    fn answer(&mut self, method: &Method, path: &str, query: &BTreeMap<String, String>, body: Value) -> (u16, Value) {
+    fn answer(
+        &mut self,
+        method: &Method,
+        path: &str,
+        query: &BTreeMap<String, String>,
+        body: Value,
+    ) -> (u16, Value) {
         if let Some(found) = discovery(path) {
             return (200, found);
         }
         if path.ends_with("/selfsubjectaccessreviews") {
             return (201, json!({"spec": {}, "status": {"allowed": true}}));
         }
-        let within_namespace = path.split_once("/namespaces/").map_or(0, |(_, rest)| rest.matches('/').count());
+        let within_namespace =
+            path.split_once("/namespaces/").map_or(0, |(_, rest)| rest.matches('/').count());
         let (collection, name) = match within_namespace {
             1 => (path, text_at(&body, "/metadata/name")),
             _ => path.rsplit_once('/').unwrap(),
@@ -142,7 +150,9 @@ impl Server {
         let (head, body) = request.into_parts();
         let body = body.collect().await.unwrap().to_bytes();
         let body = yaml::documents(std::str::from_utf8(&body).unwrap()).unwrap().pop().unwrap_or_default();
-        let query = url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes()).into_owned().collect();
+        let query = url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes())
+            .into_owned()
+            .collect();
         let mut state = self.state();
         let (code, answer) = state.answer(&head.method, head.uri.path(), &query, body);
         let date = DateTimePrinter::new().timestamp_to_rfc9110_string(&state.now).unwrap();
