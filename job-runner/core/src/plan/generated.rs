@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Deed, Plan, effects::marks};
-use crate::formats::{manifest::Document, yaml::pointer_step};
+use crate::formats::{manifest::Document, pointer};
 
 const NAME: &str = "/metadata/name";
 
@@ -86,7 +86,7 @@ impl Generated {
             (Value::Object(one), Value::Object(other)) => {
                 let shared: Vec<_> = one.keys().filter(|key| other.contains_key(*key)).cloned().collect();
                 for key in &shared {
-                    self.compare(&one[key], &other[key], &pointer_step(pointer, key));
+                    self.compare(&one[key], &other[key], &pointer::child(pointer, key));
                 }
                 if shared.len() == one.len().max(other.len()) {
                     return;

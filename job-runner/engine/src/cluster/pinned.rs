@@ -13,8 +13,8 @@ use tokio::process::Command;
 
 use super::{
     config::{Choice, Connection, unusable},
-    kubeconfig::{Context, Kubeconfig},
-    pinned_state::{Access, LentLogin},
+    kubeconfig::{Context, Kubeconfig, Server, User},
+    pinned_state::{Access, LentLogin, Pinned},
     transport::Transport,
 };
 use crate::os::scratch;

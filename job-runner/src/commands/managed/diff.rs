@@ -7,7 +7,7 @@ use helm_job_api::{
 };
 use job_runner_core::{Failure, Result, health::Checks, plan::Change, redact};
 use job_runner_engine::{input::Declaration, os::terminal, planning, run::blank_report, store::StoredPlan};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     Session, follow, for_user,
