@@ -8,6 +8,7 @@ mod generated;
 pub mod guards;
 mod objects;
 pub mod reservation;
+mod second_render;
 
 pub use allowance::{Allowance, Extent};
 pub use changes::Change;
@@ -198,7 +199,7 @@ impl Plan {
 
     /// Whether it does more than add a revision that is the same as the last.
     pub fn has_effect(&self) -> bool {
-        self.purpose == Some(Purpose::Install)
+        matches!(self.purpose, Some(Purpose::Install | Purpose::Uninstall))
             || self.steps.iter().any(|step| !matches!(step, Step::TrimRecords(_)))
     }
 }

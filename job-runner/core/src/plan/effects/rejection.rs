@@ -76,7 +76,7 @@ mod tests {
         for (code, message, expected) in [
             (422, r#"Job.batch "a" is invalid: spec.template: field is immutable"#, Some(Immutable)),
             (422, r#"Service "a" is invalid: spec.ports: Required value"#, Some(Invalid)),
-            (422, "Invalid value: 30080: provided port is already allocated", Some(Admission)),
+            (422, "Invalid value: 30080: provided port is already allocated", Some(Allocated)),
             (400, r#"admission webhook "w" denied the request: no"#, Some(Admission)),
             (403, r#"pods "a" is forbidden: exceeded quota: q"#, Some(Admission)),
             (403, r#"User "u" cannot patch resource "jobs" in API group "batch""#, Some(Rights)),

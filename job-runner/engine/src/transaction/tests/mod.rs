@@ -124,7 +124,8 @@ impl Scene {
             cancellation,
             remote: None,
         };
-        let chart = json!({"metadata": {"name": "app", "namespace": "ns"}, "spec": self.spec});
+        let mut chart = json!({"metadata": {"name": "app", "namespace": "ns"}, "spec": self.spec});
+        chart["spec"]["chart"] = json!({});
         let declared = Declaration {
             chart: serde_json::from_value(chart).unwrap(),
             request: self.request.clone(),

@@ -89,6 +89,9 @@ impl State {
         if path.ends_with("/selfsubjectaccessreviews") {
             return (201, json!({"spec": {}, "status": {"allowed": true}}));
         }
+        if path.ends_with("/selfsubjectreviews") {
+            return (201, json!({"status": {"userInfo": {"username": "someone"}}}));
+        }
         let within_namespace =
             path.split_once("/namespaces/").map_or(0, |(_, rest)| rest.matches('/').count());
         let (collection, name) = match within_namespace {
