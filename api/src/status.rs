@@ -128,6 +128,8 @@ fields! {
         pub superseded: bool,
         /// The runner has been told that a referenced object was written.
         pub rereads: bool,
+        /// With `onFailure: Rollback`: a digest of what decides whether its pod can start and act.
+        pub rollback_pod: String,
         /// Its `exec` post-renderers are kept from the Job's token.
         pub sandboxed: bool,
         /// What of `spec.jobVars` an uninstall does without.

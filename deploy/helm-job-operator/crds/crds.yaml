@@ -2079,6 +2079,9 @@ spec:
                     maximum: 2147483647
                     minimum: 0
                     type: integer
+                  rollbackPod:
+                    description: "With `onFailure: Rollback`: a digest of what decides whether its pod can start and act."
+                    type: string
                   sandboxed:
                     description: Its `exec` post-renderers are kept from the Job's token.
                     type: boolean

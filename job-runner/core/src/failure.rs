@@ -37,6 +37,8 @@ pub enum Kind {
     Rewritten,
     /// The run was about to write what its approved plan did not show.
     NotAsPlanned,
+    /// A Service asks for a port or an address that another still has.
+    Allocated,
     /// The release's records are in ConfigMaps.
     StoredInConfigMaps,
 }

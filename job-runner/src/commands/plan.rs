@@ -151,7 +151,7 @@ impl Printer<'_> {
                 None => self.comment.failure(&text::plain(&redact::text(&failure))),
             }),
             PlanOutput::Json => {
-                Change::add_to_report(&changes, &mut line);
+                Change::add_to_report(&Change::with_scripts_as_side_effects(changes), &mut line);
                 terminal::data(&format!("{line}\n"))
             }
         }

@@ -4,12 +4,15 @@ use kube::ResourceExt;
 use std::time::Duration;
 
 use helm_job_api::{
-    HelmChart, Reason, Report, duration,
-    names::{FORCE_ANNOTATION, ROLLBACK_ANNOTATION, UNFORCED_PREFIX},
+    HelmChart, Reason, Report,
+    chart::OnFailure,
+    duration,
+    names::{FORCE_ANNOTATION, ROLLBACK_ANNOTATION, UNFORCED_PREFIX, hash},
     report::PlanInfo,
     status::{Action, HelmChartStatus, LeftOut, Programs, ReadyTopic, Run, RunResult},
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use serde_json::json;
 
 use super::{
     Observed, approval,
@@ -150,6 +153,10 @@ pub fn decide(observed: &Observed) -> Decision {
             || readiness.reason.parse() == Ok(Reason::DependencyNotReady)
             || chart.is_remote())
     {
+        if observed.status.last_run.as_ref().is_some_and(|run| run.leaves_out == LeftOut::Programs) {
+            readiness.message += "\nhint: the uninstall ran without the unapproved jobVars; to have it use them, set \
+                                  spec.approval: Automatic";
+        }
         readiness.message +=
             "\nhint: to delete this HelmChart and leave its release, set spec.deletionPolicy: Orphan";
     }
@@ -185,6 +192,16 @@ fn is_plan_current(observed: &Observed, goal: &Goal) -> bool {
         && (wanted.action != Action::Uninstall || chart.is_removed_step())
 }
 
+fn rollback_pod(chart: &HelmChart) -> String {
+    let spec = &chart.spec;
+    match spec.on_failure {
+        OnFailure::Rollback => {
+            hash(&json!([spec.job_vars, spec.service_account_name, spec.rbac]).to_string(), 12)
+        }
+        _ => String::new(),
+    }
+}
+
 /// What the run should know, if something newer could start once it is over.
 fn news_for(observed: &Observed, run: &Run, goal: &Goal) -> Option<Signal> {
     let chart = &observed.stored.chart;
@@ -202,6 +219,12 @@ fn news_for(observed: &Observed, run: &Run, goal: &Goal) -> Option<Signal> {
     }
     let Goal::Run(wanted) = goal else { return None };
     if obstacle(observed, wanted.action).is_some() {
+        return None;
+    }
+    // The next runner would have to roll this revision back, and may get no pod, or no approval.
+    if !run.rollback_pod.is_empty()
+        && (run.rollback_pod != rollback_pod(chart) || chart.spec.needs_approval())
+    {
         return None;
     }
     let is_other = wanted.digests.inputs != run.inputs;
@@ -286,7 +309,9 @@ fn pursue(observed: &Observed, wanted: Wanted) -> Decision {
         return Decision::Rest(programs::awaiting(chart, plan));
     }
     let last = status.last_run.as_ref();
-    let same = last.filter(|last| is_current(observed, last, &wanted));
+    let left_out = programs::left_out(observed, wanted.action);
+    let lacked_programs = |last: &Run| last.leaves_out == LeftOut::Programs && left_out == LeftOut::Nothing;
+    let same = last.filter(|last| is_current(observed, last, &wanted) && !lacked_programs(last));
     let continued = same.or(last.filter(|last| is_of_same_spec(observed, last, &wanted)));
     let lacks_runner =
         same.filter(|last| last.action == Action::Uninstall && last.ended_with(Reason::IncompatibleRunner));
@@ -302,7 +327,8 @@ fn pursue(observed: &Observed, wanted: Wanted) -> Decision {
         spec: wanted.digests.spec,
         job_settings: wanted.digests.job_settings,
         sandboxed: programs::needs_sandbox(observed, wanted.action),
-        leaves_out: leaves_out.max(programs::left_out(observed, wanted.action)),
+        leaves_out: leaves_out.max(left_out),
+        rollback_pod: rollback_pod(chart),
         requested: new_token.is_some(),
         generation: chart.metadata.generation.unwrap_or_default(),
         seen_record: approval::seen_record(observed),

@@ -22,7 +22,8 @@ use crate::model::names::{self, Key};
 /// The variables by which the runner and its tools find programs, or settings that name programs. One that ends in `_`
 /// stands for all that start so.
 const LOADING_VARIABLES: &str = "PATH LD_ GCONV_PATH BASH_ ENV HOME XDG_ HELM_ KUBECONFIG KUBERC GIT_ SSH_ DOCKER_CONFIG \
-    SOPS_AGE_KEY_CMD SOPS_GPG_EXEC GNUPGHOME AWS_CONFIG_FILE GOOGLE_EXTERNAL_ACCOUNT_";
+    SOPS_AGE_KEY_CMD SOPS_GPG_EXEC GNUPGHOME AWS_CONFIG_FILE GOOGLE_EXTERNAL_ACCOUNT_ \
+    NODE_OPTIONS PERL5OPT PERL5LIB PYTHONPATH RUBYOPT JAVA_TOOL_OPTIONS";
 
 fn commands(chart: &HelmChart) -> Vec<&Vec<String>> {
     chart.spec.post_renderers.iter().filter_map(|step| Some(&step.exec.as_ref()?.command)).collect()
@@ -52,7 +53,9 @@ fn declared(observed: &Observed) -> Programs {
     let chart = &observed.stored.chart;
     let pod = pod(observed);
     let mut versions = Vec::new();
-    if loads_given_objects(&pod) {
+    // A command that is not kept in the sandbox by its files may run what a variable holds.
+    let may_run_variables = !commands(chart).is_empty() && chart.spec.job_vars.files.is_empty();
+    if loads_given_objects(&pod) || may_run_variables {
         for object in chart.given_to_pod() {
             let reference = Reference { kind: object.kind, key: Key::new(object.namespace, object.name) };
             versions.push(observed.facts.versions.get(&reference));

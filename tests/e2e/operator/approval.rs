@@ -400,3 +400,18 @@ fn an_unapproved_post_renderer_shapes_the_plan_and_reaches_nothing_else() {
     scene.approve("app", 0, "Installed");
     assert_eq!(scene.greeting("app"), "reached-tools.");
 }
+
+#[test]
+fn a_pipeline_shows_a_step_whose_programs_await_approval() {
+    let (_operator, scene) = (shared_operator(), Scene::new());
+    let vars = json!({"env": [{"name": "A", "value": "b"}]});
+    scene
+        .ns
+        .apply(scene.pipeline(&[json!({"release": {"name": "db"}, "approval": "Manual", "jobVars": vars})]));
+    assert_eq!(scene.await_plan("db", &Value::Null)["programs"], true);
+    let reason = || condition(&scene.ns.object("helmpipelines", "platform"), "Ready")["reason"].clone();
+    wait_until("the pipeline to say so", || reason() == "AwaitingApproval");
+    scene.approve("platform", 0, "AwaitingApproval");
+    assert_eq!(scene.ns.revisions("db").len(), 0);
+    assert_eq!(changes(&scene.json(&["diff", "platform"])), ["create ConfigMap"]);
+}

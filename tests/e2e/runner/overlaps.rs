@@ -11,17 +11,17 @@ alone!(
 );
 
 /// Starts a release whose helm waits at a hook, and then a second, which has to wait for the first.
-fn overlap(first: Cmd, second: Cmd, ns: &Namespace) -> [Output; 2] {
+fn overlap(first: Cmd, second: impl FnOnce() -> Cmd, ns: &Namespace) -> [Output; 2] {
     let first = first.spawn();
     await_held_hook(ns, "held");
-    let second = second.spawn();
+    let second = second().spawn();
     wait_until("the second to wait", || second.stderr_so_far().contains("working on the same objects"));
     let_hook_go(ns, "held");
     [first.wait(), second.wait()]
 }
 
 fn named(release: &str) -> Value {
-    json!({"release": {"name": release}, "wait": false})
+    json!({"release": {"name": release}})
 }
 
 fn of_two_releases_with_one_object_the_second_is_refused(stage: &Stage) {
@@ -29,7 +29,7 @@ fn of_two_releases_with_one_object_the_second_is_refused(stage: &Stage) {
     let slow = chart.clone().template("held", held_hook("held", "pre-install"));
     let [first, second] = overlap(
         stage.command("apply", &slow, named("first")),
-        stage.command("apply", &chart, named("second")),
+        || stage.command("apply", &chart, named("second")),
         &stage.ns,
     );
     first.reports(0, "Installed");
@@ -40,14 +40,16 @@ fn of_two_releases_with_one_object_the_second_is_refused(stage: &Stage) {
 
 #[test]
 fn a_claim_that_moves_to_another_release_is_not_deleted() {
-    let stage = Stage::alone(Helm::V4);
+    // The claim is never bound, and Helm 4 waits at a held hook only if it waits for all.
+    let stage = Stage::alone(Helm::V3);
+    let named = |release| merged(named(release), json!({"wait": false}));
     let without = Chart::settings("demo");
     let with_claim = without.clone().template("claim", claim("data"));
     stage.apply(&with_claim, named("old"), 0, "Installed");
     let uid = stage.uid("persistentvolumeclaims", "data");
     let dropping =
         stage.command("apply", &without.template("held", held_hook("held", "pre-upgrade")), named("old"));
-    let adopting = stage.command("apply", &with_claim, merged(named("new"), json!({"adopt": true})));
+    let adopting = || stage.command("apply", &with_claim, merged(named("new"), json!({"adopt": true})));
     let [old, new] = overlap(dropping, adopting, &stage.ns);
     old.reports(0, "Upgraded");
     new.reports(0, "Installed");
@@ -67,7 +69,7 @@ fn a_crd_is_not_narrowed_under_a_release_in_another_namespace() {
     let older = chart(&["size"]).template("widget", widgets.widget("w", "{size: small}"));
     let [newer, older] = overlap(
         first.command("apply", &newer, named(APP)),
-        second.command("apply", &older, named(APP)),
+        || second.command("apply", &older, named(APP)),
         &first.ns,
     );
     newer.reports(0, "Installed");

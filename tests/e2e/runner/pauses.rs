@@ -9,6 +9,9 @@ alone!(
     recreate_deletes_only_after_the_record_and_the_early_hooks,
     a_hook_that_outlasts_the_timeout_is_left_running,
     late_hooks_wait_for_health_checks,
+    health_checks_weaken_no_wait_and_start_after_the_objects,
+    a_hook_with_a_generated_name_is_waited_for,
+    a_refusal_comes_before_a_script_that_cannot_clear_it,
     the_record_of_a_release_with_hooks_is_that_of_plain_helm,
 );
 
@@ -77,6 +80,63 @@ fn late_hooks_wait_for_health_checks(stage: &Stage) {
     ns.patch(&widgets.resource(), "db", json!({"spec": {"phase": "Up"}}));
     running.wait().reports(0, "Installed");
     assert!(ns.get("configmaps", "seed").is_some());
+}
+
+fn health_checks_weaken_no_wait_and_start_after_the_objects(stage: &Stage) {
+    let ns = &stage.ns;
+    let widgets = Widgets::new(ns, "weak");
+    widgets.install(ns, &["phase"]);
+    let early = "helm.sh/hook: pre-install, helm.sh/hook-delete-policy: hook-succeeded";
+    let chart = Chart::empty("demo")
+        .template("widget", widgets.widget("db", "{}"))
+        .template("login", "{apiVersion: v1, kind: Secret, metadata: {name: login}}")
+        .template("both", config_map("both", "{}"))
+        .template("early", annotated(&config_map("both", "{}"), early))
+        .template(
+            "late",
+            as_hook(&config_map("late-{{ .Release.Revision }}", "{}"), "post-install,post-upgrade"),
+        );
+    let check = json!({"apiVersion": format!("{}/v1", widgets.group), "kind": "Widget", "current": "true"});
+    let spec = |timeout: &str| json!({"healthChecks": [check], "timeout": timeout});
+    stage.apply(&chart, spec("1m"), 0, "Installed");
+    assert!(ns.get("configmaps", "late-1").is_some());
+
+    // The legacy wait takes this for ready.
+    let pod = json!({"metadata": {"labels": {"a": "b"}}, "spec": {"nodeSelector": {"no": "where"}, "containers": [{"name": "c", "image": busybox()}]}});
+    let strategy = json!({"rollingUpdate": {"maxUnavailable": 1}});
+    let workload = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"},
+        "spec": {"replicas": 1, "strategy": strategy, "selector": {"matchLabels": {"a": "b"}}, "template": pod}});
+    let chart = chart.template("web", serde_json::to_string_pretty(&workload).unwrap());
+    assert_contains!(stage.apply(&chart, spec("6s"), 1, "NotReady"), "Deployment `web`");
+    assert_eq!(ns.get("configmaps", "late-2"), None);
+}
+
+fn a_hook_with_a_generated_name_is_waited_for(stage: &Stage) {
+    let hook = as_hook(&job("migrate-", &busybox(), "sleep 9999"), "pre-install").replacen(
+        "name: migrate-",
+        "generateName: migrate-",
+        1,
+    );
+    let chart = Chart::settings("demo").template("hook", hook);
+    let spec = json!({"timeout": "3s", "serverSide": false});
+    assert_contains!(
+        stage.apply(&chart, spec.clone(), 1, "HookFailed"),
+        "hook Job `migrate-*` was still running"
+    );
+    assert_contains!(stage.apply(&chart, spec, 1, "HookFailed"), "of an earlier run is still running");
+    assert_eq!(stage.ns.kubectl(&["get", "jobs", "--output=name"]).ok().lines().count(), 1);
+    assert_eq!(stage.revisions(), ["failed"]);
+}
+
+fn a_refusal_comes_before_a_script_that_cannot_clear_it(stage: &Stage) {
+    let ns = &stage.ns;
+    ns.apply(config_map("taken", "{}"));
+    let chart = Chart::empty("demo").template("taken", config_map("taken", "{}"));
+    let refusal =
+        stage.apply(&chart, json!({"preInstall": "kubectl create configmap ran"}), 3, "OwnedByOther");
+    assert_contains!(refusal, "ConfigMap `taken`");
+    assert_eq!((ns.get("configmaps", "ran"), stage.revisions().len()), (None, 0));
+    stage.apply(&chart, json!({"preInstall": "kubectl delete configmap taken"}), 0, "Installed");
 }
 
 fn the_record_of_a_release_with_hooks_is_that_of_plain_helm(stage: &Stage) {

@@ -8,6 +8,7 @@ use super::{fixtures::*, stage::*};
 on_both_helms!(
     a_plan_shows_masked_changes_and_writes_nothing,
     a_plan_checks_the_guards,
+    a_plan_that_cannot_render_yet_says_so_and_deletes_nothing,
     template_gives_the_final_manifests_without_a_cluster
 );
 
@@ -98,6 +99,21 @@ fn a_plan_checks_the_guards(helm: Helm) {
         stage.command("plan", &chart, spec).run().reports(3, reason);
         assert!(stage.snapshot().is_empty() && kind.live_fields() == ["used"]);
     }
+}
+
+fn a_plan_that_cannot_render_yet_says_so_and_deletes_nothing(helm: Helm) {
+    let stage = Stage::alone(helm);
+    stage.ns.apply(config_map("site", "{region: eu}"));
+    let data = "{region: '{{ (lookup `v1` `ConfigMap` .Release.Namespace `site`).data.region }}', \
+        monitored: '{{ .Capabilities.APIVersions.Has `example.com/v1` }}'}";
+    let chart = Chart::empty("demo").template("settings", config_map("app", data));
+    stage.apply(&chart, json!({}), 0, "Installed");
+    let kind = Widgets::new(&stage.ns, "a");
+    let chart = chart.file("crds/widgets.yaml", kind.crd_yaml(&["a"]));
+    let plan = stage.command("plan", &chart, json!({"postInstall": "true"})).run().reports(0, "Planned");
+    assert_eq!(changes(&plan), ["create CustomResourceDefinition"]);
+    assert_contains!(plan["warnings"].to_string(), "this plan leaves their objects out");
+    assert_eq!(plan["sideEffects"][0]["name"], "postInstall");
 }
 
 fn template_gives_the_final_manifests_without_a_cluster(helm: Helm) {

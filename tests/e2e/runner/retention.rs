@@ -55,10 +55,10 @@ fn a_record_that_will_not_fit_is_refused_before_any_write_and_one_that_just_fits
     );
     let spec = json!({"preInstall": "kubectl create configmap ran"});
     assert_contains!(
-        stage.command("plan", &too_large, spec.clone()).run().reports(2, "ReleaseTooLarge")["message"],
+        stage.command("plan", &too_large, spec.clone()).run().reports(1, "ReleaseTooLarge")["message"],
         "1 MiB"
     );
-    stage.refuses(&too_large, spec, 2, "ReleaseTooLarge");
+    stage.refuses(&too_large, spec, 1, "ReleaseTooLarge");
     assert_eq!((widgets.live(), stage.ns.get("configmaps", "ran")), (None, None));
 
     stage.apply(&with_noise(17_500), json!({}), 0, "Installed");

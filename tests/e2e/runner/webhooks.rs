@@ -1,5 +1,6 @@
 //! Failures that pass by themselves, with a real webhook in a pod.
 
+use base64::prelude::*;
 use helm_job_tests::*;
 use serde_json::json;
 
@@ -78,8 +79,9 @@ fn a_chart_is_installed_in_one_run_though_its_own_webhook_must_come_up_first(sta
     );
     let chart = chart.template("once", once).template("tokens", tokens);
     stage.apply(&chart, json!({"timeout": "2m", "preInstall": "echo prepared"}), 0, "Installed");
-    let made_at = |name| stage.ns.object("secrets", name)["metadata"]["creationTimestamp"].to_string();
-    assert!(made_at("login") <= made_at("webhook"), "the second helm made the hook's Secret anew");
+    let password = stage.ns.object("secrets", "login")["data"]["password"].take();
+    let password = String::from_utf8(BASE64_STANDARD.decode(password.as_str().unwrap()).unwrap()).unwrap();
+    stage.ns.edited_record(APP, 1, |first_try| assert_contains!(first_try["hooks"].to_string(), &password));
     assert!(is_admitted(stage, &widgets));
     assert_eq!(stage.ns.object("configmaps", "once")["data"]["text"], "first try\n");
     assert_eq!(

@@ -33,6 +33,10 @@ fn the_input_of_a_shared_run_finds_its_release_up_to_date(home: &Namespace) {
 
 fn the_waiting_plan_is_carried_out_once_it_is_approved(home: &Namespace) {
     let stored = yaml(&text("helmchart.json"));
+    let mut diff = yaml(&text("plan.json"));
+    // Its HelmChart is not there to own it.
+    diff["metadata"] = json!({"name": diff["metadata"]["name"]});
+    home.apply(diff);
     let request = json!({"approval": {"plan": stored["status"]["plan"]}});
     home.run_request(Helm::V4, request, helm_chart("web", stored["spec"].clone()))
         .run()

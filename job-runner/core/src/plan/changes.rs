@@ -186,6 +186,7 @@ impl Plan {
         };
         let mut remarks: Vec<_> = self.steps.iter().filter_map(remark).collect();
         remarks.dedup();
+        remarks.extend(self.is_partial.then(|| "a second plan follows for the chart's templates".into()));
         remarks
     }
 
@@ -222,6 +223,14 @@ impl Change {
 
     pub fn is_side_effect(&self) -> bool {
         self.side_effect
+    }
+
+    /// In the JSON of `plan`, `changes` has only objects and hooks.
+    pub fn with_scripts_as_side_effects(mut all: Vec<Self>) -> Vec<Self> {
+        for script in all.iter_mut().filter(|change| change.action == "run") {
+            script.side_effect = true;
+        }
+        all
     }
 
     /// Adds `changes` and `sideEffects` to a report.

@@ -1,6 +1,6 @@
 //! What a chart generates: the values that differ between two renders of the same inputs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use base64::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -73,11 +73,32 @@ fn part_of_text(one: &str, other: &str) -> Part {
     Part::Lines((0..one.len()).filter(|index| one[*index] != other[*index]).collect())
 }
 
+impl Part {
+    /// What is generated according to either.
+    fn union(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Lines(one), Self::Lines(other)) => {
+                Self::Lines(BTreeSet::from_iter(one.into_iter().chain(other)).into_iter().collect())
+            }
+            (Self::KeysBut(one), Self::KeysBut(other)) => {
+                Self::KeysBut(one.into_iter().filter(|key| other.contains(key)).collect())
+            }
+            _ => Self::Whole,
+        }
+    }
+}
+
 impl Generated {
+    #[cfg(test)]
     pub fn between(one: &Value, other: &Value) -> Self {
         let mut generated = Self::default();
-        generated.compare(one, other, "");
+        generated.add_differences(one, other);
         generated
+    }
+
+    /// `first` must be the same each time.
+    pub fn add_differences(&mut self, first: &Value, other: &Value) {
+        self.compare(first, other, "");
     }
 
     fn compare(&mut self, one: &Value, other: &Value, pointer: &str) {
@@ -102,7 +123,8 @@ impl Generated {
             (Value::String(one), Value::String(other)) => part_of_text(one, other),
             _ => Part::Whole,
         };
-        self.0.insert(pointer.into(), part);
+        let known = self.0.remove(pointer);
+        self.0.insert(pointer.into(), known.into_iter().fold(part, Part::union));
     }
 
     pub fn is_empty(&self) -> bool {
@@ -157,6 +179,15 @@ mod tests {
 
     use super::*;
     use crate::testing::{any_value, seeded};
+
+    #[test]
+    fn further_renders_add_to_what_is_generated() {
+        let render = |text: &str, order: &str| json!({"text": text, "order": order, "fixed": 1});
+        let first = render("a\nb\nc\n", "x,y");
+        let mut generated = Generated::between(&first, &render("A\nb\nc\n", "x,y"));
+        generated.add_differences(&first, &render("a\nB\nc\n", "y,x"));
+        assert_eq!(generated.remainder(&first), json!({"text": "\n\nc\n", "order": null, "fixed": 1}));
+    }
 
     #[test]
     fn only_what_two_renders_disagree_on_is_exempt() {

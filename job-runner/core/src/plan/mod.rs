@@ -7,6 +7,7 @@ pub mod finalizers;
 mod generated;
 pub mod guards;
 mod objects;
+pub mod pre_install;
 pub mod reservation;
 mod second_render;
 
@@ -32,6 +33,8 @@ pub struct Plan {
     pub steps: Vec<Step>,
     /// Once the objects are listed: every rendered document, changed or not, and every deletion.
     pub items: Vec<Item>,
+    /// The chart's templates could not be rendered yet, so their objects are not listed.
+    pub is_partial: bool,
     /// The version of the chart that is installed now.
     pub from_version: Option<String>,
     /// For an uninstall: where the release no longer is.
@@ -200,6 +203,7 @@ impl Plan {
     /// Whether it does more than add a revision that is the same as the last.
     pub fn has_effect(&self) -> bool {
         matches!(self.purpose, Some(Purpose::Install | Purpose::Uninstall))
+            || self.is_partial
             || self.steps.iter().any(|step| !matches!(step, Step::TrimRecords(_)))
     }
 }

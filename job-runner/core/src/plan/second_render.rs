@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use super::{Deed, Generated, Plan, generated::content_of};
+use super::{Deed, Plan, generated::content_of};
 use crate::formats::manifest::Document;
 
 impl Plan {
@@ -36,7 +36,7 @@ impl Plan {
             let item = items.get_mut(&key).and_then(VecDeque::pop_front);
             let partner = partner.or_else(|| renamed.get_mut(&class(document))?.pop_front());
             if let Some((item, partner)) = item.zip(partner) {
-                item.generated = Generated::between(&content_of(document), &content_of(&second[partner]));
+                item.generated.add_differences(&content_of(document), &content_of(&second[partner]));
             }
         }
     }

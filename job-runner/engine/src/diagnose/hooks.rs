@@ -8,12 +8,17 @@ use jiff::{SignedDuration, Timestamp};
 use job_runner_core::{
     Failure,
     address::Collection,
+    api_error::ApiResult,
     failure::Kind,
-    formats::manifest::Event,
+    formats::manifest::{Document, Event, text_at},
+    plan::effects::marks,
     record::{History, Phase},
 };
 use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
-use kube::{ResourceExt, api::WatchParams};
+use kube::{
+    ResourceExt,
+    api::{ListParams, WatchParams},
+};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -50,6 +55,40 @@ pub async fn is_at_work(cluster: &Reader, live: &Value) -> bool {
         Ok(pods) => pods.iter().any(|pod| pods::is_at_work(pod, now)),
         Err(_) => job.status.and_then(|status| status.active) > Some(0),
     }
+}
+
+/// What helm has made of a hook, oldest first. With `generateName`, each run leaves a Job or pod of its own.
+pub async fn live_hooks(run: &ReleaseRun<'_>, hook: &Document) -> ApiResult<Vec<Value>> {
+    if let Some(address) = run.target.address_of(hook, run.namespace()).await? {
+        return Ok(Vec::from_iter(run.target.get(&address).await?));
+    }
+    let namespace = Some(hook.namespace_or(run.namespace()));
+    let collection = match (hook.group(), hook.kind()) {
+        ("batch", "Job") => Collection::of::<Job>(namespace),
+        ("", "Pod") => Collection::of::<Pod>(namespace),
+        _ => return Ok(Vec::new()),
+    };
+    let mut found = Vec::new();
+    let collect = |mut live: Value| {
+        if text_at(&live, "/metadata/generateName") == hook.name_prefix() && marks::was_made_as_hook(&live) {
+            live["apiVersion"] = hook.api_version().into();
+            live["kind"] = hook.kind().into();
+            found.push(live);
+        }
+    };
+    run.target.visit(&collection, ListParams::default(), collect).await?;
+    found.sort_by_key(|live| text_at(live, "/metadata/creationTimestamp").to_owned());
+    Ok(found)
+}
+
+/// Whether anything that helm has made of a hook is at work. What cannot be read is not.
+pub async fn is_hook_at_work(run: &ReleaseRun<'_>, hook: &Document) -> bool {
+    for live in live_hooks(run, hook).await.unwrap_or_default() {
+        if is_at_work(run.target, &live).await {
+            return true;
+        }
+    }
+    false
 }
 
 /// A hook that is neither a Job nor a pod has done so by existing.
@@ -111,7 +150,12 @@ pub async fn explain_hook(
     // Of a List, the item that fell short.
     let mut found = None;
     for hook in hooks.iter().filter(|hook| hook.phase == Phase::Unsuccessful).map(|hook| &hook.document) {
-        let captured = logs.0.borrow().get(hook.name()).cloned().unwrap_or_default();
+        let is_its = |name: &str| match hook.name() {
+            "" => name.starts_with(hook.name_prefix()),
+            own => name == own,
+        };
+        let captured = logs.0.borrow().iter().find(|(name, _)| is_its(name)).map(|(_, log)| log.clone());
+        let captured = captured.unwrap_or_default();
         let now = unready(run, std::slice::from_ref(hook)).await.join("\n");
         let cause = if now.lines().count() > captured.lines().count() { now } else { captured };
         if found.as_ref().is_none_or(|(_, known): &(_, String)| known.is_empty() && !cause.is_empty()) {
@@ -121,13 +165,8 @@ pub async fn explain_hook(
     let Some((hook, cause)) = found else { return failure };
     let role = if hook.hook().events.contains(&Event::Test) { "test" } else { "hook" };
     let timeout = duration::format(run.spec().step_timeout());
-    let is_running = async || {
-        let live =
-            run.target.get(&run.target.address_of(hook, run.namespace()).await.ok()??).await.ok()??;
-        Some(is_at_work(run.target, &live).await)
-    };
     let failure = match failure.kind {
-        Kind::TimedOut if is_running().await == Some(true) => Failure {
+        Kind::TimedOut if is_hook_at_work(run, hook).await => Failure {
             message: format!("{role} {hook} was still running when `timeout` ({timeout}) ran out"),
             hint: STILL_RUNNING_HINT.into(),
             ..failure

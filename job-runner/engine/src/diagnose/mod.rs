@@ -5,7 +5,9 @@ mod pods;
 mod survey;
 
 use helm_job_api::{Reason, duration};
-pub use hooks::{HookLogs, STILL_RUNNING_HINT, explain_hook, has_done_its_work, is_at_work};
+pub use hooks::{
+    HookLogs, STILL_RUNNING_HINT, explain_hook, has_done_its_work, is_at_work, is_hook_at_work, live_hooks,
+};
 use job_runner_core::{
     Failure,
     api_error::ApiResult,

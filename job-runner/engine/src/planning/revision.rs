@@ -14,6 +14,7 @@ use job_runner_core::{
     plan::{
         Deed, ObjectStep, Plan, Step,
         effects::{DryRunScope, Intent, Operation, Terms},
+        pre_install,
     },
     record::{
         History, LabelChanges, Past, Record, Revision, label_changes, size,
@@ -44,6 +45,10 @@ pub struct NextRevision<'a> {
 
 /// A template may give the time to the second.
 const BETWEEN_RENDERS: Duration = Duration::from_secs(1);
+/// How often a chart is rendered again whose random values may well come out the same twice.
+const RENDERS_FOR_CHANCE: usize = 12;
+const PARTIAL_PLAN: &str = "the chart's templates need `lookup`, and cannot be rendered until its CRDs are served and no \
+    revision is pending; this plan leaves their objects out, and with approval: Manual a second plan follows";
 
 fn has_unfinished_revision(history: &History) -> bool {
     history.last().is_some_and(|record| record.status.is_unfinished())
@@ -153,6 +158,13 @@ async fn export_step(run: &ReleaseRun<'_>, plan: &Plan) -> Option<Step> {
     may_change.then(|| Step::export(run.chart()))
 }
 
+/// Whether a line of a template picks at random from few possibilities. Go gives a map's keys in any order.
+fn has_few_outcomes(line: &str) -> bool {
+    let is_unordered = ["keys ", "| keys", " values ", "(values "].iter().any(|call| line.contains(call));
+    let is_drawn = ["shuffle", "randInt"].iter().any(|call| line.contains(call));
+    line.contains("{{") && !line.contains("/*") && (is_drawn || is_unordered && !line.contains("sortAlpha"))
+}
+
 impl<'a> NextRevision<'a> {
     pub(super) async fn new(run: &ReleaseRun<'a>, inputs: Inputs<'a>, history: &History) -> Result<Self> {
         let (past, terms) = Self::basis(run, history).await?;
@@ -224,18 +236,21 @@ impl<'a> NextRevision<'a> {
         Ok((past, terms))
     }
 
-    fn check_size<'d>(&self, documents: impl IntoIterator<Item = &'d Document>) -> Result<()> {
-        size::check(&self.render.inputs.chart, &self.render.inputs.values.merged, documents)
-    }
-
-    /// Before a script. A render that fails now proves nothing, as the script may make what it lacks.
-    pub async fn foresee_size(&self, run: &ReleaseRun<'_>, history: &History) -> Result<()> {
+    /// Before `preInstall`: refuses what the script cannot mend. It may well make what a render lacks.
+    pub async fn foresee_refusal(&self, run: &ReleaseRun<'_>, history: &History) -> Result<()> {
         if self.listed.is_some() {
             return Ok(());
         }
-        let preview = Box::pin(self.render.preview(has_unfinished_revision(history)));
-        let rendered = run.progress().setting_warnings_aside(preview).await.0.unwrap_or_default();
-        self.check_size(rendered.stored())
+        let preview = async {
+            let rendered = self.render.preview(has_unfinished_revision(history)).await?;
+            let mut intent = self.intent(run, rendered).await?;
+            intent.terms.is_preview = true;
+            observe::rule(run, &intent).await
+        };
+        match run.progress().setting_warnings_aside(Box::pin(preview)).await.0 {
+            Err(failure) if pre_install::outlasts_script(&failure, &run.spec().pre_install) => Err(failure),
+            _ => Ok(()),
+        }
     }
 
     /// For a retry on Helm 3, which renders hooks out of our sight. If a hook of the failed run is kept, one render is
@@ -277,8 +292,15 @@ impl<'a> NextRevision<'a> {
         run.report().images_pinned = rendered.images_pinned;
 
         let lacks_lookups = rendered.lacks_lookups;
+        plan.is_partial = rendered.is_partial;
+        let no_past = Past::default();
         let mut intent = self.intent(run, rendered).await?;
         intent.terms.is_preview = true;
+        if plan.is_partial {
+            // What it lacks has not been dropped.
+            intent.past = &no_past;
+            run.progress().warn(PARTIAL_PLAN);
+        }
         if !lacks_lookups {
             intent.terms.dry_run_scope = DryRunScope::Everything;
         }
@@ -288,7 +310,7 @@ impl<'a> NextRevision<'a> {
                 intent.terms.follows_changes && !run.declared.needs.is_empty();
         }
         listing::list(run, &observe::rule(run, &intent).await?, plan);
-        if run.spec().runs_chart_hooks() {
+        if run.spec().runs_chart_hooks() && !plan.is_partial {
             let before = self.past.base.as_ref().map(Revision::hook_documents).unwrap_or_default();
             plan.add_stored_hooks(&before, &intent.hooks, run.namespace());
         }
@@ -314,14 +336,17 @@ impl<'a> NextRevision<'a> {
                 .pause(BETWEEN_RENDERS.saturating_sub(rendered_at.elapsed()))
                 .await?;
         }
-        let second = self.render.preview(has_unfinished_revision(history)).await?;
-        plan.mark_generated(first, &all_of(&second));
+        let renders = if inputs.may_have_line(has_few_outcomes) { RENDERS_FOR_CHANCE } else { 1 };
+        for _ in 0..renders {
+            let again = self.render.preview(has_unfinished_revision(history)).await?;
+            plan.mark_generated(first, &all_of(&again));
+        }
         Ok(())
     }
 
     /// Refuses a render whose record would not fit.
     pub async fn intent(&self, run: &ReleaseRun<'_>, mut rendered: Rendered) -> Result<Intent<'_>> {
-        self.check_size(rendered.stored())?;
+        size::check(&self.render.inputs.chart, &self.render.inputs.values.merged, rendered.stored())?;
         if self.terms.is_retry && run.spec().runs_chart_hooks() && run.workspace.helm.is_v4().await? {
             generated::keep_values_of_hooks(&mut rendered, run, &self.render).await?;
         }

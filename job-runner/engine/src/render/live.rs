@@ -46,6 +46,8 @@ pub struct Rendered {
     assumed_apis: usize,
     /// The chart calls `lookup`, which had no cluster to ask.
     pub lacks_lookups: bool,
+    /// For that, its templates failed. Only the CRDs that were known before are here.
+    pub is_partial: bool,
 }
 
 impl Rendered {
@@ -141,6 +143,7 @@ impl<'a> LiveRender<'a> {
         let assumed_apis = self.apis(&seen).len();
         let cannot_look_up = self.cannot_look_up();
         let looks_up = cannot_look_up || self.inputs.chart.has_action_with("lookup");
+        let mut is_partial = false;
         let mut processed = match self.inputs.template(&self.assumptions(&seen).await?).await {
             Ok(documents) => self.inputs.post_render_template(documents).await?,
             // This run only plans, so no other render follows.
@@ -151,6 +154,7 @@ impl<'a> LiveRender<'a> {
             }
             // Without `lookup` this proves nothing; the real render follows, and is judged too.
             Err(failure) if failure.reason == Reason::RenderFailed && looks_up => {
+                is_partial = true;
                 Processed { documents: Vec::new(), images_pinned: 0, effect: None }
             }
             Err(failure) => return Err(failure),
@@ -165,6 +169,7 @@ impl<'a> LiveRender<'a> {
             is_ahead: true,
             assumed_apis,
             lacks_lookups: looks_up,
+            is_partial,
             ..self.assemble(processed, hooks)
         })
     }
@@ -251,8 +256,7 @@ impl<'a> LiveRender<'a> {
                 break;
             }
             let next = self.render_ahead(rendered.objects.clone()).await?;
-            // For want of `lookup`, it may have rendered nothing.
-            if next.lacks_lookups && next.objects.iter().all(Document::is_crd) {
+            if next.is_partial {
                 break;
             }
             rendered = next;

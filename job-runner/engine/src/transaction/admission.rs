@@ -13,7 +13,7 @@ use job_runner_core::{
         guards::{Ruled, Ruling, Verdict},
         reservation::Mode,
     },
-    record::{Revision, is_local},
+    record::{Phase, Revision, is_local},
 };
 
 use super::{reservations::Rival, seals, writer::Writer};
@@ -69,28 +69,34 @@ fn unreserved<'r>(writer: &Writer<'_>, ruling: &'r Ruling) -> Vec<&'r Subject> {
     subjects.filter(|subject| !writer.reservations.has(&subject.id, Mode::Exclusive)).collect()
 }
 
-async fn await_hook(run: &ReleaseRun<'_>, hook: &Subject, started: Instant) -> Result<()> {
-    let Subject { document, address: Some(address), .. } = hook else {
-        unreachable!("a hook that is at work has an address")
-    };
+async fn await_hook(run: &ReleaseRun<'_>, hook: &Document, started: Instant) -> Result<()> {
     let timeout = run.spec().step_timeout();
     loop {
         if started.elapsed() > timeout {
             let waited = duration::format(timeout);
             let message = format!(
-                "hook {document} of an earlier run is still running, and `timeout` ({waited}) ran out waiting for it"
+                "hook {hook} of an earlier run is still running, and `timeout` ({waited}) ran out waiting for it"
             );
             return Err(Failure::new(Reason::HookFailed, message, diagnose::STILL_RUNNING_HINT));
         }
-        run.progress().waiting(format!("waiting for hook {document} of an earlier run to finish"));
+        run.progress().waiting(format!("waiting for hook {hook} of an earlier run to finish"));
         run.cancellation().pause(HOOK_POLL).await?;
-        match run.target.get(address).await? {
-            Some(live) if diagnose::is_at_work(run.target, &live).await => {}
-            _ => break,
+        if !diagnose::is_hook_at_work(run, hook).await {
+            run.progress().stop_waiting();
+            return Ok(());
         }
     }
-    run.progress().stop_waiting();
-    Ok(())
+}
+
+/// A hook with `generateName` that a failed revision has left at work. It has no address, so no guard sees it.
+async fn unnamed_hook_at_work<'i>(run: &ReleaseRun<'_>, intent: &'i Intent<'_>) -> Option<&'i Document> {
+    let hooks = intent.past.revisions().flat_map(|revision| &revision.hooks);
+    for hook in hooks.filter(|hook| hook.phase == Phase::Unsuccessful).map(|hook| &hook.document) {
+        if hook.name().is_empty() && diagnose::is_hook_at_work(run, hook).await {
+            return Some(hook);
+        }
+    }
+    None
 }
 
 /// Judges the objects once they are this run's alone, and no hook of an earlier run is in the way.
@@ -103,8 +109,9 @@ async fn rule_alone(writer: &Writer<'_>, intent: &Intent<'_>) -> Result<Ruling> 
             continue;
         }
         let ruling = observe::rule(run, intent).await?;
-        if let Some(hook) = ruling.awaited_hook() {
-            await_hook(run, &hook.subject, *hooks_awaited_since.get_or_insert_with(Instant::now)).await?;
+        let awaited = ruling.awaited_hook().map(|row| &row.subject.document);
+        if let Some(hook) = awaited.or(unnamed_hook_at_work(run, intent).await) {
+            await_hook(run, hook, *hooks_awaited_since.get_or_insert_with(Instant::now)).await?;
             continue;
         }
         let more = unreserved(writer, &ruling);

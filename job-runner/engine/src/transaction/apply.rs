@@ -76,7 +76,7 @@ pub(super) async fn apply(
     run.progress()
         .note(format!("{} {run} with {chart}", if is_upgrade { "upgrading" } else { "installing" }));
     if plan.script(Script::PreInstall).is_some() {
-        next.foresee_size(run, history).await?;
+        next.foresee_refusal(run, history).await?;
         if plan.creates_namespace() {
             writer.create_namespace().await?;
             deploy::lock_new_namespace(writer, history).await?;

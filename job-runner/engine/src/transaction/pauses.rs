@@ -144,6 +144,8 @@ struct Known {
     /// With the index of each one's row. None is also a hook.
     objects: HashMap<Target, usize>,
     hooks: HashSet<Target>,
+    /// The hooks that have the name of an object. Only a deletion shows that a request is for the hook.
+    namesakes: HashSet<Target>,
 }
 
 pub(super) struct Pauses<'a> {
@@ -154,6 +156,7 @@ pub(super) struct Pauses<'a> {
     after_record: Stage<()>,
     before_objects: Stage<()>,
     before_late_hooks: Stage<()>,
+    withholds_late_hooks: Cell<bool>,
     recreated: RefCell<HashSet<usize>>,
     /// The hooks that this helm has made.
     made: RefCell<HashSet<Target>>,
@@ -170,6 +173,7 @@ impl<'a> Pauses<'a> {
             after_record: Stage::new(),
             before_objects: Stage::new(),
             before_late_hooks: Stage::new(),
+            withholds_late_hooks: false.into(),
             recreated: RefCell::default(),
             made: RefCell::default(),
             failure: OnceCell::new(),
@@ -188,8 +192,9 @@ impl<'a> Pauses<'a> {
                 _ => {}
             }
         }
-        objects.retain(|target, _| !hooks.contains(target));
-        self.known.get_or_init(|| Known { admitted, objects, hooks });
+        let namesakes =
+            objects.extract_if(|target, _| hooks.contains(target)).map(|(target, _)| target).collect();
+        self.known.get_or_init(|| Known { admitted, objects, hooks, namesakes });
         Ok(())
     }
 
@@ -200,9 +205,7 @@ impl<'a> Pauses<'a> {
 
     /// Whether helm was stopped as it was about to start its late hooks.
     pub fn has_withheld_late_hooks(&self) -> bool {
-        self.failure
-            .get()
-            .is_some_and(|failure| matches!(failure.reason, Reason::NotReady | Reason::Superseded))
+        self.withholds_late_hooks.get()
     }
 
     /// Returns when the request may go on. An `Err` is what helm is told, and stores in its record.
@@ -248,8 +251,15 @@ impl<'a> Pauses<'a> {
         if !is_write {
             return Ok(());
         }
-        if self.before_objects.initialized() && runs_hook(admitted, false) {
-            self.once(&self.before_late_hooks, waiting::await_health_checks(writer, admitted)).await?;
+        let is_hook = call.method == Method::DELETE || !known.namesakes.contains(&target);
+        if is_hook && self.before_objects.initialized() && runs_hook(admitted, false) {
+            let await_health = async {
+                self.withholds_late_hooks.set(true);
+                waiting::await_health_checks(writer, admitted).await?;
+                self.withholds_late_hooks.set(false);
+                Ok(())
+            };
+            self.once(&self.before_late_hooks, await_health).await?;
         }
         if call.method == Method::DELETE {
             return self.check_deletion(known, call.path, &target).await;

@@ -83,12 +83,13 @@ async fn sign_of_life(
         })
     };
     for hook in history.body.hooks().iter().filter(|hook| hook.phase != Phase::NotRun) {
-        let Some(live) = live(run, &hook.document).await else { continue };
-        if is_backing_off(&live) || diagnose::is_at_work(run.target, &live).await {
-            return Ok(Some(Obstacle::RunningHook));
-        }
-        if diagnose::has_done_its_work(&live) && is_recent(last_write(&live, |_| true)) {
-            return Ok(Some(Obstacle::RecentWrite));
+        for live in diagnose::live_hooks(run, &hook.document).await.unwrap_or_default() {
+            if is_backing_off(&live) || diagnose::is_at_work(run.target, &live).await {
+                return Ok(Some(Obstacle::RunningHook));
+            }
+            if diagnose::has_done_its_work(&live) && is_recent(last_write(&live, |_| true)) {
+                return Ok(Some(Obstacle::RecentWrite));
+            }
         }
     }
     let stored = run.target.get_metadata(&history.address_of(record)).await?;

@@ -42,12 +42,13 @@ fn is_custom(document: &Document) -> bool {
         && !health::is_passive(document)
 }
 
-/// Whether we wait for it after helm has.
+/// Whether we wait for it after helm has. That includes what Helm 4's watcher is stricter about than the legacy wait.
 async fn is_ours_to_await(run: &ReleaseRun<'_>, document: &Document) -> bool {
     let spec = run.spec();
     let stands_for_watcher =
         !spec.health_checks.is_empty() && spec.wait_strategy != Some(WaitStrategy::Legacy);
-    run.health_checks().await.cover(document) || stands_for_watcher && is_custom(document)
+    run.health_checks().await.cover(document)
+        || stands_for_watcher && (is_custom(document) || health::is_workload(document))
 }
 
 /// Whether the wait could not succeed with this object failed. What plain helm lets pass, passes.
@@ -150,7 +151,8 @@ async fn only_waits(run: &ReleaseRun<'_>, admitted: &Admitted, revision: u32) ->
         let is_in_the_way = match (events.iter().any(|event| event.is_early()), hook.phase) {
             (true, Phase::NotRun) => true,
             (true, _) => {
-                live(run, &hook.document).await?.is_some_and(|live| !diagnose::has_done_its_work(&live))
+                let newest = diagnose::live_hooks(run, &hook.document).await?.pop();
+                newest.is_some_and(|live| !diagnose::has_done_its_work(&live))
             }
             (false, phase) => !events.is_empty() && phase != Phase::NotRun,
         };

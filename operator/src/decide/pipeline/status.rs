@@ -26,7 +26,10 @@ fn of_chart(observed: &Observed, chart: Option<&HelmChart>) -> Readiness {
     };
     let holds = |kind| conditions::holds(chart, kind);
     let status = chart.status.as_ref().expect("it has a condition");
-    let tells_of_last_run = status.plan.is_some() || status.ready_topic == ReadyTopic::RunResult;
+    let tells_of_last_run = match &status.plan {
+        Some(plan) => !plan.programs,
+        None => status.ready_topic == ReadyTopic::RunResult,
+    };
     if tells_of_last_run
         && chart.metadata.deletion_timestamp.is_none()
         && !observed.peers.has_run_current_inputs(chart, observed.settings)

@@ -137,7 +137,12 @@ fn a_run_is_told_only_of_something_newer_that_can_start() {
     let rereading =
         || running().secret_written("2").with(|world| world.status.last_run.as_mut().unwrap().rereads = true);
     let after_yielding = || World::new().ran(Superseded).pod(Runner::Running);
+    let rolling_back = || World::new().edit(json!({"onFailure": "Rollback"})).pod(Runner::Running);
     check([
+        (rolling_back().edit(edit()), "Supersede"),
+        (rolling_back().edit(json!({"jobVars": {"image": "typo"}})), "Running Progressing"),
+        (rolling_back().edit(edit()).edit(json!({"approval": "Manual"})), "Running Progressing"),
+        (rolling_back().edit(edit()).edit(json!({"onFailure": null})), "Running Progressing"),
         (running().edit(edit()), "Supersede"),
         (running().secret_written("2"), "Reread"),
         (running().secret_written("2").edit(json!({"retries": 9})), "Reread"),

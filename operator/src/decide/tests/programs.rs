@@ -52,6 +52,8 @@ fn what_no_sandbox_holds_is_approved_before_any_job() {
         (deployed().edit(json!({"wait": false})), "Apply #2 retry 0"),
         (deployed().edit(image("b")), ASKS),
         (reading("PASSWORD").secret_written("2").noted(), "Apply #1 retry 0"),
+        (reading("SCRIPT").edit(exec("a")).approved().noted(), "Apply #1 retry 0"),
+        (reading("SCRIPT").edit(exec("a")).approved().noted().secret_written("2").noted(), ASKS),
         (reading("BASH_ENV").secret_written("2").noted(), ASKS),
     ]);
 }
@@ -102,6 +104,11 @@ fn a_deletion_waits_neither_for_an_approval_nor_for_a_compatible_runner() {
     let refused = || deployed().deleted().ran(IncompatibleRunner);
     assert_eq!(next_run(deployed().deleted()).leaves_out, LeftOut::Nothing);
     assert_eq!(next_run(deployed().edit(image("b")).deleted().voided()).leaves_out, LeftOut::Programs);
+    let failed_without = || deployed().edit(image("b")).deleted().voided().ran(ScriptFailed);
+    let Decision::Rest(stalled) = failed_without().decision() else { panic!("it does not wait") };
+    assert!(stalled.message.contains("set spec.approval: Automatic"), "{}", stalled.message);
+    let automatic = failed_without().edit(json!({"approval": "Automatic"})).noted();
+    assert_eq!(next_run(automatic).leaves_out, LeftOut::Nothing);
     assert_eq!(next_run(refused()).leaves_out, LeftOut::Image);
     assert_eq!(next_run(refused().ran(ScriptFailed).at(99)).leaves_out, LeftOut::Image);
     check([

@@ -68,7 +68,31 @@ fn unshown_value<'a>(timeline: &Timeline, change: &'a Change, diff: &str) -> Opt
     changed.filter_map(|(key, value)| value.as_str().filter(|text| !is_shown(key, text))).next()
 }
 
+/// A record that a run which went well has deleted, though its plan trims no such revision.
+fn unplanned_trim(timeline: &Timeline, run: &Run, plan: &Run) -> Option<Finding> {
+    let changes = made_by(timeline, run);
+    // A second try, or a retry, makes a revision more than was planned.
+    let first = changes.iter().find(|change| change.creates_record())?.record()?.revision();
+    let planned = plan.report["release"]["revision"].as_u64().unwrap_or(first - 1) + 1;
+    let last = changes.iter().rfind(|change| change.creates_record())?.record()?.revision();
+    if !run.has_succeeded() || last != planned {
+        return None;
+    }
+    let trims = plan.report.items("/sideEffects").iter().filter(|step| step["action"] == "trim");
+    let shown: Vec<u64> =
+        trims.flat_map(|step| step.text("/name").split(", ")).filter_map(|it| it.parse().ok()).collect();
+    changes.into_iter().filter(|change| change.is_delete).find_map(|change| {
+        let revision = change.record()?.revision();
+        let detail = format!("a run deleted revision {revision}, and the plan trims {shown:?}");
+        (!shown.contains(&revision)).then(|| broken(timeline, "trim-not-planned", run, change, detail))
+    })
+}
+
 fn unplanned(timeline: &Timeline, run: &Run, plan: &Run) -> Option<Finding> {
+    unplanned_object(timeline, run, plan).or_else(|| unplanned_trim(timeline, run, plan))
+}
+
+fn unplanned_object(timeline: &Timeline, run: &Run, plan: &Run) -> Option<Finding> {
     let is_rollback = |change: &&Change| change.record().is_some_and(|it| it.status() == "pending-rollback");
     let changes = made_by(timeline, run).into_iter().take_while(|change| !is_rollback(change));
     changes.filter(|change| change.is_deployment()).find_map(|change| {

@@ -15,6 +15,22 @@ fn apply_writes_what_plan_did_not_show() {
     });
 }
 
+#[test]
+fn apply_trims_a_record_that_plan_did_not_name() {
+    breaks(OnlyThePlan, "trim-not-planned", |script, broken| {
+        script.install("a", &[]);
+        script.declare("a", &[], |_| ());
+        script.apply("a", &[]);
+        script.declare("a", &[], |_| ());
+        let trim = json!({"action": "trim", "kind": "revision", "name": if broken { "7" } else { "7, 1" }});
+        script.command("plan", &merged(plan("a", ""), json!({"sideEffects": [trim]})), |_| ());
+        script.command("apply", &report("a", "Succeeded", "Upgraded"), |script| {
+            script.revise("a", &[], "deployed");
+            script.delete_record("a", 1);
+        });
+    });
+}
+
 fn await_approval(script: &mut Script) {
     script.manage("a", &[settings("a", "one")], json!({}));
     script.declare("a", &[settings("a", "two")], |_| ());

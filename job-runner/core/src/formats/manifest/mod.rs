@@ -156,6 +156,11 @@ impl Document {
         text_at(&self.value, "/kind")
     }
 
+    /// Its `generateName`.
+    pub fn name_prefix(&self) -> &str {
+        text_at(&self.value, "/metadata/generateName")
+    }
+
     pub fn name(&self) -> &str {
         text_at(&self.value, "/metadata/name")
     }
@@ -231,6 +236,11 @@ impl Document {
 
 impl std::fmt::Display for Document {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "{} `{}`", one_line(self.kind()), one_line(self.name()))
+        match (self.name(), self.name_prefix()) {
+            ("", prefix) if !prefix.is_empty() => {
+                write!(f, "{} `{}*`", one_line(self.kind()), one_line(prefix))
+            }
+            (name, _) => write!(f, "{} `{}`", one_line(self.kind()), one_line(name)),
+        }
     }
 }

@@ -9,8 +9,9 @@ use super::judge::{Keep, Refusal, Verdict, judge};
 use crate::{
     Failure, Result,
     api_error::forbidden,
+    failure::Kind,
     formats::manifest::Document,
-    plan::effects::{Action, DryRunOutcome, Effect, Operation, Role, Subject, Terms},
+    plan::effects::{Action, DryRunOutcome, Effect, Operation, Role, Subject, Terms, rejection::Objection},
 };
 
 pub struct Ruled {
@@ -197,11 +198,15 @@ fn failure(refusal: Refusal, refused: &[&Ruled], release: &str) -> Failure {
             "has objects that the cluster does not know",
             "install the CRD of that kind first; dependsOn can wait for its chart",
         ),
-        Refusal::Rejected => listed(
-            Reason::ApplyFailed,
-            "has objects that the API server rejects in a dry run",
-            "correct what the API server rejected and apply again",
-        ),
+        Refusal::Rejected => {
+            let is_allocated = |row: &&Ruled| matches!(&row.subject.dry_run, DryRunOutcome::Rejected(it) if it.objection == Objection::Allocated);
+            let failure = listed(
+                Reason::ApplyFailed,
+                "has objects that the API server rejects in a dry run",
+                "correct what the API server rejected and apply again",
+            );
+            failure.of_kind(if refused.iter().any(is_allocated) { Kind::Allocated } else { Kind::Other })
+        }
     }
 }
 
