@@ -145,6 +145,12 @@ pub fn decide(observed: &Observed) -> Decision {
         (None, Goal::Hold(readiness)) => Decision::Rest(readiness),
         (None, Goal::Disappear) => Decision::RemoveFinalizer,
     };
+    let failed_without_programs = |run: &Run| run.leaves_out == LeftOut::Programs && run.result.is_some();
+    if let Decision::Rest(readiness) = &mut decision
+        && observed.status.last_run.as_ref().is_some_and(failed_without_programs)
+    {
+        readiness.message += "\nhint: the uninstall ran without the unapproved jobVars; to use them, set spec.approval: Automatic";
+    }
     if let Decision::Rest(readiness) = &mut decision
         && is_deleting
         && observed.status.plan.is_none()
@@ -153,10 +159,6 @@ pub fn decide(observed: &Observed) -> Decision {
             || readiness.reason.parse() == Ok(Reason::DependencyNotReady)
             || chart.is_remote())
     {
-        if observed.status.last_run.as_ref().is_some_and(|run| run.leaves_out == LeftOut::Programs) {
-            readiness.message += "\nhint: the uninstall ran without the unapproved jobVars; to have it use them, set \
-                                  spec.approval: Automatic";
-        }
         readiness.message +=
             "\nhint: to delete this HelmChart and leave its release, set spec.deletionPolicy: Orphan";
     }

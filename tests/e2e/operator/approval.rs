@@ -411,7 +411,7 @@ fn a_pipeline_shows_a_step_whose_programs_await_approval() {
     assert_eq!(scene.await_plan("db", &Value::Null)["programs"], true);
     let reason = || condition(&scene.ns.object("helmpipelines", "platform"), "Ready")["reason"].clone();
     wait_until("the pipeline to say so", || reason() == "AwaitingApproval");
-    scene.approve("platform", 0, "AwaitingApproval");
+    scene.approve("platform", 3, "AwaitingApproval");
     assert_eq!(scene.ns.revisions("db").len(), 0);
     assert_eq!(changes(&scene.json(&["diff", "platform"])), ["create ConfigMap"]);
 }

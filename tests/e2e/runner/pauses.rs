@@ -112,11 +112,10 @@ fn health_checks_weaken_no_wait_and_start_after_the_objects(stage: &Stage) {
 }
 
 fn a_hook_with_a_generated_name_is_waited_for(stage: &Stage) {
-    let hook = as_hook(&job("migrate-", &busybox(), "sleep 9999"), "pre-install").replacen(
-        "name: migrate-",
-        "generateName: migrate-",
-        1,
-    );
+    // Helm cannot make one under the default policy, which first deletes it by name.
+    let policy = "helm.sh/hook: pre-install, helm.sh/hook-delete-policy: hook-succeeded";
+    let named = annotated(&job("migrate-", &busybox(), "sleep 9999"), policy);
+    let hook = named.replacen("name: migrate-", "generateName: migrate-", 1);
     let chart = Chart::settings("demo").template("hook", hook);
     let spec = json!({"timeout": "3s", "serverSide": false});
     assert_contains!(

@@ -112,7 +112,9 @@ fn a_plan_that_cannot_render_yet_says_so_and_deletes_nothing(helm: Helm) {
     let chart = chart.file("crds/widgets.yaml", kind.crd_yaml(&["a"]));
     let plan = stage.command("plan", &chart, json!({"postInstall": "true"})).run().reports(0, "Planned");
     assert_eq!(changes(&plan), ["create CustomResourceDefinition"]);
-    assert_contains!(plan["warnings"].to_string(), "this plan leaves their objects out");
+    // Helm 3 can look up without a dry run.
+    let is_partial = plan["warnings"].to_string().contains("this plan leaves their objects out");
+    assert_eq!(is_partial, matches!(helm, Helm::V4));
     assert_eq!(plan["sideEffects"][0]["name"], "postInstall");
 }
 

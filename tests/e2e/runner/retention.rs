@@ -48,7 +48,7 @@ fn a_record_that_will_not_fit_is_refused_before_any_write_and_one_that_just_fits
             (0..lines).map(|number| sha256(&number.to_be_bytes()).replace("sha256:", "")).collect();
         Chart::settings("demo").file("crds/widgets.yaml", widgets.crd_yaml(&["a"])).file("noise", noise)
     };
-    let too_large = with_noise(18_500);
+    let too_large = with_noise(17_200);
     assert_contains!(
         stage.plain_helm(Helm::V4, &too_large, &["--skip-crds"]).run().exits(1).stderr,
         "Too long"
@@ -61,5 +61,5 @@ fn a_record_that_will_not_fit_is_refused_before_any_write_and_one_that_just_fits
     stage.refuses(&too_large, spec, 1, "ReleaseTooLarge");
     assert_eq!((widgets.live(), stage.ns.get("configmaps", "ran")), (None, None));
 
-    stage.apply(&with_noise(17_500), json!({}), 0, "Installed");
+    stage.apply(&with_noise(16_700), json!({}), 0, "Installed");
 }

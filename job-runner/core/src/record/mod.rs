@@ -1,6 +1,7 @@
 //! Reading Helm's release records: one Secret for each revision.
 
 mod body;
+mod go_gzip;
 pub mod originals;
 pub mod retention;
 pub mod size;

@@ -7,6 +7,7 @@ use flate2::{Compression, write::GzEncoder};
 use helm_job_api::{Reason, json::Json};
 use serde_json::{Value, json};
 
+use super::go_gzip;
 use crate::{
     Failure, Result,
     formats::{
@@ -19,7 +20,7 @@ use crate::{
 
 pub const TOO_LARGE_HINT: &str = "Helm stores the chart and its manifests in one Secret of at most 1 MiB; split the chart, \
     or leave files out with .helmignore";
-/// Go's gzip packs a little differently, and what helm can store must not be refused.
+/// The record is not quite the text that is measured here, and what helm can store must not be refused.
 const TOLERANCE: u64 = limits::OBJECT_DATA_BYTES / 200;
 
 /// What helm stores of a chart: no subchart, its values without comments, and each other file in base64.
@@ -39,11 +40,13 @@ fn stored_chart(chart: &Chart) -> Value {
     json!({"metadata": chart.metadata, "files": files, "values": values})
 }
 
-/// In base64, as the Secret holds it.
-fn packed_size(record: &str, level: Compression) -> std::io::Result<u64> {
-    let mut gzip = GzEncoder::new(Vec::new(), level);
+/// In base64, as the Secret holds it. zlib is quicker, and will do far from the limit.
+fn packed_size(record: &str) -> std::io::Result<u64> {
+    let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
     gzip.write_all(record.as_bytes())?;
-    Ok(gzip.finish()?.len() as u64 * 4 / 3)
+    let rough = gzip.finish()?.len() as u64 * 4 / 3;
+    let is_close = rough.abs_diff(limits::OBJECT_DATA_BYTES) < limits::OBJECT_DATA_BYTES / 5;
+    Ok(if is_close { go_gzip::size(record.as_bytes()) * 4 / 3 } else { rough })
 }
 
 /// Refuses a revision whose record cannot be stored. `documents` are its objects and hooks.
@@ -59,10 +62,7 @@ pub fn check<'a>(
         return Ok(());
     }
     let record = format!("{}{}{}", stored_chart(chart), values.as_str(), json!(manifest));
-    if packed_size(&record, Compression::fast())? < limits::OBJECT_DATA_BYTES {
-        return Ok(());
-    }
-    let size = packed_size(&record, Compression::best())?;
+    let size = packed_size(&record)?;
     if size <= limits::OBJECT_DATA_BYTES + TOLERANCE {
         return Ok(());
     }

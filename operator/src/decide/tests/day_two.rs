@@ -142,7 +142,7 @@ fn a_run_is_told_only_of_something_newer_that_can_start() {
         (rolling_back().edit(edit()), "Supersede"),
         (rolling_back().edit(json!({"jobVars": {"image": "typo"}})), "Running Progressing"),
         (rolling_back().edit(edit()).edit(json!({"approval": "Manual"})), "Running Progressing"),
-        (rolling_back().edit(edit()).edit(json!({"onFailure": null})), "Running Progressing"),
+        (rolling_back().edit(edit()).edit(json!({"onFailure": "Keep"})), "Running Progressing"),
         (running().edit(edit()), "Supersede"),
         (running().secret_written("2"), "Reread"),
         (running().secret_written("2").edit(json!({"retries": 9})), "Reread"),
