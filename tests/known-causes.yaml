@@ -128,6 +128,7 @@
   cause: "`plan` reads an export as it is, though the same run changes it."
   signs:
     - {promise: OnlyThePlan, check: write-not-planned, given: [Export, "kind:configmap", "plan:plan"]}
+    - {promise: OnlyThePlan, check: write-not-planned, given: [Export, "kind:job", "plan:plan"]}
     - {promise: OnlyThePlan, check: value-not-planned, given: [Export, "kind:configmap", "plan:plan"]}
 
 - name: corrected-but-not

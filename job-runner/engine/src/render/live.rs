@@ -3,7 +3,7 @@
 //! What helm hands to a post-renderer is not enough for that: Helm 3 leaves hooks out, and Helm 4 unwraps
 //! Lists and changes how a document's last block ends. So a chart may be rendered once more, without a post-renderer.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use helm_job_api::Reason;
 use job_runner_core::{
@@ -174,6 +174,29 @@ impl<'a> LiveRender<'a> {
         })
     }
 
+    /// Helm 4 either looks up or assumes APIs. So what the new APIs do not change is taken from `looked_up`, which was
+    /// rendered without them.
+    async fn with_lookups(&self, ahead: Rendered, looked_up: Vec<Document>) -> Result<Rendered> {
+        if ahead.is_partial {
+            return Ok(ahead);
+        }
+        let Ok(offline) = self.inputs.template(&self.assumptions(&[]).await?).await else { return Ok(ahead) };
+        let offline = self.inputs.post_render_template(offline).await?.documents;
+        let key = |document: &Document| (document.id(""), document.is_hook());
+        let before: HashMap<_, _> = offline.iter().map(|it| (key(it), it.object())).collect();
+        let after: HashMap<_, _> = ahead.stored().map(|it| (key(it), it.object())).collect();
+        let changed: HashSet<_> = before
+            .keys()
+            .chain(after.keys())
+            .filter(|key| before.get(*key) != after.get(*key))
+            .cloned()
+            .collect();
+        let kept = looked_up.into_iter().filter(|document| !changed.contains(&key(document)));
+        let brought = ahead.stored().filter(|document| changed.contains(&key(document))).cloned();
+        let Rendered { objects, hooks, .. } = Rendered::of(kept.chain(brought).collect());
+        Ok(Rendered { objects, hooks, ..ahead })
+    }
+
     /// The release rendered ahead, if helm could fail in a template until crds/ is applied.
     pub async fn before_helm(&self) -> Result<Option<Rendered>> {
         if self.may_render_more(&[]).await? {
@@ -223,7 +246,12 @@ impl<'a> LiveRender<'a> {
         }
         let mut processed = inputs.chain.run(documents, inputs.workspace).await?;
         if self.may_render_more(&processed.documents).await? {
-            return self.render_ahead(processed.documents).await;
+            let ahead = self.render_ahead(processed.documents.clone()).await?;
+            return if is_v4 && ahead.lacks_lookups {
+                self.with_lookups(ahead, processed.documents).await
+            } else {
+                Ok(ahead)
+            };
         }
         if is_v4 {
             processed.documents.iter_mut().for_each(Document::protect_ending);
@@ -243,12 +271,18 @@ impl<'a> LiveRender<'a> {
 
     /// What an apply would render. A dry run is refused while a revision is unfinished.
     pub async fn preview(&self, has_unfinished_revision: bool) -> Result<Rendered> {
-        let mut rendered =
-            if has_unfinished_revision || self.cannot_look_up() || self.may_render_more(&[]).await? {
-                self.render_ahead(Vec::new()).await?
-            } else {
-                self.finish(self.inputs.dry_run(self.is_upgrade).await?).await?
-            };
+        let mut rendered = if has_unfinished_revision || self.cannot_look_up() {
+            self.render_ahead(Vec::new()).await?
+        } else if !self.may_render_more(&[]).await? {
+            self.finish(self.inputs.dry_run(self.is_upgrade).await?).await?
+        } else if self.inputs.workspace.helm.is_v4().await?
+            && self.inputs.chart.has_action_with("lookup")
+            && let Ok(looked_up) = self.inputs.dry_run(self.is_upgrade).await
+        {
+            self.finish(looked_up).await?
+        } else {
+            self.render_ahead(Vec::new()).await?
+        };
         // A render ahead may show further CRDs among the templates, and with them templates that wait for those.
         for _ in 0..MOST_RENDERS_AHEAD {
             let has_more = rendered.is_ahead && self.apis(&rendered.objects).len() > rendered.assumed_apis;

@@ -39,12 +39,12 @@ impl Site {
         })
     }
 
-    /// A command that makes a ConfigMap, and names no namespace.
-    fn note(&self, release: &Release, end: &str) -> String {
+    /// A command that makes a ConfigMap.
+    fn note(&self, release: &Release, end: &str, flags: &str) -> String {
         let labels = json!({INSTANCE_LABEL: release.name, "story": self.namespace});
         let metadata = json!({"name": self.name(&format!("{}-{end}", release.name)), "labels": labels});
         let note = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata});
-        format!("kubectl create --validate=false -f - <<<'{note}' &>/dev/null || true\n")
+        format!("kubectl create {flags} --validate=false -f - <<<'{note}' &>/dev/null || true\n")
     }
 
     pub(super) fn fields_of(&self, setting: Setting, release: &Release) -> Value {
@@ -111,11 +111,15 @@ impl Site {
             Setting::SlowRenderer => exec(
                 r#"all=$(cat); most=${all%$'\n---'*}; echo "$most"; (sleep 1; echo "${all:${#most}+1}") &"#,
             ),
-            Setting::WritingRenderer => exec(&format!("{}cat", self.note(release, "rendered"))),
+            // As under plain helm, a post-renderer has the user's own default namespace.
+            Setting::WritingRenderer => exec(&format!(
+                "{}cat",
+                self.note(release, "rendered", &format!("--namespace={}", self.namespace))
+            )),
             Setting::Scripts => {
                 json!({"preInstall": "date\n", "postInstall": "date\n", "preUninstall": "date\n", "postUninstall": "date\n"})
             }
-            Setting::KubectlScript => json!({"preInstall": self.note(release, "note")}),
+            Setting::KubectlScript => json!({"preInstall": self.note(release, "note", "")}),
             Setting::NoisyScript => {
                 let noise = "seq -f 'warning %g' 300 >&2\n";
                 json!({"preInstall": noise, "postInstall": noise})
