@@ -46,6 +46,21 @@ impl Manager {
     }
 }
 
+/// What a run is asked to do.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Verb {
+    Apply {
+        force: bool,
+    },
+    Check,
+    Rollback {
+        revision: u32,
+    },
+    Uninstall,
+    /// Leaves the release of a removed step or file as it is, and no longer its pipeline's or inventory's.
+    Disown,
+}
+
 pub struct ReleaseRun<'a> {
     pub declared: &'a Declaration,
     pub workspace: &'a Workspace<'a>,

@@ -96,7 +96,7 @@ async fn plan_one(
             .warn(format!("release `{release}` could not be applied as it is: {}", failure.message));
     }
     let summary = |quoted| match &result {
-        Ok(plan) if is_suspended && plan.purpose.is_some() => Some(format!(
+        Ok(plan) if is_suspended && plan.operation.is_some() => Some(format!(
             "{}; it is suspended, so this waits until it is resumed",
             plan.summary(&release, report.chart.as_ref(), quoted)
         )),
@@ -115,7 +115,7 @@ async fn plan_one(
             record_failure(&mut report, failure, false);
         }
         _ => {
-            let has_changes = result.as_ref().is_ok_and(|plan| plan.purpose.is_some());
+            let has_changes = result.as_ref().is_ok_and(|plan| plan.operation.is_some());
             report.reason = if has_changes { Reason::Planned } else { Reason::Unchanged };
             report.message = message.unwrap_or_default();
         }

@@ -8,7 +8,7 @@ use helm_job_api::{
 };
 use serde_json::{Value, json};
 
-use super::{Deed, ObjectStep, Plan, Purpose, Step};
+use super::{Deed, ObjectStep, Plan, Step, effects::Operation};
 use crate::redact::{self, MASK};
 
 /// After this, the rest of one object's diff is right but no longer the shortest.
@@ -176,7 +176,7 @@ impl Plan {
     pub fn remarks(&self) -> Vec<String> {
         let remark = |step: &Step| match step {
             Step::Object(_) | Step::RelabelPods(_) | Step::TrimRecords(_) => None,
-            Step::StoredHook(_) => (self.purpose == Some(Purpose::Upgrade))
+            Step::StoredHook(_) => (self.operation == Some(Operation::Upgrade))
                 .then(|| "the hooks for a rollback or uninstall change".into()),
             Step::Script { script, .. } => Some(format!("{script} runs")),
             Step::CreateNamespace(name) => Some(format!("namespace `{name}` is created")),
@@ -193,14 +193,16 @@ impl Plan {
     /// `release` is its `namespace/name`. `quoted` is applied to the parts that the chart wrote.
     pub fn summary(&self, release: &str, chart: Option<&ChartInfo>, quoted: fn(&str) -> String) -> String {
         let shown = |text| quoted(&shown_name(text));
-        let Some(operation) = self.purpose else { return format!("release `{release}` is up to date") };
+        let Some(operation) = self.operation else { return format!("release `{release}` is up to date") };
         let what = match chart {
             Some(chart) => {
                 let from = self.from_version.as_ref().filter(|from| **from != chart.version);
                 let from = from.map(|from| format!("{} -> ", shown(from))).unwrap_or_default();
                 format!(" ({} {from}{})", shown(&chart.name), shown(&chart.version))
             }
-            None if operation == Purpose::Uninstall => format!(", which is no longer {}", self.former_place),
+            None if operation == Operation::Uninstall => {
+                format!(", which is no longer {}", self.former_place)
+            }
             None => String::new(),
         };
         let counted = |deed| {

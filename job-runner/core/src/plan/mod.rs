@@ -18,7 +18,7 @@ use helm_job_api::HelmChart;
 pub use objects::{Deed, Item, ObjectStep};
 
 use self::{
-    effects::{Action, Role, claims::STATEFUL_SET, crd_safety},
+    effects::{Action, Operation, Role, claims::STATEFUL_SET, crd_safety},
     guards::{Ruled, Ruling, Verdict},
 };
 use crate::{
@@ -29,7 +29,7 @@ use crate::{
 #[derive(Default)]
 pub struct Plan {
     /// What is done to the release, if anything.
-    pub purpose: Option<Purpose>,
+    pub operation: Option<Operation>,
     pub steps: Vec<Step>,
     /// Once the objects are listed: every rendered document, changed or not, and every deletion.
     pub items: Vec<Item>,
@@ -41,22 +41,6 @@ pub struct Plan {
     pub former_place: &'static str,
     /// What the plan was made from, such as a digest of the chart, the values and the scripts.
     pub inputs: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
-#[strum(serialize_all = "lowercase")]
-pub enum Purpose {
-    Install,
-    Upgrade,
-    Uninstall,
-    #[strum(to_string = "roll back")]
-    Rollback,
-    #[strum(to_string = "update the export of")]
-    Export,
-    #[strum(to_string = "set the labels of")]
-    Labels,
-    #[strum(to_string = "correct the drift of")]
-    Correct,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
@@ -127,8 +111,8 @@ fn runs_from_record(hook: &&Document) -> bool {
 }
 
 impl Plan {
-    pub fn new(purpose: Purpose) -> Self {
-        Self { purpose: Some(purpose), ..Self::default() }
+    pub fn new(operation: Operation) -> Self {
+        Self { operation: Some(operation), ..Self::default() }
     }
 
     /// A blank script is none.
@@ -202,7 +186,7 @@ impl Plan {
 
     /// Whether it does more than add a revision that is the same as the last.
     pub fn has_effect(&self) -> bool {
-        matches!(self.purpose, Some(Purpose::Install | Purpose::Uninstall))
+        matches!(self.operation, Some(Operation::Install | Operation::Uninstall))
             || self.is_partial
             || self.steps.iter().any(|step| !matches!(step, Step::TrimRecords(_)))
     }

@@ -2,7 +2,7 @@
 
 use job_runner_core::{
     Result,
-    plan::{Plan, Purpose},
+    plan::{Plan, effects::Operation},
     record::{History, LabelChanges},
 };
 
@@ -48,7 +48,7 @@ impl<'a> Proposal<'a> {
 
     /// A rollback follows a run that was approved, or is asked for by hand.
     pub fn may_need_approval(&self) -> bool {
-        self.plan.purpose.is_some_and(|purpose| purpose != Purpose::Rollback)
+        self.plan.operation.is_some_and(|operation| operation != Operation::Rollback)
     }
 
     pub fn into_parts(self) -> (Plan, Work<'a>) {

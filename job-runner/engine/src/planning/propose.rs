@@ -4,7 +4,7 @@ use helm_job_api::Reason;
 use job_runner_core::{
     Result,
     address::Address,
-    plan::{Plan, Purpose, Script, Step, effects::Operation},
+    plan::{Plan, Script, Step, effects::Operation},
     record::{History, LabelChanges, has_labels},
 };
 use serde_json::json;
@@ -40,9 +40,9 @@ async fn up_to_date<'a>(
 ) -> Result<Proposal<'a>> {
     let mut plan = Plan { inputs: inputs.digest(), ..Plan::default() };
     listing::list(run, &export::declared(run).await?, &mut plan);
-    plan.purpose = plan.has_effect().then_some(Purpose::Export);
+    plan.operation = plan.has_effect().then_some(Operation::Export);
     if let Some(step) = label_step(run, history) {
-        plan.purpose.get_or_insert(Purpose::Labels);
+        plan.operation.get_or_insert(Operation::Labels);
         plan.steps.push(step);
     }
     let mut labels = owner::labels(run, history);
@@ -66,8 +66,7 @@ pub async fn apply<'a>(run: &ReleaseRun<'a>, history: &History, force: bool) -> 
     }
     let digest = inputs.digest();
     let next = NextRevision::new(run, inputs, history).await?;
-    let is_upgrade = next.terms.operation == Operation::Upgrade;
-    let mut plan = Plan::new(if is_upgrade { Purpose::Upgrade } else { Purpose::Install });
+    let mut plan = Plan::new(next.terms.operation);
     plan.inputs = digest;
     plan.from_version = history.installed_chart().map(|(_, version)| version.into());
     if spec.release.create_namespace
@@ -84,13 +83,13 @@ pub async fn apply<'a>(run: &ReleaseRun<'a>, history: &History, force: bool) -> 
 }
 
 pub fn rollback<'a>(run: &ReleaseRun<'_>, history: &History, rollback: Rollback) -> Proposal<'a> {
-    let mut plan = Plan::new(Purpose::Rollback);
+    let mut plan = Plan::new(Operation::Rollback);
     plan.steps.extend(retention::step(run, history));
     Proposal { plan, work: Work::Rollback(rollback.into()) }
 }
 
 pub fn correction<'a>(correction: Correction) -> Proposal<'a> {
-    Proposal { plan: Plan::new(Purpose::Correct), work: Work::Correction(correction.into()) }
+    Proposal { plan: Plan::new(Operation::Correct), work: Work::Correction(correction.into()) }
 }
 
 pub async fn uninstall<'a>(run: &ReleaseRun<'_>, history: &History) -> Result<Proposal<'a>> {
@@ -101,7 +100,7 @@ pub async fn uninstall<'a>(run: &ReleaseRun<'_>, history: &History) -> Result<Pr
         return Ok(Proposal { plan: Plan::default(), work });
     }
     secrets::learn_without_inputs(run, history).await;
-    let mut plan = Plan::new(Purpose::Uninstall);
+    let mut plan = Plan::new(Operation::Uninstall);
     plan.former_place = run.declared.former_place();
     plan.inputs =
         json!([spec.pre_uninstall, spec.post_uninstall, spec.prune_volumes, spec.chart_hooks]).to_string();

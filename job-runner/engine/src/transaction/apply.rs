@@ -8,7 +8,7 @@ use job_runner_core::{
     failure::Kind,
     formats::manifest::{Event, ObjectId},
     plan::{
-        Plan, Purpose, Script,
+        Plan, Script,
         effects::{Intent, Operation, Owner, Role, Terms},
         guards::Ruling,
     },
@@ -72,7 +72,7 @@ pub(super) async fn apply(
     let run = writer.run;
     let info = &next.render.inputs.chart.info;
     let chart = format!("{} {}", info.name, info.version);
-    let is_upgrade = plan.purpose == Some(Purpose::Upgrade);
+    let is_upgrade = plan.operation == Some(Operation::Upgrade);
     run.progress()
         .note(format!("{} {run} with {chart}", if is_upgrade { "upgrading" } else { "installing" }));
     if plan.script(Script::PreInstall).is_some() {

@@ -4,7 +4,7 @@ use helm_job_api::{Reason, names::hash, report::PlanInfo, status::Approval};
 use job_runner_core::{
     Result,
     api_error::unless_forbidden,
-    plan::{Allowance, Change, Deed, Plan, Purpose},
+    plan::{Allowance, Change, Deed, Plan, effects::Operation},
     record::History,
     redact,
 };
@@ -42,8 +42,8 @@ fn release_digest(history: &History) -> String {
 }
 
 fn info(plan: &Plan, history: &History, allowance: &Allowance) -> PlanInfo {
-    let purpose = plan.purpose.map(|purpose| purpose.to_string());
-    let whole = json!([purpose, plan.inputs, release_digest(history), allowance, plan.trimmed_records()]);
+    let operation = plan.operation.map(|operation| operation.to_string());
+    let whole = json!([operation, plan.inputs, release_digest(history), allowance, plan.trimmed_records()]);
     PlanInfo {
         create: plan.count(Deed::Create) as u32,
         update: (plan.count(Deed::Update) + plan.count(Deed::Replace)) as u32,
@@ -112,7 +112,7 @@ impl Approvals {
         plan: &Plan,
         history: &History,
     ) -> bool {
-        let is_left_by_attempt = matches!(plan.purpose, Some(Purpose::Export | Purpose::Labels))
+        let is_left_by_attempt = matches!(plan.operation, Some(Operation::Export | Operation::Labels))
             || history.ends_in_unfinished_run();
         let is_same_release = match history.revision().cmp(&approval.plan.revision) {
             std::cmp::Ordering::Equal => {
@@ -143,7 +143,8 @@ impl Approvals {
             return Ok(shows_the_same(&stored, plan).then(|| Allowance::of(plan, run.namespace())));
         }
         // Once its revision is made, what is left of a plan is the export.
-        let is_rest = plan.purpose == Some(Purpose::Export) && history.revision() > approval.plan.revision;
+        let is_rest =
+            plan.operation == Some(Operation::Export) && history.revision() > approval.plan.revision;
         Ok(stored.allowance.and_then(|allowance| match is_rest {
             true => allowance.has_export(run.chart()).then(|| Allowance::of(plan, run.namespace())),
             false => allowance.allows(plan, run.namespace()).then_some(allowance),

@@ -5,7 +5,7 @@ use job_runner_core::{
     Failure, Result,
     failure::Kind,
     formats::manifest::Document,
-    plan::Purpose,
+    plan::effects::Operation,
     record::{History, Unsealed},
 };
 
@@ -18,7 +18,7 @@ use super::{
 use crate::{
     owner,
     planning::{Proposal, Work},
-    run::{Done, Manager, ReleaseRun},
+    run::{Done, Manager, ReleaseRun, Verb},
 };
 
 /// Each further one follows a change by someone else, or a render that was not as it was shown.
@@ -30,15 +30,6 @@ pub struct Transaction<'a> {
     /// The run has taken the Lease, if there is one to take, and no record of `history` is unfinished.
     is_locked: bool,
     approvals: Approvals,
-}
-
-/// What a run was for, as far as the bookkeeping at its end cares.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Ending {
-    Apply,
-    Check,
-    Rollback,
-    Removal,
 }
 
 impl<'a> Transaction<'a> {
@@ -114,7 +105,7 @@ impl<'a> Transaction<'a> {
         let (writer, history) = (&self.writer, &self.history);
         let (plan, work) = proposal.into_parts();
         // Seals from the command line would make the operator's later revisions foreign.
-        if plan.purpose == Some(Purpose::Rollback) && self.run().manager == Manager::CommandLine {
+        if plan.operation == Some(Operation::Rollback) && self.run().manager == Manager::CommandLine {
             writer.has_sealed.set(true);
         }
         let result = match work {
@@ -152,10 +143,10 @@ impl<'a> Transaction<'a> {
     }
 
     /// The bookkeeping after the last plan. A refusal leaves none.
-    pub async fn finish(&self, ending: Ending, mut result: Result<Done>) -> Result<Done> {
+    pub async fn finish(&self, verb: Verb, mut result: Result<Done>) -> Result<Done> {
         let (writer, run) = (&self.writer, self.run());
         if result.is_ok()
-            && matches!(ending, Ending::Apply | Ending::Check)
+            && matches!(verb, Verb::Apply { .. } | Verb::Check)
             && !run.stands_in.get()
             && let Err(failure) = seals::seal_what_is_there(writer).await
         {
@@ -163,7 +154,7 @@ impl<'a> Transaction<'a> {
         }
         self.approvals.tidy(run, &result).await;
         let may_have_new_record =
-            matches!(ending, Ending::Apply | Ending::Rollback) && writer.has_changed.get();
+            matches!(verb, Verb::Apply { .. } | Verb::Rollback { .. }) && writer.has_changed.get();
         let note_ignored_fields =
             async || preserving::note_ignored_fields(writer, &run.history().await?).await;
         if may_have_new_record
@@ -173,13 +164,9 @@ impl<'a> Transaction<'a> {
             run.progress()
                 .warn(format!("`job-runner rollback` will not know of drift.ignore: {}", failure.message));
         }
-        if run.chart().is_remote() && ending != Ending::Check {
-            Box::pin(cluster_identity::note_cluster_identity(
-                writer,
-                ending == Ending::Removal,
-                result.is_ok(),
-            ))
-            .await;
+        if run.chart().is_remote() && verb != Verb::Check {
+            let is_removal = matches!(verb, Verb::Uninstall | Verb::Disown);
+            Box::pin(cluster_identity::note_cluster_identity(writer, is_removal, result.is_ok())).await;
         }
         result
     }

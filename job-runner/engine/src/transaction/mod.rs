@@ -46,4 +46,4 @@ mod verification;
 mod waiting;
 mod writer;
 
-pub use execute::{Ending, Transaction};
+pub use execute::Transaction;

@@ -7,26 +7,12 @@ pub mod inspect;
 use helm_job_api::Reason;
 use job_runner_core::{Result, failure::Kind};
 
+pub use crate::run::Verb;
 use crate::{
     planning::{propose, removal, rollback::Rollback},
     run::{Done, Manager, ReleaseRun},
-    transaction::{Ending, Transaction},
+    transaction::Transaction,
 };
-
-/// What can change a release.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Verb {
-    Apply {
-        force: bool,
-    },
-    Check,
-    Rollback {
-        revision: u32,
-    },
-    Uninstall,
-    /// Leaves the release of a removed step or file as it is, and no longer its pipeline's or inventory's.
-    Disown,
-}
 
 pub struct Performed {
     pub result: Result<Done>,
@@ -56,21 +42,17 @@ async fn uninstall(transaction: &mut Transaction<'_>) -> Result<Done> {
 
 async fn transact(run: &ReleaseRun<'_>, verb: Verb) -> Result<Performed> {
     let mut transaction = Transaction::begin(run).await?;
-    let (ending, result) = match verb {
-        Verb::Apply { force } => (Ending::Apply, Box::pin(apply::apply(&mut transaction, force)).await),
-        Verb::Check => (Ending::Check, Box::pin(check::check(&mut transaction)).await),
-        Verb::Rollback { revision } => {
-            (Ending::Rollback, Box::pin(roll_back(&mut transaction, revision)).await)
-        }
-        Verb::Uninstall => (Ending::Removal, Box::pin(uninstall(&mut transaction)).await),
-        Verb::Disown => {
-            (Ending::Removal, transaction.execute(async |history| Ok(propose::disown(run, history))).await)
-        }
+    let result = match verb {
+        Verb::Apply { force } => Box::pin(apply::apply(&mut transaction, force)).await,
+        Verb::Check => Box::pin(check::check(&mut transaction)).await,
+        Verb::Rollback { revision } => Box::pin(roll_back(&mut transaction, revision)).await,
+        Verb::Uninstall => Box::pin(uninstall(&mut transaction)).await,
+        Verb::Disown => transaction.execute(async |history| Ok(propose::disown(run, history))).await,
     };
-    let result = transaction.finish(ending, result).await;
+    let result = transaction.finish(verb, result).await;
     // On the command line, an apply with nothing to do is meant to cost next to nothing.
     let is_health_wanted = run.manager != Manager::CommandLine || !run.spec().health_checks.is_empty();
-    if ending == Ending::Check || ending == Ending::Apply && is_health_wanted {
+    if verb == Verb::Check || matches!(verb, Verb::Apply { .. }) && is_health_wanted {
         inspect::report_health(run, transaction.take_written(), &result).await;
     }
     Ok(Performed { has_changed: transaction.close(result.is_ok()).await, result })

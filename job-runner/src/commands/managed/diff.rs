@@ -53,7 +53,7 @@ async fn removal_planned_here(
     declared.chart.spec.values_from.retain(|source| source.path.is_none());
     let aimed = session.aim(&declared).await?;
     let plan = Box::pin(planning::plan_uninstall(&super::open(&aimed, &declared).await?)).await?;
-    report.reason = if plan.purpose.is_some() { Reason::Planned } else { Reason::Unchanged };
+    report.reason = if plan.operation.is_some() { Reason::Planned } else { Reason::Unchanged };
     report.message = plan.summary(&release, None, str::to_owned);
     Ok(plan.changes())
 }
@@ -71,7 +71,7 @@ async fn planned_here(
     let aimed = session.aim(&declared).await?;
     let run = super::open(&aimed, &declared).await?;
     let mut plan = Box::pin(planning::plan(&run, force, None)).await?;
-    if plan.purpose.is_none() && chart.spec.drift.mode != DriftMode::Ignore {
+    if plan.operation.is_none() && chart.spec.drift.mode != DriftMode::Ignore {
         let correction = Box::pin(planning::plan_correction(&run)).await?;
         if chart.spec.drift.mode == DriftMode::Correct && chart.spec.interval.is_some() {
             plan = correction;
@@ -84,7 +84,7 @@ async fn planned_here(
         }
     }
     report.clone_from(&run.report());
-    report.reason = if plan.purpose.is_some() { Reason::Planned } else { Reason::Unchanged };
+    report.reason = if plan.operation.is_some() { Reason::Planned } else { Reason::Unchanged };
     report.message = plan.summary(&declared.full_release(), report.chart.as_ref(), str::to_owned);
     Ok(plan.changes())
 }

@@ -25,17 +25,23 @@ use crate::{
     repair::{merge::Lists, preserved::Preserved, reset::Reset},
 };
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+/// What is done to a release. A plan's summary has these words before the release's name.
+#[derive(Clone, Copy, Debug, Default, PartialEq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Operation {
     Install,
     #[default]
     Upgrade,
+    #[strum(to_string = "roll back")]
     Rollback,
     Test,
-    /// Putting drifted objects back.
+    #[strum(to_string = "correct the drift of")]
     Correct,
     Uninstall,
+    #[strum(to_string = "update the export of")]
     Export,
+    #[strum(to_string = "set the labels of")]
+    Labels,
 }
 
 /// Which changes the API server is asked about beforehand.
