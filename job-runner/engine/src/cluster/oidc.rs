@@ -25,12 +25,12 @@ pub struct IdToken {
 pub struct OidcLogin {
     /// Names the context that was chosen.
     connection: Connection,
-    operation: Operation,
+    purpose: Purpose,
 }
 
 /// Whose token it is, and where it goes.
 #[derive(PartialEq)]
-struct Operation {
+struct Purpose {
     server: Option<String>,
     user: String,
     issuer: Option<String>,
@@ -41,7 +41,7 @@ fn setting(choice: &Choice, key: &str) -> Option<String> {
     choice.user.auth_provider.as_ref()?.config.get(key).cloned()
 }
 
-impl Operation {
+impl Purpose {
     fn of(choice: &Choice) -> Self {
         Self {
             server: choice.server.server.clone(),
@@ -64,13 +64,13 @@ impl IdToken {
 impl OidcLogin {
     pub(super) fn new(choice: &Choice, connection: &Connection) -> Self {
         let connection = Connection { kube_context: choice.context_name.clone(), ..connection.unpinned() };
-        Self { connection, operation: Operation::of(choice) }
+        Self { connection, purpose: Purpose::of(choice) }
     }
 
     /// The token that the kubeconfig has now, if it lasts for `margin`.
     fn stored(&self, margin: SignedDuration) -> Result<Option<IdToken>> {
         let choice = self.connection.unpinned().choose().ok();
-        let Some(choice) = choice.filter(|choice| Operation::of(choice) == self.operation) else {
+        let Some(choice) = choice.filter(|choice| Purpose::of(choice) == self.purpose) else {
             let message = "the OIDC login must be renewed, and the kubeconfig no longer has the context that this \
                            command began with";
             return Err(Failure::new(
