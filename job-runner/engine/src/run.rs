@@ -11,6 +11,8 @@ use helm_job_api::{
 use job_runner_core::{
     Failure, Result,
     address::Collection,
+    api_error::{ApiResult, unless_forbidden},
+    formats::manifest::Document,
     health::Checks,
     record::{History, state::State},
 };
@@ -26,25 +28,6 @@ use crate::{
     render::Workspace,
     trust::{RecordTrust, cluster_identity},
 };
-
-/// Who started the run.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Manager {
-    CommandLine,
-    /// The HelmChart owns its release.
-    Operator {
-        /// It comes from Kloudlite, whose releases and exports carry no mark of their owner.
-        inherited: bool,
-        /// As its status has it, or 0.
-        last_revision: u32,
-    },
-}
-
-impl Manager {
-    pub fn of(request: &RunRequest) -> Self {
-        Self::Operator { inherited: request.inherited, last_revision: request.last_revision }
-    }
-}
 
 /// What a run is asked to do.
 #[derive(Clone, Copy, PartialEq)]
@@ -64,7 +47,6 @@ pub enum Verb {
 pub struct ReleaseRun<'a> {
     pub declared: &'a Declaration,
     pub workspace: &'a Workspace<'a>,
-    pub manager: Manager,
     /// Holds the HelmChart, what it reads, and its export.
     pub home: &'a Reader,
     /// Holds the release and its Lease.
@@ -91,11 +73,7 @@ pub fn blank_report(chart: &HelmChart) -> Report {
 
 impl<'a> ReleaseRun<'a> {
     /// `workspace` must be this run's own, and aimed at its release.
-    pub async fn open(
-        workspace: &'a Workspace<'a>,
-        declared: &'a Declaration,
-        manager: Manager,
-    ) -> Result<Self> {
+    pub async fn open(workspace: &'a Workspace<'a>, declared: &'a Declaration) -> Result<Self> {
         let driver = std::env::var("HELM_DRIVER").unwrap_or_default();
         if !["", "secret", "secrets"].contains(&driver.as_str()) {
             let message =
@@ -118,18 +96,15 @@ impl<'a> ReleaseRun<'a> {
         if declared.request.as_ref().is_some_and(|request| request.namespace_awaits_approval) {
             target.take_as_absent(declared.chart.release_namespace());
         }
-        let record_trust = match manager {
-            _ if declared.flags.trusts_records => None,
-            Manager::Operator { last_revision, .. } => {
-                RecordTrust::find(target, &declared.chart, Some(last_revision)).await?
-            }
-            Manager::CommandLine => RecordTrust::find(target, &declared.chart, None).await?,
+        let last_revision = declared.request.as_ref().map(|request| request.last_revision);
+        let record_trust = match declared.flags.trusts_records {
+            true => None,
+            false => RecordTrust::find(target, &declared.chart, last_revision).await?,
         };
         Ok(Self {
             record_trust,
             declared,
             workspace,
-            manager,
             home,
             target,
             stands_in: false.into(),
@@ -201,6 +176,22 @@ impl<'a> ReleaseRun<'a> {
         self.declared.request.as_ref()
     }
 
+    /// The object of the release's cluster that a document names.
+    pub async fn live(&self, document: &Document) -> ApiResult<Option<Value>> {
+        let Some(address) = self.target.address_of(document, self.namespace()).await? else {
+            return Ok(None);
+        };
+        self.target.get(&address).await
+    }
+
+    /// The same, where one that this account may not read counts as missing.
+    pub async fn live_unless_forbidden(&self, document: &Document) -> ApiResult<Option<Value>> {
+        let Some(address) = self.target.address_of(document, self.namespace()).await? else {
+            return Ok(None);
+        };
+        Ok(unless_forbidden(self.target.get(&address).await)?.flatten())
+    }
+
     /// Fails for a bad expression.
     pub async fn compile_health_checks(&self) -> Result<()> {
         self.health_checks.get_or_try_init(|| Checks::compile(&self.spec().health_checks)).await.map(drop)
@@ -214,7 +205,7 @@ impl<'a> ReleaseRun<'a> {
     }
 
     pub fn is_inherited(&self) -> bool {
-        matches!(self.manager, Manager::Operator { inherited: true, .. })
+        self.request().is_some_and(|request| request.inherited)
     }
 
     pub fn report(&self) -> RefMut<'_, Report> {
@@ -255,7 +246,7 @@ impl<'a> ReleaseRun<'a> {
 
     /// A rollback of a HelmChart's release has its spec, and needs no note.
     pub fn ignored_fields_to_note(&self) -> &[helm_job_api::chart::DriftIgnore] {
-        if self.manager == Manager::CommandLine { &self.spec().drift.ignore } else { &[] }
+        if self.request().is_none() { &self.spec().drift.ignore } else { &[] }
     }
 
     /// As [`Self::history`], before the run has written anything. A guarded run must see even the latest forgery.

@@ -11,7 +11,7 @@ use job_runner_core::Result;
 use job_runner_engine::{
     input::{Declaration, Declarations},
     render::Workspace,
-    run::{Done, Manager, ReleaseRun, blank_report},
+    run::{Done, ReleaseRun, blank_report},
     verbs::{self, Performed, Verb},
 };
 
@@ -23,7 +23,6 @@ use super::{
 use crate::output::reporter::{Reporter, record_failure, with_release};
 
 struct Batch {
-    manager: Manager,
     is_of_several: bool,
     has_changed: Cell<bool>,
 }
@@ -39,7 +38,6 @@ fn has_succeeded(report: &Report) -> bool {
 
 pub async fn run(
     all: &SideBySide<'_>,
-    manager: Manager,
     declarations: &Declarations,
     inventory: Option<&Inventory<'_>>,
     verb: Verb,
@@ -53,7 +51,7 @@ pub async fn run(
         _ => Leftovers::find(workspace, declarations, inventory, verb).await?,
     };
     let is_of_several = all.releases.len() + leftovers.removals().len() > 1;
-    let batch = Batch { manager, is_of_several, has_changed: false.into() };
+    let batch = Batch { is_of_several, has_changed: false.into() };
     let first_failure = Cell::new(None);
     let deliver = |report: Report| {
         first_failure.update(|first| first.or((!has_succeeded(&report)).then_some(report.outcome)));
@@ -126,9 +124,7 @@ fn left_alone(declared: &Declaration, verb: Verb) -> Option<Done> {
 
 /// One release on its own, from the command line.
 pub async fn act_on(workspace: &Workspace<'_>, declared: &Declaration, verb: Verb) -> Report {
-    Batch { manager: Manager::CommandLine, is_of_several: false, has_changed: false.into() }
-        .act(workspace, declared, verb, Ok(()))
-        .await
+    Batch { is_of_several: false, has_changed: false.into() }.act(workspace, declared, verb, Ok(())).await
 }
 
 impl Batch {
@@ -141,14 +137,14 @@ impl Batch {
         verb: Verb,
         deliver: impl Fn(Report),
     ) -> Vec<(usize, bool)> {
-        let checks_needs = matches!(verb, Verb::Apply { .. }) && self.manager == Manager::CommandLine;
+        let checks_needs = matches!(verb, Verb::Apply { .. });
         let chosen: HashSet<_> = all.releases.iter().map(Declaration::key).collect();
         let results = RefCell::new(Vec::new());
         let act = async |index: usize, blocker: Option<usize>, workspace: &Workspace<'_>| {
             let declared = &all.releases[index];
             let gate = match blocker.filter(|_| verb != Verb::Check) {
                 Some(other) => Err(not_ready(declared, &all.releases[other].key(), "did not succeed")),
-                None if checks_needs && !declared.chart.spec.is_suspended() => {
+                None if checks_needs && declared.request.is_none() && !declared.chart.spec.is_suspended() => {
                     needs::check(workspace, declared, declarations, &chosen).await
                 }
                 None => Ok(()),
@@ -189,7 +185,7 @@ impl Batch {
     ) -> Result<Performed> {
         workspace.cancellation.check()?;
         let workspace = &workspace.aimed_at(declared).await?;
-        let mut performed = match ReleaseRun::open(workspace, declared, self.manager).await {
+        let mut performed = match ReleaseRun::open(workspace, declared).await {
             Ok(run) => {
                 let performed = Box::pin(verbs::perform(&run, verb)).await;
                 report.clone_from(&run.report());
@@ -204,7 +200,7 @@ impl Batch {
                     failure.hint
                 );
             }
-            (Err(failure), None) if self.manager != Manager::CommandLine => {
+            (Err(failure), None) if declared.request.is_some() => {
                 *failure = workspace.store.home.get().await?.as_seen_from_job(failure.clone()).await;
             }
             _ => {}
@@ -223,7 +219,7 @@ impl Batch {
         let (started, mut report) = (Instant::now(), blank_report(&declared.chart));
         let unchanged = |result| Performed { result, has_changed: false };
         let Performed { result, has_changed } =
-            match (left_alone(declared, verb).filter(|_| self.manager == Manager::CommandLine), gate) {
+            match (left_alone(declared, verb).filter(|_| declared.request.is_none()), gate) {
                 (Some(done), _) => unchanged(Ok(done)),
                 (None, Err(failure)) => unchanged(Err(failure)),
                 (None, Ok(())) => self

@@ -29,7 +29,6 @@ use job_runner_engine::{
     input::{DataStore, Declarations},
     os::{Cancellation, Progress, terminal},
     render::Workspace,
-    run::Manager,
     verbs::Verb,
 };
 
@@ -93,9 +92,8 @@ pub async fn run(
     }
     let (all, mut code) =
         (&SideBySide { workspace, releases: &declarations.releases, width: cli.concurrency() }, 0);
-    let manager = request.as_ref().map_or(Manager::CommandLine, Manager::of);
     let act = async |verb, inventory: Option<&Inventory<'_>>| {
-        batch::run(all, manager, &declarations, inventory, verb, reporter).await
+        batch::run(all, &declarations, inventory, verb, reporter).await
     };
     match cli.command {
         Command::Apply { force, inventory, run } => {

@@ -11,7 +11,7 @@ use job_runner_engine::{
     cluster::labelled,
     input::{DataStore, Declaration, Declarations},
     render::Workspace,
-    run::{Manager, ReleaseRun},
+    run::ReleaseRun,
     verbs::inspect,
 };
 use k8s_openapi::api::core::v1::Secret;
@@ -68,7 +68,7 @@ async fn shortfall(workspace: &Workspace<'_>, key: &str, all: &Declarations) -> 
         }
     };
     let workspace = &workspace.aimed_at(other).await?;
-    let run = ReleaseRun::open(workspace, other, Manager::CommandLine).await?;
+    let run = ReleaseRun::open(workspace, other).await?;
     Ok(match inspect::snapshot(&run).await? {
         Some(found) => (found.health.healthy != Some(true)).then_some(found.health.message),
         None => Some("it is not installed".into()),

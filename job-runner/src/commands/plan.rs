@@ -14,7 +14,7 @@ use job_runner_engine::{
     os::terminal,
     planning::{self, Position},
     render::Workspace,
-    run::{Manager, ReleaseRun, blank_report},
+    run::{ReleaseRun, blank_report},
     verbs::Verb,
 };
 use serde_json::Value;
@@ -77,7 +77,7 @@ async fn plan_one(
     let mut report = blank_report(&declared.chart);
     let planned = async {
         let workspace = &workspace.aimed_at(declared).await?;
-        let run = ReleaseRun::open(workspace, declared, Manager::CommandLine).await?;
+        let run = ReleaseRun::open(workspace, declared).await?;
         let plan = match position {
             Some(_) => planning::plan(&run, company.force, position).await,
             None => planning::plan_uninstall(&run).await,

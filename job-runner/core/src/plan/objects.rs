@@ -125,7 +125,7 @@ impl Item {
         let subject = &row.subject;
         let is_hook = matches!(subject.role, Role::Hook | Role::IdleHook);
         let deed = deed(row);
-        let changed = sides(subject).filter(|_| deed == Some(Deed::Update) && !is_hook);
+        let changed = if deed == Some(Deed::Update) && !is_hook { sides(subject) } else { None };
         Self {
             id: subject.id.clone(),
             is_hook,

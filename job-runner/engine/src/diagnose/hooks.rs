@@ -32,6 +32,15 @@ pub const STILL_RUNNING_HINT: &str = "it is left running, and the next attempt w
 /// How long the Job controller may take to make a Job's first pod.
 const FIRST_POD_WITHIN: SignedDuration = SignedDuration::from_secs(10);
 
+fn has_ended(job: &Value) -> bool {
+    ["Complete", "Failed", "Suspended"].iter().any(|kind| condition(job, kind, "True").is_some())
+}
+
+/// Between two pods, a Job that has tries left is still running.
+pub fn is_backing_off(live: &Value) -> bool {
+    live["kind"] == "Job" && live["status"]["failed"].as_u64() > Some(0) && !has_ended(live)
+}
+
 /// Whether a live Job or pod is running, or about to. One that is blocked or backing off is not.
 pub async fn is_at_work(cluster: &Reader, live: &Value) -> bool {
     if !matches!(live["kind"].as_str(), Some("Job" | "Pod")) {
@@ -41,10 +50,9 @@ pub async fn is_at_work(cluster: &Reader, live: &Value) -> bool {
     if let Ok(pod) = Pod::deserialize(live) {
         return pods::is_at_work(&pod, now);
     }
-    let has_ended =
-        ["Complete", "Failed", "Suspended"].iter().any(|kind| condition(live, kind, "True").is_some());
-    let Some(job) =
-        Job::deserialize(live).ok().filter(|job| !has_ended && job.metadata.deletion_timestamp.is_none())
+    let Some(job) = Job::deserialize(live)
+        .ok()
+        .filter(|job| !has_ended(live) && job.metadata.deletion_timestamp.is_none())
     else {
         return false;
     };

@@ -6,7 +6,8 @@ mod survey;
 
 use helm_job_api::{Reason, duration};
 pub use hooks::{
-    HookLogs, STILL_RUNNING_HINT, explain_hook, has_done_its_work, is_at_work, is_hook_at_work, live_hooks,
+    HookLogs, STILL_RUNNING_HINT, explain_hook, has_done_its_work, is_at_work, is_backing_off,
+    is_hook_at_work, live_hooks,
 };
 use job_runner_core::{
     Failure,

@@ -2,7 +2,6 @@
 
 use job_runner_core::{
     Result,
-    api_error::unless_forbidden,
     formats::manifest::Document,
     plan::{
         effects::marks,
@@ -10,13 +9,11 @@ use job_runner_core::{
     },
     record::{History, Past},
 };
-use serde_json::Value;
 
 use crate::run::ReleaseRun;
 
 async fn is_still_to_go(run: &ReleaseRun<'_>, document: &Document) -> Result<bool> {
-    let Some(address) = run.target.address_of(document, run.namespace()).await? else { return Ok(false) };
-    let live = unless_forbidden(run.target.get::<Value>(&address).await)?.flatten();
+    let live = run.live_unless_forbidden(document).await?;
     Ok(live.is_some_and(|live| {
         let is_going =
             stage(document) == Stage::CustomResources && !live["metadata"]["deletionTimestamp"].is_null();

@@ -21,7 +21,7 @@ use super::{
 use crate::{
     export, owner,
     render::Inputs,
-    run::{Done, Manager, ReleaseRun},
+    run::{Done, ReleaseRun},
     secrets,
 };
 
@@ -95,7 +95,7 @@ pub fn correction<'a>(correction: Correction) -> Proposal<'a> {
 pub async fn uninstall<'a>(run: &ReleaseRun<'_>, history: &History) -> Result<Proposal<'a>> {
     let spec = run.spec();
     if let Some(done) = removal::nothing_to_do(run, history).await? {
-        let may_have_leftovers = history.last().is_none() && run.manager != Manager::CommandLine;
+        let may_have_leftovers = history.last().is_none() && run.request().is_some();
         let work = if may_have_leftovers { Work::Purge(done) } else { Work::Nothing(done) };
         return Ok(Proposal { plan: Plan::default(), work });
     }

@@ -18,7 +18,7 @@ use job_runner_core::{
 use super::{listing, revision};
 use crate::{
     export, observe, owner,
-    run::{Done, Manager, ReleaseRun},
+    run::{Done, ReleaseRun},
     trust::TRUST_ADVICE,
 };
 
@@ -35,9 +35,9 @@ pub async fn nothing_to_do(run: &ReleaseRun<'_>, history: &History) -> Result<Op
         }
         _ => {}
     }
-    match (run.manager, record.owner()) {
-        (Manager::Operator { .. }, owner) if owner == run.identity() => return Ok(None),
-        (Manager::Operator { .. }, Some(owner)) if owner::is_predecessor(run, &owner) => {
+    match (run.request(), record.owner()) {
+        (Some(_), owner) if owner == run.identity() => return Ok(None),
+        (Some(_), Some(owner)) if owner::is_predecessor(run, &owner) => {
             // The operator could not compare the charts, and only an apply reads this one.
             if run.spec().chart.likely_name().is_empty() && !run.spec().adopt {
                 return leave(
@@ -45,13 +45,13 @@ pub async fn nothing_to_do(run: &ReleaseRun<'_>, history: &History) -> Result<Op
                 );
             }
         }
-        (Manager::Operator { .. }, Some(owner)) => {
+        (Some(_), Some(owner)) => {
             return leave(&format!(
                 "belongs to {} and is left as it is",
                 owner::described(run, &owner).await
             ));
         }
-        (Manager::Operator { inherited: false, .. }, None) => {
+        (Some(request), None) if !request.inherited => {
             return leave("was never this HelmChart's and is left as it is");
         }
         _ => owner::check(run, history).await?,

@@ -4,7 +4,6 @@ use std::collections::HashSet;
 
 use job_runner_core::{
     Result,
-    api_error::unless_forbidden,
     formats::manifest::Document,
     plan::{Step, effects::marks},
     record::{History, Record, Status, retention},
@@ -48,8 +47,7 @@ pub async fn limit_for_helm(run: &ReleaseRun<'_>, history: &History) -> u32 {
 }
 
 async fn is_still_to_go(run: &ReleaseRun<'_>, document: &Document) -> Result<bool> {
-    let Some(address) = run.target.address_of(document, run.namespace()).await? else { return Ok(false) };
-    let live = unless_forbidden(run.target.get::<Value>(&address).await)?.flatten();
+    let live = run.live_unless_forbidden(document).await?;
     let is_meant_to_stay = |live: &Value| {
         document.holds_other_objects()
             || document.is_kept()

@@ -109,8 +109,11 @@ async fn rule_alone(writer: &Writer<'_>, intent: &Intent<'_>) -> Result<Ruling> 
             continue;
         }
         let ruling = observe::rule(run, intent).await?;
-        let awaited = ruling.awaited_hook().map(|row| &row.subject.document);
-        if let Some(hook) = awaited.or(unnamed_hook_at_work(run, intent).await) {
+        let awaited = match ruling.awaited_hook() {
+            Some(row) => Some(&row.subject.document),
+            None => unnamed_hook_at_work(run, intent).await,
+        };
+        if let Some(hook) = awaited {
             await_hook(run, hook, *hooks_awaited_since.get_or_insert_with(Instant::now)).await?;
             continue;
         }

@@ -1,7 +1,7 @@
 //! Noting which cluster a release with `kubeConfig` is in.
 
 use super::writer::Writer;
-use crate::{run::Manager, store::StoredList, trust::cluster_identity::as_word};
+use crate::{store::StoredList, trust::cluster_identity::as_word};
 
 /// The operator keeps it in status, from the report. The command line keeps it at home, if it may.
 pub(super) async fn note_cluster_identity(writer: &Writer<'_>, is_removal: bool, has_succeeded: bool) {
@@ -13,7 +13,7 @@ pub(super) async fn note_cluster_identity(writer: &Writer<'_>, is_removal: bool,
         run.report().cluster = Some(cluster.clone());
     }
     let has_news = has_succeeded || writer.has_changed.get() && !is_removal;
-    if run.manager != Manager::CommandLine || run.declared.is_from_cluster || !has_news {
+    if run.request().is_some() || run.declared.is_from_cluster || !has_news {
         return;
     }
     let entries = (!is_removal).then(|| vec![as_word(&cluster)]);

@@ -18,7 +18,7 @@ use super::{
 use crate::{
     owner,
     planning::{Proposal, Work},
-    run::{Done, Manager, ReleaseRun, Verb},
+    run::{Done, ReleaseRun, Verb},
 };
 
 /// Each further one follows a change by someone else, or a render that was not as it was shown.
@@ -105,7 +105,7 @@ impl<'a> Transaction<'a> {
         let (writer, history) = (&self.writer, &self.history);
         let (plan, work) = proposal.into_parts();
         // Seals from the command line would make the operator's later revisions foreign.
-        if plan.operation == Some(Operation::Rollback) && self.run().manager == Manager::CommandLine {
+        if plan.operation == Some(Operation::Rollback) && self.run().request().is_none() {
             writer.has_sealed.set(true);
         }
         let result = match work {

@@ -80,12 +80,15 @@ pub(super) async fn forget_withheld_hooks(writer: &Writer<'_>, route: &Route<'_>
 /// Helm trims no install, and must stop short of the records that are still needed. What it leaves is trimmed after it.
 pub(super) async fn history_flag(writer: &Writer<'_>, history: &History, helm_trims: bool) -> Option<String> {
     let max_history = writer.run.spec().max_history();
-    let limit = retention::limit_for_helm(writer.run, history).await;
     let is_full = max_history > 0 && history.records.len() >= max_history as usize;
-    if is_full && (!helm_trims || limit > max_history) {
+    let limit = match helm_trims {
+        true => Some(retention::limit_for_helm(writer.run, history).await),
+        false => None,
+    };
+    if is_full && limit.is_none_or(|limit| limit > max_history) {
         writer.may_exceed_history.set(true);
     }
-    helm_trims.then(|| format!("--history-max={limit}"))
+    limit.map(|limit| format!("--history-max={limit}"))
 }
 
 /// With the flags that an install, an upgrade and a rollback share.

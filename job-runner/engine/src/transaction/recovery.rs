@@ -7,7 +7,6 @@ use jiff::Timestamp;
 use job_runner_core::{
     Result,
     formats::manifest::{Document, FIELD_MANAGER, each, text_at},
-    health::condition,
     record::{History, Phase, Record, Status, state},
 };
 use serde_json::{Value, json};
@@ -57,18 +56,6 @@ fn last_write(live: &Value, counts: impl Fn(&str) -> bool) -> Option<Timestamp> 
     latest.or_else(|| text_at(live, "/metadata/creationTimestamp").parse().ok())
 }
 
-/// Between two pods, a Job that has tries left is still running.
-fn is_backing_off(live: &Value) -> bool {
-    let has_ended =
-        ["Complete", "Failed", "Suspended"].iter().any(|kind| condition(live, kind, "True").is_some());
-    live["kind"] == "Job" && live["status"]["failed"].as_u64() > Some(0) && !has_ended
-}
-
-/// One that cannot be read gives no sign of life.
-async fn live(run: &ReleaseRun<'_>, document: &Document) -> Option<Value> {
-    run.target.get(&run.target.address_of(document, run.namespace()).await.ok()??).await.ok()?
-}
-
 /// Plain helm holds no Lease, so it counts as dead only if nothing has been heard of it for `timeout` before `now`. The
 /// times in its record are of its own clock, and so only the API server's count.
 async fn sign_of_life(
@@ -84,7 +71,7 @@ async fn sign_of_life(
     };
     for hook in history.body.hooks().iter().filter(|hook| hook.phase != Phase::NotRun) {
         for live in diagnose::live_hooks(run, &hook.document).await.unwrap_or_default() {
-            if is_backing_off(&live) || diagnose::is_at_work(run.target, &live).await {
+            if diagnose::is_backing_off(&live) || diagnose::is_at_work(run.target, &live).await {
                 return Ok(Some(Obstacle::RunningHook));
             }
             if diagnose::has_done_its_work(&live) && is_recent(last_write(&live, |_| true)) {
@@ -97,7 +84,8 @@ async fn sign_of_life(
         return Ok(Some(Obstacle::RecentWrite));
     }
     let is_written = async |document: Document| {
-        let live = live(run, &document).await.unwrap_or_default();
+        // One that cannot be read gives no sign of life.
+        let live = run.live(&document).await.ok().flatten().unwrap_or_default();
         Result::<_>::Ok(is_recent(last_write(&live, |manager| manager == FIELD_MANAGER)))
     };
     let written = for_all(history.body.objects().unwrap_or_default(), is_written).await?;

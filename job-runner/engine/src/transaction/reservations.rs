@@ -66,6 +66,10 @@ pub(super) struct Reservations {
     waiting_since: OnceCell<Instant>,
 }
 
+fn lease_namespace(id: &ObjectId) -> &str {
+    if id.namespace.is_empty() { CLUSTER_WIDE } else { &id.namespace }
+}
+
 /// `None` if this account may not, or there is no such namespace.
 fn if_possible<T>(answer: ApiResult<T>) -> Result<Option<T>> {
     match answer {
@@ -163,7 +167,7 @@ impl Reservations {
             changed.extend(self.unpublished.borrow().get(run.namespace()).cloned());
         }
         for (id, mode) in objects {
-            let namespace = if id.namespace.is_empty() { CLUSTER_WIDE } else { &id.namespace };
+            let namespace = lease_namespace(&id);
             let is_valid = helm_job_api::names::is_dns_subdomain(namespace) && !id.name.is_empty();
             if is_valid && self.held.borrow_mut().entry(namespace.into()).or_default().add(&id, mode) {
                 changed.insert(namespace.to_owned());
@@ -184,8 +188,7 @@ impl Reservations {
     }
 
     pub fn has(&self, id: &ObjectId, mode: Mode) -> bool {
-        let namespace = if id.namespace.is_empty() { CLUSTER_WIDE } else { &id.namespace };
-        self.held.borrow().get(namespace).is_some_and(|held| held.has(id, mode))
+        self.held.borrow().get(lease_namespace(id)).is_some_and(|held| held.has(id, mode))
     }
 
     /// Waits until a rival has ended or given way. Its own timeouts bound that, so this run's `timeout` does not.

@@ -11,22 +11,15 @@ use tokio::process::Command;
 use super::{seals, writer::Writer};
 use crate::{
     os::{process::Process, scratch},
-    run::Manager,
     secrets,
 };
 
-/// Does nothing unless the plan has the script.
-pub(super) async fn run(writer: &Writer<'_>, plan: &Plan, name: Script) -> Result<()> {
-    let Some(text) = plan.script(name) else { return Ok(()) };
-    seals::seal_what_is_there(writer).await?;
-    script(writer, &name.to_string(), text).await
-}
-
 /// Runs a script from a file, under `errexit`, `nounset` and `pipefail`, against the release's cluster and namespace.
-async fn script(writer: &Writer<'_>, name: &str, text: &str) -> Result<()> {
-    if text.trim().is_empty() {
-        return Ok(());
-    }
+/// Does nothing unless the plan has it.
+pub(super) async fn run(writer: &Writer<'_>, plan: &Plan, script: Script) -> Result<()> {
+    let Some(text) = plan.script(script) else { return Ok(()) };
+    seals::seal_what_is_there(writer).await?;
+    let name = &script.to_string();
     let run = writer.run;
     secrets::learn_live(run).await?;
     let folder = scratch::folder()?;
@@ -40,7 +33,7 @@ async fn script(writer: &Writer<'_>, name: &str, text: &str) -> Result<()> {
         .env("HELM_NAMESPACE", run.namespace());
 
     // In a Job, nobody else can write a kubeconfig meanwhile, and a script that does so means to use it.
-    let may_write_own = run.manager != Manager::CommandLine;
+    let may_write_own = run.request().is_some();
     let connection = run.workspace.helm.connection();
     let kubeconfig = connection.direct_script(&mut command, run.namespace(), may_write_own)?;
     // What it starts in the background may need both.

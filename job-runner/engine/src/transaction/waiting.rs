@@ -14,7 +14,6 @@ use job_runner_core::{
     },
     record::Phase,
 };
-use serde_json::Value;
 
 use super::{admission::Admitted, writer::Writer};
 use crate::{
@@ -114,15 +113,10 @@ impl Pace {
     }
 }
 
-async fn live(run: &ReleaseRun<'_>, document: &Document) -> Result<Option<Value>> {
-    let Some(address) = run.target.address_of(document, run.namespace()).await? else { return Ok(None) };
-    Ok(run.target.get(&address).await?)
-}
-
 /// Whether helm has written an object, as far as that can be seen.
 async fn is_applied(run: &ReleaseRun<'_>, row: &Ruled) -> Result<bool> {
     let subject = &row.subject;
-    let Some(mut now) = live(run, &subject.document).await? else {
+    let Some(mut now) = run.live(&subject.document).await? else {
         // A Job may have deleted itself since.
         return Ok(!subject.document.value()["spec"]["ttlSecondsAfterFinished"].is_null());
     };

@@ -15,7 +15,7 @@ use serde::Serialize;
 use crate::{
     diagnose::{self, PodHealth},
     owner,
-    run::{Done, Manager, ReleaseRun},
+    run::{Done, ReleaseRun},
     secrets,
     source::git,
 };
@@ -125,7 +125,7 @@ pub async fn snapshot(run: &ReleaseRun<'_>) -> Result<Option<Snapshot>> {
 pub async fn health(run: &ReleaseRun<'_>) -> Result<Option<HealthInfo>> {
     let history = run.first_history().await?;
     if history.live().is_none() {
-        let was_installed = !matches!(run.manager, Manager::Operator { last_revision: 0, .. });
+        let was_installed = run.request().is_none_or(|request| request.last_revision > 0);
         return Ok(Some(HealthInfo {
             healthy: was_installed.then_some(false),
             message: format!("{run} is not installed"),

@@ -10,7 +10,7 @@ use job_runner_core::{Result, failure::Kind};
 pub use crate::run::Verb;
 use crate::{
     planning::{propose, removal, rollback::Rollback},
-    run::{Done, Manager, ReleaseRun},
+    run::{Done, ReleaseRun},
     transaction::Transaction,
 };
 
@@ -51,7 +51,7 @@ async fn transact(run: &ReleaseRun<'_>, verb: Verb) -> Result<Performed> {
     };
     let result = transaction.finish(verb, result).await;
     // On the command line, an apply with nothing to do is meant to cost next to nothing.
-    let is_health_wanted = run.manager != Manager::CommandLine || !run.spec().health_checks.is_empty();
+    let is_health_wanted = run.request().is_some() || !run.spec().health_checks.is_empty();
     if verb == Verb::Check || matches!(verb, Verb::Apply { .. }) && is_health_wanted {
         inspect::report_health(run, transaction.take_written(), &result).await;
     }
@@ -61,7 +61,7 @@ async fn transact(run: &ReleaseRun<'_>, verb: Verb) -> Result<Performed> {
 pub async fn perform(run: &ReleaseRun<'_>, verb: Verb) -> Performed {
     let unchanged = |result| Performed { result, has_changed: false };
     // A HelmChart cannot have installed such a release, so it must not hold up the HelmChart's deletion.
-    let may_leave = verb == Verb::Disown || verb == Verb::Uninstall && run.manager != Manager::CommandLine;
+    let may_leave = verb == Verb::Disown || verb == Verb::Uninstall && run.request().is_some();
     match transact(run, verb).await {
         Ok(performed) => performed,
         Err(failure) if may_leave && failure.kind == Kind::StoredInConfigMaps => unchanged(Ok(Done(

@@ -20,7 +20,7 @@ use job_runner_engine::{
     input::Declaration,
     os::{Progress, terminal},
     render::Workspace,
-    run::{Manager, ReleaseRun},
+    run::ReleaseRun,
 };
 pub use lookup::declarations;
 
@@ -64,7 +64,7 @@ impl<'a> Session<'a> {
 
 /// A run that only reads the release.
 async fn open<'r>(aimed: &'r Workspace<'r>, declared: &'r Declaration) -> Result<ReleaseRun<'r>> {
-    ReleaseRun::open(aimed, declared, Manager::CommandLine).await
+    ReleaseRun::open(aimed, declared).await
 }
 
 /// For a command that only shows a release, so that it matters nothing who wrote its records.

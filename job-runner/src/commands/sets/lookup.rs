@@ -10,7 +10,7 @@ use job_runner_engine::{
     input::{DataStore, Declaration, Declarations, Set},
     owner,
     render::Workspace,
-    run::{Manager, ReleaseRun},
+    run::ReleaseRun,
 };
 
 use super::member::Member;
@@ -58,7 +58,7 @@ pub async fn history(workspace: &Workspace<'_>, declared: &Declaration) -> Resul
     let aimed = workspace.aimed_at(declared).await?;
     let mut declared = declared.clone();
     declared.flags.trusts_records = true;
-    ReleaseRun::open(&aimed, &declared, Manager::CommandLine).await?.history().await
+    ReleaseRun::open(&aimed, &declared).await?.history().await
 }
 
 impl Leftover {

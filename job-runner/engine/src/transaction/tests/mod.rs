@@ -27,7 +27,7 @@ use crate::{
     input::{DataStore, Declaration},
     os::{Cancellation, scratch},
     render::Workspace,
-    run::{Done, Manager, ReleaseRun},
+    run::{Done, ReleaseRun},
     verbs::{self, Verb},
 };
 
@@ -131,8 +131,7 @@ impl Scene {
             request: self.request.clone(),
             ..Declaration::default()
         };
-        let manager = self.request.as_ref().map_or(Manager::CommandLine, Manager::of);
-        let run = ReleaseRun::open(&workspace, &declared, manager).await.unwrap();
+        let run = ReleaseRun::open(&workspace, &declared).await.unwrap();
         let performed = Box::pin(verbs::perform(&run, verb)).await;
         let (reason, text) = match performed.result {
             Ok(Done(reason, message)) => (reason, message),
