@@ -1761,6 +1761,9 @@ spec:
                     type: string
                 type: object
               chart:
+                description: >-
+                  Of the revision that helm marks `deployed`. It has no version if there is none,
+                  or that is not known.
                 properties:
                   appVersion:
                     type: string
@@ -1775,6 +1778,12 @@ spec:
                     type: string
                   name:
                     type: string
+                  revision:
+                    description: "In status, and in a report's `deployed`: the revision that has this chart."
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
                   version:
                     type: string
                 type: object
@@ -1844,6 +1853,24 @@ spec:
                   - type
                   type: object
                 type: array
+              followed:
+                description: "With `upgradePolicy: Newest`."
+                properties:
+                  heldBack:
+                    description: A version or commit that waits until the dependencies have looked for theirs.
+                    type: string
+                  heldSince:
+                    description: >-
+                      Time is a wrapper around time.Time which supports correct marshaling to YAML
+                      and JSON.  Wrappers are provided for many of the factory methods that the time
+                      package offers.
+                    format: date-time
+                    type: string
+                  newestAt:
+                    description: When the last run began that left no newer version in range.
+                    format: date-time
+                    type: string
+                type: object
               forceToken:
                 description: The last value of the force-reconcile annotation that started a run.
                 type: string
@@ -1885,6 +1912,9 @@ spec:
               jobName:
                 description: The Job of the newest run.
                 type: string
+              lacksRelease:
+                description: A check has found no release.
+                type: boolean
               lastApply:
                 description: "While lastRun is a check: the result of the apply before it, which still stands."
                 properties:
@@ -1936,6 +1966,54 @@ spec:
               lastFailedJobName:
                 description: The Job of the newest run that failed. It is kept for its logs.
                 type: string
+              lastHealth:
+                description: >-
+                  What a run last found of the release's objects. The Healthy condition adds what
+                  has happened since.
+                properties:
+                  at:
+                    description: >-
+                      Time is a wrapper around time.Time which supports correct marshaling to YAML
+                      and JSON.  Wrappers are provided for many of the factory methods that the time
+                      package offers.
+                    format: date-time
+                    type: string
+                  found:
+                    properties:
+                      healthy:
+                        description: Absent if that cannot be told.
+                        type: boolean
+                      message:
+                        description: Names the objects that are not, and the causes.
+                        type: string
+                      watch:
+                        description: Set only in a Job.
+                        properties:
+                          isPartial:
+                            description: Some of the others have a status that can change it, such as custom resources.
+                            type: boolean
+                          others:
+                            description: The verdict on all else. Absent if that cannot be told.
+                            type: boolean
+                          workloads:
+                            description: >-
+                              Each is `Kind/name`, and then `/namespace` if that is not the release's. Absent
+                              if they are too many.
+                            items:
+                              type: string
+                            type: array
+                        type: object
+                    type: object
+                  isMigrated:
+                    description: It was taken from the condition that an earlier version of the operator wrote.
+                    type: boolean
+                  revision:
+                    description: The release's newest revision then, if that is known.
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                type: object
               lastReadyGeneration:
                 format: int64
                 type: integer
@@ -2003,12 +2081,39 @@ spec:
                             type: integer
                         type: object
                     type: object
+                  clearedVersion:
+                    description: "Set if dependencies take followed versions first: the one that they have had their turn at, or nothing."
+                    type: string
                   corrections:
                     description: How many runs in a row, up to this one, undid a change made by hand.
                     format: int32
                     maximum: 2147483647
                     minimum: 0
                     type: integer
+                  earlierFailure:
+                    description: "For an uninstall: why the attempt before it failed."
+                    properties:
+                      finishedAt:
+                        description: >-
+                          Time is a wrapper around time.Time which supports correct marshaling to YAML
+                          and JSON.  Wrappers are provided for many of the factory methods that the time
+                          package offers.
+                        format: date-time
+                        type: string
+                      hasChanged:
+                        description: >-
+                          The run had changed something before it met a cause that otherwise changes
+                          nothing.
+                        type: boolean
+                      message:
+                        type: string
+                      reason:
+                        type: string
+                      retryable:
+                        type: boolean
+                      succeeded:
+                        type: boolean
+                    type: object
                   forced:
                     type: boolean
                   generation:
@@ -2206,6 +2311,9 @@ spec:
                     minimum: 0
                     type: integer
                 type: object
+              rolledBackTo:
+                description: The revision that a rollback on request returned to, until someone resumes it.
+                type: string
               shown:
                 description: >-
                   The version and the revision for `kubectl get`. They follow a change that
@@ -2222,6 +2330,27 @@ spec:
               summary:
                 description: One short line, for `kubectl get`.
                 type: string
+              waiting:
+                description: Set while a run that is due waits for dependencies.
+                properties:
+                  healthOf:
+                    description: The dependencies whose health is to be looked at again, as `namespace/name`.
+                    items:
+                      type: string
+                    type: array
+                  since:
+                    description: >-
+                      Time is a wrapper around time.Time which supports correct marshaling to YAML
+                      and JSON.  Wrappers are provided for many of the factory methods that the time
+                      package offers.
+                    format: date-time
+                    type: string
+                type: object
+              warnings:
+                description: Of the run that made the revision or failed, with those of the API server.
+                items:
+                  type: string
+                type: array
             type: object
         required:
         - spec
@@ -5274,6 +5403,14 @@ rules:
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get, list, watch, create, delete]
+  # For the Healthy condition.
+  - apiGroups: [apps]
+    resources: [daemonsets, deployments, replicasets, statefulsets]
+    verbs: [get, list, watch]
+  # Finished Jobs give way where there is little room.
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list]
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]

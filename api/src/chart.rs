@@ -10,7 +10,7 @@ use crate::{
     duration,
     job_vars::JobVars,
     json::Json,
-    names::{PREDECESSORS_ANNOTATION, REMOVED_ANNOTATION},
+    names::{PREDECESSORS_ANNOTATION, REMOVED_ANNOTATION, ROLLBACK_ANNOTATION},
     post_render::PostRenderer,
     resource::{any_object, choices, fields, namespaced_resource},
     source::{ChartSource, Decryption, KeyRef, ValuesSource},
@@ -308,6 +308,12 @@ impl HelmChart {
         self.annotation(PREDECESSORS_ANNOTATION).into_iter().flat_map(|all| all.split(','))
     }
 
+    /// The revision that a rollback on request returned to, until the operator has taken in that it is resumed.
+    pub fn rolled_back_to(&self) -> Option<&str> {
+        let noted = self.status.as_ref().map(|status| &*status.rolled_back_to).filter(|it| !it.is_empty());
+        self.annotation(ROLLBACK_ANNOTATION).or(noted)
+    }
+
     /// Whether it is a step that its pipeline has noted as removed.
     pub fn is_removed_step(&self) -> bool {
         self.annotation(REMOVED_ANNOTATION).is_some()
@@ -341,6 +347,18 @@ impl HelmChartSpec {
 
     pub fn is_suspended(&self) -> bool {
         self.suspend.unwrap_or(false)
+    }
+
+    /// Whether `drift.ignore` has a whole object, which may then be gone too.
+    pub fn ignores_object(&self, kind: &str, name: &str) -> bool {
+        let mut whole = self.drift.ignore.iter().filter(|rule| rule.paths.is_empty());
+        whole.any(|rule| ["", kind].contains(&rule.kind.as_str()) && ["", name].contains(&rule.name.as_str()))
+    }
+
+    /// Whether an interval check may write to the release.
+    pub fn may_change_in_check(&self) -> bool {
+        self.chart.upgrade_policy == crate::source::UpgradePolicy::Newest
+            || self.drift.mode == DriftMode::Correct
     }
 
     pub fn needs_approval(&self) -> bool {

@@ -25,3 +25,18 @@ pub fn current<'a>(chart: &'a HelmChart, kind: &str) -> Option<&'a Condition> {
 pub fn holds(chart: &HelmChart, kind: &str) -> bool {
     current(chart, kind).is_some_and(|found| found.status == "True")
 }
+
+/// Why a HelmChart's release is not what its last run left, whatever `Ready` says. It follows "which".
+pub fn replacement(chart: &HelmChart) -> Option<&'static str> {
+    if chart.rolled_back_to().is_some() {
+        return Some("was rolled back");
+    }
+    let status = chart.status.as_ref()?;
+    let left = status.release.as_ref().map_or(0, |release| release.revision);
+    let is_changed = find(&status.conditions, DRIFTED).is_some_and(|it| it.reason == RELEASE_CHANGED)
+        || status
+            .chart
+            .as_ref()
+            .is_some_and(|deployed| deployed.revision > left || deployed.version.is_empty());
+    (is_changed && holds(chart, "Ready")).then_some("has had its release changed by someone else")
+}

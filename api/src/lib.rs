@@ -12,6 +12,7 @@ pub mod conditions;
 pub mod crd;
 pub mod duration;
 pub mod handover;
+pub mod health;
 pub mod inbox;
 pub mod job_vars;
 pub mod json;

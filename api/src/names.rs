@@ -26,8 +26,10 @@ pub const FORCE_ANNOTATION: &str = key!("force-reconcile");
 pub const UNFORCED_PREFIX: &str = "if-needed/";
 /// On a HelmChart or HelmPipeline: the `id` of the plan that may go ahead.
 pub const APPROVE_ANNOTATION: &str = key!("approve");
-/// On a suspended HelmChart: the revision that `job-runner rollback` was asked to return to.
+/// On a HelmChart: the revision that `job-runner rollback` was asked to return to. No run applies the spec meanwhile.
 pub const ROLLBACK_ANNOTATION: &str = key!("rolled-back-to");
+/// The value of that annotation that ends the rollback.
+pub const RESUMED: &str = "resumed";
 /// On a HelmChart: those that have handed their release over to it, as `namespace/name` with commas between them.
 pub const PREDECESSORS_ANNOTATION: &str = key!("handed-over-by");
 /// On the HelmChart of a step: when its pipeline no longer had it.
@@ -74,6 +76,8 @@ pub const CRD_NAMES_ANNOTATION: &str = key!("crds");
 /// On a HelmPipeline, until its steps are written: `STEP=OWNER` for each release that was handed to a step which may
 /// have no HelmChart yet, with commas between them.
 pub const STEP_PREDECESSORS_ANNOTATION: &str = key!("steps-handed-over-by");
+/// On the record of a rollback on request: its chart, as JSON. Helm copies labels to later revisions, and not this.
+pub const CHART_ANNOTATION: &str = key!("chart");
 /// Helm's own, on each object of a release.
 pub const RELEASE_NAME_ANNOTATION: &str = "meta.helm.sh/release-name";
 pub const RELEASE_NAMESPACE_ANNOTATION: &str = "meta.helm.sh/release-namespace";

@@ -39,6 +39,8 @@ pub enum Reason {
     Installed,
     Upgraded,
     Unchanged,
+    /// Objects that were missing were put back, with no new revision.
+    Corrected,
     Uninstalled,
     /// A command that writes no release has finished.
     Done,
@@ -87,6 +89,8 @@ pub enum Reason {
     DependencyNotReady,
     DependencyCycle,
     Suspended,
+    /// Someone else has uninstalled the release.
+    ReleaseMissing,
     NotTrusted,
     /// The cluster's CRD lacks a field of status.
     OutdatedCRD,
@@ -103,7 +107,7 @@ impl Reason {
     pub fn outcome(self) -> Outcome {
         use Reason::*;
         match self {
-            Installed | Upgraded | Unchanged | Uninstalled | Done | Planned => Outcome::Succeeded,
+            Installed | Upgraded | Unchanged | Corrected | Uninstalled | Done | Planned => Outcome::Succeeded,
             InvalidSpec | ChartNotFound | ValuesNotFound | DecryptionFailed | RenderFailed
             | IncompatibleRunner | OutdatedCRD | DependencyCycle => Outcome::Invalid,
             VerificationFailed | ImageNotLocked | UnsafeCRDChange | OwnedByOther | ReleaseBusy
@@ -117,7 +121,7 @@ impl Reason {
         use Reason::*;
         match self {
             ReleaseBusy => true,
-            Unauthorized | Forbidden | ReleaseTooLarge | PostRenderFailed => false,
+            Forbidden | ReleaseTooLarge | PostRenderFailed => false,
             _ => self.outcome() == Outcome::Failed,
         }
     }

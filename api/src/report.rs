@@ -10,6 +10,9 @@ use crate::{
 
 /// Half of what the kubelet keeps, so that injected containers cannot cut it.
 pub const MAX_BYTES: usize = 2048;
+const MOST_WARNINGS: usize = 4;
+/// The share of a report that the list of workloads may take where there is too little room for all.
+const WORKLOADS_BYTES: usize = MAX_BYTES / 4;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -25,6 +28,12 @@ pub struct Report {
     pub release: Option<ReleaseInfo>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub chart: Option<ChartInfo>,
+    /// After a failure or a check: the chart of the revision that is deployed, which is empty if none is.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub deployed: Option<ChartInfo>,
+    /// Set only in a Job, under `upgradePolicy: Newest`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub following: Following,
     /// Set for a release in another cluster, once that has been reached.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cluster: Option<ClusterInfo>,
@@ -36,7 +45,7 @@ pub struct Report {
     pub duration_ms: u64,
     #[serde(default, skip_serializing_if = "is_default")]
     pub warnings: Vec<String>,
-    /// Set by `check` when it finds drift.
+    /// Set when the release differs from its revision, or did.
     #[serde(default, skip_serializing_if = "is_default")]
     pub drift: Option<DriftInfo>,
     /// How the release's objects were when the run ended.
@@ -80,6 +89,17 @@ fields! {
         pub commit: String,
         /// The newest stable version at the source, as of the last interval check.
         pub latest_version: String,
+        /// In status, and in a report's `deployed`: the revision that has this chart.
+        pub revision: u32,
+    }
+}
+
+fields! {
+    pub struct Following {
+        /// A version or commit that the run found and did not take, as its dependencies come first.
+        pub held_back: String,
+        /// The source did not say which is the newest.
+        pub is_unknown: bool,
     }
 }
 
@@ -97,6 +117,20 @@ fields! {
         pub healthy: Option<bool>,
         /// Names the objects that are not, and the causes.
         pub message: String,
+        /// Set only in a Job.
+        pub watch: Option<HealthWatch>,
+    }
+}
+
+fields! {
+    /// How far a watch of the release's workloads can keep a verdict true.
+    pub struct HealthWatch {
+        /// Each is `Kind/name`, and then `/namespace` if that is not the release's. Absent if they are too many.
+        pub workloads: Option<Vec<String>>,
+        /// The verdict on all else. Absent if that cannot be told.
+        pub others: Option<bool>,
+        /// Some of the others have a status that can change it, such as custom resources.
+        pub is_partial: bool,
     }
 }
 
@@ -137,6 +171,8 @@ impl Report {
             retryable: reason.is_retryable(),
             release: None,
             chart: None,
+            deployed: None,
+            following: Following::default(),
             cluster: None,
             crds_applied: 0,
             images_pinned: 0,
@@ -154,7 +190,7 @@ impl Report {
     /// secret no longer matches.
     pub fn to_json(&self) -> String {
         let mut report = self.clone();
-        report.warnings.truncate(3);
+        report.limit_warnings();
         report.make_plain();
         // After a failure it mostly repeats the message, which needs the room.
         if let Some(health) = report.health.as_mut().filter(|_| report.outcome != Outcome::Succeeded) {
@@ -165,8 +201,22 @@ impl Report {
             if json.len() < MAX_BYTES {
                 return json;
             }
+            let watch = report.health.as_mut().and_then(|health| health.watch.as_mut());
+            let is_long =
+                |all: &mut Vec<String>| all.iter().map(|it| it.len() + 3).sum::<usize>() > WORKLOADS_BYTES;
+            if watch.and_then(|watch| watch.workloads.take_if(is_long)).is_some() {
+                continue;
+            }
             let longest = report.texts().max_by_key(|text| text.len()).expect("there is a message");
             *longest = cut_middle(longest, (longest.len() * 9 / 10).min(MAX_BYTES));
+        }
+    }
+
+    /// Says how many warnings there is no room for.
+    pub fn limit_warnings(&mut self) {
+        if self.warnings.len() > MOST_WARNINGS {
+            let rest = self.warnings.drain(MOST_WARNINGS - 1..).count();
+            self.warnings.push(format!("{rest} more warnings are in the log"));
         }
     }
 
@@ -178,7 +228,7 @@ impl Report {
     /// Every free text in the report.
     pub fn texts(&mut self) -> impl Iterator<Item = &mut String> {
         let release = self.release.iter_mut().flat_map(|r| [&mut r.name, &mut r.namespace]);
-        let chart = self.chart.iter_mut().flat_map(|c| {
+        let chart = self.chart.iter_mut().chain(&mut self.deployed).flat_map(|c| {
             [
                 &mut c.name,
                 &mut c.version,
@@ -195,7 +245,7 @@ impl Report {
             .cluster
             .iter_mut()
             .flat_map(|c| [&mut c.server, &mut c.id, &mut c.namespace_id, &mut c.access_id, &mut c.home]);
-        messages.chain(release).chain(chart).chain(cluster)
+        messages.chain(release).chain(chart).chain(cluster).chain([&mut self.following.held_back])
     }
 }
 
@@ -242,10 +292,13 @@ mod tests {
         fn any_report_fits_and_keeps_both_ends(
             middle in "[a\u{1}\"é🦀]{0,3000}",
             warnings in vec("[w\u{1}]{0,900}", 0..6),
+            workloads in vec("Job/[a-z]{1,60}", 0..40),
             name in "[n\u{1}]{0,900}",
         ) {
             let mut report = Report::new(Reason::NotReady, format!("start{middle}end"));
             report.warnings = warnings;
+            let watch = Some(HealthWatch { workloads: Some(workloads), ..HealthWatch::default() });
+            report.health = Some(HealthInfo { watch, ..HealthInfo::default() });
             report.chart = Some(ChartInfo { name, ..ChartInfo::default() });
             let json = report.to_json();
             prop_assert!(json.len() < MAX_BYTES);

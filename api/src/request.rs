@@ -25,7 +25,7 @@ pub const INPUT_FOLDER: &str = "/input";
 pub const INCOMPATIBLE_RUNNER: &str =
     "the job-runner in the Job's image cannot read the requests of this operator, and has changed nothing";
 pub const INCOMPATIBLE_RUNNER_HINT: &str = "build spec.jobVars.image, or the operator's --runner-image, on the runner of \
-    the operator's version; unless that changes the spec, then run `job-runner reconcile`";
+    the operator's version; unless that changes the spec, then ask for a run, as the reconcile command of job-runner does";
 
 fields! {
     pub struct RunRequest {
@@ -58,6 +58,8 @@ fields! {
         pub namespace_awaits_approval: bool,
         /// The HelmCharts that have handed the release over to this one, as its records name an owner.
         pub predecessors: Vec<String>,
+        /// Set if dependencies take followed versions first: the one that they have had their turn at, or nothing.
+        pub cleared_version: Option<String>,
         /// These two only with `kubeConfig`: what the HelmChart's own cluster is called, and where its release is.
         pub home: String,
         pub cluster: Option<ClusterInfo>,

@@ -5,7 +5,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use crate::{
     Reason,
     cluster_info::ClusterInfo,
-    report::{ChartInfo, PlanInfo, ReleaseInfo},
+    report::{ChartInfo, HealthInfo, PlanInfo, ReleaseInfo},
     resource::{choices, fields},
 };
 
@@ -20,7 +20,10 @@ fields! {
         /// What the Ready condition tells of.
         pub ready_topic: ReadyTopic,
         pub release: Option<ReleaseInfo>,
+        /// Of the revision that helm marks `deployed`. It has no version if there is none, or that is not known.
         pub chart: Option<ChartInfo>,
+        /// Of the run that made the revision or failed, with those of the API server.
+        pub warnings: Vec<String>,
         /// With `kubeConfig`: the cluster that has the release. A kubeconfig for another is refused.
         pub cluster: Option<ClusterInfo>,
         /// Set while a plan awaits approval.
@@ -48,6 +51,16 @@ fields! {
         pub last_apply: Option<RunResult>,
         /// What the last check of this revision found.
         pub last_check: Option<RunResult>,
+        /// What a run last found of the release's objects. The Healthy condition adds what has happened since.
+        pub last_health: Option<LastHealth>,
+        /// Set while a run that is due waits for dependencies.
+        pub waiting: Option<Waiting>,
+        /// With `upgradePolicy: Newest`.
+        pub followed: Followed,
+        /// The revision that a rollback on request returned to, until someone resumes it.
+        pub rolled_back_to: String,
+        /// A check has found no release.
+        pub lacks_release: bool,
         /// Kloudlite's operator ran this, and no run of ours has succeeded yet.
         pub inherited: bool,
     }
@@ -60,6 +73,35 @@ fields! {
         pub job_vars: String,
         /// Of the `exec` post-renderers, and the versions of objects that may hold programs.
         pub commands: String,
+    }
+}
+
+fields! {
+    pub struct LastHealth {
+        pub found: HealthInfo,
+        /// The release's newest revision then, if that is known.
+        pub revision: u32,
+        pub at: Option<Time>,
+        /// It was taken from the condition that an earlier version of the operator wrote.
+        pub is_migrated: bool,
+    }
+}
+
+fields! {
+    pub struct Waiting {
+        pub since: Option<Time>,
+        /// The dependencies whose health is to be looked at again, as `namespace/name`.
+        pub health_of: Vec<String>,
+    }
+}
+
+fields! {
+    pub struct Followed {
+        /// When the last run began that left no newer version in range.
+        pub newest_at: Option<Time>,
+        /// A version or commit that waits until the dependencies have looked for theirs.
+        pub held_back: String,
+        pub held_since: Option<Time>,
     }
 }
 
@@ -124,6 +166,10 @@ fields! {
         pub approval: Option<Approval>,
         /// A check that only looks at health, for a dependent that waits for it.
         pub only_health: bool,
+        /// Set if dependencies take followed versions first: the one that they have had their turn at, or nothing.
+        pub cleared_version: Option<String>,
+        /// For an uninstall: why the attempt before it failed.
+        pub earlier_failure: Option<RunResult>,
         /// The runner has been told that a newer edit is waiting.
         pub superseded: bool,
         /// The runner has been told that a referenced object was written.

@@ -19,7 +19,7 @@ data:
     if is("Stalled", "True") then
       return {status = "Degraded", message = message}
     end
-    if ready.reason == "AwaitingApproval" or obj.spec.suspend then
+    if ready.reason == "AwaitingApproval" or status.rolledBackTo or obj.spec.suspend then
       return {status = "Suspended", message = message}
     end
     if ready.status ~= "True" then

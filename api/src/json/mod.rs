@@ -194,3 +194,13 @@ impl<'de> Visitor<'de> for AnyValue {
         Ok(map.finish())
     }
 }
+
+/// The string at a pointer, or an empty one.
+pub fn text_at<'a>(value: &'a Value, pointer: &str) -> &'a str {
+    value.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+}
+
+/// The items of a value that should be a list.
+pub fn each(value: &Value) -> std::slice::Iter<'_, Value> {
+    value.as_array().map_or(&[][..], Vec::as_slice).iter()
+}

@@ -49,6 +49,14 @@ rules:
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get, list, watch, create, delete]
+  # For the Healthy condition.
+  - apiGroups: [apps]
+    resources: [daemonsets, deployments, replicasets, statefulsets]
+    verbs: [get, list, watch]
+  # Finished Jobs give way where there is little room.
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list]
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]

@@ -8,6 +8,17 @@ use crate::{Failure, failure::Kind};
 
 const FORBIDDEN_HINT: &str = "give the account that right: `job-runner rbac` prints what the chart needs, for \
     serviceAccountName; a HelmChart in a trusted namespace can set rbac.rules or rbac.scope: Cluster";
+/// After each of these come the words of an object, a chart or a policy, which may be any.
+const QUOTATIONS: [&str; 8] = [
+    " not ready. status:",
+    " is invalid: ",
+    "denied the request",
+    "denied request",
+    "failed calling webhook",
+    "failed to create typed ",
+    "execution error at",
+    "values don't meet the specifications",
+];
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ApiError {
@@ -16,6 +27,8 @@ pub struct ApiError {
     pub message: String,
     /// The fields that an object was rejected for.
     pub causes: Vec<StatusCause>,
+    /// The name of the APIService, if the request was for an aggregated API that is down.
+    pub unavailable_service: Option<String>,
 }
 
 pub type ApiResult<T> = Result<T, ApiError>;
@@ -30,7 +43,12 @@ pub fn unless_forbidden<T>(answer: ApiResult<T>) -> ApiResult<Option<T>> {
 
 impl ApiError {
     pub fn new(code: u16, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), causes: Vec::new() }
+        Self { code, message: message.into(), ..Self::default() }
+    }
+
+    pub fn of_unavailable_api(group: &str, version: &str) -> Self {
+        let message = format!("the aggregated API {group}/{version} is unavailable (503)");
+        Self { unavailable_service: Some(format!("{version}.{group}")), ..Self::new(503, message) }
     }
 
     pub fn is_about_rights(&self) -> bool {
@@ -41,7 +59,7 @@ impl ApiError {
     pub fn of_write(self) -> Failure {
         let own_troubles =
             ["etcd", "rpc error", "storage is", "no message from", "context canceled", "deadline exceeded"];
-        let is_own_trouble = own_troubles.iter().any(|phrase| self.message.contains(phrase))
+        let is_own_trouble = own_troubles.iter().any(|phrase| own_words(&self.message).contains(phrase))
             && !self.message.contains("webhook");
         if self.code == 500 && !is_own_trouble { Self { code: 422, ..self }.into() } else { self.into() }
     }
@@ -54,8 +72,13 @@ impl From<kube_core::request::Error> for ApiError {
 }
 
 impl From<ApiError> for Failure {
-    fn from(ApiError { code, message, .. }: ApiError) -> Self {
+    fn from(ApiError { code, message, unavailable_service, .. }: ApiError) -> Self {
         match code {
+            _ if let Some(name) = unavailable_service => {
+                let hint =
+                    format!("`kubectl describe apiservice {name}` says why; mend its server and try again");
+                Self::new(Reason::ApplyFailed, message, hint)
+            }
             401 => {
                 let message = format!("the API server said: {message}");
                 Self::new(Reason::Unauthorized, message, "renew the kubeconfig's credentials")
@@ -70,25 +93,34 @@ impl From<ApiError> for Failure {
             _ => Self::new(
                 Reason::ClusterUnreachable,
                 format!("the API server failed to answer: {message}"),
-                "check the cluster and --kubeconfig, then try again",
+                "check the cluster and the way to it (--kubeconfig), then try again",
             ),
         }
     }
 }
 
+/// The part of an error that helm or the API server has worded. Only this may choose a reason.
+pub fn own_words(error: &str) -> &str {
+    let ends = QUOTATIONS.iter().filter_map(|start| error.find(start).map(|at| at + start.len()));
+    &error[..ends.min().unwrap_or(error.len())]
+}
+
 /// Quotas and admission also answer "forbidden".
 pub fn is_about_rights(answer: &str) -> bool {
+    let answer = own_words(answer);
     answer.contains("attempting to grant RBAC")
         || answer.contains(" cannot ") && answer.contains(" resource \"")
 }
 
 /// Admission lost a race to update a quota's usage. The same write passes a moment later.
 pub fn is_quota_conflict(answer: &str) -> bool {
-    answer.contains("Operation cannot be fulfilled on resourcequotas")
+    own_words(answer).contains("Operation cannot be fulfilled on resourcequotas")
 }
 
 /// Whether a rejection is about a field that cannot change. The API server has no code for that.
 pub fn is_about_immutable_field(answer: &str) -> bool {
+    // A value that is rejected stands in quotes.
+    let answer: String = answer.replace("\\\"", "").split('"').step_by(2).collect();
     [
         "is immutable",
         "may not change once set",

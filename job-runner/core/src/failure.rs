@@ -71,6 +71,17 @@ impl Failure {
         Self { message: format!("{context}: {}", self.message), ..self }
     }
 
+    /// For a reader who can change the spec, and not the command line. A hint gives a flag after its field, in
+    /// parentheses.
+    pub fn without_flags(mut self) -> Self {
+        while let Some(start) = self.hint.find(" (--")
+            && let Some(length) = self.hint[start..].find(')')
+        {
+            self.hint.replace_range(start..=start + length, "");
+        }
+        self
+    }
+
     pub fn with_detail(self, detail: &str) -> Self {
         let lines = detail.lines().filter(|line| !line.trim().is_empty());
         Self { message: lines.fold(self.message, |message, line| format!("{message}\n  {line}")), ..self }

@@ -117,8 +117,8 @@ pub async fn stand_in(run: &ReleaseRun<'_>, history: &History) -> Option<String>
 pub fn check_chart(run: &ReleaseRun<'_>, history: &History, chart: &str) -> Result<()> {
     let is_mine = run.stands_in.get()
         || history.live().is_some_and(|record| run.identity().is_some() && record.owner() == run.identity());
-    match history.installed_chart() {
-        Some((installed, _)) if installed != chart && !is_mine && !run.spec().adopt => Err(Failure::new(
+    match history.chart_name() {
+        Some(installed) if installed != chart && !is_mine && !run.spec().adopt => Err(Failure::new(
             Reason::OwnedByOther,
             format!("{run} is of chart `{installed}`, not `{chart}`"),
             ADOPT_HINT,

@@ -33,6 +33,22 @@ impl ManifestArgs {
         self.files.is_empty() && self.kustomization.is_none()
     }
 
+    /// Without `--var`, whose values may be secret.
+    pub fn arguments(&self) -> Vec<String> {
+        let paths = [
+            ("-f", &self.files[..]),
+            ("-k", self.kustomization.as_slice()),
+            ("--vars", &self.variable_files),
+        ];
+        let with_flag = |(flag, paths): (&str, &[PathBuf])| {
+            Vec::from_iter(paths.iter().flat_map(|path| [flag.to_owned(), path.display().to_string()]))
+        };
+        let mut words: Vec<_> = paths.into_iter().flat_map(with_flag).collect();
+        words.extend(self.recursive.then(|| "-R".into()));
+        words.extend(self.selector.iter().flat_map(|selector| ["-l".into(), selector.to_string()]));
+        words
+    }
+
     /// `None` if nothing is to be substituted.
     pub fn variables(&self) -> Result<Option<Variables>> {
         let has_any = !self.variables.is_empty() || !self.variable_files.is_empty();

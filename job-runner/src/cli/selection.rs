@@ -36,7 +36,7 @@ use super::{
 
 #[derive(clap::Args)]
 pub struct Selection {
-    /// The release's name, in place of -f
+    /// The release's name, in place of -f. For template, lock and rbac, alone it names a HelmChart in the cluster
     #[arg(conflicts_with_all = ["recursive", "kustomization", "selector", "variables", "variable_files"])]
     name: Option<String>,
     /// A folder, an archive, a URL, oci://host/path, or repo/chart
@@ -107,6 +107,28 @@ impl Selection {
         self.name.is_none() && self.manifests.is_empty()
     }
 
+    /// `NAME` with no `CHART`, which can stand for a HelmChart in the cluster.
+    pub fn lone_name(&self) -> Option<&str> {
+        self.name.as_deref().filter(|_| self.chart.is_none() && self.manifests.is_empty())
+    }
+
+    /// For a command in a hint. Logins and `--set` are left out, as they may be secret.
+    fn arguments(&self, namespace: Option<String>) -> String {
+        let mut words: Vec<_> = self.name.iter().chain(&self.chart).cloned().collect();
+        words.extend(self.manifests.arguments());
+        let values = self.values.values.iter().map(|file| ("--values", Some(file.display().to_string())));
+        let named = [
+            ("--repo", self.source.repo.clone()),
+            ("--version", self.source.version.clone()),
+            ("-n", namespace),
+        ];
+        for (flag, value) in values.chain(named) {
+            words.extend(value.into_iter().flat_map(|value| [flag.into(), value]));
+        }
+        words.extend(self.source.plain_http.then(|| "--plain-http".into()));
+        shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()
+    }
+
     async fn read(&self, store: &mut DataStore, need: Need, progress: &Progress) -> Result<Declarations> {
         let variables = self.manifests.variables()?;
         let mut request =
@@ -129,7 +151,7 @@ impl Selection {
         progress: &Progress,
     ) -> Result<Declarations> {
         let needs_chart = need != Need::Names;
-        let mut declarations = match (&self.name, &self.chart) {
+        let declarations = match (&self.name, &self.chart) {
             (None, _) if !self.names_nothing() => Box::pin(self.read(store, need, progress)).await?,
             (Some(name), chart) if chart.is_some() || !needs_chart && self.manifests.files.is_empty() => {
                 let context = self.named(name, store.home.connection.default_namespace());
@@ -145,7 +167,12 @@ impl Selection {
                 return Err(Failure::invalid("it is not clear which release is meant", hint));
             }
         };
-        let flags = self.flags()?;
+        self.with_flags(declarations, store)
+    }
+
+    pub fn with_flags(&self, mut declarations: Declarations, store: &DataStore) -> Result<Declarations> {
+        let arguments = self.arguments(store.home.connection.namespace.clone()).into();
+        let flags = Flags { arguments, ..self.flags()? };
         let hosts: BTreeSet<_> = declarations.releases.iter().filter_map(Declaration::chart_host).collect();
         if hosts.len() > 1 && (flags.credentials.login.is_some() || flags.credentials.identity.is_some()) {
             let message = format!(
@@ -161,6 +188,18 @@ impl Selection {
             let prunes_volumes_once = !declared.chart.spec.prune_volumes;
             self.override_spec(&mut declared.chart.spec)?;
             declared.flags = Flags { prunes_volumes_once, ..flags.clone() };
+        }
+        for plain in &declarations.left_out {
+            let mut declared = plain.clone();
+            self.override_spec(&mut declared.chart.spec)?;
+            // The command's login is not meant for its host.
+            declared.flags = Flags { credentials: Credentials::default(), ..flags.clone() };
+            if declared.chart.spec != plain.chart.spec
+                || !flags.set_args.is_empty()
+                || !flags.values_files.is_empty()
+            {
+                declarations.left_out_with_flags.push(declared);
+            }
         }
         declarations.keeps_volumes = flags.volumes == Volumes::Keep;
         declarations.skips_hooks = self.release.no_hooks;
@@ -232,6 +271,7 @@ impl Selection {
             volumes: if release.prune_volumes == Some(false) { Volumes::Keep } else { Volumes::AsDeclared },
             prunes_volumes_once: false,
             lacks_pre_uninstall: false,
+            arguments: "".into(),
             credentials: source.credentials.load()?,
             signer: self.signer(&source.cosign_key, &source.cosign_identity, &source.cosign_issuer)?,
             trusted_root: self.trusted_root()?,

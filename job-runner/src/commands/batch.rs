@@ -2,7 +2,6 @@
 
 use std::{
     cell::{Cell, RefCell},
-    collections::HashSet,
     time::Instant,
 };
 
@@ -16,20 +15,31 @@ use job_runner_engine::{
 };
 
 use super::{
-    needs::{self, not_ready},
+    needs::{Gates, not_ready},
     sets::{Inventory, Leftovers, steps},
     side_by_side::SideBySide,
 };
 use crate::output::reporter::{Reporter, record_failure, with_release};
+use crate::output::{hints, tally::Tally};
 
 struct Batch {
     is_of_several: bool,
     has_changed: Cell<bool>,
 }
 
-fn schedule(releases: &[Declaration], verb: Verb) -> Schedule {
-    let members: Vec<_> = releases.iter().map(|declared| (declared.key(), &declared.needs[..])).collect();
+fn schedule(releases: &[Declaration], gates: &Gates, verb: Verb) -> Schedule {
+    let needs = gates.order();
+    let members: Vec<_> =
+        releases.iter().zip(&needs).map(|(declared, needs)| (declared.key(), &needs[..])).collect();
     if verb == Verb::Uninstall { Schedule::for_uninstall(&members) } else { Schedule::for_apply(&members) }
+}
+
+/// Whether its dependencies are to be looked at first. The operator has done so for its runs.
+fn may_make_revision(declared: &Declaration, verb: Verb) -> bool {
+    let spec = &declared.chart.spec;
+    let may_make_one =
+        matches!(verb, Verb::Apply { .. }) || verb == Verb::Check && spec.may_change_in_check();
+    may_make_one && declared.request.is_none() && !spec.is_suspended()
 }
 
 fn has_succeeded(report: &Report) -> bool {
@@ -50,11 +60,15 @@ pub async fn run(
         Verb::Check => Leftovers::default(),
         _ => Leftovers::find(workspace, declarations, inventory, verb).await?,
     };
-    let is_of_several = all.releases.len() + leftovers.removals().len() > 1;
-    let batch = Batch { is_of_several, has_changed: false.into() };
+    let count = all.releases.len() + leftovers.removals().len();
+    let batch = Batch { is_of_several: count > 1, has_changed: false.into() };
+    let tally = RefCell::new(Tally::default());
     let first_failure = Cell::new(None);
     let deliver = |report: Report| {
         first_failure.update(|first| first.or((!has_succeeded(&report)).then_some(report.outcome)));
+        if report.release.is_some() {
+            tally.borrow_mut().add(&report);
+        }
         reporter.deliver(report);
     };
 
@@ -102,6 +116,7 @@ pub async fn run(
         record_failure(&mut report, &failure, batch.has_changed.get());
         deliver(report);
     }
+    tally.borrow().line(count).inspect(|line| workspace.progress.note(line));
     let outcome =
         first_failure.get().map(|outcome| if batch.has_changed.get() { Outcome::Failed } else { outcome });
     Ok(outcome.unwrap_or(Outcome::Succeeded).exit_code())
@@ -137,27 +152,34 @@ impl Batch {
         verb: Verb,
         deliver: impl Fn(Report),
     ) -> Vec<(usize, bool)> {
-        let checks_needs = matches!(verb, Verb::Apply { .. });
-        let chosen: HashSet<_> = all.releases.iter().map(Declaration::key).collect();
+        let gates = Gates::new(declarations, verb);
         let results = RefCell::new(Vec::new());
         let act = async |index: usize, blocker: Option<usize>, workspace: &Workspace<'_>| {
             let declared = &all.releases[index];
-            let gate = match blocker.filter(|_| verb != Verb::Check) {
+            let gate = match blocker {
                 Some(other) => Err(not_ready(declared, &all.releases[other].key(), "did not succeed")),
-                None if checks_needs && declared.request.is_none() && !declared.chart.spec.is_suspended() => {
-                    needs::check(workspace, declared, declarations, &chosen).await
-                }
+                None if may_make_revision(declared, verb) => gates.pass(workspace, declared).await,
                 None => Ok(()),
             };
             let report = self.act(workspace, declared, verb, gate).await;
             results.borrow_mut().push((index, has_succeeded(&report)));
-            report
+            // One that is suspended, or only checked, succeeds behind a failure, and must not hide it.
+            let lets_others_go = has_succeeded(&report) && (blocker.is_none() || verb == Verb::Uninstall);
+            (report, lets_others_go)
         };
-        let is_interrupted = |_: &Report| {
+        let is_interrupted = |_: &(Report, bool)| {
             all.workspace.cancellation.check().is_err()
                 && results.borrow().iter().any(|(_, succeeded)| !succeeded)
         };
-        all.run_in_turn(schedule(all.releases, verb), act, has_succeeded, is_interrupted, deliver).await;
+        let schedule = schedule(all.releases, &gates, verb);
+        all.run_in_turn(
+            schedule,
+            act,
+            |(_, lets_others_go)| *lets_others_go,
+            is_interrupted,
+            |(report, _)| deliver(report),
+        )
+        .await;
         results.take()
     }
 
@@ -181,13 +203,14 @@ impl Batch {
         workspace: &Workspace<'_>,
         declared: &Declaration,
         verb: Verb,
+        gate: Result<()>,
         report: &mut Report,
     ) -> Result<Performed> {
         workspace.cancellation.check()?;
         let workspace = &workspace.aimed_at(declared).await?;
         let mut performed = match ReleaseRun::open(workspace, declared).await {
             Ok(run) => {
-                let performed = Box::pin(verbs::perform(&run, verb)).await;
+                let performed = Box::pin(verbs::perform(&run, verb, gate)).await;
                 report.clone_from(&run.report());
                 performed
             }
@@ -221,9 +244,9 @@ impl Batch {
         let Performed { result, has_changed } =
             match (left_alone(declared, verb).filter(|_| declared.request.is_none()), gate) {
                 (Some(done), _) => unchanged(Ok(done)),
-                (None, Err(failure)) => unchanged(Err(failure)),
-                (None, Ok(())) => self
-                    .perform(workspace, declared, verb, &mut report)
+                (None, Err(failure)) if verb != Verb::Check => unchanged(Err(failure)),
+                (None, gate) => self
+                    .perform(workspace, declared, verb, gate, &mut report)
                     .await
                     .unwrap_or_else(|failure| unchanged(Err(failure))),
             };
@@ -232,7 +255,7 @@ impl Batch {
         if let Some(plan) = &mut report.plan {
             plan.environment.clone_from(&declared.job_environment);
         }
-        match &result {
+        match &result.map_err(|failure| hints::addressed(failure, declared)) {
             Ok(Done(reason, message)) => {
                 workspace.progress.note(message);
                 let trouble = report.health.as_ref().filter(|health| health.healthy == Some(false));

@@ -53,8 +53,11 @@ pub async fn run(
     let (connection, progress) = (cli.connection(), &reporter.progress);
     let mut store = DataStore::new(LazyCluster::new(connection.clone()), cancellation.clone());
     if let Some(request) = &request {
+        if request.input.is_some() {
+            progress.note(format!("{}{}", managed::FIRST_LINE, env!("CARGO_PKG_VERSION")));
+        }
         if let Some(inbox) = &request.inbox {
-            let deliver = |report| reporter.deliver(report);
+            let deliver = |report| reporter.deliver_summary(report);
             return shared_job::run(request, inbox, &store.home, cancellation, progress, deliver).await;
         }
         if let Some(input) = &request.input {
@@ -223,6 +226,11 @@ async fn read_declarations(
         Command::Lock(args) => &args.render.selection,
         Command::Bundle(BundleCommand::Pack { render, .. }) => &render.selection,
     };
+    if matches!(command, Command::Template(_) | Command::Rbac { .. } | Command::Lock(_))
+        && let Some(name) = previewed.lone_name()
+    {
+        return previewed.with_flags(managed::declaration(&store.home, name).await?, store);
+    }
     // These commands install nothing, so exports may not exist yet.
     let declarations = select(previewed, Some(Caller::CommandLine), store, progress).await?;
     declarations.releases.iter().for_each(|declared| store.expect_export(&declared.chart));

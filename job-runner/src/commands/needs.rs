@@ -1,20 +1,25 @@
 //! `dependsOn` without the operator.
 
 use std::{
-    collections::HashSet,
+    cell::RefCell,
+    collections::{BTreeSet, HashMap, HashSet},
     time::{Duration, Instant},
 };
 
-use helm_job_api::{HelmChart, Reason, conditions, release_record};
+use helm_job_api::{
+    HelmChart, Reason, conditions,
+    names::FORCE_ANNOTATION,
+    validate::{Caller, validate},
+};
 use job_runner_core::{Failure, Result, address::Collection};
 use job_runner_engine::{
-    cluster::labelled,
-    input::{DataStore, Declaration, Declarations},
+    input::{Declaration, Declarations},
+    planning::{self, Standing},
     render::Workspace,
     run::ReleaseRun,
-    verbs::inspect,
+    verbs::{Verb, inspect},
 };
-use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
 
 const POLL: Duration = Duration::from_secs(1);
 
@@ -23,80 +28,168 @@ pub fn not_ready(declared: &Declaration, other: &str, state: &str) -> Failure {
     Failure::new(Reason::DependencyNotReady, message, format!("see to `{other}`, then run this again"))
 }
 
-/// A dependency that is not in the files must be a Ready HelmChart, or a deployed release of that name. So must
-/// one that the selector has left out.
-async fn outside_needs(
-    store: &DataStore,
-    declared: &Declaration,
-    all: &Declarations,
-    chosen: &HashSet<String>,
-) -> Result<()> {
-    for need in declared.needs.iter().filter(|need| !chosen.contains(*need)) {
-        let home = store.home.get().await?;
-        let (namespace, name) = need.split_once('/').unwrap_or_default();
-        let is_ready = match home.get(&Collection::of::<HelmChart>(Some(namespace)).object(name)).await {
-            Ok(Some(chart)) => conditions::holds(&chart, "Ready"),
-            _ => {
-                let bare = Declaration::of_release(namespace, name);
-                let other = all.left_out.iter().find(|other| other.key() == *need).unwrap_or(&bare);
-                let deployed = labelled(&format!(
-                    "{},status=deployed",
-                    release_record::selector(other.chart.release_name())
-                ));
-                let records = Collection::of::<Secret>(Some(other.chart.release_namespace()));
-                !store.target(other).await?.list_metadata(&records, deployed).await?.is_empty()
-            }
-        };
-        if !is_ready {
-            return Err(not_ready(declared, need, "is neither a Ready HelmChart nor a deployed release"));
-        }
-    }
-    Ok(())
+/// A dependency that is in the way.
+pub struct Unmet {
+    pub key: String,
+    /// It follows the key.
+    pub state: String,
+    /// It is neither a HelmChart nor installed.
+    pub is_nowhere: bool,
 }
 
-/// What keeps a dependency from being healthy now. One that is not in the files is a HelmChart, or else a release.
-async fn shortfall(workspace: &Workspace<'_>, key: &str, all: &Declarations) -> Result<Option<String>> {
-    let (namespace, name) = key.split_once('/').unwrap_or_default();
-    let mut bare = Declaration::of_release(namespace, name);
-    let other = match all.all().find(|other| other.key() == key) {
-        Some(other) => other,
-        None => {
-            let address = Collection::of::<HelmChart>(Some(namespace)).object(name);
-            bare.chart =
-                workspace.store.home.get().await?.get(&address).await.ok().flatten().unwrap_or(bare.chart);
-            &bare
-        }
-    };
-    let workspace = &workspace.aimed_at(other).await?;
-    let run = ReleaseRun::open(workspace, other).await?;
-    Ok(match inspect::snapshot(&run).await? {
-        Some(found) => (found.health.healthy != Some(true)).then_some(found.health.message),
-        None => Some("it is not installed".into()),
+/// The dependencies of one command's releases.
+pub struct Gates<'a> {
+    all: &'a Declarations,
+    /// Every release in the files, by its key.
+    declared: HashMap<String, &'a Declaration>,
+    /// Those for which this command's own result speaks, and the others once they are found to be met.
+    vouched_for: RefCell<HashSet<String>>,
+}
+
+fn needs_of(chart: &HelmChart, only_healthy: bool) -> impl Iterator<Item = String> {
+    let named = chart.spec.depends_on.iter().filter(move |other| other.healthy || !only_healthy);
+    named.map(|other| {
+        format!("{}/{}", other.namespace.as_deref().unwrap_or(chart.own_namespace()), other.name)
     })
 }
 
-/// Waits, for at most `timeout`, for the dependencies that must be healthy. `chosen` are the keys of the releases of this run.
-pub async fn check(
-    workspace: &Workspace<'_>,
-    declared: &Declaration,
-    all: &Declarations,
-    chosen: &HashSet<String>,
-) -> Result<()> {
-    outside_needs(workspace.store, declared, all, chosen).await?;
-    let (chart, started) = (&declared.chart, Instant::now());
-    for other in chart.spec.depends_on.iter().filter(|other| other.healthy) {
-        let key = format!("{}/{}", other.namespace.as_deref().unwrap_or(chart.own_namespace()), other.name);
-        while let Some(cause) = shortfall(workspace, &key, all).await? {
-            if started.elapsed() > chart.spec.step_timeout() {
-                return Err(not_ready(declared, &key, "is not healthy").with_detail(&cause));
-            }
-            workspace.progress.waiting(format!(
-                "waiting for `{key}` to be healthy: {}",
-                cause.lines().next().unwrap_or_default()
-            ));
-            workspace.cancellation.pause(POLL).await?;
-        }
-        workspace.progress.stop_waiting();
+async fn helm_chart(workspace: &Workspace<'_>, key: &str) -> Result<Option<HelmChart>> {
+    let (namespace, name) = key.split_once('/').unwrap_or_default();
+    let address = Collection::of::<HelmChart>(Some(namespace)).object(name);
+    Ok(workspace.store.home.get().await?.get(&address).await.ok().flatten())
+}
+
+fn standing_of_helm_chart(chart: &HelmChart) -> Standing {
+    let taken = chart.status.as_ref().map_or("", |status| &status.force_token);
+    let is_run_due =
+        chart.annotations().get(FORCE_ANNOTATION).is_some_and(|it| !["", taken].contains(&it.as_str()));
+    let is_ready =
+        conditions::holds(chart, "Ready") && !is_run_due && chart.metadata.deletion_timestamp.is_none();
+    match conditions::replacement(chart) {
+        Some(state) => Standing::Unmet(state.into()),
+        None if is_ready => Standing::Met,
+        None => Standing::Unmet("is a HelmChart that is not Ready".into()),
     }
-    Ok(())
+}
+
+async fn standing_of_release(workspace: &Workspace<'_>, declared: &Declaration) -> Result<Standing> {
+    let workspace = &workspace.aimed_at(declared).await?;
+    Box::pin(planning::standing(&ReleaseRun::open(workspace, declared).await?)).await
+}
+
+fn bare(key: &str) -> Declaration {
+    let (namespace, name) = key.split_once('/').unwrap_or_default();
+    Declaration::of_release(namespace, name)
+}
+
+impl<'a> Gates<'a> {
+    pub fn new(all: &'a Declarations, verb: Verb) -> Self {
+        // A check that succeeds may have found anything.
+        let applied = all.releases.iter().filter(|it| verb != Verb::Check && !it.chart.spec.is_suspended());
+        Self {
+            all,
+            declared: all.all().map(|declared| (declared.key(), declared)).collect(),
+            vouched_for: RefCell::new(applied.map(Declaration::key).collect()),
+        }
+    }
+
+    /// For each chosen release, the chosen ones that it needs, directly or through others that are left out.
+    pub fn order(&self) -> Vec<Vec<String>> {
+        let mut behind = HashMap::<String, BTreeSet<String>>::new();
+        let resolved = |declared: &Declaration, behind: &HashMap<String, BTreeSet<String>>| {
+            let of = |need: &String| behind.get(need).cloned().unwrap_or_else(|| [need.clone()].into());
+            declared.needs.iter().flat_map(of).collect::<BTreeSet<_>>()
+        };
+        // Each comes after those that it needs.
+        for declared in &self.all.left_out {
+            behind.insert(declared.key(), resolved(declared, &behind));
+        }
+        self.all.releases.iter().map(|declared| Vec::from_iter(resolved(declared, &behind))).collect()
+    }
+
+    /// Also gives what that one needs.
+    async fn standing(&self, workspace: &Workspace<'_>, key: &str) -> Result<(Standing, Vec<String>)> {
+        if let Some(chart) = helm_chart(workspace, key).await? {
+            return Ok((standing_of_helm_chart(&chart), needs_of(&chart, false).collect()));
+        }
+        let Some(declared) = self.declared.get(key) else {
+            return Ok((standing_of_release(workspace, &bare(key)).await?, Vec::new()));
+        };
+        if let Err(invalid) = validate(&declared.chart, Caller::CommandLine) {
+            return Ok((Standing::Unmet(format!("is invalid: {invalid}")), Vec::new()));
+        }
+        let mut standing = standing_of_release(workspace, declared).await?;
+        // It may have been applied with this command's flags, or without them.
+        if matches!(standing, Standing::Unmet(_))
+            && let Some(with_flags) = self.all.left_out_with_flags.iter().find(|other| other.key() == key)
+        {
+            standing = standing_of_release(workspace, with_flags).await?;
+        }
+        Ok((standing, declared.needs.clone()))
+    }
+
+    /// Of all that a release depends on and this command does not apply, the first that is in the way.
+    pub async fn first_unmet(
+        &self,
+        workspace: &Workspace<'_>,
+        declared: &Declaration,
+    ) -> Result<Option<Unmet>> {
+        let mut ahead = declared.needs.clone();
+        let mut seen = HashSet::new();
+        while let Some(key) = ahead.pop() {
+            if self.vouched_for.borrow().contains(&key) || !seen.insert(key.clone()) {
+                continue;
+            }
+            match self.standing(workspace, &key).await? {
+                (Standing::Met, needs) => ahead.extend(needs),
+                (Standing::Unmet(state), _) => return Ok(Some(Unmet { key, state, is_nowhere: false })),
+                (Standing::NotInstalled, _) => {
+                    let state = "is neither a Ready HelmChart nor a deployed release".into();
+                    return Ok(Some(Unmet { key, state, is_nowhere: true }));
+                }
+            }
+        }
+        self.vouched_for.borrow_mut().extend(seen);
+        Ok(None)
+    }
+
+    /// What keeps a dependency from being healthy now. One that is not in the files is a HelmChart, or else a release.
+    async fn shortfall(&self, workspace: &Workspace<'_>, key: &str) -> Result<Option<String>> {
+        let mut outside = bare(key);
+        let other = match self.declared.get(key) {
+            Some(other) => other,
+            None => {
+                outside.chart = helm_chart(workspace, key).await?.unwrap_or(outside.chart);
+                &outside
+            }
+        };
+        let workspace = &workspace.aimed_at(other).await?;
+        let run = ReleaseRun::open(workspace, other).await?;
+        Ok(match inspect::snapshot(&run).await? {
+            Some(found) => (found.health.healthy != Some(true)).then_some(found.health.message),
+            None => Some("it is not installed".into()),
+        })
+    }
+
+    /// Waits, for at most `timeout`, for the dependencies that must be healthy.
+    pub async fn pass(&self, workspace: &Workspace<'_>, declared: &Declaration) -> Result<()> {
+        if let Some(Unmet { key, state, .. }) = self.first_unmet(workspace, declared).await? {
+            return Err(not_ready(declared, &key, &state));
+        }
+        let started = Instant::now();
+        for key in needs_of(&declared.chart, true) {
+            while let Some(cause) = self.shortfall(workspace, &key).await? {
+                if started.elapsed() > declared.chart.spec.step_timeout() {
+                    return Err(not_ready(declared, &key, "is not healthy").with_detail(&cause));
+                }
+                workspace.progress.waiting(format!(
+                    "waiting for `{key}` to be healthy: {}",
+                    cause.lines().next().unwrap_or_default()
+                ));
+                workspace.cancellation.pause(POLL).await?;
+            }
+            workspace.progress.stop_waiting();
+        }
+        Ok(())
+    }
 }

@@ -17,12 +17,8 @@ use crate::{cli::Output, output::reporter::Reporter};
 /// The installed version, the newest in range, and the newest.
 async fn versions(workspace: &Workspace<'_>, declared: &Declaration) -> Result<[Option<String>; 3]> {
     let chart = &declared.chart;
-    let history = history::load(
-        &workspace.store.target(declared).await?,
-        chart.release_namespace(),
-        chart.release_name(),
-    )
-    .await?;
+    let cluster = &workspace.store.target(declared).await?;
+    let history = history::load(cluster, chart.release_namespace(), chart.release_name()).await?;
     let listed = async { Source::open(declared, &workspace.fetch_context()).await?.versions(declared).await };
     // The source may be within the cluster's reach only.
     let last_seen =
@@ -43,7 +39,7 @@ async fn versions(workspace: &Workspace<'_>, declared: &Declaration) -> Result<[
         (Some(installed), _) => Some(
             listed.tags.get(installed.commit).map_or(git::short(installed.commit), String::as_str).into(),
         ),
-        (None, _) => history.installed_chart().map(|(_, version)| version.into()),
+        (None, _) => history.deployed_chart(cluster).await?.map(|chart| chart.version),
     };
     let found = [installed, listed.in_range, listed.newest];
     Ok(found.map(|version| version.as_deref().map(one_line)))

@@ -22,9 +22,11 @@ use tokio::sync::watch;
 
 use super::{
     CHANGES_FOUND,
+    needs::{Gates, Unmet},
     sets::{Inventory, Leftovers},
     side_by_side::SideBySide,
 };
+use crate::output::{hints, tally::Tally};
 use crate::{
     cli::{PlanArgs, PlanOutput},
     output::{
@@ -33,6 +35,9 @@ use crate::{
         reporter::{Reporter, record_failure, with_release},
     },
 };
+use job_runner_core::Failure;
+use job_runner_engine::input::export_of;
+use std::collections::HashMap;
 
 /// What is shown of one release.
 struct Shown {
@@ -45,14 +50,45 @@ struct Shown {
 }
 
 /// What the plans of one command know of each other.
-struct Company {
+struct Company<'a> {
+    gates: Gates<'a>,
+    /// For each Secret that is exported, the index of its release.
+    exporters: HashMap<String, usize>,
     force: bool,
     is_of_several: bool,
     /// The objects that the files' releases would take or change, each with its kubeconfig.
     claimed: RefCell<HashSet<(Option<String>, ObjectId)>>,
 }
 
-impl Company {
+impl Company<'_> {
+    /// What apply would meet before the release's own turn.
+    async fn await_turn(
+        &self,
+        workspace: &Workspace<'_>,
+        declared: &Declaration,
+        position: Position<'_>,
+    ) -> Result<()> {
+        for read in declared.chart.read_by_runner() {
+            if let Some(&earlier) =
+                self.exporters.get(&read.to_string()).filter(|index| **index < position.index)
+            {
+                position.await_plan_of(earlier).await;
+            }
+        }
+        match self.gates.first_unmet(workspace, declared).await? {
+            Some(Unmet { key, state, is_nowhere: true }) => Err(Failure::new(
+                Reason::DependencyNotReady,
+                format!("release `{}` would be skipped, because `{key}` {state}", declared.full_release()),
+                format!("install `{key}` first, or have this command apply it too"),
+            )),
+            Some(Unmet { key, state, .. }) => {
+                workspace.progress.warn(format!("`{key}` {state}, and this release waits for it"));
+                Ok(())
+            }
+            None => Ok(()),
+        }
+    }
+
     /// An uninstall comes last, and leaves what another release has adopted by then.
     fn reconcile(&self, declared: &Declaration, plan: &mut Plan, is_uninstall: bool) {
         let (cluster, mut claimed) = (declared.cluster(), self.claimed.borrow_mut());
@@ -72,10 +108,13 @@ async fn plan_one(
     workspace: &Workspace<'_>,
     declared: &Declaration,
     position: Option<Position<'_>>,
-    company: &Company,
+    company: &Company<'_>,
 ) -> Shown {
     let mut report = blank_report(&declared.chart);
     let planned = async {
+        if let Some(position) = position {
+            company.await_turn(workspace, declared, position).await?;
+        }
         let workspace = &workspace.aimed_at(declared).await?;
         let run = ReleaseRun::open(workspace, declared).await?;
         let plan = match position {
@@ -85,7 +124,7 @@ async fn plan_one(
         report.clone_from(&run.report());
         plan
     };
-    let mut result = Box::pin(planned).await;
+    let mut result = Box::pin(planned).await.map_err(|failure| hints::addressed(failure, declared));
     let (release, is_suspended) = (declared.full_release(), declared.chart.spec.is_suspended());
     if !is_suspended && let Ok(plan) = &mut result {
         company.reconcile(declared, plan, position.is_none());
@@ -132,6 +171,7 @@ struct Printer<'a> {
     output: PlanOutput,
     reporter: &'a Reporter,
     comment: Comment,
+    tally: Tally,
     has_changes: bool,
     failure_code: Option<u8>,
 }
@@ -142,15 +182,21 @@ impl Printer<'_> {
         self.has_changes |= report.reason == Reason::Planned;
         self.failure_code = self.failure_code.or(code);
         let message = text::plain(&redact::text(&report.message));
+        let warnings = report.warnings.clone();
+        self.tally.add(&report);
         let mut line: Value = serde_json::from_str(&self.reporter.finish(report)).unwrap_or_default();
         match self.output {
             PlanOutput::Text if code.is_some() => Ok(()),
             PlanOutput::Text => terminal::data(&plan_output::text(&message, &changes)),
             PlanOutput::Markdown => terminal::data(&match heading {
-                Some(heading) => self.comment.plan(&redact::text(&heading), &changes),
+                Some(heading) => self.comment.plan(&redact::text(&heading), &warnings, &changes),
                 None => self.comment.failure(&text::plain(&redact::text(&failure))),
             }),
             PlanOutput::Json => {
+                // A report has room for only a few.
+                if line["warnings"].as_array().is_some_and(|few| few.len() < warnings.len()) {
+                    line["warnings"] = warnings.into();
+                }
                 Change::add_to_report(&Change::with_scripts_as_side_effects(changes), &mut line);
                 terminal::data(&format!("{line}\n"))
             }
@@ -170,6 +216,7 @@ pub async fn run(
         output: args.output,
         reporter,
         comment: Comment::default(),
+        tally: Tally::default(),
         has_changes: false,
         failure_code: None,
     };
@@ -178,7 +225,16 @@ pub async fn run(
     let leftovers = Leftovers::find(workspace, declarations, inventory, Verb::Apply { force: false }).await?;
     let removals = leftovers.removals();
     let count = all.releases.len() + removals.len();
-    let company = Company { force: args.force, is_of_several: count > 1, claimed: RefCell::default() };
+    let exports = all.releases.iter().enumerate();
+    let company = Company {
+        gates: Gates::new(declarations, Verb::Apply { force: args.force }),
+        exporters: exports
+            .filter_map(|(index, it)| Some((export_of(&it.chart)?.to_string(), index)))
+            .collect(),
+        force: args.force,
+        is_of_several: count > 1,
+        claimed: RefCell::default(),
+    };
     let changes = watch::Sender::new(vec![None; all.releases.len()]);
     let plan = async |index: usize, workspace: &Workspace<'_>| {
         let shown =
@@ -206,5 +262,6 @@ pub async fn run(
         }
     }
     terminal::data(&printer.comment.end())?;
+    printer.tally.line(0).inspect(|line| workspace.progress.note(line));
     Ok(printer.failure_code.unwrap_or(if printer.has_changes && args.exit_code { CHANGES_FOUND } else { 0 }))
 }

@@ -53,14 +53,18 @@ impl Comment {
         text.unwrap_or_default()
     }
 
-    /// `heading` is markdown.
-    pub fn plan(&mut self, heading: &str, changes: &[Change]) -> String {
+    /// `heading` is markdown, and `warnings` are masked and plain.
+    pub fn plan(&mut self, heading: &str, warnings: &[String], changes: &[Change]) -> String {
         let left_out =
             |count| format!("\n{count} more changes do not fit here; `job-runner plan` shows them all.\n");
         let Some(mut text) = self.fit(format!("### {heading}\n"), 2 * FAILURE_BYTES) else {
             self.plans_left_out += 1;
             return String::new();
         };
+        if !warnings.is_empty() {
+            let lines = cut_middle(&warnings.join("\n"), FAILURE_BYTES).replace('\n', "\n  ");
+            text.extend(self.fit(format!("\nWarnings:\n\n{}", fenced("", &format!("  {lines}"))), RESERVE));
+        }
         let mut count = changes.len();
         for change in changes {
             let entry = match (change.title(quoted), change.diff.as_str()) {
@@ -105,7 +109,7 @@ mod tests {
     fn any_number_of_releases_and_failures_fits() {
         let (mut comment, mut text) = (Comment::default(), String::new());
         for _ in 0..3000 {
-            text += &comment.plan("release `a/b` is up to date", &[]);
+            text += &comment.plan("release `a/b` is up to date", &["`".repeat(40)], &[]);
         }
         for message in ["x".repeat(100_000), "`".repeat(100_000), "\n".repeat(100_000)] {
             text += &comment.failure(&message);

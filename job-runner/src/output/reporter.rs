@@ -3,6 +3,10 @@
 use std::{
     ffi::OsString,
     path::{Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Instant,
 };
 
@@ -13,9 +17,14 @@ use job_runner_engine::{
     os::{Progress, terminal},
 };
 
+/// As the file of `--report`, these get every report.
+const STREAMS: [&str; 2] = ["/dev/stdout", "/dev/stderr"];
+
 #[derive(Clone)]
 pub struct Reporter {
     file: Option<PathBuf>,
+    /// It holds a failure, which no later report replaces.
+    has_filed_failure: Arc<AtomicBool>,
     prints_json: bool,
     /// Tells the operator that its request was not refused as an unknown command.
     request_version: u32,
@@ -75,6 +84,7 @@ impl Reporter {
             request_version: if is_requested { request::VERSION } else { 0 },
             file: flag(args, &["--report"]).map(Into::into),
             prints_json,
+            has_filed_failure: Arc::default(),
             started: Instant::now(),
             progress: Progress::default(),
         }
@@ -98,7 +108,10 @@ impl Reporter {
             report.duration_ms = self.started.elapsed().as_millis() as u64;
         }
         let line = report.to_json() + "\n";
+        let has_failure =
+            self.has_filed_failure.fetch_or(report.outcome != Outcome::Succeeded, Ordering::Relaxed);
         if let Some(file) = &self.file
+            && (!has_failure || file.to_str().is_some_and(|name| STREAMS.contains(&name)))
             && let Err(error) = write_report(file, &line)
         {
             self.progress.warn(format!("cannot write the report to {}: {error}", file.display()));
@@ -113,6 +126,12 @@ impl Reporter {
         {
             self.progress.error(&failure);
         }
+    }
+
+    /// For a report that takes in those before it.
+    pub fn deliver_summary(&self, report: Report) {
+        self.has_filed_failure.store(false, Ordering::Relaxed);
+        self.deliver(report);
     }
 
     /// For a command whose stdout is its own data.

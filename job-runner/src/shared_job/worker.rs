@@ -4,6 +4,7 @@
 
 use std::{
     cell::Cell,
+    os::unix::process::ExitStatusExt,
     path::Path,
     process::{ExitStatus, Stdio},
     time::Duration,
@@ -103,8 +104,11 @@ async fn end_of(
 fn verdict(written: Option<Report>, end: End, ran_out_of_memory: bool) -> Report {
     match (written, end) {
         (Some(report), _) if report.outcome == Outcome::Succeeded => report,
-        _ if ran_out_of_memory => {
-            died("the Job's pod ran out of memory, and a process in it was OOMKilled", MEMORY_HINT)
+        // A run that has lost another of its processes says so itself.
+        (None, End::Exited(status))
+            if ran_out_of_memory && status.signal() == Some(Signal::SIGKILL as i32) =>
+        {
+            died("the Job's pod ran out of memory, and the run's process was OOMKilled", MEMORY_HINT)
         }
         (_, End::PastDeadline) => died("the run passed its deadline and was stopped", DEADLINE_HINT),
         (Some(report), _) => report,
@@ -161,8 +165,6 @@ pub async fn run(
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::process::ExitStatusExt;
-
     use super::*;
 
     #[test]
@@ -172,7 +174,9 @@ mod tests {
         for (written, end, ran_out_of_memory, expected) in [
             (said(Reason::Installed), End::PastDeadline, true, "own"),
             (said(Reason::ScriptFailed), killed(), false, "own"),
-            (said(Reason::ScriptFailed), killed(), true, "OOMKilled"),
+            (said(Reason::ScriptFailed), killed(), true, "own"),
+            (None, killed(), true, "OOMKilled"),
+            (None, End::Stopped, true, "was stopped"),
             (said(Reason::Interrupted), End::Stopped, false, "own"),
             (said(Reason::Interrupted), End::PastDeadline, false, "passed its deadline"),
             (None, killed(), false, "SIGKILL"),

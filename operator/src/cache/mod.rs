@@ -1,9 +1,10 @@
 //! What the operator keeps in memory: HelmCharts and HelmPipelines, a summary of its own Jobs, pods and
-//! inputs and of release records, and the resourceVersion, and nothing else, of each Secret and ConfigMap.
+//! inputs, of release records and of workloads, and the resourceVersion, and nothing else, of each Secret and ConfigMap.
 
 pub mod followers;
 mod table;
 mod watch_state;
+mod workloads;
 
 use std::{
     sync::{Arc, Mutex},
@@ -24,6 +25,7 @@ use self::{
     watch_state::WatchState,
 };
 use crate::{
+    clock::Clock,
     decide::{inputs::Reference, record::kept_shared_jobs},
     deliberate::fault,
     model::{
@@ -47,6 +49,7 @@ pub struct Cache {
     /// The version of each, but for release records.
     pub secrets: Table<String>,
     config_maps: Table<String>,
+    pub workloads: workloads::Workloads,
     followers: Mutex<Followers>,
 }
 
@@ -84,7 +87,7 @@ pub fn api<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(
 
 impl Cache {
     /// Keeps the cache current for ever, and calls `wake` with each object that a change concerns.
-    pub async fn watch(&self, client: &Client, settings: &Settings, wake: impl Fn(Item)) {
+    pub async fn watch(&self, client: &Client, settings: &Settings, clock: Clock, wake: impl Fn(Item)) {
         let wake_chart = |key: &Key| wake(Item::Chart(key.clone()));
         let wake_followers = |subject| self.followers_of(&subject).iter().for_each(wake_chart);
         let wake_readers = |kind, key: &Key| {
@@ -155,10 +158,12 @@ impl Cache {
             self.config_maps.mirror(api(client, settings), all(), version::<ConfigMap>, |key, _| {
                 wake_readers(DataKind::ConfigMap, key);
             }),
+            self.workloads
+                .watch(client, settings, clock, |release| wake_followers(Subject::Release(release.clone()))),
         );
     }
 
-    fn followers_of(&self, subject: &Subject) -> Vec<Key> {
+    pub fn followers_of(&self, subject: &Subject) -> Vec<Key> {
         self.followers.lock().unwrap().of(subject)
     }
 
@@ -192,6 +197,7 @@ impl Cache {
         for watch in self.watches() {
             watch.filled.wait().await;
         }
+        self.workloads.filled_or_failing().await;
     }
 
     /// For how long the worst watch has been failing.

@@ -77,6 +77,12 @@ impl<V: Row> Table<V> {
         from_first.take_while(|(key, _)| key.namespace == namespace).any(|(_, row)| holds(row))
     }
 
+    pub fn keys_in(&self, namespace: &str, holds: impl Fn(&V) -> bool) -> Vec<Key> {
+        let rows = self.rows.lock().unwrap();
+        let within = rows.range(Key::new(namespace, "")..).take_while(|(key, _)| key.namespace == namespace);
+        within.filter(|(_, row)| holds(row)).map(|(key, _)| key.clone()).collect()
+    }
+
     pub fn rows_where(&self, holds: impl Fn(&V) -> bool) -> Vec<V> {
         self.rows.lock().unwrap().values().filter(|row| holds(row)).cloned().collect()
     }

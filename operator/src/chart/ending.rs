@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use helm_job_api::status::LastHealth;
 use helm_job_api::{
     Outcome, Reason, Report,
     report::HealthInfo,
     status::{Action, HelmChartStatus},
 };
 use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::json;
 
 use super::Pass;
@@ -84,29 +86,32 @@ impl Pass<'_> {
 
     /// A run that has no word on health leaves the last one standing, unless it may have changed the release.
     fn note_health(&mut self, found: Option<HealthInfo>, report: &Report) {
-        let (status, before) = (&self.writer.status, health::shown(&self.writer.status));
+        let status = &self.writer.status;
         let is_apply = status.last_run.as_ref().is_some_and(|run| run.action != Action::Check);
         let may_have_written =
             is_apply && !matches!(report.reason, Reason::PodNotStarted | Reason::IncompatibleRunner);
-        let statement = match found {
-            Some(found) => health::statement(found),
+        let unknown = |why: &str| HealthInfo { message: why.into(), ..HealthInfo::default() };
+        let found = match found {
+            Some(found) => found,
             None if self.writer.chart().is_remote() && report.outcome != Outcome::Succeeded => {
-                health::unknown(report.message.lines().next().unwrap_or_default())
+                unknown(report.message.lines().next().unwrap_or_default())
             }
-            None if before.is_none() || may_have_written => {
-                health::unknown("the last run did not look at the release's objects")
+            None if status.last_health.is_none() || may_have_written => {
+                unknown("the last run did not look at the release's objects")
             }
             None => return,
         };
-        if health::is_news(before.as_ref(), &statement) {
-            let event = if statement.holds == Some(true) { Event::normal } else { Event::warning };
-            self.writer.events.push(event(statement.reason.clone(), statement.message.clone()));
-        }
-        self.state(statement);
+        let revision = report.release.as_ref().map_or(0, |release| release.revision);
+        let last = LastHealth { found, revision, at: Some(Time(self.facts.now)), is_migrated: false };
+        self.state_health(health::dated(&last));
+        self.writer.status.last_health = Some(last);
     }
 
     pub(super) async fn finish(&mut self, mut report: Report) -> kube::Result<()> {
         self.learn_from_job(&report);
+        if record::is_lost_upgrade(&self.observed(), &report) {
+            record::count_as_apply(&mut self.writer.status);
+        }
         self.end_run().await?;
         self.note_health(report.health.take(), &report);
         let writer = &mut self.writer;
@@ -134,6 +139,7 @@ impl Pass<'_> {
         let new_plan = approval::awaiting(writer.chart(), &writer.status)
             .filter(|_| plan_id(&writer.status) != earlier_plan);
         writer.events.extend(result.or(new_plan.map(|plan| Event::normal(plan.reason, plan.message))));
+        self.note_workloads();
         Ok(())
     }
 

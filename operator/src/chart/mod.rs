@@ -2,6 +2,7 @@
 
 mod ending;
 mod placement;
+mod showing;
 
 use std::{ops::ControlFlow, sync::Arc, time::Duration};
 
@@ -24,20 +25,23 @@ use crate::{
         observe,
         writer::{self, Writer},
     },
+    cluster::{quota, workloads},
     context::Context,
     decide::{
         Decision, Facts, Observed,
-        conditions::{self, Readiness, Statement},
+        conditions::Readiness,
         decide, dependencies, drift, has_new_force_token, health, record,
         removal::{is_anothers, is_in_doubt},
-        summary, unchanged_by,
+        unchanged_by,
     },
+    decide::{conditions::Stage, deployed, has_news},
     model::{
         kloudlite,
         names::{self, Item, Key},
         views::InputView,
     },
 };
+use helm_job_api::status::Action;
 
 /// How soon to look again even if nothing changes.
 type Recheck = Option<Duration>;
@@ -69,7 +73,8 @@ pub async fn reconcile(context: &Context, key: &Key) -> kube::Result<Recheck> {
         forget(context, key);
     }
     let was_ready = stored.chart.status.iter().any(|status| status.is_ready == Some(true));
-    let writer = Writer::new(context, stored);
+    let mut writer = Writer::new(context, stored);
+    health::migrate(&mut writer.status);
     let facts = observe::from_cache(context, writer.chart(), writer.status.active_run()).await?;
     let mut pass = Pass {
         context,
@@ -82,6 +87,7 @@ pub async fn reconcile(context: &Context, key: &Key) -> kube::Result<Recheck> {
         spent_input: None,
         has_leftovers: false,
     };
+    pass.note_workloads();
     let result = pass.run().await;
     pass.settle_slot();
     if was_ready && pass.writer.status.is_ready != Some(true) && pass.facts.upstream.charts.len() > 1 {
@@ -141,13 +147,13 @@ impl Pass<'_> {
 
     async fn take(&mut self, decision: Decision) -> kube::Result<ControlFlow<Recheck>> {
         let needs_confirmed_facts =
-            decision.needs_confirmed_facts(&self.observed()) || drift::is_news(&self.observed());
+            decision.needs_confirmed_facts(&self.observed()) || has_news(&self.observed());
         if let Decision::Start { run, .. } = &decision
             && !self.context.slots.lock().unwrap().acquire(self.key, run.action.into(), Instant::now())
-            && (self.facts.confirmed || !drift::is_news(&self.observed()))
+            && (self.facts.confirmed || !has_news(&self.observed()))
         {
             self.is_queued = true;
-            let queued = Readiness::queued(self.context.settings.max_concurrent_jobs.get());
+            let queued = Readiness::queued(self.context.settings.max_concurrent_jobs.get()).after(run);
             return self.rest(Readiness { recheck: None, ..self.unless_unchanged_by(run, queued) }).await;
         }
         if needs_confirmed_facts && !self.facts.confirmed {
@@ -173,7 +179,16 @@ impl Pass<'_> {
             Decision::RemoveForceAnnotation => {
                 self.writer.patch_metadata(json!({"annotations": {FORCE_ANNOTATION: null}})).await?;
             }
+            Decision::SkipForceToken(token) => self.writer.status.force_token = token,
+            Decision::KeepRollback => {
+                let annotations = json!({ROLLBACK_ANNOTATION: self.writer.chart().rolled_back_to()});
+                self.writer.patch_metadata(json!({"annotations": annotations})).await?;
+            }
             Decision::EndRollback => {
+                // First, or status would bring the annotation back.
+                self.writer.status.rolled_back_to.clear();
+                self.show(&Readiness::new(Stage::Waiting, Reason::Progressing, "resumed after a rollback"))
+                    .await?;
                 let mut annotations = json!({ROLLBACK_ANNOTATION: null});
                 if !has_new_force_token(&self.observed()) {
                     annotations[FORCE_ANNOTATION] = format!("{UNFORCED_PREFIX}{}", self.facts.now).into();
@@ -219,52 +234,26 @@ impl Pass<'_> {
         }
         let is_deleting = self.writer.chart().metadata.deletion_timestamp.is_some();
         let may_be_anothers = || is_in_doubt(&self.writer.status) || is_anothers(&self.observed());
-        let records_matter = is_deleting && may_be_anothers() || drift::rests_on_records(&self.observed());
+        let may_have_upgraded = run.is_some_and(|run| run.action == Action::Check && !run.job_uid.is_empty());
+        let records_matter = is_deleting && may_be_anothers()
+            || may_have_upgraded
+            || drift::rests_on_records(&self.observed())
+            || deployed::is_news(&self.observed())
+            || health::is_news(&self.observed());
         observe::confirm(self.context, self.writer.chart(), run, &mut self.facts, records_matter).await?;
+        self.note_workloads();
+        if health::is_news(&self.observed()) {
+            workloads::confirm(self.context, self.writer.chart(), &mut self.facts).await?;
+        }
         Ok(ControlFlow::Continue(()))
+    }
+
+    fn note_workloads(&mut self) {
+        workloads::note(self.context, self.writer.chart(), &self.writer.status, &mut self.facts);
     }
 
     fn unless_unchanged_by(&self, run: &Run, readiness: Readiness) -> Readiness {
         unchanged_by(self.writer.chart(), &self.writer.status, run).unwrap_or(readiness)
-    }
-
-    fn show_drift(&mut self) {
-        let statement = drift::statement(&self.observed());
-        if statement.holds == Some(true) && drift::is_news(&self.observed()) {
-            self.writer.events.push(Event::warning(drift::DRIFTED, &statement.message));
-            if statement.reason == drift::RELEASE_CHANGED {
-                self.state(health::unknown("someone else has changed the release since it was looked at"));
-            }
-        }
-        self.state(statement);
-    }
-
-    fn state(&mut self, statement: Statement) {
-        let generation = self.writer.chart().metadata.generation.unwrap_or_default();
-        statement.set(&mut self.writer.status.conditions, generation, self.facts.now);
-    }
-
-    async fn show(&mut self, readiness: &Readiness) -> kube::Result<()> {
-        self.commit(readiness).await?;
-        self.writer.announce().await;
-        Ok(())
-    }
-
-    /// As [`Self::show`], but leaves the Events for later.
-    async fn commit(&mut self, readiness: &Readiness) -> kube::Result<()> {
-        let writer = &mut self.writer;
-        if conditions::is_new_problem(&writer.status.conditions, readiness) && writer.events.is_empty() {
-            writer.events.push(Event::warning(&readiness.reason, &readiness.message));
-        }
-        conditions::show(&mut writer.status, &writer.stored.chart, readiness, self.facts.now);
-        self.show_drift();
-        // Again, for the new generation.
-        health::shown(&self.writer.status).into_iter().for_each(|shown| self.state(shown));
-        self.writer.status.shown = drift::shown_release(&self.observed());
-        self.writer.status.summary = summary::of(&self.writer.status.conditions);
-        self.writer.commit().await?;
-        self.remove_spent_inputs().await;
-        Ok(())
     }
 
     /// Ends the pass: says where the HelmChart stands and deletes the Jobs that it no longer needs.
@@ -289,7 +278,12 @@ impl Pass<'_> {
                 .await?;
         }
         remove_stale_plan(self.context, chart).await?;
-        Ok(ControlFlow::Break(readiness.recheck))
+        if self.facts.warning.as_deref().is_some_and(quota::is_exceeded) {
+            quota::make_room(self.context, &self.key.namespace, true).await?;
+        }
+        Ok(ControlFlow::Break(
+            readiness.recheck.into_iter().chain(health::changes_in(&self.observed())).min(),
+        ))
     }
 
     /// A slot is held exactly while the stored status has a run under way.

@@ -11,6 +11,7 @@ use tokio::time::Instant;
 
 use super::{Pass, Recheck};
 use crate::{
+    cluster::quota,
     cluster::{
         events::Event,
         launch::{give, launch, remove_signals, revoke_grants, withdraw},
@@ -33,6 +34,9 @@ use crate::{
 
 /// No watch says when the CRD is upgraded.
 const RECHECK_CRD: Duration = Duration::from_secs(15);
+
+/// A quota takes a moment to count a deletion.
+const RECHECK_QUOTA: Duration = Duration::from_secs(2);
 
 type Next = kube::Result<ControlFlow<Recheck>>;
 
@@ -117,7 +121,7 @@ impl Pass<'_> {
     pub(super) async fn start(&mut self, mut run: Run, rights: &Rights, may_share: bool) -> Next {
         self.place(&mut run, rights, may_share).await;
         let readiness = self.running(&run);
-        self.show_drift();
+        self.show_release();
         if let Some(approval) = run.approval.as_ref().filter(|approval| !approval.is_retry) {
             self.writer
                 .events
@@ -169,6 +173,7 @@ impl Pass<'_> {
     }
 
     pub(super) async fn launch(&mut self, run: &Run, rights: &Rights) -> Next {
+        quota::make_room(self.context, &self.key.namespace, false).await?;
         let launched = launch(self.context, self.writer.chart(), run, rights).await;
         if let (Ok(uid), Some(shared), Some(_)) = (&launched, &run.shared, self.creation_lock.take()) {
             let group = self.group(run, rights);
@@ -184,11 +189,20 @@ impl Pass<'_> {
     }
 
     async fn not_launched(&mut self, run: &Run, error: &MakeError) -> Next {
-        if error.is_refusal() || progress::is_late(&self.observed(), run) {
+        let may_get_room = error.is_over_quota() && self.may_get_room(run).await?;
+        if error.is_refusal() && !may_get_room || progress::is_late(&self.observed(), run) {
             self.finish(error.report()).await?;
             return Ok(ControlFlow::Continue(()));
         }
-        self.rest(self.unless_unchanged_by(run, Readiness::blocked(error.report().message))).await
+        let blocked = self.unless_unchanged_by(run, Readiness::blocked(error.report().message));
+        self.rest(if may_get_room { blocked.recheck_in(RECHECK_QUOTA) } else { blocked }).await
+    }
+
+    /// Whether it may be Jobs of ours that use a quota up. They end, and are then deleted.
+    async fn may_get_room(&self, run: &Run) -> kube::Result<bool> {
+        let has_jobs = self.context.cache.jobs.any_in(&self.key.namespace, |_| true);
+        quota::make_room(self.context, &self.key.namespace, true).await?;
+        Ok(has_jobs || progress::elapsed(run.started_at.as_ref(), self.facts.now) < 3 * RECHECK_QUOTA)
     }
 
     pub(super) fn record_job(&mut self, uid: String) {

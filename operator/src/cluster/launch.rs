@@ -129,10 +129,19 @@ impl MakeError {
         }
     }
 
+    /// Whether a quota on Jobs has refused it.
+    pub fn is_over_quota(&self) -> bool {
+        self.code() == Some(403) && super::quota::is_exceeded(&self.to_string())
+    }
+
     pub fn report(&self) -> Report {
         let (reason, hint) = match (self, self.code()) {
             (Self::Foreign(_), _) => (Reason::PodNotStarted, "delete that object"),
             (Self::NoApiServer(_), _) => (Reason::PodNotStarted, "set the operator's --api-server"),
+            (Self::Request { object, .. }, Some(413 | 422)) if object.starts_with("Secret ") => (
+                Reason::InvalidSpec,
+                "a run's input holds the spec, and at most 1 MiB; move helmValues into Secrets or ConfigMaps in valuesFrom",
+            ),
             (_, Some(413 | 422)) => (Reason::InvalidSpec, "correct spec.jobVars or spec.rbac.rules"),
             (_, Some(404)) => {
                 (Reason::PodNotStarted, "create the namespace, or set spec.release.createNamespace")

@@ -10,5 +10,7 @@ pub mod objects;
 pub mod observe;
 pub mod other_operators;
 pub mod peers;
+pub mod quota;
 mod site;
+pub mod workloads;
 pub mod writer;

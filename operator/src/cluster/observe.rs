@@ -26,7 +26,7 @@ use crate::{
     cache::followers::Subject,
     context::Context,
     decide::{
-        Facts, PipelineState, dependencies, health,
+        Facts, PipelineState, dependencies,
         inputs::{references, watched_release},
         progress::warnings_matter,
         record::never_started,
@@ -143,13 +143,7 @@ pub async fn from_cache(context: &Context, chart: &HelmChart, run: Option<&Run>)
         facts.dependents = peers::dependents(context, chart, facts.pipeline);
         facts.successors = peers::successors(context, chart);
     }
-    if chart
-        .status
-        .as_ref()
-        .is_some_and(|status| status.is_ready == Some(true) && !health::is_healthy(status))
-    {
-        facts.is_health_awaited = peers::is_health_awaited(context, &Key::of(&chart.metadata));
-    }
+    facts.health_awaited_since = peers::health_awaited_since(context, &Key::of(&chart.metadata));
     let objects = references(chart, &context.settings);
     facts.versions = objects.into_iter().map(|object| (object.clone(), cache.version_of(&object))).collect();
     facts.records = watched_release(chart, &context.settings).map(|release| cache.records_of(&release));
@@ -183,6 +177,7 @@ pub async fn confirm(
     let (client, namespace) = (&context.client, chart.own_namespace());
     if run.is_none() && chart.metadata.deletion_timestamp.is_none() {
         peers::confirm_dependencies(context, chart, &mut facts.upstream).await?;
+        facts.uninstaller = peers::uninstaller(context, chart);
     }
     peers::confirm_versions(context, &mut facts.versions).await?;
     peers::confirm_versions(context, &mut facts.upstream.versions).await?;

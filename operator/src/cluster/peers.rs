@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use crate::cache::followers::Subject;
 use helm_job_api::{HelmChart, source::DataKind};
+use helm_job_api::{handover::names_same_release, status::Action};
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::{Api, ResourceExt, core::ObjectMeta};
 
@@ -81,6 +84,7 @@ pub async fn upstream(context: &Context, chart: &HelmChart) -> kube::Result<Peer
             let api = Api::<Stored>::namespaced(context.client.clone(), &key.namespace);
             let found = unless_forbidden(api.get_opt(&key.name).await)?.flatten();
             peers.charts.extend(found.map(|stored| (key.clone(), Arc::new(stored))));
+            peers.unserved.insert(key.clone());
         }
         next.extend(peers.charts.get(&key).iter().flat_map(|stored| direct(&stored.chart, settings)));
     }
@@ -207,12 +211,29 @@ pub async fn confirm_before_uninstall(
     Ok(())
 }
 
-pub fn is_health_awaited(context: &Context, key: &Key) -> bool {
-    !context
-        .cache
-        .charts
-        .rows_where(|other| awaited_healthy(&other.chart, &context.settings).contains(key))
-        .is_empty()
+pub fn health_awaited_since(context: &Context, key: &Key) -> Option<Timestamp> {
+    let since = |dependent: Key| {
+        let chart = &context.cache.charts.get(&dependent)?.chart;
+        let since = chart.status.as_ref()?.waiting.as_ref()?.since.as_ref()?.0;
+        awaited_healthy(chart, &context.settings).contains(key).then_some(since)
+    };
+    context.cache.followers_of(&Subject::Chart(key.clone())).into_iter().filter_map(since).max()
+}
+
+/// The HelmChart whose uninstall of this one's release is under way. A run would find that release still its. A tenant
+/// holds up nobody in another namespace.
+pub fn uninstaller(context: &Context, chart: &HelmChart) -> Option<Key> {
+    let is_uninstalling = |other: &HelmChart| {
+        other
+            .status
+            .iter()
+            .filter_map(|status| status.active_run())
+            .any(|run| run.action == Action::Uninstall)
+            && (other.own_namespace() == chart.own_namespace()
+                || context.settings.trusts(other.own_namespace()))
+            && names_same_release(other, chart)
+    };
+    context.cache.charts.keys_where(|_, other| is_uninstalling(&other.chart)).pop()
 }
 
 pub async fn pipeline_state(context: &Context, chart: &HelmChart) -> kube::Result<PipelineState> {

@@ -83,7 +83,7 @@ impl Context {
 
     /// Keeps the cache current. Never returns.
     pub async fn watch(&self) {
-        self.cache.watch(&self.client, &self.settings, |item| self.wake(item)).await;
+        self.cache.watch(&self.client, &self.settings, self.clock, |item| self.wake(item)).await;
     }
 
     /// Gives the objects to reconcile, as they are woken from now on. Call it once.

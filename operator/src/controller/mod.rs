@@ -68,7 +68,24 @@ async fn act(context: &Context) {
         .into_iter()
         .for_each(|key| context.wake(Item::Pipeline(key)));
     info!(runner = context.settings.runner_image(), "watching HelmCharts");
-    tokio::join!(work(context, woken), sweep(context));
+    tokio::join!(work(context, woken), sweep(context), follow_workload_watches(context));
+}
+
+/// What `Healthy` may say depends on whether those watches work.
+async fn follow_workload_watches(context: &Context) {
+    let mut was_current = context.cache.workloads.is_current();
+    loop {
+        sleep_until(Instant::now() + HEARTBEAT).await;
+        if context.cache.workloads.is_current() != was_current {
+            was_current = !was_current;
+            context
+                .cache
+                .charts
+                .keys_where(|_, _| true)
+                .into_iter()
+                .for_each(|key| context.wake(Item::Chart(key)));
+        }
+    }
 }
 
 /// Why work that had a time limit failed.

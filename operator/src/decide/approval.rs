@@ -56,7 +56,7 @@ pub fn carried_over(last: &Run) -> Option<Approval> {
 
 /// The message that asks for an approval.
 pub(super) fn request(chart: &HelmChart, id: &str, what: &str) -> String {
-    let (name, namespace) = (chart.name(), chart.own_namespace());
+    let (name, namespace) = (conditions::argument(chart), chart.own_namespace());
     format!(
         "plan {id} awaits approval: {what}\nhint: see it with `job-runner diff {name} -n {namespace}`, then run \
          `job-runner approve {name} -n {namespace} --id {id}`"

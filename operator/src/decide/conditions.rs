@@ -43,6 +43,8 @@ pub struct Readiness {
     pub topic: ReadyTopic,
     /// How soon this can change without any watch saying so.
     pub recheck: Option<Duration>,
+    /// Set if dependencies hold up a run that is due: those of them whose health is to be looked at.
+    pub awaits: Option<Vec<String>>,
 }
 
 /// How often a run under way is looked at, for the sake of Events and time limits.
@@ -56,6 +58,7 @@ impl Readiness {
             message: message.into(),
             topic: ReadyTopic::Other,
             recheck: None,
+            awaits: None,
         }
     }
 
@@ -87,7 +90,18 @@ impl Readiness {
         };
         let retry = if run.retry > 0 { format!(" (retry {})", run.retry) } else { String::new() };
         let message = format!("Job `{}` is {verb} the release{retry}", names::job(chart, run));
-        Self::new(Stage::Running, Reason::Progressing, message).about(topic).recheck_in(RECHECK_RUN)
+        let readiness = Self::new(Stage::Running, Reason::Progressing, message).after(run);
+        let reason =
+            run.earlier_failure.as_ref().map_or(readiness.reason.clone(), |failure| failure.reason.clone());
+        Self { reason, ..readiness }.about(topic).recheck_in(RECHECK_RUN)
+    }
+
+    /// A deletion that is stuck goes on showing why.
+    pub fn after(self, run: &Run) -> Self {
+        match &run.earlier_failure {
+            Some(failure) => Self { message: format!("{}\n{}", failure.message, self.message), ..self },
+            None => self,
+        }
     }
 
     pub fn blocked(message: String) -> Self {
@@ -100,10 +114,22 @@ impl Readiness {
         Self::new(Stage::Ready, result.reason, result.message).about(ReadyTopic::RunResult)
     }
 
-    pub fn suspended() -> Self {
-        let message =
-            "a run is due, but spec.suspend is true\nhint: set it to false, as `job-runner resume` does";
+    /// `argument` names the HelmChart or HelmPipeline to a command.
+    pub fn suspended(argument: &str, namespace: &str) -> Self {
+        let message = format!(
+            "a run is due, but spec.suspend is true\nhint: once the spec is right, `job-runner resume {argument} -n {namespace}` lets it start"
+        );
         Self::new(Stage::Suspended, Reason::Suspended, message)
+    }
+
+    pub fn rolled_back(chart: &HelmChart, revision: &str) -> Self {
+        let message = format!(
+            "rolled back on request to revision {}, so no run starts\nhint: correct the spec first; then `job-runner resume {} -n {}` applies it",
+            text::abridged(revision, 12),
+            argument(chart),
+            chart.own_namespace()
+        );
+        Self::new(Stage::Suspended, Reason::RolledBack, message)
     }
 
     pub fn inheriting() -> Self {
@@ -130,6 +156,12 @@ impl Readiness {
     pub fn is_problem(&self) -> bool {
         self.stage == Stage::Stalled || self.reason == Reason::PodNotStarted.to_string()
     }
+}
+
+/// How a command names a HelmChart. A step may have the name of its pipeline, which would be taken first.
+pub fn argument(chart: &HelmChart) -> String {
+    let is_namesake = names::pipeline_of(&chart.metadata).is_some_and(|owner| owner.name == chart.name());
+    format!("{}{}", if is_namesake { "hchart/" } else { "" }, chart.name())
 }
 
 /// A condition without its times.

@@ -17,18 +17,22 @@ use serde_json::json;
 use super::{
     Observed, approval,
     backoff::backoff,
+    conditions::argument,
     conditions::{RECHECK_RUN, Readiness, Stage},
-    dependencies, drift, force_token,
+    dependencies, drift, following, force_token,
     goal::{Goal, Wanted, goal},
-    handover, has_new_force_token, health, interval, programs,
+    handover, has_new_force_token, health, interval, is_from_backup, programs,
     progress::{Progress, elapsed, is_late},
     removal,
     rights::{Rights, given_account},
     sharing::{self, Move},
 };
 use crate::model::{kloudlite, names};
+use helm_job_api::names::RESUMED;
 
 const RECHECK_OBSTACLE: Duration = Duration::from_secs(10);
+/// No watch tells when a server takes a login that it has refused, so this goes on past `retries`.
+const RETRY_LOGIN: Duration = Duration::from_secs(600);
 /// Stands for the UID of a Job that went before it was recorded.
 const DELETED_JOB: &str = "deleted";
 
@@ -44,6 +48,10 @@ pub enum Decision {
     RemoveForceAnnotation,
     /// That annotation is gone, so another `true` is new.
     ForgetForceToken,
+    /// The annotation came with the HelmChart from a backup.
+    SkipForceToken(String),
+    /// The annotation of a rollback was dropped, as by `kubectl replace`, and nobody has resumed the HelmChart.
+    KeepRollback,
     /// The HelmChart was resumed after `job-runner rollback`, so its spec is to be applied again.
     EndRollback,
     /// The HelmChart has taken over the release that was handed to it.
@@ -102,7 +110,9 @@ impl Decision {
             Self::Tell(_) | Self::VoidPlan | Self::AskForPrograms(_) | Self::ApprovePrograms(_) => {
                 !observed.facts.versions.is_empty()
             }
-            Self::Finish(report) => matches!(report.reason, Reason::RunnerDied | Reason::PodNotStarted),
+            Self::Finish(report) => {
+                matches!(report.reason, Reason::RunnerDied | Reason::PodNotStarted | Reason::Interrupted)
+            }
             _ => false,
         }
     }
@@ -122,10 +132,19 @@ pub fn decide(observed: &Observed) -> Decision {
     match (observed.status.force_token.as_str(), force_token(chart)) {
         ("true", Some("true")) => return Decision::RemoveForceAnnotation,
         ("true", None) => return Decision::ForgetForceToken,
+        ("", Some(token))
+            if is_new_to_us
+                && observed.status.conditions.is_empty()
+                && is_from_backup(token, &chart.metadata) =>
+        {
+            return Decision::SkipForceToken(token.into());
+        }
         _ => {}
     }
-    if !chart.spec.is_suspended() && chart.annotations().contains_key(ROLLBACK_ANNOTATION) {
-        return Decision::EndRollback;
+    match chart.annotations().get(ROLLBACK_ANNOTATION) {
+        Some(value) if value == RESUMED => return Decision::EndRollback,
+        None if chart.rolled_back_to().is_some() => return Decision::KeepRollback,
+        _ => {}
     }
     if handover::is_complete(observed) {
         return Decision::ForgetPredecessors;
@@ -209,18 +228,18 @@ fn news_for(observed: &Observed, run: &Run, goal: &Goal) -> Option<Signal> {
     let chart = &observed.stored.chart;
     let may_wait = match run.action {
         Action::Apply => true,
-        Action::Check => interval::may_change_things(chart) && !run.only_health,
+        Action::Check => chart.spec.may_change_in_check() && !run.only_health,
         Action::Uninstall => false,
     };
-    if !may_wait || chart.spec.is_suspended() {
-        let is_rolled_back = chart.annotations().contains_key(ROLLBACK_ANNOTATION);
+    let is_rolled_back = chart.rolled_back_to().is_some();
+    if !may_wait || chart.spec.is_suspended() || is_rolled_back {
         return (may_wait && is_rolled_back).then_some(Signal::Supersede);
     }
     if chart.metadata.deletion_timestamp.is_some() {
         return removal::takes_release_along(observed).then_some(Signal::Supersede);
     }
     let Goal::Run(wanted) = goal else { return None };
-    if obstacle(observed, wanted.action).is_some() {
+    if dependencies::unready(observed).is_some() || own_obstacle(observed).is_some() {
         return None;
     }
     // The next runner would have to roll this revision back, and may get no pod, or no approval.
@@ -304,6 +323,15 @@ fn follow(observed: &Observed, run: &Run, goal: Goal) -> Decision {
     }
 }
 
+fn failure_of_uninstall(run: &Run) -> Option<RunResult> {
+    let was_given_up = run.inputs.is_empty() || run.ended_with(Reason::AwaitingApproval);
+    match run.action {
+        Action::Uninstall if was_given_up => run.earlier_failure.clone(),
+        Action::Uninstall => run.result.clone().filter(|result| !result.succeeded),
+        _ => None,
+    }
+}
+
 /// With no run under way: start one, unless the last one settles the matter for now.
 fn pursue(observed: &Observed, wanted: Wanted) -> Decision {
     let (chart, status) = (&observed.stored.chart, observed.status);
@@ -338,6 +366,8 @@ fn pursue(observed: &Observed, wanted: Wanted) -> Decision {
         forced: new_token.is_some_and(|token| !token.starts_with(UNFORCED_PREFIX))
             || last.is_some_and(|last| last.forced && !last.succeeded()),
         inherited: status.inherited,
+        cleared_version: following::cleared_version(observed),
+        earlier_failure: last.filter(|_| wanted.action == Action::Uninstall).and_then(failure_of_uninstall),
         has_grants: !wanted.rights.grants.is_empty(),
         started_at: Some(Time(observed.facts.now)),
         ..Run::default()
@@ -356,16 +386,17 @@ fn pursue(observed: &Observed, wanted: Wanted) -> Decision {
         let again = Run { retry: last.retry + 1, ..next };
         return obstacle(observed, again.action).map_or_else(|| start(again), Decision::Rest);
     }
+    let suspended = || Readiness::suspended(&argument(chart), chart.own_namespace());
     match planned {
         Some(last) if !chart.spec.is_suspended() => return after_plan(observed, last, next, start),
-        Some(last) if last.action == Action::Apply => return Decision::Rest(Readiness::suspended()),
+        Some(last) if last.action == Action::Apply => return Decision::Rest(suspended()),
         _ => {}
     }
     match same.and_then(|run| Some((run, verdict(observed, run, status.outcome()?)?))) {
         Some((_, readiness)) if readiness.stage != Stage::Waiting && chart.spec.is_suspended() => {
             Decision::Rest(readiness)
         }
-        _ if chart.spec.is_suspended() => Decision::Rest(Readiness::suspended()),
+        _ if chart.spec.is_suspended() => Decision::Rest(suspended()),
         Some((last, readiness)) if readiness.stage != Stage::Waiting && next.action == Action::Apply => {
             maintain(observed, last, readiness, next, start)
         }
@@ -392,13 +423,25 @@ fn after_plan(observed: &Observed, last: &Run, next: Run, start: impl Fn(Run) ->
     }
 }
 
+/// What keeps any run of the HelmChart from starting.
+fn own_obstacle(observed: &Observed) -> Option<Readiness> {
+    (observed.facts.kloudlite_job.as_deref().map(Readiness::behind_kloudlite))
+        .or_else(|| observed.facts.account_missing.then(|| account_missing(observed)))
+}
+
 /// What keeps a run that is due from starting.
 fn obstacle(observed: &Observed, action: Action) -> Option<Readiness> {
     let writes = action == Action::Apply
-        || action == Action::Check && interval::may_change_things(&observed.stored.chart);
-    (observed.facts.kloudlite_job.as_deref().map(Readiness::behind_kloudlite))
-        .or_else(|| writes.then(|| dependencies::before_apply(observed)).flatten())
-        .or_else(|| observed.facts.account_missing.then(|| account_missing(observed)))
+        || action == Action::Check && observed.stored.chart.spec.may_change_in_check();
+    let behind_uninstall = || {
+        let message = format!(
+            "waiting for HelmChart `{}` to finish uninstalling the release",
+            observed.facts.uninstaller.as_ref()?
+        );
+        Some(Readiness::new(Stage::Waiting, Reason::Progressing, message).recheck_in(Duration::from_secs(1)))
+    };
+    let of_others = || dependencies::before_apply(observed).or_else(behind_uninstall);
+    own_obstacle(observed).or_else(|| writes.then(of_others).flatten())
 }
 
 /// For a HelmChart that is Ready or Stalled on its current inputs: what drift and `interval` ask for.
@@ -421,26 +464,48 @@ fn maintain(
     }
     let next = Run { corrections: last.corrections, ..next };
     let action = if is_ready { Action::Check } else { Action::Apply };
-    // Whoever asks for a run wants drift seen to as well, and an apply with nothing to do looks for none.
-    let due_in = interval::due_in(chart, last, observed.facts.now)
-        .map(|left| if last.requested && last.ended_with(Reason::Unchanged) { Duration::ZERO } else { left });
+    // Whoever asks for a run wants drift seen to as well, and an apply with nothing to do corrects none.
+    let wants_check =
+        last.requested && (last.ended_with(Reason::Unchanged) || last.ended_with(Reason::Corrected));
+    let by_interval = interval::due_in(chart, last, observed.facts.now)
+        .map(|left| if wants_check { Duration::ZERO } else { left });
+    let retry_in = lost_check_retry_in(observed, last);
+    let for_version = (is_ready && following::is_due(observed)).then_some(Duration::ZERO);
+    let due_in = [by_interval, retry_in, for_version].into_iter().flatten().min();
+    let in_the_way = obstacle(observed, action).filter(|_| due_in == Some(Duration::ZERO));
     let look_in = health::look_due_in(observed, last).filter(|_| is_ready);
     match (due_in, look_in) {
-        // One attempt in each interval: the retries of a Stalled HelmChart stay used up.
-        (Some(Duration::ZERO), _) if obstacle(observed, action).is_none() => {
-            start(Run { action, retry: if is_ready { 0 } else { last.retry }, ..next })
+        (Some(Duration::ZERO), _) if in_the_way.is_none() => {
+            // One attempt in each interval: the retries of a Stalled HelmChart stay used up.
+            let retry = if is_ready { retry_in.map_or(0, |_| last.retry + 1) } else { last.retry };
+            start(Run { action, retry, ..next })
         }
         (_, Some(Duration::ZERO)) if !observed.facts.account_missing => {
             start(Run { action: Action::Check, only_health: true, approval: None, ..next })
         }
         _ => {
+            // No watch tells a HelmChart that is Ready of the dependencies of its dependencies.
+            let for_turn = (!observed.status.followed.held_back.is_empty()).then_some(RECHECK_OBSTACLE);
             let pause = |left: Duration| if left.is_zero() { RECHECK_OBSTACLE } else { left };
             Decision::Rest(Readiness {
-                recheck: due_in.into_iter().chain(look_in).map(pause).min(),
+                recheck: [due_in, look_in, for_turn, readiness.recheck]
+                    .into_iter()
+                    .flatten()
+                    .map(pause)
+                    .min(),
+                awaits: in_the_way.and_then(|it| it.awaits),
                 ..readiness
             })
         }
     }
+}
+
+/// A check that was lost before it wrote is retried as any run is, and the HelmChart stays Ready.
+fn lost_check_retry_in(observed: &Observed, last: &Run) -> Option<Duration> {
+    let is_lost = last.action == Action::Check && !last.only_health && sharing::was_lost(last);
+    let ended =
+        last.result.as_ref().filter(|_| is_lost && last.retry < observed.stored.chart.spec.retry_limit())?;
+    Some(backoff(last.retry.min(3)).saturating_sub(elapsed(ended.finished_at.as_ref(), observed.facts.now)))
 }
 
 /// No watch tells when another cluster is back, so `retries` do not limit the wait for it.
@@ -456,6 +521,12 @@ fn verdict(observed: &Observed, run: &Run, result: &RunResult) -> Option<Readine
     if result.succeeded {
         return Some(readiness(Stage::Ready, &result.message));
     }
+    if run.ended_with(Reason::Unauthorized) && (run.retry >= limit || !result.retryable) {
+        let left = RETRY_LOGIN.checked_sub(elapsed(result.finished_at.as_ref(), observed.facts.now))?;
+        let message =
+            format!("{}\nthe login is tried again every {}", result.message, duration::format(RETRY_LOGIN));
+        return (!left.is_zero()).then(|| readiness(Stage::Stalled, &message).recheck_in(left));
+    }
     if !result.retryable {
         return Some(readiness(Stage::Stalled, &result.message));
     }
@@ -469,7 +540,9 @@ fn verdict(observed: &Observed, run: &Run, result: &RunResult) -> Option<Readine
     let had_company = run.shared.as_ref().is_some_and(|shared| shared.had_company);
     if run.retry >= limit && !had_company {
         let hint = format!(
-            "no retries are left; to try again, run `job-runner reconcile`, or annotate {FORCE_ANNOTATION}=true"
+            "no retries are left; to try again, run `job-runner reconcile {} -n {}`, or annotate {FORCE_ANNOTATION}=true",
+            argument(&observed.stored.chart),
+            observed.stored.chart.own_namespace()
         );
         return Some(readiness(Stage::Stalled, &format!("{}\nhint: {hint}", result.message)));
     }

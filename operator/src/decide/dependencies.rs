@@ -17,7 +17,8 @@ use helm_job_api::{
 use super::{
     Observed, PipelineState,
     conditions::{self, Readiness, Stage},
-    force_token,
+    following, force_token, health,
+    inputs::watched_release,
     inputs::{Versions, digests, references},
 };
 use crate::{
@@ -25,6 +26,7 @@ use crate::{
     model::{names::Key, stored::Stored},
     settings::Settings,
 };
+use helm_job_api::conditions::replacement;
 
 /// No watch covers a dependency that the operator's flags leave out.
 const RECHECK: Duration = Duration::from_secs(10);
@@ -34,6 +36,8 @@ const RECHECK: Duration = Duration::from_secs(10);
 pub struct Peers {
     pub charts: BTreeMap<Key, Arc<Stored>>,
     pub versions: Versions,
+    /// Those that another operator serves, and that this one therefore cannot have looked at.
+    pub unserved: BTreeSet<Key>,
 }
 
 impl Peers {
@@ -72,13 +76,14 @@ pub fn needed_healthy(chart: &HelmChart, settings: &Settings) -> Vec<Key> {
     keys(chart, chart.spec.depends_on.iter().filter(|other| other.healthy), settings)
 }
 
-/// Those whose health the HelmChart's status says that it may be waiting for.
+/// Those whose health the HelmChart's status asks to have looked at.
 pub fn awaited_healthy(chart: &HelmChart, settings: &Settings) -> Vec<Key> {
-    let is_waiting = conditions::current(chart, "Ready")
-        .is_some_and(|ready| ready.reason.parse() == Ok(Reason::DependencyNotReady));
-    // A deleted one has that reason while it waits for its dependents. In a cycle it would wake itself for ever.
-    let is_deleted = chart.metadata.deletion_timestamp.is_some();
-    if is_waiting && !is_deleted { needed_healthy(chart, settings) } else { Vec::new() }
+    let Some(waiting) = chart.status.as_ref().and_then(|status| status.waiting.as_ref()) else {
+        return Vec::new();
+    };
+    let mut needed = needed_healthy(chart, settings);
+    needed.retain(|key| waiting.health_of.contains(&key.to_string()));
+    needed
 }
 
 fn keys<'a>(chart: &HelmChart, all: impl Iterator<Item = &'a Dependency>, settings: &Settings) -> Vec<Key> {
@@ -117,9 +122,38 @@ pub fn cycle(observed: &Observed) -> Option<Readiness> {
     Some(Readiness::new(Stage::Stalled, Reason::DependencyCycle, message))
 }
 
-/// Why an apply cannot start yet. A Ready dependency is not enough if one of its own is not.
-pub fn before_apply(observed: &Observed) -> Option<Readiness> {
-    let peers = &observed.facts.upstream;
+fn waiting_for(key: &Key, state: &str, looks: &[&Key]) -> Readiness {
+    let message = format!("waiting for HelmChart `{key}`, which {state}");
+    let readiness = Readiness::new(Stage::Waiting, Reason::DependencyNotReady, message).recheck_in(RECHECK);
+    Readiness { awaits: Some(looks.iter().map(ToString::to_string).collect()), ..readiness }
+}
+
+/// What keeps a dependency from being in place for its current inputs. It follows "which".
+fn shortfall(observed: &Observed, chart: &HelmChart) -> Option<String> {
+    let command =
+        |verb| format!("`job-runner {verb} {} -n {}`", conditions::argument(chart), chart.own_namespace());
+    let stalled = conditions::current(chart, "Stalled").filter(|it| it.status == "True");
+    Some(match replacement(chart) {
+        Some(state) if chart.rolled_back_to().is_some() => {
+            format!("{state}\nhint: correct its spec first; then {} applies it", command("resume"))
+        }
+        Some(state) => {
+            format!("{state}\nhint: put that change in its spec, or undo it with {}", command("reconcile"))
+        }
+        None if observed.facts.upstream.is_ready(chart, observed.settings) => {
+            following::may_be_upgrading(chart).then_some("is looking for a newer version")?.into()
+        }
+        None if chart.status.iter().any(|status| status.plan.is_some()) => "awaits approval".into(),
+        None if chart.metadata.deletion_timestamp.is_some() => "is being deleted".into(),
+        None if let Some(stalled) = stalled => {
+            format!("has failed with {}\nhint: its status says what to do", stalled.reason)
+        }
+        None => "is not Ready for its current inputs".into(),
+    })
+}
+
+/// The nearest dependency that is not in place. A Ready one is not enough if one of its own is not.
+fn not_in_place(observed: &Observed) -> Option<Readiness> {
     if observed.facts.pipeline == PipelineState::Deleting {
         return Some(Readiness::new(
             Stage::Waiting,
@@ -127,28 +161,56 @@ pub fn before_apply(observed: &Observed) -> Option<Readiness> {
             "its HelmPipeline is being deleted",
         ));
     }
-    let needed_healthy = needed_healthy(&observed.stored.chart, observed.settings);
     upstream(observed).into_iter().find_map(|(key, _)| {
-        let state = match peers.charts.get(&key).map(|stored| &stored.chart) {
-            Some(chart) if peers.is_ready(chart, observed.settings) => {
-                if !needed_healthy.contains(&key) || conditions::holds(chart, HEALTHY) {
-                    return None;
-                }
-                "is not Healthy\nhint: its Healthy condition names the cause".into()
-            }
-            Some(chart) if chart.status.iter().any(|status| status.plan.is_some()) => {
-                "awaits approval".into()
-            }
-            None => "does not exist\nhint: create it, or remove it from spec.dependsOn".to_owned(),
-            Some(chart) if chart.metadata.deletion_timestamp.is_some() => "is being deleted".into(),
-            Some(chart) => match conditions::current(chart, "Stalled").filter(|it| it.status == "True") {
-                Some(stalled) => {
-                    format!("has failed with {}\nhint: its status says what to do", stalled.reason)
-                }
-                None => "is not Ready for its current inputs".into(),
-            },
+        let state = match observed.facts.upstream.charts.get(&key) {
+            Some(stored) => shortfall(observed, &stored.chart)?,
+            None => "does not exist\nhint: create it, or remove it from spec.dependsOn".into(),
         };
-        let message = format!("waiting for HelmChart `{key}`, which {state}");
-        Some(Readiness::new(Stage::Waiting, Reason::DependencyNotReady, message).recheck_in(RECHECK))
+        Some(waiting_for(&key, &state, &[]))
+    })
+}
+
+/// Those that must be Healthy, each with its HelmChart.
+fn to_be_healthy<'a>(observed: &Observed<'a>) -> Vec<(&'a Key, &'a HelmChart)> {
+    let needed = needed_healthy(&observed.stored.chart, observed.settings);
+    let found = needed.iter().filter_map(|key| observed.facts.upstream.charts.get_key_value(key));
+    found.map(|(key, stored)| (key, &stored.chart)).collect()
+}
+
+/// Why an apply cannot start, as far as the dependencies' status shows.
+pub fn unready(observed: &Observed) -> Option<Readiness> {
+    not_in_place(observed).or_else(|| {
+        let all = to_be_healthy(observed).into_iter();
+        let unhealthy: Vec<_> =
+            all.filter(|(_, chart)| !conditions::holds(chart, HEALTHY)).map(|it| it.0).collect();
+        Some(waiting_for(
+            unhealthy.first()?,
+            "is not Healthy\nhint: its Healthy condition names the cause",
+            &unhealthy,
+        ))
+    })
+}
+
+/// Why an apply cannot start yet. No watch sees all of a release, so health must have been looked at since the apply
+/// came due. That is asked for last, or a long wait for something else would cost Jobs.
+pub fn before_apply(observed: &Observed) -> Option<Readiness> {
+    unready(observed).or_else(|| {
+        let now = observed.facts.now;
+        let since = observed.status.waiting.as_ref().and_then(|it| it.since.as_ref()).map_or(now, |since| since.0);
+        let is_in_doubt = |(key, chart): &(&Key, &HelmChart)| {
+            let Some(status) = &chart.status else { return true };
+            // No Job runs for one that is suspended.
+            let goes_by_watch = chart.spec.is_suspended()
+                && health::is_wholly_watched(status)
+                && watched_release(chart, observed.settings).is_some();
+            !(health::is_fresh(status, since, now) || goes_by_watch || observed.facts.upstream.unserved.contains(key))
+        };
+        let in_doubt: Vec<_> = to_be_healthy(observed).into_iter().filter(is_in_doubt).collect();
+        let (key, chart) = in_doubt.first()?;
+        let state = match chart.spec.is_suspended() {
+            true => "is suspended, so no Job can look at its health\nhint: resume it, or take `healthy` out of spec.dependsOn",
+            false => "is having its health looked at again",
+        };
+        Some(waiting_for(key, state, &Vec::from_iter(in_doubt.iter().map(|it| it.0))))
     })
 }

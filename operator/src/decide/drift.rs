@@ -5,11 +5,10 @@ use std::time::Duration;
 pub use helm_job_api::conditions::{CORRECTED, DRIFTED, RELEASE_CHANGED};
 use helm_job_api::{
     chart::DriftMode,
-    names::ROLLBACK_ANNOTATION,
+    names::RESUMED,
     release_record::Status,
-    status::{Action, HelmChartStatus, RunResult, ShownRelease},
+    status::{Action, HelmChartStatus, RunResult},
 };
-use kube::ResourceExt;
 
 use super::{
     Observed,
@@ -17,7 +16,7 @@ use super::{
     conditions::{self, Statement},
     progress::elapsed,
 };
-use crate::model::release_record::{RecordView, newest};
+use crate::model::release_record::{RecordView, live, newest};
 
 pub const OBJECTS_CHANGED: &str = "ObjectsChanged";
 pub const NO_DRIFT: &str = "NoDrift";
@@ -29,10 +28,10 @@ const PROMPT_CORRECTIONS: u32 = 3;
 const CALM: Duration = Duration::from_secs(900);
 
 /// What someone else has done to the release's records since a run succeeded.
-fn by_hand(observed: &Observed) -> Option<String> {
+pub(super) fn by_hand(observed: &Observed) -> Option<String> {
     let (left, records) = (observed.status.release.as_ref()?.revision, observed.facts.records.as_ref()?);
     let deployed = records.iter().filter(|record| record.status == Status::Deployed).count();
-    Some(match newest(records).filter(|record| record.status != Status::Uninstalled) {
+    Some(match live(records) {
         None => "the release was uninstalled by someone else".into(),
         Some(RecordView { status, revision, .. }) if status.is_unfinished() => {
             format!("another helm has begun to change the release, at revision {revision}")
@@ -50,9 +49,9 @@ fn by_hand(observed: &Observed) -> Option<String> {
 fn replacement(observed: &Observed) -> Option<String> {
     let (chart, status) = (&observed.stored.chart, observed.status);
     let left = status.release.as_ref()?.revision;
-    let (name, namespace) = (chart.name(), chart.own_namespace());
+    let (name, namespace) = (conditions::argument(chart), chart.own_namespace());
     let hint = || format!("hint: correct the spec, then run `job-runner resume {name} -n {namespace}`");
-    let earlier = chart.annotations().get(ROLLBACK_ANNOTATION);
+    let earlier = chart.rolled_back_to().filter(|revision| *revision != RESUMED);
     let Some(records) = &observed.facts.records else {
         // Its records are not watched, as in another cluster, and no check runs while it is suspended.
         return earlier.map(|earlier| format!("suspended for a rollback to revision {earlier}\n{}", hint()));
@@ -66,20 +65,6 @@ fn replacement(observed: &Observed) -> Option<String> {
     let is_known = status.history.first().is_some_and(|past| past.revision == left);
     let has_failed = status.outcome().is_some_and(|result| !result.succeeded);
     by_hand(observed).filter(|_| is_known && has_failed && chart.spec.drift.mode != DriftMode::Ignore)
-}
-
-/// What `kubectl get` shows. Status knows the version only of what a run has left.
-pub fn shown_release(observed: &Observed) -> ShownRelease {
-    let status = observed.status;
-    let left = status.release.as_ref().map_or(0, |release| release.revision);
-    if shows_change_by_hand(status) {
-        let revision = observed.facts.records.as_deref().and_then(newest).map_or(0, |it| it.revision);
-        return ShownRelease { version: "unknown".into(), revision };
-    }
-    ShownRelease {
-        version: status.chart.as_ref().map(|chart| chart.version.clone()).unwrap_or_default(),
-        revision: left,
-    }
 }
 
 /// Whether the status says that someone else wrote the release's newest record.
@@ -109,7 +94,12 @@ pub fn statement(observed: &Observed) -> Statement {
         };
         Statement::new(DRIFTED, true, reason, message)
     };
-    match (by_hand(observed), status.last_check.as_ref().filter(|_| chart.spec.interval.is_some())) {
+    let is_of_apply =
+        status.last_run.as_ref().is_some_and(|run| run.action == Action::Apply || run.only_health);
+    match (
+        by_hand(observed),
+        status.last_check.as_ref().filter(|_| chart.spec.interval.is_some() || is_of_apply),
+    ) {
         (Some(what), _) => drifted(RELEASE_CHANGED, &what),
         (None, Some(RunResult { succeeded: false, reason, message, .. })) => Statement {
             holds: None,

@@ -35,6 +35,9 @@ pub struct Wanted {
 pub fn goal(observed: &Observed) -> Goal {
     let chart = &observed.stored.chart;
     if chart.metadata.deletion_timestamp.is_none() {
+        if let Some(revision) = chart.rolled_back_to() {
+            return Goal::Hold(Readiness::rolled_back(chart, revision));
+        }
         return match (wanted(observed, Action::Apply), dependencies::cycle(observed)) {
             (Err(readiness), _) | (_, Some(readiness)) => Goal::Hold(readiness),
             (Ok(wanted), None) => Goal::Run(wanted),

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use helm_job_api::names::ROLLBACK_ANNOTATION;
 use helm_job_api::{
     HelmChart, HelmPipeline, Reason,
     handover::{declares, may_declare, names_same_release},
@@ -135,6 +136,9 @@ pub fn notices(observed: &Observed) -> Vec<(Arc<Stored>, Value)> {
         all.insert(&identity).then_some(())?;
         all.extend(chart.predecessors());
         let mut annotations = json!({PREDECESSORS_ANNOTATION: Vec::from_iter(all).join(",")});
+        if let Some(revision) = chart.rolled_back_to() {
+            annotations[ROLLBACK_ANNOTATION] = revision.into();
+        }
         if needs_another_run(&stored.chart) {
             annotations[FORCE_ANNOTATION] = rerun.as_str().into();
         }

@@ -2,15 +2,10 @@
 
 use std::time::Duration;
 
-use helm_job_api::{HelmChart, chart::DriftMode, names::hash, source::UpgradePolicy, status::Run};
+use helm_job_api::{HelmChart, names::hash, status::Run};
 use jiff::Timestamp;
 
 use crate::model::names;
-
-/// Whether a check may write to the release.
-pub fn may_change_things(chart: &HelmChart) -> bool {
-    chart.spec.chart.upgrade_policy == UpgradePolicy::Newest || chart.spec.drift.mode == DriftMode::Correct
-}
 
 /// The time left until the first check after `last` ended. Checks are one interval apart, at an offset
 /// that the UID gives, so HelmCharts that were made together are not checked together.

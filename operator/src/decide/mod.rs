@@ -6,7 +6,9 @@ pub mod conditions;
 mod decision;
 pub mod dependencies;
 pub mod dependents;
+pub mod deployed;
 pub mod drift;
+pub mod following;
 mod goal;
 pub mod handover;
 pub mod health;
@@ -24,6 +26,13 @@ pub mod summary;
 mod tests;
 
 pub use decision::{Decision, Signal, decide, unchanged_by};
+use std::collections::BTreeMap;
+
+use crate::model::{
+    names::Key,
+    workload::{WorkloadId, WorkloadView},
+};
+use helm_job_api::names::UNFORCED_PREFIX;
 use helm_job_api::{
     HelmChart,
     names::FORCE_ANNOTATION,
@@ -31,6 +40,7 @@ use helm_job_api::{
 };
 use jiff::Timestamp;
 use kube::ResourceExt;
+use kube::core::ObjectMeta;
 
 use crate::{
     model::{
@@ -69,8 +79,12 @@ pub struct Facts {
     pub has_orphaned_dependents: bool,
     /// It is being deleted, and has nothing that would show that.
     pub lacks_orphan_marker: bool,
-    /// Another HelmChart waits for this one to be Healthy. Looked up only for one that is not.
-    pub is_health_awaited: bool,
+    /// The release's workloads, with `None` for one that is missing; `None` if they are not watched.
+    pub workloads: Option<BTreeMap<WorkloadId, Option<WorkloadView>>>,
+    /// Since when the latest of those has waited that ask for a look at this one's health.
+    pub health_awaited_since: Option<Timestamp>,
+    /// A HelmChart whose uninstall of this one's release is under way. Looked up only when facts are confirmed.
+    pub uninstaller: Option<Key>,
     pub pipeline: PipelineState,
     /// A pod of the HelmChart's that is at work or may yet start.
     pub unfinished_pod: Option<String>,
@@ -153,4 +167,18 @@ fn force_token(chart: &HelmChart) -> Option<&str> {
 
 pub fn has_new_force_token(observed: &Observed) -> bool {
     force_token(&observed.stored.chart).is_some_and(|token| token != observed.status.force_token)
+}
+
+/// Whether a token that an object had before the operator first saw it comes from its backup, and so has had its run.
+/// `true` does not, as it is removed once taken, nor does a time since the object was made.
+fn is_from_backup(token: &str, metadata: &ObjectMeta) -> bool {
+    let asked_at = token.parse::<Timestamp>().ok().zip(metadata.creation_timestamp.as_ref());
+    token != "true"
+        && !token.starts_with(UNFORCED_PREFIX)
+        && asked_at.is_none_or(|(asked, made)| asked < made.0)
+}
+
+/// Whether status is about to say something new that rests on a watch, which may lag.
+pub fn has_news(observed: &Observed) -> bool {
+    drift::is_news(observed) || deployed::is_news(observed) || health::is_news(observed)
 }

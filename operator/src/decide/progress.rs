@@ -117,10 +117,13 @@ fn exit_report(pod: &PodView, code: i32, reason: &str, message: &str) -> Report 
 
 /// Keeps a report within what status can hold.
 pub(super) fn bounded(mut report: Report) -> Report {
-    report.warnings.truncate(3);
+    report.limit_warnings();
     report.make_plain();
     if let Some(release) = &mut report.release {
         release.revision = release.revision.min(i32::MAX as u32);
+    }
+    for chart in report.chart.iter_mut().chain(&mut report.deployed) {
+        chart.revision = chart.revision.min(i32::MAX as u32);
     }
     if let Some(plan) = &mut report.plan {
         for count in [&mut plan.create, &mut plan.update, &mut plan.delete, &mut plan.revision] {

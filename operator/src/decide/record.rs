@@ -8,7 +8,7 @@ use helm_job_api::{
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use super::{approval, drift, force_token, interval};
+use super::{Observed, approval, deployed, drift, following, force_token, sharing};
 use crate::model::{names, views::JobView};
 
 const HISTORY_LENGTH: usize = 5;
@@ -54,11 +54,30 @@ fn has_applied(status: &HelmChartStatus, chart: &HelmChart, report: &Report) -> 
         (Outcome::Succeeded, _) => report.reason != Reason::Unchanged,
         (_, Some(approval)) => revision(&report.release) > approval.plan.revision,
         _ => {
-            interval::may_change_things(chart)
+            chart.spec.may_change_in_check()
                 && revision(&report.release) > revision(&status.release)
                 && !drift::shows_change_by_hand(status)
         }
     }
+}
+
+/// Whether the run under way is a check that was lost, and may have begun an upgrade.
+pub fn is_lost_upgrade(observed: &Observed, report: &Report) -> bool {
+    let is_check = |run: &Run| run.action == Action::Check && !run.only_health;
+    let has_written = match observed.facts.records {
+        Some(_) => drift::by_hand(observed).is_some() && !drift::shows_change_by_hand(observed.status),
+        None => true,
+    };
+    sharing::is_loss(report.reason)
+        && observed.status.active_run().is_some_and(is_check)
+        && observed.stored.chart.spec.may_change_in_check()
+        && has_written
+}
+
+/// From here on, the check under way has the result and the retries of an apply.
+pub fn count_as_apply(status: &mut HelmChartStatus) {
+    status.last_apply = None;
+    status.last_run.iter_mut().for_each(|run| run.action = Action::Apply);
 }
 
 /// A report cannot rename the release.
@@ -77,23 +96,36 @@ fn result_of(report: &Report, now: Timestamp) -> RunResult {
     }
 }
 
+/// What a run that compared the release's objects has found.
+fn drift_result(report: &Report, now: Timestamp) -> RunResult {
+    let (reason, message) = match &report.drift {
+        Some(found) if found.corrected => (drift::CORRECTED, &found.message),
+        Some(found) => (drift::OBJECTS_CHANGED, &found.message),
+        None => (drift::NO_DRIFT, &report.message),
+    };
+    RunResult {
+        succeeded: true,
+        reason: reason.into(),
+        message: message.clone(),
+        finished_at: Some(Time(now)),
+        ..RunResult::default()
+    }
+}
+
 /// A check that made no revision leaves readiness, the release and the history as they were.
 fn finish_check(status: &mut HelmChartStatus, chart: &HelmChart, report: Report, now: Timestamp) {
     let Some(run) = &mut status.last_run else { return };
     let mut result = run.result.insert(result_of(&report, now)).clone();
     if result.succeeded {
-        let (reason, message) = match report.drift {
-            Some(found) if found.corrected => (drift::CORRECTED, found.message),
-            Some(found) => (drift::OBJECTS_CHANGED, found.message),
-            None => (drift::NO_DRIFT, report.message),
-        };
-        (result.reason, result.message) = (reason.into(), message);
+        result = drift_result(&report, now);
+        status.lacks_release = report.deployed.as_ref().is_some_and(|deployed| deployed.revision == 0);
     } else if report.reason != Reason::PodNotStarted {
         status.last_failed_job_name = names::job(chart, run);
     }
     if !run.only_health {
         status.last_check = Some(result);
     }
+    deployed::note(status, &report);
     note_latest_version(status, report.chart);
 }
 
@@ -111,6 +143,7 @@ fn note_latest_version(status: &mut HelmChartStatus, reported: Option<ChartInfo>
 
 /// A run that made a plan has not done what was wanted. One with an approval may have done a part of it.
 fn finish_plan(status: &mut HelmChartStatus, chart: &HelmChart, report: Report, now: Timestamp) {
+    let found = report.drift.is_some().then(|| drift_result(&report, now));
     let Some(run) = &mut status.last_run else { return };
     run.result = Some(RunResult { succeeded: false, retryable: false, ..result_of(&report, now) });
     status.needs_uninstall |= run.action == Action::Uninstall || run.approval.is_some();
@@ -122,28 +155,12 @@ fn finish_plan(status: &mut HelmChartStatus, chart: &HelmChart, report: Report, 
         status.cluster = report.cluster.or(status.cluster.take());
     }
     status.plan = Some(approval::identified(report.plan.unwrap_or_default(), status.plan.take(), chart, run));
-    if let Some(found) = report.drift {
-        let reason = drift::OBJECTS_CHANGED.into();
-        status.last_check = Some(RunResult {
-            succeeded: true,
-            reason,
-            message: found.message,
-            finished_at: Some(Time(now)),
-            ..RunResult::default()
-        });
-    }
+    status.last_check = found.or(status.last_check.take());
     note_latest_version(status, report.chart);
 }
 
-/// Only a check looks for the latest version, so an apply keeps what is known of the same chart.
-fn with_latest_version(mut new: ChartInfo, old: Option<ChartInfo>) -> ChartInfo {
-    if let Some(old) = old.filter(|old| old.name == new.name && new.latest_version.is_empty()) {
-        new.latest_version = old.latest_version;
-    }
-    new
-}
-
 pub fn finish(status: &mut HelmChartStatus, chart: &HelmChart, report: Report, now: Timestamp) {
+    following::note(status, chart, &report, now);
     if report.reason == Reason::AwaitingApproval {
         return finish_plan(status, chart, report, now);
     }
@@ -162,8 +179,14 @@ pub fn finish(status: &mut HelmChartStatus, chart: &HelmChart, report: Report, n
     }
     let (job_name, succeeded) = (names::job(chart, run), report.outcome == Outcome::Succeeded);
     status.inherited &= !succeeded;
-    if report.reason != Reason::Unchanged {
-        status.last_check = None;
+    status.lacks_release &= !succeeded;
+    let is_still_true =
+        |check: &RunResult| report.reason == Reason::Unchanged && check.reason != drift::OBJECTS_CHANGED;
+    let found = (succeeded && report.drift.is_some()).then(|| drift_result(&report, now));
+    status.last_check = found.or(status.last_check.take().filter(is_still_true));
+    // A run that makes no revision meets few of them.
+    if !matches!(report.reason, Reason::Unchanged | Reason::Corrected) || status.warnings.is_empty() {
+        status.warnings.clone_from(&report.warnings);
     }
     if !run.job_uid.is_empty() && report.reason != Reason::PodNotStarted {
         // A HelmChart whose kubeconfig has never been of use can be deleted without one.
@@ -184,13 +207,11 @@ pub fn finish(status: &mut HelmChartStatus, chart: &HelmChart, report: Report, n
         chart_version: report.chart.as_ref().map(|chart| chart.version.clone()).unwrap_or_default(),
         finished_at: Some(Time(now)),
     };
+    deployed::note(status, &report);
     // A run that failed before it read the release's records knows no revision.
     if past.revision > 0 {
         status.release = Some(release_at(chart, past.revision));
         status.cluster = report.cluster.or(status.cluster.take());
-    }
-    if report.chart.is_some() && (succeeded || status.chart.is_none()) {
-        status.chart = report.chart.map(|new| with_latest_version(new, status.chart.take()));
     }
     status.history.insert(0, past);
     status.history.truncate(HISTORY_LENGTH);

@@ -86,7 +86,7 @@ fn was_collected(observed: &Observed) -> bool {
     let mut applies = observed.status.history.iter().filter(|run| run.action == Action::Apply);
     metadata.owner_references.as_ref().is_some_and(|owners| !owners.is_empty())
         && lifetime.is_some_and(|(created, deleted)| deleted.0.duration_since(created.0) < COLLECTED_WITHIN)
-        && applies.all(|run| run.reason == Reason::Unchanged.to_string())
+        && applies.all(|run| matches!(run.reason.parse(), Ok(Reason::Unchanged | Reason::Corrected)))
 }
 
 /// Whether the user has asked for the release to stay.
@@ -111,8 +111,12 @@ fn has_no_runner(observed: &Observed) -> bool {
 fn reason_to_stay(observed: &Observed) -> Option<Removal> {
     let (chart, facts) = (&observed.stored.chart, observed.facts);
     let release = format!("release `{}/{}`", chart.release_namespace(), chart.release_name());
+    let removal = match chart.is_remote() {
+        true => "an uninstall in its cluster".into(),
+        false => format!("`job-runner uninstall {} -n {}`", chart.release_name(), chart.release_namespace()),
+    };
     let leave = |cause: &str, taker: &str| {
-        let hint = format!("{taker} takes it up again; `job-runner uninstall` removes it");
+        let hint = format!("{taker} takes it up again; {removal} removes it");
         Some(Removal::Leave(format!("{cause}, so {release} stays\nhint: {hint}")))
     };
     let is_step = names::pipeline_of(&chart.metadata).is_some();

@@ -169,6 +169,7 @@ fn request(chart: &HelmChart, run: &Run, site: &Site, settings: &Settings, signe
         reread_signal: names::reread_signal(chart, run),
         namespace_awaits_approval: site.namespace_awaits_approval,
         predecessors: chart.predecessors().map(String::from).collect(),
+        cleared_version: run.cleared_version.clone(),
         home: site.home.clone(),
         cluster: chart.status.as_ref().and_then(|status| status.cluster.clone()),
     }
@@ -191,6 +192,12 @@ fn input(chart: &HelmChart, run: &Run, settings: &Settings) -> HelmChart {
     if run.action == Action::Uninstall {
         // The runner would refuse one that names itself.
         input.spec.depends_on.clear();
+        // It needs none of these, and they may be too large for the input.
+        input.spec.helm_values = Default::default();
+        input.spec.post_renderers.clear();
+        input.spec.pre_install.clear();
+        input.spec.post_install.clear();
+        input.export.iter_mut().for_each(|export| export.template.clear());
         // To delete a HelmChart or a pipeline is to approve.
         if !chart.is_removed_step() {
             input.spec.approval = Default::default();

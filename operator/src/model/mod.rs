@@ -10,3 +10,4 @@ pub mod stored;
 mod tests;
 mod user_manifest;
 pub mod views;
+pub mod workload;

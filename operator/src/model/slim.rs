@@ -5,7 +5,7 @@ use kube::{Resource, core::PartialObjectMeta};
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
-/// Beside `metadata`: of Jobs and pods, of bindings, and of Events.
+/// Beside `metadata`: of Jobs, pods and quotas, of bindings, and of Events.
 const USED: [&str; 5] = ["status", "roleRef", "subjects", "message", "lastTimestamp"];
 
 #[derive(Clone, Debug)]

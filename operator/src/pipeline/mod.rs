@@ -106,6 +106,9 @@ impl Pass<'_> {
             self.patch(json!({"metadata": kloudlite::let_go(self.stored.meta())})).await?;
             return Ok(None);
         }
+        if let Some(token) = plan::restored_force_token(self.pipeline()) {
+            self.status.force_token = token.clone();
+        }
         self.gather().await?;
         self.collect_stale_step().await?;
         if kloudlite::has_finalizer(self.stored.meta()) && self.status.conditions.is_empty() {

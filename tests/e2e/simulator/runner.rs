@@ -85,6 +85,7 @@ fn play(
         let found = json!({
             "outcome": report["outcome"], "reason": report["reason"], "retryable": report["retryable"],
             "revision": report["release"]["revision"], "version": report["chart"]["version"],
+            "deployed": report["deployed"]["revision"],
             "plan": !plan.is_null(), "drift": report["drift"]["corrected"], "healthy": report["health"]["healthy"],
             "records": Vec::from_iter(records.iter().map(record)),
         });

@@ -30,6 +30,9 @@ keys! {
 /// A force token that starts with this asks for a run, and for no revision.
 pub const UNFORCED: &str = "if-needed/";
 
+/// As the value of [`ROLLED_BACK_TO`], it ends a rollback.
+pub const RESUMED: &str = "resumed";
+
 pub const CRDS: [&str; 2] = [
     "helmcharts.plugin-helm-chart.kloudlite.github.com",
     "helmpipelines.plugin-helm-chart.kloudlite.github.com",

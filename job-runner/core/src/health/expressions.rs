@@ -3,14 +3,15 @@
 use std::sync::{Arc, LazyLock};
 
 use cel::{Context, Env, ExecutionError, Program, extensions};
-use helm_job_api::{chart::HealthCheck, duration, report::cut_middle};
+use helm_job_api::{
+    chart::HealthCheck,
+    duration,
+    health::{BEHIND, Health, has_old_condition, in_its_words, is_behind},
+    report::cut_middle,
+};
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
-use super::{
-    Health,
-    builtin::{BEHIND, in_its_words, is_behind},
-};
 use crate::{
     Failure, Result,
     formats::manifest::{Document, each, text_at},
@@ -39,8 +40,8 @@ enum Question {
 struct Check {
     group: String,
     kind: String,
-    /// In the order in which they are asked.
-    programs: Vec<(Question, Program)>,
+    /// In the order in which they are asked, each with its text.
+    programs: Vec<(Question, String, Program)>,
 }
 
 #[derive(Default)]
@@ -142,9 +143,13 @@ impl Check {
             Some(phase) => in_its_words(&format!("{state}, in phase {phase}"), own_account(object)),
             None => in_its_words(state, own_account(object)),
         };
-        for (question, program) in &self.programs {
+        for (question, text, program) in &self.programs {
+            let is_read = |kind: &str| text.split(['\'', '"']).any(|literal| literal == kind);
             return match (program.execute(&context), question) {
                 (Ok(cel::Value::Bool(false)), _) => continue,
+                (Ok(cel::Value::Bool(true)), _) if has_old_condition(object, is_read) => {
+                    Health::Pending(BEHIND.into())
+                }
                 (Ok(cel::Value::Bool(true)), Question::InProgress) => Health::Pending(said("is in progress")),
                 (Ok(cel::Value::Bool(true)), Question::Failed) => Health::Failed(said("has failed")),
                 (Ok(cel::Value::Bool(true)), Question::Current) => Health::Healthy,
@@ -186,9 +191,11 @@ impl Checks {
                     ));
                 }
                 let hint = "correct the expression; it is CEL over the object's top-level fields, as in status.phase == 'Running'";
+                let text = source.clone();
                 let program = apart(move || compile(&source)).await.flatten();
                 programs.push((
                     question,
+                    text,
                     program.map_err(|problem| Failure::invalid(format!("{field} {problem}"), hint))?,
                 ));
             }

@@ -193,7 +193,10 @@ impl Plan {
     /// `release` is its `namespace/name`. `quoted` is applied to the parts that the chart wrote.
     pub fn summary(&self, release: &str, chart: Option<&ChartInfo>, quoted: fn(&str) -> String) -> String {
         let shown = |text| quoted(&shown_name(text));
-        let Some(operation) = self.operation else { return format!("release `{release}` is up to date") };
+        let remark = if self.drift_remark.is_empty() { String::new() } else { shown(&self.drift_remark) };
+        let Some(operation) = self.operation else {
+            return format!("release `{release}` is up to date{remark}");
+        };
         let what = match chart {
             Some(chart) => {
                 let from = self.from_version.as_ref().filter(|from| **from != chart.version);
@@ -212,7 +215,7 @@ impl Plan {
         let counts = [Deed::Create, Deed::Update, Deed::Delete, Deed::Replace, Deed::Keep]
             .into_iter()
             .filter_map(counted);
-        format!("{operation} release `{release}`{what}: {}", counts.collect::<Vec<_>>().join(", "))
+        format!("{operation} release `{release}`{what}: {}{remark}", counts.collect::<Vec<_>>().join(", "))
     }
 }
 

@@ -41,6 +41,8 @@ pub struct Plan {
     pub former_place: &'static str,
     /// What the plan was made from, such as a digest of the chart, the values and the scripts.
     pub inputs: String,
+    /// With no new revision: the end of the summary, on what differs and is left so.
+    pub drift_remark: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, strum::Display)]

@@ -1,6 +1,7 @@
 //! What a release record holds.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use helm_job_api::report::ChartInfo;
 use helm_job_api::{Reason, json::Json, release_record::Status};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json, value::RawValue};
@@ -163,6 +164,16 @@ impl Body {
 
     pub fn is_hidden(&self) -> bool {
         self.manifest.strip_prefix(Self::HIDDEN_LINE).is_some_and(|rest| rest.starts_with('\n'))
+    }
+
+    pub fn chart_info(&self) -> ChartInfo {
+        let ChartMetadata { name, version, app_version } = &self.chart.metadata;
+        ChartInfo {
+            name: name.clone(),
+            version: version.clone(),
+            app_version: app_version.clone(),
+            ..Default::default()
+        }
     }
 
     pub fn was_written_by_install(&self) -> bool {

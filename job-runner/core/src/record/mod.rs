@@ -23,6 +23,7 @@ use helm_job_api::{
         ROLLBACK_DUE_ANNOTATION,
     },
     release_record,
+    report::ChartInfo,
 };
 use k8s_openapi::api::core::v1::Secret;
 use kube_core::{ObjectMeta, ResourceExt};
@@ -260,9 +261,33 @@ impl History {
         Ok(true)
     }
 
-    pub fn installed_chart(&self) -> Option<(&str, &str)> {
-        let chart = &self.body.chart.metadata;
-        self.live().map(|_| (chart.name.as_str(), chart.version.as_str()))
+    /// That of the newest revision, whatever has become of it.
+    pub fn chart_name(&self) -> Option<&str> {
+        self.live().map(|_| self.body.chart.metadata.name.as_str())
+    }
+
+    /// The chart of the revision that helm marks `deployed`.
+    pub async fn deployed_chart(&self, cluster: &impl RecordSource) -> Result<Option<ChartInfo>> {
+        let Some(record) = self.live().and(self.deployed()) else { return Ok(None) };
+        let body = self.body_of(cluster, record).await?;
+        Ok(Some(ChartInfo { revision: record.revision, ..body.chart_info() }))
+    }
+
+    /// What says which version is installed: the deployed revision, or if a tenant may have written that, the last
+    /// of the run's own that was deployed.
+    pub async fn last_deployed_own(&self, cluster: &impl RecordSource) -> Option<Rc<Body>> {
+        let deployed = self.live().and(self.deployed())?;
+        let was_deployed = |it: &&Record| {
+            *it == deployed || it.revision < deployed.revision && it.status == Status::Superseded
+        };
+        for record in self.records.iter().rev().filter(was_deployed).take(SEARCHED) {
+            if let Some(body) =
+                self.body_of(cluster, record).await.ok().filter(|body| self.is_own(record, body))
+            {
+                return Some(body);
+            }
+        }
+        self.body_of(cluster, deployed).await.ok()
     }
 
     /// That of the deployed revision. A label is not sealed with its record, so a guarded run has a seal of it too.

@@ -133,7 +133,7 @@ impl Reader {
                 )
             }
         };
-        match (self.send(request?).await, change) {
+        match (self.send_about(address, request?).await, change) {
             (Err(ApiError { code: 404 | 409, .. }), Change::Delete { .. }) => Ok(Value::Null),
             (answer, _) => answer,
         }

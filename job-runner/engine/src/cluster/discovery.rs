@@ -5,7 +5,7 @@ use std::{cell::RefCell, collections::HashMap, rc::Rc};
 use job_runner_core::{
     address::{Address, Collection},
     api_error::{ApiError, ApiResult},
-    formats::manifest::{Document, each, text_at},
+    formats::manifest::{Document, apis_of, each, text_at},
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroup;
 use serde::{Deserialize, de::DeserializeOwned};
@@ -104,6 +104,17 @@ impl Reader {
         Ok(false)
     }
 
+    /// Whether every version that a CRD serves is there.
+    pub async fn serves_kind_of(&self, crd: &Value) -> ApiResult<bool> {
+        for api in apis_of(crd).iter().step_by(2) {
+            let (api_version, kind) = api.rsplit_once('/').unwrap_or_default();
+            if self.resource(api_version, kind).await?.is_none() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     /// Moves a stored document to a version that serves its kind, if its own no longer does. False if none does.
     pub async fn move_to_served_version(&self, document: &mut Document) -> ApiResult<bool> {
         if self.resource(document.api_version(), document.kind()).await?.is_some() {
@@ -127,7 +138,8 @@ impl Reader {
         let (mut apis, mut to_ask) = (Vec::new(), vec!["v1".to_owned()]);
         let groups: Value = self.discover("/apis", AGGREGATED).await?;
         for group in each(&groups["items"]) {
-            for version in each(&group["versions"]) {
+            // That is an aggregated API that is down, which helm leaves out too.
+            for version in each(&group["versions"]).filter(|version| version["freshness"] != "Stale") {
                 let api = format!("{}/{}", text_at(group, "/metadata/name"), text_at(version, "/version"));
                 let kinds =
                     each(&version["resources"]).map(|resource| text_at(resource, "/responseKind/kind"));
@@ -144,6 +156,11 @@ impl Reader {
             apis.push(api.clone());
         }
         Ok(apis)
+    }
+
+    /// The OpenAPI v3 document of a group version that is served. It is null until that is published.
+    pub async fn open_api(&self, group: &str, version: &str) -> ApiResult<Value> {
+        self.discover(&format!("/openapi/v3/apis/{group}/{version}"), JSON).await
     }
 
     pub async fn version(&self) -> ApiResult<String> {

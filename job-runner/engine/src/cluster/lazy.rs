@@ -33,6 +33,8 @@ impl LazyCluster {
             resources: Default::default(),
             absent_namespace: Default::default(),
             is_never_ready: Default::default(),
+            apis_seen_down: Default::default(),
+            warnings: Default::default(),
         })
     }
 

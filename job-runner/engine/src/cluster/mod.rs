@@ -1,5 +1,6 @@
 //! The API server. Charts can hold any kind, so their objects are JSON; known kinds are read as their types.
 
+mod aggregated;
 mod change;
 mod clock;
 mod config;
@@ -18,10 +19,11 @@ mod remote;
 mod rights;
 mod startup;
 mod transport;
+mod warnings;
 
 use std::{
     cell::{Cell, OnceCell, RefCell},
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     rc::Rc,
     time::Duration,
 };
@@ -29,7 +31,7 @@ use std::{
 pub use change::Change;
 pub use config::Connection;
 pub use discovery::Resource;
-use futures::{Stream, StreamExt, TryStreamExt};
+use futures::{AsyncReadExt, Stream, StreamExt, TryStreamExt};
 use helm_job_api::{answer, json::Node};
 use job_runner_core::{
     address::{Address, Collection},
@@ -63,6 +65,9 @@ pub struct Reader {
     resources: Rc<RefCell<discovery::Known>>,
     absent_namespace: Rc<OnceCell<String>>,
     is_never_ready: Rc<Cell<bool>>,
+    apis_seen_down: Rc<RefCell<BTreeSet<String>>>,
+    /// By the path of the object that they are about.
+    warnings: Rc<RefCell<BTreeMap<String, BTreeSet<String>>>>,
 }
 
 /// What a watch tells of an object.
@@ -87,7 +92,7 @@ fn api_error(error: kube::Error) -> ApiError {
     match error {
         kube::Error::Api(status) => {
             let causes = status.details.map(|details| details.causes).unwrap_or_default();
-            ApiError { code: status.code, message, causes }
+            ApiError { causes, ..ApiError::new(status.code, message) }
         }
         _ => ApiError::new(0, message),
     }
@@ -146,7 +151,10 @@ impl Reader {
     }
 
     pub async fn get<T: DeserializeOwned>(&self, address: &Address) -> ApiResult<Option<T>> {
-        found(self.send(address.collection.request().get(&address.name, &Default::default())?).await)
+        found(
+            self.send_about(address, address.collection.request().get(&address.name, &Default::default())?)
+                .await,
+        )
     }
 
     pub async fn get_metadata(&self, address: &Address) -> ApiResult<Option<ObjectMeta>> {
@@ -166,9 +174,13 @@ impl Reader {
 
     pub async fn log(&self, pod: &Pod, params: &LogParams) -> ApiResult<String> {
         let pods = Collection::of::<Pod>(pod.metadata.namespace.as_deref()).request();
-        in_time(
-            self.client.request_text(pods.logs(pod.metadata.name.as_deref().unwrap_or_default(), params)?),
-        )
+        let request = pods.logs(pod.metadata.name.as_deref().unwrap_or_default(), params)?;
+        in_time(async {
+            let mut bytes = Vec::new();
+            let mut stream = std::pin::pin!(self.client.request_stream(request).await?);
+            stream.read_to_end(&mut bytes).await.map_err(kube::Error::ReadEvents)?;
+            Ok(String::from_utf8_lossy(&bytes).into_owned())
+        })
         .await
     }
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use job_runner_core::api_error::{ApiError, ApiResult};
 
-use super::{REQUEST_TIMEOUT, Reader, Request, in_time};
+use super::{REQUEST_TIMEOUT, Reader, Request};
 
 /// How long an API server that is starting may forbid what it will allow.
 pub const STARTUP: Duration = Duration::from_secs(2);
@@ -30,11 +30,11 @@ fn longest_wait(code: u16, body: &str) -> Duration {
 impl Reader {
     /// Sends a request, and once more if it is forbidden.
     pub(super) async fn answer_to(&self, request: Request) -> ApiResult<String> {
-        match in_time(self.client.request_text(request.clone())).await {
+        match self.answer_unless_down(request.clone()).await {
             Err(ApiError { code: 403, .. }) => self.await_start().await,
             answer => return answer,
         }
-        in_time(self.client.request_text(request)).await
+        self.answer_unless_down(request).await
     }
 
     /// The status and body of `/readyz`, unless it is ready or silent. An [`ApiError`] would not keep the body.

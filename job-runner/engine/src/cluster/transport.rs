@@ -28,6 +28,7 @@ use super::{
     kubeconfig::User,
     login::{self, Login},
     proof::Proof,
+    warnings::Warnings,
 };
 use crate::net::{
     http::basic,
@@ -184,7 +185,9 @@ impl Transport {
             request
                 .headers_mut()
                 .extend(session.authorization.clone().map(|value| (header::AUTHORIZATION, value)));
+            let warnings = request.extensions().get::<Warnings>().cloned();
             (session.send)(request)
+                .inspect_ok(move |answer| warnings.iter().for_each(|it| it.note(answer.headers())))
         };
         let session = self.session(None).await.map_err(|failure| failure.message)?;
         let answer = send(&session).await?;

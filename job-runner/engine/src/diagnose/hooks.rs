@@ -28,7 +28,7 @@ use crate::{
     run::ReleaseRun,
 };
 
-pub const STILL_RUNNING_HINT: &str = "it is left running, and the next attempt waits for it; raise `timeout`, or delete the hook if it is stuck";
+pub const STILL_RUNNING_HINT: &str = "it is left running, and the next attempt waits for it; raise `timeout` (--timeout), or delete the hook if it is stuck";
 /// How long the Job controller may take to make a Job's first pod.
 const FIRST_POD_WITHIN: SignedDuration = SignedDuration::from_secs(10);
 

@@ -63,18 +63,23 @@ impl Finding<'_> {
 async fn examine<'a>(run: &ReleaseRun<'_>, document: &'a Document, in_depth: bool) -> ApiResult<Finding<'a>> {
     let (checks, cluster) = (run.health_checks().await, run.target);
     let found = |health| Finding { document, health, cause: String::new(), live: None };
-    let deletes_itself =
-        document.is(("batch", "Job")) && !document.value()["spec"]["ttlSecondsAfterFinished"].is_null();
+    let deletes_itself = health::deletes_itself(document);
     let missing = || found(if deletes_itself { Health::Healthy } else { Health::Pending(MISSING.into()) });
     let mut served = document.clone();
     cluster.move_to_served_version(&mut served).await?;
     let Some(address) = cluster.address_of(&served, run.namespace()).await? else { return Ok(missing()) };
     if health::is_passive(document) && !checks.cover(document) {
-        return Ok(cluster.get_metadata(&address).await?.map_or_else(missing, |_| found(Health::Healthy)));
+        return Ok(match cluster.get_metadata(&address).await? {
+            None => missing(),
+            Some(_) if document.is_crd() && !cluster.serves_kind_of(document.value()).await? => {
+                found(Health::Pending("is not Established".into()))
+            }
+            Some(_) => found(Health::Healthy),
+        });
     }
     let Some(live) = cluster.get(&address).await? else { return Ok(missing()) };
     redact::register_if_secret(&live);
-    let mut finding = found(Health::of(&live, checks, run.spec().wait_for_jobs || document.is_hook()).await);
+    let mut finding = found(health::of(&live, checks, run.spec().wait_for_jobs || document.is_hook()).await);
     if finding.health != Health::Healthy {
         finding.cause = cause(cluster, &live, in_depth).await.unwrap_or_default();
     }

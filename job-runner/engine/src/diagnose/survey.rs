@@ -1,6 +1,9 @@
 //! The health of a whole release.
 
-use helm_job_api::report::HealthInfo;
+use helm_job_api::{
+    health::WATCHED,
+    report::{HealthInfo, HealthWatch},
+};
 use job_runner_core::{
     formats::manifest::Document,
     health::{self, Checks, Health},
@@ -25,26 +28,54 @@ pub fn is_worth_a_look(checks: &Checks, document: &Document) -> bool {
 
 /// Whether `drift.ignore` allows the object to be gone.
 fn is_ignored(run: &ReleaseRun<'_>, document: &Document) -> bool {
-    run.spec().drift.ignore.iter().any(|rule| {
-        rule.paths.is_empty()
-            && ["", document.kind()].contains(&&*rule.kind)
-            && ["", document.name()].contains(&&*rule.name)
-    })
+    run.spec().ignores_object(document.kind(), document.name())
 }
 
-pub fn summary(run: &ReleaseRun<'_>, findings: &[Finding]) -> HealthInfo {
+fn verdict<'a>(run: &ReleaseRun<'_>, findings: impl IntoIterator<Item = &'a Finding<'a>>) -> HealthInfo {
     let counts =
         |it: &&Finding| it.health != Health::Healthy && !(it.is_missing() && is_ignored(run, it.document));
     let (unknown, unhealthy): (Vec<_>, Vec<_>) =
-        findings.iter().filter(counts).partition(|it| matches!(it.health, Health::Unknown(_)));
+        findings.into_iter().filter(counts).partition(|it| matches!(it.health, Health::Unknown(_)));
     let (healthy, telling) = match (unhealthy.is_empty(), unknown.is_empty()) {
-        (true, true) => return HealthInfo { healthy: Some(true), message: "every object is healthy".into() },
+        (true, true) => {
+            return HealthInfo { healthy: Some(true), message: "every object is healthy".into(), watch: None };
+        }
         (true, false) => (None, unknown),
         (false, _) => (Some(false), unhealthy),
     };
     let mut lines: Vec<_> = telling.iter().take(NAMED).filter_map(|it| it.described()).collect();
     lines.extend((telling.len() > NAMED).then(|| format!("and {} more", telling.len() - NAMED)));
-    HealthInfo { healthy, message: lines.join("\n") }
+    HealthInfo { healthy, message: lines.join("\n"), watch: None }
+}
+
+/// Whether the operator, by the built-in rules, would say of an object what a run does.
+fn can_be_watched(run: &ReleaseRun<'_>, checks: &Checks, finding: &Finding) -> bool {
+    let document = finding.document;
+    let is_awaited_job =
+        document.kind() == "Job" && run.spec().wait_for_jobs && finding.health != Health::Healthy;
+    WATCHED.iter().any(|kind| document.is(*kind))
+        && !(checks.cover(document) || health::deletes_itself(document) || is_ignored(run, document))
+        && !is_awaited_job
+}
+
+pub async fn summary(run: &ReleaseRun<'_>, findings: &[Finding<'_>]) -> HealthInfo {
+    if run.request().is_none() {
+        return verdict(run, findings);
+    }
+    let checks = run.health_checks().await;
+    let (watched, others): (Vec<_>, Vec<_>) = findings.iter().partition(|it| can_be_watched(run, checks, it));
+    let name = |Finding { document, .. }: &&Finding| match document.namespace_or(run.namespace()) {
+        own if own == run.namespace() => format!("{}/{}", document.kind(), document.name()),
+        other => format!("{}/{}/{other}", document.kind(), document.name()),
+    };
+    let watch = HealthWatch {
+        workloads: Some(watched.iter().map(name).collect()),
+        is_partial: others
+            .iter()
+            .any(|it| checks.cover(it.document) || health::has_telling_status(it.document)),
+        others: verdict(run, others).healthy,
+    };
+    HealthInfo { watch: Some(watch), ..verdict(run, findings) }
 }
 
 /// The pods of a workload, by name.

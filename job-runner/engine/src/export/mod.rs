@@ -17,8 +17,8 @@ use job_runner_core::{
     formats::manifest::{Document, set_metadata},
     limits,
     plan::{
-        effects::{self, DryRunOutcome, Facts, Operation, Owner, Role, Subject, Terms, marks},
-        guards::Ruling,
+        effects::{self, Action, DryRunOutcome, Facts, Operation, Owner, Role, Subject, Terms, marks},
+        guards::{Ruled, Ruling, Verdict},
     },
     redact,
 };
@@ -26,7 +26,7 @@ use serde_json::{Value, json};
 
 use self::template::{Evaluated, Lookups};
 use crate::{
-    input::{DataRef, remote_key},
+    input::{DataRef, data_of, remote_key},
     run::ReleaseRun,
 };
 
@@ -36,8 +36,24 @@ fn failed(message: impl Into<String>, hint: &str) -> Failure {
     Failure::new(Reason::ExportFailed, message, hint)
 }
 
-/// Templates cannot wait, so each lookup that one lacks is fetched and it is run again.
-async fn evaluate(run: &ReleaseRun<'_>, text: &str) -> Result<Value> {
+/// A key of an object that a plan writes, as it will be.
+fn planned_key(planned: &[Ruled], object: DataRef, key: &str) -> Option<Vec<u8>> {
+    let is_it = |row: &&Ruled| {
+        let Subject { document, id, role, .. } = &row.subject;
+        let is_written = matches!(role, Role::Object | Role::Hook) && row.verdict == Verdict::Allow;
+        is_written
+            && document.is(("", &object.kind.to_string()))
+            && (&*id.namespace, &*id.name) == (object.namespace, object.name)
+    };
+    let Ruled { action, subject, .. } =
+        planned.iter().find(is_it).filter(|row| row.action != Action::Unchanged)?;
+    let after = subject.after.as_ref().filter(|_| *action == Action::Update);
+    data_of(after.unwrap_or(&subject.wanted), object.kind).ok()?.remove(key)
+}
+
+/// Templates cannot wait, so each lookup that one lacks is fetched and it is run again. `planned` stand in place of
+/// the live objects.
+async fn evaluate(run: &ReleaseRun<'_>, text: &str, planned: &[Ruled]) -> Result<Value> {
     let (mut lookups, mut time_left) = (Lookups::new(), limits::EXPORT_TIME);
     while lookups.len() <= MOST_LOOKUPS {
         let started = Instant::now();
@@ -55,6 +71,7 @@ async fn evaluate(run: &ReleaseRun<'_>, text: &str) -> Result<Value> {
             Evaluated::Needs(kind, name, key) => {
                 let object = DataRef { kind, namespace: run.namespace(), name: &name };
                 let value = match run.chart().is_remote() {
+                    _ if let Some(value) = planned_key(planned, object, &key) => Ok(value),
                     true => remote_key(run.target, object, &key).await,
                     false => run.workspace.store.key(run.declared, object, &key).await,
                 };
@@ -102,7 +119,7 @@ fn subject(run: &ReleaseRun<'_>, name: &str, data: &Value) -> Subject {
 }
 
 async fn wanted(run: &ReleaseRun<'_>, name: &str, template: &str) -> Result<Subject> {
-    let data = evaluate(run, template).await.map_err(|failure| failure.within("export.template"))?;
+    let data = evaluate(run, template, &[]).await.map_err(|failure| failure.within("export.template"))?;
     let (mut subject, live) = (
         subject(run, name, &data),
         run.home.get::<Value>(&Address::secret(run.chart().export_namespace(), name)).await?,
@@ -161,4 +178,25 @@ pub async fn declared(run: &ReleaseRun<'_>) -> Result<Ruling> {
 /// The removal of every export of the release.
 pub async fn removal(run: &ReleaseRun<'_>) -> Result<Ruling> {
     judge(run, None).await
+}
+
+fn tell_later_plans(run: &ReleaseRun<'_>, data: Option<&Value>) {
+    if !run.spec().is_suspended() {
+        let data = data.and_then(|data| data_of(&json!({"data": data}), DataKind::Secret).ok());
+        run.workspace.store.foresee_export(run.chart(), data);
+    }
+}
+
+/// For `plan`: has the releases after this one read the export as it will be once `planned` is written.
+pub async fn foresee(run: &ReleaseRun<'_>, planned: &Ruling) {
+    if let Some(export) = run.chart().complete_export() {
+        tell_later_plans(run, evaluate(run, &export.template, planned.rows()).await.ok().as_ref());
+    }
+}
+
+/// The same for what [`declared`] has given.
+pub fn note_planned(run: &ReleaseRun<'_>, export: &Ruling) {
+    for row in export.rows().iter().filter(|row| row.action == Action::Update) {
+        tell_later_plans(run, Some(&row.subject.wanted["data"]));
+    }
 }

@@ -3,13 +3,23 @@
 use helm_job_api::Reason;
 use job_runner_core::{
     Failure,
-    api_error::{forbidden, is_about_immutable_field, is_about_rights},
+    api_error::{forbidden, is_about_immutable_field, is_about_rights, own_words},
     failure::Kind,
     limits,
     record::size::TOO_LARGE_HINT,
 };
 
 use crate::os::process::{End, Finished};
+
+const NOT_READY_HINT: &str =
+    "correct the cause and apply again, or raise `timeout` (--timeout) if it is only slow";
+
+/// What the API server has warned helm of, in a line of helm's stderr.
+pub fn server_warning(line: &str) -> Option<String> {
+    let (_, rest) = line.split_once(" warnings.go:")?.1.split_once("] ")?;
+    let text = serde_json::from_str(rest).unwrap_or_else(|_| rest.to_owned());
+    Some(text.trim_start_matches("Warning: ").into())
+}
 
 /// Helm's error, without the warnings before it and its advice to use `--debug`.
 pub fn error_text(finished: &Finished) -> String {
@@ -40,9 +50,11 @@ pub fn classify(finished: &Finished, rendered: bool) -> Failure {
         return too_much_output();
     }
     let text = error_text(finished);
+    // Helm puts this after the objects that it waited for.
+    let ending = text.lines().last().unwrap_or_default();
     let has_timed_out = ["context deadline exceeded", "exceed context deadline", "timed out waiting"]
         .iter()
-        .any(|phrase| text.contains(phrase));
+        .any(|phrase| ending.contains(phrase) || own_words(&text).contains(phrase));
     let (reason, hint) = match finished.end {
         End::Exited(_) => meaning(&text, rendered),
         _ => (Reason::HelmFailed, "check that the cluster answers, then try again"),
@@ -56,11 +68,13 @@ pub fn classify(finished: &Finished, rendered: bool) -> Failure {
 }
 
 fn meaning(text: &str, rendered: bool) -> (Reason, &'static str) {
-    let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
+    let own = own_words(text);
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| own.contains(phrase));
     let is_about_record =
         says(&["sh.helm.release.v1.", "create: failed to create", "update: failed to update"]);
+    let is_too_large = ["Too long", "too large"].iter().any(|phrase| text.contains(phrase));
     let is_about_template = !rendered && says(&["execution error at", "parse error", "template: "]);
-    if is_about_record && says(&["Too long", "too large"]) || says(&["larger than the maximum"]) {
+    if is_about_record && is_too_large || says(&["larger than the maximum"]) {
         (Reason::ReleaseTooLarge, TOO_LARGE_HINT)
     } else if is_about_rights(text) {
         (Reason::Forbidden, "")
@@ -74,7 +88,7 @@ fn meaning(text: &str, rendered: bool) -> (Reason, &'static str) {
             "connection reset",
             "client connection lost",
         ])
-        && !says(&["webhook", " is invalid: ", "denied request"])
+        && !says(&["conversion webhook"])
     {
         (Reason::ClusterUnreachable, "check the cluster, then try again")
     } else if !rendered && says(&["unknown flag"]) {
@@ -90,25 +104,26 @@ fn meaning(text: &str, rendered: bool) -> (Reason, &'static str) {
             "correct the values or the chart; `job-runner template` renders it without a cluster",
         )
     } else if says(&["failed pre-install", "failed post-install", "hooks failed"]) {
-        (Reason::HookFailed, "correct what the hook does, or skip hooks with chartHooks: false")
+        (Reason::HookFailed, "correct what the hook does; it runs again with the next attempt")
     } else if says(&["invalid ownership metadata"]) {
         (Reason::OwnedByOther, "set adopt: true (--take-ownership) to take it over")
-    } else if is_about_immutable_field(text) {
+    } else if says(&[" not ready. status:"]) {
+        (Reason::NotReady, NOT_READY_HINT)
+    } else if says(&[" is invalid: "]) && is_about_immutable_field(text) {
         (
             Reason::ImmutableField,
-            "undo that change, or list the object in `recreate` to have it deleted and made again",
+            "undo that change, or list the object in `recreate` (--recreate) to have it deleted and made again",
         )
     } else if says(&["no matches for kind"]) {
         (Reason::ApplyFailed, "install the CRD of that kind first; dependsOn can wait for its chart")
     } else if says(&[
         "context deadline exceeded",
-        " not ready. status:",
         "job is failed: ",
         "timed out waiting",
         "exceed context deadline",
-    ]) && !says(&["webhook"])
+    ]) && !says(&["calling webhook", "conversion webhook"])
     {
-        (Reason::NotReady, "correct the cause and apply again, or raise `timeout` if it is only slow")
+        (Reason::NotReady, NOT_READY_HINT)
     } else {
         (Reason::ApplyFailed, "correct what the API server rejected and apply again")
     }
@@ -132,5 +147,52 @@ mod tests {
         ] {
             assert_eq!(meaning(text, rendered).0, reason, "{text}");
         }
+    }
+
+    #[test]
+    fn the_words_of_an_object_a_policy_or_a_chart_choose_no_reason() {
+        let misleading = [
+            "dial tcp: connection refused",
+            r#"User "u" cannot get resource "secrets""#,
+            "size: field is immutable",
+            "another operation (install) is in progress",
+            "pre-upgrade hooks failed",
+            "failed calling webhook",
+            "invalid ownership metadata",
+            "larger than the maximum",
+        ];
+        for words in misleading {
+            for (text, rendered, reason) in [
+                (
+                    format!("resource Thing/a/webhook not ready. status: InProgress, message: {words}"),
+                    true,
+                    Reason::NotReady,
+                ),
+                (
+                    format!(
+                        "failed pre-install: resource Job/a/b not ready. status: Failed, message: {words}"
+                    ),
+                    true,
+                    Reason::HookFailed,
+                ),
+                (format!("admission webhook \"w\" denied the request: {words}"), true, Reason::ApplyFailed),
+                (
+                    format!("Thing \"a\" is invalid: spec.x: Invalid value: {words:?}: bad"),
+                    true,
+                    Reason::ApplyFailed,
+                ),
+                (format!("execution error at (a.yaml:1:2): {words}"), false, Reason::RenderFailed),
+            ] {
+                assert_eq!(meaning(&text, rendered).0, reason, "{text}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_warning_of_the_api_server_is_read_in_both_forms() {
+        for line in [r#"I1231 1 warnings.go:107] "Warning: a \"b\"""#, r#"W1231 1 warnings.go:70] a "b""#] {
+            assert_eq!(server_warning(line).as_deref(), Some(r#"a "b""#));
+        }
+        assert_eq!(server_warning("Warning: of helm's own"), None);
     }
 }

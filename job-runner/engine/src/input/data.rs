@@ -51,6 +51,8 @@ pub struct DataStore {
     pub(super) cancellation: Cancellation,
     from_files: HashMap<String, Contents>,
     future_exports: HashSet<String>,
+    /// Those of them that an earlier plan of this command has worked out, or found that it cannot.
+    foreseen_exports: RefCell<HashMap<String, Option<Data>>>,
     /// So that a key service is asked once for a file that releases share.
     decrypted: Rc<RefCell<HashMap<String, Decrypted>>>,
     /// By the digest of their kubeconfigs.
@@ -97,6 +99,12 @@ fn refuse_ciphertext(reference: DataRef, data: Data) -> Result<Data> {
     ))
 }
 
+/// The Secret that a release exports to.
+pub fn export_of(chart: &HelmChart) -> Option<DataRef<'_>> {
+    let name = &chart.complete_export()?.via_secret;
+    Some(DataRef { kind: DataKind::Secret, namespace: chart.export_namespace(), name })
+}
+
 impl DataStore {
     pub fn new(home: LazyCluster, cancellation: Cancellation) -> Self {
         Self {
@@ -104,6 +112,7 @@ impl DataStore {
             cancellation,
             from_files: HashMap::new(),
             future_exports: HashSet::new(),
+            foreseen_exports: RefCell::default(),
             decrypted: Rc::default(),
             remotes: RefCell::default(),
             first_reads: None,
@@ -151,13 +160,13 @@ impl DataStore {
 
     /// For commands that write nothing: this chart's export may be missing without harm.
     pub fn expect_export(&mut self, chart: &HelmChart) {
-        if let Some(export) = chart.complete_export() {
-            let secret = DataRef {
-                kind: DataKind::Secret,
-                namespace: chart.export_namespace(),
-                name: &export.via_secret,
-            };
-            self.future_exports.insert(secret.to_string());
+        self.future_exports.extend(export_of(chart).map(|secret| secret.to_string()));
+    }
+
+    /// From now on an export that was expected reads as `data`, and with `None` as missing.
+    pub fn foresee_export(&self, chart: &HelmChart, data: Option<Data>) {
+        if let Some(secret) = export_of(chart).filter(|secret| self.is_future_export(*secret)) {
+            self.foreseen_exports.borrow_mut().insert(secret.to_string(), data);
         }
     }
 
@@ -217,7 +226,13 @@ impl DataStore {
         };
         let cluster =
             self.home.get().await.map_err(|_| missing("is not in the files, and there is no cluster"))?;
-        self.read(cluster, reference).await?.map(Contents::Plain).ok_or_else(|| missing("does not exist"))
+        let stored = self.read(cluster, reference).await?;
+        // What a first install exports may well be generated.
+        let data = match self.foreseen_exports.borrow().get(&reference.to_string()) {
+            Some(foreseen) if stored.is_some() => foreseen.clone(),
+            _ => stored,
+        };
+        data.map(Contents::Plain).ok_or_else(|| missing("does not exist"))
     }
 
     /// With the keys that these releases name.

@@ -28,7 +28,7 @@ use std::{
 
 pub use coverage::{Coverage, Place};
 pub use credentials::credentials;
-pub use data::{DataStore, WRAPPED_KEY, data_of, remote_key};
+pub use data::{DataStore, WRAPPED_KEY, data_of, export_of, remote_key};
 pub use decryption::Encrypted;
 pub use helm_job_api::references::DataRef;
 use helm_job_api::{HelmChart, ReleaseId, RunRequest, chart::KubeConfig, pipeline::RemovedStep};
@@ -88,6 +88,8 @@ pub struct Declarations {
     pub pipelines: Vec<Pipeline>,
     /// In the files, and not chosen by the selector.
     pub left_out: Vec<Declaration>,
+    /// Those of them that the command's flags would change, as they would be.
+    pub left_out_with_flags: Vec<Declaration>,
     pub coverage: Coverage,
     /// `--prune-volumes=false` and `--no-hooks`, which also hold for the releases that the files no longer have.
     pub keeps_volumes: bool,
@@ -150,6 +152,8 @@ pub struct Flags {
     pub volumes: Volumes,
     /// `pruneVolumes` is from `--prune-volumes`, and so holds for this command alone.
     pub prunes_volumes_once: bool,
+    /// The words that name the same releases to another command, quoted for a shell.
+    pub arguments: Rc<str>,
     /// Its set's list says that it has a `preUninstall`, which is not at hand.
     pub lacks_pre_uninstall: bool,
 }

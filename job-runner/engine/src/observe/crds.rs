@@ -1,13 +1,19 @@
 //! What only a CRD needs looked at: the right to write it, and whether its change could lose data.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
 
 use helm_job_api::{Reason, chart::CrdPolicy};
 use job_runner_core::{
     Failure, Result,
     api_error::ApiError,
-    formats::manifest::{apis_of, text_at},
-    plan::effects::{DryRunOutcome, Operation, Owner, Role, Subject, Terms, crd_safety as safety, marks},
+    formats::manifest::{each, text_at},
+    plan::effects::{
+        DryRunOutcome, Operation, Owner, Role, ServedSchema, Subject, Terms, crd_safety as safety,
+        crd_schema, marks,
+    },
 };
 use serde_json::Value;
 
@@ -16,15 +22,32 @@ use crate::{cluster::for_all, run::ReleaseRun};
 
 const GROUP: &str = "apiextensions.k8s.io";
 const PLURAL: &str = "customresourcedefinitions";
+/// After someone has changed a CRD.
+const PUBLISHED_WITHIN: Duration = Duration::from_secs(2);
 
-pub async fn is_served(run: &ReleaseRun<'_>, crd: &Value) -> Result<bool> {
-    for api in apis_of(crd).iter().step_by(2) {
-        let (api_version, kind) = api.rsplit_once('/').unwrap_or_default();
-        if run.target.resource(api_version, kind).await?.is_none() {
-            return Ok(false);
+async fn compare_with_published(run: &ReleaseRun<'_>, crd: &Value) -> ServedSchema {
+    for version in each(&crd["spec"]["versions"]).filter(|version| version["served"] == true) {
+        let Ok(published) = run.target.open_api(text_at(crd, "/spec/group"), text_at(version, "/name")).await
+        else {
+            return ServedSchema::Unknown;
+        };
+        if let Some(gap) = crd_schema::gap(crd, version, &published) {
+            return ServedSchema::Lacks(gap);
         }
     }
-    Ok(true)
+    ServedSchema::Sufficient
+}
+
+/// Every account may read the schemas that the API server publishes, also of a CRD that it may not.
+async fn served_schema(run: &ReleaseRun<'_>, crd: &Value) -> Result<ServedSchema> {
+    let started = Instant::now();
+    loop {
+        let found = compare_with_published(run, crd).await;
+        if !matches!(found, ServedSchema::Lacks(_)) || started.elapsed() > PUBLISHED_WITHIN {
+            return Ok(found);
+        }
+        run.cancellation().pause(PUBLISHED_WITHIN / 4).await?;
+    }
 }
 
 /// How changing `live` to `new` could lose data. A rollback takes the release's own objects back too.
@@ -96,11 +119,16 @@ async fn inspect_one(
     }
     crd.is_denied |= !may_write_all && !run.target.may("patch", GROUP, PLURAL, document.name()).await?;
     if crd.is_denied {
-        crd.dry_run = if is_served(run, &crd.wanted).await? {
+        crd.dry_run = if run.target.serves_kind_of(&crd.wanted).await? {
             DryRunOutcome::Unchanged
         } else {
             DryRunOutcome::Changed
         };
+        let is_left = crd.role == Role::Definition && spec.crds.policy == CrdPolicy::Create;
+        let is_rendered = matches!(terms.operation, Operation::Install | Operation::Upgrade);
+        if crd.dry_run == DryRunOutcome::Unchanged && is_rendered && !is_left && !terms.follows_changes {
+            crd.served_schema = served_schema(run, &crd.wanted).await?;
+        }
         return Ok(false);
     }
     let is_left = spec.crds.policy == CrdPolicy::Create || crd.owner != Owner::Own && !spec.adopt;

@@ -6,6 +6,7 @@ use job_runner_core::{
     Result,
     address::Address,
     api_error::{ApiError, ApiResult},
+    health,
     plan::effects::{
         DryRunOutcome, DryRunScope, Operation, Owner, Role, Subject, Terms, marks,
         rejection::{Objection, Rejection, outcome_of},
@@ -164,8 +165,7 @@ async fn of_create_or_update(
 /// Compares by server-side apply whatever the release uses, as that knows best which fields are the chart's.
 async fn of_drift(run: &ReleaseRun<'_>, terms: &Terms, may_ask: bool, subject: &mut Subject) -> Result<()> {
     let ignored = drift::ignored(&run.spec().drift.ignore, &subject.document);
-    let removes_itself =
-        subject.document.kind() == "Job" && !subject.wanted["spec"]["ttlSecondsAfterFinished"].is_null();
+    let removes_itself = health::deletes_itself(&subject.document);
     let Some(ignored) = ignored.filter(|_| subject.live.is_some() || !removes_itself) else {
         subject.dry_run = DryRunOutcome::Unchanged;
         return Ok(());
@@ -227,7 +227,7 @@ async fn of_uninstall(cluster: &Reader, subject: &mut Subject) -> Result<()> {
     Ok(())
 }
 
-/// For all but CRDs. Hooks are not tried in a dry run: each is made at its own time, among others that come and go.
+/// For all but CRDs. No dry run decides about a hook: each is made at its own time, among others that come and go.
 pub async fn foresee(
     run: &ReleaseRun<'_>,
     terms: &Terms,
@@ -260,7 +260,17 @@ pub async fn foresee(
             }
             of_write(run, terms, !awaits_crd, &mut subject).await?;
         }
+        Role::Hook
+            if terms.is_preview
+                && let Some(address) = &subject.address =>
+        {
+            let _only_for_warnings = dry_run(run.target, address, Change::Create(&subject.wanted)).await?;
+        }
         _ => {}
+    }
+    let is_staying = matches!(subject.role, Role::Object | Role::Definition | Role::Hook);
+    if let Some(address) = subject.address.as_ref().filter(|_| is_staying) {
+        subject.server_warnings = run.target.take_warnings(address);
     }
     Ok(subject)
 }

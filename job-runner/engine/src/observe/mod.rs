@@ -8,7 +8,6 @@ mod hooks;
 mod preserved;
 mod subjects;
 
-pub use crds::is_served;
 pub use deferred::recall_deferred;
 use job_runner_core::{
     Result,

@@ -23,6 +23,7 @@ use super::{
     Cancellation, Progress,
     program_log::{DRAIN, ShownLog, Tail},
     supervisor::{self, Order},
+    usage,
 };
 
 /// Between SIGTERM and SIGKILL.
@@ -128,18 +129,24 @@ struct Supervised {
     orders: UnixStream,
     answers: tokio::net::UnixStream,
     has_ended: bool,
+    /// Of the whole container, when it started.
+    oom_kills: u64,
 }
 
 impl Supervised {
-    fn start(program: &Command, cancellation: &Cancellation) -> std::io::Result<Self> {
+    fn start(
+        program: &Command,
+        [stdout, stderr]: [Stdio; 2],
+        cancellation: &Cancellation,
+    ) -> std::io::Result<Self> {
+        let oom_kills = usage::oom_kills();
         let (orders, far_end) = UnixStream::pair()?;
         orders.set_nonblocking(true)?;
         cancellation.supervisor_link().attach(orders.try_clone()?)?;
         let answers = tokio::net::UnixStream::from_std(orders.try_clone()?)?;
         let mut command = Command::from(supervisor::command(program.as_std(), far_end)?);
-        let supervisor =
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-        Ok(Self { supervisor, orders, answers, has_ended: false })
+        let supervisor = command.stdin(Stdio::piped()).stdout(stdout).stderr(stderr).spawn()?;
+        Ok(Self { supervisor, orders, answers, has_ended: false, oom_kills })
     }
 
     fn take_pipes(&mut self) -> (ChildStdin, ChildStdout, ChildStderr) {
@@ -183,6 +190,13 @@ impl Supervised {
             return Ok(end);
         }
         Ok(End::Exited(status))
+    }
+
+    /// Others share the container, so a kill counts only for a program that it has ended. A shell passes it on as 137.
+    fn ran_out_of_memory(&self, end: End) -> bool {
+        let kill = Signal::SIGKILL as i32;
+        matches!(end, End::Exited(status) if status.signal() == Some(kill) || status.code() == Some(128 + kill))
+            && usage::oom_kills() > self.oom_kills
     }
 
     async fn end(&mut self) {
@@ -246,7 +260,8 @@ impl<'a> Process<'a> {
     pub async fn run(self, cancellation: &Cancellation, reason: Reason, hint: &str) -> Result<Finished> {
         cancellation.check()?;
         let cannot_start = |error| self.cannot_start(error, reason, hint);
-        let mut child = Supervised::start(&self.command, cancellation).map_err(cannot_start)?;
+        let piped = [Stdio::piped(), Stdio::piped()];
+        let mut child = Supervised::start(&self.command, piped, cancellation).map_err(cannot_start)?;
         let (mut stdin, out, err) = child.take_pipes();
 
         let mut stdout = Vec::new();
@@ -271,12 +286,15 @@ impl<'a> Process<'a> {
                 }
             }
         };
-        Finished { end: end.map_err(cannot_start)??, stdout, stderr: stderr.text() }
-            .unless_stopped(cancellation)
+        let end = end.map_err(cannot_start)??;
+        if child.ran_out_of_memory(end) {
+            return Err(out_of_memory(self.command.as_std().get_program().display()));
+        }
+        Finished { end, stdout, stderr: stderr.text() }.unless_stopped(cancellation)
     }
 
-    /// As [`Self::run`], for a program that takes no input and prints only for people. Both streams are shown as they
-    /// come, each line after `label`, and are kept as `stderr`. What it leaves in the background may go on printing.
+    /// As [`Self::run`], for a program that takes no input and prints only for people. Both streams are one, shown as it
+    /// comes with each line after `label`, and `stderr` is its masked end. What it leaves in the background may go on printing.
     pub async fn run_shown(
         self,
         label: &str,
@@ -287,16 +305,27 @@ impl<'a> Process<'a> {
     ) -> Result<Finished> {
         cancellation.check()?;
         let cannot_start = |error| self.cannot_start(error, reason, hint);
-        let mut child = Supervised::start(&self.command, cancellation).map_err(cannot_start)?;
-        let (stdin, out, err) = child.take_pipes();
-        drop(stdin);
-        let show =
-            || ShownLog::start([out.into_owned_fd()?, err.into_owned_fd()?], label, progress, cancellation);
-        let log = show().map_err(cannot_start)?;
+        let start = || {
+            let (reader, writer) = std::io::pipe()?;
+            let mut child =
+                Supervised::start(&self.command, [writer.try_clone()?.into(), writer.into()], cancellation)?;
+            child.supervisor.stdin.take();
+            Ok((child, ShownLog::start(reader.into(), label, progress, cancellation)?))
+        };
+        let (mut child, log) = start().map_err(cannot_start)?;
         let end = self.end_of(&mut child, async { Ok(()) }, cancellation).await;
-        let stderr = log.tail().await;
-        Finished { end: end.map_err(cannot_start)??, stdout: Vec::new(), stderr }.unless_stopped(cancellation)
+        let stderr = log.last_words().await;
+        let end = end.map_err(cannot_start)??;
+        if child.ran_out_of_memory(end) {
+            return Err(out_of_memory(label).with_detail(&stderr));
+        }
+        Finished { end, stdout: Vec::new(), stderr }.unless_stopped(cancellation)
     }
+}
+
+fn out_of_memory(program: impl std::fmt::Display) -> Failure {
+    let hint = "raise the memory limit, which in a Job is spec.jobVars.resources.limits.memory";
+    Failure::new(Reason::RunnerDied, format!("{program} ran out of memory and was OOMKilled"), hint)
 }
 
 /// Reads a stream to its end.

@@ -1,6 +1,12 @@
 //! Reading what a program prints for people.
 
-use std::{cell::RefCell, io, os::fd::OwnedFd, pin::pin, time::Duration};
+use std::{
+    cell::{Cell, RefCell},
+    io,
+    os::fd::OwnedFd,
+    pin::pin,
+    time::Duration,
+};
 
 use console::strip_ansi_codes;
 use job_runner_core::redact;
@@ -20,14 +26,19 @@ const QUIET: Duration = Duration::from_millis(50);
 const KEPT_BYTES: usize = 4 << 20;
 /// All that a pipe holds.
 const BYTES_PER_READ: usize = 64 << 10;
+const LAST_LINES: usize = 10;
 
 /// The end of a stream, as it came.
 #[derive(Default)]
-pub(super) struct Tail(RefCell<Vec<u8>>);
+pub(super) struct Tail {
+    kept: RefCell<Vec<u8>>,
+    bytes_read: Cell<usize>,
+}
 
 impl Tail {
     fn add(&self, bytes: &[u8]) {
-        let mut kept = self.0.borrow_mut();
+        self.bytes_read.update(|count| count + bytes.len());
+        let mut kept = self.kept.borrow_mut();
         if kept.len() > KEPT_BYTES {
             // At a line's end if there is one, as the rest of a secret would not be masked.
             let cut = kept.len() - KEPT_BYTES / 8;
@@ -38,7 +49,22 @@ impl Tail {
     }
 
     pub fn text(&self) -> String {
-        String::from_utf8_lossy(&self.0.borrow()).into_owned()
+        String::from_utf8_lossy(&self.kept.borrow()).into_owned()
+    }
+
+    /// Gives the whole lines so far, once [`Self::read`] has taken what the pipe holds now.
+    async fn take_when_caught_up(&self) -> String {
+        let enough = self.bytes_read.get() + BYTES_PER_READ;
+        loop {
+            let before = self.bytes_read.get();
+            sleep(Duration::from_millis(1)).await;
+            if self.bytes_read.get() == before || self.bytes_read.get() >= enough {
+                break;
+            }
+        }
+        let mut kept = self.kept.borrow_mut();
+        let whole = kept.iter().rposition(|byte| *byte == b'\n').map_or(0, |at| at + 1);
+        String::from_utf8_lossy(kept.drain(..whole).as_slice()).into_owned()
     }
 
     /// Reads a stream to its end, and gives `show` its lines, masked.
@@ -78,7 +104,17 @@ impl Tail {
     }
 }
 
-/// Shows a program's two streams for as long as any process has them open. Masking takes time, so this has a thread
+/// The masked end of what a program had printed when it exited, and then that of the rest. A process in the background
+/// may be a `tee` that passes the last lines on, or may print on and on.
+fn last_words(until_exit: &str, afterwards: &str) -> String {
+    let own = redact::last_lines(until_exit, LAST_LINES);
+    match afterwards.lines().filter(|line| !line.trim().is_empty()).count().min(LAST_LINES) {
+        0 => own,
+        count => format!("{own}\n{}", redact::last_lines(&format!("{until_exit}{afterwards}"), count)),
+    }
+}
+
+/// Shows a program's output for as long as any process has it open. Masking takes time, so this has a thread
 /// of its own.
 pub(super) struct ShownLog {
     has_exited: oneshot::Sender<()>,
@@ -88,7 +124,7 @@ pub(super) struct ShownLog {
 impl ShownLog {
     /// Each line comes after `label`.
     pub fn start(
-        [stdout, stderr]: [OwnedFd; 2],
+        output: OwnedFd,
         label: &str,
         progress: &Progress,
         cancellation: &Cancellation,
@@ -103,14 +139,12 @@ impl ShownLog {
                     progress.note(format!("{label}: {}", strip_ansi_codes(line).trim_end()));
                 }
             };
-            let stdout = pipe::Receiver::from_owned_fd(stdout)?;
-            let stderr = pipe::Receiver::from_owned_fd(stderr)?;
-            let tails = [Tail::default(), Tail::default()];
-            let mut reading = pin!(async {
-                tokio::join!(tails[0].read(stdout, Some(&show)), tails[1].read(stderr, Some(&show)));
-            });
+            let tail = Tail::default();
+            let mut reading = pin!(tail.read(pipe::Receiver::from_owned_fd(output)?, Some(&show)));
+            let mut until_exit = String::new();
             let drained = async {
                 let _ = exit.await;
+                until_exit = tail.take_when_caught_up().await;
                 sleep(DRAIN).await;
             };
             let is_open = tokio::select! {
@@ -118,7 +152,7 @@ impl ShownLog {
                 () = &mut reading => false,
                 () = drained => true,
             };
-            let _ = give_tail.send(tails[0].text() + &tails[1].text());
+            let _ = give_tail.send(last_words(&until_exit, &tail.text()));
             if is_open {
                 reading.await;
             }
@@ -132,8 +166,8 @@ impl ShownLog {
         Ok(Self { has_exited, tail })
     }
 
-    /// Once the program has exited: the end of its stdout, and then that of its stderr.
-    pub async fn tail(self) -> String {
+    /// Once the program has exited: the end of its output, masked.
+    pub async fn last_words(self) -> String {
         drop(self.has_exited);
         self.tail.await.unwrap_or_default()
     }

@@ -18,6 +18,11 @@ pub struct Position<'a> {
 }
 
 impl Position<'_> {
+    /// Waits until an earlier release has been planned.
+    pub async fn await_plan_of(self, earlier: usize) {
+        let _ = self.changes.subscribe().wait_for(|changes| changes[earlier].is_some()).await;
+    }
+
     /// Waits for as many of the earlier plans as it takes to tell.
     pub(super) async fn follows_changes(self) -> bool {
         let has = |changes: &[Option<bool>], wanted| changes[..self.index].contains(&wanted);

@@ -2,7 +2,10 @@
 
 use job_runner_core::{Result, plan::Plan, record::History};
 
-use super::{correction::Correction, listing::Position, proposal::Proposal, propose, rollback::Rollback};
+use super::{
+    correction::Correction, listing::Position, proposal::Proposal, propose, rollback::Rollback,
+    unchanged::IfUnchanged,
+};
 use crate::{observe, owner, run::ReleaseRun};
 
 async fn listed(
@@ -25,7 +28,7 @@ pub async fn plan(run: &ReleaseRun<'_>, force: bool, position: Option<Position<'
         run.progress()
             .note(format!("{run} is managed by HelmChart `{owner}`, so only the operator applies this"));
     }
-    listed(run, &history, propose::apply(run, &history, force).await?, position).await
+    listed(run, &history, propose::apply(run, &history, IfUnchanged::of_apply(force)).await?, position).await
 }
 
 /// What putting drifted objects back would change. It is empty unless a run completed the newest revision.

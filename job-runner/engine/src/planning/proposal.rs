@@ -18,6 +18,12 @@ pub enum Work<'a> {
         labels: LabelChanges,
         done: Done,
     },
+    /// The same, after objects that are missing have been made again.
+    PutBack {
+        correction: Box<Correction>,
+        labels: LabelChanges,
+        done: Done,
+    },
     Revision(Box<NextRevision<'a>>),
     Rollback(Box<Rollback>),
     Correction(Box<Correction>),
@@ -65,7 +71,9 @@ impl<'a> Proposal<'a> {
     ) -> Result<()> {
         match &mut self.work {
             Work::Revision(next) => Box::pin(next.list(run, history, position, &mut self.plan)).await,
-            Work::Correction(correction) => correction.list(run, &mut self.plan).await,
+            Work::Correction(correction) | Work::PutBack { correction, .. } => {
+                correction.list(run, &mut self.plan).await
+            }
             Work::Uninstall(removal) => removal.list(run, &mut self.plan).await,
             _ => Ok(()),
         }

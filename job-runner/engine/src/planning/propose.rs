@@ -5,70 +5,45 @@ use job_runner_core::{
     Result,
     address::Address,
     plan::{Plan, Script, Step, effects::Operation},
-    record::{History, LabelChanges, has_labels},
+    record::History,
 };
 use serde_json::json;
 
 use super::{
     correction::Correction,
-    listing,
     proposal::{Proposal, Work},
     removal::{self, Removal},
     retention,
     revision::{self, NextRevision},
     rollback::Rollback,
+    unchanged::{self, IfUnchanged},
 };
 use crate::{
-    export, owner,
-    render::Inputs,
+    owner,
     run::{Done, ReleaseRun},
     secrets,
 };
 
-/// The labels of the newest record that the run would change. The command line cannot tell which the operator sets.
-fn label_step(run: &ReleaseRun<'_>, history: &History) -> Option<Step> {
-    let record = history.live().filter(|_| !run.stands_in.get() && !run.declared.is_from_cluster)?;
-    let mut labels: LabelChanges = owner::labels(run, history);
-    labels.retain(|key, value| record.label(key) != value.as_deref());
-    (!labels.is_empty()).then_some(Step::SetLabels(labels))
-}
-
-async fn up_to_date<'a>(
-    run: &ReleaseRun<'_>,
+/// Sets the report's chart. The export is written with or without a new revision.
+pub async fn apply<'a>(
+    run: &ReleaseRun<'a>,
     history: &History,
-    inputs: &Inputs<'_>,
+    if_unchanged: IfUnchanged,
 ) -> Result<Proposal<'a>> {
-    let mut plan = Plan { inputs: inputs.digest(), ..Plan::default() };
-    listing::list(run, &export::declared(run).await?, &mut plan);
-    plan.operation = plan.has_effect().then_some(Operation::Export);
-    if let Some(step) = label_step(run, history) {
-        plan.operation.get_or_insert(Operation::Labels);
-        plan.steps.push(step);
-    }
-    let mut labels = owner::labels(run, history);
-    labels.extend(revision::commit_labels(inputs));
-    let is_noted = history.last().is_some_and(|record| has_labels(record, &labels))
-        && history.body.ignored_fields == run.ignored_fields_to_note();
-    let done = Done(Reason::Unchanged, format!("{run} is up to date at revision {}", history.revision()));
-    let work =
-        if is_noted && !plan.has_effect() { Work::Nothing(done) } else { Work::Labels { labels, done } };
-    Ok(Proposal { plan, work })
-}
-
-/// Sets the report's chart. There is no revision and no script if the inputs are those of the deployed revision, unless
-/// `force`. The export is written either way.
-pub async fn apply<'a>(run: &ReleaseRun<'a>, history: &History, force: bool) -> Result<Proposal<'a>> {
     let spec = run.spec();
     run.compile_health_checks().await?;
     let inputs = revision::load_inputs(run, history).await?;
-    if !force && revision::is_current(&inputs, history).await? {
-        return up_to_date(run, history, &inputs).await;
+    if if_unchanged != IfUnchanged::Upgrade
+        && revision::is_current(&inputs, history).await?
+        && let Some(proposal) = unchanged::propose(run, history, &inputs, if_unchanged).await?
+    {
+        return Ok(proposal);
     }
     let digest = inputs.digest();
     let next = NextRevision::new(run, inputs, history).await?;
     let mut plan = Plan::new(next.terms.operation);
     plan.inputs = digest;
-    plan.from_version = history.installed_chart().map(|(_, version)| version.into());
+    plan.from_version = history.deployed_chart(run.target).await?.map(|chart| chart.version);
     if spec.release.create_namespace
         && history.last().is_none()
         && matches!(run.target.get_metadata(&Address::namespace(run.namespace())).await, Ok(None))
@@ -77,7 +52,7 @@ pub async fn apply<'a>(run: &ReleaseRun<'a>, history: &History, force: bool) -> 
     }
     plan.add_script(Script::PreInstall, &spec.pre_install);
     plan.add_script(Script::PostInstall, &spec.post_install);
-    plan.steps.extend(label_step(run, history));
+    plan.steps.extend(revision::label_step(run, history));
     plan.steps.extend(retention::step(run, history));
     Ok(Proposal { plan, work: Work::Revision(next.into()) })
 }

@@ -6,6 +6,7 @@ use helm_job_api::{
     Reason,
     chart::{OnFailure, WaitStrategy},
     names::{COMMIT_LABEL, GIT_SOURCE_LABEL},
+    report::ChartInfo,
 };
 use job_runner_core::{
     Failure, Result,
@@ -63,8 +64,8 @@ async fn check_options(run: &ReleaseRun<'_>) -> Result<()> {
     let (spec, helm) = (run.spec(), &run.workspace.helm);
     if spec.server_side == Some(true) && !helm.is_v4().await? {
         return Err(Failure::invalid(
-            "serverSide (--server-side) needs Helm 4, and this is Helm 3",
-            "use Helm 4, or leave it unset",
+            "server-side apply needs Helm 4, and this is Helm 3",
+            "use Helm 4, or leave serverSide (--server-side) unset",
         ));
     }
     if !spec.waits() && (spec.wait_for_jobs || spec.wait_strategy == Some(WaitStrategy::Legacy)) {
@@ -73,6 +74,18 @@ async fn check_options(run: &ReleaseRun<'_>) -> Result<()> {
         run.progress().warn("waitStrategy Watcher needs Helm 4; Helm 3 waits in the Legacy way");
     }
     Ok(())
+}
+
+fn followed_version(chart: &ChartInfo) -> &str {
+    if chart.commit.is_empty() { &chart.version } else { &chart.commit }
+}
+
+/// The version that `upgradePolicy: Newest` has found, if the dependencies have not had their turn since it came.
+fn uncleared_version(run: &ReleaseRun<'_>, found: &ChartInfo, installed: Installed<'_>) -> Option<String> {
+    let cleared = run.request()?.cleared_version.as_deref()?;
+    let deployed = installed.commit.map(|it| it.commit).or(installed.chart.map(|(_, version)| version))?;
+    let found = followed_version(found);
+    (found != cleared && found != deployed).then(|| found.into())
 }
 
 /// Loads the inputs, once the release is known to be ours to change.
@@ -86,16 +99,32 @@ pub async fn load_inputs<'a>(run: &ReleaseRun<'a>, history: &History) -> Result<
         return Err(refusal);
     }
     check_options(run).await?;
-    // A tenant's revision must not choose the chart's version.
-    let own = history.last_own(run.target).await.map(|(_, body)| body).filter(|_| history.live().is_some());
+    let own = history.last_deployed_own(run.target).await;
     let chart = own.as_ref().map(|body| (&*body.chart.metadata.name, &*body.chart.metadata.version));
-    let installed =
-        Installed { chart: chart.or(history.installed_chart()), commit: history.installed_commit() };
-    let inputs = Inputs::load(run.workspace, run.declared, installed).await?;
+    let installed = Installed { chart, commit: history.installed_commit(), stays: false };
+    let mut inputs = Inputs::load(run.workspace, run.declared, installed).await?;
+    if let Some(newer) = uncleared_version(run, &inputs.chart.info, installed) {
+        inputs = Box::pin(Inputs::load(run.workspace, run.declared, Installed { stays: true, ..installed }))
+            .await?;
+        // The spec itself may ask for another version than the installed one.
+        if followed_version(&inputs.chart.info) != newer {
+            run.progress()
+                .note(format!("{newer} waits until the dependencies have looked for their newer versions"));
+            run.report().following.held_back = newer;
+        }
+    }
     secrets::learn(run, history, Some(&inputs.values)).await;
     run.report().chart = Some(inputs.chart.info.clone());
     owner::check_chart(run, history, &inputs.chart.info.name)?;
     Ok(inputs)
+}
+
+/// The labels of the newest record that the run would change. The command line cannot tell which the operator sets.
+pub(super) fn label_step(run: &ReleaseRun<'_>, history: &History) -> Option<Step> {
+    let record = history.live().filter(|_| !run.stands_in.get() && !run.declared.is_from_cluster)?;
+    let mut labels: LabelChanges = owner::labels(run, history);
+    labels.retain(|key, value| record.label(key) != value.as_deref());
+    (!labels.is_empty()).then_some(Step::SetLabels(labels))
 }
 
 /// The labels that say which commit the chart is from. They are no change that needs approval.
@@ -105,6 +134,12 @@ pub fn commit_labels(inputs: &Inputs<'_>) -> LabelChanges {
         (COMMIT_LABEL, commit),
         (GIT_SOURCE_LABEL, git::request_of(&inputs.declared.chart.spec.chart)),
     ])
+}
+
+/// As [`is_current`], as far as can be told without running a post-renderer.
+pub(super) fn seems_current(inputs: &Inputs<'_>, history: &History) -> bool {
+    let wanted = state::inputs_label(history.revision(), &inputs.digest(), None);
+    history.completed_inputs().is_some_and(|found| found.starts_with(&wanted))
 }
 
 /// Whether the deployed revision was made from these inputs.
@@ -149,12 +184,12 @@ async fn warn_of_missing_namespace(run: &ReleaseRun<'_>, plan: &Plan) {
 }
 
 /// What an export holds is known only after the revision, so its template is shown.
-async fn export_step(run: &ReleaseRun<'_>, plan: &Plan) -> Option<Step> {
+pub(super) async fn export_step(run: &ReleaseRun<'_>, changes_objects: bool) -> Option<Step> {
     let declared = run.chart().complete_export();
     let is_as_it_is = async || {
         export::declared(run).await.is_ok_and(|it| it.rows().iter().all(|row| ObjectStep::of(row).is_none()))
     };
-    let may_change = declared.is_some() && plan.has_effect() || !is_as_it_is().await;
+    let may_change = declared.is_some() && changes_objects || !is_as_it_is().await;
     may_change.then(|| Step::export(run.chart()))
 }
 
@@ -309,7 +344,11 @@ impl<'a> NextRevision<'a> {
             intent.terms.follows_dependencies =
                 intent.terms.follows_changes && !run.declared.needs.is_empty();
         }
-        listing::list(run, &observe::rule(run, &intent).await?, plan);
+        let ruling = observe::rule(run, &intent).await?;
+        listing::list(run, &ruling, plan);
+        if position.is_some() {
+            export::foresee(run, &ruling).await;
+        }
         if run.spec().runs_chart_hooks() && !plan.is_partial {
             let before = self.past.base.as_ref().map(Revision::hook_documents).unwrap_or_default();
             plan.add_stored_hooks(&before, &intent.hooks, run.namespace());
@@ -318,7 +357,7 @@ impl<'a> NextRevision<'a> {
             |it: &&ObjectStep| it.id.kind == "CustomResourceDefinition" && it.deed != Deed::Keep;
         run.report().crds_applied = plan.objects().filter(is_written_crd).count();
         warn_of_missing_namespace(run, plan).await;
-        let export_step = export_step(run, plan).await;
+        let export_step = export_step(run, plan.has_effect()).await;
         plan.steps.extend(export_step);
         Ok(())
     }

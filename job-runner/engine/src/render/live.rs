@@ -264,7 +264,7 @@ impl<'a> LiveRender<'a> {
         if let Some(hook) = hooks.iter().find(|hook| self.has_skipped(hook)) {
             let message =
                 format!("hook {hook} must not run, and could not be taken out of the chart for Helm 3");
-            return Err(Failure::invalid(message, "use Helm 4, or set chartHooks: false"));
+            return Err(Failure::invalid(message, "use Helm 4"));
         }
         Ok(self.assemble(processed, hooks))
     }

@@ -155,7 +155,7 @@ impl Reader<'_> {
             let message = format!("{name}:{}: values must be a map of keys", other.line(""));
             return Err(Failure::invalid(
                 message,
-                "to use the text as one value, set targetPath or --set-file",
+                "to use the text as one value, set targetPath (--set-file)",
             ));
         }
         let Some(file) = Encrypted::of_file(name, &text.bytes, &documents)? else {

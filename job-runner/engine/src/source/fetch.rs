@@ -36,10 +36,11 @@ impl Source {
     ) -> Result<Chart> {
         let as_published =
             installed.chart.and_then(|(name, version)| Some((name, without_flux_build(version)?)));
-        let chart = match self.fetch_installed(declared, context, installed).await {
-            Err(failure) if failure.reason == Reason::ChartNotFound && as_published.is_some() => {
-                self.fetch_installed(declared, context, Installed { chart: as_published, ..installed })
-                    .await?
+        let is_kept = installed.stays || declared.chart.spec.chart.upgrade_policy == UpgradePolicy::OnChange;
+        let kept = if is_kept { installed } else { Installed::default() };
+        let chart = match self.fetch_installed(declared, context, kept).await {
+            Err(failure) if failure.reason == Reason::ChartNotFound && is_kept && as_published.is_some() => {
+                self.fetch_installed(declared, context, Installed { chart: as_published, ..kept }).await?
             }
             found => found?,
         };
@@ -108,9 +109,7 @@ impl Source {
         // A mirror's repository need not be named after its chart; only the archive tells.
         let is_unsure = installed
             .is_some_and(|(name, _)| matches!(self, Self::Oci(_)) && self.chart_name() != Some(name));
-        let kept = installed.filter(|(name, _)| {
-            spec.upgrade_policy == UpgradePolicy::OnChange && (is_unsure || self.chart_name() == Some(name))
-        });
+        let kept = installed.filter(|(name, _)| is_unsure || self.chart_name() == Some(name));
         let is_named = matches!(self, Self::Oci(chart) if chart.is_named_by(&asked));
         let kept = kept.map(|(_, version)| version).filter(|version| !is_named && keeps(&asked, version));
         let range = kept.map_or(Ok(asked.clone()), Range::parse)?;

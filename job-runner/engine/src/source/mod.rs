@@ -55,6 +55,8 @@ pub struct Installed<'a> {
     /// Its name and version.
     pub chart: Option<(&'a str, &'a str)>,
     pub commit: Option<InstalledCommit<'a>>,
+    /// It is kept under any policy.
+    pub stays: bool,
 }
 
 /// What a fetch works with.
@@ -88,7 +90,7 @@ fn no_such_version(chart: &str, range: &Range, newest: Option<&str>) -> Failure 
     let wanted =
         if range.text.is_empty() { "stable version".into() } else { format!("version `{}`", range.text) };
     let hint = match newest {
-        Some(newest) => format!("set chart.version to one that exists; the newest is {newest}"),
+        Some(newest) => format!("set chart.version (--version) to one that exists; the newest is {newest}"),
         None => "check chart.name; a prerelease needs a range such as >=0.0.0-0".into(),
     };
     Failure::new(Reason::ChartNotFound, format!("{chart} has no {wanted}"), hint)
@@ -107,7 +109,7 @@ async fn in_time<T>(declared: &Declaration, fetch: impl Future<Output = Result<T
         Err(Failure::new(
             Reason::SourceUnreachable,
             message,
-            "check the server, or raise `timeout` if it is only slow",
+            "check the server, or raise `timeout` (--timeout) if it is only slow",
         ))
     })
 }

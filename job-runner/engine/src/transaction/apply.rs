@@ -21,12 +21,13 @@ use super::{
     deploy::{self, Attempt, Given, Pass, RenderAgain},
     helm_runs, preparation, preserving,
     record_watch::{self, Reads},
-    records, retain, rollback, scripts, seals,
+    records, retain, rollback, scripts, seals, waiting,
     writer::Writer,
 };
 use crate::{
     cluster::Change,
     diagnose, export, owner,
+    planning::correction::Correction,
     planning::{
         self,
         revision::{self, NextRevision},
@@ -51,16 +52,33 @@ struct Deployed {
     retried_after: Option<History>,
 }
 
-/// For a release whose deployed revision is the wanted one.
-pub(super) async fn relabel(writer: &Writer<'_>, history: &History, labels: &LabelChanges) -> Result<()> {
+/// For a release whose deployed revision is the wanted one. `is_export_listed`: the plan showed the Secret itself.
+pub(super) async fn relabel(
+    writer: &Writer<'_>,
+    history: &History,
+    labels: &LabelChanges,
+    is_export_listed: bool,
+) -> Result<()> {
     seals::seal_what_is_there(writer).await?;
     seals::seal_commit(writer, labels).await?;
     if let Some(record) = history.last() {
         records::set_labels(writer, record, labels).await?;
     }
     preserving::note_ignored_fields(writer, history).await?;
-    let admitted = admission::admit_export(writer, export::declared(writer.run).await?, true)?;
+    let admitted = admission::admit_export(writer, export::declared(writer.run).await?, is_export_listed)?;
     correction::write_export(writer, &admitted).await
+}
+
+/// The same where objects are missing. They are made again, and waited for as helm would.
+pub(super) async fn put_back(
+    writer: &Writer<'_>,
+    history: &History,
+    missing: &Correction,
+    labels: &LabelChanges,
+) -> Result<()> {
+    let admitted = correction::correct(writer, missing).await?;
+    waiting::await_put_back(writer.run, &admitted).await?;
+    relabel(writer, history, labels, false).await
 }
 
 pub(super) async fn apply(

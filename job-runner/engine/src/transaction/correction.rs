@@ -1,6 +1,5 @@
 //! The writes that need no helm: putting drifted objects back, and exports.
 
-use helm_job_api::Reason;
 use job_runner_core::{
     Result,
     plan::{
@@ -18,13 +17,16 @@ use super::{
 use crate::{
     cluster::{Change, for_all},
     planning::correction::Correction,
-    run::Done,
 };
 
 /// Puts drifted objects back, with no new revision.
-pub(super) async fn correct(writer: &Writer<'_>, correction: &Correction) -> Result<Done> {
+pub(super) async fn correct(writer: &Writer<'_>, correction: &Correction) -> Result<Admitted> {
     let run = writer.run;
-    let admitted = &admission::admit(writer, &correction.intent()).await?;
+    let ruled = admission::admit(writer, &correction.intent()).await?;
+    let admitted = &ruled;
+    if correction.must_be_whole {
+        admitted.require_correctable(&run.declared.release())?;
+    }
     writer.warn_of(admitted);
     retain::retain(writer, admitted).await?;
     definitions::apply(writer, admitted).await?;
@@ -56,7 +58,7 @@ pub(super) async fn correct(writer: &Writer<'_>, correction: &Correction) -> Res
         admitted.rows().iter().filter(is_drifted).partition(|row| row.subject.document.is_namespace());
     for_all(namespaces, put_back).await?;
     for_all(rest, put_back).await?;
-    Ok(Done(Reason::Done, format!("corrected the drift of {run}")))
+    Ok(ruled)
 }
 
 /// Writes and deletes exports, which are at home.

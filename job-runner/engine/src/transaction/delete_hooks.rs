@@ -72,7 +72,8 @@ async fn run_helm(writer: &Writer<'_>, admitted: &Rc<Admitted>, event: Event) ->
     {
         return Err(failure);
     }
-    let hint = "correct what the hook does, or skip hooks with chartHooks: false";
+    let hint = "mend what the hook needs and try again; only if its work, such as a backup, may be left undone, set \
+        chartHooks: false (--no-hooks)";
     let failure = Failure::new(Reason::HookFailed, failure.message, hint).of_kind(failure.kind);
     Err(diagnose::explain_hook(run, failure, &after, &writer.hook_logs).await)
 }

@@ -302,6 +302,9 @@ impl Attempt<'_, '_> {
             return Ok(Pass::RenderAgain(cause));
         }
         self.tidy_records(&route, admitted()).await;
+        if let Ok((finished, _)) = &ended {
+            self.pass_on_server_warnings(&finished.stderr);
+        }
         let mut helms_error = String::new();
         let failure = match (ended, admitted()) {
             (Ok((finished, Intercepted::Returned)), Some(admitted)) if finished.succeeded() => {
@@ -315,6 +318,17 @@ impl Attempt<'_, '_> {
             (Err(failure), _) => failure,
         };
         self.after_failure(failure, &helms_error, admitted(), rendered).await
+    }
+
+    /// Those that no dry run has brought, as of the objects of an install.
+    fn pass_on_server_warnings(&self, helms_remarks: &str) {
+        let progress = self.writer.run.progress();
+        let known = progress.warnings();
+        for warning in helms_remarks.lines().filter_map(helm::server_warning) {
+            if !known.iter().any(|line| line.ends_with(&warning)) {
+                progress.warn(warning);
+            }
+        }
     }
 
     async fn tidy_records(&self, route: &Route<'_>, admitted: Option<&Admitted>) {
@@ -335,7 +349,11 @@ impl Attempt<'_, '_> {
         let writer = self.writer;
         writer.has_changed.set(true);
         writer.run.report_revision(self.history.revision() + 1);
-        for line in helms_remarks.lines().filter(|line| !line.trim().is_empty()).take(20) {
+        for line in helms_remarks
+            .lines()
+            .filter(|line| !line.trim().is_empty() && helm::server_warning(line).is_none())
+            .take(20)
+        {
             writer.run.progress().note(format!("helm: {line}"));
         }
         verification::verify(writer, admitted).await?;

@@ -48,6 +48,11 @@ impl<'a> Transaction<'a> {
         &self.history
     }
 
+    /// Whether an object or a record may have changed so far.
+    pub fn has_changed(&self) -> bool {
+        self.writer.has_changed.get()
+    }
+
     /// Once helm has succeeded: the new revision's objects that have a health.
     pub fn take_written(&self) -> Option<Vec<Document>> {
         self.writer.written.take()
@@ -110,10 +115,18 @@ impl<'a> Transaction<'a> {
         }
         let result = match work {
             Work::Nothing(done) => Ok(done),
-            Work::Labels { labels, done } => apply::relabel(writer, history, &labels).await.map(|()| done),
+            Work::Labels { labels, done } => {
+                apply::relabel(writer, history, &labels, true).await.map(|()| done)
+            }
+            Work::PutBack { correction, labels, done } => {
+                Box::pin(apply::put_back(writer, history, &correction, &labels)).await.map(|()| done)
+            }
             Work::Revision(mut next) => Box::pin(apply::apply(writer, history, &plan, &mut next)).await,
             Work::Rollback(rollback) => Box::pin(rollback::roll_back(writer, history, &rollback)).await,
-            Work::Correction(correction) => Box::pin(correction::correct(writer, &correction)).await,
+            Work::Correction(correction) => {
+                let done = Done(Reason::Done, format!("corrected the drift of {}", self.run()));
+                Box::pin(correction::correct(writer, &correction)).await.map(|_| done)
+            }
             Work::Uninstall(removal) => {
                 Box::pin(uninstall::uninstall(writer, history, &plan, &removal)).await
             }

@@ -2,12 +2,17 @@
 
 use std::rc::Rc;
 
-use helm_job_api::{Reason, names::UNFINISHED_LABEL, report::ChartInfo};
+use helm_job_api::{
+    Reason,
+    names::{CHART_ANNOTATION, UNFINISHED_LABEL},
+};
 use job_runner_core::{
     Result,
     plan::effects::{Role, Subject},
     record::{History, Revision, label_changes},
 };
+
+use serde_json::json;
 
 use super::{
     admission::{self, Admitted},
@@ -17,7 +22,7 @@ use super::{
     records, retain, verification, waiting,
     writer::Writer,
 };
-use crate::{diagnose, planning::rollback::Rollback, run::Done};
+use crate::{cluster::Change, diagnose, planning::rollback::Rollback, run::Done};
 
 /// Readies the cluster and a record for the hooks that helm will run from it.
 pub(super) async fn ready_stored_hooks(
@@ -73,6 +78,11 @@ async fn run_helm(
         let as_before = label_changes([(UNFINISHED_LABEL, Some(record.revision.to_string()))]);
         records::set_labels(writer, record, &as_before).await?;
     }
+    if rollback.is_requested && failure.is_none() {
+        // The operator sees only the metadata of records.
+        let note = json!({"metadata": {"annotations": {CHART_ANNOTATION: json!(target.body.chart_info()).to_string()}}});
+        writer.write(&records::address(run, revision), Change::Merge(&note)).await?;
+    }
     failure.map_or(Ok(()), Err)
 }
 
@@ -84,12 +94,7 @@ pub(super) async fn roll_back(writer: &Writer<'_>, history: &History, rollback: 
     let chart = &target.body.chart.metadata;
     let admitted = Rc::new(admission::admit(writer, &rollback.intent(run)).await?);
     if rollback.is_requested {
-        run.report().chart = Some(ChartInfo {
-            name: chart.name.clone(),
-            version: chart.version.clone(),
-            app_version: chart.app_version.clone(),
-            ..ChartInfo::default()
-        });
+        run.report().chart = Some(target.body.chart_info());
         run.progress().note(format!("rolling {run} back to revision {revision}"));
     } else {
         run.progress().note(format!("rolling back to revision {revision}"));

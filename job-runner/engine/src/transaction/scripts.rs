@@ -4,7 +4,6 @@ use helm_job_api::Reason;
 use job_runner_core::{
     Failure, Result,
     plan::{Plan, Script},
-    redact::last_lines,
 };
 use tokio::process::Command;
 
@@ -56,5 +55,5 @@ pub(super) async fn run(writer: &Writer<'_>, plan: &Plan, script: Script) -> Res
         format!("{name} {}", finished.end),
         "correct the script; it runs again with the next attempt",
     );
-    Err(failure.with_detail(&last_lines(&finished.stderr, 10)))
+    Err(failure.with_detail(&finished.stderr))
 }

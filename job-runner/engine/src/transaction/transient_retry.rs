@@ -115,8 +115,7 @@ pub(super) async fn outwait(
             return Ok(());
         };
         if Instant::now() > deadline {
-            let hint =
-                "correct what keeps the webhook down and apply again, or raise `timeout` if it is only slow";
+            let hint = "correct what keeps the webhook down and apply again, or raise `timeout` (--timeout) if it is only slow";
             let message = format!("the release's own webhook still keeps {} out: {said}", first.document);
             return Err(Failure::new(Reason::NotReady, message, hint));
         }

@@ -37,6 +37,26 @@ fn unmet(subject: &Subject, now: &Value) -> Vec<String> {
     diff::pointers(now, after).into_iter().filter(is_unmet).collect()
 }
 
+/// Those, and the fields of the chart that have another value than the one planned, as from a webhook.
+fn still_differing(subject: &Subject, now: &Value) -> Vec<String> {
+    let mut pointers = unmet(subject, now);
+    if let Some(after) = &subject.after {
+        let mut planned = after.clone();
+        subject.preserved.carry(&mut planned, now);
+        let is_the_charts = |pointer: &String| {
+            subject
+                .wanted
+                .pointer(pointer)
+                .is_some_and(|value| !value.is_array() && !value.is_object() && !value.is_null())
+                && !drift::is_never_drift(pointer, now)
+        };
+        pointers.extend(diff::pointers(now, &planned).into_iter().filter(is_the_charts));
+    }
+    pointers.sort();
+    pointers.dedup();
+    pointers
+}
+
 /// The UIDs of the StatefulSets that have the names of a claim's owners, and are not being deleted.
 async fn lasting_sets(writer: &Writer<'_>, claim: &Value) -> Result<Vec<String>> {
     let (sets, mut uids) =
@@ -57,20 +77,19 @@ async fn finish_update(writer: &Writer<'_>, subject: &Subject, keeps_marks: bool
         let sets = lasting_sets(writer, &live).await?;
         live = writer.write(address, Change::Merge(&marks::take_back(&live, &subject.wanted, &sets))).await?;
     }
-    if unmet(subject, &live).is_empty() {
-        return Ok(());
+    if !unmet(subject, &live).is_empty() {
+        // The fields that are left alone may have moved on while helm ran.
+        let mut wanted = subject.wanted.clone();
+        subject.preserved.carry(&mut wanted, &live);
+        let finished = match subject.is_server_side {
+            true => merge::without_dropped(&live, &previous, &wanted, lists),
+            false => merge::three_way(&live, &previous, &wanted, lists),
+        };
+        if finished != live {
+            live = writer.write(address, Change::Merge(&merge::patch(&live, &finished))).await?;
+        }
     }
-    // The fields that are left alone may have moved on while helm ran.
-    let mut wanted = subject.wanted.clone();
-    subject.preserved.carry(&mut wanted, &live);
-    let finished = match subject.is_server_side {
-        true => merge::without_dropped(&live, &previous, &wanted, lists),
-        false => merge::three_way(&live, &previous, &wanted, lists),
-    };
-    if finished != live {
-        live = writer.write(address, Change::Merge(&merge::patch(&live, &finished))).await?;
-    }
-    let missed = unmet(subject, &live);
+    let missed = still_differing(subject, &live);
     if !missed.is_empty() {
         writer.run.progress().warn(format!(
             "{} did not change as planned at {}",

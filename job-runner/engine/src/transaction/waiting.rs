@@ -63,7 +63,9 @@ async fn is_awaited(run: &ReleaseRun<'_>, document: &Document) -> bool {
 
 fn not_ready(detail: String, kind: Kind) -> Failure {
     let hint = match kind {
-        Kind::TimedOut => "correct the cause and apply again, or raise `timeout` if it is only slow",
+        Kind::TimedOut => {
+            "correct the cause and apply again, or raise `timeout` (--timeout) if it is only slow"
+        }
         _ => "correct the cause and apply again",
     };
     Failure::new(Reason::NotReady, detail, hint).of_kind(kind)
@@ -118,7 +120,7 @@ async fn is_applied(run: &ReleaseRun<'_>, row: &Ruled) -> Result<bool> {
     let subject = &row.subject;
     let Some(mut now) = run.live(&subject.document).await? else {
         // A Job may have deleted itself since.
-        return Ok(!subject.document.value()["spec"]["ttlSecondsAfterFinished"].is_null());
+        return Ok(health::deletes_itself(&subject.document));
     };
     marks::remove_bookkeeping(&mut now);
     let shows_no_change = subject.after.is_none() || subject.after == subject.live;
@@ -187,7 +189,7 @@ pub(super) async fn oversee<'a>(
 
 /// After helm's own wait: notes the release's objects, and waits for those that `healthChecks` are about.
 pub(super) async fn await_health_checks(writer: &Writer<'_>, admitted: &Admitted) -> Result<()> {
-    let (run, started, mut pace) = (writer.run, Instant::now(), Pace::default());
+    let run = writer.run;
     let (checks, mut awaited) = (run.health_checks().await, Vec::new());
     let objects: Vec<_> =
         admitted.documents(false).filter(|it| diagnose::is_worth_a_look(checks, it)).collect();
@@ -206,6 +208,21 @@ pub(super) async fn await_health_checks(writer: &Writer<'_>, admitted: &Admitted
     for document in objects {
         awaited.extend((run.spec().waits() && is_ours_to_await(run, document).await).then_some(document));
     }
+    await_objects(run, admitted, &awaited).await
+}
+
+/// For objects that were made again without helm.
+pub(super) async fn await_put_back(run: &ReleaseRun<'_>, admitted: &Admitted) -> Result<()> {
+    let mut awaited = Vec::new();
+    for document in admitted.documents(false) {
+        awaited.extend((run.spec().waits() && is_awaited(run, document).await).then_some(document));
+    }
+    await_objects(run, admitted, &awaited).await
+}
+
+async fn await_objects(run: &ReleaseRun<'_>, admitted: &Admitted, awaited: &[&Document]) -> Result<()> {
+    let started = Instant::now();
+    let mut pace = Pace::default();
     loop {
         let findings = run
             .cancellation()

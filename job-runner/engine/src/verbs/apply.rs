@@ -4,6 +4,7 @@ use helm_job_api::Reason;
 use job_runner_core::Result;
 
 use crate::{
+    planning::unchanged::IfUnchanged,
     planning::{
         propose,
         rollback::{self, Rollback},
@@ -12,12 +13,13 @@ use crate::{
     transaction::Transaction,
 };
 
-pub async fn apply(transaction: &mut Transaction<'_>, force: bool) -> Result<Done> {
+pub async fn apply(transaction: &mut Transaction<'_>, if_unchanged: IfUnchanged) -> Result<Done> {
     let run = transaction.run();
-    let failure = match transaction.execute(async |history| propose::apply(run, history, force).await).await {
-        Ok(done) => return Ok(done),
-        Err(failure) => failure,
-    };
+    let failure =
+        match transaction.execute(async |history| propose::apply(run, history, if_unchanged).await).await {
+            Ok(done) => return Ok(done),
+            Err(failure) => failure,
+        };
     let is_put_off = matches!(failure.reason, Reason::ReleaseBusy | Reason::Interrupted | Reason::Superseded);
     if is_put_off || transaction.history().body.rollback_due.is_none() {
         return Err(failure);

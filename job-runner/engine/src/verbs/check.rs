@@ -2,36 +2,31 @@
 
 use helm_job_api::{
     Reason,
-    chart::{CrdPolicy, DriftMode},
+    chart::DriftMode,
     report::{ChartInfo, DriftInfo},
     source::UpgradePolicy,
 };
-use job_runner_core::{
-    Result,
-    address::Collection,
-    api_error::ApiError,
-    formats::manifest::Document,
-    plan::{
-        effects::{Action, DryRunOutcome, Role, Subject},
-        guards::{Keep, Ruled, Verdict},
-    },
-    record::History,
-};
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use job_runner_core::{Result, plan::guards::Ruled, record::History};
 
 use super::apply::apply;
 use crate::{
-    cluster::for_all,
-    observe, owner,
-    planning::{Proposal, correction::Correction, propose, revision},
+    owner,
+    planning::{
+        Proposal,
+        correction::Correction,
+        drift::{self, Drift},
+        propose, revision,
+        unchanged::IfUnchanged,
+    },
     run::{Done, ReleaseRun},
     secrets,
     source::{Source, Versions},
     transaction::Transaction,
 };
 
-/// Changes nothing, unless `drift.mode` is `Correct` or `upgradePolicy` is `Newest`.
-pub async fn check(transaction: &mut Transaction<'_>) -> Result<Done> {
+/// Changes nothing, unless `drift.mode` is `Correct` or `upgradePolicy` is `Newest`. A `gate` that is closed fails
+/// the run only if it would make a revision.
+pub async fn check(transaction: &mut Transaction<'_>, gate: Result<()>) -> Result<Done> {
     let run = transaction.run();
     let spec = run.spec();
     run.compile_health_checks().await?;
@@ -42,9 +37,10 @@ pub async fn check(transaction: &mut Transaction<'_>) -> Result<Done> {
     owner::check(run, &history).await?;
     let versions = run.cancellation().unless_requested(versions(run)).await.unwrap_or_else(|failure| {
         run.progress().warn(format!("cannot look for newer versions: {}", failure.message));
+        run.report().following.is_unknown = run.request().is_some();
         Versions::default()
     });
-    let installed = &history.body.chart.metadata;
+    let installed = history.deployed_chart(run.target).await?.unwrap_or_default();
     let differs = match &versions.commit {
         Some(newest) => !history.installed_commit().is_some_and(|it| it.commit.starts_with(newest)),
         None => versions.in_range.as_ref().is_some_and(|version| *version != installed.version),
@@ -53,21 +49,19 @@ pub async fn check(transaction: &mut Transaction<'_>) -> Result<Done> {
     // Someone's own `helm rollback` stands until the spec changes, unless drift is to be corrected.
     let applies =
         if history.completed_inputs().is_some() { has_newer } else { spec.drift.mode == DriftMode::Correct };
-    let applied =
-        if applies && !run.stands_in.get() { Some(Box::pin(apply(transaction, false)).await) } else { None };
+    let mut applied = None;
+    if applies && !run.stands_in.get() {
+        gate?;
+        applied = Some(Box::pin(apply(transaction, IfUnchanged::LeaveObjects)).await);
+    }
     let result = match applied {
         // A tag such as `stable` differs from the version without being newer.
         None | Some(Ok(Done(Reason::Unchanged, _))) => compare(transaction, &history).await,
         Some(result) => result,
     };
-    let of_record = || ChartInfo {
-        name: installed.name.clone(),
-        version: installed.version.clone(),
-        app_version: installed.app_version.clone(),
-        ..ChartInfo::default()
-    };
     let latest = versions.newest.filter(|_| versions.commit.is_none());
-    run.report().chart.get_or_insert_with(of_record).latest_version = latest.unwrap_or_default();
+    run.report().chart.get_or_insert(ChartInfo { revision: 0, ..installed }).latest_version =
+        latest.unwrap_or_default();
     result
 }
 
@@ -88,68 +82,6 @@ fn drift_of_records(history: &History) -> Option<String> {
     })
 }
 
-/// The names of the CRDs from crds/ that are gone. Only their presence is the release's business.
-async fn missing_folder_crds(run: &ReleaseRun<'_>, history: &History) -> Result<Vec<String>> {
-    let spec = run.spec();
-    let is_ignored = |name: &String| {
-        let mut whole = spec.drift.ignore.iter().filter(|rule| rule.paths.is_empty());
-        whole.any(|rule| {
-            ["", "CustomResourceDefinition"].contains(&rule.kind.as_str())
-                && ["", name].contains(&rule.name.as_str())
-        })
-    };
-    let names = history
-        .body
-        .folder_crds()
-        .into_iter()
-        .filter(|name| spec.crds.policy != CrdPolicy::Skip && !is_ignored(name));
-    let if_missing = async |name: String| {
-        let exists = match run
-            .target
-            .get_metadata(&Collection::of::<CustomResourceDefinition>(None).object(&name))
-            .await
-        {
-            Err(ApiError { code: 403, .. }) => run.target.serves_resource(&name).await?,
-            found => found?.is_some(),
-        };
-        Result::<_>::Ok((!exists).then_some(name))
-    };
-    Ok(for_all(names, if_missing).await?.into_iter().flatten().collect())
-}
-
-/// A record does not hold the files of subcharts, so they come from the chart.
-async fn fetch_crds(run: &ReleaseRun<'_>, history: &History, names: &[String]) -> Result<Vec<Document>> {
-    let inputs = revision::load_inputs(run, history).await?;
-    let mut crds = inputs.crd_folder_objects(Some(run.target.version().await?)).await?;
-    crds.retain(|document| document.is_crd() && names.iter().any(|name| name == document.name()));
-    Ok(crds)
-}
-
-/// Why an object cannot be checked, if it cannot.
-fn obstacle(row: &Ruled) -> Option<&str> {
-    match (&row.subject.dry_run, &row.verdict) {
-        (_, Verdict::Keep(Keep::NoRights)) => Some("this account has no rights on it"),
-        (_, Verdict::Keep(Keep::Foreign)) => Some("it now belongs to another release"),
-        (DryRunOutcome::Unknown(cause), _) if row.subject.live.is_some() => Some(cause),
-        _ => None,
-    }
-}
-
-/// Names fields, never their values.
-fn describe(row: &Ruled, corrects: bool) -> String {
-    let Subject { document, live, differences, .. } = &row.subject;
-    let found = match live {
-        None => format!("{document} is missing"),
-        Some(_) => format!("{document} differs at {}", differences.join(", ")),
-    };
-    match &row.verdict {
-        Verdict::Keep(Keep::Uncorrectable(refusal)) if corrects || live.is_none() => {
-            format!("{found}, and cannot be put back: {}", row.objection(*refusal))
-        }
-        _ => found,
-    }
-}
-
 async fn compare(transaction: &mut Transaction<'_>, history: &History) -> Result<Done> {
     let run = transaction.run();
     let mode = run.spec().drift.mode;
@@ -166,37 +98,21 @@ async fn compare(transaction: &mut Transaction<'_>, history: &History) -> Result
         return found(message, false);
     }
     secrets::learn_without_inputs(run, history).await;
-    let mut missing = missing_folder_crds(run, history).await?;
+    let missing_crds = drift::missing_crds(run, history).await?;
     let wants_correction = mode == DriftMode::Correct && !run.stands_in.get();
-    let definitions = if wants_correction && !missing.is_empty() {
-        fetch_crds(run, history, &missing).await?
-    } else {
-        Vec::new()
-    };
-    missing.retain(|name| definitions.iter().all(|crd| crd.name() != name));
+    let mut definitions = Vec::new();
+    if wants_correction && !missing_crds.is_empty() {
+        definitions =
+            drift::crds_named(run, &revision::load_inputs(run, history).await?, &missing_crds).await?;
+    }
     let correction = || Result::<_>::Ok(Correction::new(history.body.objects()?, definitions.clone()));
-    let ruling = observe::rule(run, &correction()?.intent()).await?;
-
-    let (mut drifted, mut unchecked) = (Vec::new(), 0);
-    for row in ruling.rows().iter().filter(|row| row.subject.role != Role::Dependent) {
-        if let Some(cause) = obstacle(row) {
-            run.progress().warn(format!("{} cannot be checked for drift: {cause}", row.subject.document));
-            unchecked += 1;
-        } else if row.action != Action::Unchanged {
-            drifted.push(row);
-        }
+    let before = Drift::find(run, &correction()?, missing_crds).await?;
+    before.doubts().iter().for_each(|doubt| run.progress().warn(doubt));
+    let lines = before.lines(wants_correction);
+    if lines.is_empty() {
+        return done(&format!("matches revision {}{}", history.revision(), before.exception()));
     }
-    if drifted.is_empty() && missing.is_empty() {
-        let except = if unchecked > 0 {
-            format!(", but for {unchecked} of its objects that could not be checked")
-        } else {
-            String::new()
-        };
-        return done(&format!("matches revision {}{except}", history.revision()));
-    }
-    let is_missing = missing.iter().map(|name| format!("CustomResourceDefinition `{name}` is missing"));
-    let lines: Vec<_> = is_missing.chain(drifted.iter().map(|row| describe(row, wants_correction))).collect();
-    if !wants_correction || drifted.iter().all(|row| row.is_kept()) {
+    if !wants_correction || before.rows().all(|row| row.is_kept()) {
         return found(lines.join("; "), false);
     }
     let propose = async |now: &History| match now.revision() == history.revision()
@@ -207,9 +123,19 @@ async fn compare(transaction: &mut Transaction<'_>, history: &History) -> Result
     };
     match transaction.execute(propose).await? {
         awaiting @ Done(Reason::AwaitingApproval, _) => found(lines.join("; "), false).and(Ok(awaiting)),
-        Done(reason, _) => {
-            let is_whole = missing.is_empty() && drifted.iter().all(|row| !row.is_kept());
-            found(lines.join("; "), reason == Reason::Done && is_whole)
+        Done(Reason::Done, _) => {
+            // A webhook or a controller may have put its own value back.
+            let after = Drift::find(run, &correction()?, before.missing_crds.clone()).await?;
+            let remaining = after.lines(true);
+            if remaining.is_empty() {
+                return found(lines.join("; "), true);
+            }
+            let differs = |row: &&Ruled| after.rows().any(|other| other.subject.id == row.subject.id);
+            let put_back = before.rows().filter(|row| !differs(row));
+            let put_back = put_back.map(|row| format!("{} was put back", row.subject.document));
+            let lines: Vec<_> = remaining.into_iter().chain(put_back).collect();
+            found(format!("after a correction, {}", lines.join("; ")), false)
         }
+        Done(..) => found(lines.join("; "), false),
     }
 }

@@ -7,21 +7,23 @@ use job_runner_core::{
     Result,
     formats::manifest::Document,
     health::Health,
-    record::{Body, Record, Status},
+    record::{Body, History, Record, Status},
     redact,
 };
 use serde::Serialize;
 
 use crate::{
     diagnose::{self, PodHealth},
-    owner,
-    run::{Done, ReleaseRun},
+    history, owner,
+    run::{Done, ReleaseRun, Verb},
     secrets,
     source::git,
 };
 
 /// A report must not wait long for it.
 const SURVEY_TIME: Duration = Duration::from_secs(20);
+/// This is spent after a signal too.
+const RECORDS_TIME: Duration = Duration::from_secs(3);
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -116,7 +118,7 @@ pub async fn snapshot(run: &ReleaseRun<'_>) -> Result<Option<Snapshot>> {
     objects.sort_by(|one, other| (&one.kind, &one.name).cmp(&(&other.kind, &other.name)));
     Ok(Some(Snapshot {
         newest: described(record, &history.body),
-        health: diagnose::summary(run, &findings),
+        health: diagnose::summary(run, &findings).await,
         objects,
     }))
 }
@@ -129,12 +131,13 @@ pub async fn health(run: &ReleaseRun<'_>) -> Result<Option<HealthInfo>> {
         return Ok(Some(HealthInfo {
             healthy: was_installed.then_some(false),
             message: format!("{run} is not installed"),
+            watch: None,
         }));
     }
     if owner::check(run, &history).await.is_err() {
         return Ok(None);
     }
-    let found = diagnose::summary(run, &diagnose::look(run, &history.body.objects()?, false).await);
+    let found = diagnose::summary(run, &diagnose::look(run, &history.body.objects()?, false).await).await;
     if found.healthy != Some(true) {
         // An object's own message may quote a value, and the run may have ended before it read any.
         secrets::learn_without_inputs(run, &history).await;
@@ -154,7 +157,9 @@ pub(super) async fn report_health(
     }
     let survey = run.cancellation().unless_requested(async {
         match written {
-            Some(objects) => Ok(Some(diagnose::summary(run, &diagnose::look(run, &objects, false).await))),
+            Some(objects) => {
+                Ok(Some(diagnose::summary(run, &diagnose::look(run, &objects, false).await).await))
+            }
             None => health(run).await,
         }
     });
@@ -163,4 +168,30 @@ pub(super) async fn report_health(
     let found = tokio::time::timeout(SURVEY_TIME, survey).await.ok().and_then(Result::ok).flatten();
     let mut report = run.report();
     (report.health, report.release) = (found, release);
+}
+
+/// Says which chart is deployed, where that need not be the report's own. `known` is given if nothing was written.
+pub(super) async fn report_deployed(
+    run: &ReleaseRun<'_>,
+    known: Option<History>,
+    verb: Verb,
+    result: &Result<Done>,
+) {
+    let is_needed = match result {
+        Ok(Done(reason, _)) => *reason == Reason::Unchanged && verb == Verb::Check,
+        Err(failure) => !matches!(failure.reason, Reason::OwnedByOther | Reason::ClusterUnreachable),
+    };
+    if !is_needed {
+        return;
+    }
+    let read = async {
+        let history = match known {
+            Some(history) => history,
+            None => history::load(run.target, run.namespace(), run.name()).await?,
+        };
+        history.deployed_chart(run.target).await
+    };
+    if let Ok(Ok(deployed)) = tokio::time::timeout(RECORDS_TIME, read).await {
+        run.report().deployed = Some(deployed.unwrap_or_default());
+    }
 }

@@ -9,7 +9,7 @@ use job_runner_core::{Result, failure::Kind};
 
 pub use crate::run::Verb;
 use crate::{
-    planning::{propose, removal, rollback::Rollback},
+    planning::{propose, removal, rollback::Rollback, unchanged::IfUnchanged},
     run::{Done, ReleaseRun},
     transaction::Transaction,
 };
@@ -40,29 +40,34 @@ async fn uninstall(transaction: &mut Transaction<'_>) -> Result<Done> {
     transaction.execute(async |history| propose::uninstall(run, history).await).await
 }
 
-async fn transact(run: &ReleaseRun<'_>, verb: Verb) -> Result<Performed> {
+async fn transact(run: &ReleaseRun<'_>, verb: Verb, gate: Result<()>) -> Result<Performed> {
     let mut transaction = Transaction::begin(run).await?;
     let result = match verb {
-        Verb::Apply { force } => Box::pin(apply::apply(&mut transaction, force)).await,
-        Verb::Check => Box::pin(check::check(&mut transaction)).await,
+        Verb::Apply { force } => Box::pin(apply::apply(&mut transaction, IfUnchanged::of_apply(force))).await,
+        Verb::Check => Box::pin(check::check(&mut transaction, gate)).await,
         Verb::Rollback { revision } => Box::pin(roll_back(&mut transaction, revision)).await,
         Verb::Uninstall => Box::pin(uninstall(&mut transaction)).await,
         Verb::Disown => transaction.execute(async |history| Ok(propose::disown(run, history))).await,
     };
     let result = transaction.finish(verb, result).await;
-    // On the command line, an apply with nothing to do is meant to cost next to nothing.
     let is_health_wanted = run.request().is_some() || !run.spec().health_checks.is_empty();
     if verb == Verb::Check || matches!(verb, Verb::Apply { .. }) && is_health_wanted {
         inspect::report_health(run, transaction.take_written(), &result).await;
     }
-    Ok(Performed { has_changed: transaction.close(result.is_ok()).await, result })
+    let history = (!transaction.has_changed()).then(|| transaction.history().clone());
+    let has_changed = transaction.close(result.is_ok()).await;
+    if matches!(verb, Verb::Apply { .. } | Verb::Check | Verb::Rollback { .. }) {
+        inspect::report_deployed(run, history.filter(|_| !has_changed), verb, &result).await;
+    }
+    Ok(Performed { has_changed, result })
 }
 
-pub async fn perform(run: &ReleaseRun<'_>, verb: Verb) -> Performed {
+/// Only a check starts with a `gate` that is closed.
+pub async fn perform(run: &ReleaseRun<'_>, verb: Verb, gate: Result<()>) -> Performed {
     let unchanged = |result| Performed { result, has_changed: false };
     // A HelmChart cannot have installed such a release, so it must not hold up the HelmChart's deletion.
     let may_leave = verb == Verb::Disown || verb == Verb::Uninstall && run.request().is_some();
-    match transact(run, verb).await {
+    match transact(run, verb, gate).await {
         Ok(performed) => performed,
         Err(failure) if may_leave && failure.kind == Kind::StoredInConfigMaps => unchanged(Ok(Done(
             Reason::Unchanged,

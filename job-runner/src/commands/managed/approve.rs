@@ -34,13 +34,6 @@ fn nothing_to_approve(target: &Target, id: Option<&str>, awaited: &[&str]) -> Fa
     }
 }
 
-/// The HelmChart of a removed step goes as soon as its plan is carried out.
-async fn has_gone(session: &Session<'_>, chart: &Target) -> Result<bool> {
-    let was = chart.metadata();
-    Ok(was.deletion_timestamp.is_some()
-        && session.cluster.get_metadata(&chart.address()).await?.is_none_or(|now| now.uid != was.uid))
-}
-
 /// Of a pipeline, each step's plan that awaits approval now. A later step gets its plan only after these have run.
 pub async fn run(session: &Session<'_>, name: &str, id: Option<&str>, following: &Following) -> Result<u8> {
     let target = session.find(name).await?;
@@ -79,15 +72,7 @@ pub async fn run(session: &Session<'_>, name: &str, id: Option<&str>, following:
             is_taken,
             report,
         )
-        .await;
-        let ended = match ended {
-            Err(_) if has_gone(session, chart).await? => {
-                let events =
-                    format!("`kubectl events -n {} --for hchart/{}`", chart.namespace(), chart.name());
-                session.done(Reason::Done, format!("{chart} is removed; {events} says what was kept"))
-            }
-            ended => ended?,
-        };
+        .await?;
         code = if code == 0 { ended } else { code };
     }
     if code != 0 || following.no_wait || target.chart().is_some() {

@@ -2,7 +2,7 @@
 
 use helm_job_api::{
     HelmChart, HelmChartSpec, HelmPipeline, Reason, Report,
-    names::{FORCE_ANNOTATION, ROLLBACK_ANNOTATION, UNFORCED_PREFIX},
+    names::{FORCE_ANNOTATION, RESUMED, ROLLBACK_ANNOTATION, UNFORCED_PREFIX},
     pipeline::step_chart_name,
 };
 use job_runner_core::{Failure, Result, address::Collection};
@@ -97,9 +97,12 @@ fn run_number(target: &Target) -> Option<u32> {
 
 pub async fn resume(session: &Session<'_>, name: &str, following: &Following) -> Result<u8> {
     let target = session.find(name).await?;
-    if !set_suspended(session, &target, false).await? {
+    let was_suspended = set_suspended(session, &target, false).await?;
+    if target.is_rolled_back() {
+        annotate(session, &target, ROLLBACK_ANNOTATION, RESUMED).await?;
+    } else if !was_suspended {
         let charts = session.charts_of(&target).await?.into_iter().filter(|_| target.chart().is_none());
-        for step in charts.map(Target::from).filter(Target::is_suspended) {
+        for step in charts.map(Target::from).filter(|step| step.flags().suspended) {
             session.progress().warn(format!("its step {step} is suspended; run {}", step.command("resume")));
         }
         return Ok(session.done(Reason::Unchanged, format!("{target} is not suspended")));
@@ -107,9 +110,7 @@ pub async fn resume(session: &Session<'_>, name: &str, following: &Following) ->
     // After a rollback the operator swaps that annotation for a request to run.
     let is_taken = |now: &Target| {
         let token = now.chart().and_then(|chart| chart.annotations().get(FORCE_ANNOTATION));
-        let is_rolled_back =
-            now.chart().is_some_and(|chart| chart.annotations().contains_key(ROLLBACK_ANNOTATION));
-        !now.is_suspended() && !is_rolled_back && token.is_none_or(|token| token == now.taken_token())
+        !now.is_suspended() && !now.is_rolled_back() && token.is_none_or(|token| token == now.taken_token())
     };
     let report = |now: &Target| match follow::report_of(now) {
         found if now.is_ready() && now.chart().is_some() && run_number(now) == run_number(&target) => {
@@ -126,16 +127,27 @@ fn is_check_to_come(target: &Target) -> bool {
         .chart()
         .filter(|it| it.spec.interval.is_some())
         .and_then(|it| it.status.as_ref()?.last_run.as_ref());
-    last.is_some_and(|run| run.result.is_none() || run.requested && run.ended_with(Reason::Unchanged))
+    last.is_some_and(|run| {
+        run.result.is_none()
+            || run.requested && (run.ended_with(Reason::Unchanged) || run.ended_with(Reason::Corrected))
+    })
 }
 
 pub async fn reconcile(session: &Session<'_>, name: &str, force: bool, following: &Following) -> Result<u8> {
     let target = session.find(name).await?;
+    if target.is_rolled_back() && target.metadata().deletion_timestamp.is_none() {
+        let hint = format!("correct the spec first; then {} applies it", target.command("resume"));
+        return Err(Failure::new(
+            Reason::Suspended,
+            format!("{target} was rolled back, and is suspended"),
+            hint,
+        ));
+    }
     if target.is_suspended() {
         return Err(Failure::new(
             Reason::Suspended,
             format!("{target} is suspended"),
-            format!("run {}", target.command("resume")),
+            format!("{} applies its spec as it is now", target.command("resume")),
         ));
     }
     let token = format!("{}{}", if force { "" } else { UNFORCED_PREFIX }, jiff::Timestamp::now());

@@ -3,9 +3,8 @@
 use helm_job_api::{
     HelmChart, Outcome, Reason, Report,
     chart::{DeletionPolicy, DriftMode},
-    validate::{Caller, validate},
 };
-use job_runner_core::{Failure, Result, health::Checks, plan::Change, redact};
+use job_runner_core::{Result, health::Checks, plan::Change, redact};
 use job_runner_engine::{input::Declaration, os::terminal, planning, run::blank_report, store::StoredPlan};
 use serde_json::{Value, json};
 
@@ -17,24 +16,6 @@ use crate::{
     commands::CHANGES_FOUND,
     output::{plan_output, reporter::record_failure},
 };
-
-/// Whoever wrote the HelmChart must get no use of this machine from it.
-fn refuse_what_only_a_job_may_do(chart: &HelmChart) -> Result<()> {
-    validate(chart, Caller::Operator)
-        .map_err(|invalid| Failure::invalid(invalid.to_string(), "correct that field"))?;
-    let renderers = || chart.spec.post_renderers.iter();
-    let fields = [
-        ("an exec post-renderer", renderers().any(|it| it.exec.is_some())),
-        (
-            "imageLock.path",
-            renderers().filter_map(|it| it.image_lock.as_ref()).any(|lock| lock.path.is_some()),
-        ),
-        ("enableDNS", chart.spec.enable_dns),
-    ];
-    let Some((field, _)) = fields.into_iter().find(|(_, is_used)| *is_used) else { return Ok(()) };
-    let hint = "set approval: Manual to have a Job make the plan, or run `plan -f` on a file that you trust";
-    Err(Failure::invalid(format!("it has {field}, which would act on this machine"), hint))
-}
 
 /// For a step that its pipeline no longer has.
 async fn removal_planned_here(
@@ -64,24 +45,16 @@ async fn planned_here(
     force: bool,
     report: &mut Report,
 ) -> Result<Vec<Change>> {
-    refuse_what_only_a_job_may_do(chart)?;
+    super::lookup::refuse_what_only_a_job_may_do(chart)?;
     session.workspace.helm.require_supported().await?;
     Checks::compile(&chart.spec.health_checks).await?;
     let declared = Declaration::of_stored(chart.clone());
     let aimed = session.aim(&declared).await?;
     let run = super::open(&aimed, &declared).await?;
     let mut plan = Box::pin(planning::plan(&run, force, None)).await?;
-    if plan.operation.is_none() && chart.spec.drift.mode != DriftMode::Ignore {
-        let correction = Box::pin(planning::plan_correction(&run)).await?;
-        if chart.spec.drift.mode == DriftMode::Correct && chart.spec.interval.is_some() {
-            plan = correction;
-        } else if correction.has_effect() {
-            let names = correction.objects().map(|it| format!("{} `{}`", it.id.kind, it.id.name));
-            session.progress().warn(format!(
-                "these have drifted, and only a new revision, or drift.mode Correct with an interval, puts them back: {}",
-                Vec::from_iter(names).join(", ")
-            ));
-        }
+    let is_corrected = chart.spec.drift.mode == DriftMode::Correct && chart.spec.interval.is_some();
+    if is_corrected && run.report().drift.is_some() {
+        plan = Box::pin(planning::plan_correction(&run)).await?;
     }
     report.clone_from(&run.report());
     report.reason = if plan.operation.is_some() { Reason::Planned } else { Reason::Unchanged };
@@ -186,7 +159,7 @@ pub async fn run(session: &Session<'_>, name: &str, force: bool, exit_code: bool
         }
         let found =
             changes(session, &chart, is_removed, force, &mut report).await.unwrap_or_else(|failure| {
-                let failure = for_user(failure).within(&shown);
+                let failure = for_user(failure).without_flags().within(&shown);
                 session.progress().error(&failure);
                 record_failure(&mut report, &failure, false);
                 Vec::new()

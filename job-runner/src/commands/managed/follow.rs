@@ -115,8 +115,11 @@ pub fn report_of(target: &Target) -> Report {
     let message = target.ready().map(|ready| ready.message.clone()).unwrap_or_default();
     let mut report = Report::new(target.reason().unwrap_or(Reason::InternalError), message);
     let health = conditions::find(target.conditions(), HEALTHY);
-    report.health =
-        health.map(|shown| HealthInfo { healthy: target.holds(HEALTHY), message: shown.message.clone() });
+    report.health = health.map(|shown| HealthInfo {
+        healthy: target.holds(HEALTHY),
+        message: shown.message.clone(),
+        watch: None,
+    });
     let Some(status) = target.chart().and_then(|chart| chart.status.as_ref()) else { return report };
     // Readiness does not tell of an approved correction.
     let approved = status.last_run.as_ref().filter(|run| run.approval.is_some() && target.is_ready());
@@ -171,6 +174,17 @@ pub fn conclude(session: &Session<'_>, target: &Target, report: Report) -> u8 {
     code
 }
 
+/// For a wait that has failed. The run that was asked for may have been the one to finish a deletion.
+async fn unless_deletion_is_over(session: &Session<'_>, target: &Target, failure: Failure) -> Result<u8> {
+    if target.metadata().deletion_timestamp.is_some() && matches!(session.reread(target).await, Ok(None)) {
+        session.progress().stop_waiting();
+        let kind = target.kind().to_lowercase();
+        let events = format!("`kubectl events -n {} --for {kind}/{}`", target.namespace(), target.name());
+        return Ok(session.done(Reason::Done, format!("{target} is removed; {events} says what was kept")));
+    }
+    Err(failure)
+}
+
 /// `request` says what was asked for. `report` is given the target once that has a result.
 pub async fn to_result(
     session: &Session<'_>,
@@ -184,6 +198,8 @@ pub async fn to_result(
         return Ok(session.done(Reason::Done, request));
     }
     session.progress().note(request);
-    let target = settled(session, target, following.timeout, is_taken).await?;
-    Ok(conclude(session, &target, report(&target)))
+    match settled(session, target, following.timeout, is_taken).await {
+        Ok(target) => Ok(conclude(session, &target, report(&target))),
+        Err(failure) => unless_deletion_is_over(session, target, failure).await,
+    }
 }

@@ -17,16 +17,30 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::{ResourceExt, api::LogParams};
 use serde_json::json;
 
-use super::{Session, target::Target};
+use super::{Session, lookup, target::Target};
 
 const POLL: Duration = Duration::from_millis(500);
 /// A result can come this long before the kubelet serves the pod's log.
 const KUBELET_LAG: Duration = Duration::from_secs(10);
 
+/// What a Job's log starts with.
+pub const FIRST_LINE: &str = "job-runner ";
+/// A log that starts otherwise, and later than this after its container, has been rotated.
+const FIRST_LINE_WITHIN: Duration = Duration::from_secs(2);
+
 enum Outcome {
     Read,
+    /// The kubelet has rotated the log, and every line of the HelmChart's has gone with that.
+    Rotated,
     NotYet,
     Gone,
+}
+
+/// A HelmChart of which no line could be read.
+struct Unread {
+    chart: String,
+    may_come: bool,
+    cause: String,
 }
 
 struct Reader<'a> {
@@ -75,15 +89,41 @@ impl Reader<'_> {
         };
         let prefix =
             if job.starts_with(SHARED_JOB_PREFIX) { format!("[{}] ", chart.name()) } else { String::new() };
-        let lines = log
-            .lines()
-            .filter_map(|line| line.split_once(' '))
-            .filter_map(|(time, line)| Some((time.parse().ok()?, line)));
-        for (time, line) in lines.filter(|(time, _)| Some(*time) > since) {
-            self.seen.insert(key.clone(), time);
-            line.strip_prefix(&prefix).map_or(Ok(()), |line| self.print(chart, job, time, line))?;
+        let lines = log.lines().filter_map(|line| line.split_once(' '));
+        let lines: Vec<(Timestamp, _)> =
+            lines.filter_map(|(time, line)| Some((time.parse().ok()?, line))).collect();
+        let has_gap = match since {
+            Some(since) => lines.first().is_some_and(|(first, _)| *first > since),
+            None => is_rotated(pod, lines.first()),
+        };
+        let new = lines.iter().filter(|(time, _)| Some(*time) > since);
+        let own = new.filter_map(|(time, line)| Some((*time, line.strip_prefix(&prefix)?)));
+        let own: Vec<_> = own.collect();
+        self.seen.extend(lines.last().map(|(time, _)| (key, *time)));
+        if has_gap && own.is_empty() && since.is_none() {
+            return Ok(Outcome::Rotated);
         }
+        if has_gap {
+            let name = chart.name();
+            self.session.progress().warn(format!(
+                "the kubelet has rotated the log of Job `{job}`, so what `{name}` printed before these lines is gone"
+            ));
+        }
+        own.iter().try_for_each(|(time, line)| self.print(chart, job, *time, line))?;
         Ok(Outcome::Read)
+    }
+}
+
+fn is_rotated(pod: &Pod, first: Option<&(Timestamp, &str)>) -> bool {
+    let mut containers = pod.status.iter().flat_map(|status| &status.container_statuses).flatten();
+    let state =
+        containers.find(|it| it.name == CONTAINER).and_then(|it| it.state.clone()).unwrap_or_default();
+    let has_ended = state.terminated.is_some();
+    let started = state.terminated.map_or(state.running.and_then(|it| it.started_at), |it| it.started_at);
+    let Some(started) = started else { return false };
+    match first {
+        Some((time, line)) => !line.starts_with(FIRST_LINE) && *time > started.0 + FIRST_LINE_WITHIN,
+        None => has_ended || Timestamp::now() > started.0 + KUBELET_LAG,
     }
 }
 
@@ -99,30 +139,42 @@ pub async fn run(session: &Session<'_>, name: &str, follows: bool, failed: bool)
         (Reader { session, names_charts: target.chart().is_none(), seen: HashMap::new() }, Instant::now());
     let mut has_any = false;
     loop {
-        let mut unread = None;
+        let mut unread = Vec::new();
         for chart in session.charts_of(&target).await? {
             let Some(job) = job_of(&chart, failed) else { continue };
-            match reader.read(&chart, job).await? {
-                Outcome::Read => has_any = true,
-                outcome => unread = Some((job.to_owned(), outcome)),
-            }
+            let (may_come, cause) = match reader.read(&chart, job).await? {
+                Outcome::Read => {
+                    has_any = true;
+                    continue;
+                }
+                Outcome::NotYet => (true, format!("the pod of its Job `{job}` has not started")),
+                Outcome::Gone => (false, format!("the pod of its Job `{job}` is gone")),
+                Outcome::Rotated => {
+                    (false, format!("its lines are gone, as the kubelet has rotated the log of Job `{job}`"))
+                }
+            };
+            unread.push(Unread { chart: chart.name().into(), may_come, cause });
         }
         if follows && target.is_at_work() {
             at_work_until = Instant::now();
-        } else if !matches!(unread, Some((_, Outcome::NotYet))) || at_work_until.elapsed() > KUBELET_LAG {
-            let why = match unread {
-                _ if has_any => return Ok(()),
-                Some((job, Outcome::Gone)) => format!("the pod of its Job `{job}` is gone"),
-                Some((job, _)) => format!("the pod of its Job `{job}` has not started"),
-                None => format!("it has had no {}Job", if failed { "failed " } else { "" }),
-            };
+        } else if unread.iter().all(|it| !it.may_come) || at_work_until.elapsed() > KUBELET_LAG {
+            if has_any {
+                unread.iter().for_each(|it| {
+                    session.progress().warn(format!("`{}` has no log: {}", it.chart, it.cause))
+                });
+                return Ok(());
+            }
+            let no_job = || format!("it has had no {}Job", if failed { "failed " } else { "" });
             return Err(Failure::invalid(
-                format!("{target} has no log: {why}"),
+                format!("{target} has no log: {}", unread.pop().map_or_else(no_job, |it| it.cause)),
                 format!("see {}", target.command("status")),
             ));
         }
         terminal::await_reader(&session.workspace.cancellation).await?;
         session.workspace.cancellation.pause(POLL).await?;
-        target = session.refresh(&target).await?;
+        target = match session.reread(&target).await? {
+            None if has_any => return Ok(()),
+            found => found.ok_or_else(|| lookup::deleted(&target))?,
+        };
     }
 }

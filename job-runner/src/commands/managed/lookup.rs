@@ -67,6 +67,11 @@ fn parse(argument: &str) -> Result<(Kinds, &str)> {
     }
 }
 
+pub(super) fn deleted(target: &Target) -> Failure {
+    let hint = format!("`{} list -n {}` shows what there is", program::name(), target.namespace());
+    Failure::invalid(format!("{target} has been deleted"), hint)
+}
+
 async fn require_crds(cluster: &Reader) -> Result<()> {
     if cluster.resource(API_VERSION, "HelmChart").await?.is_some() {
         return Ok(());
@@ -105,6 +110,43 @@ pub async fn declarations(home: &LazyCluster, scope: &Scope, progress: &Progress
     Ok(found)
 }
 
+/// Whoever wrote the HelmChart must get no use of this machine from it.
+pub(super) fn refuse_what_only_a_job_may_do(chart: &HelmChart) -> Result<()> {
+    validate(chart, Caller::Operator)
+        .map_err(|invalid| Failure::invalid(invalid.to_string(), "correct that field"))?;
+    let renderers = || chart.spec.post_renderers.iter();
+    let fields = [
+        ("an exec post-renderer", renderers().any(|it| it.exec.is_some())),
+        (
+            "imageLock.path",
+            renderers().filter_map(|it| it.image_lock.as_ref()).any(|lock| lock.path.is_some()),
+        ),
+        ("enableDNS", chart.spec.enable_dns),
+    ];
+    let Some((field, _)) = fields.into_iter().find(|(_, is_used)| *is_used) else { return Ok(()) };
+    let hint = "read its manifest and pass it with -f; for a plan, approval: Manual has a Job make it";
+    Err(Failure::invalid(format!("it has {field}, which would act on this machine"), hint))
+}
+
+/// One HelmChart in the cluster, for a command that renders it here.
+pub async fn declaration(home: &LazyCluster, argument: &str) -> Result<Declarations> {
+    let (_, name) = parse(argument)?;
+    let namespace = namespace(home)?;
+    let address = Collection::of::<HelmChart>(Some(&namespace)).object(name);
+    let found = match home.get().await {
+        Ok(cluster) => cluster.get(&address).await.map_err(|error| for_user(error.into()))?,
+        Err(_) => None,
+    };
+    let chart = found.ok_or_else(|| {
+        let message = format!(
+            "it is not clear which release is meant: namespace `{namespace}` has no HelmChart `{name}`"
+        );
+        Failure::invalid(message, "pass -f FILE, -k DIR, or NAME CHART")
+    })?;
+    refuse_what_only_a_job_may_do(&chart)?;
+    Ok(Declarations { releases: vec![Declaration::of_stored(chart)], ..Declarations::default() })
+}
+
 impl Session<'_> {
     async fn get<K>(&self, name: &str, is_wanted: bool) -> ApiResult<Option<K>>
     where
@@ -130,7 +172,28 @@ impl Session<'_> {
             (_, Ok(Some(pipeline))) => Ok(Some(pipeline.into())),
             (Ok(Some(chart)), Ok(None) | Err(ApiError { code: 403, .. })) => Ok(Some(chart.into())),
             (Err(error), _) | (_, Err(error)) => Err(error.into()),
-            (Ok(None), Ok(None)) => Ok(None),
+            (Ok(None), Ok(None)) if kinds == Kinds::Pipeline => Ok(None),
+            (Ok(None), Ok(None)) => self.step_named(name).await,
+        }
+    }
+
+    /// The HelmChart of a step, whose own name is that of its release.
+    async fn step_named(&self, name: &str) -> Result<Option<Target>> {
+        let all = Collection::of::<HelmPipeline>(Some(&self.namespace));
+        let pipelines: Vec<HelmPipeline> =
+            self.cluster.list(&all, ListParams::default()).await.unwrap_or_default();
+        let steps = pipelines.iter().flat_map(|pipeline| &pipeline.status).flat_map(|status| &status.steps);
+        let charts: Vec<_> =
+            steps.filter(|step| step.name == name).map(|step| step.helm_chart.as_str()).collect();
+        match charts[..] {
+            [chart] if is_dns_subdomain(chart) => {
+                Ok(self.get::<HelmChart>(chart, true).await?.map(Target::from))
+            }
+            [] | [_] => Ok(None),
+            _ => Err(Failure::invalid(
+                format!("several pipelines have a step `{name}`"),
+                format!("name its HelmChart: {}", charts.join(", ")),
+            )),
         }
     }
 
@@ -214,20 +277,19 @@ impl Session<'_> {
         Ok(Subject::Release(Declaration::of_release(&self.namespace, name).into()))
     }
 
-    pub(super) async fn refresh(&self, target: &Target) -> Result<Target> {
+    /// `None` once it is gone.
+    pub(super) async fn reread(&self, target: &Target) -> Result<Option<Target>> {
         let found = match target {
             Target::Chart(_) => self.cluster.get::<HelmChart>(&target.address()).await?.map(Target::from),
             Target::Pipeline(_) => {
                 self.cluster.get::<HelmPipeline>(&target.address()).await?.map(Target::from)
             }
         };
-        let gone = || {
-            Failure::invalid(
-                format!("{target} has been deleted"),
-                format!("`{} list` shows what there is", program::name()),
-            )
-        };
-        found.filter(|found| found.metadata().uid == target.metadata().uid).ok_or_else(gone)
+        Ok(found.filter(|found| found.metadata().uid == target.metadata().uid))
+    }
+
+    pub(super) async fn refresh(&self, target: &Target) -> Result<Target> {
+        self.reread(target).await?.ok_or_else(|| deleted(target))
     }
 
     /// The HelmChart itself, or those that a pipeline's steps have so far, in order.

@@ -22,7 +22,8 @@ use job_runner_engine::{
     render::Workspace,
     run::ReleaseRun,
 };
-pub use lookup::declarations;
+pub use logs::FIRST_LINE;
+pub use lookup::{declaration, declarations};
 
 use crate::{
     cli::{ManagedCommand, Output},

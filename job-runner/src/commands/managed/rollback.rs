@@ -44,15 +44,12 @@ async fn take_over(
     spec: &HelmChartSpec,
 ) -> Result<()> {
     control::set_suspended(session, target, true).await?;
-    let (started, mut is_marked) = (Instant::now(), false);
+    // A run is recorded against the version that it was decided on, so none starts after this write.
+    control::annotate(session, target, ROLLBACK_ANNOTATION, &revision.to_string()).await?;
+    session.progress().note(format!("suspended {target}"));
+    let started = Instant::now();
     loop {
-        let now = session.refresh(target).await?;
-        if now.is_suspended() && !is_marked {
-            control::annotate(session, target, ROLLBACK_ANNOTATION, &revision.to_string()).await?;
-            session.progress().note(format!("suspended {target}"));
-            is_marked = true;
-        }
-        if now.is_suspended() && !now.has_run_under_way() {
+        if !session.refresh(target).await?.has_run_under_way() {
             session.progress().stop_waiting();
             return Ok(());
         }
@@ -121,7 +118,7 @@ pub async fn run(session: &Session<'_>, args: &RollbackArgs) -> Result<u8> {
                 target.command("resume")
             ),
             _ => format!(
-                "{target} stays suspended; try again, or apply its spec with {}",
+                "{target} stays suspended; try again, or correct its spec and then run {}",
                 target.command("resume")
             ),
         };

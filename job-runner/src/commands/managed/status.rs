@@ -39,15 +39,14 @@ fn heading(target: &Target, is_healthy: Option<bool>) -> String {
         let Some(found) = conditions::find(target.conditions(), kind) else { continue };
         if let Some(now) = is_healthy.filter(|_| kind == HEALTHY).map(|it| if it { "True" } else { "False" })
         {
-            let earlier =
-                (found.status != now).then(|| format!(" now; {} at the last run or check", found.status));
+            let earlier = (found.status != now).then(|| format!(" now; {} in its status", found.status));
             text += &field(kind, &format!("{now}{}", earlier.unwrap_or_default()));
             continue;
         }
         let detail = if found.status == usual { String::new() } else { format!("\n{}", found.message) };
         text += &field(kind, &format!("{}{detail}", found.status));
     }
-    if target.is_suspended() {
+    if target.flags().suspended {
         text += &field("Suspended", &format!("no run starts until {}", target.command("resume")));
     }
     let Some(chart) = target.chart() else { return text };
@@ -59,6 +58,7 @@ fn heading(target: &Target, is_healthy: Option<bool>) -> String {
             .and_then(newer_version)
             .map(|version| field("Outdated", &format!("{version} is available"))),
     );
+    text.extend(status.warnings.iter().map(|warning| field("Warning", warning)));
     text.extend(pipeline_of(chart).map(|owner| field("Step of", &owner.name)));
     text
 }
@@ -169,9 +169,8 @@ async fn of_chart(session: &Session<'_>, chart: &HelmChart, entry: &mut Value) -
     }
 }
 
-fn of_pipeline(pipeline: &HelmPipeline, charts: Vec<HelmChart>, entry: &mut Value) -> String {
+fn of_pipeline(pipeline: &HelmPipeline, mut charts: Vec<Target>, entry: &mut Value) -> String {
     let steps = pipeline.steps().unwrap_or_default();
-    let mut charts: Vec<_> = charts.into_iter().map(Target::from).collect();
     let index_of = |name: &String| steps.iter().position(|step| step.name == *name);
     let lanes = graph::draw(&Vec::from_iter(
         steps.iter().map(|step| step.needs.iter().filter_map(index_of).collect()),
@@ -209,12 +208,15 @@ fn of_pipeline(pipeline: &HelmPipeline, charts: Vec<HelmChart>, entry: &mut Valu
 }
 
 pub async fn run(session: &Session<'_>, name: &str) -> Result<()> {
-    let target = session.find(name).await?;
+    let target = list::with_deployed_chart(session, session.find(name).await?).await;
     let mut entry = list::entry(&target);
     entry["conditions"] = json!(target.conditions());
     let body = match &target {
         Target::Chart(chart) => of_chart(session, chart, &mut entry).await,
-        Target::Pipeline(pipeline) => of_pipeline(pipeline, session.charts_of(&target).await?, &mut entry),
+        Target::Pipeline(pipeline) => {
+            let steps = session.charts_of(&target).await?.into_iter().map(Target::from);
+            of_pipeline(pipeline, list::with_deployed_charts(session, steps).await, &mut entry)
+        }
     };
     if session.prints_json {
         session.print_json(&entry)

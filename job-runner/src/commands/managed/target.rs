@@ -1,7 +1,7 @@
 //! A HelmChart or a HelmPipeline, and what its status says.
 
 use helm_job_api::{
-    HelmChart, HelmPipeline, Reason,
+    HelmChart, HelmPipeline, Outcome, Reason,
     conditions::{self, DRIFTED, HEALTHY},
     names::API_VERSION,
     report::ChartInfo,
@@ -179,12 +179,26 @@ impl Target {
         self.ready()?.reason.parse().ok()
     }
 
+    /// Also while a retry is to come, or under way.
+    fn has_failed(&self) -> bool {
+        let is_failure = |reason: Reason| {
+            reason.outcome() == Outcome::Failed
+                && !matches!(
+                    reason,
+                    Reason::Progressing | Reason::Queued | Reason::DependencyNotReady | Reason::Suspended
+                )
+        };
+        self.holds("Stalled") == Some(true) || self.reason().is_some_and(is_failure)
+    }
+
+    pub fn is_rolled_back(&self) -> bool {
+        self.chart().is_some_and(|chart| chart.rolled_back_to().is_some())
+    }
+
     /// `Ready`, or the reason why not.
     pub fn state(&self) -> &str {
         match self.ready() {
-            _ if self.metadata().deletion_timestamp.is_some() && self.holds("Stalled") != Some(true) => {
-                "Deleting"
-            }
+            _ if self.metadata().deletion_timestamp.is_some() && !self.has_failed() => "Deleting",
             Some(_) if self.is_ready() => "Ready",
             Some(ready) => &ready.reason,
             None => "Pending",
@@ -228,7 +242,7 @@ impl Target {
             awaiting_approval: self.reason() == Some(Reason::AwaitingApproval),
             drifted: self.holds(DRIFTED) == Some(true),
             outdated: info.and_then(newer_version).is_some(),
-            suspended: self.is_suspended(),
+            suspended: self.is_suspended() || self.is_rolled_back(),
             unhealthy: self.holds(HEALTHY) == Some(false),
         }
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use helm_job_api::{
-    HelmChart, Reason,
+    HelmChart, HelmPipeline, Reason,
     chart::Dependency,
     names::{API_VERSION, APPROVE_ANNOTATION, FORCE_ANNOTATION, REMOVED_ANNOTATION, label_value},
     pipeline::Step,
@@ -81,11 +81,16 @@ pub fn refusal(observed: &Observed) -> Option<Readiness> {
 /// The pipeline's force token, unless its steps have been given it.
 pub fn new_force_token<'a>(observed: &Observed<'a>) -> Option<&'a String> {
     let taken = observed.pipeline.status.as_ref().map_or("", |status| &status.force_token);
-    observed
-        .pipeline
-        .annotations()
-        .get(FORCE_ANNOTATION)
-        .filter(|token| !["", taken].contains(&token.as_str()))
+    observed.pipeline.annotations().get(FORCE_ANNOTATION).filter(|token| {
+        !["", taken].contains(&token.as_str()) && restored_force_token(observed.pipeline).is_none()
+    })
+}
+
+/// The token that a pipeline has brought from its backup, until status has it.
+pub fn restored_force_token(pipeline: &HelmPipeline) -> Option<&String> {
+    let is_new = pipeline.status.as_ref().is_none_or(|status| status.conditions.is_empty());
+    let token = pipeline.annotations().get(FORCE_ANNOTATION)?;
+    (is_new && crate::decide::is_from_backup(token, &pipeline.metadata)).then_some(token)
 }
 
 /// The HelmCharts to create, or with a resourceVersion to replace. In this order, a step never has its

@@ -9,6 +9,7 @@ use helm_job_api::{
     status::{HelmPipelineStatus, ReadyTopic, StepStatus},
 };
 use jiff::Timestamp;
+use kube::ResourceExt;
 
 use super::{Observed, removed};
 use crate::decide::{
@@ -64,7 +65,9 @@ fn foremost(candidates: impl Iterator<Item = (String, Readiness)>) -> Option<Rea
 fn of_leaving(observed: &Observed, chart: &HelmChart, fate: &Fate) -> (String, Readiness) {
     let readiness = match (&chart.metadata.deletion_timestamp, fate) {
         (Some(_), _) => of_chart(observed, Some(chart)),
-        (None, _) if observed.is_suspended() => Readiness::suspended(),
+        (None, _) if observed.is_suspended() => {
+            Readiness::suspended(&format!("hpipe/{}", observed.pipeline.name_any()), chart.own_namespace())
+        }
         (None, Fate::Stay(hold @ Hold::NeededBy(_))) => {
             let message = format!("it stays, as {hold}\nhint: take it out of that step's dependsOn");
             Readiness::new(Stage::Stalled, Reason::InvalidSpec, message)

@@ -1,4 +1,4 @@
-//! Approval, superseding, and health that a dependent waits for.
+//! Approval and superseding.
 
 use helm_job_api::{
     names::{APPROVE_ANNOTATION, ROLLBACK_ANNOTATION},
@@ -6,7 +6,6 @@ use helm_job_api::{
 };
 
 use super::*;
-use crate::decide::health;
 
 impl World {
     /// Merges into the spec, as an edit does.
@@ -169,21 +168,6 @@ fn a_request_need_not_force_and_is_followed_by_a_check() {
         (hourly(), "Apply #2 retry 0"),
         (hourly().ran(Unchanged), "Check #3 retry 0"),
         (hourly().ran(Unchanged).ran(Unchanged), "Ready Unchanged"),
-        (installed().annotated(ROLLBACK_ANNOTATION, "1"), "EndRollback"),
-    ]);
-}
-
-#[test]
-fn health_is_looked_at_again_only_while_a_dependent_waits_for_it() {
-    let awaited = |world: World| world.with(|world| world.facts.is_health_awaited = true);
-    let unknown_since = |world: World, since| {
-        world.with(|world| health::unknown("").set(&mut world.status.conditions, 1, second(since)))
-    };
-    check([
-        (installed().at(999), "Ready Installed"),
-        (awaited(installed().at(2)), "Ready Installed"),
-        (awaited(installed().at(3)), "Check #2 retry 0 for health"),
-        (awaited(unknown_since(installed(), -400).at(99)), "Ready Installed"),
-        (awaited(unknown_since(installed(), -400).at(100)), "Check #2 retry 0 for health"),
+        (hourly().ran(Corrected), "Check #3 retry 0"),
     ]);
 }

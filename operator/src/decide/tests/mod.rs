@@ -1,9 +1,11 @@
 //! Whole histories of one HelmChart, played against [`decide`].
 
 mod day_two;
+mod gates;
 mod programs;
 mod removal_rules;
 mod stored;
+mod truth;
 
 use std::sync::Arc;
 
@@ -166,6 +168,7 @@ impl World {
             status,
             is_completed: matches!(state, State::Completed),
             owner: Some("shop/web".into()),
+            chart: None,
         };
         self.with(|world| world.facts.records = Some(vec![record]))
     }

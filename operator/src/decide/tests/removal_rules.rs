@@ -176,6 +176,7 @@ fn a_release_stays_while_one_that_depends_on_it_is_installed() {
         revision: 1,
         status: Status::Deployed,
         is_completed: true,
+        chart: None,
         owner: Some("shop/app".into()),
     };
     let before = |stored, records| {

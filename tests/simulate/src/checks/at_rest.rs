@@ -14,6 +14,7 @@ use super::{
 use crate::{
     declared::Declared,
     names::{APPROVE, DEPLOYER, FORCE, GRANTED_TO, HELMCHART_UID},
+    names::{RESUMED, ROLLED_BACK_TO},
     runner::{Run, process::Runners},
     store::{Kind, Object, Store, items, number, text},
 };
@@ -35,8 +36,8 @@ impl Checks {
                 true => self.judge_ready(chart, store, runners),
                 false => Vec::from_iter((!self.may_wait(chart, store, &runners.runs)).then(|| stuck(chart))),
             };
-            findings
-                .extend(found.into_iter().map(|finding| self.in_context(Declared::of(&chart.json), finding)));
+            let found = found.into_iter().chain(self.version_untrue(chart, store, runners));
+            findings.extend(found.map(|finding| self.in_context(Declared::of(&chart.json), finding)));
         }
         findings.extend(store.all(Kind::HelmPipeline).filter_map(|pipeline| judge_pipeline(pipeline, store)));
         for grant in store.everything().filter(|object| object.label(GRANTED_TO).is_some()) {
@@ -51,6 +52,21 @@ impl Checks {
             }
         }
         findings
+    }
+
+    /// Whatever has become of its last run.
+    fn version_untrue(&self, chart: &Object, store: &Store, runners: &Runners) -> Option<Finding> {
+        let declared = Declared::of(&chart.json);
+        let release = declared.release();
+        let is_quiet = runners.runs.iter().all(|run| run.has_ended() || run.declared().release() != release);
+        let is_own = self.last_writer.get(&release).is_some_and(|(_, by)| by.as_ref() == Some(&chart.uid));
+        let deployed = release.deployed(store).map(|record| record.contents().version).unwrap_or_default();
+        let shown = text(&chart.status()["chart"]["version"]);
+        let must_know = is_own && holds(chart, "Ready");
+        let is_untrue = shown != deployed && (must_know || !shown.is_empty() && is_watched(declared));
+        (is_quiet && is_untrue && active_run(chart).is_none() && !chart.is_deleting).then(|| {
+            untrue("version-untrue", format!("{} shows version `{shown}`, not `{deployed}`", chart.key))
+        })
     }
 
     fn judge_ready(&self, chart: &Object, store: &Store, runners: &Runners) -> Vec<Finding> {
@@ -74,11 +90,16 @@ impl Checks {
         let last_writer = self.last_writer.get(&release).filter(|(at, _)| *at >= run.started);
         let is_disturbed = last_writer.is_some_and(|(_, by)| by.as_ref() != Some(&chart.uid));
         let Some(newest) = release.newest(store) else {
-            let given = (is_disturbed || self.has_namespace_gone).then_some("removed-by-others");
-            return vec![
-                untrue("ready-without-release", format!("{key} is Ready, but {release} is gone"))
-                    .given(given),
-            ];
+            let run_index = run.index;
+            let finding = untrue("ready-without-release", format!("{key} is Ready, but {release} is gone"));
+            // Where records are not watched, only a run can tell.
+            let has_been_seen =
+                runners.runs.iter().rfind(|run| run.chart_uid() == chart.uid && run.action == Action::Check);
+            let has_been_seen = has_been_seen
+                .and_then(|run| run.report.as_ref().filter(|_| run.index > run_index)?.deployed.as_ref());
+            return Vec::from_iter(
+                (is_watched(declared) || has_been_seen.is_some_and(|it| it.revision == 0)).then_some(finding),
+            );
         };
         let mut findings = Vec::new();
         let is_as_left = newest.is_completed() && chart.status()["release"]["revision"] == newest.revision();
@@ -86,12 +107,9 @@ impl Checks {
             holds(chart, "Drifted") && condition(chart, "Drifted")["reason"] == "ReleaseChanged";
         let is_quiet = runners.runs.iter().all(|run| run.has_ended() || run.declared().release() != release);
         if is_quiet && !is_disturbed && !is_as_left {
-            let last =
-                runners.runs.iter().rfind(|run| run.chart_uid() == chart.uid && run.contents.is_some());
-            let by_check = last.is_some_and(|run| run.action == Action::Check).then_some("written-by-check");
             let detail =
                 format!("{key} is Ready, but its own revision {} is {}", newest.revision(), newest.status());
-            findings.push(untrue("ready-with-other-revision", detail).given(by_check));
+            findings.push(untrue("ready-with-other-revision", detail));
         } else if is_quiet
             && is_watched(declared)
             && declared.drift_mode() != "Ignore"
@@ -101,20 +119,21 @@ impl Checks {
                 format!("{key} has Drifted: {shows_drift}, with revision {} the newest", newest.revision());
             findings.push(untrue("drift-untrue-at-rest", detail));
         }
-        let shown = text(&chart.status()["shown"]["version"]);
-        if is_quiet && !is_disturbed && is_as_left && shown != newest.contents().version {
-            findings.push(untrue(
-                "version-untrue",
-                format!("{key} shows version {shown}, not {}", newest.contents().version),
-            ));
+        let is_healthy = release.is_healthy(store, &runners.releases);
+        let says_when = text(&condition(chart, "Healthy")["message"]).contains(" at ");
+        if holds(chart, "Healthy")
+            && runners.releases.unhealthy.contains(&release)
+            && (is_watched(declared) || !says_when)
+        {
+            findings.push(untrue("healthy-untrue", format!("{key} is Healthy, but {release} is not")));
         }
-        if holds(chart, "Healthy") && runners.releases.unhealthy.contains(&release) {
-            let last = runners.runs.iter().filter(|run| run.chart_uid() == chart.uid);
-            let seen = last.filter_map(|run| run.report.as_ref()?.health.as_ref()?.healthy).next_back();
-            let given = (seen == Some(true)).then_some("changed-since-last-run");
-            findings.push(
-                untrue("healthy-untrue", format!("{key} is Healthy, but {release} is not")).given(given),
-            );
+        if is_quiet
+            && is_as_left
+            && is_watched(declared)
+            && is_healthy
+            && condition(chart, "Healthy")["status"] == "False"
+        {
+            findings.push(untrue("unhealthy-untrue", format!("{key} is not Healthy, but {release} is")));
         }
         findings
     }
@@ -125,8 +144,35 @@ impl Checks {
         let spec = declared.spec;
         let lacks_account = declared.has_given_account()
             && store.get(&Kind::ServiceAccount.key(declared.namespace, DEPLOYER)).is_none();
+        let waits_for_others = || {
+            upstream(chart, store).iter().any(|key| {
+                let needs_health = items(&spec["dependsOn"])
+                    .iter()
+                    .any(|it| it["name"] == *key.name && it["healthy"] == true);
+                store.get(key).is_none_or(|it| {
+                    let other = Declared::of(&it.json);
+                    let left = &it.status()["release"]["revision"];
+                    let is_as_left = other
+                        .release()
+                        .newest(store)
+                        .is_some_and(|it| it.is_completed() && *left == it.revision());
+                    let cannot_look = other.spec["suspend"] == true && !is_watched(other);
+                    it.is_deleting
+                        || !holds(it, "Ready")
+                        || !is_as_left
+                        || needs_health && (!holds(it, "Healthy") || cannot_look)
+                })
+            })
+        };
         match reason(chart) {
             "Suspended" => spec["suspend"] == true,
+            "RolledBack" if chart.annotation(ROLLED_BACK_TO).is_some_and(|value| value != RESUMED) => true,
+            "ReleaseMissing" if declared.release().newest(store).is_none() || !is_watched(declared) => {
+                declared.drift_mode() != "Correct"
+                    || spec["suspend"] == true
+                    || !is_watched(declared)
+                    || waits_for_others()
+            }
             "AwaitingApproval" => {
                 let plan = chart.status()["plan"]["id"].as_str();
                 spec["approval"] == "Manual" && plan.is_some() && plan != chart.annotation(APPROVE)
@@ -136,14 +182,7 @@ impl Checks {
             "DependencyCycle" => upstream(chart, store).contains(&chart.key),
             // The end of the history shows whether those that it waits for are all that holds it.
             "DependencyNotReady" if chart.is_deleting => true,
-            "DependencyNotReady" => upstream(chart, store).iter().any(|key| {
-                let needs_health = items(&spec["dependsOn"])
-                    .iter()
-                    .any(|it| it["name"] == *key.name && it["healthy"] == true);
-                store.get(key).is_none_or(|it| {
-                    it.is_deleting || !holds(it, "Ready") || needs_health && !holds(it, "Healthy")
-                })
-            }),
+            "DependencyNotReady" => waits_for_others(),
             "Progressing" if chart.is_deleting => declared.release().is_remote && active_run(chart).is_none(),
             "PodNotStarted" if lacks_account => true,
             // A Stalled one is tried again in each interval, and so may never be at rest.

@@ -18,7 +18,10 @@ use http::Method;
 use self::deletions::Deletion;
 use crate::{
     declared::{Declared, Release},
-    names::{APPROVE, FORCE, GRANTED_TO, HELMCHART_UID, MADE_FOR, PASSWORD, TRUSTED, UNFORCED},
+    names::{
+        APPROVE, FORCE, GRANTED_TO, HELMCHART_UID, MADE_FOR, PASSWORD, RESUMED, ROLLED_BACK_TO, TRUSTED,
+        UNFORCED,
+    },
     runner::{Deed, Run},
     store::{Actor, Change, Key, Kind, Object, Store, Time, rest::Request},
 };
@@ -54,10 +57,12 @@ pub struct Checks {
 struct Life {
     /// When its newest run was recorded.
     run_recorded: Time,
+    /// When its spec was last written.
+    edited: Time,
     /// How many forced revisions were asked for and not yet made.
     forces: u32,
-    /// It came from a backup with a force token.
-    was_restored_forced: bool,
+    /// The operator has seen that it is rolled back, and nobody has resumed it.
+    is_rolled_back: bool,
     deletion: Deletion,
 }
 
@@ -155,11 +160,19 @@ impl Checks {
         let old = change.old.as_deref();
         let life = self.life(&new.uid);
 
+        if old.is_none_or(|old| old.generation() != new.generation()) {
+            life.edited = change.time;
+        }
         let token = new.annotation(FORCE).filter(|token| !token.starts_with(UNFORCED));
-        if token.is_some() && old.is_none() && change.actor == Actor::User {
-            life.was_restored_forced = true;
-        } else if token.is_some() && old.and_then(|old| old.annotation(FORCE)) != token {
+        // A token from a backup has had its run, but for `true`, which is removed once taken.
+        let is_restored = old.is_none() && change.actor == Actor::User && token != Some("true");
+        if token.is_some() && !is_restored && old.and_then(|old| old.annotation(FORCE)) != token {
             life.forces += 1;
+        }
+        match new.annotation(ROLLED_BACK_TO) {
+            Some(RESUMED) => life.is_rolled_back = false,
+            Some(_) if !new.status()["rolledBackTo"].is_null() => life.is_rolled_back = true,
+            _ => {}
         }
         let Some(old) = old else { return };
         if view::holds(old, "Ready") && (change.is_removal || !view::holds(new, "Ready")) {

@@ -91,9 +91,8 @@ impl Checks {
             life.forces -= 1;
             return;
         }
-        let given = std::mem::take(&mut life.was_restored_forced).then_some("restored");
         let detail = format!("{} made a forced revision that nobody asked it for", chart.key);
-        let finding = Finding::new(Promise::OnlyThePlan, "force-repeated", detail).given(given);
+        let finding = Finding::new(Promise::OnlyThePlan, "force-repeated", detail);
         self.report(Declared::of(&chart.json), finding);
     }
 
@@ -140,7 +139,7 @@ impl Checks {
             let drifted = condition(chart, "Drifted");
             drifted["status"] == "True" && drifted["reason"] == "ReleaseChanged"
         };
-        let is_news = blames_others(chart) && old.status()["shown"]["version"] != "unknown";
+        let is_news = blames_others(chart) && !blames_others(old);
         let release = declared.release();
         let is_as_left = || {
             let is_own =

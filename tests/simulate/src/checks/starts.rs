@@ -6,6 +6,8 @@ use super::{
     Checks,
     view::{action, active_run, chart_with_uid, holds, last_run},
 };
+use serde_json::Value;
+
 use crate::{
     declared::Declared,
     names::{FORCE, ROLLED_BACK_TO},
@@ -22,6 +24,15 @@ impl Checks {
         let mut broken = Vec::new();
         if declared.spec["suspend"] == true {
             broken.push(("run-while-suspended", format!("{what} began while it was suspended")));
+        }
+        let is_rolled_back =
+            self.lives[&chart.uid].is_rolled_back || chart.annotation(ROLLED_BACK_TO).is_some();
+        if is_rolled_back && action(run) != "Uninstall" {
+            broken.push(("rollback-undone", format!("{what} began after a rollback that nobody resumed")));
+        }
+        if let Some(key) = self.follower_behind(declared, run, store) {
+            broken
+                .push(("followed-out-of-turn", format!("{what} may take a version that {key} has not met")));
         }
         if let Some(id) = run["approval"]["plan"]["id"].as_str().filter(|id| !self.approved.contains(*id)) {
             broken
@@ -43,6 +54,24 @@ impl Checks {
         for (check, detail) in broken {
             self.report(declared, Finding::new(Promise::OnlyThePlan, check, detail));
         }
+    }
+
+    /// A dependency that follows versions, and has yet to have its turn at one that this run may take.
+    fn follower_behind(&self, declared: Declared, run: &Value, store: &Store) -> Option<Key> {
+        let patch = |version: &str| version.rsplit('.').next().and_then(|it| it.parse::<u32>().ok());
+        let is_behind = |key: &Key| {
+            let Some(other) = store.get(key).filter(|other| holds(other, "Ready")) else { return false };
+            let follows = Declared::of(&other.json).follows_newest() && !other.spec()["interval"].is_null();
+            let has_settled = self.lives[&other.uid].edited + self.pass() < store.now;
+            let deployed = patch(text(&other.status()["chart"]["version"]));
+            let is_ahead = run["clearedVersion"]
+                .as_str()
+                .is_none_or(|cleared| deployed.is_some() && patch(cleared) > deployed);
+            follows && has_settled && is_ahead
+        };
+        let may_upgrade =
+            declared.follows_newest() && action(run) != "Uninstall" && run["onlyHealth"] != true;
+        declared.dependencies().filter(|_| may_upgrade).find(is_behind)
     }
 
     /// Whether a dependency may have been Ready for its inputs when the operator last had to look.

@@ -67,6 +67,14 @@ pub enum Action {
     RollBack {
         at: Place,
     },
+    /// `job-runner resume`.
+    Resume {
+        at: Place,
+    },
+    /// Replaces a HelmChart that is rolled back with its manifest, which has no annotation and no `suspend`.
+    Replace {
+        at: Place,
+    },
     RemoveFinalizer {
         at: Place,
     },
@@ -214,7 +222,7 @@ choices! {
 
     pub enum ManualChange { HelmUpgrade, HelmUninstall, EditObjects, BreakWorkload, MendWorkload }
 
-    pub enum Watch { HelmCharts, HelmPipelines, Jobs, Pods, Inputs, Records, Secrets, ConfigMaps }
+    pub enum Watch { HelmCharts, HelmPipelines, Jobs, Pods, Inputs, Records, Secrets, ConfigMaps, Workloads }
 
     pub enum PodLoss { Evicted, OutOfMemory, Deleted, Removed, NodeLost }
 }

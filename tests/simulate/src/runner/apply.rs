@@ -38,7 +38,13 @@ impl Run {
         }
         let Some(values) = self.declared().content(store) else { return Some(Reason::ValuesNotFound) };
         let chart = self.declared().chart_name().into();
-        let contents = Contents { chart, version: self.version(releases), values };
+        let mut contents = Contents { chart, version: self.version(releases), values };
+        if let Some(cleared) = self.request["clearedVersion"].as_str()
+            && let Some(deployed) = release.deployed(store).map(|record| record.contents().version)
+            && ![cleared, &deployed].contains(&contents.version.as_str())
+        {
+            self.following.held_back = std::mem::replace(&mut contents.version, deployed);
+        }
         self.contents = Some(contents.clone());
         if self.outcome() == "invalid" {
             return Some(Reason::RenderFailed);

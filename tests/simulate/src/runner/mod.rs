@@ -8,6 +8,7 @@ mod gates;
 pub mod process;
 pub mod records;
 mod verbs;
+mod workload;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -18,7 +19,7 @@ use std::{
 use helm_job_api::{
     Outcome, Reason, Report,
     cluster_info::ClusterInfo,
-    report::{ChartInfo, DriftInfo, HealthInfo, PlanInfo, ReleaseInfo},
+    report::{ChartInfo, DriftInfo, Following, HealthInfo, HealthWatch, PlanInfo, ReleaseInfo},
     status::Action,
 };
 use serde_json::Value;
@@ -88,6 +89,7 @@ pub struct Run {
     due: Time,
     plan: Option<PlanInfo>,
     drift: Option<DriftInfo>,
+    following: Following,
 }
 
 impl Run {
@@ -113,6 +115,7 @@ impl Run {
             due: now + MOMENT,
             plan: None,
             drift: None,
+            following: Following::default(),
         }
     }
 
@@ -203,6 +206,7 @@ impl Run {
             },
         };
         if let Some(reason) = ending {
+            self.declared().release().update_workload(store, releases);
             self.report = Some(self.report(reason, store, releases));
             self.end(releases);
         }
@@ -231,10 +235,25 @@ impl Run {
         }
         let is_cut_short = matches!(reason, Reason::Interrupted | Reason::Superseded);
         let looks = self.action != Action::Uninstall && reason != Reason::OwnedByOther && !is_cut_short;
-        if let Some(newest) = newest.as_ref().filter(|_| looks) {
-            let is_healthy = newest.status() == "deployed" && !releases.unhealthy.contains(&release);
-            report.health = Some(HealthInfo { healthy: Some(is_healthy), message: String::new() });
+        if newest.is_some() && looks {
+            let workloads = Some(vec![format!("Deployment/{}", release.name)]);
+            let watch = Some(HealthWatch { workloads, others: Some(true), is_partial: false });
+            report.health = Some(HealthInfo {
+                healthy: Some(release.is_healthy(store, releases)),
+                message: String::new(),
+                watch,
+            });
         }
+        let is_only_check = self.action == Action::Check && reason == Reason::Unchanged;
+        let has_failed = report.outcome != Outcome::Succeeded && reason != Reason::OwnedByOther;
+        if self.action != Action::Uninstall && (has_failed || is_only_check) {
+            let deployed = release.deployed(store).map(|record| {
+                let Contents { chart, version, .. } = record.contents();
+                ChartInfo { name: chart, version, revision: record.revision(), ..ChartInfo::default() }
+            });
+            report.deployed = Some(deployed.unwrap_or_default());
+        }
+        report.following = self.following.clone();
         let revision = newest.map_or(0, |record| record.revision());
         report.release = Some(ReleaseInfo { name: release.name, namespace: release.namespace, revision });
         report.plan = self.plan.take();

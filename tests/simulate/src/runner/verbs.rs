@@ -14,6 +14,7 @@ impl Run {
         if self.is_owned_by_other(newest.as_ref(), store) {
             return Some(Reason::OwnedByOther);
         }
+        self.following.is_unknown = store.now < releases.source_down_until;
         let corrects = self.declared().drift_mode() == "Correct";
         let completed = newest.as_ref().filter(|record| record.is_completed());
         let applies = completed.map_or(corrects, |record| {
@@ -22,7 +23,10 @@ impl Run {
                 && record.contents().version != self.version(releases)
         });
         if applies {
-            return self.apply(store, releases);
+            match self.apply(store, releases) {
+                Some(Reason::Unchanged) => {}
+                ending => return ending,
+            }
         }
         let is_edited = releases.edited_by_hand.contains(&release);
         if self.declared().drift_mode() == "Ignore" || completed.is_some() && !is_edited {

@@ -39,6 +39,8 @@ pub fn watch_of(request: &Request, query: &str) -> Watch {
     match request.selector.kind {
         Kind::HelmChart => Watch::HelmCharts,
         Kind::HelmPipeline => Watch::HelmPipelines,
+        Kind::DaemonSet | Kind::Deployment | Kind::ReplicaSet | Kind::StatefulSet => Watch::Workloads,
+        Kind::Job if query.contains("managed-by") => Watch::Workloads,
         Kind::Job => Watch::Jobs,
         Kind::Pod => Watch::Pods,
         Kind::ConfigMap => Watch::ConfigMaps,

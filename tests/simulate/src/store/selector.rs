@@ -33,8 +33,9 @@ impl Requirement {
         } else if let Some((key, value)) = term.split_once('=') {
             new(key, value, false)
         } else {
-            assert!(!term.contains([' ', '!']), "the fake API server cannot read the selector `{term}`");
-            Self { key: term.into(), values: None, is_negated: false }
+            let key = term.strip_prefix('!').unwrap_or(term);
+            assert!(!key.contains([' ', '!']), "the fake API server cannot read the selector `{term}`");
+            Self { key: key.into(), values: None, is_negated: key != term }
         }
     }
 

@@ -6,11 +6,13 @@ use super::{annotate, declare, find, nth_of};
 use crate::{
     declared::{Declared, Release},
     history::{ManualChange, Place, Setting},
+    names::RESUMED,
     names::{APPROVE, ROLLED_BACK_TO},
     runner::{
         Releases,
         records::{Contents, Record},
     },
+    store::Key,
     store::{Kind, Object, Store, text},
 };
 
@@ -116,7 +118,26 @@ pub fn roll_back(store: &mut Store, releases: &Releases, at: Place) -> Option<St
         )
         .ok()?;
     helm_upgrade(store, &release, &earlier.contents())?;
+    release.update_workload(store, releases);
     Some(format!("roll {} back to revision {}", chart.key, earlier.revision()))
+}
+
+/// The first HelmChart at or after a place that is rolled back, or else the first of all.
+fn rolled_back(store: &Store, at: Place) -> Option<Key> {
+    let all = || store.all(Kind::HelmChart).filter(|chart| chart.annotation(ROLLED_BACK_TO).is_some());
+    all().find(|chart| chart.key >= at.key(Kind::HelmChart)).or(all().next()).map(|chart| chart.key.clone())
+}
+
+pub fn resume(store: &mut Store, at: Place) -> Option<String> {
+    let key = rolled_back(store, at)?;
+    let patch = json!({"metadata": {"annotations": {ROLLED_BACK_TO: RESUMED}}, "spec": {"suspend": null}});
+    store.patch(&key, &patch, false).ok().map(|_| format!("resume {key}"))
+}
+
+pub fn replace(store: &mut Store, at: Place) -> Option<String> {
+    let key = rolled_back(store, at)?;
+    let patch = json!({"metadata": {"annotations": {ROLLED_BACK_TO: null}}, "spec": {"suspend": null}});
+    store.patch(&key, &patch, false).ok().map(|_| format!("replace {key} with its manifest"))
 }
 
 pub fn change_by_hand(
@@ -136,5 +157,6 @@ pub fn change_by_hand(
         ManualChange::BreakWorkload => _ = releases.unhealthy.insert(release.clone()),
         ManualChange::MendWorkload => _ = releases.unhealthy.remove(&release),
     }
+    release.update_workload(store, releases);
     Some(release)
 }

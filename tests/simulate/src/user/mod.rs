@@ -96,6 +96,8 @@ impl World {
             Action::Edit { at, setting } => charts::edit(store, at, setting),
             Action::Rename { at, to } => charts::rename(store, at, to),
             Action::RollBack { at } => charts::roll_back(store, &runners.releases, at),
+            Action::Resume { at } => charts::resume(store, at),
+            Action::Replace { at } => charts::replace(store, at),
             Action::RemoveFinalizer { at } => charts::remove_finalizer(store, at),
             Action::Approve { nth, is_right, on_pipeline } => {
                 charts::approve(store, nth, is_right, on_pipeline)

@@ -8,6 +8,7 @@ mod stream;
 use std::rc::Rc;
 
 pub use endings::Ending;
+pub use helm_job_api::json::{each, text_at};
 pub use helm_job_api::names::{RELEASE_NAME_ANNOTATION, RELEASE_NAMESPACE_ANNOTATION};
 use helm_job_api::text::one_line;
 pub use helm_rewrite::restore;
@@ -48,16 +49,6 @@ impl ObjectId {
     pub fn core(kind: &str, namespace: &str, name: &str) -> Self {
         Self { kind: kind.into(), name: name.into(), namespace: namespace.into(), group: String::new() }
     }
-}
-
-/// The string at a pointer, or an empty one.
-pub fn text_at<'a>(value: &'a Value, pointer: &str) -> &'a str {
-    value.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
-}
-
-/// The items of a value that should be a list.
-pub fn each(value: &Value) -> std::slice::Iter<'_, Value> {
-    value.as_array().map_or(&[][..], Vec::as_slice).iter()
 }
 
 /// The `group/version` and `group/version/Kind` that a CRD serves.

@@ -4,6 +4,7 @@
 
 pub mod claims;
 pub mod crd_safety;
+pub mod crd_schema;
 pub mod kept_secrets;
 pub mod managed;
 pub mod marks;
@@ -166,6 +167,13 @@ pub enum DryRunOutcome {
     Rejected(Rejection),
 }
 
+#[derive(Clone, Debug, PartialEq)]
+pub enum ServedSchema {
+    Unknown,
+    Sufficient,
+    Lacks(String),
+}
+
 /// An object, and what was observed of it.
 #[derive(Clone, Debug)]
 pub struct Subject {
@@ -199,6 +207,10 @@ pub struct Subject {
     pub differences: Vec<String>,
     /// For a CRD: how the change could lose data.
     pub losses: Vec<String>,
+    /// For a CRD that this account may not write: whether the cluster has what it asks for.
+    pub served_schema: ServedSchema,
+    /// What the API server has warned of, when it was read or tried in a dry run.
+    pub server_warnings: Vec<String>,
     /// The live object is a hook, of whichever release.
     pub was_made_as_hook: bool,
     /// Someone other than helm has written to it.
@@ -242,6 +254,8 @@ impl Subject {
             migrated_managers: None,
             differences: Vec::new(),
             losses: Vec::new(),
+            served_schema: ServedSchema::Unknown,
+            server_warnings: Vec::new(),
             was_made_as_hook: false,
             is_touched: false,
             is_at_work: false,

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::{
     plan::effects::{
-        Action, DryRunOutcome, Effect, Operation, Owner, Role, Subject, Terms, claims, marks,
+        Action, DryRunOutcome, Effect, Operation, Owner, Role, ServedSchema, Subject, Terms, claims, marks,
         rejection::{Objection, Rejection},
     },
     record::Phase,
@@ -45,7 +45,7 @@ pub enum Keep {
 /// In the order in which they are reported.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Refusal {
-    /// A CRD that this account may not apply, and whose kind is not served.
+    /// A CRD that this account may not apply, and whose kind is not served, or with less than its schema.
     MissingCrd,
     UnsafeCrd,
     ForeignObject,
@@ -106,6 +106,9 @@ fn on_deletion(effect: &Effect, terms: &Terms, spec: &HelmChartSpec) -> Verdict 
 /// The rules for a CRD, whatever its role.
 fn on_crd(subject: &Subject, spec: &HelmChartSpec) -> Option<Verdict> {
     match subject.dry_run {
+        _ if matches!(subject.served_schema, ServedSchema::Lacks(_)) => {
+            Some(Verdict::Refuse(Refusal::MissingCrd))
+        }
         DryRunOutcome::Unchanged if subject.is_denied => Some(Verdict::Keep(Keep::NoRights)),
         _ if subject.is_denied => Some(Verdict::Refuse(Refusal::MissingCrd)),
         _ if !subject.losses.is_empty() && !spec.crds.allow_unsafe => {

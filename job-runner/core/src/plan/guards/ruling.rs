@@ -1,5 +1,7 @@
 //! The verdicts on all of an operation's effects, and what the user is told of them.
 
+use std::collections::BTreeMap;
+
 use helm_job_api::{
     HelmChartSpec, Reason,
     chart::{CrdPolicy, Recreate},
@@ -11,7 +13,9 @@ use crate::{
     api_error::forbidden,
     failure::Kind,
     formats::manifest::Document,
-    plan::effects::{Action, DryRunOutcome, Effect, Operation, Role, Subject, Terms, rejection::Objection},
+    plan::effects::{
+        Action, DryRunOutcome, Effect, Operation, Role, ServedSchema, Subject, Terms, rejection::Objection,
+    },
 };
 
 pub struct Ruled {
@@ -62,20 +66,26 @@ impl Ruled {
         self.subject.role == Role::Hook && self.verdict != Verdict::Allow
     }
 
+    /// Whether it may exist, and could not be read or tried in a dry run.
+    pub fn is_uncompared(&self) -> bool {
+        self.subject.live.is_some() && matches!(self.subject.dry_run, DryRunOutcome::Unknown(_))
+    }
+
     /// Whether it is drift that is known to be so, and that may be put back.
     pub fn is_correctable(&self) -> bool {
-        let is_unjudged =
-            self.subject.live.is_some() && matches!(self.subject.dry_run, DryRunOutcome::Unknown(_));
         self.verdict == Verdict::Allow
             && self.subject.role == Role::Object
             && self.action != Action::Unchanged
-            && !is_unjudged
+            && !self.is_uncompared()
     }
 
     /// One line on why it is refused.
     pub fn objection(&self, refusal: Refusal) -> String {
         let Subject { document, owner, dry_run, losses, .. } = &self.subject;
         match (refusal, dry_run) {
+            (Refusal::MissingCrd, _) if let ServedSchema::Lacks(gap) = &self.subject.served_schema => {
+                format!("this account may not apply {document}, and the cluster's lacks {gap}")
+            }
             (Refusal::MissingCrd, _) => {
                 format!("this account may not apply {document}, and the cluster does not serve its kind")
             }
@@ -130,6 +140,7 @@ impl Ruled {
             (Keep::Foreign, _) => format!("{document} belongs to {owner}, and is left as it is"),
             (Keep::NoRights, Role::Definition) if spec.crds.policy == CrdPolicy::Create => return None,
             (Keep::NoRights, _) if document.is_crd() && terms.operation == Operation::Correct => return None,
+            (Keep::NoRights, _) if self.subject.served_schema == ServedSchema::Sufficient => return None,
             (Keep::NoRights, _) if document.is_crd() => {
                 "this account may not apply CRDs; the cluster serves the chart's kinds, but perhaps with older schemas".into()
             }
@@ -150,17 +161,18 @@ fn failure(refusal: Refusal, refused: &[&Ruled], release: &str) -> Failure {
     match refusal {
         Refusal::MissingCrd => {
             let failure = forbidden(lines);
-            Failure { hint: format!("have an administrator apply the CRD, or {}", failure.hint), ..failure }
+            let hint = format!("have an administrator apply the CRD and try again, or {}", failure.hint);
+            Failure { hint, retryable: true, ..failure }
         }
         Refusal::HiddenClaims => {
-            let hint = "give the account list and patch on persistentvolumeclaims, or set pruneVolumes: true to let them go";
+            let hint = "give the account list and patch on persistentvolumeclaims, or set pruneVolumes: true (--prune-volumes) to let them go";
             Failure::new(Reason::Forbidden, lines, hint)
         }
         Refusal::Forbidden => forbidden(lines),
         Refusal::UnsafeCrd => Failure::new(
             Reason::UnsafeCRDChange,
             lines,
-            "migrate the objects first, or set crds.allowUnsafe: true to accept the loss",
+            "migrate the objects first, or set crds.allowUnsafe: true (--allow-unsafe-crds) to accept the loss",
         ),
         Refusal::ForeignObject => listed(
             Reason::OwnedByOther,
@@ -170,7 +182,7 @@ fn failure(refusal: Refusal, refused: &[&Ruled], release: &str) -> Failure {
         Refusal::ForeignHook => listed(
             Reason::OwnedByOther,
             "has hooks that would replace or delete objects that are not its own",
-            "rename or remove them, or set chartHooks: false; adopt: true permits it for an object of no release",
+            "rename or remove them; adopt: true (--take-ownership) permits it for an object of no release",
         ),
         Refusal::ForeignExport => {
             let hint = "choose another export.viaSecret";
@@ -239,7 +251,35 @@ impl Ruling {
     pub fn warnings(&self, spec: &HelmChartSpec) -> Vec<String> {
         let (data, rest): (Vec<_>, Vec<_>) =
             self.rows.iter().partition(|row| row.subject.document.holds_data());
-        data.into_iter().chain(rest).filter_map(|row| row.warning(&self.terms, spec)).collect()
+        let own =
+            |rows: Vec<&Ruled>| Vec::from_iter(rows.iter().filter_map(|row| row.warning(&self.terms, spec)));
+        [own(data), self.server_warnings(), own(rest)].concat()
+    }
+
+    /// Each of the API server's once, after the first object that it is about.
+    pub fn server_warnings(&self) -> Vec<String> {
+        let mut about = BTreeMap::<&str, Vec<&Document>>::new();
+        for Ruled { subject, .. } in &self.rows {
+            for warning in &subject.server_warnings {
+                about.entry(warning).or_default().push(&subject.document);
+            }
+        }
+        let line = |(warning, documents): (&str, Vec<&Document>)| match documents.len() - 1 {
+            0 => format!("{}: {warning}", documents[0]),
+            more => format!("{} and {more} more: {warning}", documents[0]),
+        };
+        about.into_iter().map(line).collect()
+    }
+
+    /// For a correction that must be whole: fails as an upgrade would for an object that cannot be put back.
+    pub fn require_correctable(&self, release: &str) -> Result<()> {
+        let refusal = |row: &Ruled| match row.verdict {
+            Verdict::Keep(Keep::Uncorrectable(refusal)) => Some(refusal),
+            _ => None,
+        };
+        let Some(foremost) = self.rows.iter().filter_map(refusal).min() else { return Ok(()) };
+        let refused: Vec<_> = self.rows.iter().filter(|row| refusal(row) == Some(foremost)).collect();
+        Err(failure(foremost, &refused, release))
     }
 
     /// A hook that must finish first.

@@ -11,7 +11,7 @@ pub(super) use confinement::Confinement;
 use helm_job_api::{
     Reason,
     names::hash,
-    source::{ChartSource, GitSource, UpgradePolicy},
+    source::{ChartSource, GitSource},
 };
 use job_runner_core::{Failure, Result, limits, record::InstalledCommit};
 use references::{References, Target, is_commit};
@@ -154,9 +154,7 @@ impl Git {
             Some(installed.request) == request_of(source).as_deref()
                 || range.as_ref().is_some_and(|range| references.has_tag_at(range, installed.commit))
         };
-        let kept = installed
-            .filter(|it| source.upgrade_policy == UpgradePolicy::OnChange && is_commit(it.commit))
-            .filter(still_fits);
+        let kept = installed.filter(|it| is_commit(it.commit)).filter(still_fits);
         let wanted = match kept {
             Some(installed) => installed.commit.to_owned(),
             None => self.newest(&remote, &references)?.commit,

@@ -132,7 +132,7 @@ impl Scene {
             ..Declaration::default()
         };
         let run = ReleaseRun::open(&workspace, &declared).await.unwrap();
-        let performed = Box::pin(verbs::perform(&run, verb)).await;
+        let performed = Box::pin(verbs::perform(&run, verb, Ok(()))).await;
         let (reason, text) = match performed.result {
             Ok(Done(reason, message)) => (reason, message),
             Err(failure) => (failure.reason, format!("{}\n{}", failure.message, failure.hint)),

@@ -1,0 +1,45 @@
+//! Whether a release that this command does not apply is fit to be depended on.
+
+use job_runner_core::{Result, record::Status};
+
+use super::revision;
+use crate::{owner, run::ReleaseRun};
+
+pub enum Standing {
+    Met,
+    NotInstalled,
+    /// It follows the release's name.
+    Unmet(String),
+}
+
+/// With no spec at hand, the records alone decide.
+pub async fn standing(run: &ReleaseRun<'_>) -> Result<Standing> {
+    let history = run.first_history().await?;
+    let Some(newest) = history.live() else { return Ok(Standing::NotInstalled) };
+    let unmet = |state: &str| Ok(Standing::Unmet(state.into()));
+    if newest.status != Status::Deployed {
+        return unmet(&format!("has revision {} in the state {}", newest.revision, newest.status));
+    }
+    if history.body.rolled_back_to().is_some() && history.completed_inputs().is_none() {
+        return unmet("was rolled back");
+    }
+    if history.ends_in_unfinished_run() {
+        return unmet("has not got through its last run");
+    }
+    if run.declared.lacks_spec() {
+        return Ok(Standing::Met);
+    }
+    owner::stand_in(run, &history).await;
+    match revision::load_inputs(run, &history).await {
+        Ok(inputs) if revision::seems_current(&inputs, &history) => Ok(Standing::Met),
+        Ok(_) => unmet("is not deployed as the files declare it"),
+        // Whoever applies a part of a tree need not have the keys and logins of the rest.
+        Err(failure) => {
+            run.progress().warn(format!(
+                "{run} is deployed, and cannot be compared with its files: {}",
+                failure.message
+            ));
+            Ok(Standing::Met)
+        }
+    }
+}

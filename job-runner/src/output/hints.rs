@@ -1,0 +1,44 @@
+//! Fitting a hint to whoever reads it.
+
+use job_runner_core::Failure;
+use job_runner_engine::input::Declaration;
+
+/// The commands that a hint may name, and that take the same releases as the one that failed.
+const ON_THE_SAME: [&str; 3] = ["lock", "rbac", "template"];
+
+/// Completes the commands in a hint. Of a HelmChart in the cluster, only the spec can be changed.
+pub fn addressed(mut failure: Failure, declared: &Declaration) -> Failure {
+    let chart = &declared.chart;
+    let is_in_cluster = declared.request.is_some() || declared.is_from_cluster;
+    let arguments = match is_in_cluster {
+        true => format!("{} -n {}", chart.name(), chart.own_namespace()),
+        false => declared.flags.arguments.to_string(),
+    };
+    for verb in ON_THE_SAME.iter().filter(|_| !arguments.is_empty()) {
+        failure.hint = failure
+            .hint
+            .replace(&format!("`job-runner {verb}`"), &format!("`job-runner {verb} {arguments}`"));
+    }
+    if declared.request.is_some() { failure.without_flags() } else { failure }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hint_names_what_its_reader_can_use() {
+        let hint = |declared: &Declaration| {
+            addressed(
+                Failure::invalid("", "set adopt: true (--take-ownership), or see `job-runner rbac`"),
+                declared,
+            )
+            .hint
+        };
+        let mut declared = Declaration::of_release("shop", "web");
+        declared.flags.arguments = "-f a.yaml".into();
+        assert_eq!(hint(&declared), "set adopt: true (--take-ownership), or see `job-runner rbac -f a.yaml`");
+        declared.request = Some(Default::default());
+        assert_eq!(hint(&declared), "set adopt: true, or see `job-runner rbac web -n shop`");
+    }
+}
