@@ -175,7 +175,7 @@ fn is_from_backup(token: &str, metadata: &ObjectMeta) -> bool {
     let asked_at = token.parse::<Timestamp>().ok().zip(metadata.creation_timestamp.as_ref());
     token != "true"
         && !token.starts_with(UNFORCED_PREFIX)
-        && asked_at.is_none_or(|(asked, made)| asked < made.0)
+        && asked_at.is_none_or(|(asked, made)| asked.as_second() <= made.0.as_second())
 }
 
 /// Whether status is about to say something new that rests on a watch, which may lag.

@@ -38,7 +38,11 @@ fn verdict<'a>(run: &ReleaseRun<'_>, findings: impl IntoIterator<Item = &'a Find
         findings.into_iter().filter(counts).partition(|it| matches!(it.health, Health::Unknown(_)));
     let (healthy, telling) = match (unhealthy.is_empty(), unknown.is_empty()) {
         (true, true) => {
-            return HealthInfo { healthy: Some(true), message: "every object is healthy".into(), watch: None };
+            return HealthInfo {
+                healthy: Some(true),
+                message: "every object is healthy".into(),
+                watch: None,
+            };
         }
         (true, false) => (None, unknown),
         (false, _) => (Some(false), unhealthy),

@@ -55,9 +55,7 @@ pub fn outcome_of(error: &ApiError) -> DryRunOutcome {
             return DryRunOutcome::Unknown(one_line(error));
         }
         400..500 if says(&["admission webhook", "AdmissionPolicy"]) => Objection::Admission,
-        400..500 if says(&["already allocated"]) && error.message.starts_with("Service ") => {
-            Objection::Allocated
-        }
+        400..500 if says(&["already allocated"]) => Objection::Allocated,
         400 | 500 if says(&["typed patch", "typed live"]) => Objection::Schema,
         500 if says(&["failed to convert new object"]) => Objection::Invalid,
         403 if error.is_about_rights() => Objection::Rights,
