@@ -71,6 +71,7 @@ pub async fn run(
         }
         reporter.deliver(report);
     };
+    let show_tally = || tally.borrow().line(count).into_iter().for_each(|line| workspace.progress.note(line));
 
     if let Some(inventory) = inventory {
         inventory.record_ahead().await?;
@@ -95,8 +96,9 @@ pub async fn run(
                 .iter()
                 .for_each(|line| workspace.progress.warn(line));
         }
-        if first_failure.get().is_none() {
-            leftovers.failure.take().map_or(Ok(()), Err)?;
+        if let Some(failure) = leftovers.failure.take_if(|_| first_failure.get().is_none()) {
+            show_tally();
+            return Err(failure);
         }
         batch.remove(workspace, &mut leftovers, deliver).await;
     }
@@ -116,7 +118,7 @@ pub async fn run(
         record_failure(&mut report, &failure, batch.has_changed.get());
         deliver(report);
     }
-    tally.borrow().line(count).inspect(|line| workspace.progress.note(line));
+    show_tally();
     let outcome =
         first_failure.get().map(|outcome| if batch.has_changed.get() { Outcome::Failed } else { outcome });
     Ok(outcome.unwrap_or(Outcome::Succeeded).exit_code())

@@ -135,7 +135,8 @@ pub fn changes_in(observed: &Observed) -> Option<Duration> {
     let since = views
         .filter_map(|view| view.short_since.map(Time))
         .chain(unlisted.filter_map(|last| last.at.clone()));
-    since.filter_map(|since| GRACE.checked_sub(elapsed(Some(&since), facts.now))).min()
+    let left = since.map(|since| GRACE.saturating_sub(elapsed(Some(&since), facts.now)));
+    left.filter(|left| !left.is_zero()).min()
 }
 
 /// A line for each watched workload that is not healthy.

@@ -15,6 +15,8 @@ pub const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";
 pub const VARYING_ANNOTATION: &str = "explore.test/varying";
 /// The key of a Secret whose value a chart generates once.
 pub const GENERATED_KEY: &str = "generated";
+/// A label for `nodeSelector` that the API server warns of.
+pub const DEPRECATED_LABEL: &str = "beta.kubernetes.io/os";
 /// What a failing script or hook prints last.
 pub const LAST_WORDS: &str = "these are the last words";
 

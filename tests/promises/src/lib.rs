@@ -18,7 +18,7 @@ mod tests;
 mod timeline;
 
 pub use audit::{CONTROLLER, EXPLORER_NAMESPACE, PLAIN_HELM_ACCOUNT, RUNNER_ACCOUNT, read_audit_line};
-pub use checks::{judge, judge_at_rest};
+pub use checks::{Judged, judge, judge_at_rest, judged};
 pub use finding::{Finding, Promise};
 pub use history::*;
 pub use known::{Cause, Known};

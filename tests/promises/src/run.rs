@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, ops::Range};
 use serde_json::Value;
 
 use crate::{
-    Actor, Command, Event, Object, Output, Release,
+    Actor, Command, Event, Object, Output, PRODUCT, Release,
     change::{Change, Moment},
 };
 
@@ -66,7 +66,7 @@ pub struct Run {
     pub reason: String,
     pub message: String,
     pub revision: Option<u64>,
-    /// On the command line.
+    /// Null if a Job gave none.
     pub report: Value,
     /// If the operator started it: the HelmChart at that moment.
     pub helm_chart: Value,
@@ -163,6 +163,28 @@ fn take_result(run: &mut Run, chart: &Value) {
     };
 }
 
+/// The report that this write is the first to show: as a pod's termination message, or on a run's input Secret.
+pub fn posted_report(change: &Change) -> Option<Value> {
+    fn text(object: Option<&Value>) -> Option<&str> {
+        let message = object?["status"]["containerStatuses"][0]["state"]["terminated"]["message"].as_str();
+        object?.annotation(&format!("{PRODUCT}/report")).or(message)
+    }
+    let posted = text(change.after.as_deref()).filter(|_| text(change.before.as_deref()).is_none())?;
+    serde_json::from_str::<Value>(posted).ok().filter(|report| report["outcome"].is_string())
+}
+
+/// A shared Job posts it on the input Secret. Its pod may end with the report of an earlier run.
+fn report_of_job(run: &Run, changes: &[Change]) -> Option<Value> {
+    let is_shared = run.helm_chart["status"]["lastRun"]["shared"].is_object();
+    let may_have_it =
+        |change: &&Change| run.span.contains(&change.at) && change.key.is("secret") == is_shared;
+    let is_its = |report: &Value| {
+        Release::new(report.text("/release/namespace"), report.text("/release/name")) == run.release
+            && report["reason"] == *run.reason
+    };
+    changes.iter().filter(may_have_it).filter_map(posted_report).rfind(is_its)
+}
+
 /// A run starts when `status.lastRun` gets a new number, and ends with its result or its HelmChart.
 fn started_by_operator(changes: &[Change], end: Moment) -> Vec<Run> {
     let mut runs = Vec::<Run>::new();
@@ -204,6 +226,9 @@ fn started_by_operator(changes: &[Change], end: Moment) -> Vec<Run> {
 
 pub fn runs(changes: &[Change], executions: &[Execution], end: Moment) -> Vec<Run> {
     let mut runs = started_by_operator(changes, end);
+    for run in &mut runs {
+        run.report = report_of_job(run, changes).unwrap_or_default();
+    }
     for execution in executions.iter().filter(|it| REPORTING.contains(&it.command.verb.as_str())) {
         runs.extend(execution.printed().into_iter().filter_map(|report| reported(execution, report)));
     }

@@ -6,13 +6,14 @@ use std::{
     ops::Range,
 };
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::{
     Actor, Declaration, Event, Finding, GENERATED_KEY, History, Key, Object, Promise, Release, Write,
     change::{Change, Moment},
     record::Record,
-    run::{self, Execution, Run},
+    run::{self, Execution, Outcome, Run},
 };
 
 type Versions<'a> = Vec<(Moment, Option<Cow<'a, Value>>)>;
@@ -20,6 +21,7 @@ type Versions<'a> = Vec<(Moment, Option<Cow<'a, Value>>)>;
 pub struct Timeline<'a> {
     pub history: &'a History,
     pub events: Vec<&'a Event>,
+    times: Vec<Timestamp>,
     pub changes: Vec<Change<'a>>,
     pub executions: Vec<Execution<'a>>,
     /// By their ends.
@@ -40,10 +42,12 @@ impl<'a> Timeline<'a> {
     pub fn new(history: &'a History) -> Self {
         let mut entries = Vec::from_iter(&history.entries);
         entries.sort_by_key(|(time, _)| *time);
-        let events: Vec<_> = entries.into_iter().map(|(_, event)| event).collect();
+        let (times, events): (Vec<_>, Vec<_>) =
+            entries.into_iter().map(|(time, event)| (*time, event)).unzip();
         let mut timeline = Self {
             history,
             events: events.clone(),
+            times,
             changes: Vec::new(),
             executions: run::executions(&events),
             runs: Vec::new(),
@@ -129,6 +133,11 @@ impl<'a> Timeline<'a> {
 
     pub fn end(&self) -> Moment {
         self.events.len()
+    }
+
+    pub fn milliseconds(&self, span: Range<Moment>) -> u64 {
+        let time = |at: Moment| self.times[at.min(self.times.len() - 1)].as_millisecond();
+        time(span.end).abs_diff(time(span.start))
     }
 
     fn at_moment<'b>(versions: &'b Versions, at: Moment) -> Option<&'b Value> {
@@ -227,6 +236,29 @@ impl<'a> Timeline<'a> {
         !self.is_touched_by_hand(&run.release, run.span.clone())
             && !self.runs_of(&run.release).into_iter().any(is_rival)
             && !self.executions.iter().any(|other| is_killed(other) && overlaps(&other.span))
+    }
+
+    /// As [`Self::is_alone`], and with no trouble either.
+    pub fn is_undisturbed(&self, run: &Run) -> bool {
+        self.is_alone(run) && self.troubles(run.span.clone()).is_empty()
+    }
+
+    /// Whether anything has happened that can leave a release other than its last apply made it.
+    pub fn may_have_drifted(&self, release: &Release, at: Moment) -> bool {
+        let is_other = |change: &&Change| change.actor == Actor::Controller || change.is_by_script();
+        let is_upsetting = |run: &&Run| {
+            run.span.start < at
+                && (run.verb == "rollback" || matches!(run.outcome, Outcome::Failed | Outcome::Unknown))
+        };
+        self.is_touched_by_hand(release, 0..at)
+            || self.changes_of(release, 0..at).iter().any(is_other)
+            || self.changes_in(0..at).iter().any(|change| {
+                change.before.as_deref().and_then(Object::owner).as_ref() == Some(release)
+                    && !change.is_of(release)
+            })
+            || !self.troubles(0..at).is_empty()
+            || self.runs_of(release).iter().any(is_upsetting)
+            || self.deployed_record(release, at).is_none()
     }
 
     pub fn releases(&self) -> Vec<&Release> {

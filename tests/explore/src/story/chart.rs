@@ -1,6 +1,6 @@
 //! A release's chart, put together from its parts.
 
-use helm_job_promises::{GENERATED_KEY, INSTANCE_LABEL, LAST_WORDS, VARYING_ANNOTATION};
+use helm_job_promises::{DEPRECATED_LABEL, GENERATED_KEY, INSTANCE_LABEL, LAST_WORDS, VARYING_ANNOTATION};
 use helm_job_tests::{Chart, claim_spec, pod_spec};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -119,6 +119,7 @@ fn password(release: &Release, site: &Site) -> Vec<Value> {
         volumes.push(json!({"name": "data", "persistentVolumeClaim": {"claimName": CLAIM}}));
     }
     pod["volumes"] = volumes.into();
+    pod["nodeSelector"] = json!({DEPRECATED_LABEL: "linux"});
     vec![generated, workload("Deployment", "-user", 0, pod)]
 }
 

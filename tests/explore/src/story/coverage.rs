@@ -158,3 +158,26 @@ fn every_command_is_run_or_has_a_reason() {
     let verbs = Verb::iter().filter(is_run).map(|verb| verb.to_string()).collect();
     assert_eq!(gaps(&commands, &verbs, &COMMANDS_LEFT_OUT), [""; 0]);
 }
+
+/// A condition or a column that no check judges is a finding wherever a story meets it.
+#[test]
+fn every_field_of_the_report_and_every_exit_code_is_judged() {
+    use helm_job_api::{Outcome, Reason, Report};
+
+    let judged = helm_job_promises::judged();
+    let shown = format!("{:#?}", Report::new(Reason::Done, ""));
+    let names = shown.lines().filter_map(|line| line.strip_prefix("    ")?.split_once(':'));
+    let fields = names.map(|(name, _)| name.replace('_', "")).filter(|name| !name.starts_with(' '));
+    assert_eq!(
+        BTreeSet::from_iter(fields),
+        judged.report_fields.iter().map(|it| it.to_lowercase()).collect()
+    );
+
+    let documented = include_str!("../../../../docs/command-line.md").lines();
+    let codes =
+        documented.filter_map(|line| line.strip_prefix("| ")?.split_once(" |")?.0.parse::<i32>().ok());
+    assert_eq!(Vec::from_iter(codes), judged.exit_codes);
+    for outcome in [Outcome::Succeeded, Outcome::Failed, Outcome::Invalid, Outcome::Refused] {
+        assert!(judged.exit_codes.contains(&outcome.exit_code().into()));
+    }
+}

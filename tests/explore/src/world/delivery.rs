@@ -203,7 +203,7 @@ impl World<'_> {
             ["-o", "json", "--inventory", "set", "--prune"].iter().chain(more).map(ToString::to_string),
         );
         if self.has(Frame::PlanFirst) && self.running.is_empty() {
-            self.run(Verb::Plan, &arguments);
+            self.run(Verb::Plan, &[&arguments[..], &["--exit-code".into()]].concat());
         }
         self.start(Verb::Apply, &arguments);
     }

@@ -45,7 +45,8 @@ impl World<'_> {
     pub(super) fn resume_charts(&mut self, is_meant: impl Fn(&Value) -> bool) {
         for chart in self.own("helmcharts") {
             let is_removed = chart.annotation(&format!("{PRODUCT}/removed-at")).is_some();
-            if chart["spec"]["suspend"] == true && !is_removed && is_meant(&chart) {
+            let is_held = chart["spec"]["suspend"] == true || chart["status"]["rolledBackTo"].is_string();
+            if is_held && !is_removed && is_meant(&chart) {
                 self.run_on(Verb::Resume, &home_of(&chart), &["--no-wait"]);
             }
         }

@@ -246,6 +246,7 @@ impl World<'_> {
         if self.has(Frame::Operator) {
             self.keep_logs();
             self.run(Verb::List, &["-o", "json"]);
+            self.run(Verb::List, &["--all-namespaces"]);
         }
     }
 }

@@ -5,10 +5,13 @@
 
 mod as_helm;
 mod ends;
+mod exit_codes;
 mod gates;
+mod listings;
 mod lost;
 mod owner;
 mod plan;
+mod report_fields;
 mod reports;
 mod secrets;
 mod status;
@@ -36,6 +39,9 @@ pub fn judge(history: &History) -> Vec<Finding> {
         gates::check,
         owner::check,
         reports::check,
+        report_fields::check,
+        listings::check,
+        exit_codes::check,
         secrets::check,
         ends::check,
         as_helm::check,
@@ -55,4 +61,20 @@ pub fn judge(history: &History) -> Vec<Finding> {
 pub fn judge_at_rest(history: &History, stage: Stage) -> Vec<Finding> {
     let timeline = Timeline::new(history);
     in_circumstances(history, at_rest(&timeline, timeline.end(), stage))
+}
+
+/// What the checks of "Reports are true" judge. Anything else that a history shows is a finding.
+pub struct Judged {
+    pub columns: Vec<&'static str>,
+    pub report_fields: Vec<&'static str>,
+    pub exit_codes: Vec<i32>,
+}
+
+pub fn judged() -> Judged {
+    let of_jobs = report_fields::JOB_FIELDS.map(|it| it.0);
+    Judged {
+        columns: listings::COLUMNS.map(|it| it.0).into(),
+        report_fields: report_fields::FIELDS.map(|it| it.0).into_iter().chain(of_jobs).collect(),
+        exit_codes: exit_codes::CODES.map(|it| it.0).into(),
+    }
 }

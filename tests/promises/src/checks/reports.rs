@@ -1,18 +1,16 @@
-//! Reports are true: those of runs and commands.
+//! Reports are true: what a run says has happened.
 
 use serde_json::Value;
 
 use super::plan::plan_before;
 use crate::{
-    Finding, Key, LAST_WORDS, Object, Promise, Release,
-    run::{Execution, Outcome, Run},
+    Finding, Key, LAST_WORDS, Object, Promise,
+    run::{Outcome, Run},
     timeline::Timeline,
 };
 
 pub fn check(timeline: &Timeline) -> Vec<Finding> {
     let checks = [
-        reason_against_records,
-        revision_wrong,
         up_to_date_but_missing,
         reason_without_cause,
         last_words_missing,
@@ -23,10 +21,6 @@ pub fn check(timeline: &Timeline) -> Vec<Finding> {
     let mut findings = Vec::new();
     for run in timeline.runs.iter().filter(|run| run.outcome != Outcome::Unknown) {
         findings.extend(checks.iter().filter_map(|check| check(timeline, run)));
-    }
-    for execution in &timeline.executions {
-        findings.extend(exit_code_wrong(execution));
-        findings.extend(listing_wrong(timeline, execution));
     }
     findings
 }
@@ -40,41 +34,10 @@ fn is_suspended(timeline: &Timeline, run: &Run) -> bool {
     timeline.declaration(&run.release, run.span.start).is_some_and(|(_, it)| it.spec["suspend"] == true)
 }
 
-fn reason_against_records(timeline: &Timeline, run: &Run) -> Option<Finding> {
-    if !run.has_succeeded() || !timeline.is_alone(run) || !timeline.troubles(run.span.clone()).is_empty() {
-        return None;
-    }
-    let newest = timeline.newest_record(&run.release, run.span.end);
-    let is_deployed = newest.is_some_and(|record| record.is_deployed());
-    let has_made_one =
-        timeline.changes_of(&run.release, run.span.clone()).iter().any(|it| it.creates_record());
-    let is_wanted =
-        timeline.declaration(&run.release, run.span.start).is_some_and(|(_, it)| !it.wish.is_gone());
-    let detail = match run.reason.as_str() {
-        "Installed" | "Upgraded" if !is_deployed => "its newest revision is not deployed",
-        "Installed" | "Upgraded" if !has_made_one && run.verb == "apply" => "it made no revision",
-        "Unchanged" if has_made_one && run.may_write() => "it made a revision",
-        "Unchanged" if !is_deployed && run.verb == "apply" && is_wanted && !is_suspended(timeline, run) => {
-            "its newest revision is not deployed"
-        }
-        "Uninstalled" if newest.is_some() => "it still has records",
-        _ => return None,
-    };
-    Some(untrue(timeline, "reason-against-records", run, detail).fact("reason", &run.reason))
-}
-
-fn revision_wrong(timeline: &Timeline, run: &Run) -> Option<Finding> {
-    let newest = timeline.newest_record(&run.release, run.span.end)?.revision();
-    let said = run.revision.filter(|said| *said != newest)?;
-    // A command's revision is as of the end of its own work, and a check leaves status as it is.
-    (run.has_applied() && timeline.is_alone(run) && timeline.troubles(run.span.clone()).is_empty()).then(
-        || untrue(timeline, "revision-wrong", run, &format!("the newest revision is {newest}, not {said}")),
-    )
-}
-
 fn up_to_date_but_missing(timeline: &Timeline, run: &Run) -> Option<Finding> {
     let (_, declared) = timeline.declaration(&run.release, run.span.start)?;
-    let says_so = run.reason == "Unchanged" && (run.verb == "apply" || run.verb == "plan");
+    let says_so = ["Unchanged", "Corrected"].contains(&run.reason.as_str())
+        && (run.verb == "apply" || run.verb == "plan");
     if !says_so || declared.wish.is_gone() || is_suspended(timeline, run) || !timeline.is_alone(run) {
         return None;
     }
@@ -167,59 +130,4 @@ fn done_before_ready(timeline: &Timeline, run: &Run) -> Option<Finding> {
     };
     let (key, _) = timeline.objects(done).find(is_behind)?;
     Some(untrue(timeline, "done-before-ready", run, &format!("the controller of {key} had not seen it yet")))
-}
-
-fn exit_code_wrong(execution: &Execution) -> Option<Finding> {
-    let output = execution.output?;
-    let code = output.code?;
-    let verb = &execution.command.verb;
-    if !["apply", "uninstall", "plan", "check"].contains(&verb.as_str()) {
-        return None;
-    }
-    let reports = execution.printed();
-    let has_failure = reports.iter().any(|report| report["outcome"] != "Succeeded");
-    let in_file: Value = serde_json::from_str(&output.report).unwrap_or_default();
-    let (check, detail) = if code == 0 && has_failure {
-        ("exit-code-wrong", "a release failed")
-    } else if code != 0 && !has_failure && !reports.is_empty() && !output.stderr.contains("error") {
-        ("exit-code-wrong", "every release succeeded, and no error was printed")
-    } else if (code == 0) != (in_file["outcome"] == "Succeeded") {
-        ("report-file-wrong", "the file of --report says otherwise")
-    } else {
-        return None;
-    };
-    let detail = format!("`{verb}` exited {code}, but {detail}: {}", output.report);
-    Some(Finding::new(Promise::TrueReports, check, detail).fact("file", in_file.text("/outcome")))
-}
-
-/// `list` and `history` against the records, if those did not change meanwhile.
-fn listing_wrong(timeline: &Timeline, execution: &Execution) -> Option<Finding> {
-    let printed: Value = serde_json::from_str(&execution.output?.stdout).ok()?;
-    let verb = execution.command.verb.as_str();
-    let at = execution.span.start;
-    printed.as_array()?.iter().find_map(|entry| {
-        let release = Release::new(entry.text("/release/namespace"), entry.text("/release/name"));
-        let span = timeline.last_rest(at)..execution.span.end;
-        let is_running =
-            timeline.runs_of(&release).iter().any(|run| run.may_write() && run.span.contains(&at));
-        if is_running || !timeline.changes_of(&release, span).is_empty() {
-            return None;
-        }
-        let (said, is) = match verb {
-            "list" if entry["reason"] != "OwnedByOther" => {
-                let said = entry["chart"]["version"].as_str()?;
-                (said, timeline.deployed_record(&release, at)?.chart_version())
-            }
-            "history" => {
-                let records = timeline.records(&release, at);
-                let record = records.into_iter().find(|record| entry["revision"] == record.revision());
-                (entry.text("/status"), record.map_or("gone", |record| record.status()).to_owned())
-            }
-            _ => return None,
-        };
-        let detail = format!("`{verb}` says {said}, and the records say {is}");
-        (said != is).then(|| {
-            timeline.finding(Promise::TrueReports, "listing-wrong", &release, at, detail).fact("verb", verb)
-        })
-    })
 }

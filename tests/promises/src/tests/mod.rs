@@ -2,10 +2,13 @@
 
 mod as_helm;
 mod audit;
+mod commands;
+mod conditions;
 mod ends;
 mod lost;
 mod owner;
 mod plan;
+mod report_fields;
 mod reports;
 mod script;
 mod secrets;

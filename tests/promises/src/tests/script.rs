@@ -43,7 +43,13 @@ pub fn condition(kind: &str, status: &str, reason: &str) -> Value {
 }
 
 pub fn report(release: &str, outcome: &str, reason: &str) -> Value {
-    json!({"outcome": outcome, "reason": reason, "release": {"namespace": NAMESPACE, "name": release}})
+    let release = json!({"namespace": NAMESPACE, "name": release});
+    json!({"version": 1, "outcome": outcome, "reason": reason, "message": "so\nhint: go on", "release": release})
+}
+
+pub fn pod_ending_with(report: Value) -> Value {
+    let status = json!({"containerStatuses": [{"state": {"terminated": {"message": report.to_string()}}}]});
+    json!({"kind": "Pod", "metadata": {"name": "pod", "namespace": NAMESPACE}, "status": status})
 }
 
 pub struct Script {
@@ -186,8 +192,8 @@ impl Script {
             id,
             code,
             stdout: report.to_string(),
+            stderr: if code == Some(0) { "" } else { "error" }.into(),
             report: json!({"outcome": report["outcome"]}).to_string(),
-            ..Output::default()
         }));
     }
 

@@ -20,7 +20,8 @@ const LAG_LASTS: Duration = Duration::from_secs(60);
 pub struct Watches {
     start: Instant,
     latency: Duration,
-    open: BTreeMap<Watch, Open>,
+    /// Workloads have one for each kind.
+    open: BTreeMap<(Watch, Kind), Open>,
     /// How late each shows the changes that come before a time.
     lags: BTreeMap<Watch, (Duration, Time)>,
     /// The oldest version that each can resume from.
@@ -84,7 +85,7 @@ impl Watches {
         for change in &store.log[from as usize..] {
             self.send(watch, &open, change);
         }
-        self.open.insert(watch, open);
+        self.open.insert((watch, open.selector.kind), open);
         body.boxed()
     }
 
@@ -97,7 +98,7 @@ impl Watches {
     }
 
     pub fn notice(&self, change: &Change) {
-        for (watch, open) in &self.open {
+        for ((watch, _), open) in &self.open {
             self.send(*watch, open, change);
         }
     }
@@ -107,7 +108,7 @@ impl Watches {
     }
 
     pub fn cut(&mut self, watch: Watch, has_expired: bool, store: &Store) {
-        if let Some(open) = self.open.remove(&watch) {
+        for (_, open) in self.open.extract_if(.., |(its, _), _| *its == watch) {
             open.connection.abort();
         }
         if has_expired {
