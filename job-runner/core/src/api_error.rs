@@ -8,9 +8,11 @@ use crate::{Failure, failure::Kind};
 
 const FORBIDDEN_HINT: &str = "give the account that right: `job-runner rbac` prints what the chart needs, for \
     serviceAccountName; a HelmChart in a trusted namespace can set rbac.rules or rbac.scope: Cluster";
+/// How Helm 4 introduces what an object says of itself.
+const OBJECT_STATUS: &str = " not ready. status:";
 /// After each of these come the words of an object, a chart or a policy, which may be any.
 const QUOTATIONS: [&str; 8] = [
-    " not ready. status:",
+    OBJECT_STATUS,
     " is invalid: ",
     "denied the request",
     "denied request",
@@ -112,9 +114,9 @@ pub fn is_about_rights(answer: &str) -> bool {
         || answer.contains(" cannot ") && answer.contains(" resource \"")
 }
 
-/// Admission lost a race to update a quota's usage. The same write passes a moment later.
+/// Admission, or a webhook, lost a race to update a quota's usage. The same write passes a moment later.
 pub fn is_quota_conflict(answer: &str) -> bool {
-    own_words(answer).contains("Operation cannot be fulfilled on resourcequotas")
+    !answer.contains(OBJECT_STATUS) && answer.contains("Operation cannot be fulfilled on resourcequotas")
 }
 
 /// Whether a rejection is about a field that cannot change. The API server has no code for that.

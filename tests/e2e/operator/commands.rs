@@ -41,7 +41,7 @@ fn a_rollback_sticks_shows_everywhere_and_ends_with_resume() {
     let [heading, row] =
         [0, 1].map(|line| table.lines().nth(line).unwrap().split_whitespace().collect::<Vec<_>>().join(" "));
     assert_eq!(heading, "NAME READY CHART VERSION REVISION HEALTHY DRIFTED SUSPENDED MESSAGE AGE");
-    assert_contains!(row, "unknown 3 Unknown True true rolled back to revision 1, as revision 3");
+    assert_contains!(row, "False settings 1.0.0 3 Unknown True true rolled back on request to revision 1");
     assert_contains!(scene.cli(&["history", "app"]).ok(), "Rollback to 1");
     assert_contains!(scene.json(&["diff", "app"])["changes"][0]["diff"], "+  greeting: bad");
     assert_contains!(
@@ -49,7 +49,12 @@ fn a_rollback_sticks_shows_everywhere_and_ends_with_resume() {
         "resume"
     );
 
-    ns.edit_chart("app", json!({"drift": null}));
+    // As a GitOps tool would apply it again.
+    ns.edit_chart("app", json!({"drift": null, "suspend": false}));
+    let held = ns.await_chart("app", "the edit to be seen", |chart| {
+        condition(chart, "Ready")["observedGeneration"] == chart["metadata"]["generation"]
+    });
+    assert_eq!((&condition(&held, "Ready")["reason"], ns.runs("app")), (&json!("RolledBack"), 2));
     assert_eq!(
         scene.cli(&["resume", "app", "-o", "json"]).run().reports(0, "Upgraded")["release"]["revision"],
         4
@@ -70,10 +75,12 @@ fn a_rollback_of_a_failed_upgrade_shows_too() {
     ns.helm(Helm::V4, &["rollback", "helms", "1"]).ok();
     for name in ["ours", "helms"] {
         let chart = ns.await_chart(name, "Drifted", |chart| condition(chart, "Drifted")["status"] == "True");
-        assert_eq!(chart["status"]["shown"], json!({"version": "unknown", "revision": 3}));
+        // Plain helm notes no version on the record, and the operator reads no more of it.
+        let version = if name == "ours" { "1.0.0" } else { "unknown" };
+        assert_eq!(chart["status"]["shown"], json!({"version": version, "revision": 3}));
         assert_eq!(condition(&chart, "Healthy")["status"], "Unknown");
     }
-    assert_eq!(scene.cli(&["list"]).ok().matches("settings ?  3").count(), 2);
+    assert_eq!(scene.cli(&["list"]).ok().matches("settings 1.0.0  3").count(), 2);
 }
 
 #[test]
@@ -83,7 +90,7 @@ fn diff_and_reconcile_tell_of_drift() {
     scene.install("app", json!({"interval": "1000h"}));
     ns.patch("configmaps", "app", json!({"data": {"greeting": "edited"}}));
     assert_contains!(
-        scene.cli(&["diff", "app", "--exit-code"]).run().exits(0).stderr,
+        scene.cli(&["diff", "app", "--exit-code"]).run().exits(0).stdout,
         "drifted",
         "ConfigMap `app`"
     );
@@ -216,7 +223,11 @@ fn a_pipeline_is_shown_as_a_graph_and_its_steps_can_be_held() {
     assert_eq!(ns.object("helmpipelines", "platform")["spec"]["pipeline"][1]["suspend"], true);
     scene.cli(&["suspend", "platform"]).ok();
     assert_contains!(scene.cli(&["resume", "db"]).run().exits(2).stderr, "resume hpipe/platform");
-    scene.cli(&["resume", "platform"]).ok();
+    assert_contains!(
+        scene.cli(&["resume", "platform"]).run().exits(1).stderr,
+        "step `db`: rolled back",
+        "resume db"
+    );
     assert_eq!(ns.revisions("db").len(), 3);
     assert_eq!(scene.json(&["resume", "db"])["release"]["revision"], 4);
 }

@@ -7,6 +7,7 @@ mod deletion;
 mod drift;
 mod example;
 mod failures;
+mod gates;
 mod handover;
 mod health;
 mod installation;

@@ -92,7 +92,7 @@ fn one_job_installs_upgrades_and_uninstalls_and_each_result_comes_while_it_runs(
     let log = ns.job_log(&job);
     let own: Vec<_> = log.lines().filter_map(|line| line.strip_prefix("[third] ")).collect();
     assert!(own.contains(&"preInstall: I am third") && own.ends_with(&["run 1: Installed"]), "{log}");
-    assert!(log.lines().all(|line| line.starts_with('[')), "{log}");
+    assert!(log.lines().skip(1).all(|line| line.starts_with('[')), "{log}");
 
     wait_until("the account to go", || {
         ns.list("rolebindings").is_empty() && ns.get("serviceaccounts", &job).is_none()

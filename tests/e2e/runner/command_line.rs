@@ -318,20 +318,20 @@ fn a_signal_ends_a_wait_for_input() {
 }
 
 #[test]
-fn a_rejected_token_is_worth_retrying_only_in_a_job() {
+fn a_rejected_token_is_worth_retrying_and_has_a_hint_for_its_place() {
     let (ns, server) = (Namespace::restricted(), Server::start());
     let mut config = admin_kubeconfig();
     config["users"][0]["user"] = json!({"token": "void"});
     let kubeconfig = ns.file("kubeconfig", config.to_string());
     let chart = helm_chart(APP, json!({"chart": server.publish(&Chart::settings("demo"))}));
-    for (command, hint, is_retryable) in [
-        (ns.run_manifest(Helm::V4, "apply", &chart), "renew the kubeconfig", false),
-        (ns.run_request(Helm::V4, json!({}), &chart), "a new token", true),
+    for (command, hint) in [
+        (ns.run_manifest(Helm::V4, "apply", &chart), "renew the kubeconfig"),
+        (ns.run_request(Helm::V4, json!({}), &chart), "a new token"),
     ] {
         let run = command.env("KUBECONFIG", &kubeconfig).run();
         let report = run.reports(1, "Unauthorized");
         assert_contains!(report["message"], hint);
-        assert_eq!(report["retryable"] == true, is_retryable);
+        assert_eq!(report["retryable"], true);
     }
     assert!(ns.revisions(APP).is_empty());
 }

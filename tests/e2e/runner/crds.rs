@@ -131,9 +131,17 @@ fn without_rights_on_crds_it_depends_on_what_is_served(stage: &Stage) {
     );
 
     kinds.iter().for_each(|kind| kind.install(&stage.ns, &["a"]));
+    assert_contains!(
+        stage.refuses(&chart, json!({}), 1, "Forbidden"),
+        kinds[1].name(),
+        "lacks field `.spec.b`"
+    );
+    assert!(kinds.iter().all(|kind| kind.live_fields() == ["a"]));
+
+    kinds.iter().for_each(|kind| kind.install(&stage.ns, &["a", "b", "newer"]));
     stage.apply(&chart, json!({}), 0, "Installed");
     assert_contains!(stage.log(), "warning: this account may not apply CRDs");
-    assert!(kinds.iter().all(|kind| kind.live_fields() == ["a"]));
+    assert!(kinds.iter().all(|kind| kind.live_fields() == ["a", "b", "newer"]));
 }
 
 fn unsafe_changes_are_refused_unless_allowed(stage: &Stage) {

@@ -61,20 +61,23 @@ fn health_checks_decide_in_the_wait_and_afterwards(stage: &Stage) {
         health,
         json!({"healthy": false, "message": "Widget `db` has failed, in phase Failed: NoDisk: the disk is full"})
     );
-    let spec = merged(checked(&widgets, NEVER), json!({"helmValues": {"greeting": "new"}}));
-    assert_contains!(
-        stage.apply(&chart, spec, 1, "NotReady"),
-        "cannot become ready",
-        "NoDisk: the disk is full"
-    );
 
     let mut dependent = stage.manifest(
         &Chart::settings("other"),
         json!({"dependsOn": [{"name": APP, "healthy": true}], "timeout": "1s"}),
     );
     dependent["metadata"]["name"] = "dependent".into();
-    let report = stage.ns.run_manifest(stage.helm, "apply", dependent).run().reports(1, "DependencyNotReady");
-    assert_contains!(report["message"], "is not healthy", "the disk is full");
+    let skipped =
+        || stage.ns.run_manifest(stage.helm, "apply", &dependent).run().reports(1, "DependencyNotReady");
+    assert_contains!(skipped()["message"], "is not healthy", "the disk is full");
+
+    let spec = merged(checked(&widgets, NEVER), json!({"helmValues": {"greeting": "new"}}));
+    assert_contains!(
+        stage.apply(&chart, spec, 1, "NotReady"),
+        "cannot become ready",
+        "NoDisk: the disk is full"
+    );
+    assert_contains!(skipped()["message"], "has not got through its last run");
     assert!(stage.ns.revisions("dependent").is_empty());
 }
 

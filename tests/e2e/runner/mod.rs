@@ -43,6 +43,7 @@ mod registries;
 mod rejections;
 mod releases;
 mod removed_steps;
+mod reports;
 mod repositories;
 mod retention;
 mod rollback;

@@ -145,7 +145,7 @@ fn only_passing_faults_are_retried_and_each_has_its_reason() {
     let stage = Stage::alone(Helm::V4);
     let chart = Chart::settings("demo");
     for (statuses, code, reason, requests, retryable) in [
-        (&[401][..], 1, "Unauthorized", 1, false),
+        (&[401][..], 1, "Unauthorized", 1, true),
         (&[404], 2, "ChartNotFound", 1, false),
         (&[500; 9], 1, "SourceUnreachable", 4, true),
         (&[429, 503], 0, "Installed", 4, false),

@@ -38,7 +38,8 @@ const STORIES: [(&str, Story); 20] = [
     }),
     ("deployed", |script, broken| {
         script.install("a", &[]);
-        let deployed = if broken { json!({"revision": 0}) } else { json!({"version": "1.1.0", "revision": 1}) };
+        let deployed =
+            if broken { json!({"revision": 0}) } else { json!({"version": "1.1.0", "revision": 1}) };
         fail(script, "HelmFailed", json!({"deployed": deployed}));
     }),
     ("following", |it, broken| install(it, &[], json!({"following": {"isUnknown": broken}}))),
