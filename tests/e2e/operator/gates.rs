@@ -67,21 +67,19 @@ fn a_followed_version_that_fails_the_canary_does_not_reach_production() {
     let (_operator, scene) = (shared_operator(), Scene::new());
     let ns = &scene.ns;
     let chart = merged(scene.chart.clone(), json!({"version": "1.x", "upgradePolicy": "Newest"}));
-    scene.install("canary", json!({"chart": chart, "interval": "1000h", "retries": 0}));
+    scene.install("canary", json!({"chart": chart, "interval": "5s", "retries": 0}));
     scene.install("production", json!({"chart": chart, "interval": "2s", "dependsOn": [{"name": "canary"}]}));
     let rejects = "{{ if eq .Release.Name `canary` }}{{ fail `not this one` }}{{ end }}";
     scene.repository.publish(&Chart::settings("settings").version("1.1.0").template("check", rejects));
     ns.await_chart("canary", "its turn", |chart| {
         chart["status"]["lastRun"]["result"]["reason"] == "RenderFailed"
     });
-    let held = ns.object("helmcharts", "production");
-    assert_eq!(held["status"]["followed"]["heldBack"], "1.1.0");
+    ns.await_chart("production", "to wait", |chart| chart["status"]["followed"]["heldBack"] == "1.1.0");
     let runs = ns.runs("production");
-    poll(std::time::Duration::from_secs(6), || (ns.runs("production") > runs + 1).then_some(()));
+    wait_until("two more checks", || ns.runs("production") > runs + 1);
     assert_eq!(ns.revisions("production").len(), 1);
 
     scene.repository.publish(&Chart::settings("settings").version("1.2.0"));
-    scene.cli(&["reconcile", "canary"]).ok();
     assert_eq!(ns.await_revision("production", 2)["status"]["chart"]["version"], "1.2.0");
 }
 
