@@ -93,6 +93,8 @@ pub const DEFERRED_ANNOTATION: &str = key!("awaits-finalizers");
 pub const WRITING_ANNOTATION: &str = key!("writing");
 /// On a run's Leases: digests of the objects that it is working on. The label of the same name finds them.
 pub const RESERVES_KEY: &str = key!("reserves");
+/// On a release record: objects were put back, and have not been seen to be ready since.
+pub const WAIT_DUE_ANNOTATION: &str = key!("wait-due");
 /// On a release record: its run was superseded, and is rolled back if the next one fails too.
 pub const ROLLBACK_DUE_ANNOTATION: &str = key!("rollback-due");
 

@@ -11,7 +11,7 @@ const FORBIDDEN_HINT: &str = "give the account that right: `job-runner rbac` pri
 /// How Helm 4 introduces what an object says of itself.
 const OBJECT_STATUS: &str = " not ready. status:";
 /// After each of these come the words of an object, a chart or a policy, which may be any.
-const QUOTATIONS: [&str; 8] = [
+const QUOTATIONS: [&str; 9] = [
     OBJECT_STATUS,
     " is invalid: ",
     "denied the request",
@@ -19,6 +19,7 @@ const QUOTATIONS: [&str; 8] = [
     "failed calling webhook",
     "failed to create typed ",
     "execution error at",
+    "YAML parse error on",
     "values don't meet the specifications",
 ];
 

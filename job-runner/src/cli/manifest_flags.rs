@@ -49,6 +49,10 @@ impl ManifestArgs {
         words
     }
 
+    pub fn has_inline_variables(&self) -> bool {
+        !self.variables.is_empty()
+    }
+
     /// `None` if nothing is to be substituted.
     pub fn variables(&self) -> Result<Option<Variables>> {
         let has_any = !self.variables.is_empty() || !self.variable_files.is_empty();

@@ -36,7 +36,7 @@ Exit codes:
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
-    /// Write the last report, as JSON, to this file
+    /// Write the first failure, or else the last report, as JSON to this file
     #[arg(long, global = true, value_name = "PATH", help_heading = "Output")]
     pub report: Option<PathBuf>,
     /// The helm program
@@ -116,7 +116,7 @@ impl Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Install or upgrade releases; with unchanged inputs, do nothing
+    /// Install or upgrade releases; with unchanged inputs, only put back what is missing
     #[command(after_help = "\
 Examples:
   job-runner apply -f app.yaml -f secrets.yaml -n shop

@@ -1,6 +1,6 @@
 //! The name that the program was started by. Linked as `kubectl-hchart`, it is a plugin of kubectl.
 
-use std::path::Path;
+use std::{ffi::OsString, path::Path};
 
 use clap::CommandFactory;
 
@@ -25,6 +25,28 @@ pub fn is_completer() -> bool {
 /// What the user types.
 pub fn name() -> &'static str {
     if is_started_as(PLUGIN_FILE) { "kubectl hchart" } else { OWN }
+}
+
+/// The value of a flag, read without clap so that a bad command line is reported too.
+pub fn flag(args: &[OsString], names: &[&str]) -> Option<String> {
+    let is_renderers = |index: usize| index > 0 && args[index - 1] == "--post-renderer-args";
+    let own = args.iter().enumerate().filter(|(index, _)| !is_renderers(*index));
+    let args: Vec<_> = own.map(|(_, arg)| arg.to_string_lossy()).collect();
+    args.iter().enumerate().rev().find_map(|(index, arg)| {
+        let (name, rest) = names.iter().find_map(|name| Some((name, arg.strip_prefix(name)?)))?;
+        match rest.strip_prefix('=') {
+            Some(value) => Some(value.into()),
+            None if rest.is_empty() => args.get(index + 1).map(ToString::to_string),
+            None => (!name.starts_with("--")).then(|| rest.into()),
+        }
+    })
+}
+
+/// Those with which this command chose its cluster, for a command in a hint.
+pub fn cluster_flags() -> Vec<String> {
+    let args = Vec::from_iter(std::env::args_os());
+    let flags = [&["--kubeconfig"][..], &["--context", "--kube-context"]];
+    flags.iter().filter_map(|names| Some(format!("{}={}", names[0], flag(&args, names)?))).collect()
 }
 
 pub fn file() -> &'static str {

@@ -21,8 +21,8 @@ use job_runner_core::{
 };
 use job_runner_engine::{
     input::{
-        self, DataStore, Declaration, Declarations, Flags, Request, Resource, ResourceBody, Signer,
-        ValuesFile,
+        self, DataStore, Declaration, Declarations, Flags, Repetition, Request, Resource, ResourceBody,
+        Signer, ValuesFile,
     },
     net::{Credentials, read_identity},
     os::{Progress, read_file},
@@ -32,6 +32,7 @@ use serde_json::json;
 use super::{
     ManifestArgs,
     helm_flags::{AccessFlags, ReleaseFlags, SourceFlags, ValueFlags},
+    program,
 };
 
 #[derive(clap::Args)]
@@ -95,6 +96,16 @@ fn set_file_digest(file: &Path) -> Result<String> {
     read_file(file).map(digest::of)
 }
 
+fn without_secrets(word: &str) -> String {
+    let Some(mut url) = url::Url::parse(word).ok().filter(|url| url.has_host()) else { return word.into() };
+    if url.query().is_none() && url.username().is_empty() && url.password().is_none() {
+        return word.into();
+    }
+    url.set_query(None);
+    let _ = (url.set_username(""), url.set_password(None));
+    url.into()
+}
+
 fn repeated<'a>(
     flag: &'a str,
     values: impl IntoIterator<Item = &'a String> + 'a,
@@ -112,21 +123,30 @@ impl Selection {
         self.name.as_deref().filter(|_| self.chart.is_none() && self.manifests.is_empty())
     }
 
-    /// For a command in a hint. Logins and `--set` are left out, as they may be secret.
-    fn arguments(&self, namespace: Option<String>) -> String {
+    /// For a command in a hint. What may be secret is left out: logins, `--set`, `--var`, and the query of a URL.
+    fn arguments(&self, namespace: Option<String>) -> Repetition {
+        let (values, source) = (&self.values, &self.source);
         let mut words: Vec<_> = self.name.iter().chain(&self.chart).cloned().collect();
         words.extend(self.manifests.arguments());
-        let values = self.values.values.iter().map(|file| ("--values", Some(file.display().to_string())));
-        let named = [
-            ("--repo", self.source.repo.clone()),
-            ("--version", self.source.version.clone()),
-            ("-n", namespace),
-        ];
-        for (flag, value) in values.chain(named) {
+        let files = values.values.iter().map(|file| ("--values", Some(file.display().to_string())));
+        let named =
+            [("--repo", source.repo.clone()), ("--version", source.version.clone()), ("-n", namespace)];
+        for (flag, value) in files.chain(named) {
             words.extend(value.into_iter().flat_map(|value| [flag.into(), value]));
         }
-        words.extend(self.source.plain_http.then(|| "--plain-http".into()));
-        shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()
+        words.extend(source.plain_http.then(|| "--plain-http".into()));
+        words.extend(program::cluster_flags());
+        let sets = [&values.set, &values.set_string, &values.set_json, &values.set_literal, &values.set_file];
+        let is_whole = sets.iter().all(|pairs| pairs.is_empty())
+            && !self.manifests.has_inline_variables()
+            && values.post_renderer.is_none()
+            && source.credentials.username.is_none()
+            && words.iter().all(|word| word != "-" && without_secrets(word) == **word);
+        let words: Vec<_> = words.iter().map(|word| without_secrets(word)).collect();
+        Repetition {
+            words: shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default().into(),
+            is_whole,
+        }
     }
 
     async fn read(&self, store: &mut DataStore, need: Need, progress: &Progress) -> Result<Declarations> {
@@ -171,7 +191,7 @@ impl Selection {
     }
 
     pub fn with_flags(&self, mut declarations: Declarations, store: &DataStore) -> Result<Declarations> {
-        let arguments = self.arguments(store.home.connection.namespace.clone()).into();
+        let arguments = self.arguments(store.home.connection.namespace.clone());
         let flags = Flags { arguments, ..self.flags()? };
         let hosts: BTreeSet<_> = declarations.releases.iter().filter_map(Declaration::chart_host).collect();
         if hosts.len() > 1 && (flags.credentials.login.is_some() || flags.credentials.identity.is_some()) {
@@ -271,7 +291,7 @@ impl Selection {
             volumes: if release.prune_volumes == Some(false) { Volumes::Keep } else { Volumes::AsDeclared },
             prunes_volumes_once: false,
             lacks_pre_uninstall: false,
-            arguments: "".into(),
+            arguments: Repetition::default(),
             credentials: source.credentials.load()?,
             signer: self.signer(&source.cosign_key, &source.cosign_identity, &source.cosign_issuer)?,
             trusted_root: self.trusted_root()?,

@@ -110,7 +110,11 @@ impl<'a> Gates<'a> {
     /// Also gives what that one needs.
     async fn standing(&self, workspace: &Workspace<'_>, key: &str) -> Result<(Standing, Vec<String>)> {
         if let Some(chart) = helm_chart(workspace, key).await? {
-            return Ok((standing_of_helm_chart(&chart), needs_of(&chart, false).collect()));
+            let standing = standing_of_helm_chart(&chart);
+            // The files may be ahead of the cluster.
+            if !matches!(standing, Standing::Met) || !self.declared.contains_key(key) {
+                return Ok((standing, needs_of(&chart, false).collect()));
+            }
         }
         let Some(declared) = self.declared.get(key) else {
             return Ok((standing_of_release(workspace, &bare(key)).await?, Vec::new()));

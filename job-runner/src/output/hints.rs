@@ -10,20 +10,23 @@ const ON_THE_SAME: [&str; 3] = ["lock", "rbac", "template"];
 pub fn addressed(mut failure: Failure, declared: &Declaration) -> Failure {
     let chart = &declared.chart;
     let is_in_cluster = declared.request.is_some() || declared.is_from_cluster;
-    let arguments = match is_in_cluster {
-        true => format!("{} -n {}", chart.name(), chart.own_namespace()),
-        false => declared.flags.arguments.to_string(),
+    let (arguments, is_whole) = match is_in_cluster {
+        true => (format!("{} -n {}", chart.name(), chart.own_namespace()), true),
+        false => (declared.flags.arguments.words.to_string(), declared.flags.arguments.is_whole),
     };
+    let rest = if is_whole { "" } else { " (with this command's other inputs)" };
     for verb in ON_THE_SAME.iter().filter(|_| !arguments.is_empty()) {
         failure.hint = failure
             .hint
-            .replace(&format!("`job-runner {verb}`"), &format!("`job-runner {verb} {arguments}`"));
+            .replace(&format!("`job-runner {verb}`"), &format!("`job-runner {verb} {arguments}`{rest}"));
     }
     if declared.request.is_some() { failure.without_flags() } else { failure }
 }
 
 #[cfg(test)]
 mod tests {
+    use job_runner_engine::input::Repetition;
+
     use super::*;
 
     #[test]
@@ -36,8 +39,10 @@ mod tests {
             .hint
         };
         let mut declared = Declaration::of_release("shop", "web");
-        declared.flags.arguments = "-f a.yaml".into();
+        declared.flags.arguments = Repetition { words: "-f a.yaml".into(), is_whole: true };
         assert_eq!(hint(&declared), "set adopt: true (--take-ownership), or see `job-runner rbac -f a.yaml`");
+        declared.flags.arguments.is_whole = false;
+        assert!(hint(&declared).ends_with("-f a.yaml` (with this command's other inputs)"));
         declared.request = Some(Default::default());
         assert_eq!(hint(&declared), "set adopt: true, or see `job-runner rbac web -n shop`");
     }

@@ -17,6 +17,8 @@ use job_runner_engine::{
     os::{Progress, terminal},
 };
 
+use crate::cli::program::flag;
+
 /// As the file of `--report`, these get every report.
 const STREAMS: [&str; 2] = ["/dev/stdout", "/dev/stderr"];
 
@@ -31,21 +33,6 @@ pub struct Reporter {
     started: Instant,
     /// Of the command as a whole. Its warnings go into the next report.
     pub progress: Progress,
-}
-
-/// The value of a flag, read without clap so that a bad command line is reported too.
-fn flag(args: &[OsString], names: &[&str]) -> Option<String> {
-    let is_renderers = |index: usize| index > 0 && args[index - 1] == "--post-renderer-args";
-    let own = args.iter().enumerate().filter(|(index, _)| !is_renderers(*index));
-    let args: Vec<_> = own.map(|(_, arg)| arg.to_string_lossy()).collect();
-    args.iter().enumerate().rev().find_map(|(index, arg)| {
-        let (name, rest) = names.iter().find_map(|name| Some((name, arg.strip_prefix(name)?)))?;
-        match rest.strip_prefix('=') {
-            Some(value) => Some(value.into()),
-            None if rest.is_empty() => args.get(index + 1).map(ToString::to_string),
-            None => (!name.starts_with("--")).then(|| rest.into()),
-        }
-    })
 }
 
 /// Our own streams go through [`terminal`], which keeps their order and waits for no reader.

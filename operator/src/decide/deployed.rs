@@ -13,7 +13,7 @@ use super::{
     conditions::{self, Readiness, Stage},
     drift,
 };
-use crate::model::release_record::{belong_to, live};
+use crate::model::release_record::{RecordView, belong_to, live};
 
 fn left_revision(status: &HelmChartStatus) -> u32 {
     status.release.as_ref().map_or(0, |release| release.revision)
@@ -29,13 +29,14 @@ fn without_version(known: &ChartInfo, revision: u32) -> ChartInfo {
     }
 }
 
-/// Whether the release that a run left has been uninstalled by someone else.
+/// Whether the release that a run left has been uninstalled by someone else, or is being so.
 pub fn is_gone(observed: &Observed) -> bool {
     let status = observed.status;
     let was_installed = left_revision(status) > 0
         && status.outcome().is_some_and(|result| result.succeeded)
         && observed.stored.chart.metadata.deletion_timestamp.is_none();
-    was_installed && observed.facts.records.as_deref().map_or(status.lacks_release, |all| live(all).is_none())
+    let has_none = |all: &[RecordView]| live(all).is_none_or(|newest| newest.status == Status::Uninstalling);
+    was_installed && observed.facts.records.as_deref().map_or(status.lacks_release, has_none)
 }
 
 /// No HelmChart is Ready without its release.

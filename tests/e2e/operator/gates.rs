@@ -54,7 +54,10 @@ fn a_canary_that_is_rolled_back_or_gone_holds_production() {
     ns.await_revision("production", 2);
 
     ns.helm(Helm::V4, &["uninstall", "canary"]).ok();
-    assert_contains!(ns.await_stalled("canary", "ReleaseMissing"), "job-runner reconcile canary");
+    assert_contains!(
+        ready_message(&ns.await_reason("canary", "ReleaseMissing")),
+        "job-runner reconcile canary"
+    );
     greet("production", "later");
     assert_contains!(ready_message(&ns.await_reason("production", "DependencyNotReady")), "ReleaseMissing");
     assert_eq!(scene.greeting("production"), "good");

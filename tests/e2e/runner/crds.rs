@@ -140,7 +140,6 @@ fn without_rights_on_crds_it_depends_on_what_is_served(stage: &Stage) {
 
     kinds.iter().for_each(|kind| kind.install(&stage.ns, &["a", "b", "newer"]));
     stage.apply(&chart, json!({}), 0, "Installed");
-    assert_contains!(stage.log(), "warning: this account may not apply CRDs");
     assert!(kinds.iter().all(|kind| kind.live_fields() == ["a", "b", "newer"]));
 }
 

@@ -23,7 +23,7 @@ fn an_unchanged_apply_puts_back_what_is_missing_and_names_the_rest(stage: &Stage
     stage.ns.patch("configmaps", APP, json!({"data": {"greeting": "edited"}}));
 
     let plan = stage.command("plan", &chart, spec()).run().reports(0, "Planned");
-    assert_eq!(changes(&plan), ["create ConfigMap extra"]);
+    assert_eq!(changes(&plan), ["create ConfigMap"]);
     assert!(stage.ns.get("configmaps", "extra").is_none());
     for said in [plan["message"].to_string(), stage.apply(&chart, spec(), 0, "Corrected")] {
         assert_contains!(said, "drifted", "ConfigMap `app`");
@@ -62,7 +62,7 @@ fn a_failure_has_its_last_words_whatever_came_before() {
     let stage = Stage::alone(Helm::V4);
     let script = r"for i in $(seq 12); do echo warning $i >&2; done; printf 'caf\351\n'; echo the backup is stale; exit 1";
     let message = stage.apply(&Chart::settings("demo"), json!({"preInstall": script}), 1, "ScriptFailed");
-    assert_contains!(message, "warning 12\ncaf\u{fffd}\nthe backup is stale");
+    assert_contains!(message, "warning 12\n  caf\u{fffd}\n  the backup is stale");
 
     let hook = as_hook(
         &pod("migrate", &busybox(), r"printf 'caf\351\n'; echo no such table; exit 1"),

@@ -49,6 +49,9 @@ pub struct Body {
     /// The same.
     #[serde(skip)]
     pub rollback_due: Option<RollbackDue>,
+    /// The same.
+    #[serde(skip)]
+    pub is_wait_due: bool,
 }
 
 /// The note on a revision whose run had `onFailure: Rollback` and was superseded. Clusters store this.

@@ -20,7 +20,7 @@ pub use helm_job_api::release_record::{Record, Status};
 use helm_job_api::{
     names::{
         COMMIT_LABEL, CRD_NAMES_ANNOTATION, GIT_SOURCE_LABEL, IGNORED_FIELDS_ANNOTATION,
-        ROLLBACK_DUE_ANNOTATION,
+        ROLLBACK_DUE_ANNOTATION, WAIT_DUE_ANNOTATION,
     },
     release_record,
     report::ChartInfo,
@@ -61,6 +61,7 @@ fn body_in(secret: &Secret) -> Result<Body> {
     body.ignored_fields = ignored.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
     let due = secret.annotations().get(ROLLBACK_DUE_ANNOTATION);
     body.rollback_due = due.and_then(|text| serde_json::from_str(text).ok());
+    body.is_wait_due = secret.annotations().contains_key(WAIT_DUE_ANNOTATION);
     Ok(body)
 }
 

@@ -180,23 +180,23 @@ pub async fn removal(run: &ReleaseRun<'_>) -> Result<Ruling> {
     judge(run, None).await
 }
 
-fn tell_later_plans(run: &ReleaseRun<'_>, data: Option<&Value>) {
+fn tell_later_plans(run: &ReleaseRun<'_>, data: Option<&Value>, is_certain: bool) {
     if !run.spec().is_suspended() {
         let data = data.and_then(|data| data_of(&json!({"data": data}), DataKind::Secret).ok());
-        run.workspace.store.foresee_export(run.chart(), data);
+        run.workspace.store.foresee_export(run.chart(), data, is_certain);
     }
 }
 
 /// For `plan`: has the releases after this one read the export as it will be once `planned` is written.
 pub async fn foresee(run: &ReleaseRun<'_>, planned: &Ruling) {
     if let Some(export) = run.chart().complete_export() {
-        tell_later_plans(run, evaluate(run, &export.template, planned.rows()).await.ok().as_ref());
+        tell_later_plans(run, evaluate(run, &export.template, planned.rows()).await.ok().as_ref(), false);
     }
 }
 
 /// The same for what [`declared`] has given.
 pub fn note_planned(run: &ReleaseRun<'_>, export: &Ruling) {
-    for row in export.rows().iter().filter(|row| row.action == Action::Update) {
-        tell_later_plans(run, Some(&row.subject.wanted["data"]));
+    for row in export.rows().iter().filter(|row| matches!(row.action, Action::Update | Action::Create)) {
+        tell_later_plans(run, Some(&row.subject.wanted["data"]), true);
     }
 }

@@ -138,7 +138,8 @@ pub fn judge_unpinned(unpinned: Unpinned, lock: &Lock, strict: bool, progress: &
     if unpinned.unlocked.is_empty() {
         return Ok(());
     }
-    let hint = "add them with `job-runner lock`, or set imageLock.strict: false (--allow-unlocked)";
+    let hint =
+        "save what `job-runner lock` prints as the lock, or set imageLock.strict: false (--allow-unlocked)";
     let failure =
         Failure::new(Reason::ImageNotLocked, format!("these images are not in {}:", lock.name), hint);
     let failure = failure.with_detail(&Vec::from_iter(unpinned.unlocked).join("\n"));

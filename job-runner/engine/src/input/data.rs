@@ -52,7 +52,7 @@ pub struct DataStore {
     from_files: HashMap<String, Contents>,
     future_exports: HashSet<String>,
     /// Those of them that an earlier plan of this command has worked out, or found that it cannot.
-    foreseen_exports: RefCell<HashMap<String, Option<Data>>>,
+    foreseen_exports: RefCell<HashMap<String, (Option<Data>, bool)>>,
     /// So that a key service is asked once for a file that releases share.
     decrypted: Rc<RefCell<HashMap<String, Decrypted>>>,
     /// By the digest of their kubeconfigs.
@@ -163,10 +163,11 @@ impl DataStore {
         self.future_exports.extend(export_of(chart).map(|secret| secret.to_string()));
     }
 
-    /// From now on an export that was expected reads as `data`, and with `None` as missing.
-    pub fn foresee_export(&self, chart: &HelmChart, data: Option<Data>) {
+    /// From now on an export that was expected reads as `data`, and with `None` as missing. It `is_certain` if no
+    /// revision comes before it.
+    pub fn foresee_export(&self, chart: &HelmChart, data: Option<Data>, is_certain: bool) {
         if let Some(secret) = export_of(chart).filter(|secret| self.is_future_export(*secret)) {
-            self.foreseen_exports.borrow_mut().insert(secret.to_string(), data);
+            self.foreseen_exports.borrow_mut().insert(secret.to_string(), (data, is_certain));
         }
     }
 
@@ -229,7 +230,7 @@ impl DataStore {
         let stored = self.read(cluster, reference).await?;
         // What a first install exports may well be generated.
         let data = match self.foreseen_exports.borrow().get(&reference.to_string()) {
-            Some(foreseen) if stored.is_some() => foreseen.clone(),
+            Some((foreseen, is_certain)) if stored.is_some() || *is_certain => foreseen.clone(),
             _ => stored,
         };
         data.map(Contents::Plain).ok_or_else(|| missing("does not exist"))

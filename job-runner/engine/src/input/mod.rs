@@ -152,8 +152,7 @@ pub struct Flags {
     pub volumes: Volumes,
     /// `pruneVolumes` is from `--prune-volumes`, and so holds for this command alone.
     pub prunes_volumes_once: bool,
-    /// The words that name the same releases to another command, quoted for a shell.
-    pub arguments: Rc<str>,
+    pub arguments: Repetition,
     /// Its set's list says that it has a `preUninstall`, which is not at hand.
     pub lacks_pre_uninstall: bool,
 }
@@ -272,4 +271,13 @@ impl Declaration {
     pub fn locate(&self, path: &str) -> PathBuf {
         Some(self.beside(path)).filter(|beside| beside.exists()).unwrap_or_else(|| path.into())
     }
+}
+
+/// How another command names the same releases.
+#[derive(Clone, Debug, Default)]
+pub struct Repetition {
+    /// Quoted for a shell.
+    pub words: Rc<str>,
+    /// No input had to be left out of them.
+    pub is_whole: bool,
 }

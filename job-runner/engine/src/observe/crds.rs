@@ -26,6 +26,7 @@ const PLURAL: &str = "customresourcedefinitions";
 const PUBLISHED_WITHIN: Duration = Duration::from_secs(2);
 
 async fn compare_with_published(run: &ReleaseRun<'_>, crd: &Value) -> ServedSchema {
+    let mut found = ServedSchema::Sufficient;
     for version in each(&crd["spec"]["versions"]).filter(|version| version["served"] == true) {
         let Ok(published) = run.target.open_api(text_at(crd, "/spec/group"), text_at(version, "/name")).await
         else {
@@ -34,8 +35,11 @@ async fn compare_with_published(run: &ReleaseRun<'_>, crd: &Value) -> ServedSche
         if let Some(gap) = crd_schema::gap(crd, version, &published) {
             return ServedSchema::Lacks(gap);
         }
+        if crd_schema::has_other_rules(crd, version, &published) {
+            found = ServedSchema::Unknown;
+        }
     }
-    ServedSchema::Sufficient
+    found
 }
 
 /// Every account may read the schemas that the API server publishes, also of a CRD that it may not.
@@ -126,7 +130,7 @@ async fn inspect_one(
         };
         let is_left = crd.role == Role::Definition && spec.crds.policy == CrdPolicy::Create;
         let is_rendered = matches!(terms.operation, Operation::Install | Operation::Upgrade);
-        if crd.dry_run == DryRunOutcome::Unchanged && is_rendered && !is_left && !terms.follows_changes {
+        if crd.dry_run == DryRunOutcome::Unchanged && is_rendered && !is_left {
             crd.served_schema = served_schema(run, &crd.wanted).await?;
         }
         return Ok(false);

@@ -1,5 +1,6 @@
 //! Whether a release that this command does not apply is fit to be depended on.
 
+use helm_job_api::Reason;
 use job_runner_core::{Result, record::Status};
 
 use super::revision;
@@ -23,7 +24,7 @@ pub async fn standing(run: &ReleaseRun<'_>) -> Result<Standing> {
     if history.body.rolled_back_to().is_some() && history.completed_inputs().is_none() {
         return unmet("was rolled back");
     }
-    if history.ends_in_unfinished_run() {
+    if history.ends_in_unfinished_run() || history.body.is_wait_due {
         return unmet("has not got through its last run");
     }
     if run.declared.lacks_spec() {
@@ -34,12 +35,18 @@ pub async fn standing(run: &ReleaseRun<'_>) -> Result<Standing> {
         Ok(inputs) if revision::seems_current(&inputs, &history) => Ok(Standing::Met),
         Ok(_) => unmet("is not deployed as the files declare it"),
         // Whoever applies a part of a tree need not have the keys and logins of the rest.
-        Err(failure) => {
+        Err(failure)
+            if matches!(
+                failure.reason,
+                Reason::DecryptionFailed | Reason::Unauthorized | Reason::Forbidden
+            ) =>
+        {
             run.progress().warn(format!(
                 "{run} is deployed, and cannot be compared with its files: {}",
                 failure.message
             ));
             Ok(Standing::Met)
         }
+        Err(failure) => unmet(&format!("cannot be applied as the files declare it: {}", failure.message)),
     }
 }

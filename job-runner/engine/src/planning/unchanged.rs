@@ -59,6 +59,12 @@ async fn look(run: &ReleaseRun<'_>, history: &History, inputs: &Inputs<'_>) -> R
     let objects = drift.rows().filter(|row| row.subject.role == Role::Object);
     let (missing, edited): (Vec<_>, Vec<_>) = objects.partition(|row| row.subject.live.is_none());
     let mut remark = drift.exception();
+    for row in drift.ruling.rows().iter().filter(|row| row.subject.role == Role::Object) {
+        if row.subject.live.as_ref().is_some_and(|live| live["metadata"]["deletionTimestamp"].is_string()) {
+            remark +=
+                &format!("; {} is being deleted, and can be put back once it has gone", row.subject.document);
+        }
+    }
     if !edited.is_empty() && run.spec().drift.mode != DriftMode::Ignore {
         let message = Vec::from_iter(edited.iter().map(|row| drift::describe(row, false))).join("; ");
         remark += &format!("; it has drifted, which is left as it is: {message}");
@@ -103,6 +109,14 @@ pub(super) async fn propose<'a>(
         let correction = Correction::of_missing(missing, missing_crds).into();
         return Ok(Some(Proposal { plan, work: Work::PutBack { correction, labels, done } }));
     }
+    if history.body.is_wait_due && if_unchanged == IfUnchanged::PutBackMissing {
+        let done = Done(Reason::Unchanged, format!("{run} is ready again at revision {revision}{remark}"));
+        let correction = Correction::of_missing(Vec::new(), Vec::new()).into();
+        plan.steps.extend(revision::label_step(run, history));
+        plan.steps.extend(revision::export_step(run, true).await);
+        plan.drift_remark += "; what was put back has yet to be seen ready";
+        return Ok(Some(Proposal { plan, work: Work::PutBack { correction, labels, done } }));
+    }
     let export = export::declared(run).await?;
     export::note_planned(run, &export);
     listing::list(run, &export, &mut plan);
@@ -113,7 +127,9 @@ pub(super) async fn propose<'a>(
     }
     let is_noted = history.last().is_some_and(|record| has_labels(record, &labels))
         && history.body.ignored_fields == run.ignored_fields_to_note();
-    let done = Done(Reason::Unchanged, format!("{run} is up to date at revision {revision}{remark}"));
+    let written = if plan.operation == Some(Operation::Export) { "; its export was written" } else { "" };
+    let done =
+        Done(Reason::Unchanged, format!("{run} is up to date at revision {revision}{written}{remark}"));
     let work =
         if is_noted && !plan.has_effect() { Work::Nothing(done) } else { Work::Labels { labels, done } };
     Ok(Some(Proposal { plan, work }))

@@ -2,7 +2,11 @@
 
 use std::{cell::OnceCell, rc::Rc, time::Instant};
 
-use helm_job_api::{Reason, chart::OnFailure, names::ROLLBACK_DUE_ANNOTATION};
+use helm_job_api::{
+    Reason,
+    chart::OnFailure,
+    names::{ROLLBACK_DUE_ANNOTATION, WAIT_DUE_ANNOTATION},
+};
 use job_runner_core::{
     Failure, Result,
     failure::Kind,
@@ -77,7 +81,21 @@ pub(super) async fn put_back(
     labels: &LabelChanges,
 ) -> Result<()> {
     let admitted = correction::correct(writer, missing).await?;
-    waiting::await_put_back(writer.run, &admitted).await?;
+    let note_wait = async |is_due: bool| {
+        let patch = json!({"metadata": {"annotations": {WAIT_DUE_ANNOTATION: is_due.then_some("true")}}});
+        writer.write(&records::address(writer.run, history.revision()), Change::Merge(&patch)).await.map(drop)
+    };
+    // The next run finds nothing missing, and must not take that for success.
+    let is_resumed = history.body.is_wait_due;
+    let all = if is_resumed { history.body.objects()? } else { Vec::new() };
+    let awaited = waiting::awaited_when_put_back(writer.run, admitted.documents(false).chain(&all)).await;
+    if !awaited.is_empty() && !is_resumed {
+        note_wait(true).await?;
+    }
+    waiting::await_objects(writer.run, &admitted, &awaited).await?;
+    if !awaited.is_empty() || is_resumed {
+        note_wait(false).await?;
+    }
     relabel(writer, history, labels, false).await
 }
 

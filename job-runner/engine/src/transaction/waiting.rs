@@ -211,16 +211,24 @@ pub(super) async fn await_health_checks(writer: &Writer<'_>, admitted: &Admitted
     await_objects(run, admitted, &awaited).await
 }
 
-/// For objects that were made again without helm.
-pub(super) async fn await_put_back(run: &ReleaseRun<'_>, admitted: &Admitted) -> Result<()> {
+/// Of objects that were made again without helm, those that it would wait for.
+pub(super) async fn awaited_when_put_back<'a>(
+    run: &ReleaseRun<'_>,
+    documents: impl Iterator<Item = &'a Document>,
+) -> Vec<&'a Document> {
     let mut awaited = Vec::new();
-    for document in admitted.documents(false) {
-        awaited.extend((run.spec().waits() && is_awaited(run, document).await).then_some(document));
+    for document in documents.filter(|it| run.spec().waits() && !health::deletes_itself(it)) {
+        let is_pod = (document.group(), document.kind()) == ("", "Pod");
+        awaited.extend((is_pod || is_awaited(run, document).await).then_some(document));
     }
-    await_objects(run, admitted, &awaited).await
+    awaited
 }
 
-async fn await_objects(run: &ReleaseRun<'_>, admitted: &Admitted, awaited: &[&Document]) -> Result<()> {
+pub(super) async fn await_objects(
+    run: &ReleaseRun<'_>,
+    admitted: &Admitted,
+    awaited: &[&Document],
+) -> Result<()> {
     let started = Instant::now();
     let mut pace = Pace::default();
     loop {

@@ -130,13 +130,24 @@ pub(super) fn refuse_what_only_a_job_may_do(chart: &HelmChart) -> Result<()> {
 
 /// One HelmChart in the cluster, for a command that renders it here.
 pub async fn declaration(home: &LazyCluster, argument: &str) -> Result<Declarations> {
-    let (_, name) = parse(argument)?;
+    let (kinds, name) = parse(argument)?;
     let namespace = namespace(home)?;
-    let address = Collection::of::<HelmChart>(Some(&namespace)).object(name);
-    let found = match home.get().await {
-        Ok(cluster) => cluster.get(&address).await.map_err(|error| for_user(error.into()))?,
-        Err(_) => None,
+    if kinds == Kinds::Pipeline {
+        return Err(Failure::invalid("this takes one release, and not a pipeline", "name one of its steps"));
+    }
+    let get = async |cluster: &Reader, name: &str| {
+        let found = cluster.get(&Collection::of::<HelmChart>(Some(&namespace)).object(name)).await;
+        found.map_err(|error| for_user(error.into()))
     };
+    let mut found = None;
+    if let Ok(cluster) = home.get().await {
+        found = get(cluster, name).await?;
+        if found.is_none()
+            && let [step] = &charts_of_steps(cluster, &namespace, name).await[..]
+        {
+            found = get(cluster, step).await?;
+        }
+    }
     let chart = found.ok_or_else(|| {
         let message = format!(
             "it is not clear which release is meant: namespace `{namespace}` has no HelmChart `{name}`"
@@ -145,6 +156,17 @@ pub async fn declaration(home: &LazyCluster, argument: &str) -> Result<Declarati
     })?;
     refuse_what_only_a_job_may_do(&chart)?;
     Ok(Declarations { releases: vec![Declaration::of_stored(chart)], ..Declarations::default() })
+}
+
+/// The names of the HelmCharts of all steps of this name.
+async fn charts_of_steps(cluster: &Reader, namespace: &str, name: &str) -> Vec<String> {
+    let all = Collection::of::<HelmPipeline>(Some(namespace));
+    let pipelines: Vec<HelmPipeline> = cluster.list(&all, ListParams::default()).await.unwrap_or_default();
+    let steps = pipelines.into_iter().flat_map(|pipeline| pipeline.status).flat_map(|status| status.steps);
+    steps
+        .filter(|step| step.name == name && is_dns_subdomain(&step.helm_chart))
+        .map(|step| step.helm_chart)
+        .collect()
 }
 
 impl Session<'_> {
@@ -179,17 +201,10 @@ impl Session<'_> {
 
     /// The HelmChart of a step, whose own name is that of its release.
     async fn step_named(&self, name: &str) -> Result<Option<Target>> {
-        let all = Collection::of::<HelmPipeline>(Some(&self.namespace));
-        let pipelines: Vec<HelmPipeline> =
-            self.cluster.list(&all, ListParams::default()).await.unwrap_or_default();
-        let steps = pipelines.iter().flat_map(|pipeline| &pipeline.status).flat_map(|status| &status.steps);
-        let charts: Vec<_> =
-            steps.filter(|step| step.name == name).map(|step| step.helm_chart.as_str()).collect();
-        match charts[..] {
-            [chart] if is_dns_subdomain(chart) => {
-                Ok(self.get::<HelmChart>(chart, true).await?.map(Target::from))
-            }
-            [] | [_] => Ok(None),
+        let charts = charts_of_steps(self.cluster, &self.namespace, name).await;
+        match &charts[..] {
+            [chart] => Ok(self.get::<HelmChart>(chart, true).await?.map(Target::from)),
+            [] => Ok(None),
             _ => Err(Failure::invalid(
                 format!("several pipelines have a step `{name}`"),
                 format!("name its HelmChart: {}", charts.join(", ")),

@@ -127,6 +127,10 @@ impl Target {
     pub fn command(&self, verb: &str) -> String {
         let (verb, flags) =
             verb.split_once(' ').map_or((verb, String::new()), |(verb, flags)| (verb, format!(" {flags}")));
+        let cluster = program::cluster_flags();
+        let flags = cluster
+            .iter()
+            .fold(flags, |all, flag| format!("{all} {}", shlex::try_quote(flag).unwrap_or_default()));
         format!("`{} {verb} {} -n {}{flags}`", program::name(), self.argument(), self.namespace())
     }
 

@@ -36,7 +36,7 @@ pub const FIELDS: [(&str, Check); 17] = [
 pub const JOB_FIELDS: [(&str, fn(&Timeline, &Change, &Value) -> Option<String>); 2] =
     [("runs", run_counts), ("requestVersion", request_version)];
 /// What `plan` and `diff` add. The checks of "Only the plan is written" judge those.
-const OF_PLANS: [&str; 2] = ["changes", "sideEffects"];
+const OF_PLANS: [&str; 3] = ["changes", "sideEffects", "helmChart"];
 const SUCCESSES: [&str; 8] =
     ["Installed", "Upgraded", "Unchanged", "Corrected", "Uninstalled", "Done", "Planned", "Suspended"];
 /// By how much two programs' ideas of when something happened may differ.
@@ -93,10 +93,10 @@ fn version(_: &Timeline, _: &Run, said: &Value) -> Option<String> {
 }
 
 fn outcome(_: &Timeline, run: &Run, said: &Value) -> Option<String> {
-    unless(
-        (*said == "Succeeded") == SUCCESSES.contains(&run.report.text("/reason")),
-        "its reason says otherwise",
-    )
+    let reason = run.report.text("/reason");
+    // A Job was to make the plan.
+    let is_success = SUCCESSES.contains(&reason) || reason == "AwaitingApproval" && run.command.is_none();
+    unless((*said == "Succeeded") == is_success, "its reason says otherwise")
 }
 
 fn reason(timeline: &Timeline, run: &Run, said: &Value) -> Option<String> {

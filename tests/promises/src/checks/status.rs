@@ -84,7 +84,9 @@ fn missing_but_there(timeline: &Timeline, chart: &Value, release: &Release, at: 
 fn reconciling_wrong(_: &Timeline, chart: &Value, _: &Release, _: Moment) -> Untrue {
     let said = chart.condition("Reconciling")["status"].as_str()?;
     let reason = chart.condition("Ready").text("/reason");
-    let is_held = chart["spec"]["suspend"] == true || chart["status"]["rolledBackTo"].is_string();
+    let is_held = chart["spec"]["suspend"] == true
+        || chart["status"]["rolledBackTo"].is_string()
+        || reason == "AwaitingApproval";
     let is_wrong = match said {
         "True" => chart.holds("Ready") || chart.holds("Stalled") || reason == "Suspended",
         _ => !chart.holds("Ready") && !chart.holds("Stalled") && !is_held,
@@ -125,7 +127,7 @@ fn job_completed_wrong(timeline: &Timeline, chart: &Value, release: &Release, at
         .find(is_its)
         .filter(|run| run.verb != "check" && run.span.end < at)?;
     let outcome = run.report["outcome"].as_str()?;
-    ((said == "True") != (outcome == "Succeeded"))
+    ((said == "True") != (outcome == "Succeeded" && run.reason != "AwaitingApproval"))
         .then(|| ("job-completed-wrong", format!("JobCompleted is {said}, and its Job reported {outcome}")))
 }
 

@@ -70,7 +70,7 @@ const STORIES: [(&str, Story); 20] = [
     ("plan", |script, broken| {
         script.manage("a", &[], json!({}));
         let plan = json!({"plan": {"revision": u8::from(!broken)}, "requestVersion": 1});
-        let pod = pod_ending_with(said("Refused", "AwaitingApproval", plan));
+        let pod = pod_ending_with(said("Succeeded", "AwaitingApproval", plan));
         script.run("a", "Apply", "AwaitingApproval", |it| _ = it.put(&pod));
     }),
     ("runs", |script, broken| {
