@@ -76,6 +76,8 @@ pub const CRD_NAMES_ANNOTATION: &str = key!("crds");
 /// On a HelmPipeline, until its steps are written: `STEP=OWNER` for each release that was handed to a step which may
 /// have no HelmChart yet, with commas between them.
 pub const STEP_PREDECESSORS_ANNOTATION: &str = key!("steps-handed-over-by");
+/// On a HelmPipeline: `STEP=REVISION` for each step that is rolled back, with commas between them.
+pub const STEP_ROLLBACKS_ANNOTATION: &str = key!("steps-rolled-back-to");
 /// On the record of a rollback on request: its chart, as JSON. Helm copies labels to later revisions, and not this.
 pub const CHART_ANNOTATION: &str = key!("chart");
 /// Helm's own, on each object of a release.

@@ -440,7 +440,7 @@ fn obstacle(observed: &Observed, action: Action) -> Option<Readiness> {
         );
         Some(Readiness::new(Stage::Waiting, Reason::Progressing, message).recheck_in(Duration::from_secs(1)))
     };
-    let of_others = || dependencies::before_apply(observed).or_else(behind_uninstall);
+    let of_others = || dependencies::before_writing(observed, action).or_else(behind_uninstall);
     own_obstacle(observed).or_else(|| writes.then(of_others).flatten())
 }
 

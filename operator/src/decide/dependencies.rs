@@ -72,7 +72,7 @@ pub fn direct(chart: &HelmChart, settings: &Settings) -> Vec<Key> {
 }
 
 /// Those of them that must also be Healthy.
-pub fn needed_healthy(chart: &HelmChart, settings: &Settings) -> Vec<Key> {
+fn needed_healthy(chart: &HelmChart, settings: &Settings) -> Vec<Key> {
     keys(chart, chart.spec.depends_on.iter().filter(|other| other.healthy), settings)
 }
 
@@ -81,7 +81,7 @@ pub fn awaited_healthy(chart: &HelmChart, settings: &Settings) -> Vec<Key> {
     let Some(waiting) = chart.status.as_ref().and_then(|status| status.waiting.as_ref()) else {
         return Vec::new();
     };
-    let mut needed = needed_healthy(chart, settings);
+    let mut needed = direct(chart, settings);
     needed.retain(|key| waiting.health_of.contains(&key.to_string()));
     needed
 }
@@ -191,26 +191,32 @@ pub fn unready(observed: &Observed) -> Option<Readiness> {
     })
 }
 
-/// Why an apply cannot start yet. No watch sees all of a release, so health must have been looked at since the apply
-/// came due. That is asked for last, or a long wait for something else would cost Jobs.
-pub fn before_apply(observed: &Observed) -> Option<Readiness> {
+/// Why a run that may write cannot start yet. No watch sees all of a release's health, nor any of a release in another
+/// cluster, so a Job must have looked since the run came due. That is asked for last, or a long wait for something else
+/// would cost Jobs.
+pub fn before_writing(observed: &Observed, action: Action) -> Option<Readiness> {
     unready(observed).or_else(|| {
-        let now = observed.facts.now;
-        let since = observed.status.waiting.as_ref().and_then(|it| it.since.as_ref()).map_or(now, |since| since.0);
+        let (own, peers, now) = (&observed.stored.chart, &observed.facts.upstream, observed.facts.now);
+        let since =
+            observed.status.waiting.as_ref().and_then(|it| it.since.as_ref()).map_or(now, |since| since.0);
+        let needed_healthy = needed_healthy(own, observed.settings);
         let is_in_doubt = |(key, chart): &(&Key, &HelmChart)| {
             let Some(status) = &chart.status else { return true };
-            // No Job runs for one that is suspended.
-            let goes_by_watch = chart.spec.is_suspended()
-                && health::is_wholly_watched(status)
-                && watched_release(chart, observed.settings).is_some();
-            !(health::is_fresh(status, since, now) || goes_by_watch || observed.facts.upstream.unserved.contains(key))
+            // No Job runs for one that is suspended, and a check comes too often to be worth one.
+            let may_go_by_watch = chart.spec.is_suspended() || action == Action::Check;
+            let is_health_known =
+                !needed_healthy.contains(key) || may_go_by_watch && health::is_wholly_watched(status);
+            let goes_by_watch = is_health_known && watched_release(chart, observed.settings).is_some();
+            !(goes_by_watch || health::is_fresh(status, since, now) || peers.unserved.contains(key))
         };
-        let in_doubt: Vec<_> = to_be_healthy(observed).into_iter().filter(is_in_doubt).collect();
-        let (key, chart) = in_doubt.first()?;
-        let state = match chart.spec.is_suspended() {
-            true => "is suspended, so no Job can look at its health\nhint: resume it, or take `healthy` out of spec.dependsOn",
-            false => "is having its health looked at again",
-        };
-        Some(waiting_for(key, state, &Vec::from_iter(in_doubt.iter().map(|it| it.0))))
+        let all = direct(own, observed.settings);
+        let all = all.iter().filter_map(|key| Some((key, &peers.charts.get(key)?.chart)));
+        let in_doubt: Vec<_> = all.filter(is_in_doubt).collect();
+        if let Some((key, _)) = in_doubt.iter().find(|(_, chart)| chart.spec.is_suspended()) {
+            let state = "is suspended, so no Job can look at it\nhint: resume it, or change spec.dependsOn";
+            return Some(waiting_for(key, state, &[]));
+        }
+        let looks = Vec::from_iter(in_doubt.iter().map(|it| it.0));
+        Some(waiting_for(looks.first()?, "is being looked at again", &looks))
     })
 }

@@ -1,5 +1,6 @@
 //! `upgradePolicy: Newest` behind dependencies that follow too. A run that finds a newer version holds it back until
 //! each of those has looked for its own since, so a canary meets a version first whatever the intervals are.
+//! One that has the same chart must also have deployed that version, or a newer one.
 
 use helm_job_api::{
     HelmChart, Outcome, Reason, Report,
@@ -13,6 +14,21 @@ use super::Observed;
 
 fn takes_newest(chart: &HelmChart) -> bool {
     chart.spec.chart.upgrade_policy == UpgradePolicy::Newest
+}
+
+fn has_same_chart(one: &HelmChart, other: &HelmChart) -> bool {
+    let [one, other] = [one, other].map(|it| &it.spec.chart);
+    (&one.url, &one.name, &one.git) == (&other.url, &other.name, &other.git)
+}
+
+/// For a chart from git, its commit.
+fn deployed_version(status: &HelmChartStatus) -> Option<&str> {
+    let chart = status.chart.as_ref()?;
+    [&chart.commit, &chart.version].into_iter().map(String::as_str).find(|it| !it.is_empty())
+}
+
+fn parsed(version: &str) -> Option<semver::Version> {
+    version.trim_start_matches('v').parse().ok()
 }
 
 /// Whether a check is under way that may be upgrading it, though it is Ready.
@@ -29,10 +45,28 @@ pub fn cleared_version(observed: &Observed) -> Option<String> {
     if followers.is_empty() || !takes_newest(&observed.stored.chart) {
         return None;
     }
+    let own = &observed.stored.chart;
+    let mut canaries = followers.iter().filter(|other| has_same_chart(own, other));
+    if deployed_version(observed.status).is_none() {
+        // A first install has no version to keep meanwhile, and takes theirs.
+        let versions = canaries.filter_map(|canary| deployed_version(canary.status.as_ref()?));
+        return Some(versions.min_by_key(|version| parsed(version)).unwrap_or_default().into());
+    }
     let Followed { held_back, held_since, .. } = &observed.status.followed;
     let has_had_turn =
         |other: &&HelmChart| other.status.iter().any(|status| status.followed.newest_at >= *held_since);
-    Some(if followers.iter().all(has_had_turn) { held_back.clone() } else { String::new() })
+    // One that was pinned to get away from a version has had its turn, and has not passed it.
+    let has_reached = |canary: &&HelmChart| {
+        let deployed = canary.status.as_ref().and_then(deployed_version);
+        deployed.is_some_and(|its| {
+            its == held_back || parsed(its).zip(parsed(held_back)).is_some_and(|(its, held)| its > held)
+        })
+    };
+    Some(if followers.iter().all(has_had_turn) && canaries.all(has_reached) {
+        held_back.clone()
+    } else {
+        String::new()
+    })
 }
 
 /// Whether a version that was held back may be taken now, and no run has tried that.

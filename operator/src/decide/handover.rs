@@ -2,11 +2,13 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use helm_job_api::names::ROLLBACK_ANNOTATION;
 use helm_job_api::{
     HelmChart, HelmPipeline, Reason,
     handover::{declares, may_declare, names_same_release},
-    names::{FORCE_ANNOTATION, PREDECESSORS_ANNOTATION, STEP_PREDECESSORS_ANNOTATION, UNFORCED_PREFIX},
+    names::{
+        FORCE_ANNOTATION, PREDECESSORS_ANNOTATION, ROLLBACK_ANNOTATION, STEP_PREDECESSORS_ANNOTATION,
+        STEP_ROLLBACKS_ANNOTATION, UNFORCED_PREFIX,
+    },
     release_record::owner_identity,
     status::Action,
 };
@@ -15,6 +17,7 @@ use serde_json::{Value, json};
 
 use super::{
     Observed, force_token, has_new_force_token,
+    pipeline::rollbacks,
     removal::{has_uninstalled, is_anothers},
 };
 use crate::{
@@ -179,7 +182,13 @@ pub fn pipeline_notices(observed: &Observed) -> Vec<(Arc<StoredPipeline>, Value)
         let known = all.len();
         all.extend(owners.map(|owner| (step.as_str(), owner)));
         let pairs: Vec<_> = all.iter().map(|(step, owner)| format!("{step}={owner}")).collect();
-        (all.len() > known).then(|| (stored.clone(), json!({STEP_PREDECESSORS_ANNOTATION: pairs.join(",")})))
+        let predecessors = (all.len() > known).then(|| pairs.join(",").into());
+        let changes = [
+            (STEP_PREDECESSORS_ANNOTATION, predecessors),
+            (STEP_ROLLBACKS_ANNOTATION, rollbacks::passed_on(&stored.pipeline, step, chart)),
+        ];
+        let changes = Vec::from_iter(changes.into_iter().filter_map(|(key, value)| Some((key, value?))));
+        (!changes.is_empty()).then(|| (stored.clone(), Value::from_iter(changes)))
     };
     let has_release = !is_anothers(observed) && !has_uninstalled(observed.status);
     observed.facts.successors.declaring.iter().filter(|_| has_release).filter_map(notice).collect()

@@ -148,7 +148,9 @@ fn shortfalls(observed: &Observed) -> Vec<String> {
         let shortfall = match view {
             // The run may have dropped it from the release.
             None if may_be_writing(status) && !is_shown_unhealthy => None,
-            None => Some("is missing"),
+            // It may be one that deletes itself.
+            None if *kind == "Job" => None,
+            None => Some("is missing, or has lost helm's marks"),
             Some(view) => {
                 let has_lasted = elapsed(view.short_since.map(Time).as_ref(), facts.now) >= GRACE;
                 view.shortfall.as_deref().filter(|_| has_lasted || is_shown_unhealthy)
@@ -175,6 +177,19 @@ fn of_shortfalls(observed: &Observed, last: &LastHealth, mut lines: Vec<String>)
         chart.own_namespace()
     ));
     stating(Some(false), lines.join("\n"))
+}
+
+/// A run's message without what it said of these, which have recovered. The lines of a cause are indented.
+fn without<'a>(recovered: impl Iterator<Item = &'a WorkloadId>, message: &str) -> String {
+    let starts = Vec::from_iter(recovered.map(|id| format!("{} `{}` ", id.kind, id.key.name)));
+    let mut is_kept = true;
+    let lines = message.lines().filter(|line| {
+        if !line.starts_with(' ') {
+            is_kept = !starts.iter().any(|start| line.starts_with(start));
+        }
+        is_kept
+    });
+    Vec::from_iter(lines).join("\n")
 }
 
 /// `None` until a run has ended.
@@ -205,7 +220,15 @@ pub fn statement(observed: &Observed) -> Option<Statement> {
             Some(true),
             format!("its workloads are healthy, and its other objects were at {}", time_of(last)),
         ),
-        _ => dated(last),
+        (Some(_), _) if last.found.watch.is_none() => dated(last),
+        (Some(workloads), _) => {
+            let found = HealthInfo {
+                healthy: others,
+                message: without(workloads.keys(), &last.found.message),
+                watch: None,
+            };
+            dated(&LastHealth { found, ..last.clone() })
+        }
     })
 }
 

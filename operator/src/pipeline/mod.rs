@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use helm_job_api::{
     HelmChart, HelmPipeline, Reason,
     chart::DeletionPolicy,
-    names::{FORCE_ANNOTATION, STEP_PREDECESSORS_ANNOTATION, label_value},
+    names::{FORCE_ANNOTATION, STEP_PREDECESSORS_ANNOTATION, STEP_ROLLBACKS_ANNOTATION, label_value},
     pipeline::Step,
     resource::to_manifest,
     status::HelmPipelineStatus,
@@ -31,7 +31,7 @@ use crate::{
         conditions::{self, Readiness, Stage},
         dependencies::Peers,
         inputs::watched_release,
-        pipeline::{Observed, owns, plan, status},
+        pipeline::{Observed, owns, plan, rollbacks, status},
     },
     model::{
         kloudlite,
@@ -124,6 +124,9 @@ impl Pass<'_> {
         }
         if kloudlite::needs_hold(self.stored.meta()) {
             self.patch(json!({"metadata": kloudlite::hold(self.stored.meta())})).await?;
+        }
+        if let Some(noted) = rollbacks::update(&self.observed()) {
+            self.patch(json!({"metadata": {"annotations": {STEP_ROLLBACKS_ANNOTATION: noted}}})).await?;
         }
         let readiness = match self.write_steps().await? {
             Some(obstacle) => {

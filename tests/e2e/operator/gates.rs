@@ -66,23 +66,68 @@ fn a_canary_that_is_rolled_back_or_gone_holds_production() {
 }
 
 #[test]
+fn the_rollback_of_a_step_outlasts_its_helmchart_and_its_pipeline() {
+    let (_operator, scene) = (shared_operator(), Scene::new());
+    let ns = &scene.ns;
+    let pipeline = |name: &str, greeting: &str| {
+        ns.apply(scene.pipeline_named(
+            name,
+            &[json!({"release": {"name": "web"}, "helmValues": {"greeting": greeting}})],
+        ));
+    };
+    let await_new_step = |change: &dyn Fn()| {
+        let before = ns.object("helmcharts", "web")["metadata"]["uid"].take();
+        change();
+        wait_until("a new HelmChart", || {
+            ns.get("helmcharts", "web").is_some_and(|it| it["metadata"]["uid"] != before)
+        });
+        ns.await_reason("web", "RolledBack");
+        assert_eq!(scene.greeting("web"), "good");
+    };
+    pipeline("first", "good");
+    ns.await_pipeline_ready("first");
+    pipeline("first", "bad");
+    ns.await_revision("web", 2);
+    scene.cli(&["rollback", "web"]).ok();
+    pipeline("first", "bad");
+    await_new_step(&|| ns.delete("helmcharts", "web"));
+    pipeline("second", "bad");
+    await_new_step(&|| ns.delete("helmpipelines", "first"));
+
+    scene.cli(&["resume", "web"]).ok();
+    assert_eq!(scene.greeting("web"), "bad");
+    wait_until("the note to go", || {
+        !ns.object("helmpipelines", "second")["metadata"]["annotations"]
+            .to_string()
+            .contains("steps-rolled-back")
+    });
+}
+
+#[test]
 fn a_followed_version_that_fails_the_canary_does_not_reach_production() {
     let (_operator, scene) = (shared_operator(), Scene::new());
     let ns = &scene.ns;
     let chart = merged(scene.chart.clone(), json!({"version": "1.x", "upgradePolicy": "Newest"}));
     scene.install("canary", json!({"chart": chart, "interval": "5s", "retries": 0}));
-    scene.install("production", json!({"chart": chart, "interval": "2s", "dependsOn": [{"name": "canary"}]}));
+    let production = json!({"chart": chart, "interval": "2s", "dependsOn": [{"name": "canary"}]});
+    scene.install("production", production.clone());
     let rejects = "{{ if eq .Release.Name `canary` }}{{ fail `not this one` }}{{ end }}";
     scene.repository.publish(&Chart::settings("settings").version("1.1.0").template("check", rejects));
     ns.await_chart("canary", "its turn", |chart| {
         chart["status"]["lastRun"]["result"]["reason"] == "RenderFailed"
     });
     ns.await_chart("production", "to wait", |chart| chart["status"]["followed"]["heldBack"] == "1.1.0");
+    assert_eq!(scene.install("late", production)["status"]["chart"]["version"], "1.0.0");
+
+    // It has had its turn now, and has not passed the version.
+    ns.edit_chart("canary", json!({"chart": {"version": "1.0.x"}}));
+    ns.await_ready("canary");
     let runs = ns.runs("production");
-    wait_until("two more checks", || ns.runs("production") > runs + 1);
+    wait_until("two more checks", || ns.runs("production") > runs + 2);
     assert_eq!(ns.revisions("production").len(), 1);
 
     scene.repository.publish(&Chart::settings("settings").version("1.2.0"));
+    ns.edit_chart("canary", json!({"chart": {"version": "1.x"}}));
     assert_eq!(ns.await_revision("production", 2)["status"]["chart"]["version"], "1.2.0");
 }
 

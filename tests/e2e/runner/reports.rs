@@ -58,6 +58,36 @@ fn the_api_servers_warnings_are_passed_on(stage: &Stage) {
 }
 
 #[test]
+fn what_was_put_back_is_waited_for_until_it_is_ready() {
+    let stage = Stage::alone(Helm::V4);
+    let mut web = yaml(&pod("web", &busybox(), "sleep 9999"));
+    web["spec"]["containers"][0]["envFrom"] = json!([{"configMapRef": {"name": "needed"}}]);
+    let chart = Chart::empty("demo").template("web", web.to_string());
+    let provide = || stage.ns.kubectl(&["create", "configmap", "needed"]).ok();
+    provide();
+    stage.apply(&chart, json!({}), 0, "Installed");
+    stage.ns.kubectl(&["delete", "pod/web", "configmap/needed"]).ok();
+    for _ in 0..2 {
+        assert_contains!(stage.apply(&chart, json!({"timeout": "1s"}), 1, "NotReady"), "Pod `web`");
+    }
+    provide();
+    assert_contains!(stage.apply(&chart, json!({}), 0, "Unchanged"), "is ready again");
+    assert_contains!(stage.apply(&chart, json!({}), 0, "Unchanged"), "is up to date");
+    assert_eq!(stage.revisions(), ["deployed"]);
+}
+
+#[test]
+fn a_hint_has_a_command_that_works_and_no_secret() {
+    let stage = Stage::alone(Helm::V4);
+    let folder = Chart::empty("demo").template("bad", "{{ fail `no` }}").folder(&stage.ns);
+    let values = format!("{}?token=hunter2hunter2", stage.server.file("values.yaml", "a: b"));
+    let said =
+        stage.ns.job_runner(Helm::V4, &["plan", APP, &folder, "--values", &values]).run().exits(2).stderr;
+    assert_contains!(said, format!("`job-runner template {APP} {folder} --values http"), "other inputs");
+    assert!(!said.contains("hunter2"), "{said}");
+}
+
+#[test]
 fn a_failure_has_its_last_words_whatever_came_before() {
     let stage = Stage::alone(Helm::V4);
     let script = r"for i in $(seq 12); do echo warning $i >&2; done; printf 'caf\351\n'; echo the backup is stale; exit 1";
@@ -106,6 +136,10 @@ fn a_chain_is_planned_as_it_is_applied_and_holds_through_what_is_left_out() {
         "/db`"
     );
     assert_contains!(run(&["apply", "-f", &file]).exits(0).stderr, "3 releases: 3 succeeded (3 Installed)");
+
+    ns.delete("secrets", "out");
+    assert_eq!(reasons(&run(&["plan", "-f", &file]).exits(0).stdout), ["Planned", "Unchanged", "Unchanged"]);
+    assert_contains!(run(&["apply", "-f", &file]).exits(0).stderr, "its export was written");
 
     let file = chain(&stage, "two", "false");
     assert_eq!(reasons(&run(&["plan", "-f", &file]).exits(0).stdout), ["Planned", "Unchanged", "Planned"]);

@@ -199,7 +199,7 @@ fn started_by_operator(changes: &[Change], end: Moment) -> Vec<Run> {
                 let ended: &mut Run = &mut runs[index];
                 ended.span.end = change.at;
                 // The run that supersedes it is recorded in the same write as its result.
-                if change.object().text("/status/history/0/reason") == "Superseded" {
+                if after.is_object() && change.object().text("/status/history/0/reason") == "Superseded" {
                     ended.reason = "Superseded".into();
                     ended.outcome = Outcome::Failed;
                 }

@@ -2,6 +2,7 @@
 
 use helm_job_api::{
     health::WATCHED,
+    names::{RELEASE_NAME_ANNOTATION, RELEASE_NAMESPACE_ANNOTATION},
     report::{HealthInfo, HealthWatch},
 };
 use job_runner_core::{
@@ -57,9 +58,16 @@ fn can_be_watched(run: &ReleaseRun<'_>, checks: &Checks, finding: &Finding) -> b
     let document = finding.document;
     let is_awaited_job =
         document.kind() == "Job" && run.spec().wait_for_jobs && finding.health != Health::Healthy;
+    // It sees only what has helm's marks, and does not miss a Job.
+    let is_seen = finding.live.as_ref().map_or(document.kind() != "Job", |live| {
+        let metadata = &live["metadata"];
+        metadata["labels"]["app.kubernetes.io/managed-by"] == "Helm"
+            && metadata["annotations"][RELEASE_NAME_ANNOTATION] == run.name()
+            && metadata["annotations"][RELEASE_NAMESPACE_ANNOTATION] == run.namespace()
+    });
     WATCHED.iter().any(|kind| document.is(*kind))
-        && !(checks.cover(document) || health::deletes_itself(document) || is_ignored(run, document))
-        && !is_awaited_job
+        && !(checks.cover(document) || is_ignored(run, document) || is_awaited_job)
+        && is_seen
 }
 
 pub async fn summary(run: &ReleaseRun<'_>, findings: &[Finding<'_>]) -> HealthInfo {

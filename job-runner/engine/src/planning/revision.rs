@@ -18,7 +18,7 @@ use job_runner_core::{
         pre_install,
     },
     record::{
-        History, LabelChanges, Past, Record, Revision, label_changes, size,
+        History, InstalledCommit, LabelChanges, Past, Record, Revision, label_changes, size,
         state::{self, State},
     },
 };
@@ -101,8 +101,17 @@ pub async fn load_inputs<'a>(run: &ReleaseRun<'a>, history: &History) -> Result<
     check_options(run).await?;
     let own = history.last_deployed_own(run.target).await;
     let chart = own.as_ref().map(|body| (&*body.chart.metadata.name, &*body.chart.metadata.version));
-    let installed = Installed { chart, commit: history.installed_commit(), stays: false };
+    let mut installed = Installed { chart, commit: history.installed_commit(), stays: false };
     let mut inputs = Inputs::load(run.workspace, run.declared, installed).await?;
+    let (name, request) = (inputs.chart.info.name.clone(), git::request_of(&run.spec().chart));
+    let cleared = run.request().and_then(|it| it.cleared_version.as_deref()).filter(|it| !it.is_empty());
+    // A first install starts where its dependencies are.
+    if let Some(cleared) = cleared.filter(|_| history.all_deployed().is_empty()) {
+        match request.as_deref() {
+            Some(request) => installed.commit = Some(InstalledCommit { commit: cleared, request }),
+            None => installed.chart = Some((&name, cleared)),
+        }
+    }
     if let Some(newer) = uncleared_version(run, &inputs.chart.info, installed) {
         inputs = Box::pin(Inputs::load(run.workspace, run.declared, Installed { stays: true, ..installed }))
             .await?;

@@ -58,6 +58,12 @@ fn heading(target: &Target, is_healthy: Option<bool>) -> String {
             .and_then(newer_version)
             .map(|version| field("Outdated", &format!("{version} is available"))),
     );
+    if !status.followed.held_back.is_empty() {
+        text += &field(
+            "Held back",
+            &format!("{} waits until its dependencies have taken it", status.followed.held_back),
+        );
+    }
     text.extend(status.warnings.iter().map(|warning| field("Warning", warning)));
     text.extend(pipeline_of(chart).map(|owner| field("Step of", &owner.name)));
     text

@@ -3,6 +3,7 @@
 
 pub mod plan;
 pub mod removed;
+pub mod rollbacks;
 pub mod status;
 #[cfg(test)]
 mod tests;

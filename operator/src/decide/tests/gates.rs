@@ -70,13 +70,18 @@ fn a_gate_opens_only_on_health_that_was_seen_since_the_run_came_due() {
         })
     };
     let db = || Some(vec!["shop/db".to_owned()]);
+    let remote = || json!({"kubeConfig": {"secretRef": {"name": "far"}}});
     for (row, (world, looks)) in [
         (behind(json!({}), 98, true).at(101), db()),
         (behind(json!({}), 100, true).at(101), None),
         (behind(json!({}), 100, false).at(101), db()),
         (behind(json!({}), 100, true).at(131), db()),
         (behind(json!({"suspend": true}), 0, true).at(101), None),
-        (behind(json!({"suspend": true}), 1, true).at(101), db()),
+        (behind(json!({"suspend": true}), 1, true).at(101), Some(Vec::new())),
+        // Nothing shows what becomes of a release in another cluster.
+        (behind(json!({}), 98, true).edit(depending_on("db")).at(101), None),
+        (behind(remote(), 98, true).edit(depending_on("db")).at(101), db()),
+        (behind(remote(), 100, false).edit(depending_on("db")).at(101), None),
         // A long wait for another one costs no Jobs.
         (
             behind(json!({}), 0, true)
@@ -120,11 +125,15 @@ fn a_followed_version_waits_until_the_dependencies_have_looked_for_theirs() {
         spec.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
         spec
     };
-    let canary = |looked_at: i64| {
+    let at_version =
+        |version: &str| Some(ChartInfo { version: version.into(), revision: 1, ..ChartInfo::default() });
+    let canary_at = |looked_at: i64, version: &str| {
         peer("canary", following(json!({})), |it| {
-            status_of(it).followed.newest_at = Some(Time(second(looked_at)))
+            status_of(it).followed.newest_at = Some(Time(second(looked_at)));
+            status_of(it).chart = at_version(version);
         })
     };
+    let canary = |looked_at| canary_at(looked_at, "2.0.0");
     let cleared = |world: World| match world.decision() {
         Decision::Start { run, .. } => run.cleared_version,
         _ => Some("no run".into()),
@@ -135,10 +144,13 @@ fn a_followed_version_waits_until_the_dependencies_have_looked_for_theirs() {
             let following = Following { held_back: "2.0.0".into(), is_unknown: false };
             let report = Report { following, ..Report::new(Unchanged, "") };
             record::finish(&mut world.status, &world.stored.chart, report, second(50));
+            world.status.chart = at_version("1.0.0");
         })
     };
     assert_eq!(cleared(World::new().spec(following(json!({})))), None);
-    assert_eq!(cleared(new()).as_deref(), Some(""));
+    assert_eq!(cleared(new()).as_deref(), Some("2.0.0"));
+    assert_eq!(cleared(holding().upstream(canary_at(50, "1.0.0"))).as_deref(), Some("no run"));
+    assert_eq!(cleared(holding().upstream(canary_at(50, "10.0.0"))).as_deref(), Some("2.0.0"));
     assert_eq!(cleared(holding().upstream(canary(49))).as_deref(), Some("no run"));
     assert_eq!(cleared(holding().upstream(canary(49)).force("x")).as_deref(), Some(""));
     assert_eq!(cleared(holding().upstream(canary(50))).as_deref(), Some("2.0.0"));

@@ -9,13 +9,14 @@ use super::{
     api::{call, delete, path_of},
     commands::Verb,
 };
-use crate::story::{Frame, Place, Published, Release, Setting, Source, chart};
+use crate::story::{Defect, Frame, Place, Published, Release, Setting, Source, chart};
 
 /// What was last published for a slot.
 #[derive(Clone)]
 pub struct Shipped {
     archive: Vec<u8>,
     source: Option<Source>,
+    has_submodule: bool,
     version: usize,
     published: Published,
 }
@@ -38,7 +39,9 @@ impl World<'_> {
     /// A chart that differs from the last one, or comes from elsewhere, gets a new version.
     fn publish(&mut self, slot: usize) -> Published {
         let is_same = |shipped: &Shipped, release: &Release, chart: &Chart| {
-            shipped.archive == chart.archive() && shipped.source == release.source()
+            shipped.archive == chart.archive()
+                && shipped.source == release.source()
+                && shipped.has_submodule == release.is(Defect::Submodule)
         };
         let release = &mut self.releases[slot];
         if let Some(shipped) = self.shipped.get(&slot) {
@@ -50,7 +53,9 @@ impl World<'_> {
         let chart = chart(release, &self.site);
         let published = self.sources.publish(&self.ns, &self.site, release, &chart);
         let (archive, source, version) = (chart.archive(), release.source(), release.version);
-        self.shipped.insert(slot, Shipped { archive, source, version, published: published.clone() });
+        let has_submodule = release.is(Defect::Submodule);
+        self.shipped
+            .insert(slot, Shipped { archive, source, has_submodule, version, published: published.clone() });
         published
     }
 

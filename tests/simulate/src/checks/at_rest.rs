@@ -160,7 +160,8 @@ impl Checks {
                     it.is_deleting
                         || !holds(it, "Ready")
                         || !is_as_left
-                        || needs_health && (!holds(it, "Healthy") || cannot_look)
+                        || cannot_look
+                        || needs_health && !holds(it, "Healthy")
                 })
             })
         };

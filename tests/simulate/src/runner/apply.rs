@@ -40,7 +40,10 @@ impl Run {
         let chart = self.declared().chart_name().into();
         let mut contents = Contents { chart, version: self.version(releases), values };
         if let Some(cleared) = self.request["clearedVersion"].as_str()
-            && let Some(deployed) = release.deployed(store).map(|record| record.contents().version)
+            && let Some(deployed) = release
+                .deployed(store)
+                .map(|record| record.contents().version)
+                .or((!cleared.is_empty()).then(|| cleared.into()))
             && ![cleared, &deployed].contains(&contents.version.as_str())
         {
             self.following.held_back = std::mem::replace(&mut contents.version, deployed);
