@@ -17,8 +17,8 @@ use serde_json::{Value, json};
 
 use super::{
     Observed, force_token, has_new_force_token,
-    pipeline::rollbacks,
     removal::{has_uninstalled, is_anothers},
+    step_rollbacks,
 };
 use crate::{
     deliberate::fault,
@@ -185,7 +185,7 @@ pub fn pipeline_notices(observed: &Observed) -> Vec<(Arc<StoredPipeline>, Value)
         let predecessors = (all.len() > known).then(|| pairs.join(",").into());
         let changes = [
             (STEP_PREDECESSORS_ANNOTATION, predecessors),
-            (STEP_ROLLBACKS_ANNOTATION, rollbacks::passed_on(&stored.pipeline, step, chart)),
+            (STEP_ROLLBACKS_ANNOTATION, step_rollbacks::passed_on(&stored.pipeline, step, chart)),
         ];
         let changes = Vec::from_iter(changes.into_iter().filter_map(|(key, value)| Some((key, value?))));
         (!changes.is_empty()).then(|| (stored.clone(), Value::from_iter(changes)))

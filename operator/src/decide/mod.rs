@@ -21,6 +21,7 @@ pub mod record;
 pub mod removal;
 pub mod rights;
 pub mod sharing;
+pub mod step_rollbacks;
 pub mod summary;
 #[cfg(test)]
 mod tests;

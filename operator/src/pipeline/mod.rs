@@ -31,7 +31,8 @@ use crate::{
         conditions::{self, Readiness, Stage},
         dependencies::Peers,
         inputs::watched_release,
-        pipeline::{Observed, owns, plan, rollbacks, status},
+        pipeline::{Observed, owns, plan, status},
+        step_rollbacks,
     },
     model::{
         kloudlite,
@@ -125,7 +126,8 @@ impl Pass<'_> {
         if kloudlite::needs_hold(self.stored.meta()) {
             self.patch(json!({"metadata": kloudlite::hold(self.stored.meta())})).await?;
         }
-        if let Some(noted) = rollbacks::update(&self.observed()) {
+        let noted = step_rollbacks::update(self.pipeline(), self.observed().owned());
+        if let Some(noted) = noted.filter(|_| self.steps.is_ok()) {
             self.patch(json!({"metadata": {"annotations": {STEP_ROLLBACKS_ANNOTATION: noted}}})).await?;
         }
         let readiness = match self.write_steps().await? {

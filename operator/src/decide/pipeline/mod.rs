@@ -3,7 +3,6 @@
 
 pub mod plan;
 pub mod removed;
-pub mod rollbacks;
 pub mod status;
 #[cfg(test)]
 mod tests;

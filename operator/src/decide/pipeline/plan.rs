@@ -12,11 +12,11 @@ use helm_job_api::{
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
 
-use super::{Observed, owns, removed, rollbacks};
+use super::{Observed, owns, removed};
 use crate::{
     decide::{
         conditions::{Readiness, Stage},
-        handover,
+        handover, step_rollbacks,
     },
     model::{
         kloudlite,
@@ -121,7 +121,7 @@ pub fn writes(observed: &Observed, inherited: bool) -> Vec<HelmChart> {
             None if observed.is_deleting() && !has_release => return None,
             None => {
                 chart.metadata.owner_references = Some(vec![owner_reference(observed)]);
-                rollbacks::inherit(observed.pipeline, &mut chart);
+                step_rollbacks::inherit(observed.pipeline, &mut chart);
                 // The HelmChart then takes its release over as any of Kloudlite's does.
                 chart
                     .finalizers_mut()

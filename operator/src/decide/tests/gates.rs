@@ -125,8 +125,7 @@ fn a_followed_version_waits_until_the_dependencies_have_looked_for_theirs() {
         spec.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
         spec
     };
-    let at_version =
-        |version: &str| Some(ChartInfo { version: version.into(), revision: 1, ..ChartInfo::default() });
+    let at_version = |version: &str| Some(ChartInfo { version: version.into(), ..ChartInfo::default() });
     let canary_at = |looked_at: i64, version: &str| {
         peer("canary", following(json!({})), |it| {
             status_of(it).followed.newest_at = Some(Time(second(looked_at)));

@@ -9,8 +9,6 @@ use helm_job_api::{
 use kube::ResourceExt;
 use serde_json::Value;
 
-use super::Observed;
-
 /// By the name of the step's HelmChart.
 type Rollbacks<'a> = BTreeMap<&'a str, &'a str>;
 
@@ -32,15 +30,15 @@ fn standing(chart: &HelmChart) -> Option<&str> {
     Some(if revision.parse::<u32>().is_ok() { revision } else { "unknown" })
 }
 
-/// Follows the steps that have a HelmChart, and keeps what is noted of the others.
-pub fn update(observed: &Observed) -> Option<Value> {
-    let mut all = noted(observed.pipeline);
-    all.retain(|step, _| observed.steps.is_err() || observed.pipeline.has_step(step));
-    for chart in observed.owned().filter(|chart| observed.pipeline.has_step(chart.name())) {
+/// Follows the steps that have a HelmChart among `owned`, and keeps what is noted of the others.
+pub fn update<'a>(pipeline: &'a HelmPipeline, owned: impl Iterator<Item = &'a HelmChart>) -> Option<Value> {
+    let mut all = noted(pipeline);
+    all.retain(|step, _| pipeline.has_step(step));
+    for chart in owned.filter(|chart| pipeline.has_step(chart.name())) {
         all.remove(chart.name());
         all.extend(standing(chart).map(|revision| (chart.name(), revision)));
     }
-    change(observed.pipeline, all)
+    change(pipeline, all)
 }
 
 /// For a pipeline whose step takes over the release of `owner`.
