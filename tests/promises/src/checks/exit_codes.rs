@@ -30,8 +30,10 @@ impl Ending {
     }
 }
 
-/// Each code, and whether an ending calls for it.
-pub const CODES: [(i32, fn(&Ending) -> bool); 5] = [
+/// Whether an ending calls for a code.
+type IsDue = fn(&Ending) -> bool;
+
+pub const CODES: [(i32, IsDue); 5] = [
     (0, |it| !it.has_failure() && !it.has_found_changes()),
     (1, |it| it.has("outcome", "Failed") || it.has_failure() && it.has_printed_error),
     (2, |it| it.has("outcome", "Invalid") && !it.has_changed),

@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use crate::{
-    Actor, Finding, Object, PRODUCT, Promise, Release, change::Moment, record::Record, run::Execution,
+    Actor, Finding, Object, PRODUCT, Promise, Release,
+    change::{Change, Moment},
+    record::Record,
+    run::Execution,
     timeline::Timeline,
 };
 
@@ -19,8 +22,11 @@ pub struct Listed<'a> {
     records: Option<Vec<Record<'a>>>,
 }
 
-/// Each column, and whether a cell of it is true. A row is found by the first two.
-pub const COLUMNS: [(&str, fn(&Listed, &str) -> bool); 6] = [
+/// A heading, and whether a cell under it is true.
+type Column = (&'static str, fn(&Listed, &str) -> bool);
+
+/// A row is found by the first two.
+pub const COLUMNS: [Column; 6] = [
     ("NAMESPACE", |it, cell| it.chart.text("/metadata/namespace") == cell),
     ("NAME", |it, cell| it.chart.name() == cell.trim_start_matches("hchart/")),
     ("STATUS", is_status),
@@ -159,8 +165,7 @@ fn list_wrong(timeline: &Timeline, execution: &Execution, rows: &[Row]) -> Vec<F
     let is_of_all = execution.command.arguments.iter().any(|it| it == "--all-namespaces");
     let mut findings = Vec::new();
     for chart in timeline.objects_of_kind("helmchart", at) {
-        let is_it =
-            |change: &crate::change::Change| change.key.is("helmchart") && change.key.name == chart.name();
+        let is_it = |change: &Change| change.key.is("helmchart") && change.key.name == chart.name();
         if timeline.changes_in(execution.span.clone()).iter().any(is_it) {
             continue;
         }
@@ -170,7 +175,7 @@ fn list_wrong(timeline: &Timeline, execution: &Execution, rows: &[Row]) -> Vec<F
             && chart.condition("Ready")["reason"] != "OwnedByOther"
             && !has_changed_unseen(timeline, chart, &release, at);
         let listed = Listed { chart, records: are_comparable.then(|| timeline.records(&release, at)) };
-        let is_true = |row: &Row, (column, is_true): &(&str, fn(&Listed, &str) -> bool)| {
+        let is_true = |row: &Row, (column, is_true): &Column| {
             row.get(*column).is_some_and(|cell| is_true(&listed, cell))
         };
         let is_in_scope = is_of_all || chart.text("/metadata/namespace") == release.namespace;

@@ -12,6 +12,8 @@ use crate::{
 
 /// Gives what is untrue of a field. That is null where the report lacks it.
 type Check = fn(&Timeline, &Run, &Value) -> Option<String>;
+/// The same for a whole report, and the write that posts it.
+type JobCheck = fn(&Timeline, &Change, &Value) -> Option<String>;
 
 pub const FIELDS: [(&str, Check); 17] = [
     ("version", version),
@@ -33,8 +35,7 @@ pub const FIELDS: [(&str, Check); 17] = [
     ("plan", plan),
 ];
 /// The fields that only a Job's reports have. They are judged wherever a pod posts one.
-pub const JOB_FIELDS: [(&str, fn(&Timeline, &Change, &Value) -> Option<String>); 2] =
-    [("runs", run_counts), ("requestVersion", request_version)];
+pub const JOB_FIELDS: [(&str, JobCheck); 2] = [("runs", run_counts), ("requestVersion", request_version)];
 /// What `plan` and `diff` add. The checks of "Only the plan is written" judge those.
 const OF_PLANS: [&str; 3] = ["changes", "sideEffects", "helmChart"];
 const SUCCESSES: [&str; 8] =
