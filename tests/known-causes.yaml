@@ -26,3 +26,8 @@
   cause: A password that the chart puts in a Secret is not yet masked when preInstall runs.
   signs:
     - {promise: NoSecret, check: secret-shown, given: [InlinePassword, "as:text", "secret:inline"]}
+
+- name: name-masked-as-a-value
+  cause: The plan of an uninstall masks a word in an object's name, if one of the release's values is that word.
+  signs:
+    - {promise: OnlyThePlan, check: write-not-planned, given: [TextBlock, LayeredValues, "deed:deleted", "kind:configmap"]}

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use helm_job_api::status::LastHealth;
 use helm_job_api::{
     Outcome, Reason, Report,
+    chart::DeletionPolicy,
     report::HealthInfo,
     status::{Action, HelmChartStatus},
 };
@@ -158,8 +159,10 @@ impl Pass<'_> {
         }
         let chart = self.writer.chart();
         let removal = removal(&self.observed());
-        let has_lost_dependents =
-            self.facts.has_orphaned_dependents || names::has_finalizer(&chart.metadata, "orphan");
+        // Under that policy nobody has looked at the marker.
+        let has_lost_dependents = chart.spec.deletion_policy == Some(DeletionPolicy::Orphan)
+            || self.facts.has_orphaned_dependents
+            || names::has_finalizer(&chart.metadata, "orphan");
         self.writer.patch_metadata(kloudlite::let_go(&chart.metadata)).await.inspect_err(|error| {
             // Only the answer may have been lost, and then no later pass sees this HelmChart.
             if !matches!(error, kube::Error::Api(status) if status.code < 500) {
