@@ -41,7 +41,11 @@ fn sound_run_failed(timeline: &Timeline, run: &Run) -> Option<Finding> {
     let owners =
         timeline.helm_charts(&run.release, run.span.start).len() + usize::from(run.command.is_some());
     let is_anothers = run.reason == "OwnedByOther" && owners > 1;
+    // One that waits for room under a quota is given up for an edit, as a superseded one is.
+    let is_replaced = run.message.contains("changed before the pod started")
+        && timeline.declarations(&run.release, run.span.clone()).len() > 1;
     let is_fault = has_failed
+        && !is_replaced
         && (run.verb == "apply" || run.verb == "plan")
         && !is_anothers
         && timeline.declarations(&run.release, run.span.start..run.span.end).iter().all(should_succeed)
