@@ -5,6 +5,6 @@ steps:
 - {"action":{"Create":{"at":["Tenant","a"],"release":null,"settings":[],"target":"Home"}},"pause_ms":813}
 - {"action":{"Delete":{"at":["Trusted","a"],"cascade":"Background","what":"HelmChart"}},"pause_ms":0}
 - {"action":{"Create":{"at":["Trusted","b"],"release":null,"settings":[{"DependsOn":{"healthy":false,"name":"a"}}],"target":"Home"}},"pause_ms":581}
-- {"action":{"Lag":{"seconds":4,"watch":"Records"}},"pause_ms":60}
+- {"action":{"Lag":{"seconds":4,"watch":"Records"}},"pause_ms":150}
 - {"action":{"Rename":{"at":["Trusted","c"],"to":["Trusted","a"]}},"pause_ms":1730}
 - {"action":{"Delete":{"at":["Trusted","c"],"cascade":"Background","what":"HelmChart"}},"pause_ms":0}

@@ -137,7 +137,7 @@ fn a_followed_version_waits_until_the_dependencies_have_looked_for_theirs() {
         Decision::Start { run, .. } => run.cleared_version,
         _ => Some("no run".into()),
     };
-    let new = || World::new().spec(following(depending_on("canary"))).upstream(canary(0));
+    let new = || World::new().spec(following(depending_on("canary"))).upstream(canary_at(0, "1.0.0"));
     let holding = || {
         new().at(50).pod(Runner::Running).with(|world| {
             let following = Following { held_back: "2.0.0".into(), is_unknown: false };
@@ -147,7 +147,7 @@ fn a_followed_version_waits_until_the_dependencies_have_looked_for_theirs() {
         })
     };
     assert_eq!(cleared(World::new().spec(following(json!({})))), None);
-    assert_eq!(cleared(new()).as_deref(), Some("2.0.0"));
+    assert_eq!(cleared(new()).as_deref(), Some("1.0.0"));
     assert_eq!(cleared(holding().upstream(canary_at(50, "1.0.0"))).as_deref(), Some("no run"));
     assert_eq!(cleared(holding().upstream(canary_at(50, "10.0.0"))).as_deref(), Some("2.0.0"));
     assert_eq!(cleared(holding().upstream(canary(49))).as_deref(), Some("no run"));
