@@ -94,6 +94,13 @@ fields! {
     }
 }
 
+impl ChartInfo {
+    /// What `upgradePolicy: Newest` follows: the commit of a chart from git, and otherwise the version.
+    pub fn followed_version(&self) -> &str {
+        if self.commit.is_empty() { &self.version } else { &self.commit }
+    }
+}
+
 fields! {
     pub struct Following {
         /// A version or commit that the run found and did not take, as its dependencies come first.

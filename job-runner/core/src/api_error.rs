@@ -9,7 +9,7 @@ use crate::{Failure, failure::Kind};
 const FORBIDDEN_HINT: &str = "give the account that right: `job-runner rbac` prints what the chart needs, for \
     serviceAccountName; a HelmChart in a trusted namespace can set rbac.rules or rbac.scope: Cluster";
 /// How Helm 4 introduces what an object says of itself.
-const OBJECT_STATUS: &str = " not ready. status:";
+pub const OBJECT_STATUS: &str = " not ready. status:";
 /// After each of these come the words of an object, a chart or a policy, which may be any.
 const QUOTATIONS: [&str; 9] = [
     OBJECT_STATUS,

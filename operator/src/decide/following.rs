@@ -23,8 +23,7 @@ fn has_same_chart(one: &HelmChart, other: &HelmChart) -> bool {
 
 /// For a chart from git, its commit.
 fn deployed_version(status: &HelmChartStatus) -> Option<&str> {
-    let chart = status.chart.as_ref()?;
-    [&chart.commit, &chart.version].into_iter().map(String::as_str).find(|it| !it.is_empty())
+    Some(status.chart.as_ref()?.followed_version()).filter(|version| !version.is_empty())
 }
 
 fn parsed(version: &str) -> Option<semver::Version> {

@@ -3,12 +3,6 @@
 use super::*;
 use crate::runner::stage::merged;
 
-fn await_condition(ns: &Namespace, name: &str, kind: &str, status: &str) -> Value {
-    ns.await_chart(name, &format!("{kind} to be {status}"), |chart| {
-        condition(chart, kind)["status"] == status
-    })
-}
-
 #[test]
 fn health_follows_a_workload_with_no_job_and_closes_a_gate() {
     let (_operator, scene) = (shared_operator(), Scene::new());

@@ -12,10 +12,6 @@ fn gated_chart() -> Chart {
     Chart::settings("gated").template("web", web)
 }
 
-fn await_health(ns: &Namespace, name: &str, status: &str) -> Value {
-    ns.await_chart(name, status, |chart| condition(chart, "Healthy")["status"] == status)
-}
-
 #[test]
 fn health_names_its_cause_leaves_ready_alone_and_holds_dependents_back() {
     let (_operator, scene) = (shared_operator(), Scene::new());
@@ -38,7 +34,7 @@ fn health_names_its_cause_leaves_ready_alone_and_holds_dependents_back() {
     ns.await_event("db", "Healthy");
     ns.delete("configmaps", "db");
     ns.edit_chart("db", json!({"interval": "2s"}));
-    let now = await_health(ns, "db", "False");
+    let now = await_condition(ns, "db", "Healthy", "False");
     assert_contains!(condition(&now, "Healthy")["message"], "ConfigMap `db` is missing");
     assert_eq!(
         condition(&now, "Ready")["lastTransitionTime"],

@@ -100,6 +100,12 @@ impl Scene {
     }
 }
 
+fn await_condition(ns: &Namespace, name: &str, kind: &str, status: &str) -> Value {
+    ns.await_chart(name, &format!("{kind} to be {status}"), |chart| {
+        condition(chart, kind)["status"] == status
+    })
+}
+
 /// A script that holds its run until the test opens the gate.
 const GATE: &str = "home=$(cat /var/run/secrets/kubernetes.io/serviceaccount/namespace)
     kubectl -n $home create configmap at-gate || true

@@ -3,7 +3,7 @@
 use helm_job_api::Reason;
 use job_runner_core::{
     Failure,
-    api_error::{forbidden, is_about_immutable_field, is_about_rights, own_words},
+    api_error::{OBJECT_STATUS, forbidden, is_about_immutable_field, is_about_rights, own_words},
     failure::Kind,
     limits,
     record::size::TOO_LARGE_HINT,
@@ -11,7 +11,7 @@ use job_runner_core::{
 
 use crate::os::process::{End, Finished};
 
-const NOT_READY_HINT: &str =
+pub const NOT_READY_HINT: &str =
     "correct the cause and apply again, or raise `timeout` (--timeout) if it is only slow";
 
 /// What the API server has warned helm of, in a line of helm's stderr.
@@ -107,7 +107,7 @@ fn meaning(text: &str, rendered: bool) -> (Reason, &'static str) {
         (Reason::HookFailed, "correct what the hook does; it runs again with the next attempt")
     } else if says(&["invalid ownership metadata"]) {
         (Reason::OwnedByOther, "set adopt: true (--take-ownership) to take it over")
-    } else if says(&[" not ready. status:"]) {
+    } else if says(&[OBJECT_STATUS]) {
         (Reason::NotReady, NOT_READY_HINT)
     } else if says(&[" is invalid: "]) && is_about_immutable_field(text) {
         (

@@ -76,15 +76,11 @@ async fn check_options(run: &ReleaseRun<'_>) -> Result<()> {
     Ok(())
 }
 
-fn followed_version(chart: &ChartInfo) -> &str {
-    if chart.commit.is_empty() { &chart.version } else { &chart.commit }
-}
-
 /// The version that `upgradePolicy: Newest` has found, if the dependencies have not had their turn since it came.
 fn uncleared_version(run: &ReleaseRun<'_>, found: &ChartInfo, installed: Installed<'_>) -> Option<String> {
     let cleared = run.request()?.cleared_version.as_deref()?;
     let deployed = installed.commit.map(|it| it.commit).or(installed.chart.map(|(_, version)| version))?;
-    let found = followed_version(found);
+    let found = found.followed_version();
     (found != cleared && found != deployed).then(|| found.into())
 }
 
@@ -116,7 +112,7 @@ pub async fn load_inputs<'a>(run: &ReleaseRun<'a>, history: &History) -> Result<
         inputs = Box::pin(Inputs::load(run.workspace, run.declared, Installed { stays: true, ..installed }))
             .await?;
         // The spec itself may ask for another version than the installed one.
-        if followed_version(&inputs.chart.info) != newer {
+        if inputs.chart.info.followed_version() != newer {
             run.progress()
                 .note(format!("{newer} waits until the dependencies have looked for their newer versions"));
             run.report().following.held_back = newer;

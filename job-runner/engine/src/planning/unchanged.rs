@@ -84,11 +84,9 @@ pub(super) async fn propose<'a>(
     inputs: &Inputs<'_>,
     if_unchanged: IfUnchanged,
 ) -> Result<Option<Proposal<'a>>> {
-    let Findings { missing, missing_crds, remark } = match if_unchanged {
-        IfUnchanged::Upgrade => return Ok(None),
-        IfUnchanged::LeaveObjects => Findings::default(),
-        IfUnchanged::PutBackMissing => Box::pin(look(run, history, inputs)).await?,
-    };
+    let sees_to_objects = if_unchanged == IfUnchanged::PutBackMissing;
+    let Findings { missing, missing_crds, remark } =
+        if sees_to_objects { Box::pin(look(run, history, inputs)).await? } else { Findings::default() };
     // A record that a tenant could have written is no source for more than the tenant could make.
     if run.record_trust.is_some() && missing.iter().any(|document| !is_local(document, run.namespace())) {
         run.report().drift = None;
@@ -98,23 +96,19 @@ pub(super) async fn propose<'a>(
     let mut plan = Plan { inputs: inputs.digest(), drift_remark: remark.clone(), ..Plan::default() };
     let mut labels = owner::labels(run, history);
     labels.extend(revision::commit_labels(inputs));
-    if !missing.is_empty() || !missing_crds.is_empty() {
-        let names = Vec::from_iter(missing_crds.iter().chain(&missing).map(ToString::to_string)).join(", ");
-        plan.operation = Some(Operation::Correct);
+    let names = Vec::from_iter(missing_crds.iter().chain(&missing).map(ToString::to_string)).join(", ");
+    if !names.is_empty() || history.body.is_wait_due && sees_to_objects {
+        let done = if names.is_empty() {
+            plan.drift_remark += "; what was put back has yet to be seen ready";
+            Done(Reason::Unchanged, format!("{run} is ready again at revision {revision}{remark}"))
+        } else {
+            plan.operation = Some(Operation::Correct);
+            Done(Reason::Corrected, format!("put back {names} of {run}, at revision {revision}{remark}"))
+        };
         plan.steps.extend(revision::label_step(run, history));
         // Its template may read what is missing.
         plan.steps.extend(revision::export_step(run, true).await);
-        let done =
-            Done(Reason::Corrected, format!("put back {names} of {run}, at revision {revision}{remark}"));
         let correction = Correction::of_missing(missing, missing_crds).into();
-        return Ok(Some(Proposal { plan, work: Work::PutBack { correction, labels, done } }));
-    }
-    if history.body.is_wait_due && if_unchanged == IfUnchanged::PutBackMissing {
-        let done = Done(Reason::Unchanged, format!("{run} is ready again at revision {revision}{remark}"));
-        let correction = Correction::of_missing(Vec::new(), Vec::new()).into();
-        plan.steps.extend(revision::label_step(run, history));
-        plan.steps.extend(revision::export_step(run, true).await);
-        plan.drift_remark += "; what was put back has yet to be seen ready";
         return Ok(Some(Proposal { plan, work: Work::PutBack { correction, labels, done } }));
     }
     let export = export::declared(run).await?;

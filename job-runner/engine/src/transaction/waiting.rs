@@ -63,9 +63,7 @@ async fn is_awaited(run: &ReleaseRun<'_>, document: &Document) -> bool {
 
 fn not_ready(detail: String, kind: Kind) -> Failure {
     let hint = match kind {
-        Kind::TimedOut => {
-            "correct the cause and apply again, or raise `timeout` (--timeout) if it is only slow"
-        }
+        Kind::TimedOut => crate::helm::NOT_READY_HINT,
         _ => "correct the cause and apply again",
     };
     Failure::new(Reason::NotReady, detail, hint).of_kind(kind)
