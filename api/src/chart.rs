@@ -218,10 +218,11 @@ fields! {
         required {
             /// Only its group counts.
             pub api_version: String,
-            pub kind: String,
             /// The object is healthy.
             pub current: String,
         }
+        /// Without it, every kind of the group that has no check of its own.
+        pub kind: String,
         /// The object is still being worked on.
         pub in_progress: String,
         /// The object will not recover, so a wait ends at once.
@@ -233,6 +234,10 @@ impl HealthCheck {
     /// Empty for the core group.
     pub fn group(&self) -> &str {
         self.api_version.split_once('/').map_or("", |(group, _)| group)
+    }
+
+    pub fn is_for(&self, group: &str, kind: &str) -> bool {
+        self.group() == group && (self.kind.is_empty() || self.kind == kind)
     }
 }
 
@@ -339,6 +344,11 @@ impl HelmChart {
 impl HelmChartSpec {
     pub fn waits(&self) -> bool {
         self.wait.unwrap_or(true)
+    }
+
+    pub fn has_scripts(&self) -> bool {
+        let scripts = [&self.pre_install, &self.post_install, &self.pre_uninstall, &self.post_uninstall];
+        scripts.iter().any(|script| !script.trim().is_empty())
     }
 
     pub fn runs_chart_hooks(&self) -> bool {

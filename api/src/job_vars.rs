@@ -31,8 +31,8 @@ fields! {
         pub priority_class_name: String,
         /// Objects whose keys are mounted as files under /files.
         pub files: Vec<FileSource>,
-        /// Never share a Job with another HelmChart.
-        pub dedicated: bool,
+        /// Never share a Job with another HelmChart. The default is true with a script or an exec post-renderer.
+        pub dedicated: Option<bool>,
     }
 }
 
@@ -74,6 +74,11 @@ impl JobVars {
     pub fn programs(&self) -> Self {
         let Self { image, env, files, annotations, .. } = self.clone();
         Self { image, env, files, annotations, ..Self::default() }
+    }
+
+    /// As digests hold them, in which `dedicated: false` counts as unset.
+    pub fn as_digested(&self) -> Self {
+        Self { dedicated: self.dedicated.filter(|is_on| *is_on), ..self.clone() }
     }
 
     /// Fills what is unset from `defaults`. Maps and `env` merge by key; other fields are taken whole.

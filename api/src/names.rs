@@ -102,6 +102,12 @@ pub const ROLLBACK_DUE_ANNOTATION: &str = key!("rollback-due");
 
 /// On release records: a hash of the places in the values that Secrets gave.
 pub const SECRET_PATHS_LABEL: &str = key!("secret-paths");
+/// Beside that: a Bloom filter of those places, for when the values are no longer at hand.
+pub const SECRET_FILTER_LABEL: &str = key!("secret-filter");
+/// On a release record: its chart may call `lookup`. The record does not hold subcharts, and so cannot tell.
+pub const LOOKUP_LABEL: &str = key!("may-look-up");
+/// What the names of the roles and bindings that `job-runner rbac` prints start with.
+pub const DEPLOYER_ROLE_PREFIX: &str = "job-runner:";
 /// On a Secret beside a HelmPipeline that job-runner runs on its own: its steps.
 pub const STEPS_ANNOTATION: &str = key!("steps");
 /// On an inventory's Secret: its members.

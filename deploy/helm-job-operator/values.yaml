@@ -56,9 +56,13 @@ metrics:
 upgradeCRDs: true
 # A ValidatingAdmissionPolicy that keeps `kubectl apply` from taking this install over.
 installGuard: true
+# ValidatingAdmissionPolicies that keep a namespace's `edit` users from the accounts of its Jobs.
+accountGuard: true
 
 # The operator's variables. HTTP_PROXY, HTTPS_PROXY and NO_PROXY are passed on to Jobs.
 env: []
+# Give a login in those URLs to the Jobs of all namespaces, whose users can then read it.
+shareProxyLogin: false
 resources:
   requests: {cpu: 10m, memory: 32Mi}
   limits: {memory: 256Mi}

@@ -68,6 +68,11 @@ pub struct Settings {
     #[arg(long, value_name = "SELECTOR")]
     pub selector: Option<String>,
 
+    /// Give a login in the proxy's URL to the Jobs of all namespaces, and not only to those of trusted ones
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, action = clap::ArgAction::Set)]
+    #[arg(default_value = "false", default_missing_value = "true")]
+    share_proxy_login: bool,
+
     /// Act only while holding the Lease `helm-job-operator` in the operator's namespace
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, action = clap::ArgAction::Set)]
     #[arg(default_value = "false", default_missing_value = "true")]
@@ -221,12 +226,28 @@ impl Settings {
         trusted.map(String::as_str).chain([home]).map(Some).collect()
     }
 
+    /// The proxy variables of a Job, which its namespace's users can read.
+    pub fn proxy_for(&self, namespace: &str) -> BTreeMap<String, String> {
+        let has_login = self.share_proxy_login || self.trusts(namespace);
+        let given = |url: &String| if has_login { url.clone() } else { without_login(url) };
+        self.proxy.iter().map(|(name, url)| (name.clone(), given(url))).collect()
+    }
+
     pub fn trusts_any(&self) -> bool {
         self.trusted_namespaces.iter().flatten().any(|trusted| !trusted.is_empty())
     }
 
     pub fn trusts(&self, namespace: &str) -> bool {
         self.trusted_namespaces.iter().flatten().any(|trusted| trusted == "*" || trusted == namespace)
+    }
+}
+
+/// A proxy's address may lack a scheme, and its password may have any character unescaped.
+fn without_login(address: &str) -> String {
+    let Some((before, host)) = address.rsplit_once('@') else { return address.into() };
+    match before.split_once("://").filter(|(scheme, _)| scheme.chars().all(char::is_alphanumeric)) {
+        Some((scheme, _)) => format!("{scheme}://{host}"),
+        None => host.into(),
     }
 }
 
@@ -284,6 +305,23 @@ mod tests {
         ] {
             let error = job_vars(text).unwrap_err();
             assert!(error.contains(expected) && !error.contains("canary"), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_proxy_login_reaches_only_trusted_namespaces_unless_it_is_shared() {
+        for (address, bare) in [
+            ("http://me:p@ss/word@proxy.test:3128", "http://proxy.test:3128"),
+            ("me:a://b@proxy.test:3128", "proxy.test:3128"),
+            ("socks5://proxy.test", "socks5://proxy.test"),
+        ] {
+            let given = |flags, namespace| {
+                let settings =
+                    Settings { proxy: [("HTTP_PROXY".into(), address.into())].into(), ..settings(flags) };
+                settings.proxy_for(namespace)["HTTP_PROXY"].clone()
+            };
+            assert_eq!(given(&[], "shop"), bare);
+            assert_eq!([given(&[], "system"), given(&["--share-proxy-login"], "shop")], [address; 2]);
         }
     }
 

@@ -112,9 +112,7 @@ pub fn validate_release(chart: &HelmChart) -> Result<(), Invalid> {
 fn health_checks(checks: &[HealthCheck]) -> Result<(), Invalid> {
     for (index, check) in checks.iter().enumerate() {
         let field = |name| format!("spec.healthChecks[{index}].{name}");
-        for (name, text) in
-            [("apiVersion", &check.api_version), ("kind", &check.kind), ("current", &check.current)]
-        {
+        for (name, text) in [("apiVersion", &check.api_version), ("current", &check.current)] {
             require(!text.trim().is_empty(), &field(name), "is required")?;
         }
         let lacks_version = !check.api_version.contains('/') && check.api_version != "v1";

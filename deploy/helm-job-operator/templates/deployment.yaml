@@ -51,6 +51,9 @@ spec:
             {{- if hasKey .Values "shareJobs" }}
             - --share-jobs={{ .Values.shareJobs }}
             {{- end }}
+            {{- if .Values.shareProxyLogin }}
+            - --share-proxy-login
+            {{- end }}
             {{- with .Values.jobLinger }}
             - --job-linger={{ . }}
             {{- end }}

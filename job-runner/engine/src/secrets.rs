@@ -1,10 +1,13 @@
 //! Learning a release's secrets, before anything is printed or run that could show one.
 
-use helm_job_api::names::{SECRET_PATHS_LABEL, SECRET_VALUES_LABEL};
+use helm_job_api::json::Json;
 use job_runner_core::{
     Result,
     address::Address,
-    record::{Body, History, Record},
+    record::{
+        Body, History, Record,
+        secret_places::{self, Declared},
+    },
     redact,
 };
 use serde_json::Value;
@@ -19,25 +22,11 @@ fn in_effect(history: &History) -> Vec<&Record> {
     records
 }
 
-fn learn_values(run: &ReleaseRun<'_>, record: &Record, body: &Body, now: Option<&Values>) {
-    let had_secrets = record.label(SECRET_VALUES_LABEL).is_some();
-    let paths = now.and_then(Values::secret_paths);
-    match now {
-        // Which of its values came from Secrets is not known, so any that differs may have.
-        Some(now)
-            if had_secrets
-                && record.label(SECRET_PATHS_LABEL).is_none_or(|it| Some(it) != paths.as_deref()) =>
-        {
-            let earlier = body.values();
-            now.register_changed(&earlier);
-            now.register_earlier_secrets(&earlier);
-        }
-        Some(now) if paths.is_some() => now.register_earlier_secrets(&body.values()),
-        None if had_secrets || run.spec().values_from.iter().any(|source| source.secret_ref.is_some()) => {
-            redact::register_leaves(body.values().node());
-        }
-        _ => {}
-    }
+/// The part of a revision's values that may be secret.
+pub fn values_of(run: &ReleaseRun<'_>, record: &Record, body: &Body, now: Option<&Values>) -> Json {
+    let now = now.map(|now| Declared { all: now.merged.node(), secret: now.secret.node() });
+    let names_secrets = run.spec().values_from.iter().any(|source| source.secret_ref.is_some());
+    secret_places::in_revision(record, || body.values(), now, names_secrets)
 }
 
 /// The Secrets, and the values from Secrets, of every revision in effect. `now` are the declared values, if they
@@ -52,7 +41,7 @@ pub async fn learn(run: &ReleaseRun<'_>, history: &History, now: Option<&Values>
 pub async fn learn_of(run: &ReleaseRun<'_>, history: &History, record: &Record, now: Option<&Values>) {
     if let Ok(body) = history.body_of(run.target, record).await {
         body.secrets().for_each(|secret| redact::register_if_secret(secret.value()));
-        learn_values(run, record, &body, now);
+        redact::register_leaves(values_of(run, record, &body, now).node());
     }
 }
 

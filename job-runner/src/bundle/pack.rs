@@ -88,9 +88,11 @@ fn in_repository(repository: &str, entry: Descriptor, signatures: Vec<Descriptor
 pub async fn pack(releases: Vec<Contents>, out: &Path, progress: &Progress) -> Result<()> {
     let mut writer = TarWriter::create(out, progress)?;
     let (mut entries, mut packed, mut empty_locks) = (Vec::new(), BTreeMap::new(), Vec::new());
-    for Contents { chart, source, wanted, lock } in releases {
+    for Contents { chart, source, wanted, mut lock } in releases {
         let mut added = add_chart(&mut writer, &chart, &source).await?;
-        for (image, source) in wanted.resolve(&lock, progress).await? {
+        let resolved = wanted.resolve(&lock, progress).await?;
+        lock.look_alikes = resolved.look_alikes;
+        for (image, source) in resolved.entries {
             match packed.insert(image.clone(), source.clone()) {
                 Some(earlier) if earlier == source => continue,
                 Some(_) => {
@@ -107,8 +109,9 @@ pub async fn pack(releases: Vec<Contents>, out: &Path, progress: &Progress) -> R
         for entry in added {
             entries.extend((!entries.contains(&entry)).then_some(entry));
         }
-        if lock.format == Format::Kbld {
-            empty_locks.push(lock.without_repository_entries().write(&BTreeMap::new(), Format::Kbld)?);
+        let format = lock.format;
+        if format == Format::Kbld || !lock.look_alikes.is_empty() {
+            empty_locks.push(lock.without_repository_entries().write(&BTreeMap::new(), format)?);
         }
     }
     empty_locks.dedup();

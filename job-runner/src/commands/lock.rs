@@ -23,9 +23,7 @@ async fn existing(
     let mut declared: Vec<_> =
         declarations.iter().filter_map(|declared| Some((declared, declared.first_lock()?))).collect();
     let path_of = |declared: &Declaration, path: &str| {
-        Some(declared.locate(path))
-            .filter(|found| found.exists())
-            .unwrap_or_else(|| declared.folder.join(path))
+        Some(declared.locate(path)).filter(|found| found.exists()).unwrap_or_else(|| declared.beside(path))
     };
     declared.dedup_by_key(|(declared, lock)| {
         (lock.path.as_deref().map(|path| path_of(declared, path)), (*lock).clone())
@@ -63,7 +61,7 @@ async fn existing(
 pub async fn run(all: &SideBySide<'_>, args: &LockArgs) -> Result<u8> {
     let (progress, assumptions) = (&all.workspace.progress, args.render.assumptions());
     let signer = args.image_signer()?;
-    let (lock, path) = existing(all.workspace, all.releases, args).await?;
+    let (mut lock, path) = existing(all.workspace, all.releases, args).await?;
     let find = async |declared, workspace: &Workspace<'_>| {
         Ok(Wanted::of(workspace, declared, &assumptions, &lock).await?.0)
     };
@@ -90,20 +88,29 @@ pub async fn run(all: &SideBySide<'_>, args: &LockArgs) -> Result<u8> {
                 .collect(),
         ));
     }
+    let only_look_alikes = Lock::of_look_alikes(lock.look_alikes.clone());
     let (mut entries, known) =
-        if args.update { (Default::default(), &Lock::default()) } else { (old.clone(), &lock) };
-    entries.extend(wanted.resolve(known, progress).await?);
+        if args.update { (Default::default(), &only_look_alikes) } else { (old.clone(), &lock) };
+    let resolved = wanted.resolve(known, progress).await?;
+    entries.extend(resolved.entries);
+    let mut look_alikes = resolved.look_alikes;
+    // Like entries, those of other releases or other values stay.
+    look_alikes
+        .extend(lock.look_alikes.iter().filter(|text| !args.update && !wanted.contains(text)).cloned());
     verify(&entries).await?;
     if args.check {
         let differing =
             old.keys().chain(entries.keys()).filter(|image| old.get(*image) != entries.get(*image));
+        let differing = differing.chain(look_alikes.symmetric_difference(&lock.look_alikes));
         let problems: std::collections::BTreeSet<_> =
             differing.map(|image| format!("the entry for {image} would change")).collect();
         return Ok(verdict(progress, problems.into_iter().collect()));
     }
     let format = args.format.map_or(lock.format, Into::into);
     // An unchanged file keeps its comments.
-    if entries != old || format != lock.format || lock.name.is_empty() || path.is_none() {
+    let is_changed = entries != old || look_alikes != lock.look_alikes || format != lock.format;
+    if is_changed || lock.name.is_empty() || path.is_none() {
+        lock.look_alikes = look_alikes;
         output_file::write_text(path.as_deref(), &lock.write(&entries, format)?)?;
     }
     progress.note(format!("{} images are locked", entries.len()));

@@ -2,6 +2,7 @@
 
 mod batch;
 mod complete;
+mod dropped;
 mod import;
 mod lock;
 mod managed;

@@ -3,7 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use helm_job_api::{
-    HelmChart, cluster_info::SYSTEM_NAMESPACE, names::shorten, references::DataRef, source::DataKind,
+    HelmChart,
+    cluster_info::SYSTEM_NAMESPACE,
+    names::{DEPLOYER_ROLE_PREFIX, shorten},
+    references::DataRef,
+    source::DataKind,
 };
 use job_runner_core::{
     Result,
@@ -27,7 +31,10 @@ use kube::core::{ApiResource, GroupVersionKind};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::side_by_side::SideBySide;
+use super::{
+    dropped::{self, Dropped},
+    side_by_side::SideBySide,
+};
 use crate::cli::RenderArgs;
 
 const RBAC: &str = "rbac.authorization.k8s.io";
@@ -133,10 +140,7 @@ impl Grants<'_> {
         if chart.complete_export().is_some_and(|export| export.template.contains("config")) {
             self.allow(namespace, ("", "configmaps"), &["get"], None);
         }
-        if [&spec.pre_install, &spec.post_install, &spec.pre_uninstall, &spec.post_uninstall]
-            .iter()
-            .any(|script| !script.is_empty())
-        {
+        if spec.has_scripts() {
             self.progress.warn(format!("`{}` has scripts; add whatever rights they need", chart.name()));
         }
     }
@@ -181,6 +185,12 @@ impl Grants<'_> {
         }
     }
 
+    /// Lets an upgrade remove an object. Its record may be a tenant's work, so nothing more is taken from that.
+    fn add_dropped(&mut self, Dropped { id, resource }: &Dropped) {
+        let namespace = resource.namespaced.then_some(id.namespace.as_str());
+        self.allow(namespace, (&id.group, &resource.plural), &["delete", "get"], Some(&id.name));
+    }
+
     fn add_granted(&mut self, document: &Document, namespace: Option<&str>, all: &[Document]) {
         let held = &mut self.by_namespace.entry(namespace.map(Into::into)).or_default().held;
         for rule in each(&document.value()["rules"]).filter_map(|rule| PolicyRule::deserialize(rule).ok()) {
@@ -214,8 +224,10 @@ impl Grants<'_> {
     }
 
     fn documents(self, chart: &HelmChart, account: &str) -> Vec<Value> {
-        let name =
-            shorten(&format!("job-runner:{}:{}", chart.release_namespace(), chart.release_name()), 253);
+        let name = shorten(
+            &format!("{DEPLOYER_ROLE_PREFIX}{}:{}", chart.release_namespace(), chart.release_name()),
+            253,
+        );
         let subjects = Some(vec![Subject {
             kind: "ServiceAccount".into(),
             name: account.into(),
@@ -332,6 +344,16 @@ pub async fn run(all: &SideBySide<'_>, args: &RenderArgs, account: Option<&str>)
                 chart.release_namespace(),
                 &documents,
             );
+        }
+        if let Some(cluster) = &cluster {
+            match dropped::find(cluster, chart, &documents).await {
+                Ok(dropped) => dropped.iter().for_each(|object| grants.add_dropped(object)),
+                Err(failure) => workspace.progress.warn(format!(
+                    "the roles do not cover what `{}` has installed and no longer renders: {}",
+                    chart.name(),
+                    failure.message
+                )),
+            }
         }
         let account = account
             .or(chart.spec.service_account_name.as_deref())

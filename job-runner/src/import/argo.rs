@@ -208,7 +208,10 @@ fn convert_source(app: &Definition, name: &str, at: &str) -> Draft {
             "destination is another cluster; name a Secret with its kubeconfig in kubeConfig.secretRef",
         );
     }
-    draft.hold_for(&mut spec, &[&format!("{helm}.fileParameters")]);
+    if spec.has(&format!("{at}.plugin")) {
+        spec.pass_over(&[&format!("{at}.plugin")]);
+        draft.hold("plugin: it renders the chart, with values that only it knows; write those out");
+    }
     spec.accept("project", "default");
     spec.pass_over(&["info", "revisionHistoryLimit"]);
     spec.pass_over(
@@ -217,6 +220,10 @@ fn convert_source(app: &Definition, name: &str, at: &str) -> Draft {
             .each_ref()
             .map(String::as_str),
     );
+    // Whatever else a source has, such as kubeVersion, goes into its render.
+    for field in Fields::new(&format!("spec.{at}"), spec.take(at)).left() {
+        draft.hold(format!("{field} has no equivalent, and changes what is installed"));
+    }
     // Each of the others is converted, or named, on its own.
     for other in spec.items("sources").into_iter().chain(["source".into()]).filter(|other| other != at) {
         spec.pass_over(&[&other]);
@@ -252,7 +259,9 @@ pub fn convert(app: &Definition) -> (Vec<Result<Draft, Refusal>>, Vec<String>) {
         Ok(convert_source(app, &name, at))
     };
     let left = others.iter().filter(|(_, at)| has(at, "path"));
-    let left = left
-        .map(|(_, at)| format!("spec.{at} shows no chart; if its folder has a Chart.yaml, add `helm: {{}}`"));
+    let left = left.map(|(_, at)| match has(at, "plugin") {
+        true => format!("spec.{at} is rendered by a plugin"),
+        false => format!("spec.{at} shows no chart; if its folder has a Chart.yaml, add `helm: {{}}`"),
+    });
     (charts.iter().map(convert).collect(), left.collect())
 }

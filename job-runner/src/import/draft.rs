@@ -37,6 +37,25 @@ pub struct Converted {
     pub needs_edit: bool,
 }
 
+const SUSPENDED: &str = "it is suspended until that is settled";
+
+impl Converted {
+    pub fn chart(&self) -> &Value {
+        self.objects.last().unwrap_or(&Value::Null)
+    }
+
+    pub(super) fn key(&self) -> String {
+        ["namespace", "name"].map(|it| self.chart()["metadata"][it].to_string()).concat()
+    }
+
+    pub(super) fn hold(&mut self, note: String) {
+        self.notes.retain(|note| note != SUSPENDED);
+        self.notes.extend([note, SUSPENDED.into()]);
+        self.needs_edit = true;
+        self.objects.last_mut().into_iter().for_each(|chart| chart["spec"]["suspend"] = true.into());
+    }
+}
+
 fn is_unset(value: &Value) -> bool {
     value.is_null() || *value == "" || *value == json!([]) || *value == json!({})
 }
@@ -123,7 +142,8 @@ impl Draft {
     }
 
     pub fn note(&mut self, note: impl Into<String>) {
-        self.notes.push(address::without_secrets(&note.into()));
+        let note = address::without_secrets(&note.into());
+        self.notes.extend((!self.notes.contains(&note)).then_some(note));
     }
 
     /// For what must be settled before the HelmChart may run.
@@ -189,6 +209,13 @@ impl Draft {
                 "the operator installs in `{target}` only from there, or from a trusted namespace; move it there, or trust its own"
             ));
         }
+        let elsewhere =
+            self.peek("dependsOn").as_array().into_iter().flatten().find_map(|it| it["namespace"].as_str());
+        if let Some(other) = elsewhere.map(String::from) {
+            self.note(format!(
+                "dependsOn: the operator looks into `{other}` only from a trusted namespace; trust its own"
+            ));
+        }
         let needs_tools =
             !self.text("chart.credentialHelper").is_empty() || !self.text("chart.cosign.identity").is_empty();
         if needs_tools {
@@ -202,7 +229,7 @@ impl Draft {
         std::mem::take(&mut self.values).write_to(&mut self)?;
         if self.needs_edit {
             self.spec["suspend"] = true.into();
-            self.note("it is suspended until that is settled");
+            self.note(SUSPENDED);
         }
         let chart = json!({"apiVersion": API_VERSION, "kind": "HelmChart", "metadata": self.metadata, "spec": self.spec});
         Self::check(&chart)?;

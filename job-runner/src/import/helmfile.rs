@@ -10,10 +10,12 @@ use job_runner_core::formats::{
     manifest::{each, text_at},
     yaml,
 };
+use job_runner_engine::os::read_file;
 use serde_json::{Value, json};
 
 use super::{
     Definition,
+    decrypted::{Decrypted, file_has_address, has_address},
     draft::{Draft, Refusal},
     fields::{Fields, as_text},
     layers::{typed, unescaped},
@@ -41,6 +43,18 @@ const OF_THE_TOOL: [&str; 20] = [
     "diffArgs",
     "forceConflicts",
     "missingFileHandlerConfig",
+];
+
+/// Helm's arguments that change nothing in a release. The others may, and a value of one may be a secret.
+const HARMLESS_ARGUMENTS: [&str; 8] = [
+    "--debug",
+    "--hide-notes",
+    "--render-subchart-notes",
+    "--disable-openapi-validation",
+    "--reset-values",
+    "--install",
+    "--color",
+    "--no-color",
 ];
 
 pub fn is_build_output(value: &Value) -> bool {
@@ -167,14 +181,20 @@ impl Release<'_> {
                     Some(file) if file.ends_with(".gotmpl") || file.contains("://") || file.contains('*') => {
                         self.draft.hold(format!("{list}: `{file}` is one that only helmfile can read; use `helmfile build --embed-values`"));
                     }
-                    Some(file) => self.draft.values.add_reference(
-                        json!({"path": self.path(&format!("{prefix}{file}")), "optional": optional}),
-                    ),
-                    None if !item["sops"].is_null() => {
+                    Some(file) => {
+                        let path = self.path(&format!("{prefix}{file}"));
+                        if read_file(path.as_ref()).is_ok_and(|bytes| file_has_address(&bytes)) {
+                            self.draft.hold(format!(
+                                "{list}: `{file}` has `ref+` addresses, which nothing resolves here"
+                            ));
+                        }
+                        self.draft.values.add_reference(json!({"path": path, "optional": optional}));
+                    }
+                    None if !item["sops"].is_null() || list == "secrets" => {
                         self.draft.hold("secrets: an embedded file cannot be decrypted; name the file in valuesFrom[].path, after all other values");
                     }
                     None => {
-                        if item.to_string().contains("\"ref+") {
+                        if has_address(&item.to_string()) {
                             self.draft
                                 .hold(format!("{list} has `ref+` addresses, which nothing resolves here"));
                         }
@@ -194,7 +214,7 @@ impl Release<'_> {
             for item in each(&self.fields.take(list)) {
                 let name = text_at(item, "/name");
                 match (text_at(item, "/file"), &item["values"], as_text(&item["value"])) {
-                    (.., value) if value.starts_with("ref+") => self
+                    _ if has_address(&item.to_string()) => self
                         .draft
                         .hold(format!("{list}: `{name}` is a `ref+` address, which nothing resolves here")),
                     (.., value) if !value.is_empty() => self.draft.values.assign(name, read(&item["value"])),
@@ -269,26 +289,52 @@ impl Release<'_> {
             .iter()
             .for_each(|it| fields.accept(it, false));
         draft.hold_for(fields, &["reuseValues", "transformers", "dependencies", "forceNamespace", "env"]);
-        if each(fields.peek("args")).any(|arg| {
-            ["--set", "--values", "-f", "--post-renderer"].iter().any(|flag| as_text(arg).starts_with(flag))
-        }) {
-            draft.hold_for(fields, &["args"]);
+        for list in ["args", "syncArgs", "templateArgs"] {
+            let given = fields.take(list);
+            let words =
+                Vec::from_iter(each(&given).chain(Some(&given).filter(|it| it.is_string())).map(as_text))
+                    .join(" ");
+            let flags = words
+                .split_whitespace()
+                .filter(|word| word.starts_with('-') && !HARMLESS_ARGUMENTS.contains(word));
+            for flag in flags.filter_map(|word| word.split('=').next()) {
+                let flag = if flag.starts_with("--") { flag } else { &flag[..flag.ceil_char_boundary(2)] };
+                draft.hold(format!(
+                    "{list}: `{flag}` may change what is installed; put it in the field for that"
+                ));
+            }
         }
-        if !fields.text("kubeContext").is_empty() || !text_at(&state.value, "/kubeContext").is_empty() {
-            draft.hold("kubeContext: apply it with that --kube-context, or name its kubeconfig in kubeConfig.secretRef");
-        }
-        // The output does not say which environment it is of.
-        let environments = state.value["environments"].as_object().into_iter().flatten();
-        for (name, _) in environments.filter(|(_, it)| !text_at(it, "/kubeContext").is_empty()) {
-            draft.hold(format!("environment `{name}` has a kubeContext: if it was built for that, apply it with that --kube-context"));
-        }
-        if !state.value["kubeVersion"].is_null() {
-            draft.note("kubeVersion has no equivalent");
+        if !state.value["kubeVersion"].is_null() || !state.value["apiVersions"].is_null() {
+            draft.note("kubeVersion and apiVersions have no equivalent");
         }
         if !fields.take("hooks").is_null() || !state.value["hooks"].is_null() {
             draft.note("hooks have no equivalent; preInstall and postInstall run only around a change, and are no templates");
         }
         fields.pass_over(&OF_THE_TOOL);
+    }
+
+    /// A release's own context wins over its environment's, and that over the default. The output does not say which
+    /// environment it is of.
+    fn context(&mut self, release: &Value) {
+        let (state, default) = (&self.state.value, self.fields.text("kubeContext"));
+        let context_of =
+            |it: &Value| Some(text_at(it, "/kubeContext").to_owned()).filter(|it| !it.is_empty());
+        let environments = state["environments"].as_object().into_iter().flatten();
+        let possible: Vec<_> = match context_of(state).or(context_of(release)) {
+            Some(own) => vec![("it".into(), own)],
+            None => environments
+                .filter_map(|(name, it)| Some((format!("environment `{name}`"), context_of(it)?)))
+                .chain((!default.is_empty()).then(|| ("helmDefaults".into(), default)))
+                .collect(),
+        };
+        if possible.iter().any(|(_, context)| Some(context) == self.state.kube_context.as_ref()) {
+            return;
+        }
+        for (holder, context) in possible {
+            self.draft.hold(format!(
+                "{holder} has a kubeContext: import and apply it with --kube-context {context}, or name its kubeconfig in kubeConfig.secretRef"
+            ));
+        }
     }
 
     fn needs(&mut self, left_out: &HashSet<(&str, &str)>) {
@@ -309,9 +355,11 @@ pub fn convert(
     state: &Definition,
     release: &Value,
     left_out: &HashSet<(&str, &str)>,
+    decrypted: &Decrypted,
 ) -> Result<Draft, Refusal> {
     let mut merged = state.value["helmDefaults"].as_object().cloned().unwrap_or_default();
     merged.extend(release.as_object().ok_or("it is not a map")?.clone());
+    let withheld = decrypted.withhold(&mut merged);
     let mut fields = Fields::new("", merged.into());
     let namespace = Some(namespace_of(&state.value, release))
         .filter(|it| !it.is_empty())
@@ -325,7 +373,13 @@ pub fn convert(
         draft.note(format!("labels: `{key}` is left out, as Kubernetes would refuse it"));
     }
     fields.pass_over(&["namespace"]);
-    let mut release = Release { state, fields, draft };
+    for field in withheld {
+        draft.hold(format!(
+            "{field} has what helmfile decrypted, and is not printed; give it through valuesFrom"
+        ));
+    }
+    let (written, mut release) = (release, Release { state, fields, draft });
+    release.context(written);
     for step in
         [Release::chart, Release::values, Release::assignments, Release::post_renderers, Release::behaviour]
     {

@@ -93,6 +93,7 @@ pub fn convert(object: &Definition, config: Option<&Definition>) -> Result<Draft
     let (mut spec, mut draft) = (Fields::new("spec", object.value["spec"].clone()), object.draft());
     let mut overrides =
         Fields::new("HelmChartConfig: spec", config.map(|it| it.value["spec"].clone()).unwrap_or_default());
+    config.inspect(|config| config.hold_for_doubts(&mut draft));
     chart(&mut spec, &mut draft)?;
     access(&mut spec, &mut draft);
     draft.release(object.name(), &spec.text("targetNamespace"));

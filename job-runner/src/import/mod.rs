@@ -2,6 +2,7 @@
 
 mod address;
 mod argo;
+mod decrypted;
 mod draft;
 mod fields;
 mod flux;
@@ -11,17 +12,16 @@ mod layers;
 #[cfg(test)]
 mod tests;
 
-use std::path::PathBuf;
+use std::{collections::HashMap, path::PathBuf};
 
 pub use draft::Converted;
 use draft::{Draft, Refusal};
 use helm_job_api::json::Json;
-pub use helmfile::is_build_output;
+use helmfile::is_build_output;
 use job_runner_core::formats::{
     manifest::{each, text_at},
     sops,
 };
-use job_runner_engine::input::definitions::has_no_variables;
 use serde_json::Value;
 
 /// Labels by which a tool knows what it has applied. On a copy they would have it pruned.
@@ -33,6 +33,7 @@ const OF_APPLIERS: [&str; 4] = [
 ];
 
 /// One document of the input.
+#[derive(Default)]
 pub struct Definition {
     pub value: Value,
     /// For helmfile's output, the helmfile.
@@ -41,6 +42,10 @@ pub struct Definition {
     pub place: String,
     /// For one that names none. It may be empty too.
     pub default_namespace: String,
+    /// Where the output is going to be applied, if the command says so.
+    pub kube_context: Option<String>,
+    /// Why the other tool may have applied something else.
+    pub doubts: Vec<String>,
 }
 
 pub enum Outcome {
@@ -86,11 +91,18 @@ impl Definition {
     fn draft(&self) -> Draft {
         let namespace = if self.namespace().is_empty() { &self.default_namespace } else { self.namespace() };
         let mut draft = Draft::new(self.name(), namespace, &self.labels());
-        if has_no_variables(&self.value["metadata"]) && self.value["spec"].to_string().contains("${") {
+        if namespace.is_empty() {
+            draft.hold("it has no namespace; pass the kustomization that gives it one, or -n");
+        }
+        if self.doubts.is_empty() && self.value["spec"].to_string().contains("${") {
             draft
                 .note("its ${...} are no variables; to apply it with --var or --vars, write each as $${...}");
         }
         draft
+    }
+
+    fn hold_for_doubts(&self, draft: &mut Draft) {
+        self.doubts.iter().for_each(|doubt| draft.hold(doubt));
     }
 
     /// The k3s object of this kind that goes with it.
@@ -101,14 +113,41 @@ impl Definition {
     }
 }
 
-fn finished(draft: Result<Draft, Refusal>) -> Outcome {
-    draft.and_then(Draft::finish).map_or_else(Outcome::Refused, Outcome::Converted)
+fn finished(draft: Result<Draft, Refusal>, of: &Definition) -> Outcome {
+    let finish = |mut draft| {
+        of.hold_for_doubts(&mut draft);
+        Draft::finish(draft)
+    };
+    draft.and_then(finish).map_or_else(Outcome::Refused, Outcome::Converted)
+}
+
+/// Two overlays may give one release, or differ in it as they are for two clusters.
+fn settle_twins(items: &mut [Item]) {
+    let mut first = HashMap::new();
+    for index in 0..items.len() {
+        let Outcome::Converted(converted) = &items[index].outcome else { continue };
+        let earlier = *first.entry(converted.key()).or_insert(index);
+        let Ok([one, other]) = items.get_disjoint_mut([earlier, index]) else { continue };
+        let (Outcome::Converted(kept), Outcome::Converted(twin)) = (&mut one.outcome, &mut other.outcome)
+        else {
+            continue;
+        };
+        if kept.objects == twin.objects {
+            other.outcome = Outcome::LeftOut(format!("it is the same as {}", one.subject));
+            continue;
+        }
+        for (converted, subject) in [(kept, &other.subject), (twin, &one.subject)] {
+            converted
+                .hold(format!("it has the same namespace and name as {subject}; keep one, or rename it"));
+        }
+    }
 }
 
 /// In the order of the input.
 pub fn convert(all: &[Definition]) -> Vec<Item> {
     let (sources, left_out, mut items) = (flux::Sources::among(all), helmfile::left_out(all), Vec::new());
     for found in all {
+        let finished = |draft| finished(draft, found);
         let outcomes = match (found.group(), found.kind()) {
             ("helm.toolkit.fluxcd.io", "HelmRelease") | (k3s::GROUP, _) | ("argoproj.io", "Application")
                 if found.is_encrypted() =>
@@ -136,8 +175,12 @@ pub fn convert(all: &[Definition]) -> Vec<Item> {
         };
         let subject = format!("{}: {} `{}`", found.place, found.kind(), found.name());
         items.extend(outcomes.into_iter().map(|outcome| Item { subject: subject.clone(), outcome }));
-        for release in each(&found.value["releases"]).filter(|_| is_build_output(&found.value)) {
-            let convert = || finished(helmfile::convert(found, release, &left_out));
+        if !is_build_output(&found.value) {
+            continue;
+        }
+        let decrypted = decrypted::Decrypted::of(found);
+        for release in each(&found.value["releases"]) {
+            let convert = || finished(helmfile::convert(found, release, &left_out, &decrypted));
             let outcome =
                 helmfile::why_left_out(&found.value, release).map_or_else(convert, Outcome::LeftOut);
             items.push(Item {
@@ -146,5 +189,6 @@ pub fn convert(all: &[Definition]) -> Vec<Item> {
             });
         }
     }
+    settle_twins(&mut items);
     items
 }

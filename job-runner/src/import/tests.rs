@@ -8,7 +8,8 @@ fn outcomes(text: &str) -> Vec<Outcome> {
         value,
         file: "/repo/helmfile.yaml".into(),
         place: "f".into(),
-        default_namespace: String::new(),
+        kube_context: Some("here".into()),
+        ..Definition::default()
     };
     let all: Vec<_> = yaml::documents(text).unwrap().into_iter().map(definition).collect();
     convert(&all).into_iter().map(|item| item.outcome).collect()
@@ -119,10 +120,10 @@ fn what_has_no_equivalent_is_named_and_what_would_change_the_release_suspends_it
 #[test]
 fn k3s_secrets_stay_above_its_inline_values_and_set_keeps_its_types() {
     let (objects, notes) = converted(
-        r#"{apiVersion: helm.cattle.io/v1, kind: HelmChart, metadata: {name: web}, spec: {repo: "https://r.test", chart: web,
+        r#"{apiVersion: helm.cattle.io/v1, kind: HelmChart, metadata: {name: web, namespace: a}, spec: {repo: "https://r.test", chart: web,
  valuesContent: "a: 1", valuesSecrets: [{name: s, keys: [k]}], set: {num: 3, text: "3", "x\\.y": "TRUE", list: "a,b"}}}
 ---
-{apiVersion: helm.cattle.io/v1, kind: HelmChartConfig, metadata: {name: web}, spec: {valuesContent: "b: 2 # kept"}}"#,
+{apiVersion: helm.cattle.io/v1, kind: HelmChartConfig, metadata: {name: web, namespace: a}, spec: {valuesContent: "b: 2 # kept"}}"#,
     );
     let found = &objects[1]["spec"];
     assert_eq!((&objects[0]["data"]["values.yaml"], &*notes), (&json!("a: 1"), ""));
@@ -215,6 +216,15 @@ fn what_would_give_another_release_is_suspended() {
         (argo("helm: {namespace: a}", "destination: {namespace: b}"), "helm.namespace"),
         (argo("", heals), "drift.ignore"),
         (helmfile("chart: ./c, args: [--set, a=b]"), "args"),
+        (helmfile("chart: ./c, args: [--debug, --no-hooks]"), "args: `--no-hooks` may change"),
+        (helmfile("chart: ./c, values: [{a: 'x-ref+vault://b+'}]"), "`ref+`"),
+        (argo("plugin: {}", ""), "plugin"),
+        (argo("helm: {kubeVersion: '1.30'}", ""), "spec.source.helm.kubeVersion"),
+        (flux_oci("", "").replace(", namespace: shop", ""), "it has no namespace"),
+        (
+            format!("{}\n---\n{}", flux_oci("", ""), flux_oci("timeout: 1m", "")),
+            "the same namespace and name",
+        ),
         (helmfile("chart: ./c, kubeContext: edge"), "kubeContext"),
         (
             helmfile("chart: ./c")
@@ -232,6 +242,42 @@ fn what_would_give_another_release_is_suspended() {
         let (found, notes) = spec(&text);
         assert!(found["suspend"] == true && notes.contains(expected), "{text}: {notes}");
     }
+}
+
+#[test]
+fn the_context_of_the_command_settles_the_one_that_helmfile_would_take() {
+    for (state, release, is_settled) in [
+        ("helmDefaults: {kubeContext: here}", "", true),
+        ("environments: {a: {kubeContext: here}, b: {kubeContext: edge}}", "", true),
+        ("environments: {a: {kubeContext: edge}}", "kubeContext: here", true),
+        ("helmDefaults: {kubeContext: here}", "kubeContext: edge", false),
+    ] {
+        let (found, notes) = spec(
+            &helmfile(&format!("chart: ./c, {release}")).replace("releases:", &format!("{state}, releases:")),
+        );
+        assert_eq!(
+            (found["suspend"].is_null(), notes.is_empty()),
+            (is_settled, is_settled),
+            "{state}: {notes}"
+        );
+    }
+}
+
+#[test]
+fn what_helmfile_decrypted_is_withheld_whatever_a_template_did_to_it() {
+    let state = "environments: {a: {secrets: [s.yaml], values: [{zone: north}]}}, renderedvalues: {zone: north, dsn: 'pg://me:Tr0ub@dor42@h'}";
+    let values = "values: [{url: 'x:Tr0ub%40dor42', end: '%40dor42', encoded: cGc6Ly9tZTpUcjB1YkBkb3I0MkBo, zone: north}], set: [{name: p, value: Tr0ub@dor42}]";
+    let (found, notes) = spec(
+        &helmfile(&format!("chart: ./c, {values}")).replace("releases:", &format!("{state}, releases:")),
+    );
+    assert_eq!(
+        found["helmValues"],
+        json!({"url": "***", "end": "***", "encoded": "***", "p": "***", "zone": "north"})
+    );
+    assert!(
+        found["suspend"] == true && notes.contains("values[0].url has what helmfile decrypted"),
+        "{notes}"
+    );
 }
 
 #[test]

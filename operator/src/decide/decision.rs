@@ -217,7 +217,7 @@ fn rollback_pod(chart: &HelmChart) -> String {
     let spec = &chart.spec;
     match spec.on_failure {
         OnFailure::Rollback => {
-            hash(&json!([spec.job_vars, spec.service_account_name, spec.rbac]).to_string(), 12)
+            hash(&json!([spec.job_vars.as_digested(), spec.service_account_name, spec.rbac]).to_string(), 12)
         }
         _ => String::new(),
     }

@@ -104,7 +104,7 @@ pub fn digests(chart: &HelmChart, action: Action, versions: &Versions) -> Digest
         (spec.pre_uninstall, spec.post_uninstall) = Default::default();
     }
     // These say where and as whom. Scripts and post-renderers can see the image, variables and files.
-    let mut placement = take(&mut spec.job_vars);
+    let mut placement = spec.job_vars.as_digested();
     let (image, env, files) =
         (take(&mut placement.image), take(&mut placement.env), take(&mut placement.files));
     spec.job_vars = JobVars { image, env, files, ..JobVars::default() };

@@ -40,7 +40,7 @@ pub fn abandon(status: &mut HelmChartStatus, now: Timestamp) {
     }
     run.result = Some(RunResult {
         reason: Reason::PodNotStarted.to_string(),
-        message: "the HelmChart changed before the pod started".into(),
+        message: "the HelmChart, what it reads or what it depends on changed before the pod started".into(),
         finished_at: Some(Time(now)),
         ..RunResult::default()
     });

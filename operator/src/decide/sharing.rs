@@ -32,13 +32,16 @@ pub enum Move {
 }
 
 pub fn is_allowed(observed: &Observed) -> bool {
-    let (own, defaults) = (&observed.stored.chart.spec.job_vars, &observed.settings.default_job_vars);
-    let all = || [own].into_iter().chain(defaults);
+    let spec = &observed.stored.chart.spec;
+    let all = || [&spec.job_vars].into_iter().chain(&observed.settings.default_job_vars);
+    // They would have one /tmp with their neighbours.
+    let runs_programs = spec.has_scripts() || spec.post_renderers.iter().any(|step| step.exec.is_some());
+    let is_dedicated = all().filter_map(|vars| vars.dedicated).max().unwrap_or(runs_programs);
     // A shared pod's labels are those of its first run.
     let mut fields =
         all().flat_map(|vars| &vars.env).filter_map(|var| var.value_from.as_ref()?.field_ref.as_ref());
     observed.settings.share_jobs
-        && all().all(|vars| !vars.dedicated)
+        && !is_dedicated
         && fields.all(|field| !field.field_path.contains(helm_job_api::names::GROUP))
 }
 

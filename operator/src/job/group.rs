@@ -24,7 +24,7 @@ pub fn group(
 ) -> String {
     let mut pod = HelmChart::default();
     (pod.metadata.namespace, pod.spec.job_vars) =
-        (chart.metadata.namespace.clone(), job_vars(chart, run, settings));
+        (chart.metadata.namespace.clone(), job_vars(chart, run, settings).as_digested());
     // A pod takes its variables once, and its files late, so a change to those needs a new pod.
     let given = pod.given_to_pod().into_iter();
     let versions: Vec<_> = given

@@ -220,7 +220,7 @@ pub fn input_secret(
     let input = to_manifest(&input(chart, run, settings));
     let request = json!(request(chart, run, site, settings, signer)).to_string();
     let job = names::job(chart, run);
-    let mut data = settings.proxy.clone();
+    let mut data = settings.proxy_for(chart.own_namespace());
     for (_, hosts) in data.iter_mut().filter(|(name, _)| name.eq_ignore_ascii_case("NO_PROXY")) {
         hosts.extend(site.api_server.iter().map(|server| format!(",{}", server.host)));
     }
@@ -279,7 +279,7 @@ mod tests {
     #[test]
     fn values_scripts_and_proxy_passwords_are_only_in_the_input_secret() {
         let chart = chart(json!({"helmValues": {"key": "canary-1"}, "preInstall": "{{ canary-2 }}"}));
-        let mut settings = settings(&[]);
+        let mut settings = settings(&["--share-proxy-login"]);
         settings.proxy = [("HTTPS_PROXY".into(), "http://me:canary-3@proxy.test".into())].into();
         let job =
             json!(job(&chart, &Run::default(), &Rights::default(), &Site::default(), &settings,)).to_string();

@@ -1,6 +1,5 @@
 //! A shared Job's life under the real operator, in the simulator and in the cluster.
 
-use helm_job_promises::Known;
 use helm_job_simulate::{
     history::History,
     play::play,
@@ -53,7 +52,7 @@ fn life(kind: Kind, events: &[Value]) -> Vec<String> {
 fn the_inbox_the_termination_message_and_the_end_of_the_job() {
     let label = format!("{GROUP}/helmchart-uid");
     let watched = [(Kind::Secret, "secrets"), (Kind::Pod, "pods"), (Kind::Job, "jobs")];
-    let played = play(&History::from_yaml(INSTALL).unwrap(), &Known::default(), false);
+    let played = play(&History::from_yaml(INSTALL).unwrap(), false);
     let fake = watched.map(|(kind, _)| {
         let selector = Selector::new(kind, None, &label, "");
         let lines = played.log.iter().filter_map(|change| change.event(&selector, false));

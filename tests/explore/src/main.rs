@@ -14,7 +14,7 @@ use std::{
 };
 
 use clap::{Parser, Subcommand};
-use helm_job_promises::{History, Known, judge};
+use helm_job_promises::{History, judge};
 
 use self::{
     outcome::Outcome,
@@ -38,9 +38,6 @@ struct Arguments {
     /// For the failing stories, their histories, and the pairs that were met
     #[arg(long, global = true, default_value = "target/explore")]
     out: PathBuf,
-    /// The causes that fail nothing [default: tests/known-causes.yaml]
-    #[arg(long, global = true)]
-    known: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]
@@ -90,14 +87,10 @@ fn minutes(count: f64) -> Result<Duration, String> {
     Duration::try_from_secs_f64(count * 60.0).map_err(|error| format!("{count} minutes: {error}"))
 }
 
-fn explore(Arguments { mix, seed, workers, out, known }: Arguments) -> Result<bool, String> {
-    let known = match known {
-        Some(file) => read(&file, |text| serde_saphyr::from_str(text).map_err(|error| error.to_string()))?,
-        None => Known::listed(),
-    };
-    let search = Search { known: &known, workers: workers.max(1) };
+fn explore(Arguments { mix, seed, workers, out }: Arguments) -> Result<bool, String> {
+    let search = Search { workers: workers.max(1) };
     std::fs::create_dir_all(&out).map_err(|error| format!("{}: {error}", out.display()))?;
-    let mut outcome = Outcome::new(&known, &out);
+    let mut outcome = Outcome::new(&out);
     match mix {
         Mix::Features { minutes: time, only, shrink_minutes, files } => {
             let deadline = Instant::now() + minutes(time)?;

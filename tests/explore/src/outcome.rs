@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use helm_job_promises::{Finding, History, Known, Promise, narrate};
+use helm_job_promises::{Finding, History, Promise, narrate};
 use strum::IntoEnumIterator;
 
 use crate::{
@@ -13,7 +13,7 @@ use crate::{
     world::Played,
 };
 
-/// A finding of no known cause, as it was first seen.
+/// A finding, as it was first seen.
 pub struct Failure {
     pub finding: Finding,
     pub story: Story,
@@ -23,13 +23,10 @@ pub struct Failure {
     pub stories: Vec<String>,
 }
 
-pub struct Outcome<'a> {
-    known: &'a Known,
+pub struct Outcome {
     folder: PathBuf,
     played: usize,
     pairs: Pairs,
-    /// For each known cause, the stories that had it.
-    causes: BTreeMap<String, BTreeSet<String>>,
     broken: BTreeSet<Promise>,
     /// By signature.
     pub failures: BTreeMap<String, Failure>,
@@ -41,14 +38,12 @@ fn file_name(signature: &str) -> String {
     signature.replace([' ', ':'], "-")
 }
 
-impl<'a> Outcome<'a> {
-    pub fn new(known: &'a Known, folder: &Path) -> Self {
+impl Outcome {
+    pub fn new(folder: &Path) -> Self {
         Self {
-            known,
             folder: folder.into(),
             played: 0,
             pairs: Pairs::default(),
-            causes: BTreeMap::new(),
             broken: BTreeSet::new(),
             failures: BTreeMap::new(),
             errors: Vec::new(),
@@ -74,10 +69,7 @@ impl<'a> Outcome<'a> {
         let mut had = BTreeSet::new();
         for finding in &played.findings {
             self.broken.insert(finding.promise);
-            if let Some(cause) = self.known.cause_of(finding) {
-                self.causes.entry(cause.name.clone()).or_default().insert(name.into());
-                had.insert(cause.name.clone());
-            } else if had.insert(format!("NEW {}", finding.signature())) {
+            if had.insert(finding.signature()) {
                 let first = || Failure {
                     finding: finding.clone(),
                     story: story.clone(),
@@ -109,19 +101,15 @@ impl<'a> Outcome<'a> {
         for promise in Promise::iter() {
             println!("  {promise}: {}", if self.broken.contains(&promise) { "broken" } else { "kept" });
         }
-        println!("{} known causes:", self.causes.len());
-        for (cause, stories) in &self.causes {
-            println!("  {cause}: in {}, such as {}", stories.len(), stories.first().unwrap());
-        }
         for (signature, Failure { finding, story, stories, .. }) in &self.failures {
             let file =
                 self.save(&format!("{}.yaml", file_name(signature)), format!("# {signature}\n{story}"));
             let history = self.folder.join(format!("{}.txt", stories[0]));
-            println!("\nNEW in {}: {finding}\ngiven {:?}\n{story}", stories.join(", "), finding.given);
+            println!("\nFOUND in {}: {finding}\ngiven {:?}\n{story}", stories.join(", "), finding.given);
             println!("what happened: {}\nreplay it: make explore STORY={file}", history.display());
         }
         self.errors.iter().for_each(|error| println!("\nERROR {error}"));
-        println!("\n{} findings of no known cause, {} errors", self.failures.len(), self.errors.len());
+        println!("\n{} findings, {} errors", self.failures.len(), self.errors.len());
         self.played > 0 && self.failures.is_empty() && self.errors.is_empty()
     }
 }

@@ -6,8 +6,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-use helm_job_promises::Known;
-
 use crate::{
     outcome::Outcome,
     shrink::shrink,
@@ -21,8 +19,7 @@ pub struct Entry {
     pub draft: Option<Draft>,
 }
 
-pub struct Search<'a> {
-    pub known: &'a Known,
+pub struct Search {
     pub workers: usize,
 }
 
@@ -36,7 +33,7 @@ fn too_few_faults(story: &Story, Played { missed, .. }: &Played) -> Option<Strin
     (missed.len() * 3 > steps).then(|| "more than a third of the steps found no victim".into())
 }
 
-impl Search<'_> {
+impl Search {
     fn side_by_side<T>(&self, work: impl Iterator<Item = T> + Send, each: impl Fn(T) + Sync) {
         let work = Mutex::new(work);
         let next = || work.lock().unwrap().next();
@@ -49,7 +46,7 @@ impl Search<'_> {
 
     /// A panic's own message has been printed by then.
     fn try_to_play(&self, story: &Story, sought: Option<&str>) -> Option<Played> {
-        catch_unwind(AssertUnwindSafe(|| world::play(story, self.known, sought))).ok()
+        catch_unwind(AssertUnwindSafe(|| world::play(story, sought))).ok()
     }
 
     pub fn play(&self, entries: impl Iterator<Item = Entry> + Send, outcome: &mut Outcome) {
@@ -79,9 +76,7 @@ impl Search<'_> {
             let fails = |story: &Story| {
                 let mut findings =
                     self.try_to_play(story, Some(signature)).into_iter().flat_map(|it| it.findings);
-                let same =
-                    findings.find(|it| it.signature() == *signature && self.known.cause_of(it).is_none());
-                same.is_some()
+                findings.any(|it| it.signature() == *signature)
             };
             failure.story = shrink(draft.tree(), deadline, fails);
         });

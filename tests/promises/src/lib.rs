@@ -8,7 +8,6 @@ mod change;
 mod checks;
 mod finding;
 mod history;
-mod known;
 mod narration;
 mod object;
 mod record;
@@ -21,6 +20,5 @@ pub use audit::{CONTROLLER, EXPLORER_NAMESPACE, PLAIN_HELM_ACCOUNT, RUNNER_ACCOU
 pub use checks::{Judged, judge, judge_at_rest, judged};
 pub use finding::{Finding, Promise};
 pub use history::*;
-pub use known::{Cause, Known};
 pub use narration::narrate;
 pub use object::{Key, Object, PRODUCT};

@@ -9,7 +9,6 @@ use std::{
 };
 
 use clap::Parser;
-use helm_job_promises::Known;
 use helm_job_simulate::{
     history::{
         History,
@@ -58,16 +57,13 @@ impl Cli {
 }
 
 /// Says whether the history keeps the promises.
-fn tell(history: &History, known: &Known, is_verbose: bool) -> bool {
-    let played = play(history, known, is_verbose);
+fn tell(history: &History, is_verbose: bool) -> bool {
+    let played = play(history, is_verbose);
     println!("{}", played.story.join("\n"));
     for finding in &played.findings {
-        match known.cause_of(finding) {
-            Some(cause) => println!("known, as {}: {finding}", cause.name),
-            None => println!("BROKEN: {finding} {:?}", finding.given),
-        }
+        println!("BROKEN: {finding} {:?}", finding.given);
     }
-    played.failure(known).is_none()
+    played.failure().is_none()
 }
 
 fn print_tally(tally: &Tally, took: Duration, threads: usize) {
@@ -84,20 +80,16 @@ fn print_tally(tally: &Tally, took: Duration, threads: usize) {
         each(tally.runs as f64),
         each(tally.requests as f64),
     );
-    for (cause, count) in &tally.known {
-        println!("known cause {cause}: {count} histories");
-    }
     for (seed, finding) in &tally.failures {
         println!("seed {seed}: {finding} {:?}", finding.given);
     }
 }
 
 fn run(cli: &Cli) -> Result<bool, Box<dyn Error>> {
-    let known = Known::listed();
     cli.prepare_thread();
     if let Some(path) = &cli.replay {
         let text = std::fs::read_to_string(path).map_err(|error| format!("{}: {error}", path.display()))?;
-        return Ok(tell(&History::from_yaml(&text)?, &known, cli.verbose));
+        return Ok(tell(&History::from_yaml(&text)?, cli.verbose));
     }
     let first_seed = cli.seed.unwrap_or_else(|| jiff::Timestamp::now().as_millisecond().unsigned_abs());
     let threads = cli.threads.map_or_else(std::thread::available_parallelism, Ok)?.get();
@@ -108,7 +100,7 @@ fn run(cli: &Cli) -> Result<bool, Box<dyn Error>> {
     let goes_on = |seed, tally: &Tally| {
         seed == first_seed || began.elapsed() < limit && (cli.keep_going || tally.failures.is_empty())
     };
-    let tally = search(first_seed, threads, &known, || cli.prepare_thread(), goes_on);
+    let tally = search(first_seed, threads, || cli.prepare_thread(), goes_on);
     print_tally(&tally, began.elapsed(), threads);
     let Some((seed, finding)) = tally.failures.first_key_value() else { return Ok(true) };
     if cli.keep_going {
@@ -118,10 +110,10 @@ fn run(cli: &Cli) -> Result<bool, Box<dyn Error>> {
     // Whole at first, in case the shrinking is stopped.
     std::fs::write(&path, Generator::default().tree(*seed).current().to_yaml())?;
     println!("\nreplay: cargo run --release --package helm-job-simulate -- --replay {}", path.display());
-    let history = shrink(*seed, &finding.check, &known);
+    let history = shrink(*seed, &finding.check);
     std::fs::write(&path, history.to_yaml())?;
     println!("\nseed {seed}, shrunk to {} steps, with {:?}:", history.steps.len(), history.setup);
-    tell(&history, &known, cli.verbose);
+    tell(&history, cli.verbose);
     Ok(false)
 }
 

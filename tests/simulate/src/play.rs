@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::{Args, Command, FromArgMatches};
 use helm_job_api::inbox::Signer;
 use helm_job_operator::{Clock, Context, Settings};
-use helm_job_promises::{Finding, Known, Promise};
+use helm_job_promises::{Finding, Promise};
 use tokio::{
     sync::OnceCell,
     task::{JoinHandle, LocalSet, spawn_local},
@@ -42,7 +42,6 @@ pub struct Played {
 struct Player<'a> {
     world: Shared,
     setup: &'a Setup,
-    known: &'a Known,
     start: Instant,
     /// The operator's process, and which incarnation it is.
     operator: Option<(u32, JoinHandle<()>)>,
@@ -101,10 +100,10 @@ impl Player<'_> {
     }
 
     fn has_failed(&self) -> bool {
-        self.world.change(|world| world.checks.findings.iter().any(|it| self.known.cause_of(it).is_none()))
+        self.world.change(|world| !world.checks.findings.is_empty())
     }
 
-    /// Waits until `look` has found nothing, or only what is known, for some time. Keeps what it finds last.
+    /// Waits until `look` has found nothing for some time. Keeps what it finds last.
     async fn settle(&mut self, look: impl Fn(&mut World) -> Vec<Finding>) {
         let began = self.start.elapsed();
         let mut was_settled = false;
@@ -118,7 +117,7 @@ impl Player<'_> {
                     format!("the operator made {requests} requests"),
                 ));
             }
-            let is_settled = found.iter().all(|finding| self.known.cause_of(finding).is_some());
+            let is_settled = found.is_empty();
             if is_settled && was_settled || !is_settled && waited > SETTLES_WITHIN || requests > MOST_REQUESTS
             {
                 return self.world.change(|world| world.checks.findings.extend(found));
@@ -167,13 +166,12 @@ impl Player<'_> {
     }
 }
 
-/// It stops soon after the first finding that is not `known`. With `is_verbose`, the story has every request.
-pub fn play(history: &History, known: &Known, is_verbose: bool) -> Played {
+/// It stops soon after the first finding. With `is_verbose`, the story has every request.
+pub fn play(history: &History, is_verbose: bool) -> Played {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
     LocalSet::new().block_on(&runtime.expect("a runtime without I/O"), async {
         let world = Shared::new(World::new(&history.setup, is_verbose));
-        let mut player =
-            Player { world, setup: &history.setup, known, start: Instant::now(), operator: None };
+        let mut player = Player { world, setup: &history.setup, start: Instant::now(), operator: None };
         let actions = player.play(history).await;
         player.world.change(|world| Played {
             findings: std::mem::take(&mut world.checks.findings),

@@ -1,14 +1,14 @@
 //! Playing many histories, and shrinking one that fails.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     sync::{
         Mutex,
         atomic::{AtomicU64, Ordering},
     },
 };
 
-use helm_job_promises::{Finding, Known};
+use helm_job_promises::Finding;
 
 use crate::{
     history::{History, generate::Generator},
@@ -25,29 +25,23 @@ pub struct Tally {
     pub actions: usize,
     pub requests: u64,
     pub runs: usize,
-    /// By the name of a known cause: how many histories showed it.
-    pub known: BTreeMap<String, u64>,
-    /// By seed: the first finding that no known cause explains.
+    /// By seed: the first finding.
     pub failures: BTreeMap<u64, Finding>,
 }
 
 impl Played {
-    pub fn failure(&self, known: &Known) -> Option<&Finding> {
-        self.findings.iter().find(|finding| known.cause_of(finding).is_none())
+    pub fn failure(&self) -> Option<&Finding> {
+        self.findings.first()
     }
 }
 
 impl Tally {
-    fn add(&mut self, seed: u64, played: &Played, known: &Known) {
+    fn add(&mut self, seed: u64, played: &Played) {
         self.histories += 1;
         self.actions += played.actions;
         self.requests += played.requests;
         self.runs += played.runs;
-        let causes = played.findings.iter().filter_map(|finding| known.cause_of(finding));
-        for name in BTreeSet::from_iter(causes.map(|cause| &cause.name)) {
-            *self.known.entry(name.clone()).or_default() += 1;
-        }
-        self.failures.extend(played.failure(known).map(|finding| (seed, finding.clone())));
+        self.failures.extend(played.failure().map(|finding| (seed, finding.clone())));
     }
 }
 
@@ -55,7 +49,6 @@ impl Tally {
 pub fn search(
     first_seed: u64,
     threads: usize,
-    known: &Known,
     prepare: impl Fn() + Sync,
     goes_on: impl Fn(u64, &Tally) -> bool + Sync,
 ) -> Tally {
@@ -71,9 +64,9 @@ pub fn search(
                 return;
             }
             let history = generator.tree(seed).current();
-            let played = watchdog.watch(seed, || std::panic::catch_unwind(|| play(&history, known, false)));
+            let played = watchdog.watch(seed, || std::panic::catch_unwind(|| play(&history, false)));
             let played = played.unwrap_or_else(|_| panic!("the history of seed {seed} panicked"));
-            tally.lock().unwrap().add(seed, &played, known);
+            tally.lock().unwrap().add(seed, &played);
         }
     };
     std::thread::scope(|scope| (0..threads).for_each(|_| _ = scope.spawn(work)));
@@ -81,11 +74,11 @@ pub fn search(
 }
 
 /// The plainest history that is found to fail the same check as the seed's does.
-pub fn shrink(seed: u64, check: &str, known: &Known) -> History {
+pub fn shrink(seed: u64, check: &str) -> History {
     let watchdog = Watchdog::start();
     let fails = |history: &History| {
-        let played = watchdog.watch(seed, || play(history, known, false));
-        played.failure(known).is_some_and(|it| it.check == check)
+        let played = watchdog.watch(seed, || play(history, false));
+        played.failure().is_some_and(|it| it.check == check)
     };
     let mut tree = Generator::default().tree(seed);
     let mut best = tree.current();

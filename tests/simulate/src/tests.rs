@@ -7,7 +7,6 @@ use helm_job_api::{
     pipeline::{HelmPipelineSpec, StepSpec},
 };
 use helm_job_operator::deliberate::{Fault, switch_on};
-use helm_job_promises::Known;
 use serde_json::Value;
 use strum::IntoEnumIterator;
 
@@ -25,7 +24,7 @@ fn history(seed: u64) -> History {
 
 #[test]
 fn a_seeded_round_keeps_the_promises() {
-    let tally = search(1, 2, &Known::listed(), || (), |seed, _| seed <= ROUND);
+    let tally = search(1, 2, || (), |seed, _| seed <= ROUND);
     assert!(tally.failures.is_empty(), "see each with `make simulate SEED=N`: {:#?}", tally.failures);
     assert_eq!(tally.histories, ROUND);
     assert!(tally.runs as u64 > 5 * ROUND, "the histories do too little: {} runs", tally.runs);
@@ -33,14 +32,13 @@ fn a_seeded_round_keeps_the_promises() {
 
 #[test]
 fn histories_that_once_failed_pass() {
-    let known = Known::listed();
     let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/histories")).unwrap();
     let paths = Vec::from_iter(files.map(|file| file.unwrap().path()));
     assert!(!paths.is_empty());
     for path in paths {
         let history = History::from_yaml(&std::fs::read_to_string(&path).unwrap()).unwrap();
-        let played = play(&history, &known, false);
-        assert_eq!(played.failure(&known), None, "{}:\n{}", path.display(), played.story.join("\n"));
+        let played = play(&history, false);
+        assert_eq!(played.failure(), None, "{}:\n{}", path.display(), played.story.join("\n"));
         assert_eq!(played.actions, history.steps.len(), "a step of {} does nothing", path.display());
     }
 }
@@ -63,7 +61,7 @@ fn expected_check(fault: Fault) -> &'static str {
 }
 
 /// The first seed whose history fails the fault's check.
-fn catch(fault: Fault, known: &Known) -> Option<u64> {
+fn catch(fault: Fault) -> Option<u64> {
     let caught = |tally: &Tally| {
         tally
             .failures
@@ -71,44 +69,36 @@ fn catch(fault: Fault, known: &Known) -> Option<u64> {
             .find(|(_, finding)| finding.check == expected_check(fault))
             .map(|(seed, _)| *seed)
     };
-    caught(&search(
-        1,
-        2,
-        known,
-        || switch_on(Some(fault)),
-        |seed, tally| seed <= 300 && caught(tally).is_none(),
-    ))
+    caught(&search(1, 2, || switch_on(Some(fault)), |seed, tally| seed <= 300 && caught(tally).is_none()))
 }
 
 #[test]
 fn the_search_catches_each_deliberate_fault() {
-    let known = Known::listed();
     for &fault in Fault::value_variants() {
-        let seed = catch(fault, &known).unwrap_or_else(|| panic!("{fault:?} was not caught"));
+        let seed = catch(fault).unwrap_or_else(|| panic!("{fault:?} was not caught"));
         println!("{fault:?}: {} at seed {seed}", expected_check(fault));
         // It passes without the fault. For the first seeds, the seeded round shows that.
         if seed > ROUND {
-            assert_eq!(play(&history(seed), &known, false).failure(&known), None, "without {fault:?}");
+            assert_eq!(play(&history(seed), false).failure(), None, "without {fault:?}");
         }
     }
 }
 
 #[test]
 fn a_failure_shrinks_to_a_few_steps_that_replay() {
-    let known = Known::listed();
     let check = expected_check(Fault::ValuesInJob);
-    let seed = catch(Fault::ValuesInJob, &known).unwrap();
+    let seed = catch(Fault::ValuesInJob).unwrap();
     switch_on(Some(Fault::ValuesInJob));
-    let shrunk = History::from_yaml(&shrink(seed, check, &known).to_yaml()).unwrap();
-    let played = play(&shrunk, &known, false);
+    let shrunk = History::from_yaml(&shrink(seed, check).to_yaml()).unwrap();
+    let played = play(&shrunk, false);
     switch_on(None);
     assert!(shrunk.steps.len() <= 2, "{shrunk:#?}");
-    assert_eq!(played.failure(&known).map(|finding| finding.check.as_str()), Some(check));
+    assert_eq!(played.failure().map(|finding| finding.check.as_str()), Some(check));
 }
 
 /// Of every request of a history, with its time, its body and the status of its answer.
 fn digest(seed: u64) -> String {
-    let played = play(&history(seed), &Known::listed(), true);
+    let played = play(&history(seed), true);
     assert!(played.story.len() as u64 > played.requests && played.requests > 100);
     hash(&played.story.join("\n"), 32)
 }

@@ -40,7 +40,7 @@ pub struct Published {
     pub provenance: Option<Vec<u8>>,
     /// The digest of the OCI manifest that led to the archive.
     pub manifest: Option<String>,
-    /// The tag or digest that it was asked for by.
+    /// The tag, the digest or the version in an index that it was asked for by.
     pub asked_as: String,
 }
 

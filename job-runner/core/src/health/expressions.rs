@@ -1,17 +1,21 @@
 //! `healthChecks`: CEL over an object's top-level fields, with the meaning of Flux's `healthCheckExprs`.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use cel::{Context, Env, ExecutionError, Program, extensions};
+use cel::{ExecutionError, Program};
 use helm_job_api::{
     chart::HealthCheck,
     duration,
     health::{BEHIND, Health, has_old_condition, in_its_words, is_behind},
     report::cut_middle,
 };
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::oneshot;
 
+use super::{
+    compiling::{compile, constant_value},
+    environment::context_of,
+};
 use crate::{
     Failure, Result,
     formats::manifest::{Document, each, text_at},
@@ -20,14 +24,6 @@ use crate::{
 
 /// The parser and the interpreter recurse, so each gets a thread with this much stack.
 const STACK_BYTES: usize = 256 << 20;
-
-static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
-    let mut environment = Env::stdlib();
-    for extension in [extensions::strings, extensions::lists, extensions::math, extensions::encoders] {
-        environment.add_extension(extension).expect("the extensions declare different functions");
-    }
-    environment.into()
-});
 
 #[derive(Clone, Copy, strum::Display)]
 #[strum(serialize_all = "camelCase")]
@@ -38,8 +34,7 @@ enum Question {
 }
 
 struct Check {
-    group: String,
-    kind: String,
+    declared: HealthCheck,
     /// In the order in which they are asked, each with its text.
     programs: Vec<(Question, String, Program)>,
 }
@@ -60,61 +55,13 @@ async fn apart<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> 
     }
 }
 
-/// Numbers are CEL's `int` or `double`, as in Kubernetes. serde would make `uint`s.
-fn to_cel(value: &Value) -> cel::Value {
-    match value {
-        Value::Null => cel::Value::Null,
-        Value::Bool(holds) => (*holds).into(),
-        Value::Number(number) => {
-            number.as_i64().map_or_else(|| number.as_f64().unwrap_or_default().into(), Into::into)
-        }
-        Value::String(text) => text.as_str().into(),
-        Value::Array(items) => cel::Value::List(Arc::new(items.iter().map(to_cel).collect())),
-        Value::Object(fields) => {
-            let fields = fields.iter().map(|(key, value)| (key.clone(), to_cel(value)));
-            fields.collect::<std::collections::HashMap<_, _>>().into()
-        }
-    }
-}
-
-fn context_of(object: &Value) -> Context<'static, 'static> {
-    let mut context = Context::with_env(ENVIRONMENT.clone());
-    for (name, field) in object.as_object().into_iter().flatten() {
-        context.add_variable_from_value(name, to_cel(field));
-    }
-    context
-}
-
-/// The crate has no list of its functions, so this calls one in each way that it could be called.
-fn is_function(name: &str) -> bool {
-    let is_declared = |call: String| match ENVIRONMENT.compile(&call) {
-        Ok(program) => {
-            !matches!(program.execute(&context_of(&Value::Null)), Err(ExecutionError::UndeclaredReference(_)))
-        }
-        Err(_) => true,
-    };
-    let is_operator = !name.starts_with(char::is_alphabetic) || name.contains('@');
-    is_operator
-        || ["", "''.", "optional.", "math.", "lists.", "strings.", "base64."]
-            .iter()
-            .any(|on| is_declared(format!("{on}{name}()")))
-}
-
-fn compile(source: &str) -> Result<Program, String> {
-    let program = ENVIRONMENT.compile(source).map_err(|errors| match errors.errors.first() {
-        Some(error) => {
-            format!("is not CEL at {}:{}: {}", error.pos.0, error.pos.1, cut_middle(&error.msg, 200))
-        }
-        None => "is not CEL".into(),
-    })?;
-    if let Some(unknown) =
-        program.references().functions().into_iter().filter(|name| !is_function(name)).min()
-    {
-        return Err(format!("calls `{unknown}`, which is not a function"));
-    }
-    match program.execute(&context_of(&json!({}))) {
-        Ok(cel::Value::Bool(_)) | Err(_) => Ok(program),
-        Ok(_) => Err("gives neither true nor false".into()),
+/// Refuses one by which no object could ever be healthy.
+fn compile_for(question: Question, source: &str) -> Result<Program, String> {
+    let program = compile(source)?;
+    match (constant_value(&program), question) {
+        (Some(false), Question::Current) => Err("is never true".into()),
+        (Some(true), Question::InProgress | Question::Failed) => Err("is always true".into()),
+        _ => Ok(program),
     }
 }
 
@@ -192,31 +139,29 @@ impl Checks {
                 }
                 let hint = "correct the expression; it is CEL over the object's top-level fields, as in status.phase == 'Running'";
                 let text = source.clone();
-                let program = apart(move || compile(&source)).await.flatten();
+                let program = apart(move || compile_for(question, &source)).await.flatten();
                 programs.push((
                     question,
                     text,
                     program.map_err(|problem| Failure::invalid(format!("{field} {problem}"), hint))?,
                 ));
             }
-            compiled.push(Arc::new(Check {
-                group: check.group().into(),
-                kind: check.kind.clone(),
-                programs,
-            }));
+            compiled.push(Arc::new(Check { declared: check.clone(), programs }));
         }
+        // One for a kind comes before that for its whole group.
+        compiled.sort_by_key(|check| check.declared.kind.is_empty());
         Ok(Self(compiled))
     }
 
     pub fn cover(&self, document: &Document) -> bool {
-        self.0.iter().any(|check| document.is((&check.group, &check.kind)))
+        self.0.iter().any(|check| check.declared.is_for(document.group(), document.kind()))
     }
 
     /// `None` if no check is for the object's kind.
     pub(super) async fn judge(&self, object: &Value) -> Option<Health> {
         let group = text_at(object, "/apiVersion").split_once('/').map_or("", |(group, _)| group);
         let check =
-            self.0.iter().find(|check| check.group == group && object["kind"] == *check.kind)?.clone();
+            self.0.iter().find(|check| check.declared.is_for(group, text_at(object, "/kind")))?.clone();
         let object = object.clone();
         let judged = apart(move || check.judge(&object)).await;
         Some(judged.unwrap_or_else(|problem| Health::Failed(format!("has a health check that {problem}"))))
@@ -226,6 +171,7 @@ impl Checks {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+    use serde_json::json;
 
     use super::*;
 
@@ -280,6 +226,10 @@ mod tests {
             "status.conditions.exists(c, c.type in ['Ready'] && c.status.lowerAscii() == \"true\")",
             "status.ready - 1 >= spec.size / 2 && status.load < 1",
             "status.?missing.orValue('x').startsWith('x') && size(status.conditions) > 0",
+            "sets.contains(kind.split('a'), ['D']) && sets.intersects([1, 2], [2.0]) && !sets.equivalent([1], [1, 2])",
+            "status.conditions.first().orValue({}).type == 'Ready' && !status.conditions.slice(0, 0).last().hasValue()",
+            "optional.unwrap([status.?ready, status.?missing]) == [3] && [status.?missing].unwrapOpt() == []",
+            "type(status.ready) == int && '%s'.format([kind]).size() == 8 && base64.encode(bytes(kind)) != ''",
             "!has(status.error) ? kind.matches('^Data') : false",
             "timestamp('2020-01-01T00:00:00Z') + duration('1h') > timestamp('2020-01-01T00:00:00Z')\n",
         ] {
@@ -296,6 +246,16 @@ mod tests {
             ("status.phase = 'x'", "is not CEL at 1:"),
             ("status.phase.beginsWith('x')", "calls `beginsWith`"),
             ("'Running'", "gives neither"),
+            ("size(status.conditions)", "gives neither"),
+            ("status.ready + 1", "gives neither"),
+            ("set.contains([kind], ['a'])", "calls `contains` with 2 arguments"),
+            ("status.phase.startsWith()", "calls `startsWith` with 0 arguments"),
+            ("status.conditions.exists(c, d.type.beginsWith('x'))", "calls `beginsWith`"),
+            ("self.status.ready", "reads `self`"),
+            ("status.phase == Running", "reads `Running`"),
+            ("status.ready > 1 + 'a'", "has a part that always fails"),
+            ("status.phase.matches('(')", "has a part that always fails"),
+            ("status.ready || true", "is always true"),
             (&deep, "is not CEL"),
             (&long, "is larger than the limit"),
         ] {
@@ -306,6 +266,24 @@ mod tests {
                 failure.message
             );
         }
+    }
+
+    #[tokio::test]
+    async fn a_check_with_no_kind_is_for_the_kinds_that_have_none() {
+        let check = |kind: &str, current: &str| HealthCheck {
+            api_version: "db.io/v1".into(),
+            kind: kind.into(),
+            current: current.into(),
+            ..HealthCheck::default()
+        };
+        let both = Checks::compile(&[check("", "spec.size == 0"), check("Database", "spec.size == 3")])
+            .await
+            .unwrap();
+        assert_eq!(both.judge(&database(json!({}))).await, Some(Health::Healthy));
+        let backup = json!({"apiVersion": "db.io/v1", "kind": "Backup", "spec": {"size": 3}});
+        assert!(matches!(both.judge(&backup).await, Some(Health::Pending(_))));
+        let never = Checks::compile(&[check("", "has(status.ready) && false")]).await.err().unwrap();
+        assert_eq!(never.message, "spec.healthChecks[0].current is never true");
     }
 
     proptest! {

@@ -1,5 +1,7 @@
 //! Whether one live object is healthy: by the spec's `healthChecks`, or else by what its kind's status means.
 
+mod compiling;
+mod environment;
 mod expressions;
 
 pub use expressions::Checks;

@@ -8,8 +8,11 @@ use helm_job_api::{
 };
 use serde_json::{Value, json};
 
-use super::{Deed, ObjectStep, Plan, Step, effects::Operation};
-use crate::redact::{self, MASK};
+use super::{Deed, ObjectStep, Plan, Step, effects::Operation, secret_parts::Mask};
+use crate::{
+    formats::{manifest::ObjectId, pointer},
+    redact::{self, MASK},
+};
 
 /// After this, the rest of one object's diff is right but no longer the shortest.
 const DIFF_TIME: Duration = Duration::from_millis(500);
@@ -61,23 +64,27 @@ fn mask_values(node: &mut Value) {
     }
 }
 
-fn shown(object: Option<&Value>, other: Option<&Value>, mark: &str) -> String {
+fn shown(object: Option<&Value>, other: Option<&Value>, mark: &str, mask: Option<&Mask>) -> String {
     let Some(mut object) = object.cloned() else { return String::new() };
-    if object["kind"] == "Secret" {
+    let is_secret = object["kind"] == "Secret";
+    if is_secret {
         mask_secret(&mut object, other, mark);
     }
+    let is_masked =
+        |place: &str| is_secret && (place.starts_with("/data/") || place.starts_with("/stringData/"));
+    mask.inspect(|mask| mask.apply(&mut object, "", &is_masked));
     mask_values(&mut object);
     // This writer keeps the lines of a long text apart, which a diff needs.
     serde_saphyr::to_string(&object).unwrap_or_else(|_| crate::formats::yaml::to_string(&object))
 }
 
-fn diff(ObjectStep { deed, id, before, after, .. }: &ObjectStep) -> String {
+fn diff(ObjectStep { deed, id, before, after, .. }: &ObjectStep, mask: Option<&Mask>) -> String {
     // A whole CRD is thousands of lines that nobody reviews.
     if before == after || *deed == Deed::Create && id.kind == "CustomResourceDefinition" {
         return String::new();
     }
     let (before, after) = (before.as_ref(), after.as_ref());
-    let (old, new) = (shown(before, after, "old"), shown(after, before, "new"));
+    let (old, new) = (shown(before, after, "old", mask), shown(after, before, "new", mask));
     let diff =
         similar::TextDiff::configure().timeout(DIFF_TIME).diff_lines(&old, &new).unified_diff().to_string();
     if diff.is_empty() { "  only masked values differ\n".into() } else { plain(&diff) }
@@ -88,20 +95,24 @@ fn shown_name(name: &str) -> String {
     cut_middle(&one_line(&redact::text(name)), 300)
 }
 
-fn of_object(object: &ObjectStep, generated: Vec<String>) -> Change {
-    let generated: Vec<_> = generated.iter().map(|part| shown_name(part)).collect();
+fn of_object(object: &ObjectStep, generated: Vec<String>, mask: Option<&Mask>) -> Change {
+    let has_secret_key =
+        |part: &str| mask.is_some_and(|mask| pointer::steps(part).iter().any(|key| mask.hides_key(key)));
+    let generated: Vec<_> =
+        generated.iter().map(|part| shown_name(if has_secret_key(part) { MASK } else { part })).collect();
+    let ObjectId { name, namespace, .. } = &object.id;
     let notes: String =
         generated.iter().map(|part| format!("~ generated, and will differ: {part}\n")).collect();
     Change {
         action: object.deed.to_string(),
         kind: shown_name(&object.id.kind),
-        name: shown_name(&object.id.name),
-        namespace: shown_name(&object.id.namespace),
+        name: shown_name(&mask.map_or(name.clone(), |mask| mask.name(name))),
+        namespace: shown_name(&mask.map_or(namespace.clone(), |mask| mask.namespace(namespace))),
         hook: object.is_hook,
         deleted_after_run: object.is_transient,
         generated,
         side_effect: false,
-        diff: diff(object) + &notes,
+        diff: diff(object, mask) + &notes,
     }
 }
 
@@ -135,7 +146,8 @@ impl Plan {
             marked.map(|item| ((&item.id, item.is_hook), &item.generated)).collect();
         let of_object = |object: &ObjectStep| {
             let parts = generated.get(&(&object.id, object.is_hook)).filter(|_| object.after.is_some());
-            of_object(object, parts.map(|parts| parts.described()).unwrap_or_default())
+            let mask = self.secret_parts.mask(&object.id.kind, &object.id.name);
+            of_object(object, parts.map(|parts| parts.described()).unwrap_or_default(), mask.as_ref())
         };
         let change = |step: &Step| match step {
             Step::Object(object) => of_object(object),

@@ -10,12 +10,15 @@ mod objects;
 pub mod pre_install;
 pub mod reservation;
 mod second_render;
+mod secret_parts;
+pub mod stand_ins;
 
 pub use allowance::{Allowance, Extent};
 pub use changes::Change;
 pub use generated::Generated;
 use helm_job_api::HelmChart;
 pub use objects::{Deed, Item, ObjectStep};
+pub use secret_parts::SecretParts;
 
 use self::{
     effects::{Action, Operation, Role, claims::STATEFUL_SET, crd_safety},
@@ -43,6 +46,8 @@ pub struct Plan {
     pub inputs: String,
     /// With no new revision: the end of the summary, on what differs and is left so.
     pub drift_remark: String,
+    /// For its diffs. It is filled in only for a plan that is shown.
+    pub secret_parts: SecretParts,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
@@ -161,6 +166,13 @@ impl Plan {
         self.steps
             .iter_mut()
             .filter_map(|step| if let Step::Object(object) = step { Some(object) } else { None })
+    }
+
+    /// Whether it would show the content of an object.
+    pub fn has_diffs(&self) -> bool {
+        self.steps
+            .iter()
+            .any(|step| matches!(step, Step::Object(it) | Step::StoredHook(it) if it.before != it.after))
     }
 
     pub fn count(&self, deed: Deed) -> usize {

@@ -4,6 +4,7 @@ mod body;
 mod go_gzip;
 pub mod originals;
 pub mod retention;
+pub mod secret_places;
 pub mod size;
 pub mod state;
 mod storage;
@@ -27,7 +28,7 @@ use helm_job_api::{
 };
 use k8s_openapi::api::core::v1::Secret;
 use kube_core::{ObjectMeta, ResourceExt};
-pub use storage::{Draft, decode, hooks_named};
+pub use storage::{Draft, chart_files, decode, hooks_named};
 pub use trust::{Trust, Unsealed, commit_seal, is_local};
 
 use crate::{Result, address::Address, api_error::ApiResult, formats::manifest::Document};

@@ -6,7 +6,10 @@ use std::{
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use helm_job_api::{Reason, answer, json::Node};
+use helm_job_api::{
+    Reason, answer,
+    json::{Json, Node},
+};
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube_core::ResourceExt;
 use serde_json::{Value, value::RawValue};
@@ -14,7 +17,11 @@ use serde_json::{Value, value::RawValue};
 use super::Body;
 use crate::{
     Failure, Result,
-    formats::manifest::{self, Document},
+    formats::{
+        chart::Files,
+        manifest::{self, Document},
+        yaml,
+    },
     limits,
 };
 
@@ -63,6 +70,24 @@ pub fn decode(secret: &Secret) -> Result<Body> {
     let json = unpack(secret, limits::RECORD_BYTES)?;
     let plain = Node::parse(&json).filter(|body| has_only_helms_keys(*body, 0));
     plain.and_then(|body| serde_json::from_str(body.as_str()).ok()).ok_or_else(|| unreadable(secret))
+}
+
+/// The files of the revision's own chart. Helm stores no subchart.
+pub fn chart_files(secret: &Secret) -> Result<Files> {
+    let json = unpack(secret, limits::RECORD_BYTES)?;
+    let chart = Node::parse(&json).and_then(|body| body.get("chart")).ok_or_else(|| unreadable(secret))?;
+    let listed = ["templates", "files"].into_iter().filter_map(|key| chart.get(key)).flat_map(Node::items);
+    let file = |entry: Node| {
+        Some((entry.get("name")?.to_text()?, BASE64_STANDARD.decode(entry.get("data")?.to_text()?).ok()?))
+    };
+    let parsed =
+        [("Chart.yaml", "metadata"), ("values.yaml", "values")].into_iter().filter_map(|(name, key)| {
+            Some((
+                name.into(),
+                yaml::to_flow(&Json::normalize(chart.get(key).filter(|it| it.is_map())?)).into(),
+            ))
+        });
+    Ok(listed.filter_map(file).chain(parsed).collect())
 }
 
 /// The hooks in another release's record that may have one of these names. Whatever that record holds, this

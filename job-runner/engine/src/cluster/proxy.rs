@@ -1,4 +1,5 @@
-//! A way to the API server on loopback, at which helm's requests can be held up or refused.
+//! A way to the API server on loopback, at which helm's requests can be held up or refused, or Secrets
+//! replaced.
 //!
 //! It lends this run's login to whoever knows its address. That holds a random word, is told to one helm in a private
 //! file, and is dead once that helm has ended.
@@ -6,7 +7,7 @@
 use std::{cell::Cell, convert::Infallible, net::Ipv4Addr};
 
 use futures::{StreamExt, stream::FuturesUnordered};
-use http::{Method, Request, Response, StatusCode, header};
+use http::{Method, Request, Response, StatusCode, Uri, header};
 use http_body_util::BodyExt;
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -14,7 +15,7 @@ use job_runner_core::{Failure, Result};
 use kube::client::Body;
 use percent_encoding::percent_decode_str;
 use ring::rand::{SystemRandom, generate};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::{
     net::{TcpListener, TcpSocket, TcpStream},
     sync::{Semaphore, SemaphorePermit},
@@ -41,6 +42,26 @@ pub struct Proxy<'a> {
     prefix: String,
     /// For the helm that is to go through it.
     pub connection: Connection,
+    /// If set, helm may only read, and this changes each answer about Secrets.
+    edit_secrets: Option<&'a dyn Fn(&mut Value)>,
+}
+
+/// Helm finds its own records by their labels, which `lookup` cannot do.
+fn is_lookup_of_secrets(target: &Uri) -> bool {
+    let steps = Vec::from_iter(target.path().split('/'));
+    matches!(steps[..], ["", "api", _, "secrets", ..] | ["", "api", _, "namespaces", _, "secrets", ..])
+        && !target.query().unwrap_or_default().split('&').any(|pair| pair.starts_with("labelSelector="))
+}
+
+async fn edited(response: Response<Body>, edit: &dyn Fn(&mut Value)) -> Response<Body> {
+    let (mut head, body) = response.into_parts();
+    let bytes = body.collect_bytes().await.unwrap_or_default();
+    let Ok(mut answer) = serde_json::from_slice(&bytes) else {
+        return status(StatusCode::BAD_GATEWAY, "the answer is not JSON");
+    };
+    edit(&mut answer);
+    head.headers.remove(header::CONTENT_LENGTH);
+    Response::from_parts(head, Body::from(answer.to_string().into_bytes()))
 }
 
 fn status(code: StatusCode, message: &str) -> Response<Body> {
@@ -59,6 +80,22 @@ fn listen() -> std::io::Result<TcpListener> {
 
 impl<'a> Proxy<'a> {
     pub fn open(_: &WriteAccess, cluster: &'a Reader, direct: &Connection) -> Result<Self> {
+        Self::new(cluster, direct, None)
+    }
+
+    pub fn for_reading(
+        cluster: &'a Reader,
+        direct: &Connection,
+        edit_secrets: &'a dyn Fn(&mut Value),
+    ) -> Result<Self> {
+        Self::new(cluster, direct, Some(edit_secrets))
+    }
+
+    fn new(
+        cluster: &'a Reader,
+        direct: &Connection,
+        edit_secrets: Option<&'a dyn Fn(&mut Value)>,
+    ) -> Result<Self> {
         let listener = listen().map_err(|error| {
             let message =
                 format!("cannot listen on 127.0.0.1, which helm's hooks and `recreate` need: {error}");
@@ -67,7 +104,7 @@ impl<'a> Proxy<'a> {
         let word: [u8; 16] = generate(&SystemRandom::new()).expect("the system has randomness").expose();
         let prefix = format!("/{}", hex::encode(word));
         let connection = direct.by_way_of(format!("http://{}{prefix}", listener.local_addr()?));
-        Ok(Self { cluster, listener, prefix, connection })
+        Ok(Self { cluster, listener, prefix, connection, edit_secrets })
     }
 
     /// Forwards each call once `admit` has passed it; an `Err` is what helm is told instead. Never returns.
@@ -116,6 +153,14 @@ impl<'a> Proxy<'a> {
         let Ok(body) = body.collect().await.map(|body| body.to_bytes()) else {
             return status(StatusCode::BAD_REQUEST, "the request was cut short");
         };
+        if self.edit_secrets.is_some() && head.method != Method::GET {
+            return status(StatusCode::FORBIDDEN, "this helm may only read");
+        }
+        let edit = self.edit_secrets.filter(|_| is_lookup_of_secrets(&target));
+        if edit.is_some() {
+            head.headers.remove(header::ACCEPT_ENCODING);
+            head.headers.insert(header::ACCEPT, header::HeaderValue::from_static("application/json"));
+        }
         head.uri = target;
         let path = percent_decode_str(head.uri.path()).decode_utf8_lossy();
         if let Err(cause) = admit(Call { method: &head.method, path: &path, body: &body }).await {
@@ -125,6 +170,7 @@ impl<'a> Proxy<'a> {
             head.headers.remove(name);
         }
         match self.cluster.client_without_retries.send(Request::from_parts(head, body.into())).await {
+            Ok(response) if let Some(edit) = edit => edited(response, edit).await,
             Ok(response) => response,
             Err(error) => {
                 status(StatusCode::BAD_GATEWAY, &format!("cluster unreachable: {}", api_error(error).message))

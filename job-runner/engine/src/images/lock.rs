@@ -1,6 +1,6 @@
 //! Lock files: imgpkg's `ImagesLock` and kbld's `Config`.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use job_runner_core::{
     Failure, Result,
@@ -18,6 +18,8 @@ use crate::{os::Progress, registry::Reference};
 const KBLD: &str = "kbld.k14s.io/v1alpha1";
 const IMGPKG: &str = "imgpkg.carvel.dev/v1alpha1";
 const ID_ANNOTATION: &str = "kbld.carvel.dev/id";
+/// Starts a line with one of [`Lock::look_alikes`]. It is a comment, as imgpkg refuses fields that it does not know.
+pub const LOOK_ALIKE: &str = "# not an image: ";
 const KBLD_KINDS: [&str; 5] = ["Config", "ImageOverrides", "ImageKeys", "Sources", "ImageDestinations"];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -34,6 +36,8 @@ pub struct Lock {
     /// Of the content, whatever its comments and encoding.
     pub digest: String,
     pub rules: Vec<Rule>,
+    /// Texts that look like images and are none.
+    pub look_alikes: BTreeSet<String>,
     /// The replacement of each image as it is spelt in the lock, with its place there: the first wins.
     images: HashMap<String, (usize, String)>,
     repositories: HashMap<String, (usize, String)>,
@@ -73,6 +77,10 @@ fn by_digest(image: &str) -> Option<String> {
 }
 
 impl Lock {
+    pub fn of_look_alikes(look_alikes: BTreeSet<String>) -> Self {
+        Self { look_alikes, ..Self::default() }
+    }
+
     pub fn parse(name: &str, bytes: &[u8], progress: &Progress) -> Result<Self> {
         const HINT: &str = "correct the entry, or write the lock again with `job-runner lock`";
         let documents = yaml::load(name, bytes)?;
@@ -81,6 +89,9 @@ impl Lock {
         }
         let content = Value::from_iter(documents.iter().map(|document| document.value()));
         let mut lock = Self { name: name.into(), digest: digest::of(content.to_string()), ..Self::default() };
+        let text = yaml::decode(name, bytes)?;
+        lock.look_alikes
+            .extend(text.lines().filter_map(|line| Some(line.trim().strip_prefix(LOOK_ALIKE)?.into())));
         for document in &documents {
             lock.add(&document.value()).map_err(|(pointer, problem)| {
                 let entry = pointer[1..]
@@ -217,7 +228,7 @@ impl Lock {
         self.images.iter().map(|(image, (_, new))| (image.clone(), new.clone())).collect()
     }
 
-    /// A lock of these entries with this lock's rules.
+    /// A lock of these entries with this lock's rules and look-alikes.
     pub fn write(&self, entries: &BTreeMap<String, String>, format: Format) -> Result<String> {
         let has_rules = !self.rules.is_empty() || !self.repository_overrides.is_empty();
         let document = match format {
@@ -248,7 +259,9 @@ impl Lock {
                 config
             }
         };
-        Ok(format!("---\n{}", yaml::to_string(&document)))
+        let look_alikes: String =
+            self.look_alikes.iter().map(|text| format!("{LOOK_ALIKE}{text}\n")).collect();
+        Ok(format!("---\n{look_alikes}{}", yaml::to_string(&document)))
     }
 
     /// The same rules, for a lock whose entries are all spelt out.
@@ -295,8 +308,10 @@ mod tests {
         #[test]
         fn written_locks_read_back(entries in btree_map("(no|a|r\\.io/b)(:[01]\\.0)?", "r\\.io/c@sha256:[0-9]{64}", 0..5)) {
             for format in [Format::Imgpkg, Format::Kbld] {
-                let lock = Lock::parse("l", Lock::default().write(&entries, format).unwrap().as_bytes(), &Progress::default()).unwrap();
+                let written = Lock::of_look_alikes(entries.keys().map(|it| format!("not/{it}")).collect());
+                let lock = Lock::parse("l", written.write(&entries, format).unwrap().as_bytes(), &Progress::default()).unwrap();
                 prop_assert_eq!((lock.entries(), lock.format), (entries.clone(), format));
+                prop_assert_eq!(lock.look_alikes, written.look_alikes);
             }
         }
     }

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 
 use helm_job_api::Reason;
 use job_runner_core::{Failure, Result, formats::manifest::Document};
-pub use lock::{Format, Lock, is_kbld_document};
+pub use lock::{Format, LOOK_ALIKE, Lock, is_kbld_document};
 pub use search::{Place, Sighting, visit_images};
 
 use crate::{os::Progress, registry::Reference};
@@ -50,8 +50,8 @@ pub fn warn_of_left(left: &BTreeSet<String>, progress: &Progress) {
     if !left.is_empty() {
         let lines: String = left.iter().map(|line| format!("\n  {line}")).collect();
         progress.warn(format!(
-            "these look like images and are not pinned; `job-runner lock` adds those that can be, and the others need a \
-             digest in the chart's values:{lines}"
+            "these look like images and are not pinned; no lock can do that safely, so they need a digest in the chart's \
+             values:{lines}"
         ));
     }
 }
@@ -90,7 +90,10 @@ pub fn pin(document: &mut Document, lock: &Lock) -> Findings {
             }
             (None, Some(Reference { digest: Some(_), .. })) => return None,
             (None, _) => {
-                let list = if found.is_required() { &mut findings.unlocked } else { &mut findings.left };
+                if !found.is_certain() && lock.look_alikes.contains(found.text) {
+                    return None;
+                }
+                let list = if found.is_required(lock) { &mut findings.unlocked } else { &mut findings.left };
                 let is_known = entry.is_some() && found.text.contains([':', '/']);
                 list.extend((found.is_likely || is_known).then(|| found.text.into()));
                 return None;

@@ -4,6 +4,7 @@ use job_runner_core::formats::yaml;
 use serde_json::{Map, Value};
 
 use super::{
+    Lock,
     rules::{Rule, Segment, Strategy},
     shapes::{self, has_version, names_image},
 };
@@ -30,12 +31,20 @@ pub struct Sighting<'a> {
     pub place: Place,
     /// It counts as an image even if no lock knows it.
     pub is_likely: bool,
+    /// Its key, its variable or its flag says that it is one.
+    pub is_named: bool,
 }
 
 impl Sighting<'_> {
-    /// Whether strict mode insists that it is locked. Releases that it accepts must stay accepted, so this never grows.
-    pub fn is_required(self) -> bool {
+    /// Whether it is an image whatever a registry says.
+    pub fn is_certain(self) -> bool {
         self.place == Place::Image && self.is_likely
+    }
+
+    /// Whether strict mode insists that it is locked, as it does for all that `job-runner lock` would add.
+    pub fn is_required(self, lock: &Lock) -> bool {
+        self.is_certain()
+            || self.is_likely && self.place != Place::Unsafe && !lock.look_alikes.contains(self.text)
     }
 }
 
@@ -79,7 +88,7 @@ struct Search<'a> {
 
 impl Search<'_> {
     fn offer(&mut self, text: &str, place: Place, is_likely: bool) -> Option<String> {
-        (self.replace)(Sighting { text, place, is_likely })
+        (self.replace)(Sighting { text, place, is_likely, is_named: is_likely })
     }
 
     fn walk<'v>(&mut self, node: &'v mut Value, path: &mut Vec<Segment<'v>>, around: Surroundings) {
@@ -213,7 +222,7 @@ impl Search<'_> {
             let is_likely = is_named
                 || shapes::is_telling(word, &reference)
                 || place == Place::Argument && word.contains('/');
-            if let Some(new) = self.offer(word, place, is_likely) {
+            if let Some(new) = (self.replace)(Sighting { text: word, place, is_likely, is_named }) {
                 result.extend([&text[copied..start], &new]);
                 copied = start + word.len();
             }

@@ -47,6 +47,7 @@ fn local_key_files() -> Vec<Vec<u8>> {
     let files = [
         variable("SOPS_AGE_KEY_FILE").map(PathBuf::from),
         configuration.map(|it| it.join("sops/age/keys.txt")),
+        variable("SOPS_AGE_SSH_PRIVATE_KEY_FILE").map(PathBuf::from),
     ];
     let in_variable = variable("SOPS_AGE_KEY").map(|text| text.into_encoded_bytes());
     files
@@ -114,7 +115,8 @@ impl Encrypted {
         let key_files: Vec<_> = key_files.filter_map(as_text).collect();
         let words = key_files.iter().flat_map(|text| text.split_whitespace());
         words.filter(|word| word.starts_with("AGE-SECRET-KEY-")).for_each(redact::register);
-        if let Some(key) = file.data_key(&sops::identities(&key_files.join("\n"))) {
+        let identities = Vec::from_iter(key_files.iter().flat_map(|text| sops::identities(text)));
+        if let Some(key) = file.data_key(&identities) {
             let hint = "restore the file, and change it only through sops";
             return file.decrypt(&key, self.is_whole).map_err(|cause| self.failure(&cause, hint));
         }
@@ -129,7 +131,7 @@ impl Encrypted {
             ),
             recipients => self.failure(
                 &format!("there is no key for {}", recipients.join(" or ")),
-                "name a Secret with that age key in decryption.secretRef; on the command line, set SOPS_AGE_KEY_FILE or put sops on PATH",
+                "name a Secret with that key, with no passphrase, in decryption.secretRef; on the command line, set SOPS_AGE_KEY_FILE or put sops on PATH",
             ),
         };
         Err(failure.with_detail(&remarks.join("\n")))

@@ -7,6 +7,7 @@ use std::{
 };
 
 use helm_job_api::{
+    HelmChartSpec,
     json::{Json, Node},
     outline::{HoldsSpecs, Outline},
 };
@@ -26,7 +27,7 @@ use super::{
 /// What entries are read from.
 pub(super) enum Stream {
     File(ManifestFile, Rc<[u8]>),
-    Built(Built),
+    Built(Box<Built>),
 }
 
 impl Stream {
@@ -172,6 +173,18 @@ impl<'a> Entry<'a> {
         substitute(variables, self.object, rule).map_err(|(pointer, Problem { variable, failure })| {
             failure.within(self.place_of_variable(&pointer, &variable))
         })
+    }
+
+    /// Does for a built object's specs, which are at these pointers, what kustomize cannot. Gives the file behind each
+    /// relative path.
+    pub fn finish_build(
+        &self,
+        specs: &mut [(String, &mut HelmChartSpec)],
+    ) -> Result<BTreeMap<String, PathBuf>> {
+        let Stream::Built(built) = self.stream else { return Ok(BTreeMap::new()) };
+        let renamed = specs.iter_mut().try_for_each(|(_, spec)| built.rename_references(self.object, spec));
+        let located = renamed.and_then(|()| built.locate_paths(self.object, &self.labels(), specs));
+        located.map_err(|failure| failure.within(self.place("")))
     }
 
     pub fn typed<T: DeserializeOwned + HoldsSpecs>(&self, schema: &Value, namespace: &str) -> Result<T> {

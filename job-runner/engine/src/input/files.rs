@@ -33,7 +33,7 @@ pub(super) fn is_kustomization(file: &Path) -> bool {
 }
 
 /// The .yaml, .yml and .json files by name, and then the subfolders, but for hidden ones and charts.
-fn list(folder: &Path) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
+pub(super) fn list(folder: &Path) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
     let entries = std::fs::read_dir(folder).and_then(|all| all.map(|entry| Ok(entry?.path())).collect());
     let mut entries: Vec<PathBuf> = entries.map_err(|error| {
         Failure::invalid(format!("cannot list {}: {error}", folder.display()), "check the path")
@@ -77,7 +77,7 @@ pub(super) fn kustomization_in(folder: &Path) -> Option<PathBuf> {
 }
 
 /// Those of a folder, or else the path itself.
-fn manifests_in(path: &Path, is_recursive: bool) -> Result<Vec<PathBuf>> {
+pub(super) fn manifests_in(path: &Path, is_recursive: bool) -> Result<Vec<PathBuf>> {
     match (path.is_dir(), is_recursive) {
         (false, _) => Ok(vec![path.into()]),
         (true, false) => Ok(list(path)?.0),
@@ -93,6 +93,14 @@ pub(super) fn search(folders: Vec<PathBuf>, text: &str) -> Option<(PathBuf, usiz
     })
 }
 
+pub(super) fn advice_on_subfolders(path: &Path, is_recursive: bool) -> Result<Option<String>> {
+    if !path.is_dir() || is_recursive {
+        return Ok(None);
+    }
+    let skipped = search(list(path)?.1, "apiVersion");
+    Ok(skipped.map(|(file, _)| format!("subfolders are skipped, with {}; -R reads them too", file.display())))
+}
+
 /// Also gives advice on what it skipped.
 pub(super) fn expand(path: &Path, is_recursive: bool) -> Result<(Vec<ManifestFile>, Vec<String>)> {
     let (kustomizations, files): (Vec<_>, Vec<_>) =
@@ -101,14 +109,7 @@ pub(super) fn expand(path: &Path, is_recursive: bool) -> Result<(Vec<ManifestFil
         let folder = file.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
         format!("{} is skipped; `-k {}` builds it", file.display(), folder.display())
     }));
-    if path.is_dir() && !is_recursive {
-        let skipped = search(list(path)?.1, "apiVersion");
-        advice.extend(
-            skipped.map(|(file, _)| {
-                format!("subfolders are skipped, with {}; -R reads them too", file.display())
-            }),
-        );
-    }
+    advice.extend(advice_on_subfolders(path, is_recursive)?);
     let found = |file| ManifestFile { path: file, named_folder: path.is_dir().then(|| path.into()) };
     Ok((files.into_iter().map(found).collect(), advice))
 }

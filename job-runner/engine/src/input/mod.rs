@@ -34,6 +34,7 @@ pub use helm_job_api::references::DataRef;
 use helm_job_api::{HelmChart, ReleaseId, RunRequest, chart::KubeConfig, pipeline::RemovedStep};
 pub use job_environment::digest as job_environment;
 use job_runner_core::{Result, plan::effects::Volumes};
+pub use kustomize::{without_dots, without_quotations};
 pub use objects::{EncryptedObject, Object, Resource, ResourceBody};
 pub use reading::read;
 pub use request::Request;
@@ -52,8 +53,8 @@ pub struct Declaration {
     pub origin: String,
     /// The folder of its manifest.
     pub folder: PathBuf,
-    /// The folder that `-k` named, if it is from there.
-    pub kustomization: Option<PathBuf>,
+    /// Under `-k`, the file behind each of its relative paths.
+    pub located: Rc<BTreeMap<String, PathBuf>>,
     pub place: Place,
     /// Of its HelmChart or HelmPipeline.
     pub labels: BTreeMap<String, String>,
@@ -259,12 +260,10 @@ impl Declaration {
         self.chart.spec.post_renderers.iter().find_map(|step| step.image_lock.as_ref())
     }
 
-    /// A path in a manifest is beside the manifest, or else beside the kustomization.
+    /// A path in a manifest is beside the file that wrote it.
     pub fn beside(&self, path: &str) -> PathBuf {
-        let within =
-            |folder: &PathBuf| if *folder == Path::new("") { Path::new(".") } else { folder }.join(path);
-        let places = [&self.folder].into_iter().chain(&self.kustomization).map(within);
-        places.into_iter().find(|place| place.exists()).unwrap_or_else(|| within(&self.folder))
+        let folder = if self.folder == Path::new("") { Path::new(".") } else { &self.folder };
+        self.located.get(path).cloned().unwrap_or_else(|| folder.join(path))
     }
 
     /// A chart, a lock or a program may also be in the working folder.

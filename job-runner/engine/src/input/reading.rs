@@ -86,22 +86,26 @@ impl Releases<'_> {
         let substituted = self.request.variables.map(|it| written.substituted(it, &rule)).transpose()?;
         let entry = &substituted.as_ref().map_or(written.clone(), |object| written.with(object));
         let namespace = self.namespace_of(entry)?;
-        let context = Declaration {
+        let mut context = Declaration {
             origin: entry.place(""),
-            folder: entry.folder(),
-            kustomization: entry.stream.kustomization(),
+            folder: written.folder(),
             place: entry.declared_at(),
             labels: entry.labels(),
             ..Declaration::of_release(&namespace, &entry.name())
         };
         let is_kept = self.request.keeps_objects && self.is_chosen(&context);
         let body = if is_chart {
-            let chart: HelmChart = entry.typed(schema, &namespace)?;
+            let mut chart: HelmChart = entry.typed(schema, &namespace)?;
+            context.located = written.finish_build(&mut [("/spec".into(), &mut chart.spec)])?.into();
             let body = is_kept.then(|| ResourceBody::Chart(chart.clone().into()));
             self.declare(&context, chart, Vec::new());
             body
         } else {
-            let pipeline = entry.typed(schema, &namespace)?;
+            let mut pipeline: HelmPipeline = entry.typed(schema, &namespace)?;
+            let steps = pipeline.spec.pipeline.iter_mut().enumerate();
+            let mut specs =
+                Vec::from_iter(steps.map(|(at, step)| (format!("/spec/pipeline/{at}"), &mut step.spec)));
+            context.located = written.finish_build(&mut specs)?.into();
             self.declare_steps(entry, &context, &pipeline)?;
             is_kept.then(|| ResourceBody::Pipeline(pipeline.into()))
         };
@@ -158,7 +162,7 @@ pub async fn read(request: &Request<'_>, store: &mut DataStore, progress: &Progr
     if let Some(folder) = request.kustomization {
         let built = kustomize::build(folder, &store.cancellation, progress).await?;
         releases.found.coverage.add_argument(folder, false)?;
-        if !take(&mut releases, Stream::Built(built))? {
+        if !take(&mut releases, Stream::Built(built.into()))? {
             releases.found.coverage.empty.push(folder.display().to_string());
         }
     }

@@ -20,8 +20,6 @@ pub(super) enum Treatment {
     Typed,
     /// Without quotes, a variable may be a number or a boolean.
     Free,
-    /// The same, with any quotes dropped, as kustomize drops them before Flux substitutes.
-    AsInFlux,
 }
 
 /// How the scalar at a path is treated.
@@ -55,9 +53,13 @@ pub(super) fn in_resource(path: &[String], schema: &Value) -> Treatment {
     if field["type"] == "integer" || field["type"] == "boolean" { Treatment::Typed } else { Treatment::Text }
 }
 
-/// Only a text that would be written the same way again, so that `0755`, `1.10` and `no` stay what they are.
+/// A boolean as `--set` reads it, or a number that would be written the same way again. So `0755`, `1.10` and `no`
+/// stay what they are.
 fn as_typed(text: &str) -> Option<Value> {
-    let value = yaml::resolve(text).ok().filter(|value| value.is_number() || value.is_boolean())?;
+    if let Ok(holds) = text.to_ascii_lowercase().parse::<bool>() {
+        return Some(holds.into());
+    }
+    let value = yaml::resolve(text).ok().filter(Value::is_number)?;
     let is_exact = value.as_f64().is_none_or(|number| number.abs() < 2f64.powi(53));
     (is_exact && Json::from(&value).as_str() == text).then_some(value)
 }
@@ -86,7 +88,7 @@ impl Walk<'_> {
             Treatment::Yaml => self.in_yaml(text).map(Into::into),
             _ => {
                 let Expanded { text: value, is_quoted } = self.variables.expand(text)?;
-                let is_bare = (marked != text || treatment == Treatment::AsInFlux)
+                let is_bare = marked != text
                     && !is_quoted
                     && text.ends_with('}')
                     && !text.contains("}${")
@@ -165,6 +167,10 @@ mod tests {
         assert_eq!(step(text, "3"), expected);
         for text in ["0755", "1.10", "no", "null", "", "1e3", "12345678901234567890"] {
             assert_eq!(step("helmValues: {a: ${V}}", text)["helmValues"]["a"], text);
+        }
+        for (text, expected) in [("False", false), ("FALSE", false), ("True", true)] {
+            let done = step("helmValues: {a: ${V}, b: '${V}'}\nwait: ${V}", text);
+            assert_eq!(done, json!({"helmValues": {"a": expected, "b": text}, "wait": expected}));
         }
     }
 

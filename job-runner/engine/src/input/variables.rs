@@ -40,7 +40,7 @@ pub(super) struct Expanded {
     pub is_quoted: bool,
 }
 
-fn is_name_character(character: char) -> bool {
+pub(super) fn is_name_character(character: char) -> bool {
     character.is_ascii_alphanumeric() || character == '_'
 }
 
@@ -49,7 +49,7 @@ fn is_name(text: &str) -> bool {
 }
 
 /// What is inside a `${` that came just before `text`, and what follows its `}`.
-fn split_at_brace(text: &str) -> Option<(&str, &str)> {
+pub(super) fn split_at_brace(text: &str) -> Option<(&str, &str)> {
     let mut depth = 1;
     let is_last = |character| {
         depth += i32::from(character == '{') - i32::from(character == '}');
@@ -151,6 +151,11 @@ impl Variables {
             variables.values.insert(name.into(), Variable { text: text.into(), is_quoted: false });
         }
         Ok(variables)
+    }
+
+    /// A variable's text, and whether its file has it in quotes.
+    pub(super) fn get(&self, name: &str) -> Option<(&str, bool)> {
+        self.values.get(name).map(|variable| (variable.text.as_str(), variable.is_quoted))
     }
 
     fn placeholder(&self, name: &str, operation: &str, depth: usize) -> Result<Option<Expanded>, Problem> {

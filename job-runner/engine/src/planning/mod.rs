@@ -11,6 +11,7 @@ pub(crate) mod removal;
 pub(crate) mod retention;
 pub(crate) mod revision;
 pub(crate) mod rollback;
+mod secret_parts;
 mod standing;
 pub(crate) mod unchanged;
 

@@ -18,6 +18,7 @@ async fn listed(
     if run.spec().needs_approval() {
         proposal.mark_generated(history).await?;
     }
+    proposal.find_secret_parts(run, history).await?;
     Ok(proposal.into_parts().0)
 }
 

@@ -8,6 +8,7 @@ use job_runner_core::{
 
 use super::{
     correction::Correction, listing::Position, removal::Removal, revision::NextRevision, rollback::Rollback,
+    secret_parts,
 };
 use crate::run::{Done, ReleaseRun};
 
@@ -77,6 +78,16 @@ impl<'a> Proposal<'a> {
             Work::Uninstall(removal) => removal.list(run, &mut self.plan).await,
             _ => Ok(()),
         }
+    }
+
+    /// After [`Self::list`], and before the plan's diffs are shown or stored.
+    pub async fn find_secret_parts(&mut self, run: &ReleaseRun<'_>, history: &History) -> Result<()> {
+        self.plan.secret_parts = match &self.work {
+            _ if !self.plan.has_diffs() => return Ok(()),
+            Work::Revision(next) => Box::pin(secret_parts::of_revision(run, history, next)).await?,
+            _ => Box::pin(secret_parts::of_correction(run, history)).await?,
+        };
+        Ok(())
     }
 
     /// After [`Self::list`]: renders once more, and marks what comes out differently.

@@ -41,7 +41,7 @@ pub struct NextRevision<'a> {
     pub past: Past,
     pub terms: Terms,
     /// The documents that the plan lists, and when they were rendered.
-    listed: Option<(Vec<Document>, Instant)>,
+    pub(super) listed: Option<(Vec<Document>, Instant)>,
 }
 
 /// A template may give the time to the second.
@@ -51,12 +51,8 @@ const RENDERS_FOR_CHANCE: usize = 12;
 const PARTIAL_PLAN: &str = "the chart's templates need `lookup`, and cannot be rendered until its CRDs are served and no \
     revision is pending; this plan leaves their objects out, and with approval: Manual a second plan follows";
 
-fn has_unfinished_revision(history: &History) -> bool {
+pub(super) fn has_unfinished_revision(history: &History) -> bool {
     history.last().is_some_and(|record| record.status.is_unfinished())
-}
-
-fn all_of(rendered: &Rendered) -> Vec<Document> {
-    rendered.stored().chain(&rendered.definitions).cloned().collect()
 }
 
 /// No option is taken and then passed over in silence.
@@ -276,13 +272,19 @@ impl<'a> NextRevision<'a> {
         Ok((past, terms))
     }
 
-    /// Before `preInstall`: refuses what the script cannot mend. It may well make what a render lacks.
-    pub async fn foresee_refusal(&self, run: &ReleaseRun<'_>, history: &History) -> Result<()> {
-        if self.listed.is_some() {
+    /// Before `preInstall`: learns the chart's Secrets, and refuses what the script cannot mend. It may well make what
+    /// a render lacks.
+    pub async fn foresee(&self, run: &ReleaseRun<'_>, history: &History, plan: &Plan) -> Result<()> {
+        let inputs = &self.render.inputs;
+        if self.listed.is_some() && !plan.is_partial {
             return Ok(());
         }
         let preview = async {
-            let rendered = self.render.preview(has_unfinished_revision(history)).await?;
+            let rendered = self.render.preview(has_unfinished_revision(history)).await;
+            if !rendered.as_ref().is_ok_and(|rendered| !rendered.is_partial) {
+                Box::pin(inputs.learn_secrets_ahead()).await;
+            }
+            let rendered = rendered?;
             let mut intent = self.intent(run, rendered).await?;
             intent.terms.is_preview = true;
             observe::rule(run, &intent).await
@@ -328,7 +330,7 @@ impl<'a> NextRevision<'a> {
         }
         self.render.pin_hook_images().await?;
         let rendered = self.render.preview(has_unfinished_revision(history)).await?;
-        self.listed = Some((all_of(&rendered), Instant::now()));
+        self.listed = Some((rendered.all(), Instant::now()));
         run.report().images_pinned = rendered.images_pinned;
 
         let lacks_lookups = rendered.lacks_lookups;
@@ -383,7 +385,7 @@ impl<'a> NextRevision<'a> {
         let renders = if inputs.may_have_line(has_few_outcomes) { RENDERS_FOR_CHANCE } else { 1 };
         for _ in 0..renders {
             let again = self.render.preview(has_unfinished_revision(history)).await?;
-            plan.mark_generated(first, &all_of(&again));
+            plan.mark_generated(first, &again.all());
         }
         Ok(())
     }

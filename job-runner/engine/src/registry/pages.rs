@@ -35,10 +35,14 @@ impl Registry {
             bytes += body.len() as u64;
             let page = read(&body)
                 .ok_or_else(|| http::unreachable(&self.root, format!("its list of {what} is not JSON")))?;
-            let next = next.filter(|_| !page.is_empty());
+            let is_empty = page.is_empty();
             entries.extend(page);
             let Some(url) = next else { return Ok(entries) };
             if !visited.insert(digest::of(url.as_str())) {
+                // Some registries answer the last link with no entries, and with that link again.
+                if is_empty {
+                    return Ok(entries);
+                }
                 return Err(endless("never end: a page links back to itself or to an earlier one"));
             }
             if visited.len() >= limits::LIST_PAGES || bytes > limits::FILE_BYTES {

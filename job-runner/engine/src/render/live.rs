@@ -61,6 +61,10 @@ impl Rendered {
     pub fn stored(&self) -> impl Iterator<Item = &Document> {
         self.objects.iter().chain(&self.hooks)
     }
+
+    pub fn all(&self) -> Vec<Document> {
+        self.stored().chain(&self.definitions).cloned().collect()
+    }
 }
 
 impl<'a> LiveRender<'a> {

@@ -9,6 +9,7 @@ mod live;
 mod offline;
 mod patches;
 mod plain;
+mod stand_ins;
 mod values;
 mod values_sources;
 mod wanted;
@@ -33,6 +34,7 @@ use job_runner_core::{
     redact,
 };
 pub use live::{LiveRender, Rendered};
+pub use stand_ins::{Original, StandInRender};
 use tokio::process::Command;
 pub use values::Values;
 pub use values_sources::{Reader as ValuesReader, Text as ValuesText};
@@ -89,6 +91,11 @@ impl Assumptions {
     }
 }
 
+pub(crate) fn may_call_lookup(text: &str) -> bool {
+    text.contains("lookup")
+        && text.split(|it: char| it.is_whitespace() || "{(|=".contains(it)).any(|word| word == "lookup")
+}
+
 /// Parses what helm rendered, and keeps its Secrets out of every message from here on.
 pub fn parse_rendered(stream: &str) -> Result<Vec<Document>> {
     parse_rendered_lazily(stream).collect()
@@ -129,23 +136,24 @@ impl<'a> Inputs<'a> {
             None => Values::load(declared, workspace, Some(&chart)).await?,
         };
         values.check_defaults(&chart, declared, &workspace.progress)?;
+        let inputs = Self::of(workspace, declared, chart, values, chain)?;
+        Box::pin(inputs.refuse_enabled_gaps()).await?;
+        Ok(inputs)
+    }
+
+    fn of(
+        workspace: &'a Workspace<'a>,
+        declared: &'a Declaration,
+        chart: Chart,
+        values: Values,
+        chain: Chain,
+    ) -> Result<Self> {
         let folder = scratch::folder()?;
         let chart_path = folder.path().join("chart.tgz");
         std::fs::write(&chart_path, &chart.archive)?;
         scratch::write(&folder.path().join("values.yaml"), yaml::to_flow(&values.merged))?;
-        let inputs = Self {
-            declared,
-            workspace,
-            chart,
-            values,
-            chain,
-            folder,
-            chart_path,
-            filter: Default::default(),
-            last_plain: Default::default(),
-        };
-        Box::pin(inputs.refuse_enabled_gaps()).await?;
-        Ok(inputs)
+        let (filter, last_plain) = Default::default();
+        Ok(Self { declared, workspace, chart, values, chain, folder, chart_path, filter, last_plain })
     }
 
     /// Release records store this, so a change to its form would re-run every release.
@@ -181,6 +189,11 @@ impl<'a> Inputs<'a> {
         let (flags, values) = (&self.declared.flags, yaml::to_flow(&self.values.merged));
         let mut texts = self.chart.texts().chain(flags.set_args.iter().chain([&values]).map(Into::into));
         !flags.set_files_digest.is_empty() || texts.any(|text| text.lines().any(&is_wanted))
+    }
+
+    /// Values may hold a call too, for `tpl`.
+    pub(crate) fn may_look_up(&self) -> bool {
+        self.may_have_line(may_call_lookup)
     }
 
     /// Adds the chart and its values to a command that already names the release.

@@ -4,7 +4,7 @@ use std::{collections::HashMap, time::Duration};
 
 use helm_job_api::post_render::Patch;
 use job_runner_core::{
-    Result,
+    Failure, Result,
     formats::{
         diff,
         manifest::{self, Document, annotation},
@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use tokio::process::Command;
 
 use super::{Workspace, filter::filter};
-use crate::os::scratch;
+use crate::{input::without_quotations, os::scratch};
 
 const HINT: &str = "correct the patch or its target; patches need kubectl on PATH";
 
@@ -99,5 +99,6 @@ async fn kustomize(
     scratch::write(&folder.path().join("kustomization.yaml"), yaml::to_string(&kustomization))?;
     let mut command = Command::new("kubectl");
     command.arg("kustomize").arg(folder.path());
-    filter("kustomize", command, "", limit, HINT, workspace).await
+    let filtered = filter("kustomize", command, "", limit, HINT, workspace).await;
+    filtered.map_err(|failure| Failure { message: without_quotations(&failure.message), ..failure })
 }

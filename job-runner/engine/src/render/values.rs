@@ -2,14 +2,13 @@
 
 use helm_job_api::{
     Reason,
-    json::{Json, Node, RESERVED_KEY, side_by_side},
+    json::{Json, RESERVED_KEY},
 };
 use job_runner_core::{
     Failure, Result,
     formats::{chart::Chart, sops, value_path, yaml},
     limits, redact,
 };
-use sha2::{Digest, Sha256};
 
 use super::{
     Workspace,
@@ -21,7 +20,7 @@ use crate::{input::Declaration, os::Progress};
 pub struct Values {
     pub merged: Json,
     /// The part that came from Secrets, or was encrypted.
-    secret: Json,
+    pub secret: Json,
 }
 
 impl Values {
@@ -128,47 +127,5 @@ impl Values {
         }
         let message = limits::exceeded("the sum of the release's values", limits::VALUES_BYTES);
         Err(Failure::invalid(message, "check the values files and each targetPath"))
-    }
-
-    /// A hash of the places that Secrets give, if there are any.
-    pub fn secret_paths(&self) -> Option<String> {
-        fn walk(node: Node, hasher: &mut Sha256) {
-            for (key, child) in node.fields() {
-                hasher.update(format!("{key:?}("));
-                walk(child, hasher);
-                hasher.update(")");
-            }
-        }
-        let mut hasher = Sha256::new();
-        walk(self.secret.node(), &mut hasher);
-        (self.secret != Json::default()).then(|| hex::encode(&hasher.finalize()[..8]))
-    }
-
-    /// Masks whatever an earlier revision had and these values do not have in the same place.
-    pub fn register_changed(&self, earlier: &Json) {
-        fn walk(earlier: Node, now: Option<Node>) {
-            match now {
-                Some(now) if now.as_str() == earlier.as_str() => {}
-                Some(now) if earlier.is_map() => {
-                    side_by_side(earlier, now)
-                        .for_each(|(_, earlier, now)| earlier.into_iter().for_each(|it| walk(it, now)));
-                }
-                _ => redact::register_leaves(earlier),
-            }
-        }
-        walk(earlier.node(), Some(self.merged.node()));
-    }
-
-    /// Masks what an earlier revision had where Secrets now give the values, as after a rotation.
-    pub fn register_earlier_secrets(&self, earlier: &Json) {
-        fn walk(secret: Node, earlier: Node) {
-            if !secret.is_map() || !earlier.is_map() {
-                return redact::register_leaves(earlier);
-            }
-            let in_both =
-                side_by_side(secret, earlier).filter_map(|(_, secret, earlier)| secret.zip(earlier));
-            in_both.for_each(|(secret, earlier)| walk(secret, earlier));
-        }
-        walk(self.secret.node(), earlier.node());
     }
 }

@@ -1,10 +1,10 @@
 //! Reading one source of values, and decrypting it if sops wrote it.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::HashSet};
 
 use helm_job_api::{
     Reason,
-    json::Json,
+    json::{Json, Node},
     source::{DEFAULT_VALUES_KEY, DataKind, ValuesSource},
 };
 use job_runner_core::{
@@ -71,16 +71,6 @@ pub struct Reader<'a> {
 impl Reader<'_> {
     fn local_file(&self, path: &str) -> Result<Text<'static>> {
         let (file, progress) = (self.declared.beside(path), &self.workspace.progress);
-        let of_overlay = self.declared.kustomization.as_ref().map(|folder| folder.join(path));
-        if let Some(other) = of_overlay
-            .filter(|other| other.is_file() && other.canonicalize().ok() != file.canonicalize().ok())
-        {
-            progress.warn(format!(
-                "valuesFrom reads {}, and not {}; give them different names",
-                file.display(),
-                other.display()
-            ));
-        }
         if path.contains("${") && !file.exists() {
             progress.warn(format!("`{path}` has a variable, which only --var and --vars fill in"));
         }
@@ -159,6 +149,10 @@ impl Reader<'_> {
             ));
         }
         let Some(file) = Encrypted::of_file(name, &text.bytes, &documents)? else {
+            if text.is_secret {
+                let written = yaml::decode(name, &text.bytes)?;
+                documents.iter().for_each(|document| register_bare_keys(document.json.node(), &written));
+            }
             let layer = |it: yaml::Located| Layer {
                 secret: text.is_secret.then(|| it.json.clone()),
                 values: it.json,
@@ -198,6 +192,15 @@ impl Reader<'_> {
         let written = || Vec::from_iter(plain.iter().map(write)).join("---\n");
         Ok((file.text_of_other_format(&plain, text.is_named_json).unwrap_or_else(written), true))
     }
+}
+
+/// YAML reads `password: {text}` as a key with no value. A key that was meant as one has a colon.
+fn register_bare_keys(values: Node, written: &str) {
+    let without_colon: HashSet<_> = written.split(['{', ',', '}']).map(str::trim).collect();
+    let tokens = || values.tokens();
+    let keys = tokens().zip(tokens().skip(2)).filter(|(_, value)| *value == "null");
+    let keys = keys.filter_map(|(key, _)| serde_json::from_str::<String>(key).ok());
+    keys.filter(|key| without_colon.contains(key.as_str())).for_each(redact::register);
 }
 
 fn unknown_format(name: &str) -> Failure {

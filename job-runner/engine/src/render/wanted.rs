@@ -11,7 +11,7 @@ use job_runner_core::{Failure, Result, failure::Kind, formats::chart::Chart};
 
 use crate::{
     cluster::for_all,
-    images::{self, Lock, Place, visit_images},
+    images::{self, LOOK_ALIKE, Lock, Place, visit_images},
     input::{self, Declaration, Signer},
     os::{Cancellation, Progress},
     registry::{PlainHttp, Reference, Registries, about_image},
@@ -24,7 +24,16 @@ struct Image {
     is_certain: bool,
     /// Strict mode insists on it.
     is_required: bool,
+    /// It has a tag, and its key, variable or flag is for an image. Only its registry's word makes it a look-alike.
+    is_named: bool,
     registries: Rc<Registries>,
+}
+
+#[derive(Default)]
+pub struct Resolved {
+    /// The digest of each image.
+    pub entries: BTreeMap<String, String>,
+    pub look_alikes: BTreeSet<String>,
 }
 
 /// Each image as the manifests spell it.
@@ -73,16 +82,23 @@ impl Wanted {
             let name = document.to_string();
             visit_images(document.edit(), &lock.rules, &mut |found| {
                 let (is_required, is_known) =
-                    (found.is_required(), lock.exact_replacement(found.text).is_some());
+                    (found.is_required(lock), lock.exact_replacement(found.text).is_some());
                 if found.place == Place::Unsafe {
                     left.extend(
                         (found.is_likely && !found.text.contains('@'))
                             .then(|| format!("{} in {name}", found.text)),
                     );
                 } else if found.is_likely || is_known {
-                    let new = || Image { is_certain: false, is_required, registries: registries.clone() };
+                    let new = || Image {
+                        is_certain: false,
+                        is_required,
+                        is_named: false,
+                        registries: registries.clone(),
+                    };
                     let image = wanted.0.entry(found.text.into()).or_insert_with(new);
-                    image.is_certain |= is_required || is_known;
+                    image.is_certain |= found.is_certain() || is_known;
+                    image.is_named |=
+                        found.is_named && Reference::parse(found.text).is_some_and(|it| it.tag.is_some());
                     image.is_required |= is_required;
                 }
                 None
@@ -95,10 +111,11 @@ impl Wanted {
     /// An image that both have is asked for with the credentials of this one's release.
     pub fn and(mut self, other: Self) -> Self {
         for (text, image) in other.0 {
-            let (is_certain, is_required) = (image.is_certain, image.is_required);
+            let Image { is_certain, is_required, is_named, .. } = image;
             let known = self.0.entry(text).or_insert(image);
             known.is_certain |= is_certain;
             known.is_required |= is_required;
+            known.is_named |= is_named;
         }
         self
     }
@@ -116,18 +133,20 @@ impl Wanted {
         let is_digest =
             |text: &str| Reference::parse(text).is_some_and(|reference| reference.digest.is_some());
         let unlocked = self.0.iter().filter(|(text, image)| {
-            image.is_required && lock.replacement(text).is_none() && !is_digest(text)
+            let entry = if image.is_certain { lock.replacement(text) } else { lock.exact_replacement(text) };
+            image.is_required && entry.is_none() && !is_digest(text)
         });
         unlocked.map(|(text, _)| text.as_str()).collect()
     }
 
-    /// The images that `lock` would add. A registry is asked only about text that may be no image at all.
+    /// The images and look-alikes that `lock` would add. A registry is asked only about text that may be no image at all.
     pub async fn missing(mut self, lock: &Lock, progress: &Progress) -> Result<Vec<String>> {
         let entries = lock.entries();
         self.0.retain(|text, _| !entries.contains_key(text));
         let mut missing: Vec<_> =
             self.0.extract_if(.., |_, image| image.is_certain).map(|(text, _)| text).collect();
-        missing.extend(self.resolve(lock, progress).await?.into_keys());
+        let Resolved { entries, look_alikes } = self.resolve(lock, progress).await?;
+        missing.extend(entries.into_keys().chain(&look_alikes - &lock.look_alikes));
         Ok(missing)
     }
 
@@ -158,7 +177,7 @@ impl Wanted {
     }
 
     /// Each image's entry in `known`, or else its digest from its registry. Fails with every image that has none.
-    pub async fn resolve(&self, known: &Lock, progress: &Progress) -> Result<BTreeMap<String, String>> {
+    pub async fn resolve(&self, known: &Lock, progress: &Progress) -> Result<Resolved> {
         let resolve = async |text: &str, image: &Image| {
             if let Some(entry) =
                 if image.is_certain { known.replacement(text) } else { known.exact_replacement(text) }
@@ -181,17 +200,28 @@ impl Wanted {
         };
         let Ok(results) =
             for_all(&self.0, async |(text, image)| Ok::<_, Infallible>(resolve(text, image).await)).await;
-        let (mut entries, mut failures) = (BTreeMap::new(), Vec::new());
+        let (mut resolved, mut failures) = (Resolved::default(), Vec::new());
         for ((text, image), result) in self.0.iter().zip(results) {
             match result {
-                Ok(entry) => drop(entries.insert(text.clone(), entry)),
+                Ok(entry) => drop(resolved.entries.insert(text.clone(), entry)),
+                Err(_) if !image.is_certain && known.look_alikes.contains(text) => {
+                    resolved.look_alikes.insert(text.clone());
+                }
                 Err(failure) if image.is_certain || failure.kind == Kind::Overloaded => {
                     failures.push(about_image(text, failure))
                 }
-                Err(_) => progress
-                    .warn(format!("`{text}` looks like an image but does not resolve, and is not locked")),
+                Err(failure) if image.is_named && failure.reason != Reason::ChartNotFound => {
+                    let advice = format!("if it is no image, add the line `{LOOK_ALIKE}{text}` to the lock");
+                    failures.push(about_image(text, failure).with_detail(&advice));
+                }
+                Err(_) => {
+                    progress.warn(format!(
+                        "`{text}` looks like an image but does not resolve, and is not locked"
+                    ));
+                    resolved.look_alikes.insert(text.clone());
+                }
             }
         }
-        all_of(failures).map(|()| entries)
+        all_of(failures).map(|()| resolved)
     }
 }

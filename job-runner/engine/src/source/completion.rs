@@ -3,7 +3,7 @@
 
 use std::{
     collections::BTreeSet,
-    path::{Component, Path, PathBuf},
+    path::{Path, PathBuf},
 };
 
 use job_runner_core::{
@@ -21,7 +21,7 @@ use super::{
     origin::Origin,
     outline::{Member, Outline, incomplete},
 };
-use crate::os::scratch;
+use crate::{input::without_dots, os::scratch};
 
 const DEPENDENCY_FILES: [&str; 4] = ["Chart.yaml", "Chart.lock", "requirements.yaml", "requirements.lock"];
 
@@ -38,21 +38,8 @@ pub(super) struct Completion<'a> {
     put_off: Option<Failure>,
 }
 
-/// Helm drops `a/..` before it follows links.
-fn without_parents(path: &Path) -> PathBuf {
-    let mut clean = PathBuf::new();
-    for part in path.components() {
-        if part == Component::ParentDir {
-            clean.pop();
-        } else {
-            clean.push(part);
-        }
-    }
-    clean
-}
-
 fn local_folder(chart: &Path, repository: &str) -> Option<PathBuf> {
-    Some(without_parents(&chart.join(repository.strip_prefix("file://")?)))
+    Some(without_dots(&chart.join(repository.strip_prefix("file://")?)))
 }
 
 /// Every text that may be a dependency's `repository`, as helm matches the names of fields in more ways than one.
@@ -76,7 +63,7 @@ fn outline_of(files: &Files) -> Result<Outline> {
 
 /// Writes a chart below `mirror` at its absolute path, so that relative paths between charts hold.
 fn write_copy(mirror: &Path, folder: &Path, files: &Files) -> Result<PathBuf> {
-    let copy = mirror.join(without_parents(folder).strip_prefix("/").expect("the path is absolute"));
+    let copy = mirror.join(without_dots(folder).strip_prefix("/").expect("the path is absolute"));
     for (path, content) in files {
         chart::write(&copy, path, content)?;
     }

@@ -185,11 +185,11 @@ impl Source {
                 .warn(format!("chart.version is ignored: the archive holds version {}", chart.info.version));
         }
         chart.published = download.published;
-        if signer.is_some() {
-            check_tag(&chart)?;
+        if let Some(keyring) = &keyring {
+            verify(&chart, keyring, helm).await?;
         }
-        if let Some(keyring) = keyring {
-            verify(&chart, &keyring, helm).await?;
+        if (signer.is_some() || keyring.is_some()) && spec.digest.is_none() {
+            self.asked_for(spec, &chart.published).check(&chart.info)?;
         }
         // The release then stays as it is when it passes between the folder and the ConfigMap.
         Ok(if matches!(self, Self::Stored(_)) && chart.is_repacked() {
@@ -239,18 +239,6 @@ fn check_digest(download: &Download, expected: Option<&String>) -> Result<()> {
         message,
         "find out why it changed before you update chart.digest",
     ))
-}
-
-/// A signature is of a digest, and so holds for an old version under a new version's tag too.
-fn check_tag(chart: &Chart) -> Result<()> {
-    let (tag, version) = (&chart.published.asked_as, &chart.info.version);
-    let core = |text: &str| text.trim_start_matches('v').split('+').next().unwrap_or_default().to_owned();
-    if semver::Version::parse(&core(tag)).is_err() || core(tag) == core(version) {
-        return Ok(());
-    }
-    let message = format!("the chart's tag is {tag}, but what was signed is version {version}");
-    let hint = "find out who has moved the tag; if it is meant so, end chart.url with @ and the digest";
-    Err(Failure::new(Reason::VerificationFailed, message, hint))
 }
 
 /// Whether OnChange stays on the installed version. A `+build` in the spec names one build exactly.

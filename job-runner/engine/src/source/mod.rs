@@ -1,5 +1,6 @@
 //! Finding and fetching a chart. Helm is only ever given a local archive, so it sees no credentials.
 
+mod asked_for;
 mod completeness;
 mod completion;
 mod dependencies;

@@ -149,12 +149,15 @@ impl Repository {
                 };
                 let spec = ChartSource { plain_http: self.plain_http, ..ChartSource::default() };
                 let chart = OciChart::new(address, &spec, credentials, &self.http.progress)?;
-                chart.download(&Range::parse(&entry.version)?, signed).await
+                let mut download = chart.download(&Range::parse(&entry.version)?, signed).await?;
+                download.published.asked_as = entry.version;
+                Ok(download)
             }
             None => {
                 let url = self.resolve(&entry.url)?;
-                let download = download_archive(&self.http, &url, &entry.listed_digest(), signed).await?;
+                let mut download = download_archive(&self.http, &url, &entry.listed_digest(), signed).await?;
                 self.compare_digest(&entry, &download.archive);
+                download.published.asked_as = entry.version;
                 Ok(download)
             }
         }

@@ -112,7 +112,7 @@ pub(super) async fn apply(
     run.progress()
         .note(format!("{} {run} with {chart}", if is_upgrade { "upgrading" } else { "installing" }));
     if plan.script(Script::PreInstall).is_some() {
-        next.foresee_refusal(run, history).await?;
+        next.foresee(run, history, plan).await?;
         if plan.creates_namespace() {
             writer.create_namespace().await?;
             deploy::lock_new_namespace(writer, history).await?;

@@ -184,7 +184,8 @@ impl Approvals {
                         void.plan.id
                     ));
                 }
-                return Ok(Gate::Closed(hold(run, history, plan, own, warnings).await));
+                proposal.find_secret_parts(run, history).await?;
+                return Ok(Gate::Closed(hold(run, history, proposal.plan(), own, warnings).await));
             }
             allowance = Some(own);
         }

@@ -4,7 +4,7 @@ use std::{cell::OnceCell, rc::Rc, time::Instant};
 
 use helm_job_api::{
     Reason,
-    names::{INPUTS_LABEL, SECRET_PATHS_LABEL, SECRET_VALUES_LABEL, UNFINISHED_LABEL},
+    names::{INPUTS_LABEL, LOOKUP_LABEL, UNFINISHED_LABEL},
 };
 use job_runner_core::{
     Failure, Result,
@@ -14,7 +14,7 @@ use job_runner_core::{
         Plan,
         effects::{Action, Intent, Operation, Role},
     },
-    record::{History, LabelChanges, label_changes},
+    record::{History, LabelChanges, label_changes, secret_places},
 };
 use tokio::{process::Command, sync::Notify};
 use tokio_util::sync::CancellationToken;
@@ -120,13 +120,14 @@ impl Attempt<'_, '_> {
         if !spec.release.description.is_empty() {
             command.arg(format!("--description={}", spec.release.description));
         }
-        let secret_paths = next.render.inputs.values.secret_paths();
-        let of_revision = label_changes([
+        let inputs = &next.render.inputs;
+        let of_run = [
             (INPUTS_LABEL, None),
-            (SECRET_VALUES_LABEL, secret_paths.as_ref().map(|_| "true".into())),
-            (SECRET_PATHS_LABEL, secret_paths),
+            (LOOKUP_LABEL, inputs.may_look_up().then(|| "true".into())),
             (UNFINISHED_LABEL, Some((history.revision() + 1).to_string())),
-        ]);
+        ];
+        let of_revision =
+            label_changes(of_run.into_iter().chain(secret_places::labels(inputs.values.secret.node())));
         for (key, value) in self.labels.iter().chain(&of_revision) {
             let is_inherited = is_upgrade && history.last().is_some_and(|record| record.label(key).is_some());
             if let Some(value) = value.as_deref().or(is_inherited.then_some("null")) {

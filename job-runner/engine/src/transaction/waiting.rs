@@ -196,11 +196,12 @@ pub(super) async fn await_health_checks(writer: &Writer<'_>, admitted: &Admitted
         .spec()
         .health_checks
         .iter()
-        .filter(|it| !objects.iter().any(|object| object.is((it.group(), &it.kind))))
+        .filter(|it| !objects.iter().any(|object| it.is_for(object.group(), object.kind())))
     {
         run.progress().warn(format!(
             "the health check for {} of `{}` matches no object of the release",
-            check.kind, check.api_version
+            if check.kind.is_empty() { "any kind" } else { &check.kind },
+            check.api_version
         ));
     }
     for document in objects {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use helm_job_api::names::DEPLOYER_ROLE_PREFIX;
 use job_runner_core::{
     address::Collection,
     api_error::{ApiError, ApiResult},
@@ -22,12 +23,15 @@ fn writes_records(rule: &PolicyRule) -> bool {
         && (names.is_empty() || names.iter().any(|name| name.starts_with("sh.helm.")))
 }
 
-/// Whether a binding is for the workloads of a release in its namespace, or for one of the operator's Jobs.
+/// Whether a binding is for the workloads of a release in its namespace, for one of the operator's Jobs, or for the
+/// account that `rbac` prints.
 fn is_for_software(binding: &RoleBinding) -> bool {
     let annotations = binding.annotations();
     let is_installed = annotations.contains_key(HOOK_ANNOTATION)
         || annotations.get(RELEASE_NAMESPACE_ANNOTATION) == binding.metadata.namespace.as_ref()
-        || binding.labels().contains_key(helm_job_api::names::HELMCHART_LABEL);
+        || binding.labels().contains_key(helm_job_api::names::HELMCHART_LABEL)
+        || binding.role_ref.name.starts_with(DEPLOYER_ROLE_PREFIX)
+            && binding.role_ref.name == binding.name_any();
     is_installed && binding.subjects.iter().flatten().all(|subject| subject.kind == "ServiceAccount")
 }
 

@@ -14,7 +14,7 @@ pub use source::Sources;
 use super::{
     Definition,
     draft::{Draft, Refusal},
-    fields::{Fields, as_text},
+    fields::Fields,
 };
 
 const ACTIONS: [&str; 4] = ["upgrade", "install", "rollback", "uninstall"];
@@ -249,9 +249,7 @@ fn watching(spec: &mut Fields, draft: &mut Draft) {
         draft.push("drift.ignore", json!({"kind": kind, "name": name, "paths": paths}));
     }
     for item in spec.items("healthCheckExprs") {
-        if !as_text(spec.peek(&format!("{item}.kind"))).is_empty() {
-            draft.push("healthChecks", spec.take(&item));
-        }
+        draft.push("healthChecks", spec.take(&item));
     }
 }
 

@@ -42,7 +42,7 @@ impl<'a> Sources<'a> {
         let rank = |source: &Definition| {
             let shared =
                 source.file.components().zip(from.file.components()).take_while(|(a, b)| a == b).count();
-            (!namespace.is_empty() && source.namespace() == namespace, shared)
+            (!namespace.is_empty() && source.namespace() == namespace, source.doubts.is_empty(), shared)
         };
         let candidates: Vec<&Definition> = self
             .0
@@ -77,6 +77,7 @@ fn fields_of(source: &Definition) -> Fields {
 }
 
 fn access(source: &Definition, fields: &mut Fields, draft: &mut Draft) {
+    source.hold_for_doubts(draft);
     draft.switch_on("chart.plainHTTP", fields.is_on("insecure"));
     draft.switch_on("chart.passCredentials", fields.is_on("passCredentials"));
     let helpers = [("aws", "ecr-login"), ("gcp", "gcr"), ("azure", "acr")];

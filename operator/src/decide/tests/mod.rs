@@ -303,6 +303,9 @@ fn a_run_that_was_lost_in_a_shared_job_is_retried_alone() {
     for (row, (world, expected)) in [
         (World::new(), true),
         (World::new().spec(json!({"jobVars": {"dedicated": true}})), false),
+        (World::new().spec(json!({"postInstall": "true"})), false),
+        (World::new().spec(json!({"postRenderers": [{"exec": {"command": ["cat"]}}]})), false),
+        (World::new().spec(json!({"postInstall": "true", "jobVars": {"dedicated": false}})), true),
         (World::new().spec(json!({"jobVars": {"env": [{"name": "A", "valueFrom": field}]}})), false),
         (in_shared_job(World::new().ran(NotReady).at(10), false), true),
         (lost(), false),

@@ -42,7 +42,7 @@ pub struct Started {
     pub process: Running,
 }
 
-impl World<'_> {
+impl World {
     pub(super) fn start<T: AsRef<str>>(&mut self, verb: Verb, arguments: &[T]) -> String {
         let arguments = Vec::from_iter(arguments.iter().map(AsRef::as_ref));
         let (config, id) = kubeconfig(RUNNER_ACCOUNT);

@@ -35,7 +35,7 @@ fn patch_between(last: &Value, wanted: &Value) -> Value {
     Value::Object(removed.chain(kept).collect())
 }
 
-impl World<'_> {
+impl World {
     /// A chart that differs from the last one, or comes from elsewhere, gets a new version.
     fn publish(&mut self, slot: usize) -> Published {
         let is_same = |shipped: &Shipped, release: &Release, chart: &Chart| {

@@ -23,7 +23,7 @@ const NEUTRAL: [Action; 8] = [
     Action::Typo,
 ];
 
-impl World<'_> {
+impl World {
     pub(super) fn edit(&mut self, slot: usize, change: impl FnOnce(&mut Release)) {
         self.releases[slot].edit();
         change(&mut self.releases[slot]);

@@ -83,7 +83,7 @@ fn restart_api_server() -> Option<()> {
     Some(())
 }
 
-impl World<'_> {
+impl World {
     /// Each runner's pod whose helm is in the middle of a release, with that release's HelmChart.
     fn writers(&self) -> Vec<(Value, Value)> {
         let mut charts = self.own("helmcharts");

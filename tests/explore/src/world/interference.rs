@@ -19,7 +19,7 @@ fn create_again(resource: &str, object: Value) {
     call("POST", path.rsplit_once('/').unwrap().0, Some(&as_backed_up(object)));
 }
 
-impl World<'_> {
+impl World {
     fn patch(&mut self, resource: &str, name: &str, patch: Value) -> bool {
         call("PATCH", &path(resource, Some(&self.site.namespace), name), Some(&patch)).is_some()
     }

@@ -23,7 +23,7 @@ use std::{
 
 use commands::Started;
 pub use commands::Verb;
-use helm_job_promises::{Declaration, Event, Finding, History, Known, Object, Stage, Wish, judge};
+use helm_job_promises::{Declaration, Event, Finding, History, Object, Stage, Wish, judge};
 use helm_job_tests::{Helm, Namespace, Server, busybox, cmd};
 use serde_json::Value;
 
@@ -42,9 +42,8 @@ pub struct Played {
     pub missed: Vec<Feature>,
 }
 
-struct World<'a> {
+struct World {
     site: Site,
-    known: &'a Known,
     recorder: Arc<Mutex<Recorder>>,
     passwords: Passwords,
     sources: Sources,
@@ -85,8 +84,8 @@ struct World<'a> {
     ns: Namespace,
 }
 
-impl<'a> World<'a> {
-    fn new(story: &Story, known: &'a Known) -> Self {
+impl World {
+    fn new(story: &Story) -> Self {
         static DIGEST: LazyLock<String> =
             LazyLock::new(|| cmd("crane", &["digest", "--insecure", &busybox()]).ok());
         let (ns, number) = namespace::create();
@@ -134,7 +133,6 @@ impl<'a> World<'a> {
             source_away_since: None,
             registry_outage: None,
             site,
-            known,
             recorder,
             passwords,
             ns,
@@ -313,7 +311,7 @@ impl<'a> World<'a> {
     }
 }
 
-impl Drop for World<'_> {
+impl Drop for World {
     fn drop(&mut self) {
         self.running.clear();
         // A second panic, while the first unwinds, would end every other story too.
@@ -322,8 +320,8 @@ impl Drop for World<'_> {
 }
 
 /// With `sought`, it stops as soon as a finding has that signature.
-pub fn play(story: &Story, known: &Known, sought: Option<&str>) -> Played {
-    let mut world = World::new(story, known);
+pub fn play(story: &Story, sought: Option<&str>) -> Played {
+    let mut world = World::new(story);
     let missed = world.play(sought);
     let findings = world.findings();
     let history = std::mem::take(&mut world.recorder().history);

@@ -8,7 +8,7 @@ use strum::IntoEnumIterator;
 use super::{World, namespace::kubeconfig};
 use crate::story::{Frame, Part, Place, Release, Setting, ValuesLayer, chart};
 
-impl World<'_> {
+impl World {
     /// In the order that docs/resources.md gives, lowest first.
     fn layers_of_values(&self, release: &Release) -> Vec<Value> {
         let mut layers = Vec::new();

@@ -18,9 +18,9 @@ const SETTLED: Duration = Duration::from_millis(600);
 /// A run that writes nothing for so long waits for something that will not come, such as room under a quota.
 const STUCK: Duration = Duration::from_secs(25);
 const LONGEST_WAIT: Duration = Duration::from_secs(150);
-/// How long a finding at rest must last. One of a known cause need not be waited out.
+/// How long a finding at rest must last.
 const GRACE: Duration = Duration::from_secs(35);
-const KNOWN_GRACE: Duration = Duration::from_secs(4);
+const COMMAND_GRACE: Duration = Duration::from_secs(4);
 /// Long enough for a run that has failed three times in a row to be retried, and in a storm five times.
 const RETRY_GRACE: Duration = Duration::from_secs(120);
 const STORM_GRACE: Duration = Duration::from_secs(400);
@@ -57,7 +57,7 @@ pub fn is_at_work(chart: &Value) -> bool {
         || ["", "Queued", "Progressing"].contains(&chart.condition("Ready").text("/reason"))
 }
 
-impl World<'_> {
+impl World {
     /// The story's objects of one resource: all in its namespace, and those elsewhere that name it.
     pub(super) fn own(&self, resource: &str) -> Vec<Value> {
         let names_it = |object: &Value| object["metadata"].to_string().contains(&self.site.namespace);
@@ -192,20 +192,19 @@ impl World<'_> {
     }
 
     /// The same for the same fault at a later rest. A detail starts with its release.
-    fn name_of(&self, finding: &Finding) -> String {
+    fn name_of(finding: &Finding) -> String {
         let release = finding.detail.split(',').next().unwrap_or_default();
-        format!("{} {release} {}", finding.signature(), self.known.cause_of(finding).is_some())
+        format!("{} {release}", finding.signature())
     }
 
-    fn grace(&self, findings: &[Finding], stage: Stage) -> Duration {
-        let is_known = findings.iter().all(|finding| self.known.cause_of(finding).is_some());
+    fn grace(&self, stage: Stage) -> Duration {
         let may_retry =
             stage != Stage::Midway && self.own("helmcharts").iter().any(|chart| chart.holds("Reconciling"));
         if may_retry && self.has(Frame::Stormy) {
             STORM_GRACE
-        } else if is_known || self.has(Frame::CommandLine) {
+        } else if self.has(Frame::CommandLine) {
             // Nothing goes on by itself after a command.
-            KNOWN_GRACE
+            COMMAND_GRACE
         } else if may_retry {
             RETRY_GRACE
         } else {
@@ -225,21 +224,21 @@ impl World<'_> {
                 recorder.catch_up();
                 judge_at_rest(&recorder.history, stage)
             };
-            findings.retain(|finding| !self.found_at_rest.contains(&self.name_of(finding)));
+            findings.retain(|finding| !self.found_at_rest.contains(&Self::name_of(finding)));
             let is_over = if findings.is_empty() {
                 // A write that is logged only now would count before the rest, unjudged.
                 self.recorder().quiet_for() > SETTLED / 2 || start.elapsed() > GRACE
             } else {
-                start.elapsed() > self.grace(&findings, stage)
+                start.elapsed() > self.grace(stage)
             };
             if is_over {
                 self.note(Event::Rest(stage));
                 self.found_at_rest
-                    .extend(Vec::from_iter(findings.iter().map(|finding| self.name_of(finding))));
+                    .extend(Vec::from_iter(findings.iter().map(|finding| Self::name_of(finding))));
                 break;
             }
             let written = self.recorder().history.entries.len();
-            let pause = if findings.is_empty() { SETTLED / 2 } else { KNOWN_GRACE / 2 };
+            let pause = if findings.is_empty() { SETTLED / 2 } else { COMMAND_GRACE / 2 };
             poll(pause, || (self.recorder().history.entries.len() > written).then_some(()));
             self.wait_until_idle(pace == Pace::Rest);
         }

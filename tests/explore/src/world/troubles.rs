@@ -48,7 +48,7 @@ fn webhook_server() -> Server {
     server
 }
 
-impl World<'_> {
+impl World {
     /// Whether a release's ConfigMap would be stored as it is sent.
     fn admits_config_maps(&self) -> bool {
         let probe =

@@ -4,7 +4,7 @@ use base64::prelude::*;
 use serde_json::Value;
 
 use crate::{
-    Declaration, Finding, Key, Object, Promise, Release, VARYING_ANNOTATION, Wish,
+    Actor, Declaration, Finding, Key, Object, Promise, Release, VARYING_ANNOTATION, Wish,
     change::{Change, Moment},
     object::PRODUCT,
     run::{Outcome, Run},
@@ -41,9 +41,13 @@ fn sound_run_failed(timeline: &Timeline, run: &Run) -> Option<Finding> {
     let owners =
         timeline.helm_charts(&run.release, run.span.start).len() + usize::from(run.command.is_some());
     let is_anothers = run.reason == "OwnedByOther" && owners > 1;
-    // One that waits for room under a quota is given up for an edit, as a superseded one is.
+    // One that waits for room under a quota is given up for an edit, as a superseded one is, or when a dependency is.
+    let is_held = |chart: &&Value| chart.condition("Ready")["reason"] == "DependencyNotReady";
+    let is_written_input = |change: &Change| change.actor == Actor::Person && change.key.is("secret");
     let is_replaced = run.message.contains("changed before the pod started")
-        && timeline.declarations(&run.release, run.span.clone()).len() > 1;
+        && (timeline.declarations(&run.release, run.span.clone()).len() > 1
+            || timeline.changes_in(run.span.clone()).iter().any(is_written_input)
+            || timeline.helm_charts(&run.release, run.span.end + 1).iter().any(is_held));
     let is_fault = has_failed
         && !is_replaced
         && (run.verb == "apply" || run.verb == "plan")

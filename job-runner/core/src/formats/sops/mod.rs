@@ -74,12 +74,14 @@ pub fn secret_part(encrypted: Node, plain: Node) -> Json {
     part.finish()
 }
 
-/// The identities in a key file, whatever else it holds.
+/// The age keys in a key file, whatever else it holds, or the ssh key that it is. A passphrase cannot be asked for.
 pub fn identities(text: &str) -> Vec<Identity> {
     let keys = text.split_whitespace().filter(|word| word.starts_with("AGE-SECRET-KEY-"));
-    keys.filter_map(|key| age::IdentityFile::from_buffer(key.as_bytes()).ok()?.into_identities().ok())
-        .flatten()
-        .collect()
+    let of_age =
+        keys.filter_map(|key| age::IdentityFile::from_buffer(key.as_bytes()).ok()?.into_identities().ok());
+    let pem: String = text.trim().lines().flat_map(|line| [line.trim(), "\n"]).collect();
+    let of_ssh = age::ssh::Identity::from_buffer(pem.as_bytes(), None).ok();
+    of_age.flatten().chain(of_ssh.map(|key| Box::new(key) as Identity)).collect()
 }
 
 pub struct File {

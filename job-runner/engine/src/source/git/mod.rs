@@ -14,7 +14,7 @@ use helm_job_api::{
     source::{ChartSource, GitSource},
 };
 use job_runner_core::{Failure, Result, limits, record::InstalledCommit};
-use references::{References, Target, is_commit};
+use references::{References, Target, as_stored, is_commit};
 use remote::Remote;
 
 use super::{Versions, version::Range};
@@ -80,15 +80,15 @@ impl Git {
     }
 
     async fn list(&self) -> Result<(Remote<'_>, References)> {
-        let remote = Remote::open(&self.url, &self.credentials, self.limit, &self.cancellation).await?;
+        let mut remote = Remote::open(&self.url, &self.credentials, self.limit, &self.cancellation).await?;
         // The options spare us a forge's references of pull requests.
         let listing = match self.spec.reference.as_str() {
-            _ if self.range()?.is_some() => remote.connected(&["ls-remote", "--tags"], &[]).await?,
-            "" | "HEAD" => remote.connected(&["ls-remote"], &["HEAD"]).await?,
+            _ if self.range()?.is_some() => remote.list(&["--tags"], &[]).await?,
+            "" | "HEAD" => remote.list(&[], &["HEAD"]).await?,
             whole if whole.starts_with("refs/") => {
-                remote.connected(&["ls-remote"], &[whole, &format!("{whole}^{{}}")]).await?
+                remote.list(&[], &[whole, &format!("{whole}^{{}}")]).await?
             }
-            _ => remote.connected(&["ls-remote", "--heads", "--tags"], &[]).await?,
+            _ => remote.list(&["--heads", "--tags"], &[]).await?,
         };
         Ok((remote, References::parse(&listing)))
     }
@@ -114,7 +114,12 @@ impl Git {
         let newest =
             references.newest_tag(&Range::parse("")?).filter(|_| tag.is_some()).and_then(|it| it.tag);
         let tags = if tag.is_some() { references.version_tags() } else { Default::default() };
-        Ok(Versions { in_range: tag.or(Some(short(&commit).into())), newest, commit: Some(commit), tags })
+        Ok(Versions {
+            in_range: tag.or(Some(short(&commit).into())),
+            newest,
+            commit: Some(as_stored(&commit)),
+            tags,
+        })
     }
 
     /// Gives the commit's whole id, if the repository has it.
@@ -159,7 +164,10 @@ impl Git {
             Some(installed) => installed.commit.to_owned(),
             None => self.newest(&remote, &references)?.commit,
         };
-        let commit = Self::download(&remote, &wanted).await?.ok_or_else(|| {
+        if references.are_sha256() {
+            remote.begin_again_with_sha256().await?;
+        }
+        let commit = Self::download(&remote, references.completed(&wanted)).await?.ok_or_else(|| {
             let hint = match kept {
                 Some(_) => "that is the installed one, which upgradePolicy OnChange keeps; name another in chart.git.ref, or set Newest",
                 None => "correct chart.git.ref, or push it",
@@ -175,7 +183,7 @@ impl Git {
             .await?;
         let confinement = Confinement::new(&files, submodules::listed_in(&listing))?;
         let chart = confinement.chart_at(&self.spec.path);
-        let checkout = Checkout { remote, commit, chart: PathBuf::new(), confinement };
+        let checkout = Checkout { remote, commit: as_stored(&commit), chart: PathBuf::new(), confinement };
         Ok(Checkout { chart: chart.map_err(|failure| checkout.explain(failure))?, ..checkout })
     }
 }

@@ -16,12 +16,25 @@ pub(super) struct Target {
     pub tag: Option<String>,
 }
 
+const SHA1_DIGITS: usize = 40;
+const SHA256_DIGITS: usize = 64;
+
 pub(super) fn is_commit(text: &str) -> bool {
-    text.len() == 40 && is_start_of_commit(text)
+    [SHA1_DIGITS, SHA256_DIGITS].contains(&text.len()) && is_start_of_commit(text)
+}
+
+/// A commit as reports and records have it. A label has no room for all of a SHA-256.
+pub(super) fn as_stored(commit: &str) -> String {
+    commit.get(..SHA1_DIGITS).unwrap_or(commit).into()
+}
+
+/// A date or a build number would read as a huge major version.
+fn has_three_numbers(tag: &str) -> bool {
+    tag.split(['-', '+']).next().is_some_and(|numbers| numbers.matches('.').count() == 2)
 }
 
 fn is_start_of_commit(text: &str) -> bool {
-    (7..=40).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+    (7..=SHA256_DIGITS).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 impl References {
@@ -31,8 +44,19 @@ impl References {
         Self(lines.map(|(id, name)| (name.trim_end_matches("^{}").into(), id.into())).collect())
     }
 
+    pub fn are_sha256(&self) -> bool {
+        self.0.values().any(|commit| commit.len() == SHA256_DIGITS)
+    }
+
+    /// The whole id of a commit that is [`as_stored`], if a reference has it.
+    pub fn completed<'a>(&'a self, commit: &'a str) -> &'a str {
+        self.0.values().find(|whole| as_stored(whole) == commit).map_or(commit, String::as_str)
+    }
+
+    /// Those that `semver` chooses from.
     fn tags(&self) -> impl Iterator<Item = (&str, &String)> {
-        self.0.iter().filter_map(|(name, commit)| Some((name.strip_prefix("refs/tags/")?, commit)))
+        let all = self.0.iter().filter_map(|(name, commit)| Some((name.strip_prefix("refs/tags/")?, commit)));
+        all.filter(|(tag, _)| has_three_numbers(tag))
     }
 
     pub fn newest_tag(&self, range: &Range) -> Option<Target> {
@@ -48,18 +72,19 @@ impl References {
         let mut versions: Vec<_> =
             self.tags().filter_map(|(tag, commit)| Some((Version::parse(tag)?, commit, tag))).collect();
         versions.sort();
-        versions.into_iter().map(|(_, commit, tag)| (commit.clone(), tag.into())).collect()
+        versions.into_iter().map(|(_, commit, tag)| (as_stored(commit), tag.into())).collect()
     }
 
     pub fn has_tag_at(&self, range: &Range, commit: &str) -> bool {
-        self.tags()
-            .any(|(tag, found)| found == commit && Version::parse(tag).is_some_and(|it| range.allows(&it)))
+        self.tags().any(|(tag, found)| {
+            as_stored(found) == commit && Version::parse(tag).is_some_and(|it| range.allows(&it))
+        })
     }
 
-    /// As in `git clone --branch`, a branch comes before a tag of the same name.
+    /// A tag comes before a branch of the same name, which anyone who may push could add later.
     pub fn named(&self, GitSource { reference, .. }: &GitSource) -> Option<Target> {
         let name = if reference.is_empty() { "HEAD" } else { reference };
-        let listed = ["", "refs/heads/", "refs/tags/"]
+        let listed = ["", "refs/tags/", "refs/heads/"]
             .iter()
             .find_map(|prefix| self.0.get(&format!("{prefix}{name}")));
         let commit = listed
@@ -85,12 +110,15 @@ mod tests {
             ('5', "refs/tags/v1.10.0"),
             ('6', "refs/tags/v1.10.0^{}"),
             ('7', "refs/tags/2.0.0-rc.1"),
+            ('8', "refs/tags/20240922"),
+            ('9', "refs/tags/v7.1"),
         ];
         let references =
             References::parse(&lines.map(|(digit, name)| format!("{}\t{name}\n", id(digit))).concat());
         for (name, expected) in [
             ("", Some(id('1'))),
-            ("v1.0.0", Some(id('2'))),
+            ("v1.0.0", Some(id('4'))),
+            ("refs/heads/v1.0.0", Some(id('2'))),
             ("refs/tags/v1.0.0", Some(id('4'))),
             (&id('a'), Some(id('a'))),
             ("ABCDEF1", Some("abcdef1".into())),

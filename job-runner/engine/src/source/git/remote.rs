@@ -30,10 +30,19 @@ const OF_ANOTHER_REPOSITORY: [&str; 7] = [
 /// Git gives its helper and its ssh command to a shell, so they get this folder through a variable.
 const FOLDER_VARIABLE: &str = "HELM_JOB_GIT_FOLDER";
 
+/// Of one that stands in the user's place in a URL. Anything shorter is a user's name.
+const SHORTEST_TOKEN: usize = 16;
+const REDIRECT: &str = "returned error: 30";
+
+/// A value for a file of git's settings.
+fn quoted(text: &str) -> String {
+    format!("\"{}\"", text.replace(['\r', '\n'], "").replace('\\', "\\\\").replace('"', "\\\""))
+}
+
 pub(super) fn git() -> Command {
     let mut command = Command::new("git");
     OF_ANOTHER_REPOSITORY.iter().for_each(|name| _ = command.env_remove(name));
-    command.env("LC_ALL", "C");
+    command.env("LC_ALL", "C").env_remove("GIT_DEFAULT_HASH");
     command
 }
 
@@ -62,8 +71,8 @@ pub(super) fn split_login(url: &str) -> (String, Option<(String, String)>) {
     let Some((login, mut parsed)) = parsed.and_then(|url| Some((proxy::login(&url)?, url))) else {
         return (url.into(), None);
     };
-    // A token may stand in the user's place.
-    redact::register(if login.1.is_empty() { &login.0 } else { &login.1 });
+    let may_be_token = login.1.is_empty() && login.0.len() >= SHORTEST_TOKEN;
+    redact::register(if may_be_token { &login.0 } else { &login.1 });
     let _ = (parsed.set_username(""), parsed.set_password(None));
     (parsed.into(), Some(login))
 }
@@ -92,6 +101,12 @@ impl<'a> Remote<'a> {
         Ok(remote)
     }
 
+    /// Git fetches only into a repository with the same kind of ids. Call it before anything is fetched.
+    pub async fn begin_again_with_sha256(&self) -> Result<()> {
+        std::fs::remove_dir_all(self.path("repository"))?;
+        self.local(&["init", "--quiet", "--bare", "--template=", "--object-format=sha256"]).await.map(drop)
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
@@ -108,18 +123,28 @@ impl<'a> Remote<'a> {
         credentials: &Credentials,
     ) -> Result<()> {
         if let Some((user, password)) = login {
+            if password.is_empty() {
+                // The user's own helpers come first, and are asked for this name.
+                let setting = format!(
+                    "[credential {}]\nusername = {}\n",
+                    quoted(&url.origin().ascii_serialization()),
+                    quoted(&user)
+                );
+                self.settings.push(("include.path", self.file("user", setting)?));
+            } else {
+                self.settings.push(("credential.helper", String::new()));
+            }
             // The helper answers only for this host, so a redirect elsewhere gets no login.
             let [user, password] = [&user, &password].map(|text| utf8_percent_encode(text, NON_ALPHANUMERIC));
             let written_host = self.url.split('/').nth(2).unwrap_or_default();
             self.file("login", format!("{}://{user}:{password}@{written_host}\n", url.scheme()))?;
             let helper = format!("!git credential-store --file \"${FOLDER_VARIABLE}/login\"");
-            self.settings.extend([("credential.helper", String::new()), ("credential.helper", helper)]);
+            self.settings.push(("credential.helper", helper));
         }
         if let Some(token) = &credentials.bearer_token {
-            let escaped: String = token.replace(['\r', '\n'], "").replace('\\', "\\\\").replace('"', "\\\"");
-            let file =
-                self.file("token", format!("[http]\nextraHeader = \"Authorization: Bearer {escaped}\"\n"))?;
-            self.settings.push(("include.path", file));
+            let header = quoted(&format!("Authorization: Bearer {token}"));
+            self.settings
+                .push(("include.path", self.file("token", format!("[http]\nextraHeader = {header}\n"))?));
         }
         if let Some(identity) = &credentials.identity {
             self.settings.push(("http.sslCert", self.file("client.pem", identity)?));
@@ -179,6 +204,20 @@ impl<'a> Remote<'a> {
             "check the repository",
         );
         Err(failure.with_detail(&redact::last_lines(&finished.stderr, 5)))
+    }
+
+    /// The output of `git ls-remote`. No redirect is followed with a token or a certificate, so the usual one, which
+    /// adds `.git`, is made here.
+    pub async fn list(&mut self, options: &[&str], references: &[&str]) -> Result<String> {
+        let verb = [&["ls-remote"], options].concat();
+        let plain = self.url.trim_end_matches('/');
+        match self.connected(&verb, references).await {
+            Err(failure) if failure.message.contains(REDIRECT) && !plain.ends_with(".git") => {
+                self.url = format!("{plain}.git");
+                self.connected(&verb, references).await.map_err(|_| failure)
+            }
+            listed => listed,
+        }
     }
 
     /// Runs with the user's settings, which may hold a login. Gives its output.
@@ -244,6 +283,11 @@ impl<'a> Remote<'a> {
                 format!("{url} is not a git repository"),
                 "check chart.url, and that the login may read it",
             )
+        } else if says(&[REDIRECT]) {
+            let hint = "put the address that it leads to in chart.url";
+            let message =
+                format!("{url} redirects, and a token or a certificate is sent to no other address");
+            Failure::new(Reason::SourceUnreachable, message, hint).retryable(false)
         } else {
             let hint = "check the address, the proxy, and ca.crt in chart.secretRef";
             let failure =

@@ -1,6 +1,6 @@
 //! `import`.
 
-use std::collections::HashMap;
+mod rights;
 
 use helm_job_api::{Reason, text::one_line};
 use job_runner_core::{Failure, Result, formats::yaml};
@@ -25,16 +25,13 @@ struct Tally {
     converted: usize,
     to_edit: usize,
     refused: usize,
-    has_variables: bool,
-    /// The definition behind each HelmChart, by its namespace and name.
-    subjects: HashMap<String, String>,
 }
 
 impl Tally {
     /// Gives the item's part of the output.
     fn show(&mut self, Item { subject, outcome }: Item, workspace: &Workspace<'_>) -> String {
         let progress = &workspace.progress;
-        let Converted { objects, mut notes, needs_edit } = match outcome {
+        let Converted { objects, notes, needs_edit } = match outcome {
             Outcome::Converted(converted) => converted,
             Outcome::LeftOut(cause) => {
                 progress.note(format!("{subject} is left out: {cause}"));
@@ -47,15 +44,8 @@ impl Tally {
             }
         };
         (self.converted, self.to_edit) = (self.converted + 1, self.to_edit + usize::from(needs_edit));
-        let key = objects
-            .last()
-            .map(|chart| ["namespace", "name"].map(|it| chart["metadata"][it].to_string()).concat());
-        if let Some(twin) = self.subjects.insert(key.unwrap_or_default(), subject.clone()) {
-            notes.push(format!("it has the same namespace and name as {twin}; keep one, or rename it"));
-        }
         notes.iter().for_each(|note| progress.warn(format!("{subject}: {note}")));
         let mut documents: Vec<_> = objects.iter().map(yaml::to_readable).collect();
-        self.has_variables |= documents.iter().any(|text| text.contains("${"));
         documents.last_mut().into_iter().for_each(|chart| {
             chart.insert_str(0, &String::from_iter(notes.iter().map(|note| comment(note))))
         });
@@ -67,10 +57,7 @@ fn is_chosen(item: &Item, args: &ManifestArgs) -> bool {
     let (Some(selector), Outcome::Converted(converted)) = (&args.selector, &item.outcome) else {
         return true;
     };
-    let labels = converted
-        .objects
-        .last()
-        .and_then(|chart| serde_json::from_value(chart["metadata"]["labels"].clone()).ok());
+    let labels = serde_json::from_value(converted.chart()["metadata"]["labels"].clone()).ok();
     selector.matches(&labels.unwrap_or_default())
 }
 
@@ -79,20 +66,24 @@ pub async fn run(workspace: &Workspace<'_>, args: &ManifestArgs) -> Result<()> {
     let (progress, variables) = (&workspace.progress, args.variables()?);
     let found =
         definitions::read(&args.request(variables.as_ref()), &workspace.cancellation, progress).await?;
-    let default_namespace = workspace.store.home.connection.namespace.clone().unwrap_or_default();
-    let definition = |Foreign { value, file, place }| Definition {
+    let connection = &workspace.store.home.connection;
+    let definition = |Foreign { value, file, place, doubts, .. }| Definition {
         value,
         file,
         place,
-        default_namespace: default_namespace.clone(),
+        doubts,
+        default_namespace: connection.namespace.clone().unwrap_or_default(),
+        kube_context: connection.kube_context.clone(),
     };
     let definitions: Vec<_> = found.documents.into_iter().map(definition).collect();
     let mut tally = Tally::default();
     let unread = |cause| Item { subject: "a file with a release".into(), outcome: Outcome::Refused(cause) };
     let items = import::convert(&definitions).into_iter().chain(found.unread.into_iter().map(unread));
-    let chosen = items.filter(|item| is_chosen(item, args));
-    let output: String = chosen.map(|item| tally.show(item, workspace)).collect();
-    let Tally { converted, to_edit, refused, has_variables, .. } = tally;
+    let mut chosen: Vec<_> = items.filter(|item| is_chosen(item, args)).collect();
+    let unchecked =
+        workspace.cancellation.unless_requested(rights::note_needs(&mut chosen, workspace)).await?;
+    let output: String = chosen.into_iter().map(|item| tally.show(item, workspace)).collect();
+    let Tally { converted, to_edit, refused } = tally;
     if converted + refused == 0 {
         let message = "the input holds no Flux HelmRelease, k3s HelmChart, Argo CD Application with a chart, or release of helmfile";
         return Err(Failure::invalid(
@@ -101,11 +92,11 @@ pub async fn run(workspace: &Workspace<'_>, args: &ManifestArgs) -> Result<()> {
         ));
     }
     terminal::data(&output)?;
-    if has_variables {
-        progress.note("if the ${...} in it are Flux's variables, pass them with --var or --vars");
-    }
-    if !definitions.iter().all(|it| import::is_build_output(&it.value)) {
-        progress.note("a Job is only the admin of its HelmChart's namespace; `job-runner rbac` prints what a chart needs beyond that");
+    if !unchecked.is_empty() {
+        progress.note(format!(
+            "these charts could not be rendered here, so `job-runner rbac` must tell whether their Jobs need more rights: {}",
+            unchecked.join(", ")
+        ));
     }
     progress.note(format!(
         "converted {converted} of {}; {to_edit} of them need an edit, and are suspended",
