@@ -328,10 +328,10 @@ spec:
                       description: The object is still being worked on.
                       type: string
                     kind:
+                      description: Without it, every kind of the group that has no check of its own.
                       type: string
                   required:
                   - apiVersion
-                  - kind
                   - current
                   type: object
                 maxItems: 50
@@ -1194,7 +1194,9 @@ spec:
                       type: string
                     type: object
                   dedicated:
-                    description: Never share a Job with another HelmChart.
+                    description: >-
+                      Never share a Job with another HelmChart. The default is true with a script or
+                      an exec post-renderer.
                     type: boolean
                   env:
                     items:
@@ -3272,7 +3274,9 @@ spec:
                       type: string
                     type: object
                   dedicated:
-                    description: Never share a Job with another HelmChart.
+                    description: >-
+                      Never share a Job with another HelmChart. The default is true with a script or
+                      an exec post-renderer.
                     type: boolean
                   env:
                     items:
@@ -3756,10 +3760,10 @@ spec:
                             description: The object is still being worked on.
                             type: string
                           kind:
+                            description: Without it, every kind of the group that has no check of its own.
                             type: string
                         required:
                         - apiVersion
-                        - kind
                         - current
                         type: object
                       maxItems: 50
@@ -4622,7 +4626,9 @@ spec:
                             type: string
                           type: object
                         dedicated:
-                          description: Never share a Job with another HelmChart.
+                          description: >-
+                            Never share a Job with another HelmChart. The default is true with a script or
+                            an exec post-renderer.
                           type: boolean
                         env:
                           items:
@@ -5624,6 +5630,100 @@ spec:
             capabilities:
               drop: [ALL]
 ---
+# A Job's account is its namespace's admin. `edit` could take it by a token, a pod, a shell or a forged input.
+# Whoever may write HelmCharts has its rights anyway.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: helm-job-operator-accounts
+  labels:
+    app.kubernetes.io/name: helm-job-operator
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE, CONNECT]
+        resources:
+          - pods
+          - pods/attach
+          - pods/ephemeralcontainers
+          - pods/exec
+          - pods/portforward
+          - replicationcontrollers
+          - secrets
+          - serviceaccounts/token
+      - apiGroups: [apps, batch]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [cronjobs, daemonsets, deployments, jobs, replicasets, statefulsets]
+  matchConditions:
+    - name: concerns-a-job
+      expression: >-
+        request.operation == 'CONNECT' ? request.name.matches('^(helm-runs-[0-9a-f]{10}|.+-[0-9a-f]{10}-[0-9]+)-[a-z0-9]{5}$') :
+        request.kind.kind == 'TokenRequest' ? request.name.matches('^(helm-runs-[0-9a-f]{10}|[^:]+-[0-9a-f]{10}-runner)$') :
+        request.kind.kind == 'Secret' ? (
+          object.metadata.?annotations[?'kubernetes.io/service-account.name'].orValue('').matches('^(helm-runs-[0-9a-f]{10}|[^:]+-[0-9a-f]{10}-runner)$') ||
+          object.metadata.?name.orValue('').matches('^.+-[0-9a-f]{10}-[0-9]+$') && dyn(object).?data[?'request.json'].hasValue()) :
+        dyn(object).spec.?jobTemplate.spec.template.spec.or(dyn(object).spec.?template.spec).orValue(dyn(object).spec)
+          .?serviceAccountName.orValue('').matches('^(helm-runs-[0-9a-f]{10}|[^:]+-[0-9a-f]{10}-runner)$')
+  variables:
+    - name: kind
+      expression: request.kind.kind
+    - name: isAdmin
+      expression: >-
+        authorizer.group('plugin-helm-chart.kloudlite.github.com').resource('helmcharts')
+        .namespace(request.namespace).check('create').allowed()
+    - name: isJobController
+      expression: >-
+        request.userInfo.username in ['system:serviceaccount:kube-system:job-controller', 'system:kube-controller-manager']
+    # Labels, finalizers and a Job's suspension are anyone's to change.
+    - name: changesNothingThatRuns
+      expression: >-
+        request.operation == 'UPDATE' && (
+          variables.kind == 'Secret' ? dyn(object).?data == dyn(oldObject).?data &&
+            object.metadata.?annotations[?'kubernetes.io/service-account.name'] ==
+            oldObject.metadata.?annotations[?'kubernetes.io/service-account.name'] :
+          variables.kind == 'Pod' ? ['containers', 'initContainers', 'ephemeralContainers']
+            .all(list, dyn(object).spec[?list] == dyn(oldObject).spec[?list]) :
+          variables.kind == 'Job' ? dyn(object).spec.template.spec.containers == dyn(oldObject).spec.template.spec.containers :
+          dyn(object).spec == dyn(oldObject).spec)
+  validations:
+    # A controller makes pods for whoever asks, so its own rights prove nothing.
+    - expression: >-
+        variables.kind == 'Pod' && request.operation == 'CREATE' ?
+          object.metadata.?ownerReferences.orValue([]).exists(owner, owner.apiVersion == 'batch/v1' && owner.kind == 'Job') &&
+          (variables.isJobController || variables.isAdmin) :
+        variables.kind == 'TokenRequest' && 'system:nodes' in request.userInfo.groups ||
+        variables.changesNothingThatRuns || variables.isAdmin
+      reason: Forbidden
+      message: the account, the pod and the input of a HelmChart's Job are only for those who may write HelmCharts here
+---
+# `edit` may also impersonate any account of its namespace, but not the pod that a token is bound to.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: helm-job-operator-impersonation
+  labels:
+    app.kubernetes.io/name: helm-job-operator
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: ["*"], apiVersions: ["*"], operations: ["*"], resources: ["*/*"]}
+    excludeResourceRules:
+      - {apiGroups: [authentication.k8s.io, authorization.k8s.io], apiVersions: ["*"], operations: ["*"], resources: ["*"]}
+  matchConditions:
+    - name: is-by-a-job
+      expression: request.userInfo.?username.orValue('').matches('^system:serviceaccount:[^:]+:(helm-runs-[0-9a-f]{10}|[^:]+-[0-9a-f]{10}-runner)$')
+  validations:
+    - expression: request.userInfo.?extra[?'authentication.kubernetes.io/pod-uid'].hasValue()
+      reason: Forbidden
+      message: the account of a HelmChart's Job may write only from that Job's pod
+---
 # Helm refuses objects that are not its own; `kubectl apply` does not, so the API server refuses for it.
 # No policy can protect a policy, so this one is the same in every install: overwriting it changes nothing.
 apiVersion: admissionregistration.k8s.io/v1
@@ -5679,6 +5779,28 @@ spec:
         .resource('helmcharts').check('watch').allowed()
       reason: Forbidden
       message: the ClusterRoleBinding helm-job-operator is not for this namespace; remove the other operator first
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: helm-job-operator-accounts
+  labels:
+    app.kubernetes.io/name: helm-job-operator
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: helm-job-operator-accounts
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: helm-job-operator-impersonation
+  labels:
+    app.kubernetes.io/name: helm-job-operator
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: helm-job-operator-impersonation
+  validationActions: [Deny]
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

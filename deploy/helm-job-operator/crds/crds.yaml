@@ -323,10 +323,10 @@ spec:
                       description: The object is still being worked on.
                       type: string
                     kind:
+                      description: Without it, every kind of the group that has no check of its own.
                       type: string
                   required:
                   - apiVersion
-                  - kind
                   - current
                   type: object
                 maxItems: 50
@@ -1189,7 +1189,9 @@ spec:
                       type: string
                     type: object
                   dedicated:
-                    description: Never share a Job with another HelmChart.
+                    description: >-
+                      Never share a Job with another HelmChart. The default is true with a script or
+                      an exec post-renderer.
                     type: boolean
                   env:
                     items:
@@ -3267,7 +3269,9 @@ spec:
                       type: string
                     type: object
                   dedicated:
-                    description: Never share a Job with another HelmChart.
+                    description: >-
+                      Never share a Job with another HelmChart. The default is true with a script or
+                      an exec post-renderer.
                     type: boolean
                   env:
                     items:
@@ -3751,10 +3755,10 @@ spec:
                             description: The object is still being worked on.
                             type: string
                           kind:
+                            description: Without it, every kind of the group that has no check of its own.
                             type: string
                         required:
                         - apiVersion
-                        - kind
                         - current
                         type: object
                       maxItems: 50
@@ -4617,7 +4621,9 @@ spec:
                             type: string
                           type: object
                         dedicated:
-                          description: Never share a Job with another HelmChart.
+                          description: >-
+                            Never share a Job with another HelmChart. The default is true with a script or
+                            an exec post-renderer.
                           type: boolean
                         env:
                           items:

@@ -33,6 +33,8 @@ struct Scene {
     ns: Namespace,
     repository: Server,
     chart: Value,
+    /// Runs with scripts share Jobs too.
+    is_sharing: bool,
 }
 
 impl Scene {
@@ -42,12 +44,20 @@ impl Scene {
             ns: Namespace::restricted(),
             chart: repository.publish(&Chart::settings("settings")),
             repository,
+            is_sharing: false,
         }
+    }
+
+    fn sharing() -> Self {
+        Self { is_sharing: true, ..Self::new() }
     }
 
     /// Creates a HelmChart, of `settings` unless `spec` names a chart.
     fn create(&self, name: &str, mut spec: Value) {
         spec.as_object_mut().unwrap().entry("chart").or_insert(self.chart.clone());
+        if self.is_sharing && spec["jobVars"]["dedicated"].is_null() {
+            spec["jobVars"]["dedicated"] = false.into();
+        }
         self.ns.create_chart(name, spec);
     }
 

@@ -66,7 +66,7 @@ fn history(chart: &Value) -> Vec<&str> {
 
 #[test]
 fn one_job_installs_upgrades_and_uninstalls_and_each_result_comes_while_it_runs() {
-    let (_operator, scene) = (shared_operator(), Scene::new());
+    let (_operator, scene) = (shared_operator(), Scene::sharing());
     let ns = &scene.ns;
     hold(&scene, &["slow"], &held());
     let private = "echo I am $RELEASE_NAME; [[ $PWD == $HOME && ! -e left ]]; touch left";
@@ -108,7 +108,7 @@ fn one_job_installs_upgrades_and_uninstalls_and_each_result_comes_while_it_runs(
 
 #[test]
 fn more_releases_can_wait_than_there_are_slots_or_workers() {
-    let (_operator, scene) = (shared_operator(), Scene::new());
+    let (_operator, scene) = (shared_operator(), Scene::sharing());
     let names: Vec<_> = (0..12).map(|number| format!("idle-{number}")).collect();
     names
         .iter()
@@ -123,7 +123,7 @@ fn more_releases_can_wait_than_there_are_slots_or_workers() {
 
 #[test]
 fn other_rights_other_pod_settings_and_dedicated_each_get_a_job() {
-    let (_operator, scene) = (shared_operator(), Scene::new());
+    let (_operator, scene) = (shared_operator(), Scene::sharing());
     let ns = &scene.ns;
     let token = |text| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "token"}, "stringData": {"key": text}});
     ns.apply(token("old-token"));
@@ -133,6 +133,8 @@ fn other_rights_other_pod_settings_and_dedicated_each_get_a_job() {
     scene.install("plain", json!({"preInstall": "[[ ! -v TOKEN ]]"}));
     scene.install("own", json!({"jobVars": {"dedicated": true}}));
     scene.install("alike", json!({"jobVars": env, "preInstall": "echo $TOKEN"}));
+    ns.create_chart("scripted", json!({"chart": scene.chart, "jobVars": env, "postInstall": "true"}));
+    assert!(job_of(ns, "scripted").starts_with("scripted-"));
     let [holder, plain, own, alike] = ["holder", "plain", "own", "alike"].map(|name| job_of(ns, name));
     assert!(alike == holder && plain != holder && own.starts_with("own-"), "{holder} {plain} {own} {alike}");
     assert_contains!(ns.job_log(&holder), "[alike] preInstall: ***");
@@ -145,7 +147,7 @@ fn other_rights_other_pod_settings_and_dedicated_each_get_a_job() {
 
 #[test]
 fn an_account_that_cannot_use_the_inbox_gets_a_job_for_each_run() {
-    let (_operator, scene, target) = (shared_operator(), Scene::new(), Namespace::restricted());
+    let (_operator, scene, target) = (shared_operator(), Scene::sharing(), Namespace::restricted());
     let ns = &scene.ns;
     ns.kubectl(&["create", "serviceaccount", "deployer"]).ok();
     let account = format!("--serviceaccount={}:deployer", ns.name);
@@ -162,7 +164,7 @@ fn an_account_that_cannot_use_the_inbox_gets_a_job_for_each_run() {
 
 #[test]
 fn a_lost_pod_fails_only_runs_that_had_started_and_each_is_tried_again_alone() {
-    let (_operator, scene) = (shared_operator(), Scene::new());
+    let (_operator, scene) = (shared_operator(), Scene::sharing());
     let ns = &scene.ns;
     hold(&scene, &MEMBERS[..2], &held());
     let job = job_of(ns, "first");
@@ -191,7 +193,7 @@ fn a_lost_pod_fails_only_runs_that_had_started_and_each_is_tried_again_alone() {
 
 #[test]
 fn a_release_that_runs_out_of_memory_does_not_fail_its_neighbour_for_good() {
-    let (_operator, scene) = (shared_operator(), Scene::new());
+    let (_operator, scene) = (shared_operator(), Scene::sharing());
     let (ns, vars) = (&scene.ns, json!({"resources": {"limits": {"memory": "256Mi"}}}));
     hold(&scene, &["neighbour"], &with(held(), "jobVars", vars.clone()));
     scene.create("greedy", json!({"preInstall": "tail /dev/zero", "jobVars": vars, "retries": 0}));
@@ -203,7 +205,7 @@ fn a_release_that_runs_out_of_memory_does_not_fail_its_neighbour_for_good() {
 
 #[test]
 fn stopping_the_first_member_does_not_disturb_the_others() {
-    let (_operator, scene) = (shared_operator(), Scene::new());
+    let (_operator, scene) = (shared_operator(), Scene::sharing());
     let ns = &scene.ns;
     hold(&scene, &["first"], &held());
     hold(&scene, &MEMBERS[1..], &held());
@@ -219,7 +221,7 @@ fn stopping_the_first_member_does_not_disturb_the_others() {
 
 #[test]
 fn a_run_that_is_taken_back_leaves_no_signal() {
-    let (_operator, scene) = (shared_operator(), Scene::new());
+    let (_operator, scene) = (shared_operator(), Scene::sharing());
     let ns = &scene.ns;
     hold(&scene, &["app"], &held());
     let input = ns.made_for("app", "secrets").remove(0);
@@ -232,7 +234,7 @@ fn a_run_that_is_taken_back_leaves_no_signal() {
 
 #[test]
 fn a_finalizer_on_its_input_does_not_let_a_run_start_that_was_taken_back() {
-    let (_operator, scene) = (shared_operator(), Scene::new());
+    let (_operator, scene) = (shared_operator(), Scene::sharing());
     let ns = &scene.ns;
     let room_for_one = json!({"resources": {"limits": {"memory": "400Mi"}}});
     let busy =
@@ -253,7 +255,7 @@ fn a_finalizer_on_its_input_does_not_let_a_run_start_that_was_taken_back() {
 
 #[test]
 fn a_secret_that_is_only_labelled_for_a_job_is_not_run() {
-    let (_operator, scene) = (shared_operator(), Scene::new());
+    let (_operator, scene) = (shared_operator(), Scene::sharing());
     let ns = &scene.ns;
     hold(&scene, &["first"], &held());
     let (job, genuine) = (job_of(ns, "first"), ns.made_for("first", "secrets").remove(0));
@@ -274,7 +276,7 @@ fn a_secret_that_is_only_labelled_for_a_job_is_not_run() {
 
 #[test]
 fn results_wait_for_an_operator_that_is_away_and_grants_end_with_the_last_run() {
-    let (operator, scene) = (ExclusiveOperator::take(), Scene::new());
+    let (operator, scene) = (ExclusiveOperator::take(), Scene::sharing());
     let (ns, trusted) = (&scene.ns, format!("--trusted-namespaces={}", scene.ns.name));
     operator.restart(&[&trusted]);
     let rules = json!({"rules": [{"apiGroups": [""], "resources": ["resourcequotas"], "verbs": ["create"]}]});

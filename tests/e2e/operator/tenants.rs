@@ -51,13 +51,73 @@ fn a_job_in_an_untrusted_namespace_can_neither_read_nor_write_outside_it() {
     assert!(other.get("configmaps", "stray").is_none());
     scene.create("holder", json!({"preInstall": GATE}));
     scene.await_gate();
-    let account = scene.ns.object("helmcharts", "holder")["status"]["jobName"].take();
-    let identity = format!("--as=system:serviceaccount:{}:{}", scene.ns.name, account.as_str().unwrap());
+    let account = scene.ns.made_for("holder", "serviceaccounts").remove(0);
+    let identity = format!("--as=system:serviceaccount:{}:{}", scene.ns.name, name_of(&account));
     scene.ns.kubectl(&["auth", "can-i", "create", "secrets", &identity]).ok();
     for (verb, resource) in [("patch", "namespaces"), ("update", "resourcequotas"), ("list", "nodes")] {
         assert_contains!(scene.ns.kubectl(&["auth", "can-i", verb, resource, &identity]).run().stdout, "no");
     }
     scene.open_gate();
+}
+
+#[test]
+fn a_user_with_edit_cannot_take_the_account_of_a_job() {
+    let _operator = shared_operator();
+    for scene in [Scene::new(), Scene::sharing()] {
+        let ns = &scene.ns;
+        ns.kubectl(&["create", "rolebinding", "dev", "--clusterrole=edit", "--user=dev"]).ok();
+        scene.create("app", json!({"preInstall": GATE}));
+        scene.await_gate();
+        let pod = ns.list("pods").remove(0);
+        let (pod_name, account) = (name_of(&pod), pod["spec"]["serviceAccountName"].as_str().unwrap());
+        let create = |object: Value| ns.kubectl(&["--as=dev", "create", "-f", "-"]).stdin(object.to_string());
+        let named = |api: &str, kind: &str, field: &str, content: Value| json!({"apiVersion": api, "kind": kind, "metadata": {"name": "mine"}, field: content});
+        let mut spec = yaml(&pod_spec(&busybox(), "true", "Never"));
+        spec["serviceAccountName"] = account.into();
+        let mut owned = named("v1", "Pod", "spec", spec.clone());
+        owned["metadata"]["ownerReferences"] = pod["metadata"]["ownerReferences"].clone();
+        owned["metadata"]["ownerReferences"][0]["blockOwnerDeletion"] = false.into();
+        let job = json!({"template": {"spec": spec}});
+        let mut token = named("v1", "Secret", "type", "kubernetes.io/service-account-token".into());
+        token["metadata"]["annotations"] = json!({"kubernetes.io/service-account.name": account});
+        let mut input = named("v1", "Secret", "stringData", json!({"request.json": "{}"}));
+        input["metadata"]["name"] = format!("{}0", name_of(&ns.made_for("app", "secrets")[0])).into();
+        let impersonated = format!("--as=system:serviceaccount:{}:{account}", ns.name);
+        let before = ["pods", "jobs", "secrets", "rolebindings"].map(|resource| ns.list(resource).len());
+        for attempt in [
+            ns.kubectl(&["--as=dev", "create", "token", account]),
+            ns.kubectl(&["--as=dev", "exec", pod_name, "--", "true"]),
+            ns.kubectl(&["--as=dev", "set", "image", &format!("pod/{pod_name}"), "*=other"]),
+            ns.kubectl(&[
+                &impersonated,
+                "create",
+                "rolebinding",
+                "more",
+                "--clusterrole=admin",
+                "--user=dev",
+            ]),
+            create(owned),
+            create(named("batch/v1", "Job", "spec", job.clone())),
+            create(named(
+                "batch/v1",
+                "CronJob",
+                "spec",
+                json!({"schedule": "@daily", "jobTemplate": {"spec": job}}),
+            )),
+            create(token),
+            create(input),
+        ] {
+            assert_contains!(attempt.run().exits(1).stderr, "HelmChart's Job");
+        }
+        assert_eq!(
+            ["pods", "jobs", "secrets", "rolebindings"].map(|resource| ns.list(resource).len()),
+            before
+        );
+        ns.kubectl(&["--as=dev", "label", "pod", pod_name, "seen=true"]).ok();
+        ns.kubectl(&["--as=dev", "create", "token", "default"]).ok();
+        scene.open_gate();
+        ns.await_ready("app");
+    }
 }
 
 #[test]

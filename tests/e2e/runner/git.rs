@@ -70,6 +70,39 @@ fn a_secret_opens_a_repository_over_https_and_ssh(stage: &Stage) {
     }
 }
 
+#[test]
+fn a_repository_may_have_sha256_ids_and_a_url_may_name_only_the_user() {
+    let (stage, server) = (Stage::alone(Helm::V4), Server::start());
+    let (ns, repository) = (&stage.ns, Repository::new(&stage.ns));
+    std::fs::remove_dir_all(repository.folder.join(".git")).unwrap();
+    repository.git(&["init", "--quiet", "--object-format=sha256"]).ok();
+    let commit = repository.put("charts/web", &Chart::settings("web")).commit();
+    server.require_authorization(LOGIN);
+    let url = server.serve_git(&repository);
+    let logins = ns.file("logins", url.replace("://", "://user:password@").replace("/repo", "\n"));
+    let settings = ns.file("settings", format!("[credential]\nhelper = store --file {logins}\n"));
+    let manifest = release(&from_git(&url.replace("://", "://user@"), json!({})), json!({}));
+    let apply = || ns.run_manifest(Helm::V4, "apply", &manifest).env("GIT_CONFIG_GLOBAL", &settings).run();
+    assert_eq!(apply().reports(0, "Installed")["chart"]["commit"], commit[..40]);
+    repository.write("charts/web/values.yaml", "greeting: later").commit();
+    apply().reports(0, "Unchanged");
+}
+
+#[test]
+fn a_token_follows_only_the_redirect_that_adds_dot_git() {
+    let (stage, server) = (Stage::alone(Helm::V4), Server::start());
+    let (url, token) = (server.serve_git(&repository(&stage.ns).0), json!({"bearerToken": "canary"}));
+    server.require_authorization("Bearer canary");
+    server.redirect("repo/info/refs", "/repo.git/info/refs?service=git-upload-pack");
+    let source = from_git(&url, json!({}));
+    assert_contains!(
+        with_secret(&stage, &source, "token", token.clone(), 1, "SourceUnreachable"),
+        "redirects"
+    );
+    symlink("repo", stage.ns.path("git/repo.git")).unwrap();
+    with_secret(&stage, &source, "token", token, 0, "Installed");
+}
+
 fn dependencies_and_values_files_come_along(stage: &Stage) {
     let (ns, repository, charts) = (&stage.ns, Repository::new(&stage.ns), Server::start());
     let part = |name: &str| Chart::empty(name).template("map", config_map(name, "{a: b}"));

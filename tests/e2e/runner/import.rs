@@ -3,7 +3,7 @@
 use helm_job_tests::*;
 use serde_json::{Value, json};
 
-use super::{sops::AgeKey, stage::*};
+use super::{fixtures::*, sops::AgeKey, stage::*};
 
 alone!(a_release_of_flux_is_taken_over_with_its_pods, what_argo_cd_applied_is_adopted_with_its_pods);
 
@@ -123,6 +123,76 @@ fn variables_are_filled_in_as_flux_would() {
     let output = import("annotations: {kustomize.toolkit.fluxcd.io/substitute: disabled}");
     assert_eq!(yaml(&output.stdout)["spec"]["helmValues"]["count"], "${N}");
     assert_contains!(output.stderr, "are no variables");
+}
+
+#[test]
+fn the_kustomizations_in_a_tree_are_followed_and_what_stays_unknown_suspends_a_release() {
+    let (ns, server) = (Namespace::absent(), Server::start());
+    let wide = "apiVersion: monitoring.example.com/v1\nkind: Monitor\nmetadata: {name: web}\n";
+    let source = server.publish(&Chart::settings("web").template("monitor", wide));
+    let of_flux = |group: &str, kind: &str, name: &str, spec: Value| {
+        json!({"apiVersion": format!("{group}.toolkit.fluxcd.io/v1"), "kind": kind, "metadata": {"name": name}, "spec": spec}).to_string()
+    };
+    let release = |name: &str, values: Value| {
+        let chart =
+            json!({"spec": {"chart": "web", "sourceRef": {"kind": "HelmRepository", "name": "charts"}}});
+        ns.file(
+            &format!("repo/apps/base/{name}.yaml"),
+            of_flux("helm", "HelmRelease", name, json!({"chart": chart, "values": values})),
+        );
+    };
+    release("plain", json!({"zones": "${ZONES}", "hash": "$$2y", "size": "${SIZE:=1}"}));
+    release("private", json!({"password": "${PASSWORD}"}));
+    release("unlisted", json!({}));
+    ns.file(
+        "repo/apps/base/charts.yaml",
+        of_flux("source", "HelmRepository", "charts", json!({"url": source["url"]})),
+    );
+    ns.file("repo/apps/base/kustomization.yaml", "resources: [plain.yaml, private.yaml, charts.yaml]");
+    let patch = of_flux("helm", "HelmRelease", "plain", json!({"values": {"patched": true}}));
+    ns.file("repo/apps/prod/patch.yaml", patch);
+    ns.file("repo/apps/prod/kustomization.yaml", "{resources: [../base], patches: [{path: patch.yaml}]}");
+    let from = json!([{"kind": "ConfigMap", "name": "settings"}, {"kind": "Secret", "name": "keys"}]);
+    let post_build = json!({"substitute": {"ENV": "prod"}, "substituteFrom": from});
+    let apps = json!({"path": "./apps/prod", "targetNamespace": "shop", "postBuild": post_build});
+    ns.file("repo/cluster/apps.yaml", of_flux("kustomize", "Kustomization", "apps", apps));
+    ns.file("repo/cluster/settings.yaml", config_map("settings", "{ZONES: '[a, b]'}"));
+    ns.file("repo/cluster/keys.yaml", secret("keys", json!({"PASSWORD": "canary"})).to_string());
+
+    let output = cmd("job-runner", &["import", "-R", "-f", "repo"]).dir(&ns.dir).run().exits(0);
+    let charts: Vec<_> = output.stdout.split("---\n").skip(1).map(yaml).collect();
+    let found = charts
+        .iter()
+        .map(|it| json!([it["metadata"]["name"], it["metadata"]["namespace"], it["spec"]["suspend"]]));
+    assert_eq!(
+        Value::from_iter(found),
+        json!([["plain", "shop", null], ["private", "shop", true], ["unlisted", null, true]])
+    );
+    assert_eq!(
+        charts[0]["spec"]["helmValues"],
+        json!({"zones": ["a", "b"], "hash": "$2y", "size": 1, "patched": true})
+    );
+    assert_contains!(
+        output.stderr,
+        "`PASSWORD` is from Secret `keys`",
+        "no kustomization lists",
+        "more rights for its Monitor"
+    );
+    assert!(!output.to_string().contains("canary"), "{output}");
+}
+
+#[test]
+fn a_values_file_of_helmfile_with_an_address_of_vals_suspends_its_release() {
+    let ns = Namespace::absent();
+    let built = format!(
+        "#  Source: {}\nfilepath: f\nreleases: [{{name: a, chart: ./c, values: [v.yaml]}}]",
+        ns.path("helmfile.yaml")
+    );
+    for (values, is_suspended) in [("a: ref+vault://b", true), ("a: b # ref+vault://b", false)] {
+        ns.file("v.yaml", values);
+        let printed = ns.job_runner(Helm::V4, &["import", "-f", "-"]).stdin(&built).ok();
+        assert_eq!(yaml(&printed)["spec"]["suspend"] == true, is_suspended, "{printed}");
+    }
 }
 
 #[test]

@@ -5,9 +5,9 @@ use serde_json::json;
 
 use super::{fixtures::*, stage::*};
 
-alone!(a_lock_of_containers_alone_still_installs_and_check_finds_what_lock_would_add);
+alone!(a_strict_lock_refuses_what_lock_would_add_and_passes_recorded_look_alikes);
 
-fn a_lock_of_containers_alone_still_installs_and_check_finds_what_lock_would_add(stage: &Stage) {
+fn a_strict_lock_refuses_what_lock_would_add_and_passes_recorded_look_alikes(stage: &Stage) {
     let repository = format!("{}/{}/app", env("E2E_REGISTRY"), stage.ns.name);
     let [one, two, _] = ["1.0", "2.0", "latest"].map(|tag| push_image(&format!("{repository}:{tag}"), ""));
     let data =
@@ -24,14 +24,12 @@ fn a_lock_of_containers_alone_still_installs_and_check_finds_what_lock_would_add
     let spec = json!({"postRenderers": [{"imageLock": {"path": lock}}]});
     let data = |name, key| stage.ns.object("configmaps", name)["data"][key].take();
 
-    stage.apply(&chart, spec.clone(), 0, "Installed");
-    assert_eq!([data("whole", "sidecar"), data("hook", "sidecar")], [&*format!("{repository}@{one}"); 2]);
-    assert_eq!(data("apart", "image"), repository);
+    let refusal = stage.refuses(&chart, spec.clone(), 3, "ImageNotLocked");
     assert_contains!(
-        stage.log(),
+        refusal,
         ":2.0 in ConfigMap `whole`",
         ":2.0 in ConfigMap `hook`",
-        "/app in ConfigMap `apart`"
+        ":9.9 in ConfigMap `whole`"
     );
 
     let manifest = stage.manifest(&chart, spec.clone()).to_string();
@@ -46,6 +44,13 @@ fn a_lock_of_containers_alone_still_installs_and_check_finds_what_lock_would_add
     assert_contains!(run_lock(&["--check"]).exits(4).stderr, ":2.0 is not locked");
     assert_contains!(run_lock(&[]).exits(0).stderr, ":9.9` looks like an image but does not resolve");
     run_lock(&["--check"]).exits(0);
-    stage.apply(&chart, spec, 0, "Upgraded");
+    assert_contains!(read(&stage.ns, "lock.yml"), format!("# not an image: {repository}:9.9\n"));
+    stage.apply(&chart, spec, 0, "Installed");
+    assert_eq!([data("whole", "sidecar"), data("hook", "sidecar")], [&*format!("{repository}@{one}"); 2]);
+    assert_eq!(
+        [data("apart", "image"), data("whole", "gone")],
+        [repository.clone(), format!("{repository}:9.9")]
+    );
+    assert_contains!(stage.log(), "/app in ConfigMap `apart`");
     assert_eq!(data("whole", "helper"), format!("{repository}@{two}"));
 }

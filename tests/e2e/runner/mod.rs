@@ -23,6 +23,7 @@ mod incomplete_charts;
 mod input_files;
 mod inventory;
 mod kept_secrets;
+mod kustomizations;
 mod limits;
 mod lock_shapes;
 mod logins;

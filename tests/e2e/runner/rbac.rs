@@ -81,3 +81,34 @@ fn what_is_as_good_as_more_rights_gets_a_warning() {
     assert_contains!(output.stderr, "as good as cluster-admin", "binds the existing ClusterRole `edit`");
     assert_contains!(output.stdout, r"a\u202e");
 }
+
+#[test]
+fn the_roles_cover_what_a_chart_dropped_if_it_is_marked_and_their_account_is_no_tenant() {
+    let stage = Stage::alone(Helm::V4);
+    let (ns, [dropped, foreign]) =
+        (&stage.ns, ["dropped", "foreign"].map(|it| format!("{}-{it}", stage.ns.name)));
+    let role = |name: &str| {
+        format!(
+            "apiVersion: rbac.authorization.k8s.io/v1\nkind: ClusterRole\nmetadata: {{name: {name}}}\nrules: [{{apiGroups: [''], resources: [nodes], verbs: [get]}}]\n"
+        )
+    };
+    let (old, new) = (
+        Chart::settings("demo").template("a", role(&dropped)).template("b", role(&foreign)),
+        Chart::settings("demo"),
+    );
+    stage.plain_helm(Helm::V4, &old, &[]).ok();
+    ns.kubectl(&["annotate", "--overwrite", "clusterrole", &foreign, "meta.helm.sh/release-name=other"]).ok();
+    let manifest = stage.manifest(&new, json!({})).to_string();
+    let printed = ns.job_runner(Helm::V4, &["rbac", "-f", "-"]).stdin(manifest).ok();
+    ns.kubectl(&["delete", "clusterrole", &foreign]).ok();
+    let mut documents = printed.split("---\n").filter(|text| text.contains("kind:")).map(yaml);
+    let rule = json!({"apiGroups": ["rbac.authorization.k8s.io"], "resourceNames": [dropped], "resources": ["clusterroles"], "verbs": ["delete", "get"]});
+    assert_eq!(documents.find(|it| it["kind"] == "ClusterRole").unwrap()["rules"], json!([rule]));
+
+    ns.apply(&printed);
+    stage.apply(&new, json!({}), 0, "Upgraded");
+    ns.job_runner(Helm::V4, &["rollback", APP]).ok();
+    assert!(get_cluster_wide("clusterroles", &dropped).is_some());
+    stage.uninstall();
+    ns.kubectl(&["delete", "-f", "-"]).stdin(printed).ok();
+}

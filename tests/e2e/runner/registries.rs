@@ -167,3 +167,17 @@ fn pass_credentials_and_insecure_skip_tls_verify_are_fields_too() {
         );
     }
 }
+
+#[test]
+fn an_empty_page_of_tags_does_not_end_the_list() {
+    let (ns, server) = (Namespace::absent(), Server::start());
+    let pages = [("v2/demo/tags/list", json!(["1.0.0"])), ("second", json!([])), ("third", json!(["1.1.0"]))];
+    for (index, (path, tags)) in pages.iter().enumerate() {
+        server.file(path, json!({"tags": tags}).to_string());
+        pages.get(index + 1).inspect(|(next, _)| server.continue_at(path, &format!("/{next}")));
+    }
+    let url = format!("{}/demo", server.url.replace("http://", "oci://"));
+    let output =
+        ns.job_runner(Helm::V4, &["template", "app", &url, "--version", "9.x", "--plain-http"]).run();
+    assert_contains!(output.exits(2).stderr, "the newest is 1.1.0");
+}

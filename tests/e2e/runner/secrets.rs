@@ -11,6 +11,8 @@ alone!(
     no_layout_of_helms_shows_a_secret,
     a_plan_masks_the_secrets_of_every_revision_in_effect,
     a_script_cannot_print_the_releases_own_secrets,
+    a_diff_masks_what_depends_on_a_secret_and_shows_the_rest,
+    pre_install_cannot_print_a_secret_of_a_chart_that_does_not_render_yet,
     while_helm_runs_no_secret_is_in_argv_or_in_a_file_that_others_can_read,
 );
 
@@ -158,6 +160,53 @@ fn a_plan_masks_the_secrets_of_every_revision_in_effect(stage: &Stage) {
     assert!(!plan.contains("canary") && plan.contains("old-tag"), "{plan}");
     let inline = stage.command("plan", &chart, json!({"helmValues": {"greeting": "from-a-vault"}})).ok();
     assert!(!inline.contains("canary") && inline.contains("from-a-vault"), "{inline}");
+}
+
+fn a_diff_masks_what_depends_on_a_secret_and_shows_the_rest(stage: &Stage) {
+    let chart = |more: &str| {
+        let data = "\n  url: pg://app:{{ urlquery .Values.greeting }}@db\n  cut: {{ trunc 4 .Values.greeting }}\n  \
+                    found: x-{{ (lookup `v1` `Secret` .Release.Namespace `found`).data.p | b64dec | upper }}\n  \
+                    seen: {{ (lookup `v1` `ConfigMap` .Release.Namespace `seen`).data.p }}\n  tag: {{ .Values.tag }}";
+        Chart::empty("demo").template("app", config_map("app", data) + more)
+    };
+    let store = |age: &str| {
+        stage.ns.apply(secret("found", json!({"p": format!("zq-{age}")})));
+        stage.ns.apply(config_map("seen", &format!("{{p: seen-{age}}}")));
+        merged(
+            from_secret(stage, &format!("ZQ{age}*@1")),
+            json!({"helmValues": {"tag": format!("tag-{age}")}}),
+        )
+    };
+    stage.apply(&chart(""), store("old"), 0, "Installed");
+    let spec = store("new");
+    let readable = [
+        "-  tag: tag-old",
+        "+  tag: tag-new",
+        "-  seen: seen-old",
+        "+  seen: seen-new",
+        "pg://app:***@db",
+        "x-***",
+    ];
+    for (more, expected) in [
+        ("", &readable[..]),
+        ("{{ if not (hasPrefix `ZQ` .Values.greeting) }}{{ fail `no` }}{{ end }}", &readable),
+        ("{{ $_ := index (splitList `@` .Values.greeting) 1 }}", &readable[..4]),
+        ("{{ $_ := index (splitList `Q` .Values.greeting) 1 }}", &readable[..1]),
+    ] {
+        let plan = stage.command("plan", &chart(more), spec.clone()).ok();
+        assert!(!plan.contains("ZQ") && expected.iter().all(|line| plan.contains(line)), "{more}: {plan}");
+    }
+    let without = Chart::empty("demo").template("other", config_map("other", "{}"));
+    let plan = stage.command("plan", &without, json!({})).ok();
+    assert!(!plan.contains("ZQ") && plan.contains("-  tag: tag-old"), "{plan}");
+}
+
+fn pre_install_cannot_print_a_secret_of_a_chart_that_does_not_render_yet(stage: &Stage) {
+    let own =
+        "apiVersion: v1\nkind: Secret\nmetadata: {name: own}\nstringData: {a: '{{ .Values.password }}'}\n";
+    let chart = Chart::empty("demo").template("own", own).template("later", "{{ index (list) 1 }}");
+    let spec = json!({"helmValues": {"password": "canary-new", "plain": "readable"}, "preInstall": "echo canary-new readable >&2; false"});
+    assert_contains!(stage.apply(&chart, spec, 1, "ScriptFailed"), "*** readable");
 }
 
 fn a_script_cannot_print_the_releases_own_secrets(stage: &Stage) {

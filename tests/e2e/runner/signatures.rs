@@ -78,7 +78,7 @@ fn only_a_digest_that_the_key_has_signed_is_installed(stage: &Stage) {
 }
 
 #[test]
-fn a_signed_old_version_under_a_new_tag_is_refused() {
+fn a_signed_chart_under_another_tag_or_name_is_refused() {
     let stage = Stage::alone(Helm::V4);
     make_key(&stage.ns, "publisher");
     let old = Chart::settings("demo").push(&stage.ns);
@@ -86,8 +86,13 @@ fn a_signed_old_version_under_a_new_tag_is_refused() {
     crane(&["tag", &reference_of(&old), "2.0.0"]);
     for version in ["2.0.0", ""] {
         let manifest = by_key(&merged(old.clone(), json!({"version": version})), "publisher");
-        assert_contains!(refused(&stage, manifest), "tag is 2.0.0", "version 1.0.0");
+        assert_contains!(refused(&stage, manifest), "version 2.0.0 was asked for", "version 1.0.0");
     }
+    let renamed = reference_of(&old).replace("/demo:", "/other:");
+    crane(&["copy", &reference_of(&old), &renamed]);
+    vouch(&stage.ns, "sign", &renamed, "publisher", &[]);
+    let manifest = by_key(&merged(old.clone(), json!({"name": "other"})), "publisher");
+    assert_contains!(refused(&stage, manifest), "chart `other` was asked for", "of `demo`");
     let url = format!("oci://{}", reference_of(&old));
     let by_flag = stage.ns.job_runner(Helm::V4, &["manifests", APP, &url, "--cosign-key", "publisher.pub"]);
     assert_contains!(by_flag.dir(&stage.ns.dir).run().exits(2).stderr, "set chart.cosign");

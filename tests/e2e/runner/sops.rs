@@ -45,10 +45,13 @@ fn without_sops(ns: &Namespace) -> String {
 
 fn a_secret_of_age_keys_opens_values(stage: &Stage) {
     let (ns, key, chart) = (&stage.ns, AgeKey::new(), Chart::settings("demo"));
-    let data = json!({"values.yaml": key.encrypt(ns, "v.yaml", VALUES, &[]), "token": key.encrypt(ns, "token", "canary-token", &[])});
+    let (text, public) = ssh_key(ns, "ssh");
+    let of_ssh = AgeKey { text, recipient: public.split(' ').take(2).collect::<Vec<_>>().join(" ") };
+    let data = json!({"values.yaml": key.encrypt(ns, "v.yaml", VALUES, &[]), "token": of_ssh.encrypt(ns, "token", "canary-token", &[])});
     ns.apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "values"}, "data": data}));
     ns.apply(secret("wrong", json!({"age.agekey": AgeKey::new().text})));
-    ns.apply(secret("right", json!({"a": AgeKey::new().text, "b": key.text.replace('\n', "\r\n")})));
+    let [of_age, of_ssh] = [&key, &of_ssh].map(|key| key.text.replace('\n', "\r\n"));
+    ns.apply(secret("right", json!({"a": AgeKey::new().text, "b": of_age, "c": of_ssh})));
     let spec = |keys: Value| {
         let token = json!({"configMapRef": {"name": "values", "key": "token"}, "targetPath": "token"});
         let script = "kubectl -n $RELEASE_NAMESPACE get configmap app -o yaml";

@@ -116,12 +116,19 @@ fn each_shape_is_pinned_where_that_is_safe_and_else_named() {
         let digested = before.replace("@D", &format!("@{}", digest()));
         let (object, found) = findings("", parse(&digested));
         assert_eq!(object, parse(after.unwrap_or(before)), "{before}");
-        assert_eq!(
-            (found.left, found.unlocked),
-            (Vec::from_iter(named.map(String::from)), vec![]),
-            "{before}"
-        );
+        // Strict mode refuses those that an entry would pin.
+        let (named, can_be_pinned) =
+            (Vec::from_iter(named.map(String::from)), ["pg:16", "data", "helper:2", "csi:2"]);
+        let (unlocked, left) = named.into_iter().partition(|text| can_be_pinned.contains(&text.as_str()));
+        assert_eq!((found.left, found.unlocked), (left, unlocked), "{before}");
     }
+}
+
+#[test]
+fn a_recorded_look_alike_passes_unless_it_is_a_containers_image() {
+    let object = parse("{containers: [{image: 'a/b:1', args: ['a/b:1', 'dns/kube:53', 'c/d:2']}]}");
+    let (_, found) = findings("# not an image: a/b:1\n# not an image: dns/kube:53", object);
+    assert_eq!((found.unlocked, found.left), (vec!["c/d:2".to_owned(), "a/b:1".into()], vec![]));
 }
 
 proptest! {

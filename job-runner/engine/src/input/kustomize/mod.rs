@@ -70,9 +70,10 @@ impl Built {
         if !origin["repo"].is_null() {
             return Err(());
         }
-        let path =
-            ["/path", "/configuredIn"].map(|it| text_at(&origin, it)).into_iter().find(|it| !it.is_empty());
-        Ok(path.map(|path| self.tree.real_path_of(&Path::new("/").join(path))))
+        // A patch that replaces the annotations is named in the place of the object's file.
+        let is_generated = text_at(&origin, "/configuredBy/kind").ends_with("Generator");
+        let path = text_at(&origin, if is_generated { "/configuredIn" } else { "/path" });
+        Ok((!path.is_empty()).then(|| self.tree.real_path_of(&Path::new("/").join(path))))
     }
 
     /// What an object may have been made from. A patch can drop kustomize's own word on that.
