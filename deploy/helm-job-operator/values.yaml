@@ -33,7 +33,7 @@ maxTimeout: 1h
 defaultJobVars: {}
 
 # Serve one namespace only. The release then has no cluster-wide object, trusts no namespace, and
-# has no CRD hook and no admission policy.
+# has no CRD hook and no admission policy; docs/security.md says how to add that of `accountGuard`.
 watchNamespace: ""
 # Serve only HelmCharts and HelmPipelines with these labels, as in `kubectl get -l`.
 selector: ""

@@ -174,7 +174,7 @@ fn an_empty_page_of_tags_does_not_end_the_list() {
     let pages = [("v2/demo/tags/list", json!(["1.0.0"])), ("second", json!([])), ("third", json!(["1.1.0"]))];
     for (index, (path, tags)) in pages.iter().enumerate() {
         server.file(path, json!({"tags": tags}).to_string());
-        pages.get(index + 1).inspect(|(next, _)| server.continue_at(path, &format!("/{next}")));
+        pages.get(index + 1).inspect(|(next, _)| server.continue_at(path, next));
     }
     let url = format!("{}/demo", server.url.replace("http://", "oci://"));
     let output =

@@ -94,7 +94,7 @@ fn a_post_renderer_is_sandboxed_alike_in_its_plan_and_its_run_unless_all_of_it_w
     .enumerate()
     {
         let Decision::Start { run, may_share, .. } = world.decision() else { panic!("row {row}") };
-        let has_exec = !world.chart.spec.post_renderers.is_empty();
+        let has_exec = !world.stored.chart.spec.post_renderers.is_empty();
         assert_eq!((run.sandboxed, may_share), (expected, !has_exec), "row {row}");
     }
 }
