@@ -104,8 +104,8 @@ pub const ROLLBACK_DUE_ANNOTATION: &str = key!("rollback-due");
 pub const SECRET_PATHS_LABEL: &str = key!("secret-paths");
 /// Beside that: a Bloom filter of those places, for when the values are no longer at hand.
 pub const SECRET_FILTER_LABEL: &str = key!("secret-filter");
-/// On a release record: its chart may call `lookup`. The record does not hold subcharts, and so cannot tell.
-pub const LOOKUP_LABEL: &str = key!("may-look-up");
+/// On a release record: its revision, if its chart has subcharts and none looks a Secret up. The record does not hold them.
+pub const READS_NO_SECRET_LABEL: &str = key!("reads-no-secret");
 /// What the names of the roles and bindings that `job-runner rbac` prints start with.
 pub const DEPLOYER_ROLE_PREFIX: &str = "job-runner:";
 /// On a Secret beside a HelmPipeline that job-runner runs on its own: its steps.

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use helm_job_api::{HelmChart, ReleaseId};
 use job_runner_core::{
     Result,
-    formats::manifest::{Document, ObjectId},
+    formats::manifest::{Document, KEEP_ANNOTATION, ObjectId},
     plan::effects::marks,
 };
 use job_runner_engine::{
@@ -17,9 +17,12 @@ use serde_json::json;
 pub struct Dropped {
     pub id: ObjectId,
     pub resource: Resource,
+    pub document: Document,
+    /// An upgrade leaves it, as its annotation asks.
+    pub is_kept: bool,
 }
 
-/// Only those that exist, are marked as this release's, and that an upgrade would delete.
+/// Only those that exist and are marked as this release's.
 pub async fn find(cluster: &Reader, chart: &HelmChart, rendered: &[Document]) -> Result<Vec<Dropped>> {
     let (namespace, release) = (chart.release_namespace(), ReleaseId::of(chart).within_cluster().to_string());
     let history = history::load(cluster, namespace, chart.release_name()).await?;
@@ -39,7 +42,8 @@ pub async fn find(cluster: &Reader, chart: &HelmChart, rendered: &[Document]) ->
             if marks::release_of(&live).as_ref() == Some(&release)
                 && live["metadata"]["name"] == document.name()
             {
-                dropped.push(Dropped { id: document.id(namespace), resource });
+                let is_kept = live["metadata"]["annotations"][KEEP_ANNOTATION] == "keep";
+                dropped.push(Dropped { id: document.id(namespace), resource, document, is_kept });
             }
         }
     }

@@ -186,9 +186,27 @@ impl Grants<'_> {
     }
 
     /// Lets an upgrade remove an object. Its record may be a tenant's work, so nothing more is taken from that.
-    fn add_dropped(&mut self, Dropped { id, resource }: &Dropped) {
+    fn add_dropped(&mut self, Dropped { id, resource, document, is_kept }: &Dropped) {
         let namespace = resource.namespaced.then_some(id.namespace.as_str());
-        self.allow(namespace, (&id.group, &resource.plural), &["delete", "get"], Some(&id.name));
+        let is_writable = |it: &Permission| {
+            (&it.group, &it.resource) == (&id.group, &resource.plural)
+                && it.verbs.contains(&"patch")
+                && !it.is_by_name
+        };
+        let rules = self.by_namespace.get(&namespace.map(Into::into));
+        if !is_kept && !rules.is_some_and(|rules| rules.own.keys().any(is_writable)) {
+            self.progress.warn(format!(
+                "the roles may delete {document}, which the chart dropped, and not make it again; \
+                 for a rollback, keep the earlier roles until the upgrade has succeeded"
+            ));
+        }
+        if document.value()["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete" {
+            self.progress.warn(format!(
+                "to drop {document} and keep its claims takes the earlier roles; keep them until the upgrade has succeeded"
+            ));
+        }
+        let verbs: &[_] = if *is_kept { &["get"] } else { &["delete", "get"] };
+        self.allow(namespace, (&id.group, &resource.plural), verbs, Some(&id.name));
     }
 
     fn add_granted(&mut self, document: &Document, namespace: Option<&str>, all: &[Document]) {

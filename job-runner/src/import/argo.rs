@@ -212,6 +212,12 @@ fn convert_source(app: &Definition, name: &str, at: &str) -> Draft {
         spec.pass_over(&[&format!("{at}.plugin")]);
         draft.hold("plugin: it renders the chart, with values that only it knows; write those out");
     }
+    // Argo CD can choose a plugin that the Application does not name.
+    let has_vault_path = !app.value["metadata"]["annotations"]["avp.kubernetes.io/path"].is_null();
+    if has_vault_path || app.value["spec"].to_string().contains("<path:") {
+        draft
+            .hold("argocd-vault-plugin fills in its <...>; take those values from a Secret, with valuesFrom");
+    }
     spec.accept("project", "default");
     spec.pass_over(&["info", "revisionHistoryLimit"]);
     spec.pass_over(

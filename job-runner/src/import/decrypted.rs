@@ -49,6 +49,16 @@ fn contents(entry: &Value, folder: &Path) -> Option<Value> {
     Some(yaml::load(file, &read_file(&folder.join(file)).ok()?).ok()?.first()?.value())
 }
 
+/// A file that is not at hand may.
+fn may_fetch(entry: &Value, folder: &Path) -> bool {
+    let as_template = || {
+        let bytes = read_file(&folder.join(entry.as_str()?)).ok()?;
+        Some(String::from_utf8_lossy(&bytes).into_owned())
+    };
+    let text = contents(entry, folder).map(|it| it.to_string()).or_else(as_template);
+    text.is_none_or(|text| has_address(&text) || text.contains("fetchSecretValue"))
+}
+
 /// The scalars of `rendered` at the places that an encrypted file has.
 fn at_places_of(file: &Value, rendered: &Value) -> Vec<String> {
     match file.as_object().filter(|_| rendered.is_object()) {
@@ -67,7 +77,7 @@ impl Decrypted {
             environments.chain([&state.value]).flat_map(move |it| each(&it[list]))
         };
         let plain: Vec<_> = entries("values").filter_map(|entry| contents(entry, folder)).collect();
-        let is_fetched = entries("values").chain(&plain).any(|it| has_address(&it.to_string()));
+        let is_fetched = entries("values").any(|entry| may_fetch(entry, folder));
         let encrypted: Option<Vec<_>> = entries("secrets").map(|entry| contents(entry, folder)).collect();
         let secrets = match encrypted.filter(|_| !is_fetched) {
             Some(files) => files.iter().flat_map(|file| at_places_of(file, rendered)).collect(),

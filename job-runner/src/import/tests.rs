@@ -281,6 +281,22 @@ fn what_helmfile_decrypted_is_withheld_whatever_a_template_did_to_it() {
 }
 
 #[test]
+fn what_an_environments_file_that_is_not_at_hand_may_have_fetched_is_not_printed() {
+    let state = "environments: {a: {values: [absent.yaml]}}, renderedvalues: {key: Fetched-42}, releases:";
+    let (found, _) = spec(&helmfile("chart: ./c, values: [{key: Fetched-42}]").replace("releases:", state));
+    assert_eq!((&found["helmValues"], &found["suspend"]), (&json!({"key": "***"}), &json!(true)));
+}
+
+#[test]
+fn a_placeholder_of_the_vault_plugin_suspends_an_application() {
+    let (found, notes) = spec(
+        "{apiVersion: argoproj.io/v1alpha1, kind: Application, metadata: {name: web}, spec: {destination: {namespace: a, name: in-cluster},
+ source: {repoURL: r.test/charts, chart: web, targetRevision: 1.0.0, helm: {values: 'a: <path:kv/a#b>'}}}}",
+    );
+    assert!(found["suspend"] == true && notes.contains("argocd-vault-plugin"), "{notes}");
+}
+
+#[test]
 fn an_address_is_taken_apart_and_loses_its_login() {
     let (found, notes) = spec(&helmfile("chart: 'git::https://me:hunter2@g.test/a/b.git//charts/c?ref=v1'"));
     assert_eq!(

@@ -181,6 +181,73 @@ fn the_kustomizations_in_a_tree_are_followed_and_what_stays_unknown_suspends_a_r
     assert!(!output.to_string().contains("canary"), "{output}");
 }
 
+/// Imports a bootstrapped repository whose folder `apps` has one release. `cluster` has the specs of more Flux
+/// Kustomizations, by their namespaces, and the bootstrap's own is patched with `own`.
+fn import_fleet(own: Value, cluster: Value, files: &[(&str, &str)]) -> (Value, String) {
+    let ns = Namespace::absent();
+    let of_flux = |namespace: &str, name: &str, mut spec: Value| {
+        spec["path"] = if name == "apps" { "./apps" } else { "./clusters/prod" }.into();
+        spec["sourceRef"] = spec.get("sourceRef").cloned().unwrap_or(json!({"name": "flux-system"}));
+        let metadata = json!({"name": name, "namespace": namespace});
+        json!({"apiVersion": "kustomize.toolkit.fluxcd.io/v1", "kind": "Kustomization", "metadata": metadata, "spec": spec}).to_string()
+    };
+    ns.file("repo/clusters/prod/flux-system/sync.yaml", of_flux("flux-system", "flux-system", json!({})));
+    let patches = json!([{"patch": of_flux("flux-system", "flux-system", own)}]);
+    let kustomization = json!({"resources": ["sync.yaml"], "patches": patches});
+    ns.file("repo/clusters/prod/flux-system/kustomization.yaml", kustomization.to_string());
+    for (namespace, mut spec) in cluster.as_object().unwrap().clone() {
+        spec["targetNamespace"] = spec.get("targetNamespace").cloned().unwrap_or(namespace.clone().into());
+        ns.file(&format!("repo/clusters/prod/{namespace}.yaml"), of_flux(&namespace, "apps", spec));
+    }
+    ns.file("repo/apps/web.yaml", flux_release("", "{stage: '${STAGE:=dev}'}"));
+    files.iter().for_each(|(path, text)| _ = ns.file(&format!("repo/{path}"), text));
+    let output = cmd("job-runner", &["import", "-R", "-f", "repo"]).dir(&ns.dir).run().exits(0);
+    let charts = output.stdout.split("---\n").skip(1).map(yaml);
+    let row = |it: Value| {
+        json!([it["metadata"]["namespace"], it["spec"]["helmValues"]["stage"], it["spec"]["suspend"]])
+    };
+    (charts.map(row).collect(), output.stderr)
+}
+
+#[test]
+fn a_bootstrapped_repository_is_followed_once_with_the_patches_of_its_own_kustomization() {
+    let with = |stage: &str| json!({"postBuild": {"substitute": {"STAGE": stage}}});
+    let (found, said) =
+        import_fleet(with("prod"), json!({"a": with("${STAGE}"), "b": with("b"), "c": {}}), &[]);
+    assert_eq!(found, json!([["a", "prod", null], ["b", "b", null], ["c", "${STAGE:=dev}", null]]));
+    assert!(!said.contains("is left out"), "{said}");
+}
+
+#[test]
+fn what_flux_may_not_have_applied_from_these_files_is_suspended() {
+    let settings = config_map("settings", "{STAGE: test}");
+    let from = |names: &[&str]| {
+        let references = Vec::from_iter(names.iter().map(|name| json!({"kind": "ConfigMap", "name": name})));
+        json!({"postBuild": {"substituteFrom": references}})
+    };
+    let none = ("README.md", "");
+    for (spec, file, cause) in [
+        (json!({"kubeConfig": {"secretRef": {"name": "far"}}}), none, "it is in another cluster"),
+        (json!({"suspend": true}), none, "its Flux Kustomization is suspended"),
+        (json!({"sourceRef": {"name": "team"}}), none, "reads the source `team`"),
+        (json!({}), (".sourceignore", "/apps/*.yaml"), "a .sourceignore keeps its file"),
+        (
+            from(&["settings"]),
+            ("clusters/test/settings.yaml", &settings),
+            "ConfigMap `settings`, which the input lacks",
+        ),
+        (
+            from(&["settings", "more"]),
+            ("clusters/prod/settings.yaml", &settings),
+            "ConfigMap `more`, which the input lacks",
+        ),
+    ] {
+        let (found, said) = import_fleet(json!({}), json!({"a": spec}), &[file]);
+        assert_eq!(found, json!([["a", "${STAGE:=dev}", true]]), "{cause}");
+        assert_contains!(said, cause);
+    }
+}
+
 #[test]
 fn a_values_file_of_helmfile_with_an_address_of_vals_suspends_its_release() {
     let ns = Namespace::absent();

@@ -47,6 +47,7 @@ fn a_path_starts_beside_the_file_that_wrote_it_and_then_in_each_kustomization() 
     for (patches, expected) in [
         (json!([]), as_written.clone()),
         (json!([step(json!({"kind": "HelmChart"}), annotated)]), as_written.clone()),
+        (json!([step(json!({"group": "helm.cattle.io"}), appended.clone())]), as_written.clone()),
         (json!([step(json!({"name": "other"}), appended.clone())]), as_written),
         (json!([{"patch": whole}]), json!({"greeting": "prod"})),
         (json!([{"path": "patches/whole.yaml"}]), json!({"greeting": "patch"})),
@@ -57,9 +58,18 @@ fn a_path_starts_beside_the_file_that_wrote_it_and_then_in_each_kustomization() 
     ] {
         assert_eq!(values(with(patches.clone())), expected, "{patches}");
     }
-    let refusal = with(json!([step(json!({"name": "a.+"}), appended)])).run().exits(2);
-    assert_contains!(refusal.stderr, "base/values.yaml", "prod/values.yaml", "which differ");
-    assert_eq!(refusal.stdout, "");
+    let renamed =
+        step(json!({"name": "app"}), json!({"op": "add", "path": "/metadata/name", "value": "new"}));
+    ns.file("clusters/one/kustomization.yaml", "{resources: [link], labels: [{pairs: {later: a}}]}");
+    for patches in [
+        json!([step(json!({"name": "a.+"}), appended.clone())]),
+        json!([renamed, step(json!({"name": "new"}), appended.clone())]),
+        json!([step(json!({"labelSelector": "later=a"}), appended)]),
+    ] {
+        let refusal = with(patches).run().exits(2);
+        assert_contains!(refusal.stderr, "base/values.yaml", "prod/values.yaml", "which differ");
+        assert_eq!(refusal.stdout, "");
+    }
 }
 
 #[test]
@@ -96,9 +106,16 @@ fn an_error_of_kustomize_is_passed_on_without_the_secrets_that_it_quotes() {
     ns.file("apps/prod/nameless.yaml", "{apiVersion: v1, kind: Secret, stringData: {a: canary}}");
     for (fields, cause) in [
         ("secretGenerator: [{name: a, literals: ['a=canary]', 'b: canary-2']}]", "expected key=value"),
-        ("secretGenerator: [{name: a, envs: [latin1.env]}]", "invalid utf8"),
+        ("secretGenerator: [{name: a, envs: [latin1.env]}]", "env source files"),
         ("resources: [nameless.yaml]", "missing metadata.name"),
         ("patches: [{patch: 'stringData: {a: canary'}]", "unable to parse"),
+        (r#"patches: [{patch: "stringData:\n  a: canary"}]"#, "unable to parse"),
+        (r#"patchesStrategicMerge: ["stringData:\n  a: canary"]"#, "PatchStrategicMergeTransformer"),
+        ("secretGenerator: [{name: a, literals: [*canary]}]", "unknown anchor"),
+        (
+            "generators: ['{apiVersion: builtin, kind: SecretGenerator, metadata: {name: a}, literals: [canary]}']",
+            "expected key=value",
+        ),
     ] {
         ns.file("apps/prod/kustomization.yaml", fields);
         let said = run(&ns, "template", "apps/prod").run().exits(2).stderr;

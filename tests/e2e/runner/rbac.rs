@@ -99,7 +99,19 @@ fn the_roles_cover_what_a_chart_dropped_if_it_is_marked_and_their_account_is_no_
     stage.plain_helm(Helm::V4, &old, &[]).ok();
     ns.kubectl(&["annotate", "--overwrite", "clusterrole", &foreign, "meta.helm.sh/release-name=other"]).ok();
     let manifest = stage.manifest(&new, json!({})).to_string();
-    let printed = ns.job_runner(Helm::V4, &["rbac", "-f", "-"]).stdin(manifest).ok();
+    let rbac = || ns.job_runner(Helm::V4, &["rbac", "-f", "-"]).stdin(&manifest).run().exits(0);
+    ns.kubectl(&["annotate", "clusterrole", &dropped, "helm.sh/resource-policy=keep"]).ok();
+    let only_read = rbac()
+        .stdout
+        .split("---\n")
+        .filter(|text| text.contains("kind:"))
+        .map(yaml)
+        .find(|it| it["kind"] == "ClusterRole");
+    assert_eq!(only_read.unwrap()["rules"][0]["verbs"], json!(["get"]));
+    ns.kubectl(&["annotate", "clusterrole", &dropped, "helm.sh/resource-policy-"]).ok();
+    let output = rbac();
+    assert_contains!(output.stderr, "and not make it again");
+    let printed = output.stdout;
     ns.kubectl(&["delete", "clusterrole", &foreign]).ok();
     let mut documents = printed.split("---\n").filter(|text| text.contains("kind:")).map(yaml);
     let rule = json!({"apiGroups": ["rbac.authorization.k8s.io"], "resourceNames": [dropped], "resources": ["clusterroles"], "verbs": ["delete", "get"]});

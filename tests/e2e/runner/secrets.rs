@@ -166,7 +166,9 @@ fn a_diff_masks_what_depends_on_a_secret_and_shows_the_rest(stage: &Stage) {
     let chart = |more: &str| {
         let data = "\n  url: pg://app:{{ urlquery .Values.greeting }}@db\n  cut: {{ trunc 4 .Values.greeting }}\n  \
                     found: x-{{ (lookup `v1` `Secret` .Release.Namespace `found`).data.p | b64dec | upper }}\n  \
-                    seen: {{ (lookup `v1` `ConfigMap` .Release.Namespace `seen`).data.p }}\n  tag: {{ .Values.tag }}";
+                    seen: {{ (lookup `v1` `ConfigMap` .Release.Namespace `seen`).data.p }}\n  tag: {{ .Values.tag }}\n  \
+                    kept: {{ dig `data` `kept` (urlquery .Values.greeting) (lookup `v1` `ConfigMap` .Release.Namespace `app`) }}\n  \
+                    first: '{{ if .Release.IsInstall }}{{ trunc 5 .Values.greeting }}{{ end }}'";
         Chart::empty("demo").template("app", config_map("app", data) + more)
     };
     let store = |age: &str| {
@@ -179,23 +181,20 @@ fn a_diff_masks_what_depends_on_a_secret_and_shows_the_rest(stage: &Stage) {
     };
     stage.apply(&chart(""), store("old"), 0, "Installed");
     let spec = store("new");
-    let readable = [
-        "-  tag: tag-old",
-        "+  tag: tag-new",
-        "-  seen: seen-old",
-        "+  seen: seen-new",
-        "pg://app:***@db",
-        "x-***",
-    ];
+    let readable = ["-  tag: tag-old", "+  tag: tag-new", "+  seen: seen-new", "pg://app:***@db", "x-***"];
     for (more, expected) in [
         ("", &readable[..]),
         ("{{ if not (hasPrefix `ZQ` .Values.greeting) }}{{ fail `no` }}{{ end }}", &readable),
-        ("{{ $_ := index (splitList `@` .Values.greeting) 1 }}", &readable[..4]),
+        ("{{ $_ := index (splitList `@` .Values.greeting) 1 }}", &readable[..3]),
         ("{{ $_ := index (splitList `Q` .Values.greeting) 1 }}", &readable[..1]),
     ] {
         let plan = stage.command("plan", &chart(more), spec.clone()).ok();
         assert!(!plan.contains("ZQ") && expected.iter().all(|line| plan.contains(line)), "{more}: {plan}");
     }
+    let invalid = "\n---\n".to_owned()
+        + &config_map("x{{ (lookup `v1` `Secret` .Release.Namespace `found`).data.p | b64dec }}_", "{}");
+    let refusal = stage.command("plan", &chart(&invalid), spec).run().exits(1).stderr;
+    assert!(refusal.contains("x***_") && !refusal.contains("zq-"), "{refusal}");
     let without = Chart::empty("demo").template("other", config_map("other", "{}"));
     let plan = stage.command("plan", &without, json!({})).ok();
     assert!(!plan.contains("ZQ") && plan.contains("-  tag: tag-old"), "{plan}");

@@ -109,7 +109,7 @@ fn check(expression: &IdedExpr, bound: &[&str]) -> Result<bool, String> {
         Expr::Comprehension(it) => {
             bound.extend([&it.iter_var, &it.accu_var].into_iter().chain(&it.iter_var2).map(String::as_str))
         }
-        Expr::Call(call) => check_call(call)?,
+        Expr::Call(call) => check_call(call).and_then(|()| check_types(call))?,
         _ => {}
     }
     for part in parts(expression) {
@@ -136,16 +136,61 @@ fn check(expression: &IdedExpr, bound: &[&str]) -> Result<bool, String> {
         .map_err(|error| format!("has a part that always fails: {}", cut_middle(&error.to_string(), 200)))
 }
 
-fn is_no_boolean(expression: &IdedExpr) -> bool {
-    use operators::{ADD, DIVIDE, MODULO, MULTIPLY, SUBSTRACT};
-    let others =
-        [ADD, SUBSTRACT, MULTIPLY, DIVIDE, MODULO, "size", "string", "int", "split", "join", "lowerAscii"];
+#[derive(Clone, Copy, PartialEq)]
+enum Type {
+    Boolean,
+    Number,
+    Text,
+    Other,
+}
+
+/// `None` if it depends on the object. A sum is `Other`, as it may be a number, a text or a list.
+fn type_of(expression: &IdedExpr) -> Option<Type> {
+    use operators::*;
     match &expression.expr {
-        Expr::Call(call) if others.contains(&call.func_name.as_str()) => true,
+        Expr::Call(call) => match call.func_name.as_str() {
+            CONDITIONAL => type_of(&call.args[1]).filter(|it| type_of(&call.args[2]) == Some(*it)),
+            MULTIPLY | DIVIDE | MODULO | NEGATE | "size" | "int" | "uint" | "double" | "indexOf"
+            | "lastIndexOf" => Some(Type::Number),
+            "string" | "join" | "lowerAscii" | "upperAscii" | "trim" | "replace" | "substring" | "charAt"
+            | "format" => Some(Type::Text),
+            ADD | SUBSTRACT | OPT_SELECT | OPT_INDEX | "first" | "last" | "or" | "split" | "timestamp"
+            | "duration" => Some(Type::Other),
+            _ => None,
+        },
         // As `filter` and `map` make.
-        Expr::Comprehension(it) if matches!(it.accu_init.expr, Expr::List(_)) => true,
-        Expr::List(_) | Expr::Map(_) => true,
-        _ => evaluate(expression).is_ok_and(|value| !matches!(value, cel::Value::Bool(_))),
+        Expr::Comprehension(it) if matches!(it.accu_init.expr, Expr::List(_)) => Some(Type::Other),
+        Expr::List(_) | Expr::Map(_) => Some(Type::Other),
+        _ => None,
+    }
+    .or_else(|| {
+        Some(match evaluate(expression).ok()? {
+            cel::Value::Bool(_) => Type::Boolean,
+            cel::Value::Int(_) | cel::Value::UInt(_) | cel::Value::Float(_) => Type::Number,
+            cel::Value::String(_) => Type::Text,
+            _ => Type::Other,
+        })
+    })
+}
+
+fn is_no_boolean(expression: &IdedExpr) -> bool {
+    type_of(expression).is_some_and(|it| it != Type::Boolean)
+}
+
+fn check_types(call: &CallExpr) -> Result<(), String> {
+    use operators::*;
+    let has = |wanted| call.args.iter().any(|it| type_of(it) == Some(wanted));
+    match call.func_name.as_str() {
+        LOGICAL_AND | LOGICAL_OR | LOGICAL_NOT if call.args.iter().any(is_no_boolean) => {
+            Err("has a condition that gives neither true nor false".into())
+        }
+        EQUALS | LESS | LESS_EQUALS | GREATER | GREATER_EQUALS if has(Type::Number) && has(Type::Text) => {
+            Err("compares a number with a text".into())
+        }
+        name @ ("startsWith" | "endsWith" | "contains" | "matches") if has(Type::Number) => {
+            Err(format!("calls `{name}` with a number, and it takes a text"))
+        }
+        _ => Ok(()),
     }
 }
 

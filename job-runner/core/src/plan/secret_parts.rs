@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::stand_ins::StandIn;
 use crate::{
-    formats::{manifest::Document, pointer},
+    formats::{digest, manifest::Document, pointer},
     redact::MASK,
 };
 
@@ -47,11 +47,18 @@ pub(super) struct Mask<'a> {
     lines: HashSet<&'a str>,
 }
 
+const NEIGHBOURS: usize = 8;
 const NAME: &str = "/metadata/name";
 const NAMESPACE: &str = "/metadata/namespace";
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|character: char| !character.is_alphanumeric()).filter(|word| !word.is_empty())
+}
+
+/// An earlier revision is rendered with today's image lock, and so with other digests.
+fn is_pinned_image(line: &str) -> bool {
+    let is_of_name = |it: char| it.is_ascii_lowercase() || it.is_ascii_digit() || "./-_:".contains(it);
+    line.split_once('@').is_some_and(|(name, pin)| name.chars().all(is_of_name) && digest::is_valid(pin))
 }
 
 fn text_of(scalar: &Value) -> String {
@@ -176,20 +183,24 @@ impl Mask<'_> {
         if !is_secret
             || line.trim().is_empty()
             || safe.has(place, line)
+            || is_pinned_image(line)
             || !safe.by_place.contains_key(place) && self.is_public(place, line)
         {
             return line.into();
         }
-        // In a sorted set, the line with the longest start in common is beside where this one would be.
+        // In a sorted set, the lines with the longest start in common are beside where this one would be.
         let others = others.filter(|_| !self.renders.hides_whole_lines).into_iter();
         let near = others.flat_map(|all| {
-            all.range::<&str, _>(..&line).next_back().into_iter().chain(all.range::<&str, _>(&line..).next())
+            all.range::<&str, _>(..&line)
+                .rev()
+                .take(NEIGHBOURS)
+                .chain(all.range::<&str, _>(&line..).take(NEIGHBOURS))
         });
         let ends = |other: &&str| {
             let start = shared(line.chars(), other.chars());
             (start, shared(line[start..].chars().rev(), other[start..].chars().rev()))
         };
-        let (start, end) = near.map(ends).max().unwrap_or_default();
+        let (start, end) = near.map(ends).max_by_key(|(start, end)| start + end).unwrap_or_default();
         format!("{}{MASK}{}", &line[..start], &line[line.len() - end..])
     }
 

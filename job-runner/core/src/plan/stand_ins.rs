@@ -5,10 +5,11 @@ use std::collections::HashSet;
 use base64::prelude::*;
 use helm_job_api::{
     json::{Json, ListBuilder, MapBuilder, Node},
-    names::{LAST_APPLIED_ANNOTATION, hash},
+    names::hash,
 };
 use serde_json::Value;
 
+use super::effects::marks;
 use crate::{
     formats::{
         chart::{Files, own_path},
@@ -87,34 +88,78 @@ impl StandIn {
         for (key, child) in node.fields() {
             let place = pointer::child(place, &key);
             // YAML reads `password: {text}` as a key with no value.
-            let key = if child.as_str() == "null" && is_secret(&place, child) {
-                self.text(&key, &place)
-            } else {
-                key
-            };
+            let is_replaced = (child.as_str() == "null" || may_be_token(&key)) && is_secret(&place, child);
+            let key = if is_replaced { self.text(&key, &place) } else { key };
             map.insert(&key, &self.replace(child, &place, is_secret));
         }
         map.finish()
     }
 
-    /// For the API server's answer about one Secret or many.
-    pub fn for_secrets(self, answer: &mut Value) {
-        answer
-            .get_mut("items")
-            .and_then(Value::as_array_mut)
-            .into_iter()
-            .flatten()
-            .for_each(|it| self.for_secrets(it));
-        let name = answer["metadata"]["name"].to_string();
-        for (key, value) in answer.get_mut("data").and_then(Value::as_object_mut).into_iter().flatten() {
+    /// For what `lookup` finds, which is one object or a list. An object of the release itself may hold a secret
+    /// from an earlier render.
+    pub fn for_lookup(self, found: &mut Value, release: &str) {
+        let is_secret = found["kind"] == "Secret" || found["kind"] == "SecretList";
+        let objects = match found.get_mut("items").and_then(Value::as_array_mut) {
+            Some(items) => items.as_mut_slice(),
+            None => std::slice::from_mut(found),
+        };
+        for object in objects {
+            let is_own = marks::release_of(object).is_some_and(|own| own == release);
+            let name = object["metadata"]["name"].to_string();
+            if is_secret {
+                self.in_secret(object, &name);
+            } else if is_own {
+                let fields = object.as_object_mut().into_iter().flatten();
+                let contents = fields
+                    .filter(|(key, _)| !["apiVersion", "kind", "metadata", "status"].contains(&key.as_str()));
+                contents.for_each(|(key, field)| self.in_texts(field, &format!("{name}{key}")));
+            }
+        }
+    }
+
+    fn in_texts(self, node: &mut Value, seed: &str) {
+        match node {
+            Value::Object(fields) => {
+                fields.iter_mut().for_each(|(key, it)| self.in_texts(it, &format!("{seed}{key}")))
+            }
+            Value::Array(items) => {
+                items.iter_mut().zip(0..).for_each(|(it, at)| self.in_texts(it, &format!("{seed}{at}")))
+            }
+            Value::String(text) => *text = self.text(text, seed),
+            _ => {}
+        }
+    }
+
+    fn in_secret(self, secret: &mut Value, name: &str) {
+        for (key, value) in secret.get_mut("data").and_then(Value::as_object_mut).into_iter().flatten() {
             let bytes = BASE64_STANDARD.decode(value.as_str().unwrap_or_default()).unwrap_or_default();
             *value = BASE64_STANDARD
                 .encode(self.text(&String::from_utf8_lossy(&bytes), &format!("{name}{key}")))
                 .into();
         }
-        let annotations = answer.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut);
-        annotations.map(|all| all.remove(LAST_APPLIED_ANNOTATION));
+        let annotations = secret.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut);
+        let others = annotations.into_iter().flatten().filter(|(key, _)| !key.contains("helm.sh/"));
+        others.for_each(|(key, value)| self.in_texts(value, key));
     }
+}
+
+/// Keys are the shape of the values, and are shown, but for one that reads as a token.
+fn may_be_token(key: &str) -> bool {
+    key.len() >= 12 && key.matches(|it: char| it.is_ascii_digit()).count() >= 2 && !key.contains(['.', '/'])
+}
+
+/// Whether a template may call `lookup` for a Secret. One that spells out another kind does not.
+pub fn may_read_secret(text: &str) -> bool {
+    text.match_indices("lookup").any(|(at, name)| {
+        let (before, after) = (&text[..at], &text[at + name.len()..]);
+        let mut words = after.split_whitespace().map(|word| word.trim_start_matches('\\'));
+        let (version, kind) = (words.next().unwrap_or("$"), words.next().unwrap_or_default());
+        let is_call = !before.ends_with(|it: char| it.is_alphanumeric() || "_.$`".contains(it))
+            && after.chars().next().is_none_or(char::is_whitespace)
+            && (version.starts_with(['"', '`', '$', '.', '(']) || before.trim_end().ends_with('|'));
+        let is_literal = |word: &str| word.starts_with(['"', '`']);
+        is_call && !(is_literal(version) && is_literal(kind) && !kind[1..].starts_with("Secret"))
+    })
 }
 
 /// A place has the keys on the way to a scalar, and no indexes.
@@ -135,10 +180,7 @@ fn lenient(template: &str) -> String {
         let before = template[..at].trim_end();
         let is_call = ["{{", "{{-", "|", "(", ":="].iter().any(|start| before.ends_with(start));
         if is_call && before.rfind("{{") > before.rfind("}}") {
-            result.extend([
-                &template[copied..at],
-                if call.starts_with("fail") { "trunc 0" } else { "default" },
-            ]);
+            result.extend([&template[copied..at], if call.starts_with("fail") { "trunc 0" } else { "and" }]);
             copied = at + call.len() - 1;
         }
     }
@@ -174,9 +216,23 @@ mod tests {
     }
 
     #[test]
+    fn only_a_lookup_that_spells_out_another_kind_reads_no_secret() {
+        for (text, expected) in [
+            (r#"{{ (lookup "v1" "Secret" $ns $name).data }}"#, true),
+            (r#"{{lookup `v1` $kind "" "" }}"#, true),
+            (r#"{"a":"{{ lookup \"v1\" \"Secret\" "#, true),
+            ("{{ $found := lookup", true),
+            (r#"{{ lookup "v1" "ConfigMap" $ns "Secret" }}"#, false),
+            ("nslookup $HOST; # the lookup of names, or `lookup` .x; {{ .Values.lookup }}", false),
+        ] {
+            assert_eq!(may_read_secret(text), expected, "{text}");
+        }
+    }
+
+    #[test]
     fn checks_are_taken_out_of_actions_and_text_stays() {
         let template = "{{- fail \"a\" }} (fail b) {{ printf \"c\" | fail}} {{ (required \"d\" .x) }} {{ .fail }} required e";
-        let expected = "{{- trunc 0 \"a\" }} (fail b) {{ printf \"c\" | trunc 0}} {{ (default \"d\" .x) }} {{ .fail }} required e";
+        let expected = "{{- trunc 0 \"a\" }} (fail b) {{ printf \"c\" | trunc 0}} {{ (and \"d\" .x) }} {{ .fail }} required e";
         assert_eq!(lenient(template), expected);
     }
 
@@ -185,8 +241,8 @@ mod tests {
 
         #[test]
         fn no_letter_or_digit_of_a_secret_is_in_its_place(secret in "[a-cB7é$:/ ]{1,20}") {
-            let mut answer = json!({"items": [{"data": {"k": BASE64_STANDARD.encode(&secret)}}]});
-            StandIn::Alike.for_secrets(&mut answer);
+            let mut answer = json!({"kind": "SecretList", "items": [{"data": {"k": BASE64_STANDARD.encode(&secret)}}]});
+            StandIn::Alike.for_lookup(&mut answer, "a/b");
             let decoded = BASE64_STANDARD.decode(answer["items"][0]["data"]["k"].as_str().unwrap()).unwrap();
             let given = String::from_utf8(decoded).unwrap();
             prop_assert!(secret.chars().zip(given.chars()).all(|(one, other)| one != other || ":/ ".contains(one)));

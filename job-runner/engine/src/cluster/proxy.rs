@@ -1,5 +1,5 @@
-//! A way to the API server on loopback, at which helm's requests can be held up or refused, or Secrets
-//! replaced.
+//! A way to the API server on loopback, at which helm's requests can be held up or refused, or its answers
+//! edited.
 //!
 //! It lends this run's login to whoever knows its address. That holds a random word, is told to one helm in a private
 //! file, and is dead once that helm has ended.
@@ -42,14 +42,14 @@ pub struct Proxy<'a> {
     prefix: String,
     /// For the helm that is to go through it.
     pub connection: Connection,
-    /// If set, helm may only read, and this changes each answer about Secrets.
-    edit_secrets: Option<&'a dyn Fn(&mut Value)>,
+    /// If set, helm may only read, and this changes each answer that `lookup` may get.
+    edit: Option<&'a dyn Fn(&mut Value)>,
 }
 
 /// Helm finds its own records by their labels, which `lookup` cannot do.
-fn is_lookup_of_secrets(target: &Uri) -> bool {
+fn may_be_lookup(target: &Uri) -> bool {
     let steps = Vec::from_iter(target.path().split('/'));
-    matches!(steps[..], ["", "api", _, "secrets", ..] | ["", "api", _, "namespaces", _, "secrets", ..])
+    matches!(steps[..], ["", "api", _, _, ..] | ["", "apis", _, _, _, ..])
         && !target.query().unwrap_or_default().split('&').any(|pair| pair.starts_with("labelSelector="))
 }
 
@@ -86,16 +86,12 @@ impl<'a> Proxy<'a> {
     pub fn for_reading(
         cluster: &'a Reader,
         direct: &Connection,
-        edit_secrets: &'a dyn Fn(&mut Value),
+        edit: &'a dyn Fn(&mut Value),
     ) -> Result<Self> {
-        Self::new(cluster, direct, Some(edit_secrets))
+        Self::new(cluster, direct, Some(edit))
     }
 
-    fn new(
-        cluster: &'a Reader,
-        direct: &Connection,
-        edit_secrets: Option<&'a dyn Fn(&mut Value)>,
-    ) -> Result<Self> {
+    fn new(cluster: &'a Reader, direct: &Connection, edit: Option<&'a dyn Fn(&mut Value)>) -> Result<Self> {
         let listener = listen().map_err(|error| {
             let message =
                 format!("cannot listen on 127.0.0.1, which helm's hooks and `recreate` need: {error}");
@@ -104,7 +100,7 @@ impl<'a> Proxy<'a> {
         let word: [u8; 16] = generate(&SystemRandom::new()).expect("the system has randomness").expose();
         let prefix = format!("/{}", hex::encode(word));
         let connection = direct.by_way_of(format!("http://{}{prefix}", listener.local_addr()?));
-        Ok(Self { cluster, listener, prefix, connection, edit_secrets })
+        Ok(Self { cluster, listener, prefix, connection, edit })
     }
 
     /// Forwards each call once `admit` has passed it; an `Err` is what helm is told instead. Never returns.
@@ -153,10 +149,10 @@ impl<'a> Proxy<'a> {
         let Ok(body) = body.collect().await.map(|body| body.to_bytes()) else {
             return status(StatusCode::BAD_REQUEST, "the request was cut short");
         };
-        if self.edit_secrets.is_some() && head.method != Method::GET {
+        if self.edit.is_some() && head.method != Method::GET {
             return status(StatusCode::FORBIDDEN, "this helm may only read");
         }
-        let edit = self.edit_secrets.filter(|_| is_lookup_of_secrets(&target));
+        let edit = self.edit.filter(|_| may_be_lookup(&target));
         if edit.is_some() {
             head.headers.remove(header::ACCEPT_ENCODING);
             head.headers.insert(header::ACCEPT, header::HeaderValue::from_static("application/json"));

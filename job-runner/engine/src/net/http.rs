@@ -141,7 +141,12 @@ pub async fn successful(response: Response) -> Result<Response> {
         format!("answered {status}{}", explanation(&said.ok().and_then(Result::ok).unwrap_or_default()));
     let message = format!("{} {answered}", shown(&url));
     Err(match status.as_u16() {
-        401 | 403 | 407 => Failure::new(
+        407 => Failure::new(
+            Reason::Unauthorized,
+            message,
+            "put the proxy's login in its URL; a Job gets the operator's only in a trusted namespace, or with shareProxyLogin",
+        ),
+        401 | 403 => Failure::new(
             Reason::Unauthorized,
             message,
             "check the credentials: chart.secretRef, or `helm repo add`, `helm registry login` or `docker login`",

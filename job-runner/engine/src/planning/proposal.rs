@@ -71,7 +71,13 @@ impl<'a> Proposal<'a> {
         position: Option<Position<'_>>,
     ) -> Result<()> {
         match &mut self.work {
-            Work::Revision(next) => Box::pin(next.list(run, history, position, &mut self.plan)).await,
+            Work::Revision(next) => {
+                let listed = Box::pin(next.list(run, history, position, &mut self.plan)).await;
+                if listed.is_err() {
+                    next.learn_looked_up(run, history).await;
+                }
+                listed
+            }
             Work::Correction(correction) | Work::PutBack { correction, .. } => {
                 correction.list(run, &mut self.plan).await
             }

@@ -29,7 +29,7 @@ use super::{
 };
 use crate::{
     export, observe, owner,
-    render::{Inputs, LiveRender, Rendered},
+    render::{Inputs, LiveRender, Rendered, Situation},
     run::ReleaseRun,
     secrets,
     source::{Installed, git},
@@ -51,8 +51,13 @@ const RENDERS_FOR_CHANCE: usize = 12;
 const PARTIAL_PLAN: &str = "the chart's templates need `lookup`, and cannot be rendered until its CRDs are served and no \
     revision is pending; this plan leaves their objects out, and with approval: Manual a second plan follows";
 
-pub(super) fn has_unfinished_revision(history: &History) -> bool {
+fn has_unfinished_revision(history: &History) -> bool {
     history.last().is_some_and(|record| record.status.is_unfinished())
+}
+
+pub(super) fn situation(history: &History) -> Situation {
+    let is_upgrade = State::of(history).is_upgraded_next();
+    Situation { is_upgrade, has_unfinished_revision: has_unfinished_revision(history) }
 }
 
 /// No option is taken and then passed over in silence.
@@ -313,6 +318,11 @@ impl<'a> NextRevision<'a> {
         let by_template = |hook: &Document| Some((hook.source()?.to_owned(), manifest::join([hook])));
         self.render.repeat_hooks(&Vec::from_iter(rendered.hooks.iter().filter_map(by_template)))?;
         Ok(Some(manifest::join(&rendered.objects)))
+    }
+
+    /// Before a failure is reported, which may quote what `lookup` read from a Secret.
+    pub async fn learn_looked_up(&self, run: &ReleaseRun<'_>, history: &History) {
+        Box::pin(self.render.inputs.learn_looked_up(situation(history), run.target)).await;
     }
 
     pub(super) async fn list(

@@ -1,6 +1,6 @@
 //! Finding what in a plan's diffs depends on a secret: in the next revision, and in those that are in effect.
 
-use helm_job_api::names::LOOKUP_LABEL;
+use helm_job_api::names::READS_NO_SECRET_LABEL;
 use job_runner_core::{
     Result,
     formats::{
@@ -8,16 +8,19 @@ use job_runner_core::{
         manifest::Document,
         yaml,
     },
-    plan::{SecretParts, stand_ins::StandIn},
-    record::{self, History, Revision, state::State},
+    plan::{
+        SecretParts,
+        stand_ins::{StandIn, may_read_secret},
+    },
+    record::{self, History, Revision},
 };
 use k8s_openapi::api::core::v1::Secret;
 
-use super::revision::{NextRevision, has_unfinished_revision};
+use super::revision::{NextRevision, situation};
 use crate::{
     cluster::for_all,
     os::Progress,
-    render::{Inputs, Original, StandInRender, Values, may_call_lookup},
+    render::{Inputs, Original, StandInRender, Values, has_secrets},
     run::ReleaseRun,
     secrets,
     source::{Installed, Source},
@@ -34,12 +37,13 @@ enum Counterpart {
     Missing,
 }
 
-/// A revision that a secret may have gone into, or not.
+/// A revision in effect.
 struct Earlier {
     revision: Revision,
+    /// Without subcharts, which a record does not hold.
     files: Files,
     values: Values,
-    looks_up: bool,
+    has_subcharts: bool,
 }
 
 struct Search<'a> {
@@ -47,10 +51,21 @@ struct Search<'a> {
     history: &'a History,
 }
 
-fn has_subcharts(files: &Files) -> bool {
-    let lists_some =
-        |name| files.get(name).is_some_and(|text| String::from_utf8_lossy(text).contains("dependencies"));
-    files.keys().any(|path| path.starts_with("charts/")) || lists_some("Chart.yaml")
+fn any_reads_secret(files: &Files) -> bool {
+    files.values().any(|content| may_read_secret(&String::from_utf8_lossy(content)))
+}
+
+impl Earlier {
+    fn may_have_secrets(&self) -> bool {
+        has_secrets(&self.values, &[])
+            || any_reads_secret(&self.files)
+            || may_read_secret(self.values.merged.as_str())
+    }
+
+    fn has_unknown_subcharts(&self) -> bool {
+        let record = &self.revision.record;
+        self.has_subcharts && record.label(READS_NO_SECRET_LABEL) != Some(&record.revision.to_string())
+    }
 }
 
 /// A record's files, with the subcharts of another version of its chart.
@@ -74,46 +89,24 @@ fn with_subcharts(mut files: Files, donor: &Chart) -> Result<Files> {
 }
 
 impl Search<'_> {
-    fn original<'v>(
+    async fn counterpart(
         &self,
+        inputs: &Inputs<'_>,
         files: Files,
-        values: &'v Values,
-        set_args: &'v [String],
-        looks_up: bool,
-    ) -> Original<'v> {
-        let is_upgrade = State::of(self.history).is_upgraded_next();
-        Original {
-            files,
-            values,
-            set_args,
-            looks_up,
-            is_upgrade,
-            has_unfinished_revision: has_unfinished_revision(self.history),
-        }
-    }
-
-    /// With `is_exact`, the chart is the one that was rendered, so it shows whether that read a Secret.
-    async fn counterpart(&self, inputs: &Inputs<'_>, original: Original<'_>, is_exact: bool) -> Counterpart {
-        match Box::pin(inputs.render_with_stand_ins(&original, self.run.target)).await {
-            Some(render) if is_exact && !render.has_asked_for_secret && !original.has_secret_values() => {
-                Counterpart::Itself
-            }
-            Some(render) => Counterpart::Rendered(render),
-            None => Counterpart::Missing,
-        }
+        values: &Values,
+        set_args: &[String],
+    ) -> Counterpart {
+        let original = Original { files, values, set_args, situation: situation(self.history) };
+        let render = Box::pin(inputs.render_with_stand_ins(&original, self.run.target)).await;
+        render.map_or(Counterpart::Missing, Counterpart::Rendered)
     }
 
     async fn of_next(&self, inputs: &Inputs<'_>) -> Counterpart {
-        let original = self.original(
-            Files::new(),
-            &inputs.values,
-            &inputs.declared.flags.set_args,
-            inputs.may_look_up(),
-        );
-        if !original.looks_up && !original.has_secret_values() {
+        let set_args = &inputs.declared.flags.set_args;
+        if !inputs.may_read_secret() && !has_secrets(&inputs.values, set_args) {
             return Counterpart::Itself;
         }
-        self.counterpart(inputs, Original { files: inputs.chart.files().clone(), ..original }, true).await
+        self.counterpart(inputs, inputs.chart.files().clone(), &inputs.values, set_args).await
     }
 
     async fn read(&self, record: &record::Record, now: Option<&Values>) -> Result<Earlier> {
@@ -125,14 +118,16 @@ impl Search<'_> {
             merged: revision.body.values(),
             secret: secrets::values_of(self.run, record, &revision.body, now),
         };
-        let looks_up = record.label(LOOKUP_LABEL).is_some()
-            || may_call_lookup(values.merged.as_str())
-            || files.values().any(|content| may_call_lookup(&String::from_utf8_lossy(content)));
-        Ok(Earlier { revision, files, values, looks_up })
-    }
-
-    fn may_have_secrets(&self, Earlier { values, looks_up, .. }: &Earlier) -> bool {
-        *looks_up || self.original(Files::new(), values, &[], false).has_secret_values()
+        let hooks = revision.hooks.iter().map(|hook| &hook.document);
+        let has_subcharts = revision
+            .objects
+            .iter()
+            .chain(hooks)
+            .any(|it| it.source().is_some_and(|path| path.contains("/charts/")))
+            || files
+                .get("Chart.yaml")
+                .is_some_and(|text| String::from_utf8_lossy(text).contains("\"dependencies\""));
+        Ok(Earlier { revision, files, values, has_subcharts })
     }
 
     /// The chart that a revision was made from, if its source still has it.
@@ -153,33 +148,28 @@ impl Search<'_> {
     }
 
     async fn of_earlier(&self, earlier: &Earlier, inputs: Option<&Inputs<'_>>) -> Counterpart {
-        // A record from before the label cannot tell of its subcharts, but the chart at hand has much the same ones.
-        let looks_up = earlier.looks_up || inputs.is_some_and(Inputs::may_look_up);
-        if !looks_up && !self.may_have_secrets(earlier) {
+        let (Revision { record, is_foreign, .. }, may_have_secrets) =
+            (&earlier.revision, earlier.may_have_secrets());
+        if !may_have_secrets && !earlier.has_unknown_subcharts() {
             return Counterpart::Itself;
         }
-        let newest = self.history.revision();
-        let record = &earlier.revision.record;
         let is_rendered = Some(record) == self.history.deployed()
-            || (newest - record.revision) as usize <= FAILURES_RENDERED;
+            || (self.history.revision() - record.revision) as usize <= FAILURES_RENDERED;
         let Some(inputs) = inputs.filter(|_| is_rendered) else { return Counterpart::Missing };
         // A tenant's templates are not run.
-        let is_whole = !earlier.revision.is_foreign
-            && !has_subcharts(&earlier.files)
-            && !has_subcharts(inputs.chart.files());
+        let is_whole = !is_foreign && !earlier.has_subcharts;
         let published =
             if is_whole { None } else { Box::pin(self.published(&earlier.revision, inputs)).await };
-        let files = match &published {
+        let files = match published {
+            Some(chart) if !may_have_secrets && !any_reads_secret(chart.files()) => {
+                return Counterpart::Itself;
+            }
             Some(chart) => chart.files().clone(),
-            None if earlier.revision.is_foreign => inputs.chart.files().clone(),
+            None if is_whole => earlier.files.clone(),
+            None if *is_foreign => inputs.chart.files().clone(),
             None => with_subcharts(earlier.files.clone(), &inputs.chart).unwrap_or_default(),
         };
-        self.counterpart(
-            inputs,
-            self.original(files, &earlier.values, &[], looks_up),
-            is_whole || published.is_some(),
-        )
-        .await
+        self.counterpart(inputs, files, &earlier.values, &[]).await
     }
 
     /// Where a render with stand-ins lacks an object or a key, these tell what can still be shown.
@@ -249,7 +239,7 @@ pub(super) async fn of_correction(run: &ReleaseRun<'_>, history: &History) -> Re
     let (search, workspace) = (Search { run, history }, run.workspace.for_run(Progress::silent()));
     let now = Values::load(run.declared, &workspace, None).await.ok();
     let earlier = search.in_effect(now.as_ref()).await?;
-    if !earlier.iter().any(|it| search.may_have_secrets(it) || has_subcharts(&it.files)) {
+    if !earlier.iter().any(|it| it.may_have_secrets() || it.has_unknown_subcharts()) {
         return Ok(SecretParts::default());
     }
     let chart = &history.body.chart.metadata;

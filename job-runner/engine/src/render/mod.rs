@@ -34,7 +34,7 @@ use job_runner_core::{
     redact,
 };
 pub use live::{LiveRender, Rendered};
-pub use stand_ins::{Original, StandInRender};
+pub use stand_ins::{Original, Situation, StandInRender, has_secrets};
 use tokio::process::Command;
 pub use values::Values;
 pub use values_sources::{Reader as ValuesReader, Text as ValuesText};
@@ -89,11 +89,6 @@ impl Assumptions {
             is_connected: !cluster.has_absent_namespace(),
         })
     }
-}
-
-pub(crate) fn may_call_lookup(text: &str) -> bool {
-    text.contains("lookup")
-        && text.split(|it: char| it.is_whitespace() || "{(|=".contains(it)).any(|word| word == "lookup")
 }
 
 /// Parses what helm rendered, and keeps its Secrets out of every message from here on.
@@ -189,11 +184,6 @@ impl<'a> Inputs<'a> {
         let (flags, values) = (&self.declared.flags, yaml::to_flow(&self.values.merged));
         let mut texts = self.chart.texts().chain(flags.set_args.iter().chain([&values]).map(Into::into));
         !flags.set_files_digest.is_empty() || texts.any(|text| text.lines().any(&is_wanted))
-    }
-
-    /// Values may hold a call too, for `tpl`.
-    pub(crate) fn may_look_up(&self) -> bool {
-        self.may_have_line(may_call_lookup)
     }
 
     /// Adds the chart and its values to a command that already names the release.

@@ -1,56 +1,61 @@
 //! Renders that are never applied, and only tell what is secret.
 
-use std::cell::Cell;
-
 use helm_job_api::json::Json;
 use job_runner_core::{
     Result,
     formats::{
         chart::{Chart, Files, own_path},
-        manifest::Document,
+        manifest::{Document, each},
     },
-    plan::stand_ins::{StandIn, without_checks},
+    plan::stand_ins::{StandIn, may_read_secret, without_checks},
     redact,
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{Assumptions, Chain, Inputs, LiveRender, Values};
+use super::{Assumptions, Chain, Inputs, LiveRender, Rendered, Values};
 use crate::{
     cluster::{Reader, proxy::Proxy},
     input::Declaration,
     os::Progress,
 };
 
+const RECORD_TYPE: &str = "helm.sh/release.v1";
 /// Of a value that may be a password, where nothing tells which are.
 const SHORTEST_PASSWORD: usize = 6;
+
+/// How helm is asked to render.
+#[derive(Clone, Copy)]
+pub struct Situation {
+    pub is_upgrade: bool,
+    pub has_unfinished_revision: bool,
+}
 
 /// What a real render was made from.
 pub struct Original<'a> {
     pub files: Files,
     pub values: &'a Values,
     pub set_args: &'a [String],
-    pub looks_up: bool,
-    pub is_upgrade: bool,
-    pub has_unfinished_revision: bool,
+    pub situation: Situation,
 }
 
 pub struct StandInRender {
     /// After the post-renderers, with hooks and CRDs.
     pub documents: Vec<Document>,
     pub kind: StandIn,
-    pub has_asked_for_secret: bool,
 }
 
-impl Original<'_> {
-    /// Whether any value or `--set` would get a stand-in.
-    pub fn has_secret_values(&self) -> bool {
-        let Values { merged, secret } = self.values;
-        StandIn::Opaque.for_values(merged, secret) != *merged
-            || self.set_args.iter().any(|arg| redact::text(arg) != *arg)
-    }
+/// Whether any value or `--set` would get a stand-in.
+pub fn has_secrets(Values { merged, secret }: &Values, set_args: &[String]) -> bool {
+    StandIn::Opaque.for_values(merged, secret) != *merged
+        || set_args.iter().any(|arg| redact::text(arg) != *arg)
 }
 
 impl Inputs<'_> {
+    /// Values may hold a call too, for `tpl`.
+    pub fn may_read_secret(&self) -> bool {
+        self.may_have_line(may_read_secret)
+    }
+
     /// The same declaration, without what would refuse a stand-in.
     fn lenient_declaration(&self) -> Declaration {
         let mut declared = self.declared.clone();
@@ -60,50 +65,31 @@ impl Inputs<'_> {
         declared
     }
 
-    async fn render_with(
+    /// `edit` is given all that `lookup` finds.
+    async fn render_through(
         &self,
-        kind: StandIn,
-        original: &Original<'_>,
+        original: Original<'_>,
+        edit: &dyn Fn(&mut Value),
         cluster: &Reader,
-    ) -> Result<Option<StandInRender>> {
+    ) -> Result<Rendered> {
         let mut declared = self.lenient_declaration();
-        declared.flags.set_args = original.set_args.iter().map(|arg| redact::text(arg)).collect();
+        declared.flags.set_args = original.set_args.into();
         let mut workspace = self.workspace.for_run(Progress::silent());
-        let has_asked = Cell::new(false);
-        let replace = |answer: &mut Value| {
-            has_asked.set(true);
-            kind.for_secrets(answer);
-        };
-        let proxy =
-            original.looks_up.then(|| Proxy::for_reading(cluster, workspace.helm.connection(), &replace));
-        let proxy = proxy.transpose()?;
-        if let Some(proxy) = &proxy {
-            workspace.helm = workspace.helm.connected_by(&proxy.connection);
-        }
-        let serve = async {
-            let Some(proxy) = &proxy else { return std::future::pending().await };
-            proxy.serve(async |_| Ok(())).await
-        };
+        let proxy = Proxy::for_reading(cluster, workspace.helm.connection(), edit)?;
+        workspace.helm = workspace.helm.connected_by(&proxy.connection);
         let render = async {
-            let chart = Chart::from_files(&without_checks(original.files.clone()))?;
-            let merged = kind.for_values(&original.values.merged, &original.values.secret);
-            let chain = Chain::load(&declared, &workspace).await?;
+            let chart = Chart::from_files(&without_checks(original.files))?;
+            let values = Values { merged: original.values.merged.clone(), secret: Json::default() };
             let inputs =
-                Inputs::of(&workspace, &declared, chart, Values { merged, secret: Json::default() }, chain)?;
-            let mut render = LiveRender::new(inputs, cluster, original.is_upgrade).await?;
+                Inputs::of(&workspace, &declared, chart, values, Chain::load(&declared, &workspace).await?)?;
+            let mut render = LiveRender::new(inputs, cluster, original.situation.is_upgrade).await?;
             render.pin_hook_images().await?;
-            render.preview(original.has_unfinished_revision).await
+            render.preview(original.situation.has_unfinished_revision).await
         };
-        let rendered = tokio::select! {
-            rendered = Box::pin(render) => rendered?,
-            never = Box::pin(serve) => never,
-        };
-        let has_asked_for_secret = has_asked.get();
-        Ok((!rendered.is_partial).then(|| StandInRender {
-            documents: rendered.all(),
-            kind,
-            has_asked_for_secret,
-        }))
+        tokio::select! {
+            rendered = Box::pin(render) => rendered,
+            never = Box::pin(proxy.serve(async |_| Ok(()))) => never,
+        }
     }
 
     /// Renders through this release's post-renderers. `None` if the chart takes no stand-ins.
@@ -112,12 +98,35 @@ impl Inputs<'_> {
         original: &Original<'_>,
         cluster: &Reader,
     ) -> Option<StandInRender> {
+        let set_args = &Vec::from_iter(original.set_args.iter().map(|arg| redact::text(arg)));
+        let release = self.declared.release();
         for kind in [StandIn::Opaque, StandIn::Alike] {
-            if let Ok(Some(render)) = self.render_with(kind, original, cluster).await {
-                return Some(render);
+            let merged = kind.for_values(&original.values.merged, &original.values.secret);
+            let values = &Values { merged, secret: Json::default() };
+            let replaced = Original { files: original.files.clone(), values, set_args, ..*original };
+            let rendered =
+                self.render_through(replaced, &|found| kind.for_lookup(found, &release), cluster).await;
+            if let Some(rendered) = rendered.ok().filter(|rendered| !rendered.is_partial) {
+                return Some(StandInRender { documents: rendered.all(), kind });
             }
         }
         None
+    }
+
+    /// Registers the Secrets that the chart looks up, which a failure may quote.
+    pub async fn learn_looked_up(&self, situation: Situation, cluster: &Reader) {
+        let register = |found: &mut Value| {
+            let is_list = found["kind"] == "SecretList";
+            for secret in each(&found["items"]).filter(|it| is_list && it["type"] != RECORD_TYPE) {
+                redact::register_if_secret(&json!({"kind": "Secret", "data": secret["data"]}));
+            }
+            redact::register_if_secret(found);
+        };
+        if self.may_read_secret() {
+            let (files, set_args) = (self.chart.files().clone(), &self.declared.flags.set_args);
+            let original = Original { files, values: &self.values, set_args, situation };
+            let _ = self.render_through(original, &register, cluster).await;
+        }
     }
 
     /// Registers the Secrets of a chart that cannot be rendered yet, from their templates alone. If those fail too, any

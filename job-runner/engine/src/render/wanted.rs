@@ -40,6 +40,18 @@ pub struct Resolved {
 #[derive(Default)]
 pub struct Wanted(BTreeMap<String, Image>);
 
+impl Image {
+    /// Whether a failure to resolve it leaves open if it is one. Docker Hub asks for a login for all that it lacks.
+    fn may_be_hidden(&self, text: &str, failure: &Failure) -> bool {
+        let names_host = Reference::parse(text).is_some_and(|it| text.starts_with(&it.host));
+        match failure.reason {
+            Reason::ChartNotFound => false,
+            Reason::Unauthorized => self.is_named || names_host,
+            _ => self.is_named,
+        }
+    }
+}
+
 fn all_of(failures: Vec<Failure>) -> Result<()> {
     failures.into_iter().reduce(|first, next| first.with_detail(&next.message)).map_or(Ok(()), Err)
 }
@@ -210,7 +222,7 @@ impl Wanted {
                 Err(failure) if image.is_certain || failure.kind == Kind::Overloaded => {
                     failures.push(about_image(text, failure))
                 }
-                Err(failure) if image.is_named && failure.reason != Reason::ChartNotFound => {
+                Err(failure) if image.may_be_hidden(text, &failure) => {
                     let advice = format!("if it is no image, add the line `{LOOK_ALIKE}{text}` to the lock");
                     failures.push(about_image(text, failure).with_detail(&advice));
                 }

@@ -62,6 +62,12 @@ impl Source {
                 AskedFor::of_archive(&path, spec)
             }
             Self::Path(path) => AskedFor::of_archive(&path.to_string_lossy(), spec),
+            Self::Repository(repository) => {
+                // An index names one version, also where it leaves out a zero.
+                let (numbers, rest) = tag.split_at(tag.find(['-', '+']).unwrap_or(tag.len()));
+                let zeros = ".0".repeat(2_usize.saturating_sub(numbers.matches('.').count()));
+                AskedFor { name: repository.chart.clone(), versions: vec![format!("{numbers}{zeros}{rest}")] }
+            }
             _ if digest::is_valid(tag) => AskedFor::default(),
             _ => {
                 // A tag of digits alone is a build's number, or a date.

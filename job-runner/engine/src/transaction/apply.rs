@@ -122,6 +122,7 @@ pub(super) async fn apply(
     let taken_over = history.body.rollback_due.clone().unwrap_or_default().taken_over;
     let mut deployed = Deployed { taken_over, ..Deployed::default() };
     if let Err(failure) = deploy_and_test(writer, history, plan, next, &mut deployed).await {
+        next.learn_looked_up(run, history).await;
         return Err(Box::pin(after_failure(writer, failure, next, history, deployed.taken_over)).await);
     }
     let Given { admitted, effect } = deployed.given.expect("helm has succeeded with a render");

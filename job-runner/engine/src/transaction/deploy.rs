@@ -4,7 +4,7 @@ use std::{cell::OnceCell, rc::Rc, time::Instant};
 
 use helm_job_api::{
     Reason,
-    names::{INPUTS_LABEL, LOOKUP_LABEL, UNFINISHED_LABEL},
+    names::{INPUTS_LABEL, READS_NO_SECRET_LABEL, UNFINISHED_LABEL},
 };
 use job_runner_core::{
     Failure, Result,
@@ -121,10 +121,12 @@ impl Attempt<'_, '_> {
             command.arg(format!("--description={}", spec.release.description));
         }
         let inputs = &next.render.inputs;
+        let revision = (history.revision() + 1).to_string();
+        let has_subcharts = inputs.chart.files().keys().any(|path| path.starts_with("charts/"));
         let of_run = [
             (INPUTS_LABEL, None),
-            (LOOKUP_LABEL, inputs.may_look_up().then(|| "true".into())),
-            (UNFINISHED_LABEL, Some((history.revision() + 1).to_string())),
+            (READS_NO_SECRET_LABEL, (has_subcharts && !inputs.may_read_secret()).then(|| revision.clone())),
+            (UNFINISHED_LABEL, Some(revision)),
         ];
         let of_revision =
             label_changes(of_run.into_iter().chain(secret_places::labels(inputs.values.secret.node())));

@@ -117,7 +117,10 @@ impl Site {
                 self.note(release, "rendered", &format!("--namespace={}", self.namespace))
             )),
             Setting::Scripts => {
-                json!({"preInstall": "date\n", "postInstall": "date\n", "preUninstall": "date\n", "postUninstall": "date\n"})
+                let mut fields = json!({"preInstall": "date\n", "postInstall": "date\n", "preUninstall": "date\n", "postUninstall": "date\n"});
+                // These share a Job. The other scripts get one of their own, by default.
+                fields["jobVars"]["dedicated"] = release.has(Setting::Dedicated).into();
+                fields
             }
             Setting::KubectlScript => json!({"preInstall": self.note(release, "note", "")}),
             Setting::NoisyScript => {

@@ -151,7 +151,7 @@ impl Setting {
             Self::Retries(count) => json!({"retries": count}),
             Self::RollBackOnFailure(on) => json!({"onFailure": on.then_some("Rollback")}),
             Self::FailingUninstall(on) => json!({"preUninstall": on.then_some(FAILING_SCRIPT)}),
-            Self::Dedicated(on) => json!({"jobVars": {"dedicated": on.then_some(true)}}),
+            Self::Dedicated(on) => json!({"jobVars": {"dedicated": on}}),
             Self::Image(Image::Default) => json!({"jobVars": {"image": null}}),
             Self::Image(Image::Old) => json!({"jobVars": {"image": OLD_IMAGE}}),
             Self::Image(Image::Missing) => json!({"jobVars": {"image": MISSING_IMAGE}}),

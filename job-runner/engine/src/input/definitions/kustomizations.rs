@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use ignore::gitignore::Gitignore;
 use job_runner_core::formats::manifest::text_at;
 use serde_json::{Value, json};
 
@@ -94,12 +95,50 @@ pub(super) fn tree_of(document: &Foreign, folder: &Path) -> Tree {
     Tree::of(folder, kustomization)
 }
 
-/// Where building around the folder's own kustomization differs from what Flux does.
-pub(super) fn doubt_of(tree: &Tree) -> Option<String> {
-    let is_twice =
-        |field: &&str| !tree.outermost()[field].is_null() && !tree.own_kustomization()[field].is_null();
-    let field = ["namePrefix", "nameSuffix"].into_iter().find(is_twice)?;
-    Some(format!(
-        "its Flux Kustomization's {field} replaces that of its folder, and here it has both; correct its name"
-    ))
+/// Why Flux may have applied something else than `tree` builds, or elsewhere.
+pub(super) fn doubts_of(document: &Foreign, tree: &Tree) -> Vec<String> {
+    let spec = &document.value["spec"];
+    let is_twice = |field: &&str| !spec[field].is_null() && !tree.own_kustomization()[field].is_null();
+    let twice = ["namePrefix", "nameSuffix"].into_iter().filter(is_twice).map(|field| {
+        format!("{field} that replaces that of its folder, and here it has both; correct its name")
+    });
+    let elsewhere =
+        "kubeConfig, so it is in another cluster; apply it there, or give it a kubeConfig.secretRef";
+    let has = twice.chain(spec["kubeConfig"].is_object().then(|| elsewhere.into()));
+    let suspended = "its Flux Kustomization is suspended, so what is installed may differ from its file";
+    has.map(|what| format!("its Flux Kustomization has a {what}"))
+        .chain((spec["suspend"] == true).then(|| suspended.into()))
+        .collect()
+}
+
+/// Whether its source is the repository that its own file is in. `None` if that cannot be told.
+pub(super) fn is_of_this_repository(document: &Foreign, among: &[&[Foreign]]) -> Option<bool> {
+    let all = || among.iter().copied().flatten();
+    let bootstrap = || all().find(|it| is_one(it) && source_of(it) == OWN_SOURCE).map(|it| &it.value);
+    let Some(holder) = document.applied_by.as_deref().or_else(bootstrap) else { return Some(true) };
+    let [own, other] = [holder, &document.value].map(|it| &it["spec"]["sourceRef"]);
+    if own["name"] == other["name"] {
+        return Some(true);
+    }
+    let [own, other] = [own, other].map(|source| {
+        let is_it = |it: &&Value| {
+            it["kind"] == "GitRepository"
+                && it["kind"] == source["kind"]
+                && it["metadata"]["name"] == source["name"]
+        };
+        all().map(|it| &it.value).find(is_it).map(|it| &it["spec"])
+    });
+    let (own, other) = own.zip(other)?;
+    // One repository has several addresses, which all end in its name.
+    let [own_name, other_name] = [own, other].map(|it| Path::new(text_at(it, "/url")).file_stem());
+    let is_same = own["url"] == other["url"] && own["ref"] == other["ref"];
+    (is_same || own_name != other_name).then_some(is_same)
+}
+
+/// Whether a `.sourceignore` keeps a file from Flux. The nearest one that speaks of it decides.
+pub(super) fn is_ignored(file: &Path) -> bool {
+    let lists = file.ancestors().skip(1).map(|folder| folder.join(".sourceignore")).filter(|it| it.is_file());
+    let mut verdicts =
+        lists.map(|list| Gitignore::new(list).0.matched_path_or_any_parents(file, false).map(drop));
+    verdicts.find(|it| !it.is_none()).is_some_and(|it| it.is_ignore())
 }

@@ -5,7 +5,10 @@ mod kustomizations;
 mod post_build;
 mod roots;
 
-use std::path::{Path, PathBuf};
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
 
 use job_runner_core::{
     Result,
@@ -37,6 +40,14 @@ pub struct Foreign {
     applied_by: Option<std::rc::Rc<Value>>,
     /// Documents that one kustomization leads to have the same number, which is not 0.
     root: usize,
+    /// The cluster that it is for, if its folder or that of its root tells.
+    cluster: Option<OsString>,
+}
+
+/// Flux's layouts have a folder for each cluster in `clusters`.
+fn cluster_of(file: &Path) -> Option<OsString> {
+    let is_clusters = |folder: &Path| folder.parent().is_some_and(|it| it.ends_with("clusters"));
+    Some(file.ancestors().skip(1).find(|it| is_clusters(it))?.file_name()?.into())
 }
 
 #[derive(Default)]
@@ -90,7 +101,13 @@ fn read_stream(stream: &Stream, request: &Request, is_by_flux: bool) -> Result<V
                 request.variables.map(|it| entry.substituted(it, &|_| treatment)).transpose()?;
             let value = substituted.as_ref().map_or(entry.object, |object| object.node()).to_value();
             let file = helmfile.clone().or_else(|| entry.file()).unwrap_or_default();
-            found.push(Foreign { value, file, place: entry.place(""), ..Foreign::default() });
+            found.push(Foreign {
+                value,
+                cluster: cluster_of(&file),
+                file,
+                place: entry.place(""),
+                ..Foreign::default()
+            });
         }
     }
     Ok(found)

@@ -16,20 +16,21 @@ use crate::input::Variables;
 fn object_named<'a>(
     reference: &Value,
     namespace: &str,
-    root: usize,
+    user: &Foreign,
     among: &[&'a [Foreign]],
 ) -> Option<&'a Value> {
     let is_it = |it: &&Foreign| {
         let own = text_at(&it.value, "/metadata/namespace");
         it.value["kind"] == reference["kind"]
             && it.value["metadata"]["name"] == reference["name"]
+            && it.cluster.as_ref().zip(user.cluster.as_ref()).is_none_or(|(one, other)| one == other)
             && (own == namespace || own.is_empty() || namespace.is_empty())
     };
     let mut found =
         among.iter().map(|all| Vec::from_iter(all.iter().filter(is_it))).find(|it| !it.is_empty())?;
     // A repository for several clusters has one for each.
-    if found.iter().any(|it| it.root == root) {
-        found.retain(|it| it.root == root);
+    if found.iter().any(|it| it.root == user.root) {
+        found.retain(|it| it.root == user.root);
     }
     found.iter().all(|it| it.value["data"] == found[0].value["data"]).then(|| &found[0].value)
 }
@@ -39,13 +40,18 @@ fn scope_of<'a>(document: &Foreign, among: &[&[Foreign]], given: Option<&'a Vari
     let mut scope = Scope { given, values: HashMap::new(), lacks: None };
     let by = document.applied_by.as_deref().unwrap_or(&Value::Null);
     let post_build = &by["spec"]["postBuild"];
+    if !by.is_null() && post_build.is_null() {
+        return None;
+    }
     let plain = |(name, text): (&String, &Value)| {
         (name.clone(), Variable::Text(text.as_str().map_or(text.to_string(), |it| it.replace('\n', ""))))
     };
     for reference in each(&post_build["substituteFrom"]) {
         let named = format!("{} `{}`", text_at(reference, "/kind"), text_at(reference, "/name"));
-        let Some(object) = object_named(reference, text_at(by, "/metadata/namespace"), document.root, among)
+        let Some(object) = object_named(reference, text_at(by, "/metadata/namespace"), document, among)
         else {
+            // It would win over those before it.
+            scope.values.clear();
             scope.lacks = Some(named);
             continue;
         };

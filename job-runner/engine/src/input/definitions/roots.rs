@@ -2,13 +2,15 @@
 
 use std::{
     collections::{HashSet, VecDeque},
+    ffi::OsString,
     path::{Path, PathBuf},
     rc::Rc,
 };
 
-use job_runner_core::{Result, formats::manifest::text_at};
+use job_runner_core::Result;
+use serde_json::Value;
 
-use super::{Foreign, kustomizations, post_build, read_manifest, read_stream};
+use super::{Foreign, cluster_of, kustomizations, post_build, read_manifest, read_stream};
 use crate::{
     input::{
         Request,
@@ -55,6 +57,7 @@ struct Walk<'a> {
     /// Those that a Flux Kustomization builds.
     folders: Vec<PathBuf>,
     root: usize,
+    cluster: Option<OsString>,
 }
 
 fn real(file: &Path) -> PathBuf {
@@ -74,7 +77,13 @@ impl Walk<'_> {
         let applied_by = by.map(|by| Rc::new(by.value.clone()));
         for mut document in documents {
             document.doubts.extend_from_slice(doubts);
+            if by.is_some() && kustomizations::is_ignored(&real(&document.file)) {
+                document
+                    .doubts
+                    .push("a .sourceignore keeps its file from Flux, so it may not be installed".into());
+            }
             (document.applied_by, document.root) = (applied_by.clone(), self.root);
+            document.cluster.clone_from(&self.cluster);
             self.waiting.extend(kustomizations::is_one(&document).then(|| document.clone()));
             self.found.push(document);
         }
@@ -112,28 +121,51 @@ impl Walk<'_> {
         Ok(())
     }
 
+    async fn follow_one(&mut self, mut document: Foreign) -> Result<()> {
+        let (written, among) = (document.value.clone(), [&self.found, self.written]);
+        post_build::substitute_kustomization(&mut document, &among, self.request.variables);
+        let is_own = kustomizations::is_of_this_repository(&document, &among);
+        let folder =
+            kustomizations::folder_of(&document, self.has_one_source).filter(|_| is_own != Some(false));
+        let Some(folder) = folder else { return Ok(()) };
+        let identity = |it: &Value| [&it["metadata"]["namespace"], &it["metadata"]["name"]].map(Value::clone);
+        let key = format!(
+            "{} {:?} {folder:?} {}",
+            self.root,
+            identity(&written),
+            written["spec"]["targetNamespace"]
+        );
+        if !self.followed.insert(key.clone()) {
+            return Ok(());
+        }
+        let tree = kustomizations::tree_of(&document, &folder);
+        let mut doubts = [document.doubts.clone(), kustomizations::doubts_of(&document, &tree)].concat();
+        doubts.extend(is_own.is_none().then(|| {
+            let source = kustomizations::source_of(&document);
+            format!(
+                "its Flux Kustomization reads the source `{source}`, which may have other files than these"
+            )
+        }));
+        self.folders.push(folder);
+        let (found, waiting) = (self.found.len(), self.waiting.len());
+        self.build(tree, Some(&document), doubts).await?;
+        // That of a bootstrap applies itself, with any patches, and from then on those count.
+        let is_patched =
+            |it: &&Foreign| identity(&it.value) == identity(&written) && it.value["spec"] != written["spec"];
+        let patched =
+            self.waiting.range(waiting..).find(is_patched).filter(|_| document.applied_by.is_none());
+        if let Some(patched) = patched.cloned() {
+            self.found.truncate(found);
+            self.waiting.truncate(waiting);
+            self.followed.remove(&key);
+            self.waiting.push_front(patched);
+        }
+        Ok(())
+    }
+
     async fn follow_waiting(&mut self) -> Result<()> {
-        while let Some(mut document) = self.waiting.pop_front() {
-            post_build::substitute_kustomization(
-                &mut document,
-                &[&self.found, self.written],
-                self.request.variables,
-            );
-            let Some(folder) = kustomizations::folder_of(&document, self.has_one_source) else { continue };
-            let name = text_at(&document.value, "/metadata/name");
-            // That of a bootstrap applies itself.
-            if !self.followed.insert(format!(
-                "{} {name} {} {}",
-                self.root,
-                folder.display(),
-                document.value["spec"]["targetNamespace"]
-            )) {
-                continue;
-            }
-            let tree = kustomizations::tree_of(&document, &folder);
-            let doubts = document.doubts.iter().cloned().chain(kustomizations::doubt_of(&tree)).collect();
-            self.folders.push(folder);
-            self.build(tree, Some(&document), doubts).await?;
+        while let Some(document) = self.waiting.pop_front() {
+            self.follow_one(document).await?;
         }
         Ok(())
     }
@@ -195,6 +227,7 @@ pub(super) async fn follow(
         covered,
         folders,
         root: 1,
+        cluster: None,
     };
     walk.keep(input.built, None, &[]);
     walk.follow_waiting().await?;
@@ -204,14 +237,12 @@ pub(super) async fn follow(
         let is_outermost = |it: &Candidate| {
             !candidates.iter().any(|other| other.file != it.file && other.covered.contains(&it.file))
         };
-        // In a circle, Flux's own comes first.
-        let next = candidates
-            .iter()
-            .position(is_outermost)
-            .or(candidates.iter().position(|it| it.of_flux.is_some()));
+        // A circle starts at the Flux Kustomization that applies itself.
+        let is_bootstrap = |it: &Candidate| it.of_flux.is_some() && it.covered.contains(&it.file);
+        let next = candidates.iter().position(is_outermost).or(candidates.iter().position(is_bootstrap));
         let Some(next) = next.or((!candidates.is_empty()).then_some(0)) else { break };
         let Candidate { file, folder, of_flux, .. } = candidates.remove(next);
-        walk.root += 1;
+        (walk.root, walk.cluster) = (walk.root + 1, cluster_of(&file));
         let doubts = walk.doubts_of(&file);
         match of_flux {
             Some(document) => {
@@ -219,7 +250,12 @@ pub(super) async fn follow(
                 let beside =
                     candidates.extract_if(.., |other| other.file == file).filter_map(|it| it.of_flux);
                 let all = [document].into_iter().chain(beside);
-                walk.waiting.extend(all.map(|it| Foreign { doubts: doubts.clone(), root: walk.root, ..it }));
+                walk.waiting.extend(all.map(|it| Foreign {
+                    doubts: doubts.clone(),
+                    root: walk.root,
+                    cluster: walk.cluster.clone(),
+                    ..it
+                }));
             }
             None => walk.build(Tree::of_folder(&folder), None, doubts).await?,
         }

@@ -13,8 +13,28 @@ use crate::os::read_file;
 /// How kustomize writes the parts that an object's id lacks.
 const ABSENT: [&str; 5] = ["[noGrp]", "[noVer]", "[noKind]", "[noName]", "[noNs]"];
 
-/// Masks from the first bracket to the last, as Go prints lists, maps and bytes in those. A secret may hold any.
+/// The words around a piece of a file that kustomize repeats with no brackets.
+const REPEATED: [(&str, &str); 3] =
+    [("unknown anchor '", "' referenced"), ("invalid literal source ", ", expected"), ("!!str `", "` into")];
+
+/// A plugin's error has its whole configuration, with any inline patch, and then may repeat that in other forms.
+fn without_configuration(said: &str) -> String {
+    let Some((before, rest)) = said.split_once("config: `\n") else { return said.into() };
+    let cause = rest.split_once("\n`").and_then(|(_, after)| after.split(['\'', '"', '[', '{', '\n']).next());
+    format!("{before}config {MASK}{} {MASK}", cause.unwrap_or_default().trim_end())
+}
+
+fn without_repeated(said: String, (start, end): &(&str, &str)) -> String {
+    let Some((before, rest)) = said.split_once(start) else { return said };
+    format!("{before}{start}{MASK}{}", rest.rfind(end).map_or("", |at| &rest[at..]))
+}
+
 pub fn without_quotations(said: &str) -> String {
+    without_brackets(&REPEATED.iter().fold(without_configuration(said), without_repeated))
+}
+
+/// Masks from the first bracket to the last, as Go prints lists, maps and bytes in those. A secret may hold any.
+fn without_brackets(said: &str) -> String {
     let blanked =
         ABSENT.iter().fold(said.to_owned(), |text, part| text.replace(part, &" ".repeat(part.len())));
     let Some(start) = blanked.find(['[', '{']) else { return redact::text(said) };
@@ -73,6 +93,11 @@ mod tests {
             ("literal sources [a=b] c]: invalid", "literal sources [***]: invalid"),
             ("Secret.v1.[noGrp]/a in {\"a\":\n1", "Secret.v1.[noGrp]/a in [***]"),
             ("source left{of]it, expected", "source [***], expected"),
+            ("with config: `\npatch: a`b\n`: failure on '/a/p: x'", "with config ***: failure on ***"),
+            (
+                "yaml: unknown anchor 'a'b' referenced in a.yaml",
+                "yaml: unknown anchor '***' referenced in a.yaml",
+            ),
         ] {
             assert_eq!(without_quotations(said), expected);
         }

@@ -11,13 +11,13 @@ use helm_job_api::{HelmChartSpec, json::Node};
 use job_runner_core::{
     Failure, Result,
     formats::{
-        manifest::text_at,
+        manifest::{each, text_at},
         pointer,
         yaml::{self, UNQUOTED},
     },
 };
 use kube::core::SelectorExt;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     Built,
@@ -65,24 +65,43 @@ fn mark(node: &mut Value, text: &str, folder: &Path) -> bool {
     }
 }
 
+/// What a patch's target is compared with, at one layer.
+struct Subject<'a> {
+    kind: &'a str,
+    /// Each that it has had.
+    names: Vec<String>,
+    namespaces: Vec<String>,
+    /// A patch has given it a name or a namespace that is not in those.
+    is_renamed: bool,
+    /// As the layers before have made it.
+    object: &'a Value,
+    last_labels: &'a BTreeMap<String, String>,
+}
+
 /// Whether a patch is for an object. `None` if that cannot be told.
-fn applies(target: &Value, source: &Source, labels: &BTreeMap<String, String>) -> Option<bool> {
+fn applies(target: &Value, subject: &Subject) -> Option<bool> {
     let fits = |field: &str, own: &[String]| match text_at(target, field) {
         "" | ".*" => Some(true),
+        plain if own.iter().any(|it| it == plain) => Some(true),
         pattern if pattern.contains(['*', '+', '?', '|', '(', '[', '^', '$', '\\']) => None,
-        plain => Some(own.iter().any(|it| it == plain)),
+        _ => Some(false),
     };
-    let namespaces = Vec::from_iter(
-        source.namespaces.iter().map(|it| if it.is_empty() { "default".into() } else { it.clone() }),
-    );
+    let fits_name = |field, own| fits(field, own).filter(|fits| *fits || !subject.is_renamed);
+    let (group, version) = text_at(subject.object, "/apiVersion").split_once('/').unwrap_or_default();
     let by_labels = match text_at(target, "/labelSelector") {
         "" => Some(true),
-        text => selector::parse(text).ok().map(|selector| selector.matches(labels)),
+        text => selector::parse(text).ok().and_then(|selector| {
+            let now =
+                serde_json::from_value(subject.object["metadata"]["labels"].clone()).unwrap_or_default();
+            Some(selector.matches(&now)).filter(|fits| *fits == selector.matches(subject.last_labels))
+        }),
     };
     let all = [
-        fits("/kind", std::slice::from_ref(&source.kind)),
-        fits("/name", &source.names),
-        fits("/namespace", &namespaces),
+        fits("/group", &[group.into()]),
+        fits("/version", &[version.into()]),
+        fits("/kind", &[subject.kind.into()]),
+        fits_name("/name", &subject.names),
+        fits_name("/namespace", &subject.namespaces),
         by_labels,
         text_at(target, "/annotationSelector").is_empty().then_some(true),
     ];
@@ -91,6 +110,18 @@ fn applies(target: &Value, source: &Source, labels: &BTreeMap<String, String>) -
     } else {
         all.into_iter().collect::<Option<Vec<_>>>().map(|_| true)
     }
+}
+
+/// A patch with no target names its object itself.
+fn own_target(patch: &Value) -> Value {
+    let (metadata, api) = (&patch["metadata"], text_at(patch, "/apiVersion"));
+    let group = api.split_once('/').map(|(group, _)| group);
+    json!({"group": group, "kind": patch["kind"], "name": metadata["name"], "namespace": metadata["namespace"]})
+}
+
+fn renames(patch: &Value) -> bool {
+    each(patch)
+        .any(|step| ["/metadata", "/metadata/name", "/metadata/namespace"].contains(&text_at(step, "/path")))
 }
 
 /// One path of one built object.
@@ -108,17 +139,26 @@ impl Built {
         let (mut object, mut having, mut unsure) = (source.value.clone(), Vec::new(), Vec::new());
         let home = source.file.parent().unwrap_or(Path::new(""));
         having.extend(mark(&mut object, &field.written, home).then(|| home.to_owned()));
-        for layer in source.way.iter().map(|layer| &self.tree.layers[*layer]) {
+        let or_default = |it: &String| if it.is_empty() { "default".into() } else { it.clone() };
+        let mut is_renamed = false;
+        for (passed, layer) in source.way.iter().map(|layer| &self.tree.layers[*layer]).enumerate() {
             for (text, given) in layer.patches() {
                 let folder = text.as_ref().ok().and_then(|file| file.parent()?.canonicalize().ok());
                 let folder = folder.unwrap_or_else(|| layer.folder.clone());
                 for mut patch in text
                     .map_or_else(|text| yaml::documents(text).unwrap_or_default(), |file| documents_in(&file))
                 {
-                    let mut own = patch["metadata"].as_object().cloned().unwrap_or_default();
-                    own.insert("kind".into(), patch["kind"].clone());
-                    let own = Value::Object(own);
-                    let applies = applies(if given.is_null() { &own } else { given }, source, field.labels);
+                    let subject = Subject {
+                        kind: &source.kind,
+                        names: source.names[..passed + 2].into(),
+                        namespaces: source.namespaces.iter().map(or_default).collect(),
+                        is_renamed,
+                        object: &object,
+                        last_labels: field.labels,
+                    };
+                    let target = if given.is_null() { own_target(&patch) } else { given.clone() };
+                    let applies = applies(&target, &subject);
+                    is_renamed |= applies != Some(false) && renames(&patch);
                     if applies != Some(false) && mark(&mut patch, &field.written, &folder) {
                         if applies.is_none() { &mut unsure } else { &mut having }.push(folder.clone());
                     }
@@ -128,9 +168,18 @@ impl Built {
                         Ok(steps) => {
                             steps.chunks(1).for_each(|step| _ = json_patch::patch(&mut object, step))
                         }
-                        Err(_) => json_patch::merge(&mut object, &patch),
+                        Err(_) => {
+                            patch.as_object_mut().map(|fields| fields.remove("apiVersion"));
+                            json_patch::merge(&mut object, &patch)
+                        }
                     }
                 }
+            }
+            is_renamed |= each(&layer.value["patches"]).any(|it| it["options"]["allowNameChange"] == true);
+            let labels =
+                each(&layer.value["labels"]).map(|it| &it["pairs"]).chain([&layer.value["commonLabels"]]);
+            for labels in labels.filter(|it| it.is_object()) {
+                json_patch::merge(&mut object, &json!({"metadata": {"labels": labels}}));
             }
             let text_of = |entry: &str| {
                 read_file(&layer.folder.join(entry))

@@ -84,9 +84,9 @@ impl References {
     /// A tag comes before a branch of the same name, which anyone who may push could add later.
     pub fn named(&self, GitSource { reference, .. }: &GitSource) -> Option<Target> {
         let name = if reference.is_empty() { "HEAD" } else { reference };
-        let listed = ["", "refs/tags/", "refs/heads/"]
-            .iter()
-            .find_map(|prefix| self.0.get(&format!("{prefix}{name}")));
+        let is_whole = name == "HEAD" || name.starts_with("refs/");
+        let prefixes = if is_whole { &[""][..] } else { &["refs/tags/", "refs/heads/"] };
+        let listed = prefixes.iter().find_map(|prefix| self.0.get(&format!("{prefix}{name}")));
         let commit = listed
             .filter(|_| !is_commit(name))
             .cloned()
@@ -110,6 +110,7 @@ mod tests {
             ('5', "refs/tags/v1.10.0"),
             ('6', "refs/tags/v1.10.0^{}"),
             ('7', "refs/tags/2.0.0-rc.1"),
+            ('8', "refs/heads/refs/tags/gone"),
             ('8', "refs/tags/20240922"),
             ('9', "refs/tags/v7.1"),
         ];
@@ -123,6 +124,7 @@ mod tests {
             (&id('a'), Some(id('a'))),
             ("ABCDEF1", Some("abcdef1".into())),
             ("main", None),
+            ("refs/tags/gone", None),
         ] {
             let found = references.named(&GitSource { reference: name.into(), ..GitSource::default() });
             assert_eq!(found.map(|target| target.commit), expected, "{name}");
