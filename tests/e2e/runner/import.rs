@@ -16,7 +16,7 @@ fn labelled_chart() -> Chart {
 
 fn imported(stage: &Stage, documents: &[Value]) -> Output {
     let text = Vec::from_iter(documents.iter().map(Value::to_string)).join("\n---\n");
-    stage.ns.job_runner(stage.helm, &["import", "-f", "-"]).stdin(text).run()
+    stage.ns.job_runner(stage.helm, &["import", "-f", "-", "-n", &stage.ns.name]).stdin(text).run()
 }
 
 fn pod_template(stage: &Stage) -> Value {
