@@ -263,6 +263,16 @@ fn a_values_file_of_helmfile_with_an_address_of_vals_suspends_its_release() {
 }
 
 #[test]
+fn a_kustomization_that_does_not_parse_suspends_what_it_may_change() {
+    let ns = Namespace::absent();
+    ns.file("tree/web.yaml", flux_release("", "{}"));
+    ns.file("tree/apps.yaml", "kind: Kustomization\nspec: [\n");
+    let output = ns.job_runner(Helm::V4, &["import", "-n", "a", "-f", &ns.path("tree")]).run().exits(0);
+    assert_eq!(yaml(&output.stdout)["spec"]["suspend"], true);
+    assert_contains!(output.stderr, "a file that may change it does not parse", "apps.yaml");
+}
+
+#[test]
 fn a_release_that_is_encrypted_or_does_not_parse_counts_as_not_converted() {
     let (ns, release) = (Namespace::absent(), flux_release("", "{password: canary}"));
     ns.file("tree/good.yaml", &release);

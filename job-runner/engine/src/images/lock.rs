@@ -90,8 +90,9 @@ impl Lock {
         let content = Value::from_iter(documents.iter().map(|document| document.value()));
         let mut lock = Self { name: name.into(), digest: digest::of(content.to_string()), ..Self::default() };
         let text = yaml::decode(name, bytes)?;
-        lock.look_alikes
-            .extend(text.lines().filter_map(|line| Some(line.trim().strip_prefix(LOOK_ALIKE)?.into())));
+        lock.look_alikes.extend(
+            text.split(['\n', '\r']).filter_map(|line| Some(line.trim().strip_prefix(LOOK_ALIKE)?.into())),
+        );
         for document in &documents {
             lock.add(&document.value()).map_err(|(pointer, problem)| {
                 let entry = pointer[1..]

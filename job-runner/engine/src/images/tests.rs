@@ -127,7 +127,7 @@ fn each_shape_is_pinned_where_that_is_safe_and_else_named() {
 #[test]
 fn a_recorded_look_alike_passes_unless_it_is_a_containers_image() {
     let object = parse("{containers: [{image: 'a/b:1', args: ['a/b:1', 'dns/kube:53', 'c/d:2']}]}");
-    let (_, found) = findings("# not an image: a/b:1\n# not an image: dns/kube:53", object);
+    let (_, found) = findings("# not an image: a/b:1\r# not an image: dns/kube:53", object);
     assert_eq!((found.unlocked, found.left), (vec!["c/d:2".to_owned(), "a/b:1".into()], vec![]));
 }
 

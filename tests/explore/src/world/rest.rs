@@ -233,8 +233,7 @@ impl World {
             };
             if is_over {
                 self.note(Event::Rest(stage));
-                self.found_at_rest
-                    .extend(Vec::from_iter(findings.iter().map(|finding| Self::name_of(finding))));
+                self.found_at_rest.extend(Vec::from_iter(findings.iter().map(Self::name_of)));
                 break;
             }
             let written = self.recorder().history.entries.len();

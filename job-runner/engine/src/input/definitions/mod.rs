@@ -27,6 +27,9 @@ use crate::os::{Cancellation, Progress, read_file};
 
 /// `helmfile build` names each helmfile only in such a comment.
 const HELMFILE_COMMENT: &str = "#  Source: ";
+const RELEASES: [&str; 3] = ["HelmRelease", "HelmChart", "Application"];
+/// The kinds that change a release from another file.
+const OVERRIDES: [&str; 2] = ["Kustomization", "HelmChartConfig"];
 
 #[derive(Clone, Default)]
 pub struct Foreign {
@@ -75,11 +78,12 @@ fn has_no_variables(metadata: &Value) -> bool {
         .any(|it| metadata[it]["kustomize.toolkit.fluxcd.io/substitute"] == "disabled")
 }
 
-fn names_a_release(file: &Path) -> bool {
+/// For a file that does not parse.
+fn names_any(file: &Path, wanted: &[&str]) -> bool {
     let bytes = read_file(file).unwrap_or_default();
     let text = String::from_utf8_lossy(&bytes);
     let mut kinds = text.lines().filter_map(|line| line.strip_prefix("kind:"));
-    kinds.any(|kind| ["HelmRelease", "HelmChart", "Application"].contains(&kind.trim()))
+    kinds.any(|kind| wanted.contains(&kind.trim()))
 }
 
 /// With `is_by_flux`, its variables are left for [`post_build`], as are those of Flux's own kinds.
@@ -120,7 +124,7 @@ fn read_manifest(file: ManifestFile, request: &Request) -> Result<Vec<Foreign>> 
 
 /// A file in a folder that is not YAML ends nothing, as a repository holds templates too.
 pub async fn read(request: &Request<'_>, cancellation: &Cancellation, progress: &Progress) -> Result<Found> {
-    let (mut input, mut unread) = (roots::Input::default(), Vec::new());
+    let (mut input, mut unread, mut doubts) = (roots::Input::default(), Vec::new(), Vec::new());
     if let Some(folder) = request.kustomization {
         let built = kustomize::build(folder, cancellation, progress).await?;
         input.built = read_stream(&Stream::Built(built.into()), request, false)?;
@@ -137,13 +141,20 @@ pub async fn read(request: &Request<'_>, cancellation: &Cancellation, progress: 
             let named_folder = path.is_dir().then(|| path.clone());
             match read_manifest(ManifestFile { path: file.clone(), named_folder }, request) {
                 Err(failure) if !path.is_dir() => return Err(failure),
-                Err(failure) if names_a_release(&file) => unread.push(failure.message),
+                Err(failure) if names_any(&file, &RELEASES) => unread.push(failure.message),
+                Err(failure) if names_any(&file, &OVERRIDES) => {
+                    doubts.push(format!("a file that may change it does not parse: {}", failure.message))
+                }
                 Err(failure) => progress.warn(format!("{}; the file is skipped", failure.message)),
                 Ok(documents) => input.documents.extend(documents),
             }
         }
     }
     let mut documents = roots::follow(input, request, cancellation).await?;
+    documents
+        .iter_mut()
+        .filter(|it| it.applied_by.is_none())
+        .for_each(|it| it.doubts.extend_from_slice(&doubts));
     post_build::substitute_all(&mut documents, request.variables);
     Ok(Found { documents, unread })
 }
