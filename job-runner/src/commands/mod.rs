@@ -36,7 +36,7 @@ use job_runner_engine::{
 use self::{sets::Inventory, side_by_side::SideBySide};
 use crate::{
     bundle::{self, Destination},
-    cli::{BundleCommand, Cli, Command, InventoryArgs, Need, Scope, Selection, program},
+    cli::{BundleCommand, Cli, Command, InventoryArgs, Need, PlanArgs, Scope, Selection, program},
     output::reporter::Reporter,
     shared_job,
 };
@@ -90,7 +90,7 @@ pub async fn run(
             }
         }
     }
-    if let Command::Apply { inventory, .. } = &cli.command {
+    if let Command::Apply { inventory, .. } | Command::Plan(PlanArgs { inventory, .. }) = &cli.command {
         let key = inventory_key(inventory, &store);
         declarations.releases.iter_mut().for_each(|declared| declared.flags.inventory.clone_from(&key));
     }

@@ -108,7 +108,7 @@ pub fn listed_workloads<'a>(status: &'a HelmChartStatus, facts: &Facts) -> Optio
 
 /// Whether a run would list it. A Job may be one that deletes itself.
 pub fn may_follow_unlisted(chart: &HelmChart, id: &WorkloadId) -> bool {
-    let has_own_rule = chart.spec.health_checks.iter().any(|it| it.is_for("apps", &id.kind));
+    let has_own_rule = chart.spec.health_checks.iter().any(|it| it.is_for("apps", id.kind));
     id.kind != "Job" && !has_own_rule && !chart.spec.ignores_object(id.kind, &id.key.name)
 }
 

@@ -115,6 +115,7 @@ fn what_a_release_that_stays_depends_on_stays_too() {
     stage.declare("web", json!({"dependsOn": [{"name": "db"}], "deletionPolicy": "Orphan"}));
     ["db", "other"].into_iter().for_each(|name| stage.declare(name, json!({})));
     stage.in_set("apply -f tree").exits(0);
+    stage.in_set("plan -f tree --exit-code").exits(0);
     ["web", "db"].into_iter().for_each(|name| stage.remove(name));
     for _ in 0..2 {
         assert_contains!(

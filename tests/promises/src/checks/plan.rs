@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::{
-    Actor, Event, Finding, Object, Promise, VARYING_ANNOTATION,
+    Actor, Event, Finding, Object, Promise, VARYING_ANNOTATION, Wish,
     change::Change,
     object::PRODUCT,
     run::{Execution, Outcome, Run},
@@ -211,8 +211,12 @@ fn revision_unasked(timeline: &Timeline, run: &Run) -> Option<Finding> {
         .changes_in(previous.span.start..change.at)
         .iter()
         .any(|other| other.creates_record() && !other.is_of(&run.release));
+    let was_left = timeline
+        .declaration(&run.release, previous.span.start)
+        .is_some_and(|(_, it)| it.wish == Wish::Orphaned);
     let is_unasked = run.verb != "rollback"
         && previous.has_applied()
+        && !was_left
         && has_rested
         && !has_other_changed
         && !timeline.is_touched_by_hand(&run.release, since..change.at)

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::plan::plan_before;
 use crate::{
-    Finding, Key, LAST_WORDS, Object, Promise,
+    Finding, Key, LAST_WORDS, Object, Promise, Wish,
     run::{Outcome, Run},
     timeline::Timeline,
 };
@@ -38,7 +38,9 @@ fn up_to_date_but_missing(timeline: &Timeline, run: &Run) -> Option<Finding> {
     let (_, declared) = timeline.declaration(&run.release, run.span.start)?;
     let says_so = ["Unchanged", "Corrected"].contains(&run.reason.as_str())
         && (run.verb == "apply" || run.verb == "plan");
-    if !says_so || declared.wish.is_gone() || is_suspended(timeline, run) || !timeline.is_alone(run) {
+    // Of an orphan, `Unchanged` says only that it was left.
+    if !says_so || declared.wish != Wish::Installed || is_suspended(timeline, run) || !timeline.is_alone(run)
+    {
         return None;
     }
     let objects = timeline.deployed_record(&run.release, run.span.end)?.objects();
