@@ -4,9 +4,9 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use crate::cache::followers::Subject;
 use helm_job_api::{HelmChart, source::DataKind};
-use helm_job_api::{handover::names_same_release, status::Action};
+use helm_job_api::{handover::names_same_release, names::is_dns_subdomain, status::Action};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use k8s_openapi::api::core::v1::{ConfigMap, Secret, ServiceAccount};
 use kube::{Api, ResourceExt, core::ObjectMeta};
 
 use super::{
@@ -21,6 +21,7 @@ use crate::{
         dependents::{Dependent, later_steps},
         handover::{self, Successors},
         inputs::{Versions, references, watched_release},
+        rights::given_account,
     },
     model::{
         names::{self, Key},
@@ -87,6 +88,17 @@ pub async fn upstream(context: &Context, chart: &HelmChart) -> kube::Result<Peer
             peers.unserved.insert(key.clone());
         }
         next.extend(peers.charts.get(&key).iter().flat_map(|stored| direct(&stored.chart, settings)));
+    }
+    let asked = chart.status.iter().flat_map(|it| &it.waiting).flat_map(|it| &it.health_of);
+    for (key, stored) in peers.charts.iter().filter(|(key, _)| asked.clone().any(|it| *it == key.to_string()))
+    {
+        let Some(name) = given_account(&stored.chart) else { continue };
+        let accounts = Objects::of::<ServiceAccount>(&context.client, Some(&key.namespace));
+        if !is_dns_subdomain(name)
+            || matches!(unless_forbidden(accounts.metadata_of(name).await)?, Some(None))
+        {
+            peers.missing_accounts.insert(key.clone(), name.into());
+        }
     }
     Ok(peers)
 }

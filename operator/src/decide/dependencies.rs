@@ -38,6 +38,8 @@ pub struct Peers {
     pub versions: Versions,
     /// Those that another operator serves, and that this one therefore cannot have looked at.
     pub unserved: BTreeSet<Key>,
+    /// Those that have been asked to look at their health, each with the missing account that keeps it from that.
+    pub missing_accounts: BTreeMap<Key, String>,
 }
 
 impl Peers {
@@ -217,6 +219,12 @@ pub fn before_writing(observed: &Observed, action: Action) -> Option<Readiness> 
             return Some(waiting_for(key, state, &[]));
         }
         let looks = Vec::from_iter(in_doubt.iter().map(|it| it.0));
+        if let Some((key, account)) = looks.iter().find_map(|key| peers.missing_accounts.get_key_value(key)) {
+            let state = format!(
+                "no Job can look at, as its ServiceAccount `{account}` does not exist\nhint: create it"
+            );
+            return Some(waiting_for(key, &state, &looks));
+        }
         Some(waiting_for(looks.first()?, "is being looked at again", &looks))
     })
 }

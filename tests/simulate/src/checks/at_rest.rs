@@ -142,8 +142,9 @@ impl Checks {
     fn may_wait(&self, chart: &Object, store: &Store, runs: &[Run]) -> bool {
         let declared = Declared::of(&chart.json);
         let spec = declared.spec;
-        let lacks_account = declared.has_given_account()
-            && store.get(&Kind::ServiceAccount.key(declared.namespace, DEPLOYER)).is_none();
+        let lacks_account = |it: Declared| {
+            it.has_given_account() && store.get(&Kind::ServiceAccount.key(it.namespace, DEPLOYER)).is_none()
+        };
         let waits_for_others = || {
             upstream(chart, store).iter().any(|key| {
                 let needs_health = items(&spec["dependsOn"])
@@ -156,7 +157,8 @@ impl Checks {
                         .release()
                         .newest(store)
                         .is_some_and(|it| it.is_completed() && *left == it.revision());
-                    let cannot_look = other.spec["suspend"] == true && !is_watched(other);
+                    let cannot_look = other.spec["suspend"] == true && !is_watched(other)
+                        || lacks_account(other) && says(chart).contains("ServiceAccount");
                     it.is_deleting
                         || !holds(it, "Ready")
                         || !is_as_left
@@ -185,7 +187,7 @@ impl Checks {
             "DependencyNotReady" if chart.is_deleting => true,
             "DependencyNotReady" => waits_for_others(),
             "Progressing" if chart.is_deleting => declared.release().is_remote && active_run(chart).is_none(),
-            "PodNotStarted" if lacks_account => true,
+            "PodNotStarted" if lacks_account(declared) => true,
             // A Stalled one is tried again in each interval, and so may never be at rest.
             _ if !spec["interval"].is_null()
                 && !chart.is_deleting
