@@ -5699,7 +5699,10 @@ spec:
         variables.kind == 'TokenRequest' && 'system:nodes' in request.userInfo.groups ||
         variables.changesNothingThatRuns || variables.isAdmin
       reason: Forbidden
-      message: the account, the pod and the input of a HelmChart's Job are only for those who may write HelmCharts here
+      message: >-
+        the account, the pod and the input of a HelmChart's Job are only for those who may write HelmCharts here,
+        and only a Job may own a pod with that account; if this is not of such a Job, its name has their reserved form,
+        with ten hex digits, so rename it
 ---
 # `edit` may also impersonate any account of its namespace, but not the pod that a token is bound to.
 apiVersion: admissionregistration.k8s.io/v1
