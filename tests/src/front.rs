@@ -1,4 +1,4 @@
-//! A way to the API server that refuses job-runner as a server does while it starts, for a path that a test picks.
+//! A way to the API server that answers job-runner as a server does that starts or lags, for a path that a test picks.
 
 use std::{
     collections::VecDeque,
@@ -29,6 +29,8 @@ struct State {
     /// What `/readyz` has yet to answer. The refusal ends with the last of these.
     unready_answers: VecDeque<StatusCode>,
     has_refused: bool,
+    /// The end of a path that is not found, and for how many more requests.
+    unserved: Option<(String, u32)>,
 }
 
 impl State {
@@ -42,6 +44,12 @@ impl State {
             } else {
                 (status, FAILED_CHECKS).into_response()
             });
+        }
+        if let Some((_, left)) = self.unserved.as_mut().filter(|(end, left)| path.ends_with(end) && *left > 0)
+        {
+            *left -= 1;
+            self.has_refused = true;
+            return Some((StatusCode::NOT_FOUND, "404 page not found").into_response());
         }
         self.refused.as_ref().filter(|end| path.ends_with(*end))?;
         self.has_refused = true;
@@ -105,6 +113,11 @@ impl ApiFront {
     pub fn refuse_while_starting(&self, end_of_path: &str) {
         self.refuse(end_of_path);
         self.state.lock().unwrap().unready_answers = STARTING.into();
+    }
+
+    /// Does not find paths with this end at first, as when discovery is ahead of a CRD's new version.
+    pub fn serve_late(&self, end_of_path: &str) {
+        self.state.lock().unwrap().unserved = Some((end_of_path.into(), 3));
     }
 
     pub fn has_refused(&self) -> bool {

@@ -177,6 +177,25 @@ fn unsafe_changes_are_refused_unless_allowed(stage: &Stage) {
     assert_eq!(stage.ns.object(&format!("{}/v2/widgets", kind.group), "mine")["spec"]["used"], "x");
 }
 
+#[test]
+fn objects_leave_a_dropped_version_only_once_the_new_one_is_stored() {
+    let stage = Stage::alone(Helm::V4);
+    let (kind, front) = (Widgets::new(&stage.ns, "a"), ApiFront::start(&stage.ns));
+    let chart = |crd: &Value| Chart::settings("demo").file("crds/w.json", crd.to_string());
+    let mut crd = kind.crd(&["used"]);
+    stage.apply(&chart(&crd), json!({}), 0, "Installed");
+    stage.ns.apply(kind.widget("mine", "{used: x}"));
+    crd["spec"]["versions"][0]["name"] = "v2".into();
+    front.serve_late("/v2/widgets");
+    let upgrade = stage.command("apply", &chart(&crd), json!({"crds": {"allowUnsafe": true}}));
+    upgrade.env("KUBECONFIG", &front.kubeconfig).run().reports(0, "Upgraded");
+    assert!(front.has_refused());
+    assert_eq!(stage.ns.object(&format!("{}/v2/widgets", kind.group), "mine")["spec"]["used"], "x");
+    let live = kind.live().unwrap();
+    assert_eq!(live["status"]["storedVersions"], json!(["v2"]));
+    assert_eq!(live["spec"]["versions"], crd["spec"]["versions"]);
+}
+
 #[track_caller]
 fn assert_active(ns: &Namespace) {
     assert_eq!(get_cluster_wide("namespaces", &ns.name).unwrap()["status"]["phase"], "Active");

@@ -36,6 +36,7 @@ use helm_job_api::{answer, json::Node};
 use job_runner_core::{
     address::{Address, Collection},
     api_error::{ApiError, ApiResult},
+    formats::manifest::{each, text_at},
     plan::reservation::Reservation,
 };
 use k8s_openapi::api::core::v1::Pod;
@@ -246,6 +247,15 @@ impl Reader {
                 return Ok(page.resource_version.unwrap_or_default());
             }
         }
+    }
+
+    /// The names of the columns that `kubectl get` would show.
+    pub async fn columns(&self, collection: &Collection) -> ApiResult<Vec<String>> {
+        let mut one = collection.request().list(&ListParams::default().limit(1))?;
+        let as_table = http::HeaderValue::from_static("application/json;as=Table;v=v1;g=meta.k8s.io");
+        one.headers_mut().insert(http::header::ACCEPT, as_table);
+        let table: serde_json::Value = self.send(one).await?;
+        Ok(each(&table["columnDefinitions"]).map(|column| text_at(column, "/name").to_owned()).collect())
     }
 
     /// The version of a collection as of now. A watch that names none would first be sent every object.

@@ -37,6 +37,8 @@ mod retain;
 mod rollback;
 mod scripts;
 mod seals;
+mod server_side;
+mod stored_versions;
 #[cfg(test)]
 mod tests;
 mod transient_retry;
