@@ -7,6 +7,7 @@ use super::{fixtures::*, stage::*};
 
 alone!(
     recreate_deletes_only_after_the_record_and_the_early_hooks,
+    recreate_deletes_nothing_that_could_not_be_made_again,
     a_hook_that_outlasts_the_timeout_is_left_running,
     late_hooks_wait_for_health_checks,
     health_checks_weaken_no_wait_and_start_after_the_objects,
@@ -47,6 +48,42 @@ fn recreate_deletes_only_after_the_record_and_the_early_hooks(stage: &Stage) {
     let_hook_go(ns, "held");
     running.wait().reports(0, "Upgraded");
     assert_eq!(ns.object("secrets", "login")["type"], "two");
+}
+
+fn recreate_deletes_nothing_that_could_not_be_made_again(stage: &Stage) {
+    let ns = &stage.ns;
+    let login = "{apiVersion: v1, kind: Secret, metadata: {name: login, labels: {guarded: 'yes'}}, type: '{{ .Values.greeting }}'}";
+    let chart = Chart::settings("demo").template("login", login);
+    let spec = |kind: &str| json!({"recreate": [{"kind": "Secret"}], "helmValues": {"greeting": kind}});
+    stage.apply(&chart, spec("one"), 0, "Installed");
+    let first = stage.uid("secrets", "login");
+
+    let running = stage
+        .command("apply", &chart.template("held", held_hook("held", "pre-upgrade")), spec("two"))
+        .spawn();
+    await_held_hook(ns, "held");
+    let owner = json!({"apiVersion": "v1", "kind": "Namespace", "name": ns.name,
+        "uid": get_cluster_wide("namespaces", &ns.name).unwrap()["metadata"]["uid"]});
+    ns.apply(json!({
+        "apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration",
+        "metadata": {"name": ns.name, "ownerReferences": [owner]},
+        "webhooks": [{
+            "name": "down.e2e.test", "sideEffects": "None", "admissionReviewVersions": ["v1"],
+            "clientConfig": {"service": {"namespace": ns.name, "name": "absent"}},
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": ns.name}},
+            "objectSelector": {"matchLabels": {"guarded": "yes"}},
+            "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["secrets"], "operations": ["CREATE"]}],
+        }],
+    }));
+    let (probe, path) = (
+        json!({"metadata": {"name": "probe", "labels": {"guarded": "yes"}}}),
+        collection("secrets", Some(&ns.name)) + "?dryRun=All",
+    );
+    wait_until("the webhook", || request("POST", &path, Some(&probe)).is_err());
+    let_hook_go(ns, "held");
+    let report = running.wait().reports(1, "ApplyFailed");
+    assert_contains!(report["message"].as_str().unwrap(), "Secret `login` was not deleted", "down.e2e.test");
+    assert_eq!(stage.uid("secrets", "login"), first);
 }
 
 fn a_hook_that_outlasts_the_timeout_is_left_running(stage: &Stage) {

@@ -290,7 +290,7 @@ impl<'a> Pauses<'a> {
         self.once(&self.before_objects, ready_all).await?;
         let row = &admitted.rows()[index];
         if row.is(Role::Object, Action::Replace) && self.recreated.borrow_mut().insert(index) {
-            preparation::delete_to_recreate(writer, &row.subject).await?;
+            preparation::delete_to_recreate(writer, admitted, &row.subject).await?;
         }
         Ok(())
     }

@@ -3,9 +3,10 @@
 use job_runner_core::{
     Result,
     address::Collection,
+    api_error::ApiError,
     formats::manifest::text_at,
     plan::{
-        effects::{Action, Operation, Owner, Role, Subject, claims::STATEFUL_SET, marks},
+        effects::{Action, Operation, Owner, Role, Subject, claims::STATEFUL_SET, marks, rejection},
         guards::{Keep, Ruled, Verdict},
     },
     repair::{merge, stale_fields},
@@ -13,7 +14,7 @@ use job_runner_core::{
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
 
-use super::{admission::Admitted, writer::Writer};
+use super::{admission::Admitted, transient_retry::own_webhook_errors, writer::Writer};
 use crate::cluster::{Change, labelled};
 
 async fn prepare_hook(writer: &Writer<'_>, row: &Ruled) -> Result<()> {
@@ -56,7 +57,26 @@ async fn relabel_pods(writer: &Writer<'_>, set: &Subject, old: &Value) -> Result
     Ok(())
 }
 
-pub(super) async fn delete_to_recreate(writer: &Writer<'_>, subject: &Subject) -> Result<()> {
+/// The plan is as old as the hooks before it, and could not tell whether a webhook lets a new object in.
+async fn check_creation(writer: &Writer<'_>, admitted: &Admitted, subject: &Subject) -> Result<()> {
+    // That may need what helm makes later, so it is waited for once helm has failed.
+    let is_of_own_webhook =
+        |error: &ApiError| own_webhook_errors(admitted).iter().any(|own| error.message.contains(own));
+    let Some(address) = &subject.address else { return Ok(()) };
+    match writer.run.target.dry_run(address, Change::Create(&subject.wanted)).await {
+        Err(error) if rejection::bars_recreation(&error) && !is_of_own_webhook(&error) => Err(error
+            .of_write()
+            .within(format!("{} was not deleted, as it could not be created again", subject.document))),
+        _ => Ok(()),
+    }
+}
+
+pub(super) async fn delete_to_recreate(
+    writer: &Writer<'_>,
+    admitted: &Admitted,
+    subject: &Subject,
+) -> Result<()> {
+    check_creation(writer, admitted, subject).await?;
     let is_set = subject.document.is(STATEFUL_SET);
     writer
         .run
@@ -154,7 +174,7 @@ pub(super) async fn without_pauses(writer: &Writer<'_>, admitted: &Admitted) -> 
     clear_hooks(writer, admitted).await?;
     ready_objects(writer, admitted).await?;
     for row in admitted.rows().iter().filter(|row| row.is(Role::Object, Action::Replace)) {
-        delete_to_recreate(writer, &row.subject).await?;
+        delete_to_recreate(writer, admitted, &row.subject).await?;
     }
     Ok(())
 }

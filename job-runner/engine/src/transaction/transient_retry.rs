@@ -19,7 +19,7 @@ use crate::cluster::{Change, for_all};
 const POLL: Duration = Duration::from_millis(500);
 
 /// What the API server says when it cannot call one of the release's own webhooks.
-fn own_webhook_errors(admitted: &Admitted) -> Vec<String> {
+pub(super) fn own_webhook_errors(admitted: &Admitted) -> Vec<String> {
     let mut errors = Vec::new();
     for document in
         admitted.rows().iter().filter(|row| !row.subject.wanted.is_null()).map(|row| &row.subject.document)

@@ -3,13 +3,15 @@
 use serde_json::Value;
 
 use crate::{
-    Actor, Declaration, Finding, GENERATED_KEY, Key, Object, Promise, Release, Wish,
+    Actor, Declaration, Event, Finding, GENERATED_KEY, Key, Object, Promise, Release, Wish,
     change::{Change, Moment},
     run::{Outcome, Run},
     timeline::Timeline,
 };
 
 const CLAIM: &str = "persistentvolumeclaim";
+/// From the note of a trouble until the API server acts on it.
+const TROUBLE_SETS_IN_MS: u64 = 2000;
 
 pub fn check(timeline: &Timeline) -> Vec<Finding> {
     let checks = [
@@ -264,6 +266,14 @@ fn missing_after_failure(timeline: &Timeline, run: &Run) -> Option<Finding> {
             && deployed.iter().any(|it| Key::of_manifest(it, &run.release) == change.key)
             && declarations.iter().all(|it| it.renders(&change.key))
     })?;
+    // Between the last dry run and the creation, nobody can foresee that the API server will begin to refuse it.
+    let is_unforeseeable = |at: Moment| {
+        matches!(timeline.events[at], Event::TroubleBegan { .. })
+            && (at > deletion.at || timeline.milliseconds(at..deletion.at) < TROUBLE_SETS_IN_MS)
+    };
+    if run.span.clone().any(is_unforeseeable) {
+        return None;
+    }
     let detail = format!("a run deleted {}, failed with {}, and left it missing", deletion.key, run.reason);
     Some(lost(timeline, "missing-after-failure", &run.release, run.span.end, detail))
 }
