@@ -63,6 +63,11 @@ impl<K: Resource + PartialEq> Row for Arc<K> {
         let version = |stored: &Self| stored.meta().resource_version.as_deref()?.parse::<u128>().ok();
         version(self).zip(version(other)).is_some_and(|(own, other)| own < other)
     }
+
+    fn is_displaced_by(&self, newer: &Self) -> bool {
+        let (own, newer) = (self.meta(), newer.meta());
+        own.uid != newer.uid || own.owner_references != newer.owner_references
+    }
 }
 
 fn version<K>(Slim(object): Metadata<K>) -> String {

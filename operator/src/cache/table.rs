@@ -29,6 +29,11 @@ pub trait Row: Clone + PartialEq {
     fn is_older_than(&self, _other: &Self) -> bool {
         false
     }
+
+    /// Whether `newer` is no longer of concern to all whom this was, so that they must hear of this one's end.
+    fn is_displaced_by(&self, _newer: &Self) -> bool {
+        false
+    }
 }
 
 pub struct Table<V> {
@@ -97,11 +102,12 @@ impl<V: Row> Table<V> {
             .collect()
     }
 
-    /// Stores the answer to a write ahead of the watch, unless the object has gone or changed since.
-    pub fn update(&self, key: &Key, row: V) {
-        if let Some(old) = self.rows.lock().unwrap().get_mut(key).filter(|old| old.is_older_than(&row)) {
-            *old = row;
-        }
+    /// Stores the answer to a write ahead of the watch, unless the object has gone or changed since. Gives a row that
+    /// is displaced by it.
+    pub fn update(&self, key: &Key, row: V) -> Option<V> {
+        let mut rows = self.rows.lock().unwrap();
+        let stored = rows.get_mut(key).filter(|old| old.is_older_than(&row))?;
+        Some(std::mem::replace(stored, row)).filter(|old| old.is_displaced_by(stored))
     }
 
     /// Notes what we are about to create, ahead of the watch.
@@ -114,7 +120,7 @@ impl<V: Row> Table<V> {
         self.rows.lock().unwrap().remove(key);
     }
 
-    /// Follows a watch for ever. `changed` gets the new row, or the last one of an object that has gone.
+    /// Follows a watch for ever. `changed` gets the new row, and the last one of an object that has gone or is displaced.
     pub async fn mirror<K>(
         &self,
         api: Api<K>,
@@ -125,7 +131,9 @@ impl<V: Row> Table<V> {
         K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
     {
         let put = |key: Key, row: V| {
-            if self.rows.lock().unwrap().insert(key.clone(), row.clone()).as_ref() != Some(&row) {
+            let old = self.rows.lock().unwrap().insert(key.clone(), row.clone());
+            if old.as_ref() != Some(&row) {
+                old.iter().filter(|old| old.is_displaced_by(&row)).for_each(|old| changed(&key, old));
                 changed(&key, &row);
             }
         };

@@ -92,8 +92,10 @@ impl<'a> Writer<'a> {
 
 /// Caches the answer to a write, and wakes the others that it concerns: the watch will find nothing new in it.
 pub fn remember(context: &Context, written: &Arc<Stored>) {
-    context.cache.charts.update(&Key::of(written.meta()), written.clone());
-    context.cache.concerned_by(written).into_iter().for_each(|item| context.wake(item));
+    let displaced = context.cache.charts.update(&Key::of(written.meta()), written.clone());
+    for stored in displaced.iter().chain([written]) {
+        context.cache.concerned_by(stored).into_iter().for_each(|item| context.wake(item));
+    }
 }
 
 /// One of our two resources.
