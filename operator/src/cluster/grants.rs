@@ -9,7 +9,10 @@ use k8s_openapi::api::{
 use kube::{Api, Client, api::ApiResource, core::ObjectMeta};
 use tracing::info;
 
-use super::objects::{MakeError, Objects, unless_forbidden};
+use super::{
+    objects::{MakeError, Objects, unless_forbidden},
+    observe,
+};
 use crate::{
     context::Context,
     decide::rights::{Grant, Rights},
@@ -17,7 +20,7 @@ use crate::{
         names::{self, GRANT_LABEL, Key},
         slim::Slim,
         stored::Stored,
-        views::{JobView, Runner},
+        views::JobView,
     },
     settings::Settings,
 };
@@ -194,10 +197,12 @@ async fn is_under_way(context: &Context, owner: &Key, run_name: &str) -> kube::R
     let Some(run) = run.filter(|run| names::run(&chart, run.number) == run_name) else { return Ok(false) };
     let job = names::job(&chart, run);
     let found = Api::<Slim<Job>>::namespaced(client.clone(), &owner.namespace).get_opt(&job).await?;
-    // A pod outlives a Job that was deleted or is past its deadline, and needs its rights to wind down.
-    let pods = context.cache.pods.starting_with(&Key::new(&owner.namespace, &job));
-    Ok(found.map_or(run.job_uid.is_empty(), |Slim(found)| JobView::of(found).ended.is_none())
-        || pods.iter().any(|pod| pod.runner == Runner::Running))
+    if found.map_or(run.job_uid.is_empty(), |Slim(found)| JobView::of(found).ended.is_none()) {
+        return Ok(true);
+    }
+    // A pod outlives a Job that was deleted or is past its deadline. It may yet start, and needs its rights to wind down.
+    let pods = observe::pods(client, &owner.namespace, &[names::job_owner(&chart, run).into()]).await?;
+    Ok(pods.iter().any(|pod| pod.job_uid == run.job_uid && pod.may_yet_write(context.clock.now())))
 }
 
 /// Revokes grants whose run is over, as when a finalizer was removed by hand or a HelmChart left `--selector`.
