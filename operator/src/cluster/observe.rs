@@ -116,6 +116,7 @@ async fn add_cause_of_deletion(context: &Context, chart: &HelmChart, facts: &mut
 pub async fn from_cache(context: &Context, chart: &HelmChart, run: Option<&Run>) -> kube::Result<Facts> {
     let (cache, namespace) = (&context.cache, chart.own_namespace());
     let mut facts = Facts::at(context.clock.now());
+    let may_start = run.is_none() && chart.metadata.deletion_timestamp.is_none();
     let is_inherited =
         kloudlite::has_finalizer(&chart.metadata) || chart.status.iter().any(|it| it.inherited);
     if is_inherited && chart.status.iter().all(|status| status.last_run.is_none()) {
@@ -142,6 +143,10 @@ pub async fn from_cache(context: &Context, chart: &HelmChart, run: Option<&Run>)
     if chart.metadata.deletion_timestamp.is_some() {
         facts.dependents = peers::dependents(context, chart, facts.pipeline);
         facts.successors = peers::successors(context, chart);
+    }
+    // Without it, one that waits for an uninstall would call itself queued in every other pass.
+    if may_start && chart.status.as_ref().is_some_and(|status| status.is_ready == Some(false)) {
+        facts.uninstaller = peers::uninstaller(context, chart);
     }
     facts.health_awaited_since = peers::health_awaited_since(context, &Key::of(&chart.metadata));
     let objects = references(chart, &context.settings);

@@ -84,7 +84,8 @@ pub struct Facts {
     pub workloads: Option<BTreeMap<WorkloadId, Option<WorkloadView>>>,
     /// Since when the latest of those has waited that ask for a look at this one's health.
     pub health_awaited_since: Option<Timestamp>,
-    /// A HelmChart whose uninstall of this one's release is under way. Looked up only when facts are confirmed.
+    /// A HelmChart whose uninstall of this one's release is under way. For one that is Ready or new, looked up only
+    /// when facts are confirmed.
     pub uninstaller: Option<Key>,
     pub pipeline: PipelineState,
     /// A pod of the HelmChart's that is at work or may yet start.
