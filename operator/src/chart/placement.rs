@@ -167,6 +167,8 @@ impl Pass<'_> {
         // Whatever deleted one input may delete the next, and a Job of its own fails where this would go on for ever.
         let may_share = why == Move::NotServed && sharing::is_allowed(&self.observed());
         run.has_grants = !rights.grants.is_empty();
+        // The old Job's pod may still wait to mount a Secret of this run's name, and would run whatever gets it.
+        run.number += u32::from(run.shared.as_ref().is_some_and(|shared| shared.is_first));
         self.place(&mut run, &rights, may_share).await;
         self.writer.status.last_run = Some(run.clone());
         self.commit_run(&run, &rights, &self.running(&run)).await

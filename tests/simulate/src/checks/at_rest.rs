@@ -8,7 +8,8 @@ use super::{
     Checks,
     results::last_success,
     view::{
-        action, active_run, condition, holds, is_watched, last_run, reason, says, stage, step_for, upstream,
+        action, active_run, condition, holds, is_watched, last_run, reason, retries, says, stage, step_for,
+        upstream,
     },
 };
 use crate::{
@@ -156,6 +157,7 @@ impl Checks {
                     let is_as_left = other
                         .release()
                         .newest(store)
+                        .filter(|it| it.owner() == Some(other.identity()))
                         .is_some_and(|it| it.is_completed() && *left == it.revision());
                     let cannot_look = other.spec["suspend"] == true && !is_watched(other)
                         || lacks_account(other) && says(chart).contains("ServiceAccount");
@@ -240,10 +242,6 @@ impl Checks {
             .partition::<Vec<_>, _>(|it| it.check != "leftover");
         if resources.is_empty() { others } else { resources }
     }
-}
-
-fn retries(chart: &Object) -> u64 {
-    chart.spec()["retries"].as_u64().unwrap_or(3)
 }
 
 /// Whether the run had the HelmChart's spec, and the values that it follows, as they are now.

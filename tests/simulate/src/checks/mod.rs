@@ -63,6 +63,8 @@ struct Life {
     forces: u32,
     /// The operator has seen that it is rolled back, and nobody has resumed it.
     is_rolled_back: bool,
+    /// A runner has begun a run of it.
+    has_had_run: bool,
     deletion: Deletion,
 }
 
@@ -120,13 +122,16 @@ impl Checks {
             self.approved.extend(new.annotation(APPROVE).map(String::from));
         }
         let is_record = new.label("owner") == Some("helm");
+        let goes_with_namespace =
+            || new.key.kind == Kind::Secret && view::is_terminating(&new.key.namespace, store);
+        let is_by_others = change.actor == Actor::User || change.is_removal && goes_with_namespace();
         match new.key.kind {
             Kind::HelmChart => self.see_chart(change, store, runs),
             Kind::Job if change.is_removal || new.is_deleting => {
                 _ = self.deleted_by.entry(new.uid.clone()).or_insert(change.actor)
             }
             Kind::Namespace => self.has_namespace_gone |= new.is_deleting,
-            Kind::Secret | Kind::RemoteRecord if is_record && change.actor == Actor::User => {
+            Kind::Secret | Kind::RemoteRecord if is_record && is_by_others => {
                 let release = Release {
                     is_remote: new.key.kind == Kind::RemoteRecord,
                     namespace: new.key.namespace.clone(),
@@ -185,7 +190,7 @@ impl Checks {
         if let Some(run) = view::active_run(old).filter(|run| Some(&run["number"]) != active) {
             self.see_result(run, old, new, store, runs);
         }
-        if view::last_run(new)["number"] != view::last_run(old)["number"] {
+        if view::last_run(new)["number"] != view::last_run(old)["number"] && !view::has_moved(old, new) {
             self.see_start(old, new, store);
             self.life(&new.uid).run_recorded = store.now;
         }

@@ -113,6 +113,7 @@ impl Checks {
     pub(super) fn see_run_begin(&mut self, run: &Run, store: &Store, runs: &[Run]) {
         let declared = run.declared();
         let what = format!("run {} of {}", run.number(), declared.identity());
+        self.life(run.chart_uid()).has_had_run = true;
         if self.deleted_by.get(&run.input.uid) == Some(&Actor::Operator) {
             self.with_taken_back_run.insert(declared.release());
             let detail = format!("{what} started after the operator had taken it back");

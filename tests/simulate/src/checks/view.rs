@@ -34,12 +34,25 @@ pub fn says(object: &Object) -> String {
     format!("`{}: {}`", reason(object), message.unwrap_or("nothing about this generation"))
 }
 
+pub fn retries(chart: &Object) -> u64 {
+    chart.spec()["retries"].as_u64().unwrap_or(3)
+}
+
 pub fn last_run(chart: &Object) -> &Value {
     &chart.status()["lastRun"]
 }
 
 pub fn active_run(chart: &Object) -> Option<&Value> {
     Some(last_run(chart)).filter(|run| !run.is_null() && run["result"].is_null())
+}
+
+/// Whether the first run of a shared Job has gone to a Job of its own, where it has a new number.
+pub fn has_moved(old: &Object, new: &Object) -> bool {
+    active_run(old).zip(active_run(new)).is_some_and(|(before, after)| {
+        before["shared"]["isFirst"] == true
+            && after["shared"].is_null()
+            && ["startedAt", "inputs", "retry"].iter().all(|field| before[field] == after[field])
+    })
 }
 
 pub fn action(run: &Value) -> &str {
