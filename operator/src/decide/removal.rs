@@ -6,12 +6,12 @@
 use helm_job_api::{
     Reason,
     chart::DeletionPolicy,
-    status::{Action, HelmChartStatus, PastRun},
+    status::{Action, HelmChartStatus, LeftOut, Run, RunResult},
     validate::validate_release,
 };
 use jiff::SignedDuration;
 
-use super::{Observed, PipelineState, rights::given_account};
+use super::{Observed, PipelineState, record::never_started, rights::given_account};
 use crate::model::{names, release_record};
 
 /// How soon the collector deletes an object whose owner is missing, with time to learn of a new kind.
@@ -30,8 +30,12 @@ pub enum Removal {
     HandOver(String),
 }
 
+fn last_uninstall(status: &HelmChartStatus) -> Option<&Run> {
+    status.last_run.as_ref().filter(|run| run.action == Action::Uninstall)
+}
+
 pub fn has_uninstalled(status: &HelmChartStatus) -> bool {
-    status.last_run.as_ref().is_some_and(|run| run.action == Action::Uninstall && run.succeeded())
+    last_uninstall(status).is_some_and(Run::succeeded)
 }
 
 /// Whether the release is known to be someone else's.
@@ -55,6 +59,27 @@ pub fn is_in_doubt(status: &HelmChartStatus) -> bool {
     !status.needs_uninstall && !has_uninstalled(status)
 }
 
+/// Whether only a Job can tell if there is a release, as its records are not watched.
+fn needs_job_to_look(observed: &Observed) -> bool {
+    let chart = &observed.stored.chart;
+    is_in_doubt(observed.status)
+        && observed.facts.records.is_none()
+        && (given_account(chart).is_some() || chart.is_remote())
+        && validate_release(chart).is_ok()
+}
+
+/// Whether no Job can look, which does not hold up the deletion. One that was refused, as by a quota, is retried first.
+fn cannot_look(observed: &Observed) -> bool {
+    let (spec, facts) = (&observed.stored.chart.spec, observed.facts);
+    let is_given_up = |run: &Run| {
+        let is_replaced = run.inputs.is_empty() || run.ended_with(Reason::IncompatibleRunner);
+        let will_be_retried =
+            |result: &RunResult| run.job_uid.is_empty() && result.retryable && run.retry < spec.retry_limit();
+        run.result.as_ref().is_some_and(|result| !is_replaced && !will_be_retried(result))
+    };
+    last_uninstall(observed.status).is_some_and(is_given_up) || facts.account_missing || spec.is_suspended()
+}
+
 fn may_have_release(observed: &Observed) -> bool {
     let (chart, status, facts) = (&observed.stored.chart, observed.status, observed.facts);
     if !is_in_doubt(status) {
@@ -63,15 +88,7 @@ fn may_have_release(observed: &Observed) -> bool {
     if let Some(records) = &facts.records {
         return release_record::belong_to(records, chart);
     }
-    if chart.predecessors().next().is_some() {
-        return true;
-    }
-    // Only a Job can look into that namespace. One that cannot run does not hold up the deletion.
-    let was_tried =
-        status.last_run.as_ref().is_some_and(|run| run.action == Action::Uninstall && run.result.is_some());
-    (given_account(chart).is_some() || chart.is_remote())
-        && validate_release(chart).is_ok()
-        && !(was_tried || facts.account_missing || chart.spec.is_suspended())
+    chart.predecessors().next().is_some() || needs_job_to_look(observed) && !cannot_look(observed)
 }
 
 /// Whether the garbage collector deleted this HelmChart for an owner reference that a restore made stale.
@@ -99,12 +116,13 @@ pub fn is_orphaned(observed: &Observed) -> bool {
 
 /// Whether even the operator's own image has refused the uninstall.
 fn has_no_runner(observed: &Observed) -> bool {
-    let has_own_image = !observed.stored.chart.spec.job_vars.image.is_empty();
-    let is_refusal = |past: &&PastRun| {
-        past.action == Action::Uninstall && past.reason.parse() == Ok(Reason::IncompatibleRunner)
+    let chart = &observed.stored.chart;
+    let had_default_image = |run: &Run| {
+        run.leaves_out >= LeftOut::Image
+            || chart.spec.job_vars.image.is_empty() && Some(run.generation) == chart.metadata.generation
     };
-    let refusals = observed.status.history.iter().take_while(is_refusal).count();
-    refusals > usize::from(has_own_image)
+    last_uninstall(observed.status)
+        .is_some_and(|run| run.ended_with(Reason::IncompatibleRunner) && had_default_image(run))
 }
 
 /// Why the deletion is no request to uninstall, if it is none.
@@ -181,6 +199,14 @@ pub fn removal(observed: &Observed) -> Removal {
     match (has_release, &facts.unfinished_pod) {
         (true, _) => reason_to_stay(observed).unwrap_or(Removal::Uninstall),
         (false, Some(pod)) if is_in_doubt(status) => Removal::AwaitPod(pod.clone()),
+        (false, _) if needs_job_to_look(observed) && last_uninstall(status).is_some_and(never_started) => {
+            reason_to_stay(observed).unwrap_or_else(|| {
+                Removal::Leave(format!(
+                    "no Job could start, so release `{target}/{release}` stays if there is one\nhint: `helm status \
+                     {release} -n {target}` shows that in its cluster"
+                ))
+            })
+        }
         (false, _) => Removal::Nothing,
     }
 }

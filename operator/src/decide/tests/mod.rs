@@ -407,6 +407,13 @@ fn a_restored_helmchart_answers_for_its_release_unless_the_collector_deleted_it(
     let old = |world: &mut World| world.stored.chart.metadata.creation_timestamp = Some(Time(second(-60)));
     let away =
         || World::new().spec(json!({"serviceAccountName": "a", "release": {"namespace": "far"}})).deleted();
+    let without_job = |world: World| {
+        world.ran(PodNotStarted).with(|world| world.status.last_run.as_mut().unwrap().job_uid.clear())
+    };
+    let Removal::Leave(warning) = away().ran(PodNotStarted).observe(removal) else {
+        panic!("nobody is told")
+    };
+    assert!(warning.starts_with("no Job could start, so release `far/web` stays"), "{warning}");
     check([
         (restored().deleted(), "Uninstall #1 retry 0"),
         (restored().deleted().with(of_another), "RemoveFinalizer"),
@@ -419,6 +426,9 @@ fn a_restored_helmchart_answers_for_its_release_unless_the_collector_deleted_it(
         (owned_by(installed(), "Other"), "Uninstall #2 retry 0"),
         (away(), "Uninstall #1 retry 0"),
         (away().ran(PodNotStarted), "RemoveFinalizer"),
+        (away().edit(json!({"jobVars": {"image": "old"}})).ran(IncompatibleRunner), "Uninstall #2 retry 1"),
+        (without_job(away()).at(99), "Uninstall #2 retry 1"),
+        (without_job(away().edit(json!({"retries": 0}))), "RemoveFinalizer"),
         (away().with(|world| world.facts.account_missing = true), "RemoveFinalizer"),
     ]);
 }

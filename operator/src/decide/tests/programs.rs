@@ -112,6 +112,9 @@ fn a_deletion_waits_neither_for_an_approval_nor_for_a_compatible_runner() {
     assert_eq!(next_run(automatic).leaves_out, LeftOut::Nothing);
     assert_eq!(next_run(refused()).leaves_out, LeftOut::Image);
     assert_eq!(next_run(refused().ran(ScriptFailed).at(99)).leaves_out, LeftOut::Image);
+    let twice_in_its_own_image = refused().edit(json!({"timeout": "1m"})).ran(IncompatibleRunner);
+    assert_eq!(twice_in_its_own_image.status.last_run.as_ref().unwrap().leaves_out, LeftOut::Nothing);
+    assert_eq!(next_run(twice_in_its_own_image).leaves_out, LeftOut::Image);
     check([
         (World::new().ran(IncompatibleRunner).at(9999), "Stalled IncompatibleRunner"),
         (World::new().ran(IncompatibleRunner).deleted(), "RemoveFinalizer"),

@@ -9,13 +9,13 @@ use helm_job_promises::{Finding, Promise};
 
 use super::{
     Checks,
-    view::{is_terminating, pipeline_of, step_for, upstream},
+    view::{action, is_terminating, is_watched, last_run, pipeline_of, retries, step_for, upstream},
 };
 use crate::{
     declared::Declared,
     names::{FINALIZER, HANDED_OVER_BY},
     runner::{Run, records::Record},
-    store::{Actor, Change, FOREGROUND, Key, Kind, ORPHAN, Object, Store},
+    store::{Actor, Change, FOREGROUND, Key, Kind, ORPHAN, Object, Store, number, text},
 };
 
 #[derive(Default)]
@@ -183,8 +183,15 @@ impl Checks {
 
     fn see_chart_go(&mut self, chart: &Object, store: &Store) {
         let declared = Declared::of(&chart.json);
-        let deletion = &mut self.life(&chart.uid).deletion;
-        deletion.is_complete = deletion.is_asked && !deletion.may_leave_release;
+        let life = self.life(&chart.uid);
+        // Nothing shows this HelmChart that there is a release, and no Job could be made to look, in any of its tries.
+        let cannot_look = !is_watched(declared)
+            && !life.has_had_run
+            && action(last_run(chart)) == "Uninstall"
+            && text(&last_run(chart)["jobUid"]).is_empty()
+            && number(&last_run(chart)["retry"]) >= retries(chart);
+        let deletion = &mut life.deletion;
+        deletion.is_complete = deletion.is_asked && !deletion.may_leave_release && !cannot_look;
         let predecessors = chart.annotation(HANDED_OVER_BY).unwrap_or_default();
         let is_own =
             |owner: String| owner == declared.identity() || predecessors.split(',').any(|it| it == owner);
