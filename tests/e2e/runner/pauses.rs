@@ -86,6 +86,26 @@ fn recreate_deletes_nothing_that_could_not_be_made_again(stage: &Stage) {
     assert_eq!(stage.uid("secrets", "login"), first);
 }
 
+#[test]
+fn recreate_keeps_a_pod_whose_successor_is_over_the_quota() {
+    let stage = Stage::alone(Helm::V4);
+    let ns = &stage.ns;
+    let chart = |cpu: &str| {
+        let mut pod = yaml(&job("worker", &busybox(), "sleep 9999"))["spec"]["template"].take();
+        pod["spec"]["containers"][0]["resources"] = json!({"requests": {"cpu": cpu}});
+        let head = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "worker"}});
+        Chart::empty("demo").template("pod", merged(pod, head).to_string())
+    };
+    let spec = json!({"recreate": [{"kind": "Pod"}]});
+    stage.apply(&chart("10m"), spec.clone(), 0, "Installed");
+    let first = stage.uid("pods", "worker");
+    ns.kubectl(&["create", "quota", "cpu", "--hard=requests.cpu=1"]).ok();
+    wait_until("the quota", || ns.object("resourcequotas", "cpu")["status"]["used"]["requests.cpu"] == "10m");
+    let message = stage.apply(&chart("2"), spec, 1, "ApplyFailed");
+    assert_contains!(message, "Pod `worker` was not deleted", "exceeded quota", "delete it yourself");
+    assert_eq!(stage.uid("pods", "worker"), first);
+}
+
 fn a_hook_that_outlasts_the_timeout_is_left_running(stage: &Stage) {
     let policy = "helm.sh/hook: pre-install, helm.sh/hook-delete-policy: 'hook-succeeded,hook-failed'";
     let chart = Chart::settings("demo")

@@ -32,6 +32,7 @@ mod preserving;
 mod record_watch;
 mod records;
 mod recovery;
+mod recreate;
 mod reservations;
 mod retain;
 mod rollback;

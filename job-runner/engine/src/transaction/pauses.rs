@@ -31,7 +31,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell as Stage;
 
-use super::{admission::Admitted, preparation, waiting, writer::Writer};
+use super::{admission::Admitted, preparation, recreate, waiting, writer::Writer};
 use crate::{
     cluster::{for_all, proxy::Call},
     diagnose,
@@ -290,7 +290,7 @@ impl<'a> Pauses<'a> {
         self.once(&self.before_objects, ready_all).await?;
         let row = &admitted.rows()[index];
         if row.is(Role::Object, Action::Replace) && self.recreated.borrow_mut().insert(index) {
-            preparation::delete_to_recreate(writer, admitted, &row.subject).await?;
+            recreate::delete_all(writer, admitted, &[&row.subject]).await?;
         }
         Ok(())
     }

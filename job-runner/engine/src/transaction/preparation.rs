@@ -2,20 +2,16 @@
 
 use job_runner_core::{
     Result,
-    address::Collection,
-    api_error::ApiError,
-    formats::manifest::text_at,
     plan::{
-        effects::{Action, Operation, Owner, Role, Subject, claims::STATEFUL_SET, marks, rejection},
+        effects::{Action, Operation, Owner, Role, Subject, marks},
         guards::{Keep, Ruled, Verdict},
     },
     repair::{merge, stale_fields},
 };
-use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
 
-use super::{admission::Admitted, transient_retry::own_webhook_errors, writer::Writer};
-use crate::cluster::{Change, labelled};
+use super::{admission::Admitted, recreate, writer::Writer};
+use crate::cluster::Change;
 
 async fn prepare_hook(writer: &Writer<'_>, row: &Ruled) -> Result<()> {
     let (hook, progress) = (&row.subject, writer.run.progress());
@@ -35,59 +31,6 @@ async fn prepare_hook(writer: &Writer<'_>, row: &Ruled) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// A StatefulSet adopts only pods that its selector matches, and cannot make others under their names.
-async fn relabel_pods(writer: &Writer<'_>, set: &Subject, old: &Value) -> Result<()> {
-    let Some(labels) = old["spec"]["selector"]["matchLabels"].as_object() else { return Ok(()) };
-    if old["spec"]["selector"] == set.wanted["spec"]["selector"] {
-        return Ok(());
-    }
-    let selector: Vec<_> =
-        labels.iter().map(|(key, value)| format!("{key}={}", value.as_str().unwrap_or_default())).collect();
-    let (pods, prefix) =
-        (Collection::of::<Pod>(Some(&set.id.namespace)), format!("{}-", text_at(old, "/metadata/name")));
-    let patch = json!({"metadata": {"labels": set.wanted["spec"]["template"]["metadata"]["labels"]}});
-    let is_member =
-        |name: &String| name.strip_prefix(&prefix).is_some_and(|ordinal| ordinal.parse::<u64>().is_ok());
-    let selected = writer.run.target.list_metadata(&pods, labelled(&selector.join(","))).await?;
-    for name in selected.into_iter().filter_map(|pod| pod.name).filter(is_member) {
-        writer.write(&pods.clone().object(&name), Change::Merge(&patch)).await?;
-    }
-    Ok(())
-}
-
-/// The plan is as old as the hooks before it, and could not tell whether a webhook lets a new object in.
-async fn check_creation(writer: &Writer<'_>, admitted: &Admitted, subject: &Subject) -> Result<()> {
-    // That may need what helm makes later, so it is waited for once helm has failed.
-    let is_of_own_webhook =
-        |error: &ApiError| own_webhook_errors(admitted).iter().any(|own| error.message.contains(own));
-    let Some(address) = &subject.address else { return Ok(()) };
-    match writer.run.target.dry_run(address, Change::Create(&subject.wanted)).await {
-        Err(error) if rejection::bars_recreation(&error) && !is_of_own_webhook(&error) => Err(error
-            .of_write()
-            .within(format!("{} was not deleted, as it could not be created again", subject.document))),
-        _ => Ok(()),
-    }
-}
-
-pub(super) async fn delete_to_recreate(
-    writer: &Writer<'_>,
-    admitted: &Admitted,
-    subject: &Subject,
-) -> Result<()> {
-    check_creation(writer, admitted, subject).await?;
-    let is_set = subject.document.is(STATEFUL_SET);
-    writer
-        .run
-        .progress()
-        .note(format!("deleting {} to create it again, as an immutable field changes", subject.document));
-    writer.write_to(subject, Change::Delete { uid: subject.uid(), orphans_dependents: is_set }).await?;
-    writer.await_deletion([subject]).await?;
-    match &subject.live {
-        Some(old) if is_set => relabel_pods(writer, subject, old).await,
-        _ => Ok(()),
-    }
 }
 
 async fn migrate_managers(writer: &Writer<'_>, subject: &Subject) -> Result<()> {
@@ -173,8 +116,6 @@ pub(super) async fn ready_objects(writer: &Writer<'_>, admitted: &Admitted) -> R
 pub(super) async fn without_pauses(writer: &Writer<'_>, admitted: &Admitted) -> Result<()> {
     clear_hooks(writer, admitted).await?;
     ready_objects(writer, admitted).await?;
-    for row in admitted.rows().iter().filter(|row| row.is(Role::Object, Action::Replace)) {
-        delete_to_recreate(writer, admitted, &row.subject).await?;
-    }
-    Ok(())
+    let replaced = admitted.rows().iter().filter(|row| row.is(Role::Object, Action::Replace));
+    recreate::delete_all(writer, admitted, &Vec::from_iter(replaced.map(|row| &row.subject))).await
 }

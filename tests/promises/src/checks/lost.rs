@@ -10,6 +10,8 @@ use crate::{
 };
 
 const CLAIM: &str = "persistentvolumeclaim";
+/// The troubles in which the API server refuses a release's new objects.
+const BAR_CREATION: [&str; 3] = ["WebhookDown", "SecretQuota", "JobQuota"];
 /// From the note of a trouble until the API server acts on it.
 const TROUBLE_SETS_IN_MS: u64 = 2000;
 
@@ -268,7 +270,7 @@ fn missing_after_failure(timeline: &Timeline, run: &Run) -> Option<Finding> {
     })?;
     // Between the last dry run and the creation, nobody can foresee that the API server will begin to refuse it.
     let is_unforeseeable = |at: Moment| {
-        matches!(timeline.events[at], Event::TroubleBegan { .. })
+        matches!(timeline.events[at], Event::TroubleBegan { name, .. } if BAR_CREATION.contains(&name.as_str()))
             && (at > deletion.at || timeline.milliseconds(at..deletion.at) < TROUBLE_SETS_IN_MS)
     };
     if run.span.clone().any(is_unforeseeable) {

@@ -9,6 +9,7 @@ pub mod kept_secrets;
 pub mod managed;
 pub mod marks;
 pub mod pod_specs;
+pub mod recreation;
 pub mod rejection;
 mod uncertain_rejections;
 

@@ -67,37 +67,9 @@ pub fn outcome_of(error: &ApiError) -> DryRunOutcome {
     DryRunOutcome::Rejected(Rejection { objection, line: one_line(error) })
 }
 
-/// Whether the error of a creation's dry run will also meet the real one, once the object of that name is deleted.
-pub fn bars_recreation(error: &ApiError) -> bool {
-    let says = |phrase| error.message.contains(phrase);
-    match outcome_of(error) {
-        DryRunOutcome::Unknown(_) => !says("does not support dry run"),
-        // The old object counts until it is deleted.
-        DryRunOutcome::Rejected(Rejection { objection: Objection::Admission, .. }) => !says("exceeded quota"),
-        DryRunOutcome::Rejected(Rejection { objection, .. }) => objection == Objection::Rights,
-        _ => false,
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::{Objection::*, *};
-
-    #[test]
-    fn what_the_old_object_causes_does_not_bar_a_new_one() {
-        for (code, message, expected) in [
-            (409, r#"configmaps "a" already exists"#, false),
-            (403, r#"services "a" is forbidden: exceeded quota: q"#, false),
-            (422, "Invalid value: 30080: provided port is already allocated", false),
-            (400, r#"admission webhook "w" does not support dry run"#, false),
-            (400, r#"admission webhook "w" denied the request: no"#, true),
-            (403, r#"User "u" cannot create resource "jobs" in API group "batch""#, true),
-            (500, r#"Internal error occurred: failed calling webhook "w": connection refused"#, true),
-            (0, "no answer in 30 s", true),
-        ] {
-            assert_eq!(bars_recreation(&ApiError::new(code, message)), expected, "{message}");
-        }
-    }
 
     #[test]
     fn only_a_verdict_on_the_object_is_a_rejection() {

@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::{
     Action, DryRunOutcome, Effect, Role, Terms,
+    recreation::allocations,
     rejection::{Objection, Rejection},
 };
 use crate::{
@@ -40,13 +41,6 @@ fn mentions(node: &Value, name: &str) -> bool {
 
 /// Whether two Services name the same node port or cluster IP.
 fn shares_allocation(one: &Value, other: &Value) -> bool {
-    let allocations = |service: &Value| {
-        let spec = &service["spec"];
-        let node_ports =
-            each(&spec["ports"]).map(|port| &port["nodePort"]).chain([&spec["healthCheckNodePort"]]);
-        let all = node_ports.chain(each(&spec["clusterIPs"])).chain([&spec["clusterIP"]]);
-        Vec::from_iter(all.filter(|it| !it.is_null() && **it != 0 && **it != "" && **it != "None").cloned())
-    };
     let theirs = allocations(other);
     allocations(one).iter().any(|it| theirs.contains(it))
 }
