@@ -185,6 +185,13 @@ impl Grants<'_> {
         }
     }
 
+    /// For a CRD that drops a stored version, whose objects are written anew.
+    fn add_migration(&mut self, crd: &Document) {
+        let kind = (text_at(crd.value(), "/spec/group"), text_at(crd.value(), "/spec/names/plural"));
+        self.allow(None, kind, &["list", "patch"], None);
+        self.allow(None, (crd.group(), "customresourcedefinitions/status"), &["patch"], Some(crd.name()));
+    }
+
     /// Lets an upgrade remove an object. Its record may be a tenant's work, so nothing more is taken from that.
     fn add_dropped(&mut self, Dropped { id, resource, document, is_kept }: &Dropped) {
         let namespace = resource.namespaced.then_some(id.namespace.as_str());
@@ -362,6 +369,9 @@ pub async fn run(all: &SideBySide<'_>, args: &RenderArgs, account: Option<&str>)
                 chart.release_namespace(),
                 &documents,
             );
+        }
+        if chart.spec.crds.allow_unsafe {
+            documents.iter().filter(|document| document.is_crd()).for_each(|crd| grants.add_migration(crd));
         }
         if let Some(cluster) = &cluster {
             match dropped::find(cluster, chart, &documents).await {

@@ -67,6 +67,32 @@ fn a_tenant_can_do_everything_with_the_printed_roles_and_nothing_else(helm: Helm
 }
 
 #[test]
+fn a_stored_version_is_dropped_only_with_the_rights_to_move_its_objects() {
+    let stage = Stage::alone(Helm::V4);
+    let (ns, kind) = (&stage.ns, Widgets::new(&stage.ns, "a"));
+    let mut crd = kind.crd(&["used"]);
+    let chart = |crd: &serde_json::Value| Chart::settings("demo").file("crds/w.json", crd.to_string());
+    stage.apply(&chart(&crd), json!({}), 0, "Installed");
+    ns.apply(kind.widget("mine", "{used: x}"));
+    crd["spec"]["versions"][0]["name"] = "v2".into();
+    let unsafe_allowed = json!({"crds": {"allowUnsafe": true}});
+    let upgrade_with_roles_for = |spec| {
+        let manifest = stage.manifest(&chart(&crd), spec).to_string();
+        ns.apply(ns.job_runner(Helm::V4, &["rbac", "-f", "-"]).stdin(manifest).ok());
+        let user = format!("system:serviceaccount:{}:app-deployer", ns.name);
+        stage.command("apply", &chart(&crd), unsafe_allowed.clone()).env("HELM_KUBEASUSER", &user).run()
+    };
+
+    let before = (kind.live(), stage.snapshot());
+    let report = upgrade_with_roles_for(json!({})).reports(1, "Forbidden");
+    assert_contains!(report["message"].as_str().unwrap(), "to drop a stored version", "list widgets");
+    assert_eq!((kind.live(), stage.snapshot()), before);
+
+    upgrade_with_roles_for(unsafe_allowed.clone()).reports(0, "Upgraded");
+    assert_eq!(ns.object(&format!("{}/v2/widgets", kind.group), "mine")["spec"]["used"], "x");
+}
+
+#[test]
 fn what_is_as_good_as_more_rights_gets_a_warning() {
     let stage = Stage::alone(Helm::V4);
     let rbac = "apiVersion: rbac.authorization.k8s.io/v1";

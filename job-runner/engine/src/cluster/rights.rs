@@ -11,10 +11,14 @@ use serde_json::json;
 use super::{Reader, STARTUP};
 
 impl Reader {
-    /// Whether this account may use a verb on a cluster-wide resource; an empty name means all.
+    /// Whether this account may use a verb on a resource, or `resource/subresource`, in the whole cluster. An empty name
+    /// means all.
     pub async fn may(&self, verb: &str, group: &str, resource: &str, name: &str) -> ApiResult<bool> {
-        let [verb, group, resource, name] = [verb, group, resource, name].map(|text| Some(text.into()));
-        self.review(ResourceAttributes { verb, group, resource, name, ..Default::default() }).await
+        let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
+        let [verb, group, resource, subresource, name] =
+            [verb, group, resource, subresource, name].map(|text| Some(text.into()));
+        self.review(ResourceAttributes { verb, group, resource, subresource, name, ..Default::default() })
+            .await
     }
 
     /// Whether this account may use a verb on one Secret. No rule can limit `create` by name.
