@@ -1,7 +1,7 @@
 //! What helm marks as deployed now, whatever the last run left.
 
 use helm_job_api::{
-    Outcome, Reason, Report,
+    HelmChart, Outcome, Reason, Report,
     chart::DriftMode,
     release_record::Status,
     report::ChartInfo,
@@ -59,6 +59,21 @@ pub fn unless_gone(observed: &Observed, readiness: Readiness) -> Readiness {
     Readiness { recheck: readiness.recheck, ..Readiness::new(stage, Reason::ReleaseMissing, message) }
 }
 
+fn are_anothers(records: &[RecordView], chart: &HelmChart) -> bool {
+    !belong_to(records, chart) && live(records).is_some_and(|newest| newest.owner.is_some())
+}
+
+/// The newest revision, where the records have another than the last run left, however that ended. 0 if they are gone.
+fn revision_by_others(observed: &Observed) -> Option<u32> {
+    let (status, records) = (observed.status, observed.facts.records.as_deref()?);
+    let is_at_rest = left_revision(status) > 0
+        && status.active_run().is_none()
+        && !are_anothers(records, &observed.stored.chart);
+    let newest = live(records).map_or(0, |newest| newest.revision);
+    let counts = is_at_rest || drift::shows_change_by_hand(status) || is_gone(observed);
+    (counts && newest != left_revision(status)).then_some(newest)
+}
+
 /// For `status.chart`. The labels of a record do not name its chart, so after plain helm the version is not known.
 pub fn chart(observed: &Observed) -> Option<ChartInfo> {
     let (helm_chart, status) = (&observed.stored.chart, observed.status);
@@ -69,9 +84,9 @@ pub fn chart(observed: &Observed) -> Option<ChartInfo> {
     };
     let all_deployed = records.iter().filter(|record| record.status == Status::Deployed);
     let is_own = belong_to(records, helm_chart);
-    let is_anothers = !is_own && live(records).is_some_and(|newest| newest.owner.is_some());
-    let Some(deployed) =
-        live(records).and(all_deployed.max_by_key(|it| it.revision)).filter(|_| !is_anothers)
+    let Some(deployed) = live(records)
+        .and(all_deployed.max_by_key(|it| it.revision))
+        .filter(|_| !are_anothers(records, helm_chart))
     else {
         return Some(without_version(known, 0));
     };
@@ -98,17 +113,16 @@ pub fn is_news(observed: &Observed) -> bool {
         .is_some_and(|ready| ready.reason.parse() == Ok(Reason::ReleaseMissing));
     let version = |chart: Option<ChartInfo>| chart.map(|chart| chart.version);
     let was_gone = shows_gone && status.outcome().is_some_and(|result| result.succeeded);
-    is_gone(observed) != was_gone || version(chart(observed)) != version(status.chart.clone())
+    is_gone(observed) != was_gone
+        || revision_by_others(observed).is_some_and(|revision| revision != status.shown.revision)
+        || version(chart(observed)) != version(status.chart.clone())
 }
 
 /// What `kubectl get` shows, once status has its chart.
 pub fn shown(observed: &Observed) -> ShownRelease {
     let status = observed.status;
     let chart = status.chart.clone().unwrap_or_default();
-    let revision = match drift::shows_change_by_hand(status) || is_gone(observed) {
-        true => observed.facts.records.as_deref().and_then(live).map_or(0, |newest| newest.revision),
-        false => left_revision(status).max(chart.revision),
-    };
+    let revision = revision_by_others(observed).unwrap_or(left_revision(status).max(chart.revision));
     let is_unknown = chart.version.is_empty() && chart.revision > 0;
     ShownRelease { version: if is_unknown { "unknown".into() } else { chart.version }, revision }
 }

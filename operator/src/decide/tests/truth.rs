@@ -199,3 +199,17 @@ fn a_stuck_deletion_shows_its_cause_during_a_retry() {
     assert_eq!((readiness.stage, readiness.reason.as_str()), (Stage::Running, "ScriptFailed"));
     assert!(readiness.message.starts_with("the cause\n") && readiness.message.contains("(retry 1)"));
 }
+
+#[test]
+fn the_revision_that_is_shown_follows_the_records_also_after_a_failed_run() {
+    let failed = || World::new().ran(ScriptFailed);
+    let gone = failed().with(|world| world.facts.records = Some(Vec::new()));
+    for (world, expected) in [
+        (failed(), 1),
+        (failed().record(1, State::Completed), 1),
+        (failed().record(2, State::Unfinished), 2),
+        (gone, 0),
+    ] {
+        assert_eq!(world.observe(crate::decide::deployed::shown).revision, expected);
+    }
+}
