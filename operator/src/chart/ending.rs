@@ -174,7 +174,9 @@ impl Pass<'_> {
         self.remove_spent_inputs().await;
         self.writer.announce().await;
         let event = match removal {
-            Removal::Leave(message) => Some(Event::warning("NotUninstalled", message)),
+            Removal::Leave(message) | Removal::Unknown(message) => {
+                Some(Event::warning("NotUninstalled", message))
+            }
             Removal::HandOver(message) => Some(Event::normal("HandedOver", message)),
             _ => None,
         };

@@ -50,7 +50,7 @@ pub fn goal(observed: &Observed) -> Goal {
     }
     if removal != Removal::Uninstall {
         // One with nothing to uninstall still keeps the order between those before it and those after.
-        let keeps_order = removal == Removal::Nothing
+        let keeps_order = matches!(removal, Removal::Nothing | Removal::Unknown(_))
             && !(chart.spec.depends_on.is_empty() || is_orphaned(observed) || observed.facts.is_crd_deleted);
         let waiting = keeps_order.then(|| dependents::before_removal(observed, false)).flatten();
         return waiting.map_or(Goal::Disappear, Goal::Hold);

@@ -11,7 +11,7 @@ use helm_job_api::{
 };
 use jiff::SignedDuration;
 
-use super::{Observed, PipelineState, record::never_started, rights::given_account};
+use super::{Observed, PipelineState, rights::given_account};
 use crate::model::{names, release_record};
 
 /// How soon the collector deletes an object whose owner is missing, with time to learn of a new kind.
@@ -24,6 +24,8 @@ pub enum Removal {
     AwaitPod(String),
     /// There is no release, or it is to stay.
     Nothing,
+    /// No release is known of, and no Job could look for one; this is the warning.
+    Unknown(String),
     /// A release stays that `deletionPolicy` would have had uninstalled; this is the warning.
     Leave(String),
     /// The same, because something else declares it; this is the Event.
@@ -199,13 +201,11 @@ pub fn removal(observed: &Observed) -> Removal {
     match (has_release, &facts.unfinished_pod) {
         (true, _) => reason_to_stay(observed).unwrap_or(Removal::Uninstall),
         (false, Some(pod)) if is_in_doubt(status) => Removal::AwaitPod(pod.clone()),
-        (false, _) if needs_job_to_look(observed) && last_uninstall(status).is_some_and(never_started) => {
-            reason_to_stay(observed).unwrap_or_else(|| {
-                Removal::Leave(format!(
-                    "no Job could start, so release `{target}/{release}` stays if there is one\nhint: `helm status \
-                     {release} -n {target}` shows that in its cluster"
-                ))
-            })
+        (false, _) if needs_job_to_look(observed) && reason_to_stay(observed).is_none() => {
+            Removal::Unknown(format!(
+                "no Job could look for release `{target}/{release}`, so it stays if there is one\nhint: `helm status \
+                 {release} -n {target}` shows that in its cluster"
+            ))
         }
         (false, _) => Removal::Nothing,
     }

@@ -410,10 +410,14 @@ fn a_restored_helmchart_answers_for_its_release_unless_the_collector_deleted_it(
     let without_job = |world: World| {
         world.ran(PodNotStarted).with(|world| world.status.last_run.as_mut().unwrap().job_uid.clear())
     };
-    let Removal::Leave(warning) = away().ran(PodNotStarted).observe(removal) else {
-        panic!("nobody is told")
-    };
-    assert!(warning.starts_with("no Job could start, so release `far/web` stays"), "{warning}");
+    for world in [
+        away().ran(PodNotStarted),
+        away().edit(json!({"suspend": true})),
+        away().with(|world| world.facts.account_missing = true),
+    ] {
+        let Removal::Unknown(warning) = world.observe(removal) else { panic!("nobody is told") };
+        assert!(warning.starts_with("no Job could look for release `far/web`"), "{warning}");
+    }
     check([
         (restored().deleted(), "Uninstall #1 retry 0"),
         (restored().deleted().with(of_another), "RemoveFinalizer"),
