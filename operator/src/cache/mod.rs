@@ -121,6 +121,7 @@ impl Cache {
                 let kept = stored.chart.status.iter().flat_map(kept_shared_jobs);
                 if self.charts.get(key).is_none() {
                     kept.for_each(|job| wake(Item::SharedJob(Key::new(&key.namespace, job))));
+                    self.pipelines_in_need_of(key).into_iter().map(Item::Pipeline).for_each(&wake);
                 }
             }),
             self.pipelines.mirror(api(client, settings), selected(), Arc::new, |key, _| wake(
@@ -170,6 +171,16 @@ impl Cache {
 
     pub fn followers_of(&self, subject: &Subject) -> Vec<Key> {
         self.followers.lock().unwrap().of(subject)
+    }
+
+    /// Those that may be waiting for this HelmChart's name. Until one has it, nothing holds a release that was handed to it.
+    fn pipelines_in_need_of(&self, chart: &Key) -> Vec<Key> {
+        self.pipelines.keys_in(&chart.namespace, |stored| {
+            let pipeline = &stored.pipeline;
+            pipeline.status.as_ref().is_none_or(|status| status.is_ready != Some(true))
+                && pipeline.metadata.deletion_timestamp.is_none()
+                && pipeline.has_step(&chart.name)
+        })
     }
 
     /// The other objects that a change to this HelmChart concerns.

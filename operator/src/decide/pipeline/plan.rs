@@ -74,7 +74,7 @@ pub fn refusal(observed: &Observed) -> Option<Readiness> {
         step.name,
         step.chart.name(),
     );
-    // That HelmChart's changes wake only its own pipeline.
+    // Only that HelmChart's end wakes this pipeline, and only if it is watched.
     Some(Readiness::new(Stage::Stalled, Reason::OwnedByOther, message).recheck_in(Duration::from_secs(5)))
 }
 
