@@ -263,9 +263,19 @@ fn drift(timeline: &Timeline, run: &Run, said: &Value) -> Option<String> {
         && declarations(timeline, run).iter().all(looks);
     let objects = timeline.deployed_record(&run.release, run.span.end).filter(|_| has_compared)?.objects();
     let differs = |wanted: &&Value| {
-        let live = timeline.object(&Key::of_manifest(wanted, &run.release), run.span.end);
-        let greeting = &wanted["data"]["greeting"];
-        greeting.is_string() && live.is_some_and(|live| live["data"]["greeting"] != *greeting)
+        let (key, greeting) = (Key::of_manifest(wanted, &run.release), &wanted["data"]["greeting"]);
+        // One that another release has adopted is not compared, and the run must say so.
+        let is_left_out = |live: &Value| {
+            live.annotation("meta.helm.sh/release-name").is_some_and(|owner| owner != run.release.name)
+                && run.message.contains("could not be checked")
+        };
+        let differs_at = |at| {
+            timeline
+                .object(&key, at)
+                .is_some_and(|live| live["data"]["greeting"] != *greeting && !is_left_out(live))
+        };
+        // A release beside it may adopt the object after this run has looked.
+        greeting.is_string() && differs_at(run.span.start) && differs_at(run.span.end)
     };
     Some(format!("{} differs from its revision", objects.iter().find(differs)?.name()))
 }
