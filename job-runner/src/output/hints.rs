@@ -16,9 +16,12 @@ pub fn addressed(mut failure: Failure, declared: &Declaration) -> Failure {
     };
     let rest = if is_whole { "" } else { " (with this command's other inputs)" };
     for verb in ON_THE_SAME.iter().filter(|_| !arguments.is_empty()) {
-        failure.hint = failure
-            .hint
-            .replace(&format!("`job-runner {verb}`"), &format!("`job-runner {verb} {arguments}`{rest}"));
+        let may_migrate = *verb == "rbac" && chart.spec.crds.allow_unsafe && !is_in_cluster;
+        let flag = if may_migrate { " --allow-unsafe-crds" } else { "" };
+        failure.hint = failure.hint.replace(
+            &format!("`job-runner {verb}`"),
+            &format!("`job-runner {verb} {arguments}{flag}`{rest}"),
+        );
     }
     if declared.request.is_some() { failure.without_flags() } else { failure }
 }
@@ -43,6 +46,8 @@ mod tests {
         assert_eq!(hint(&declared), "set adopt: true (--take-ownership), or see `job-runner rbac -f a.yaml`");
         declared.flags.arguments.is_whole = false;
         assert!(hint(&declared).ends_with("-f a.yaml` (with this command's other inputs)"));
+        declared.chart.spec.crds.allow_unsafe = true;
+        assert!(hint(&declared).contains("rbac -f a.yaml --allow-unsafe-crds`"));
         declared.request = Some(Default::default());
         assert_eq!(hint(&declared), "set adopt: true, or see `job-runner rbac web -n shop`");
     }

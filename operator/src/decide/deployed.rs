@@ -63,13 +63,14 @@ fn are_anothers(records: &[RecordView], chart: &HelmChart) -> bool {
     !belong_to(records, chart) && live(records).is_some_and(|newest| newest.owner.is_some())
 }
 
-/// The newest revision, where the records have another than the last run left, however that ended. 0 if they are gone.
+/// The newest revision, where that is not the one that the last run left, however it ended. 0 if there is none, or if
+/// the records are not watched.
 fn revision_by_others(observed: &Observed) -> Option<u32> {
-    let (status, records) = (observed.status, observed.facts.records.as_deref()?);
+    let (status, records) = (observed.status, observed.facts.records.as_deref());
     let is_at_rest = left_revision(status) > 0
         && status.active_run().is_none()
-        && !are_anothers(records, &observed.stored.chart);
-    let newest = live(records).map_or(0, |newest| newest.revision);
+        && records.is_some_and(|records| !are_anothers(records, &observed.stored.chart));
+    let newest = records.and_then(live).map_or(0, |newest| newest.revision);
     let counts = is_at_rest || drift::shows_change_by_hand(status) || is_gone(observed);
     (counts && newest != left_revision(status)).then_some(newest)
 }

@@ -71,8 +71,11 @@ fn a_stored_version_is_dropped_only_with_the_rights_to_move_its_objects() {
     let stage = Stage::alone(Helm::V4);
     let (ns, kind) = (&stage.ns, Widgets::new(&stage.ns, "a"));
     let mut crd = kind.crd(&["used"]);
-    let chart = |crd: &serde_json::Value| Chart::settings("demo").file("crds/w.json", crd.to_string());
-    stage.apply(&chart(&crd), json!({}), 0, "Installed");
+    let plain = |crd: &serde_json::Value| Chart::settings("demo").file("crds/w.json", crd.to_string());
+    stage.apply(&plain(&crd), json!({}), 0, "Installed");
+    // A new role makes the plan unsure of the account's rights.
+    let role = "{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: empty}}";
+    let chart = |crd| plain(crd).template("role", role);
     ns.apply(kind.widget("mine", "{used: x}"));
     crd["spec"]["versions"][0]["name"] = "v2".into();
     let unsafe_allowed = json!({"crds": {"allowUnsafe": true}});

@@ -1,12 +1,14 @@
 //! What this account may do.
 
 use helm_job_api::Reason;
-use job_runner_core::{Failure, address::Collection, api_error::ApiResult, failure::Kind};
+use job_runner_core::{
+    Failure, address::Collection, api_error::ApiResult, failure::Kind, formats::manifest::text_at,
+};
 use k8s_openapi::api::{
     authentication::v1::SelfSubjectReview,
     authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Reader, STARTUP};
 
@@ -19,6 +21,24 @@ impl Reader {
             [verb, group, resource, subresource, name].map(|text| Some(text.into()));
         self.review(ResourceAttributes { verb, group, resource, subresource, name, ..Default::default() })
             .await
+    }
+
+    /// What keeps this account from moving a CRD's objects out of a stored version, as a line for a message.
+    pub async fn lack_of_right_to_migrate(&self, crd: &Value) -> ApiResult<Option<String>> {
+        let [group, plural, name] =
+            ["/spec/group", "/spec/names/plural", "/metadata/name"].map(|pointer| text_at(crd, pointer));
+        for (verb, group, resource, name) in [
+            ("list", group, plural, ""),
+            ("patch", group, plural, ""),
+            ("patch", "apiextensions.k8s.io", "customresourcedefinitions/status", name),
+        ] {
+            if !self.may(verb, group, resource, name).await? {
+                return Ok(Some(format!(
+                    "to drop a stored version, the account must be able to {verb} {resource} in the whole cluster"
+                )));
+            }
+        }
+        Ok(None)
     }
 
     /// Whether this account may use a verb on one Secret. No rule can limit `create` by name.

@@ -106,22 +106,6 @@ async fn losses(
     Ok(problems)
 }
 
-async fn right_missing_to_migrate(run: &ReleaseRun<'_>, crd: &Value) -> Result<Option<String>> {
-    let [group, plural, name] =
-        ["/spec/group", "/spec/names/plural", "/metadata/name"].map(|pointer| text_at(crd, pointer));
-    let status = format!("{PLURAL}/status");
-    for (verb, group, resource, name) in
-        [("list", group, plural, ""), ("patch", group, plural, ""), ("patch", GROUP, &status, name)]
-    {
-        if !run.target.may(verb, group, resource, name).await? {
-            return Ok(Some(format!(
-                "to drop a stored version, the account must be able to {verb} {resource} in the whole cluster"
-            )));
-        }
-    }
-    Ok(None)
-}
-
 /// Gives whether the CRD will be created or changed.
 async fn inspect_one(
     run: &ReleaseRun<'_>,
@@ -165,7 +149,7 @@ async fn inspect_one(
     let retires_versions =
         crd.live.iter().any(|live| !safety::dropped_versions(live, &crd.wanted).is_empty());
     dry_run::of_write(run, terms, !retires_versions, crd).await?;
-    if retires_versions && let Some(line) = right_missing_to_migrate(run, &crd.wanted).await? {
+    if retires_versions && let Some(line) = run.target.lack_of_right_to_migrate(&crd.wanted).await? {
         crd.dry_run = DryRunOutcome::Rejected(Rejection { objection: Objection::Rights, line });
     }
     Ok(crd.dry_run != DryRunOutcome::Unchanged)

@@ -1,7 +1,7 @@
 //! Whether a release that this command does not apply is fit to be depended on.
 
 use helm_job_api::Reason;
-use job_runner_core::{Result, record::Status};
+use job_runner_core::{Result, failure::Kind, record::Status};
 
 use super::revision;
 use crate::{owner, run::ReleaseRun};
@@ -15,9 +15,14 @@ pub enum Standing {
 
 /// With no spec at hand, the records alone decide.
 pub async fn standing(run: &ReleaseRun<'_>) -> Result<Standing> {
-    let history = run.first_history().await?;
-    let Some(newest) = history.live() else { return Ok(Standing::NotInstalled) };
     let unmet = |state: &str| Ok(Standing::Unmet(state.into()));
+    let history = match run.first_history().await {
+        Err(failure) if failure.kind == Kind::StoredInConfigMaps => {
+            return unmet("has its records in ConfigMaps, which are not supported");
+        }
+        history => history?,
+    };
+    let Some(newest) = history.live() else { return Ok(Standing::NotInstalled) };
     if newest.status != Status::Deployed {
         return unmet(&format!("has revision {} in the state {}", newest.revision, newest.status));
     }

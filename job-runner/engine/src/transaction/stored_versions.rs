@@ -6,7 +6,7 @@ use helm_job_api::Reason;
 use job_runner_core::{
     Failure, Result,
     address::Collection,
-    api_error::ApiError,
+    api_error::{ApiError, forbidden},
     formats::manifest::{each, text_at},
     plan::effects::{Subject, Terms, crd_safety as safety},
 };
@@ -62,6 +62,10 @@ pub(super) async fn retire(writer: &Writer<'_>, crd: &Subject, terms: &Terms) ->
     let dropped = safety::dropped_versions(live, &crd.wanted);
     if dropped.is_empty() {
         return Ok(());
+    }
+    // A plan lets a missing right pass where the chart has roles, but those come after its CRDs.
+    if let Some(line) = writer.run.target.lack_of_right_to_migrate(&crd.wanted).await? {
+        return Err(forbidden(line).within(&crd.document));
     }
     let version = text_at(storage, "/name");
     let column = format!("Moving to {version}");

@@ -53,8 +53,16 @@ fn is_status(Listed { chart, .. }: &Listed, cell: &str) -> bool {
     }
 }
 
+/// No run looks at the records until it is resumed, so its version and revision may read as unknown.
+fn is_rolled_back_elsewhere(chart: &Value) -> bool {
+    chart["spec"]["kubeConfig"].is_object() && !chart["status"]["rolledBackTo"].is_null()
+}
+
 fn is_chart(listed: &Listed, cell: &str) -> bool {
     let Some(records) = &listed.records else { return true };
+    if is_rolled_back_elsewhere(listed.chart) && cell.ends_with(['?', '-']) {
+        return true;
+    }
     match records.iter().rfind(|record| record.is_deployed()) {
         Some(record) if listed.chart["status"]["chart"].is_object() => {
             cell.ends_with(&record.chart_version())
@@ -65,7 +73,8 @@ fn is_chart(listed: &Listed, cell: &str) -> bool {
 
 fn is_revision(listed: &Listed, cell: &str) -> bool {
     let Some(records) = &listed.records else { return true };
-    let is_unknown = listed.chart["status"]["release"]["revision"].is_null();
+    let is_unknown =
+        listed.chart["status"]["release"]["revision"].is_null() || is_rolled_back_elsewhere(listed.chart);
     cell == records.last().map_or("-".into(), |record| record.revision().to_string())
         || cell == "-" && is_unknown
 }

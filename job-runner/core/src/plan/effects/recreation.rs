@@ -8,10 +8,6 @@ use super::{
 };
 use crate::{api_error::ApiError, formats::manifest::each};
 
-/// Beside `count/*`, what a quota counts once for each object.
-const COUNTED: [&str; 6] =
-    ["configmaps", "pods", "replicationcontrollers", "resourcequotas", "secrets", "services"];
-
 /// The ports and addresses of a Service that no other may have.
 pub(super) fn allocations(service: &Value) -> Vec<Value> {
     let spec = &service["spec"];
@@ -37,19 +33,29 @@ pub fn trial(new: &Value, old: &Value) -> Value {
     trial
 }
 
-/// Whether deleting `old` is sure to make room. The message ends with `used: a=1,b=2, limited: a=1,b=2`.
+/// The node ports and load balancers that quotas count for a Service.
+fn charge(service: &Value) -> [usize; 2] {
+    let spec = &service["spec"];
+    let is_balanced = spec["type"] == "LoadBalancer";
+    let gets_all =
+        spec["type"] == "NodePort" || is_balanced && spec["allocateLoadBalancerNodePorts"] != false;
+    let has_node_port =
+        |port: &&Value| gets_all || port["nodePort"].as_u64().is_some_and(|number| number > 0);
+    [each(&spec["ports"]).filter(has_node_port).count(), is_balanced.into()]
+}
+
+/// Whether deleting `old` is sure to make room. The server names only one of the quotas that are full, so this goes by
+/// all that the two are charged for. Its message ends with `used: a=1,b=2, limited: a=1,b=2`.
 fn makes_room(message: &str, new: &Value, old: &Value) -> Option<bool> {
+    let needs_no_more = match new["kind"].as_str()? {
+        "Pod" => false,
+        "Service" => charge(new).iter().zip(charge(old)).all(|(new, old)| *new <= old),
+        _ => true,
+    };
     let (used, limited) = message.rsplit_once("used: ")?.1.split_once(", limited: ")?;
     let amount = |pair: &str| pair.split_once('=')?.1.parse::<u64>().ok();
-    let ports = |service: &Value| each(&service["spec"]["ports"]).count();
-    let is_freed = |resource: &str| match resource.strip_prefix("services.") {
-        Some(_) => new["spec"]["type"] == old["spec"]["type"] && ports(new) <= ports(old),
-        None => resource.starts_with("count/") || COUNTED.contains(&resource),
-    };
-    let fits = |(used, limited): (&str, &str)| {
-        Some(is_freed(used.split_once('=')?.0) && amount(used)? <= amount(limited)?)
-    };
-    Some(used.split(',').zip(limited.split(',')).all(|pair| fits(pair) == Some(true)))
+    let is_within = |(used, limited)| Some(amount(used)? <= amount(limited)?);
+    Some(needs_no_more && used.split(',').zip(limited.split(',')).all(|pair| is_within(pair) == Some(true)))
 }
 
 /// Whether the error that the creation of [`trial`] met may also meet `new`, once `old` is deleted.
@@ -90,8 +96,6 @@ mod tests {
             (403, quota("count/jobs.batch=2", "count/jobs.batch=2"), false),
             (403, quota("services=1,services.nodeports=1", "services=1,services.nodeports=1"), false),
             (403, quota("secrets=3", "secrets=2"), true),
-            (403, quota("pods=1,requests.cpu=1", "pods=1,requests.cpu=1"), true),
-            (403, quota("requests.cpu=10m", "requests.cpu=1"), true),
             (422, "Invalid value: 30002: provided port is already allocated".into(), true),
             (400, r#"admission webhook "w" denied the request: no"#.into(), true),
             (403, r#"User "u" cannot create resource "jobs" in API group "batch""#.into(), true),
@@ -102,6 +106,11 @@ mod tests {
         }
         let full = ApiError::new(403, quota("services.nodeports=1", "services.nodeports=1"));
         assert!(is_barred(&full, &new, &service("ClusterIP", &[0])));
+        let mut without_node_ports = service("LoadBalancer", &[0]);
+        without_node_ports["spec"]["allocateLoadBalancerNodePorts"] = false.into();
+        assert!(is_barred(&full, &service("LoadBalancer", &[0]), &without_node_ports));
+        let pod = json!({"kind": "Pod"});
+        assert!(is_barred(&ApiError::new(403, quota("pods=1", "pods=1")), &pod, &pod));
     }
 
     #[test]
