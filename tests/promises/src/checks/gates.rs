@@ -112,9 +112,14 @@ fn was_as_declared(timeline: &Timeline, release: &Release, span: Range<Moment>) 
 fn dependency(timeline: &Timeline, run: &Run, at: Moment) -> Closed {
     let since = timeline.last_rest(run.span.start);
     // A dependency is edited before its dependent, so what it was before that edit does not count.
+    let changes_its_chart = |change: &Change| {
+        change.key.is("helmchart") && change.key.name == run.helm_chart.name() && change.changes_content()
+    };
     let is_edit = |change: &&Change| {
         let owner = &run.helm_chart["metadata"]["ownerReferences"][0]["name"];
-        let is_its = change.key.name == run.helm_chart.name() || *owner == change.key.name;
+        // A run that was due may start before the pipeline has passed on an edit of another step.
+        let reaches_it = || timeline.changes_in(change.at..run.span.start).iter().any(changes_its_chart);
+        let is_its = change.key.name == run.helm_chart.name() || *owner == change.key.name && reaches_it();
         change.actor == Actor::Person
             && change.key.kind.starts_with("helm")
             && is_its
