@@ -9,6 +9,7 @@ alone!(
     recreate_deletes_only_after_the_record_and_the_early_hooks,
     recreate_deletes_nothing_that_could_not_be_made_again,
     a_hook_that_outlasts_the_timeout_is_left_running,
+    a_blocked_hook_that_starts_during_the_next_run_is_waited_for,
     late_hooks_wait_for_health_checks,
     health_checks_weaken_no_wait_and_start_after_the_objects,
     a_hook_with_a_generated_name_is_waited_for,
@@ -114,6 +115,30 @@ fn a_hook_that_outlasts_the_timeout_is_left_running(stage: &Stage) {
     assert_contains!(message, "hook Job `migrate` was still running");
     assert_eq!(stage.ns.object("jobs", "migrate")["metadata"]["deletionTimestamp"], Value::Null);
     assert_eq!(stage.revisions(), ["failed"]);
+}
+
+fn a_blocked_hook_that_starts_during_the_next_run_is_waited_for(stage: &Stage) {
+    let ns = &stage.ns;
+    let chart = |hook: &str| Chart::settings("demo").template("migrate", as_hook(hook, "post-install"));
+    let mut blocked = yaml(&pod("migrate", &busybox(), "until [ -e /dev/shm/done ]; do sleep 0.1; done"));
+    blocked["spec"]["schedulingGates"] = json!([{"name": "example.com/hold"}]);
+    let blocked = serde_saphyr::to_string(&blocked).unwrap();
+    stage.apply(&chart(&blocked), json!({"timeout": "3s"}), 1, "HookFailed");
+    let first = stage.uid("pods", "migrate");
+
+    let next = chart(&pod("migrate", &busybox(), "true")).template("held", held_hook("held", "pre-install"));
+    let retry = stage.command("apply", &next, json!({})).spawn();
+    await_held_hook(ns, "held");
+    ns.patch("pods", "migrate", json!({"spec": {"schedulingGates": null}}));
+    wait_until("the old hook to run", || ns.object("pods", "migrate")["status"]["phase"] == "Running");
+    let_hook_go(ns, "held");
+    wait_until("the retry to wait", || retry.stderr_so_far().contains("waiting for hook Pod `migrate`"));
+    assert_eq!(stage.uid("pods", "migrate"), first);
+
+    // The command ends with the pod that it lets finish, so its exit code says nothing.
+    ns.kubectl(&["exec", "migrate", "--", "touch", "/dev/shm/done"]).run();
+    retry.wait().reports(0, "Installed");
+    assert_eq!(stage.revisions(), ["failed", "deployed"]);
 }
 
 fn late_hooks_wait_for_health_checks(stage: &Stage) {

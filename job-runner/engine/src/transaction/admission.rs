@@ -69,7 +69,7 @@ fn unreserved<'r>(writer: &Writer<'_>, ruling: &'r Ruling) -> Vec<&'r Subject> {
     subjects.filter(|subject| !writer.reservations.has(&subject.id, Mode::Exclusive)).collect()
 }
 
-async fn await_hook(run: &ReleaseRun<'_>, hook: &Document, started: Instant) -> Result<()> {
+pub(super) async fn await_hook(run: &ReleaseRun<'_>, hook: &Document, started: Instant) -> Result<()> {
     let timeout = run.spec().step_timeout();
     loop {
         if started.elapsed() > timeout {

@@ -12,6 +12,7 @@ use std::{
     cell::{Cell, OnceCell, RefCell},
     collections::{HashMap, HashSet},
     rc::Rc,
+    time::Instant,
 };
 
 use helm_job_api::{Reason, release_record::name_prefix};
@@ -31,7 +32,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell as Stage;
 
-use super::{admission::Admitted, preparation, recreate, waiting, writer::Writer};
+use super::{
+    admission::{Admitted, await_hook},
+    preparation, recreate, waiting,
+    writer::Writer,
+};
 use crate::{
     cluster::{for_all, proxy::Call},
     diagnose,
@@ -306,6 +311,10 @@ impl<'a> Pauses<'a> {
         let Ok(Some(live)) = run.target.get::<Value>(&address).await else { return Ok(()) };
         let hook = Document::new(live);
         if diagnose::is_at_work(run.target, hook.value()).await {
+            if known.hooks.contains(target) && !self.made.borrow().contains(target) {
+                // An earlier run made it, and it was still blocked when this one was planned.
+                return await_hook(run, &hook, Instant::now()).await;
+            }
             let failure = Failure::new(
                 Reason::HookFailed,
                 format!("hook {hook} is still running"),
