@@ -210,6 +210,7 @@ impl Pass<'_> {
     pub(super) fn record_job(&mut self, uid: String) {
         let (status, chart) = (&mut self.writer.status, &self.writer.stored.chart);
         let Some(run) = &mut status.last_run else { return };
+        self.facts.pod.take_if(|pod| pod.job_uid != uid);
         run.job_uid = uid;
         status.job_name = names::job(chart, run);
         let message = format!("created Job `{}` ({})", status.job_name, run.action);

@@ -160,7 +160,7 @@ pub async fn from_cache(context: &Context, chart: &HelmChart, run: Option<&Run>)
         facts.first_input = facts.job.as_ref().and_then(|job| input(&job.first_input));
     }
     let prefixes = [Key::new(namespace, &names::job_prefix(chart))].into_iter().chain(shared_job(chart, run));
-    facts.set_pods(run, prefixes.flat_map(|prefix| cache.pods.starting_with(&prefix)).collect());
+    facts.set_pods(chart, run, prefixes.flat_map(|prefix| cache.pods.starting_with(&prefix)).collect());
     if let Some(run) = run {
         let newest = facts.pod.as_ref().map(|pod| &pod.uid).or(facts.job.as_ref().map(|job| &job.uid));
         if let Some(uid) = newest.filter(|_| warnings_matter(run, &facts)) {
@@ -213,7 +213,7 @@ pub async fn confirm(
     }
     if run.is_some() || chart.metadata.deletion_timestamp.is_some() && records_matter {
         let owners = [names::uid(chart).into()].into_iter().chain(shared_job(chart, run).map(|job| job.name));
-        facts.set_pods(run, pods(client, namespace, &Vec::from_iter(owners)).await?);
+        facts.set_pods(chart, run, pods(client, namespace, &Vec::from_iter(owners)).await?);
     }
     // These come after the pod, so that a run that has ended is never seen with what was there before its end.
     if let Some(run) = run {

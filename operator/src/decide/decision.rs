@@ -278,6 +278,10 @@ fn follow(observed: &Observed, run: &Run, goal: Goal) -> Decision {
         // Its Job would be made from the spec as it is now.
         Goal::Run(wanted) if programs::plan(observed, wanted.action).is_some() => None,
         Goal::Run(wanted) if programs::left_out(observed, wanted.action) > run.leaves_out => None,
+        // Its input may exist already, and would not fit a Job with another account.
+        Goal::Run(wanted) if run.job_uid.is_empty() && run.job_settings != wanted.digests.job_settings => {
+            None
+        }
         Goal::Run(wanted) if is_current(observed, run, &wanted) => Some(wanted.rights),
         _ => None,
     };
@@ -286,10 +290,13 @@ fn follow(observed: &Observed, run: &Run, goal: Goal) -> Decision {
         return match (&facts.job, still_wanted) {
             (Some(job), _) => Decision::RecordJob { uid: job.uid.clone() },
             // The Job was made and has been deleted. Another would do the run a second time.
-            (None, _) if let Some(input) = taken => match (&input.report, &facts.unfinished_pod) {
-                (None, Some(_)) => Decision::Rest(Readiness::running(chart, run, false)),
-                _ => Decision::RecordJob { uid: DELETED_JOB.into() },
-            },
+            (None, _) if let Some(input) = taken => {
+                match (&facts.pod, &input.report, &facts.unfinished_pod) {
+                    (Some(pod), ..) => Decision::RecordJob { uid: pod.job_uid.clone() },
+                    (None, None, Some(_)) => Decision::Rest(Readiness::running(chart, run, false)),
+                    _ => Decision::RecordJob { uid: DELETED_JOB.into() },
+                }
+            }
             // Grants are revoked only if the record says that there are some.
             (None, Some(rights)) if run.has_grants || rights.grants.is_empty() => {
                 Decision::Launch { run: run.clone(), rights }

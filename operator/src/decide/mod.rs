@@ -151,7 +151,7 @@ impl Facts {
     }
 
     /// Takes the pod of the run's Job. A report from any other pod counts for nothing.
-    pub fn set_pods(&mut self, run: Option<&Run>, pods: Vec<PodView>) {
+    pub fn set_pods(&mut self, chart: &HelmChart, run: Option<&Run>, mut pods: Vec<PodView>) {
         // A run that joined a Job is taken back for certain, so that Job's pod holds nothing up.
         let has_joined = run.and_then(|run| run.shared.as_ref()).is_some_and(|shared| !shared.is_first);
         let holds_up =
@@ -159,7 +159,14 @@ impl Facts {
         self.unfinished_pod = pods.iter().find(holds_up).map(|pod| pod.name.clone());
         let Some(run) = run else { return };
         let job_uid = self.job.as_ref().map_or(&run.job_uid, |job| &job.uid);
-        self.pod = pods.into_iter().find(|pod| !job_uid.is_empty() && pod.job_uid == *job_uid);
+        if !job_uid.is_empty() {
+            self.pod = pods.into_iter().find(|pod| pod.job_uid == *job_uid);
+            return;
+        }
+        // A Job that was deleted before it was recorded is known only by its pod's name.
+        let prefix = format!("{}-", names::job(chart, run));
+        pods.retain(|pod| run.shared.is_none() && pod.name.starts_with(&prefix) && !pod.job_uid.is_empty());
+        self.pod = pods.pop().filter(|_| pods.is_empty());
     }
 }
 

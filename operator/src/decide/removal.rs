@@ -79,7 +79,7 @@ fn cannot_look(observed: &Observed) -> bool {
             |result: &RunResult| run.job_uid.is_empty() && result.retryable && run.retry < spec.retry_limit();
         run.result.as_ref().is_some_and(|result| !is_replaced && !will_be_retried(result))
     };
-    last_uninstall(observed.status).is_some_and(is_given_up) || facts.account_missing || spec.is_suspended()
+    last_uninstall(observed.status).is_some_and(is_given_up) || facts.account_missing
 }
 
 fn may_have_release(observed: &Observed) -> bool {

@@ -410,11 +410,7 @@ fn a_restored_helmchart_answers_for_its_release_unless_the_collector_deleted_it(
     let without_job = |world: World| {
         world.ran(PodNotStarted).with(|world| world.status.last_run.as_mut().unwrap().job_uid.clear())
     };
-    for world in [
-        away().ran(PodNotStarted),
-        away().edit(json!({"suspend": true})),
-        away().with(|world| world.facts.account_missing = true),
-    ] {
+    for world in [away().ran(PodNotStarted), away().with(|world| world.facts.account_missing = true)] {
         let Removal::Unknown(warning) = world.observe(removal) else { panic!("nobody is told") };
         assert!(warning.starts_with("no Job could look for release `far/web`"), "{warning}");
     }
@@ -429,6 +425,7 @@ fn a_restored_helmchart_answers_for_its_release_unless_the_collector_deleted_it(
         (owned_by(World::new().ran(Unchanged), "Other").with(old), "Uninstall #2 retry 0"),
         (owned_by(installed(), "Other"), "Uninstall #2 retry 0"),
         (away(), "Uninstall #1 retry 0"),
+        (away().edit(json!({"suspend": true})), "Suspended Suspended"),
         (away().ran(PodNotStarted), "RemoveFinalizer"),
         (away().edit(json!({"jobVars": {"image": "old"}})).ran(IncompatibleRunner), "Uninstall #2 retry 1"),
         (without_job(away()).at(99), "Uninstall #2 retry 1"),

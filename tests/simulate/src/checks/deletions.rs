@@ -73,6 +73,11 @@ fn installed_dependents(chart: &Object, store: &Store) -> BTreeSet<(Key, String)
         .collect()
 }
 
+fn owns_release(chart: &Object, store: &Store) -> bool {
+    let declared = Declared::of(&chart.json);
+    declared.release().newest(store).is_some_and(|record| record.owner() == Some(declared.identity()))
+}
+
 fn is_asked_by_pipeline(chart: &Object, store: &Store) -> bool {
     pipeline_of(chart, store).is_some_and(|pipeline| {
         (pipeline.is_deleting || step_for(pipeline, chart).is_none())
@@ -119,6 +124,8 @@ impl Checks {
             }
         }
         for chart in store.all(Kind::HelmChart) {
+            // A hand-over is spent once the heir has the release. A later owner of the old name is someone else.
+            self.handed_over.retain(|(_, heir)| *heir != chart.uid || !owns_release(chart, store));
             let deletion = &mut self.life(&chart.uid).deletion;
             deletion.is_asked |= is_asked_by_pipeline(chart, store);
             if !chart.is_deleting {

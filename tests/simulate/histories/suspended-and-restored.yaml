@@ -1,0 +1,33 @@
+# A suspended HelmChart without status is deleted, and only a Job can see its release. It waits to be resumed.
+setup: {"collector_ms":3000,"jitter":714,"kubelet_ms":400,"latency_ms":10,"max_concurrent_jobs":1,"recurring":null,"share_jobs":true,"slow_watches":[["Inputs",8],["Records",2],["ConfigMaps",8]]}
+steps:
+- {"action":{"CreatePipeline":{"at":["Trusted","a"],"steps":[{"release":"d","settings":[{"GivenAccount":true},{"Drift":"Correct"}],"starts_at_once":true,"target":"Home"}]}},"pause_ms":4792}
+- {"action":{"CreatePipeline":{"at":["Trusted","a"],"steps":[{"release":"f","settings":[{"GivenAccount":true},{"Drift":"Correct"}],"starts_at_once":true,"target":"Home"}]}},"pause_ms":184}
+- {"action":{"Delete":{"at":["Trusted","b"],"cascade":"Foreground","what":"HelmPipeline"}},"pause_ms":43}
+- {"action":{"Sabotage":{"after":7,"fault":"LoseAnswer","only_writes":false}},"pause_ms":268}
+- {"action":{"MoveStep":{"at":["Tenant","e"],"nth":3,"to":["Tenant","a"],"to_pipeline":true}},"pause_ms":195}
+- {"action":{"Lag":{"seconds":45,"watch":"Workloads"}},"pause_ms":2615}
+- {"action":{"Restart":{"down_seconds":40}},"pause_ms":2409}
+- {"action":{"Restart":{"down_seconds":0}},"pause_ms":1910}
+- {"action":{"Edit":{"at":["Tenant","b"],"setting":{"Values":1}}},"pause_ms":0}
+- {"action":{"Sabotage":{"after":10,"fault":"NeverAnswer","only_writes":false}},"pause_ms":0}
+- {"action":{"Edit":{"at":["Trusted","c"],"setting":"Export"}},"pause_ms":0}
+- {"action":{"AddStep":{"at":["Tenant","b"],"step":{"release":"g","settings":[{"GivenAccount":true},{"Drift":"Correct"}],"starts_at_once":false,"target":"Away"}}},"pause_ms":1047}
+- {"action":{"Create":{"at":["Trusted","a"],"release":null,"settings":[{"GivenAccount":true},{"Drift":"Correct"},"ValuesFromSecret",{"ClusterScope":true},{"Approval":true}],"target":"Away"}},"pause_ms":0}
+- {"action":{"BreakWatch":{"has_expired":false,"watch":"Pods"}},"pause_ms":4790}
+- {"action":{"Rotate":{"nth":2}},"pause_ms":11571}
+- {"action":{"Force":{"at":["Tenant","d"],"token":"Unique","what":"HelmChart"}},"pause_ms":488}
+- {"action":{"Replace":{"at":["Tenant","a"]}},"pause_ms":2572}
+- {"action":{"EditStep":{"at":["Trusted","f"],"nth":1,"setting":{"ClusterScope":true}}},"pause_ms":148}
+- {"action":{"Edit":{"at":["Trusted","b"],"setting":{"Values":4}}},"pause_ms":933}
+- {"action":{"Edit":{"at":["Trusted","e"],"setting":{"Outcome":"Unready"}}},"pause_ms":59}
+- {"action":{"EditStep":{"at":["Tenant","d"],"nth":0,"setting":{"DependsOn":{"healthy":false,"name":"f"}}}},"pause_ms":213}
+- {"action":{"RemoveFinalizer":{"at":["Tenant","a"]}},"pause_ms":258}
+- {"action":{"Create":{"at":["Trusted","c"],"release":null,"settings":[{"GivenAccount":true},{"Drift":"Correct"},{"Suspend":true},{"ClusterScope":true}],"target":"Home"}},"pause_ms":2610}
+- {"action":{"BreakWatch":{"has_expired":false,"watch":"Inputs"}},"pause_ms":0}
+- {"action":{"EditPipeline":{"at":["Trusted","e"],"setting":{"Suspend":true}}},"pause_ms":2795}
+- {"action":{"AddStep":{"at":["Trusted","b"],"step":{"release":"f","settings":[{"GivenAccount":true},{"Drift":"Correct"}],"starts_at_once":false,"target":"Home"}}},"pause_ms":0}
+- {"action":{"Delete":{"at":["Tenant","e"],"cascade":"Background","what":"HelmPipeline"}},"pause_ms":1950}
+- {"action":{"Lag":{"seconds":45,"watch":"Inputs"}},"pause_ms":6503}
+- {"action":{"Rotate":{"nth":3}},"pause_ms":11268}
+- {"action":{"Restore":{"at":["Trusted","b"],"steps":"WithoutOwner","what":"HelmPipeline"}},"pause_ms":209}
