@@ -120,13 +120,15 @@ fn a_hook_that_outlasts_the_timeout_is_left_running(stage: &Stage) {
 fn a_blocked_hook_that_starts_during_the_next_run_is_waited_for(stage: &Stage) {
     let ns = &stage.ns;
     let chart = |hook: &str| Chart::settings("demo").template("migrate", as_hook(hook, "post-install"));
-    let mut blocked = yaml(&pod("migrate", &busybox(), "until [ -e /dev/shm/done ]; do sleep 0.1; done"));
+    let old = "until [ -e /dev/shm/done ]; do sleep 0.1; done; seq 5; echo the old cause; exit 7";
+    let mut blocked = yaml(&pod("migrate", &busybox(), old));
     blocked["spec"]["schedulingGates"] = json!([{"name": "example.com/hold"}]);
     let blocked = serde_saphyr::to_string(&blocked).unwrap();
     stage.apply(&chart(&blocked), json!({"timeout": "3s"}), 1, "HookFailed");
     let first = stage.uid("pods", "migrate");
 
-    let next = chart(&pod("migrate", &busybox(), "true")).template("held", held_hook("held", "pre-install"));
+    let next = chart(&pod("migrate", &busybox(), "echo the new cause; exit 3"))
+        .template("held", held_hook("held", "pre-install"));
     let retry = stage.command("apply", &next, json!({})).spawn();
     await_held_hook(ns, "held");
     ns.patch("pods", "migrate", json!({"spec": {"schedulingGates": null}}));
@@ -137,8 +139,10 @@ fn a_blocked_hook_that_starts_during_the_next_run_is_waited_for(stage: &Stage) {
 
     // The command ends with the pod that it lets finish, so its exit code says nothing.
     ns.kubectl(&["exec", "migrate", "--", "touch", "/dev/shm/done"]).run();
-    retry.wait().reports(0, "Installed");
-    assert_eq!(stage.revisions(), ["failed", "deployed"]);
+    let report = retry.wait().reports(1, "HookFailed");
+    let message = report["message"].as_str().unwrap();
+    assert_contains!(message, "code 3", "the new cause");
+    assert!(!message.contains("old cause"), "{message}");
 }
 
 fn late_hooks_wait_for_health_checks(stage: &Stage) {

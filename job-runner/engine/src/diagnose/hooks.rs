@@ -111,7 +111,15 @@ pub fn has_done_its_work(live: &Value) -> bool {
 /// Why pods that run to completion failed, by the name of the pod or its Job. Read as it happens,
 /// because a hook's delete policy may remove the pod before helm returns.
 #[derive(Default)]
-pub struct HookLogs(RefCell<BTreeMap<String, String>>);
+pub struct HookLogs(RefCell<BTreeMap<String, HookLog>>);
+
+/// Of the newest Job or pod of a name. That of an earlier run may fail while this run waits for it.
+#[derive(Default)]
+struct HookLog {
+    uid: String,
+    created: Option<Timestamp>,
+    cause: String,
+}
 
 impl HookLogs {
     /// Never returns; drop it when helm has finished.
@@ -136,13 +144,23 @@ impl HookLogs {
     }
 
     async fn note(&self, cluster: &Reader, pod: &Pod) {
-        let Some(cause) = pods::trouble(cluster, pod, true).await else { return };
-        let hook = pod.owner_references().first().map_or_else(|| pod.name_any(), |owner| owner.name.clone());
+        let cause = pods::trouble(cluster, pod, true).await.unwrap_or_default();
+        let (hook, uid) = match pod.owner_references().first() {
+            Some(owner) => (owner.name.clone(), owner.uid.clone()),
+            None => (pod.name_any(), pod.uid().unwrap_or_default()),
+        };
+        let created = pod.creation_timestamp().map(|time| time.0);
         let mut logs = self.0.borrow_mut();
         let known = logs.entry(hook).or_default();
+        if known.uid != uid {
+            if created < known.created {
+                return;
+            }
+            *known = HookLog { uid, created, cause: String::new() };
+        }
         // A later event may come after the log is gone.
-        if cause.lines().count() >= known.lines().count() {
-            *known = cause;
+        if cause.lines().count() >= known.cause.lines().count() {
+            known.cause = cause;
         }
     }
 }
@@ -162,7 +180,10 @@ pub async fn explain_hook(
             "" => name.starts_with(hook.name_prefix()),
             own => name == own,
         };
-        let captured = logs.0.borrow().iter().find(|(name, _)| is_its(name)).map(|(_, log)| log.clone());
+        let captured = (logs.0.borrow().iter())
+            .filter(|(name, log)| is_its(name) && !log.cause.is_empty())
+            .max_by_key(|(_, log)| log.created)
+            .map(|(_, log)| log.cause.clone());
         let captured = captured.unwrap_or_default();
         let now = unready(run, std::slice::from_ref(hook)).await.join("\n");
         let cause = if now.lines().count() > captured.lines().count() { now } else { captured };

@@ -260,12 +260,14 @@ async fn test(writer: &Writer<'_>) -> Result<()> {
     rollback::ready_stored_hooks(writer, newest, &admitted).await?;
     preparation::without_pauses(writer, &admitted).await?;
     let command = run.workspace.helm.writing_command(&writer.access, &["test"], run.chart());
-    let Some(Failure { message, kind, .. }) =
+    let Some(Failure { message, kind, hint, .. }) =
         helm_runs::run_on_stored(writer, command, Reads::Newest, &admitted, None).await?
     else {
         return Ok(());
     };
-    let failure = Failure::new(Reason::TestFailed, message, "correct what the test found and apply again");
+    let is_running = hint == diagnose::STILL_RUNNING_HINT;
+    let hint = if is_running { &hint } else { "correct what the test found and apply again" };
+    let failure = Failure::new(Reason::TestFailed, message, hint);
     Err(if kind == Kind::TimedOut { failure.of_kind(kind) } else { failure })
 }
 

@@ -1,5 +1,7 @@
 //! Clearing the way for helm. What cannot be undone is left for the pauses, where there are any.
 
+use std::time::Instant;
+
 use job_runner_core::{
     Result,
     plan::{
@@ -10,12 +12,20 @@ use job_runner_core::{
 };
 use serde_json::{Value, json};
 
-use super::{admission::Admitted, recreate, writer::Writer};
-use crate::cluster::Change;
+use super::{
+    admission::{Admitted, await_hook},
+    recreate,
+    writer::Writer,
+};
+use crate::{cluster::Change, diagnose};
 
 async fn prepare_hook(writer: &Writer<'_>, row: &Ruled) -> Result<()> {
     let (hook, progress) = (&row.subject, writer.run.progress());
     if row.is(Role::Hook, Action::Replace) && !hook.document.hook().replaces {
+        // It may have been blocked when this run was planned.
+        if diagnose::is_hook_at_work(writer.run, &hook.document).await {
+            await_hook(writer.run, &hook.document, Instant::now()).await?;
+        }
         progress.note(format!("removing hook {} of a failed run, so that it can run again", hook.document));
         writer.write_to(hook, Change::delete(hook.uid())).await?;
         writer.await_deletion([hook]).await?;
