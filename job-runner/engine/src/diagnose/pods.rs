@@ -101,6 +101,18 @@ pub async fn trouble(cluster: &Reader, pod: &Pod, in_depth: bool) -> Option<Stri
     Some(format!("pod `{}` {}", pod.name_any(), shortfall(cluster, pod, in_depth).await?))
 }
 
+/// A container in a crash loop may have started or ended since its status was written, and then the other log is meant.
+async fn log_of_failure(cluster: &Reader, pod: &Pod, container: &ContainerStatus) -> String {
+    for previous in [is_running(container), !is_running(container)] {
+        let log = cluster.log_tail(pod, &container.name, previous).await.unwrap_or_default();
+        // The kubelet says this in place of the log of a container that it has removed.
+        if !log.is_empty() && !log.starts_with("unable to retrieve container logs") {
+            return log;
+        }
+    }
+    String::new()
+}
+
 /// The same, to follow the pod's name.
 pub async fn shortfall(cluster: &Reader, pod: &Pod, in_depth: bool) -> Option<String> {
     if let Some(unscheduled) = condition(pod, "PodScheduled", "False") {
@@ -129,7 +141,7 @@ pub async fn shortfall(cluster: &Reader, pod: &Pod, in_depth: bool) -> Option<St
             ended.reason.unwrap_or_default()
         );
         let log = match in_depth {
-            true => cluster.log_tail(pod, &container.name, is_running(container)).await.unwrap_or_default(),
+            true => log_of_failure(cluster, pod, container).await,
             false => String::new(),
         };
         return Some(
