@@ -204,7 +204,9 @@ impl Pass<'_> {
     async fn may_get_room(&self, run: &Run) -> kube::Result<bool> {
         let has_jobs = self.context.cache.jobs.any_in(&self.key.namespace, |_| true);
         quota::make_room(self.context, &self.key.namespace, true).await?;
-        Ok(has_jobs || progress::elapsed(run.started_at.as_ref(), self.facts.now) < 3 * RECHECK_QUOTA)
+        Ok(has_jobs
+            || self.context.cleared_namespaces.has(&self.key.namespace, Instant::now())
+            || progress::elapsed(run.started_at.as_ref(), self.facts.now) < 3 * RECHECK_QUOTA)
     }
 
     pub(super) fn record_job(&mut self, uid: String) {

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use k8s_openapi::api::{batch::v1::Job, core::v1::ResourceQuota};
 use kube::Api;
+use tokio::time::Instant;
 use tracing::info;
 
 use super::objects::{Objects, unless_forbidden};
@@ -70,6 +71,7 @@ pub async fn make_room(context: &Context, namespace: &str, is_exceeded: bool) ->
     for job in kept {
         info!(job = job.name, "deleting a finished Job and its log, to make room under a quota");
         Objects::of::<Job>(&context.client, Some(namespace)).delete(&job.name, &job.uid).await?;
+        context.cleared_namespaces.note(namespace, Instant::now());
     }
     Ok(())
 }

@@ -4,7 +4,10 @@ pub mod health;
 pub mod metrics;
 mod namespaces;
 
-use std::sync::{Mutex, OnceLock};
+use std::{
+    sync::{Mutex, OnceLock},
+    time::Duration,
+};
 
 use helm_job_api::inbox::Signer;
 use kube::Client;
@@ -13,7 +16,7 @@ use tokio::{
     time::Instant,
 };
 
-use self::{health::Health, metrics::Metrics, namespaces::ActiveNamespaces};
+use self::{health::Health, metrics::Metrics, namespaces::RecentNamespaces};
 use crate::{
     cache::Cache,
     clock::Clock,
@@ -28,7 +31,10 @@ pub struct Context {
     pub settings: Settings,
     pub clock: Clock,
     pub cache: Cache,
-    pub active_namespaces: ActiveNamespaces,
+    /// Those that were not being deleted, which every pass over a deleted HelmChart needs to know.
+    pub active_namespaces: RecentNamespaces,
+    /// Those in which a Job was deleted to make room, which their quota may not have counted yet.
+    pub cleared_namespaces: RecentNamespaces,
     pub slots: Mutex<Slots>,
     pub pool: Mutex<Pool>,
     pub signer: Signer,
@@ -50,7 +56,9 @@ impl Context {
             client,
             settings,
             cache: Cache::default(),
-            active_namespaces: ActiveNamespaces::default(),
+            // A namespace's own deletion reaches its HelmCharts only after five seconds.
+            active_namespaces: RecentNamespaces::kept_for(Duration::from_secs(1)),
+            cleared_namespaces: RecentNamespaces::kept_for(Duration::from_secs(6)),
             sweep: Notify::new(),
             metrics: Metrics::default(),
             health: Health::default(),

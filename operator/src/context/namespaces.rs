@@ -1,26 +1,27 @@
-//! The namespaces that were not being deleted a moment ago. No watch tells, and every pass over a deleted
-//! HelmChart needs to know.
+//! Namespaces of which something held a moment ago, where no watch tells.
 
 use std::{collections::HashMap, sync::Mutex, time::Duration};
 
 use tokio::time::Instant;
 
-/// A namespace's own deletion reaches its HelmCharts only after five seconds.
-const TRUSTED_FOR: Duration = Duration::from_secs(1);
+pub struct RecentNamespaces {
+    lifetime: Duration,
+    until: Mutex<HashMap<String, Instant>>,
+}
 
-#[derive(Default)]
-pub struct ActiveNamespaces(Mutex<HashMap<String, Instant>>);
-
-impl ActiveNamespaces {
-    pub fn has(&self, name: &str, now: Instant) -> bool {
-        self.0.lock().unwrap().get(name).is_some_and(|until| now < *until)
+impl RecentNamespaces {
+    pub fn kept_for(lifetime: Duration) -> Self {
+        Self { lifetime, until: Mutex::default() }
     }
 
-    /// `asked_at` is from before the request.
-    pub fn note(&self, name: &str, asked_at: Instant) {
-        let mut trusted_until = self.0.lock().unwrap();
-        trusted_until.retain(|_, until| asked_at < *until);
-        trusted_until.insert(name.into(), asked_at + TRUSTED_FOR);
+    pub fn has(&self, name: &str, now: Instant) -> bool {
+        self.until.lock().unwrap().get(name).is_some_and(|until| now < *until)
+    }
+
+    pub fn note(&self, name: &str, at: Instant) {
+        let mut all = self.until.lock().unwrap();
+        all.retain(|_, until| at < *until);
+        all.insert(name.into(), at + self.lifetime);
     }
 }
 
@@ -29,14 +30,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_answer_holds_for_its_namespace_and_for_a_moment() {
-        let (active, start) = (ActiveNamespaces::default(), Instant::now());
-        active.note("a", start);
-        assert!(active.has("a", start + TRUSTED_FOR / 2));
-        assert!(!active.has("b", start));
-        assert!(!active.has("a", start + TRUSTED_FOR));
+    fn a_note_holds_for_its_namespace_and_for_a_moment() {
+        let lifetime = Duration::from_secs(1);
+        let (recent, start) = (RecentNamespaces::kept_for(lifetime), Instant::now());
+        recent.note("a", start);
+        assert!(recent.has("a", start + lifetime / 2));
+        assert!(!recent.has("b", start));
+        assert!(!recent.has("a", start + lifetime));
 
-        active.note("b", start + TRUSTED_FOR);
-        assert_eq!(Vec::from_iter(active.0.lock().unwrap().keys()), ["b"]);
+        recent.note("b", start + lifetime);
+        assert_eq!(Vec::from_iter(recent.until.lock().unwrap().keys()), ["b"]);
     }
 }

@@ -476,9 +476,13 @@ fn maintain(
         last.requested && (last.ended_with(Reason::Unchanged) || last.ended_with(Reason::Corrected));
     let by_interval = interval::due_in(chart, last, observed.facts.now)
         .map(|left| if wants_check { Duration::ZERO } else { left });
+    let was_given_up = last.action == Action::Check
+        && !last.only_health
+        && last.job_uid.is_empty()
+        && last.job_settings != next.job_settings;
     let retry_in = lost_check_retry_in(observed, last);
-    let for_version = (is_ready && following::is_due(observed)).then_some(Duration::ZERO);
-    let due_in = [by_interval, retry_in, for_version].into_iter().flatten().min();
+    let at_once = (is_ready && (was_given_up || following::is_due(observed))).then_some(Duration::ZERO);
+    let due_in = [by_interval, retry_in, at_once].into_iter().flatten().min();
     let in_the_way = obstacle(observed, action).filter(|_| due_in == Some(Duration::ZERO));
     let look_in = health::look_due_in(observed, last).filter(|_| is_ready);
     match (due_in, look_in) {

@@ -11,8 +11,9 @@ use crate::model::names;
 /// that the UID gives, so HelmCharts that were made together are not checked together.
 pub fn due_in(chart: &HelmChart, last: &Run, now: Timestamp) -> Option<Duration> {
     let interval = (chart.spec.check_interval()?.as_millis() as i64).max(1);
-    // Status keeps whole seconds.
-    let ended = (last.result.as_ref()?.finished_at.as_ref()?.0.as_second() + 1) * 1000;
+    // Status keeps whole seconds. Whoever approved a run is waiting to read its result, which the next one replaces.
+    let stands_for = if last.approval.is_some() { 3 } else { 1 };
+    let ended = (last.result.as_ref()?.finished_at.as_ref()?.0.as_second() + stands_for) * 1000;
     let offset = i64::from_str_radix(&hash(names::uid(chart), 12), 16).expect("a hash is hexadecimal");
     let due = ended + (offset - ended).rem_euclid(interval);
     Some(Duration::from_millis((due - now.as_millisecond()).max(0) as u64))

@@ -154,12 +154,18 @@ fn a_lost_check_is_retried_and_is_a_failed_apply_if_it_has_written() {
     let newest = json!({"interval": "1000h", "retries": 1, "chart": {"url": "oci://example.com/web", "upgradePolicy": "Newest"}});
     let hours = 1000 * 3600 + 1;
     let checking = || World::new().spec(newest.clone()).ran(Installed).at(hours);
+    let as_other_account = || checking().committed().edit(json!({"serviceAccountName": "other"}));
     let lost = Report::new(RunnerDied, "");
     let is_upgrade = |world: World| world.observe(|observed| record::is_lost_upgrade(observed, &lost));
     assert!(is_upgrade(checking().pod(Runner::Running).record(2, State::Unfinished)));
     assert!(is_upgrade(checking().pod(Runner::Running)), "records that are not watched prove nothing");
     assert!(!is_upgrade(checking().pod(Runner::Running).record(1, State::Completed)));
     check([
+        (as_other_account(), "Abandon"),
+        (
+            as_other_account().with(|world| record::abandon(&mut world.status, second(hours))),
+            "Check #3 retry 0",
+        ),
         (checking().ran(RunnerDied).at(hours + 9), "Ready Installed"),
         (checking().ran(RunnerDied).at(hours + 10), "Check #3 retry 1"),
         (checking().ran(RunnerDied).at(hours + 10).ran(RunnerDied).at(hours + 99), "Ready Installed"),
