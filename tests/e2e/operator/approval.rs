@@ -108,7 +108,7 @@ fn a_namespace_is_created_only_after_the_approval() {
         scene.create(name, merged(spec, json!({"approval": "Manual", "release": release})));
         (name, creations, target)
     });
-    let exists = |target: &Namespace| ns.get("namespaces", &target.name).is_some();
+    let exists = |target: &Namespace| get_cluster_wide("namespaces", &target.name).is_some();
     for (name, creations, target) in &cases {
         if scene.await_plan(name, &Value::Null)["programs"] == true {
             scene.approve(name, 3, "AwaitingApproval");
@@ -142,7 +142,7 @@ fn a_chart_that_does_not_render_gets_no_plan_while_its_namespace_is_absent() {
 
     assert_contains!(ns.await_stalled("app", "RenderFailed"), "no colour");
     assert_eq!(ns.object("helmcharts", "app")["status"]["plan"], Value::Null);
-    assert_eq!(ns.get("namespaces", &target.name), None);
+    assert_eq!(get_cluster_wide("namespaces", &target.name), None);
 }
 
 #[test]

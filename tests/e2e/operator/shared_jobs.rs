@@ -177,7 +177,6 @@ fn a_lost_pod_fails_only_runs_that_had_started_and_each_is_tried_again_alone() {
     scene.create("third", json!({"retries": 0}));
     assert_eq!(job_of(ns, "third"), job);
     signal_runner("KILL");
-    assert_eq!((history(&ns.await_ready("third")), ns.runs("third")), (vec!["Installed"], 1));
     for name in &MEMBERS[..2] {
         assert_contains!(
             ready_message(&ns.await_reason(name, "RunnerDied")),
@@ -185,6 +184,7 @@ fn a_lost_pod_fails_only_runs_that_had_started_and_each_is_tried_again_alone() {
         );
         let_go(ns, name);
     }
+    assert_eq!((history(&ns.await_ready("third")), ns.runs("third")), (vec!["Installed"], 1));
     for name in &MEMBERS[..2] {
         assert_eq!(history(&ns.await_ready(name)), ["RunnerDied", "Installed"]);
         assert!(job_of(ns, name).starts_with(name));

@@ -131,6 +131,7 @@ fn without_rights_on_crds_it_depends_on_what_is_served(stage: &Stage) {
     );
 
     kinds.iter().for_each(|kind| kind.install(&stage.ns, &["a"]));
+    kinds.iter().for_each(|kind| kind.await_published("a"));
     assert_contains!(
         stage.refuses(&chart, json!({}), 1, "Forbidden"),
         kinds[1].name(),
@@ -139,6 +140,7 @@ fn without_rights_on_crds_it_depends_on_what_is_served(stage: &Stage) {
     assert!(kinds.iter().all(|kind| kind.live_fields() == ["a"]));
 
     kinds.iter().for_each(|kind| kind.install(&stage.ns, &["a", "b", "newer"]));
+    kinds.iter().for_each(|kind| kind.await_published("newer"));
     stage.apply(&chart, json!({}), 0, "Installed");
     assert!(kinds.iter().all(|kind| kind.live_fields() == ["a", "b", "newer"]));
 }

@@ -1,7 +1,7 @@
 //! A failure names its object and the cause under it.
 
 use helm_job_tests::*;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{fixtures::*, stage::*};
 
@@ -26,11 +26,12 @@ fn not_ready_names_each_object_and_its_cause(stage: &Stage) {
         .template("nowhere", serde_saphyr::to_string(&unplaceable).unwrap())
         .template("claim", claim);
     stage.plain_helm(stage.helm, &chart, &[]).ok();
-    for cause in ["ImagePull", "\"restartCount\":1"] {
-        wait_until(cause, || {
-            stage.ns.list("pods").iter().any(|pod| pod["status"].to_string().contains(cause))
-        });
-    }
+    let any_status =
+        |holds: fn(&Value) -> bool| stage.ns.list("pods").iter().any(|pod| holds(&pod["status"]));
+    wait_until("a pull to fail", || any_status(|status| status.to_string().contains("ImagePull")));
+    wait_until("a crash loop", || {
+        any_status(|status| status["containerStatuses"][0]["restartCount"].as_u64() > Some(1))
+    });
     let message = stage.apply(&chart, json!({"timeout": "2s"}), 1, "NotReady");
     assert_contains!(
         message,
@@ -77,6 +78,7 @@ fn watching_for_hooks_reads_neither_idle_pods_nor_other_runners() {
     const PODS: usize = 40;
     const PADDING: usize = 200_000;
     let stage = Stage::alone(Helm::V4);
+    stage.await_uid("serviceaccounts", "default");
     let names = |role: &'static str| (0..PODS).map(move |number| format!("{role}-{number}"));
     let runner_labels = json!({HELMCHART_LABEL: "other"});
     for (role, labels) in [("idle", json!({})), ("runner", runner_labels)] {

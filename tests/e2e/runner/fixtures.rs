@@ -127,8 +127,23 @@ impl Widgets {
 
     pub fn install(&self, ns: &Namespace, fields: &[&str]) {
         ns.apply(self.crd(fields));
-        ns.kubectl(&["wait", "--for=create", "--for=condition=Established", &format!("crd/{}", self.name())])
-            .ok();
+        self.await_served();
+    }
+
+    /// Discovery follows a CRD's `Established`, which `kubectl wait` fails on while it has no conditions.
+    pub fn await_served(&self) {
+        let path = format!("/apis/{}/v1", self.group);
+        wait_until("the kind to be served", || {
+            request("GET", &path, None).is_ok_and(|it| it["resources"][0].is_object())
+        });
+    }
+
+    /// For an account that may not read CRDs, and so learns of a field from the OpenAPI document.
+    pub fn await_published(&self, field: &str) {
+        let (path, field) = (format!("/openapi/v3/apis/{}/v1", self.group), format!("\"{field}\":"));
+        wait_until("the schema to be published", || {
+            request("GET", &path, None).is_ok_and(|it| it.to_string().contains(&field))
+        });
     }
 }
 

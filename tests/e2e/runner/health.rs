@@ -22,7 +22,7 @@ fn widgets_with_status(stage: &Stage) -> Widgets {
     crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"] =
         json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
     stage.ns.apply(crd);
-    stage.ns.kubectl(&["wait", "--for=condition=Established", &format!("crd/{}", widgets.name())]).ok();
+    widgets.await_served();
     widgets
 }
 

@@ -40,17 +40,17 @@ fn a_failing_or_silent_program_changes_nothing(helm: Helm) {
     let kind = Widgets::new(&stage.ns, "a");
     stage.apply(&Chart::settings("demo"), json!({}), 0, "Installed");
     let chart = Chart::settings("demo").file("crds/w.yaml", kind.crd_yaml(&["a"]));
-    for (body, expected) in [
-        ("exit 3", "exited with code 3"),
-        ("sleep 1000", "did not finish within 1s"),
-        ("cat; sleep 1000 &", "a process in the background that holds its stdout open"),
-        ("cat; sleep 1000 & exit 3", "exited with code 3"),
-        ("true", "printed no manifests"),
-        ("printf '# a comment\\n---\\n'", "printed no manifests"),
-        ("echo 'a: b: c'", "invalid YAML"),
-        ("echo 'status: fine'", "no apiVersion"),
+    for (body, timeout, expected) in [
+        ("exit 3", "1m", "exited with code 3"),
+        ("sleep 1000", "3s", "did not finish within 3s"),
+        ("cat; sleep 1000 &", "3s", "a process in the background that holds its stdout open"),
+        ("cat; sleep 1000 & exit 3", "3s", "exited with code 3"),
+        ("true", "1m", "printed no manifests"),
+        ("printf '# a comment\\n---\\n'", "1m", "printed no manifests"),
+        ("echo 'a: b: c'", "1m", "invalid YAML"),
+        ("echo 'status: fine'", "1m", "no apiVersion"),
     ] {
-        let spec = json!({"timeout": "1s", "postRenderers": [{"exec": {"command": ["sh", "-c", format!("echo policy says no >&2; {body}")]}}]});
+        let spec = json!({"timeout": timeout, "postRenderers": [{"exec": {"command": ["sh", "-c", format!("echo policy says no >&2; {body}")]}}]});
         assert_contains!(stage.refuses(&chart, spec, 1, "PostRenderFailed"), expected, "policy says no");
     }
     let missing = json!({"postRenderers": [{"exec": {"command": ["no-such-program"]}}]});

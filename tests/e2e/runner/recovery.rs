@@ -123,6 +123,9 @@ fn a_live_writer_is_never_touched(helm: Helm) {
     // Helm copies these labels from the revision before, so they say nothing of this one's age.
     let old = json!({"metadata": {"labels": {"createdAt": "1", "modifiedAt": "1"}}});
     await_status(&stage, "pending-upgrade");
+    wait_until("the hook to be blocked", || {
+        stage.ns.object("pods", "gated")["status"].to_string().contains("CreateContainerConfigError")
+    });
     stage.ns.patch("secrets", "sh.helm.release.v1.app.v2", old);
     assert_contains!(stage.apply(&chart, json!({"timeout": "8s"}), 3, "ReleaseBusy"), "pending-upgrade");
     assert_eq!(stage.revisions(), ["deployed", "pending-upgrade"]);

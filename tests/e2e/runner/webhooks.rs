@@ -51,7 +51,7 @@ webhooks:
 
 /// Helm makes PodTemplates between the two, which gives the API server time to learn of the webhook.
 fn with_widget(operator: &Chart, widgets: &Widgets) -> Chart {
-    let filler = "{{ range until 20 }}\n---\napiVersion: v1\nkind: PodTemplate\nmetadata:\n  name: t{{ . }}\n\
+    let filler = "{{ range until 60 }}\n---\napiVersion: v1\nkind: PodTemplate\nmetadata:\n  name: t{{ . }}\n\
                   template: {spec: {containers: [{name: a, image: a}]} }\n{{ end }}";
     Chart::empty("demo")
         .subchart(operator)

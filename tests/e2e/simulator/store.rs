@@ -223,9 +223,15 @@ fn garbage_collection() {
 #[test]
 fn quotas_and_namespaces_refuse_creations() {
     let ns = Namespace::restricted();
-    let quota = json!({"metadata": {"name": "jobs"}, "spec": {"hard": {"count/jobs.batch": "1"}}});
+    let quota =
+        json!({"metadata": {"name": "jobs"}, "spec": {"hard": {"count/jobs.batch": "1", "services": "0"}}});
     request("POST", &collection("resourcequotas", Some(&ns.name)), Some(&quota)).unwrap();
-    wait_until("the quota counts", || !ns.object("resourcequotas", "jobs")["status"]["used"].is_null());
+    // Admission learns of a quota's status later than a read does.
+    let path = collection("services", Some(&ns.name)) + "?dryRun=All";
+    let probe = json!({"metadata": {"name": "probe"}, "spec": {"clusterIP": "None"}});
+    wait_until("the quota to hold", || {
+        request("POST", &path, Some(&probe)).is_err_and(|(_, why)| why.contains("exceeded quota"))
+    });
     compare(&ns, |script| {
         script.fake.iter_mut().for_each(|store| store.job_quota = Some(1));
         let pod = json!({"restartPolicy": "Never", "containers": [{"name": "a", "image": "a"}]});

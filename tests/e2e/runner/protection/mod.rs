@@ -144,7 +144,7 @@ impl World {
             Foreign => account_template("foreign"),
             Claim => claim("data"),
             Volume => format!(
-                "apiVersion: v1\nkind: PersistentVolume\nmetadata:\n  name: {}\nspec: {{storageClassName: none, \
+                "apiVersion: v1\nkind: PersistentVolume\nmetadata:\n  name: {}\nspec: {{storageClassName: unclaimed, \
                  accessModes: [ReadWriteOnce], capacity: {{storage: 1Mi}}, hostPath: {{path: /unused}}}}\n",
                 self.stage.ns.name
             ),
