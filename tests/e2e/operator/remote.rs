@@ -170,6 +170,33 @@ fn a_release_stays_with_its_cluster_and_with_its_owner() {
 }
 
 #[test]
+fn an_export_stays_with_its_release_when_the_helmchart_is_renamed() {
+    let (edge, scene) = (OtherCluster::start(), Scene::new());
+    let ns = &scene.ns;
+    ns.apply(edge.secret("edge", TOKEN));
+    let run = |verb, name, release: &str, export: &str| {
+        let spec = json!({"chart": scene.chart, "release": {"name": release}});
+        let mut manifest = helm_chart(name, through("edge", spec));
+        manifest["export"] = json!({"viaSecret": export, "template": "from: {{ .HelmReleaseName }}"});
+        ns.run_manifest(Helm::V4, verb, manifest).run()
+    };
+    let exports = || ["first", "second", "others"].map(|name| ns.get("secrets", name).is_some());
+    run("apply", "old", "web", "first").reports(0, "Installed");
+    run("apply", "rival", "rival", "others").reports(0, "Installed");
+    run("apply", "new", "web", "first").exits(0);
+    assert_contains!(
+        run("apply", "rival", "rival", "first").reports(1, "ExportFailed")["message"],
+        "not the export"
+    );
+    assert_eq!(ns.secret_text("first", "from"), "web");
+
+    run("apply", "newer", "web", "second").exits(0);
+    assert_eq!(exports(), [false, true, true]);
+    run("uninstall", "newest", "web", "second").reports(0, "Uninstalled");
+    assert_eq!(exports(), [false, false, true]);
+}
+
+#[test]
 fn the_command_line_follows_the_field_and_prunes_in_the_right_cluster() {
     let ([edge, other], scene) = ([(); 2].map(|()| OtherCluster::start()), Scene::new());
     let ns = &scene.ns;

@@ -8,7 +8,7 @@ use std::time::Instant;
 use base64::prelude::*;
 use helm_job_api::{
     Reason,
-    names::{EXPORT_LABEL, label_value},
+    names::{EXPORT_LABEL, EXPORTED_RELEASE_ANNOTATION, label_value},
     source::DataKind,
 };
 use job_runner_core::{
@@ -99,12 +99,16 @@ fn remote_mark(helm_chart: &str) -> String {
     label_value(&format!("remote_{helm_chart}"))
 }
 
-/// Whether it is the mark of this run's export, or of that of a HelmChart which has handed the release over.
-fn is_own_mark(run: &ReleaseRun<'_>, found: &str) -> bool {
+/// Whether a Secret with this label and annotation is the release's export. In another cluster, that may have been
+/// written under another HelmChart's name.
+fn is_own(run: &ReleaseRun<'_>, label: Option<&str>, release: Option<&str>) -> bool {
+    let Some(label) = label else { return false };
     let predecessors = run.request().into_iter().flat_map(|request| &request.predecessors);
     let mut names =
         predecessors.filter_map(|other| other.strip_prefix(run.chart().own_namespace())?.strip_prefix('/'));
-    found == mark(run) || run.chart().is_remote() && names.any(|name| found == remote_mark(name))
+    label == mark(run)
+        || run.chart().is_remote()
+            && (release == Some(&run.declared.full_release()) || names.any(|name| label == remote_mark(name)))
 }
 
 fn subject(run: &ReleaseRun<'_>, name: &str, data: &Value) -> Subject {
@@ -126,19 +130,32 @@ async fn wanted(run: &ReleaseRun<'_>, name: &str, template: &str) -> Result<Subj
     );
     subject.wanted = live.clone().unwrap_or_else(|| subject.document.object());
     set_metadata(&mut subject.wanted, "labels", EXPORT_LABEL, &mark(run));
-    let Some(live) = live else { return Ok(subject) };
     // The server leaves out an empty map.
-    let has_the_data = live["data"] == data || live["data"].is_null() && data == json!({});
+    let has_the_data =
+        live.as_ref().is_some_and(|live| live["data"] == data || live["data"].is_null() && data == json!({}));
     if !has_the_data {
         subject.wanted["data"] = data;
     }
+    let release =
+        live.as_ref().and_then(|live| live["metadata"]["annotations"][EXPORTED_RELEASE_ANNOTATION].as_str());
+    // One without the annotation is not written just for that.
+    if run.chart().is_remote() && (release.is_some() || live.as_ref() != Some(&subject.wanted)) {
+        set_metadata(
+            &mut subject.wanted,
+            "annotations",
+            EXPORTED_RELEASE_ANNOTATION,
+            &run.declared.full_release(),
+        );
+    }
+    let release = release.map(String::from);
+    let Some(live) = live else { return Ok(subject) };
     let label = live["metadata"]["labels"][EXPORT_LABEL].as_str();
     // Kloudlite wrote exports with no mark. One that holds just this data loses nothing by becoming ours.
     let is_unmarked = label.is_none()
         && marks::release_of(&live).is_none()
         && live["metadata"]["ownerReferences"].is_null();
     let is_inherited = run.is_inherited() && is_unmarked && has_the_data;
-    if !(is_inherited || label.is_some_and(|label| is_own_mark(run, label))) {
+    if !(is_inherited || is_own(run, label, release.as_deref())) {
         subject.owner = Owner::Stranger("something else".into());
     }
     subject.dry_run = if subject.wanted == live { DryRunOutcome::Unchanged } else { DryRunOutcome::Changed };
@@ -147,7 +164,14 @@ async fn wanted(run: &ReleaseRun<'_>, name: &str, template: &str) -> Result<Subj
 
 async fn judge(run: &ReleaseRun<'_>, wanted: Option<Subject>) -> Result<Ruling> {
     let mut subjects = Vec::from_iter(wanted);
-    for found in run.secrets_labelled(&format!("{EXPORT_LABEL}={}", mark(run))).await? {
+    let selector =
+        if run.chart().is_remote() { EXPORT_LABEL.into() } else { format!("{EXPORT_LABEL}={}", mark(run)) };
+    for found in run.secrets_labelled(&selector).await? {
+        let label = found.labels.as_ref().and_then(|all| all.get(EXPORT_LABEL));
+        let release = found.annotations.as_ref().and_then(|all| all.get(EXPORTED_RELEASE_ANNOTATION));
+        if !is_own(run, label.map(String::as_str), release.map(String::as_str)) {
+            continue;
+        }
         let (name, live) = (found.name.unwrap_or_default(), Some(json!({"metadata": {"uid": found.uid}})));
         if subjects.iter().all(|wanted| wanted.id.name != name) {
             subjects.push(Subject { live, ..subject(run, &name, &json!({})) });
