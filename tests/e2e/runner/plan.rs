@@ -8,6 +8,7 @@ use super::{fixtures::*, stage::*};
 on_both_helms!(
     a_plan_shows_masked_changes_and_writes_nothing,
     a_plan_checks_the_guards,
+    a_plan_looks_up_and_asks_the_server_while_a_revision_is_unfinished,
     a_plan_that_cannot_render_yet_says_so_and_deletes_nothing,
     template_gives_the_final_manifests_without_a_cluster
 );
@@ -82,6 +83,28 @@ fn a_plan_shows_masked_changes_and_writes_nothing(helm: Helm) {
         "a value that is no longer read from its Secret"
     );
     assert_eq!((stage.snapshot(), kind.live_fields()), (before, vec!["a".into()]));
+}
+
+fn a_plan_looks_up_and_asks_the_server_while_a_revision_is_unfinished(helm: Helm) {
+    let stage = Stage::alone(helm);
+    let found = "(lookup `v1` `Secret` .Release.Namespace `login`)";
+    let login = format!(
+        "apiVersion: v1\nkind: Secret\nmetadata: {{name: login}}\n\
+         data: {{password: {{{{ dig `data` `password` (randAlpha 20 | b64enc) {found} }}}} }}"
+    );
+    let fixed = config_map("fixed", "{greeting: '{{ .Values.greeting }}'}") + "\nimmutable: true";
+    let chart = Chart::settings("demo").template("login", login).template("fixed", fixed);
+    let spec = |greeting| json!({"recreate": [{"kind": "ConfigMap"}], "helmValues": {"greeting": greeting}});
+    stage.apply(&chart, spec("hello"), 0, "Installed");
+    let held = chart.clone().template("held", held_hook("held", "pre-upgrade"));
+    let running = stage.command("apply", &held, spec("hello")).spawn();
+    await_held_hook(&stage.ns, "held");
+
+    let plan = stage.command("plan", &chart, spec("bonjour")).run().reports(0, "Planned");
+    assert_contains!(plan["warnings"], "pending-upgrade");
+    assert_eq!(changes(&plan), ["update ConfigMap", "replace ConfigMap"]);
+    let_hook_go(&stage.ns, "held");
+    running.wait().reports(0, "Upgraded");
 }
 
 fn a_plan_checks_the_guards(helm: Helm) {

@@ -147,8 +147,18 @@ impl<'a> LiveRender<'a> {
         let assumed_apis = self.apis(&seen).len();
         let cannot_look_up = self.cannot_look_up();
         let looks_up = cannot_look_up || self.inputs.chart.has_action_with("lookup");
+        let assumptions = self.assumptions(&seen).await?;
+        let looked_up = match looks_up && !cannot_look_up && !self.may_render_more(&seen).await? {
+            true => self.inputs.template_with_lookups(&assumptions).await.ok(),
+            false => None,
+        };
+        let lacks_lookups = looks_up && looked_up.is_none();
+        let output = match looked_up {
+            Some(documents) => Ok(documents),
+            None => self.inputs.template(&assumptions).await,
+        };
         let mut is_partial = false;
-        let mut processed = match self.inputs.template(&self.assumptions(&seen).await?).await {
+        let mut processed = match output {
             Ok(documents) => self.inputs.post_render_template(documents).await?,
             // This run only plans, so no other render follows.
             Err(failure) if failure.reason == Reason::RenderFailed && cannot_look_up => {
@@ -172,7 +182,7 @@ impl<'a> LiveRender<'a> {
         Ok(Rendered {
             is_ahead: true,
             assumed_apis,
-            lacks_lookups: looks_up,
+            lacks_lookups,
             is_partial,
             ..self.assemble(processed, hooks)
         })

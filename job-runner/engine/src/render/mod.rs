@@ -225,6 +225,14 @@ impl<'a> Inputs<'a> {
         parse_rendered(&self.run_template(command, assumptions).await?)
     }
 
+    /// The same with `lookup` on either helm. Helm 4 then assumes no API, and fails on a kind that is not served.
+    async fn template_with_lookups(&self, assumptions: &Assumptions) -> Result<Vec<Document>> {
+        let mut command = self.workspace.helm.release_command(Query::Template, &self.declared.chart);
+        self.add_chart(&mut command);
+        command.arg("--dry-run=server");
+        parse_rendered(&self.run_template(command, assumptions).await?)
+    }
+
     fn dry_run_command(&self, chart: &Path, is_upgrade: bool) -> Command {
         let query = if is_upgrade { Query::DryRunUpgrade } else { Query::DryRunInstall };
         let mut command = self.workspace.helm.release_command(query, &self.declared.chart);
