@@ -61,7 +61,9 @@ impl Pass<'_> {
     pub(super) async fn end_run(&mut self) -> kube::Result<()> {
         self.creation_lock = None;
         if let Some(run) = self.writer.status.active_run() {
-            let is_over = matches!(progress::progress("", &self.facts), Progress::Ended(_));
+            // A Job that was deleted before it was recorded may have a pod that is about to start.
+            let is_over =
+                !run.job_uid.is_empty() && matches!(progress::progress("", &self.facts), Progress::Ended(_));
             // First of all: if its pod has started meanwhile, this is a conflict, and the run goes on.
             if let Some(input) = self.facts.input.as_ref().filter(|input| !is_over && !input.is_taken()) {
                 withdraw(&self.context.client, self.writer.chart(), input).await?;
