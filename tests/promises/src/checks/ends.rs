@@ -52,8 +52,12 @@ fn last_good_trimmed(timeline: &Timeline, change: &Change) -> Option<Finding> {
         change.actor.is_human()
             || change.record().is_some_and(|it| ["pending-rollback", "uninstalling"].contains(&it.status()))
     });
+    // A result that is recorded together with the next run shows only in the history.
+    let history = trimming.helm_chart["status"]["history"].as_array().into_iter().flatten();
+    let mut deployed = history.filter(|past| ["Installed", "Upgraded"].contains(&past.text("/reason")));
+    let last_good = deployed.next().and_then(|past| past["revision"].as_u64()).or(good.revision);
     let detail = format!("revision {revision}, the last that worked, was deleted by a run that failed");
-    (good.revision == Some(revision) && trimming.outcome == Outcome::Failed && !has_other)
+    (last_good == Some(revision) && trimming.outcome == Outcome::Failed && !has_other)
         .then(|| stuck(timeline, "last-good-trimmed", release, change.at, detail))
 }
 

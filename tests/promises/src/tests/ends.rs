@@ -14,6 +14,21 @@ fn a_failed_run_trims_the_last_good_revision() {
 }
 
 #[test]
+fn a_good_revision_that_only_the_history_tells_of_is_trimmed() {
+    breaks(ItEnds, "last-good-trimmed", |script, broken| {
+        script.manage("a", &[], json!({}));
+        script.chart("a", json!({"status": {"lastRun": {"number": 999, "action": "Apply", "result": null}}}));
+        script.by(Actor::Job("pod".into())).revise("a", &[], "deployed");
+        script.chart("a", json!({"status": {"history": [{"reason": "Upgraded", "revision": 2}]}}));
+        script.declare("a", &[], |it| it.is_sound = false);
+        script.run("a", "Apply", "TestFailed", |script| {
+            script.revise("a", &[], "deployed");
+            script.delete_record("a", if broken { 2 } else { 1 });
+        });
+    });
+}
+
+#[test]
 fn a_passing_trouble_stalls_a_helm_chart() {
     breaks(ItEnds, "stalled-by-passing-trouble reason:Unauthorized", |script, broken| {
         script.declare("a", &[], |_| ());
