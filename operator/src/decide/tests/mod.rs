@@ -425,7 +425,7 @@ fn a_restored_helmchart_answers_for_its_release_unless_the_collector_deleted_it(
         (owned_by(World::new().ran(Unchanged), "Other").with(old), "Uninstall #2 retry 0"),
         (owned_by(installed(), "Other"), "Uninstall #2 retry 0"),
         (away(), "Uninstall #1 retry 0"),
-        (away().edit(json!({"suspend": true})), "Suspended Suspended"),
+        (away().edit(json!({"suspend": true})), "Suspended Suspended or Orphan"),
         (away().ran(PodNotStarted), "RemoveFinalizer"),
         (away().edit(json!({"jobVars": {"image": "old"}})).ran(IncompatibleRunner), "Uninstall #2 retry 1"),
         (without_job(away()).at(99), "Uninstall #2 retry 1"),

@@ -17,6 +17,7 @@ fn a_failed_run_trims_the_last_good_revision() {
 fn a_good_revision_that_only_the_history_tells_of_is_trimmed() {
     breaks(ItEnds, "last-good-trimmed", |script, broken| {
         script.manage("a", &[], json!({}));
+        script.declare("a", &[], |_| {});
         script.chart("a", json!({"status": {"lastRun": {"number": 999, "action": "Apply", "result": null}}}));
         script.by(Actor::Job("pod".into())).revise("a", &[], "deployed");
         script.chart("a", json!({"status": {"history": [{"reason": "Upgraded", "revision": 2}]}}));
