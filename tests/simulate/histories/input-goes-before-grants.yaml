@@ -1,8 +1,7 @@
 # A run is given up while the pod of its deleted, unrecorded Job is about to start. Its input goes before its grants.
 setup: {"collector_ms":20000,"jitter":88,"kubelet_ms":2000,"latency_ms":60,"max_concurrent_jobs":2,"recurring":[21,"LoseAnswer"],"share_jobs":true,"slow_watches":[["Workloads",30],["Jobs",8],["Records",2]]}
 steps:
-- {"action":{"CreatePipeline":{"at":["Trusted","a"],"steps":[{"release":"e","settings":[],"starts_at_once":false,"target":"Home"},{"release":"g","settings":["FollowNewest"],"starts_at_once":false,"target":"Home"},{"release":"f","settings":["ValuesFromSecret"],"starts_at_once":true,"target":"Away"}]}},"pause_ms":1050}
-- {"action":{"Rotate":{"nth":0}},"pause_ms":9576}
+- {"action":{"CreatePipeline":{"at":["Trusted","a"],"steps":[{"release":"e","settings":[],"starts_at_once":false,"target":"Home"},{"release":"g","settings":["FollowNewest"],"starts_at_once":false,"target":"Home"},{"release":"f","settings":["ValuesFromSecret"],"starts_at_once":true,"target":"Away"}]}},"pause_ms":10626}
 - {"action":{"Edit":{"at":["Trusted","a"],"setting":{"Values":1}}},"pause_ms":5156}
 - {"action":{"Lag":{"seconds":15,"watch":"Records"}},"pause_ms":51301}
 - {"action":{"RemoveStep":{"at":["Trusted","a"],"nth":2}},"pause_ms":1200}
