@@ -50,6 +50,7 @@ fn not_ready_names_each_object_and_its_cause(stage: &Stage) {
         "PersistentVolumeClaim `data` is not bound",
         "\"none\" not found"
     );
+    assert!(!message.contains("failed to pull and unpack"), "{message}");
 }
 
 fn a_hooks_log_outlives_its_pod(stage: &Stage) {

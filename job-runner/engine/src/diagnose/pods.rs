@@ -121,7 +121,9 @@ pub async fn shortfall(cluster: &Reader, pod: &Pod, in_depth: bool) -> Option<St
     for container in containers(pod) {
         let (reason, detail) = waiting(container);
         if reason.contains("Image") {
-            return Some(format!("cannot pull `{}` ({reason}): {detail}", container.image));
+            // The kubelet and the runtime name the image up to three times before they give the cause.
+            let cause = detail.rsplit(&format!("{}\": ", container.image)).next().unwrap_or_default();
+            return Some(format!("cannot pull `{}` ({reason}): {cause}", container.image));
         }
         if reason.ends_with("Error") {
             return Some(format!("cannot start container `{}`: {detail}", container.name));
