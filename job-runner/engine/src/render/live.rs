@@ -305,6 +305,10 @@ impl<'a> LiveRender<'a> {
             }
             let next = self.render_ahead(rendered.objects.clone()).await?;
             if next.is_partial {
+                // The first render got through only by `lookup`, and lacks what waits for the CRDs.
+                if has_unfinished_revision && !rendered.lacks_lookups {
+                    rendered = next;
+                }
                 break;
             }
             rendered = next;
