@@ -69,7 +69,7 @@ pub const GIT_SOURCE_LABEL: &str = key!("git-source");
 pub const GENERATED_LABEL: &str = key!("generated-for");
 /// On an export's Secret: the release that it belongs to.
 pub const EXPORT_LABEL: &str = key!("export-of");
-/// On the export of a release in another cluster, whose label names the HelmChart: the release and its cluster.
+/// On the export of a release in another cluster, whose label names the HelmChart: that label, a space, and the release.
 pub const EXPORTED_RELEASE_ANNOTATION: &str = key!("exported-release");
 /// On CRDs from a crds/ folder: `namespace/release` of the release that last applied it.
 pub const CRD_SOURCE_ANNOTATION: &str = key!("applied-for");

@@ -194,6 +194,26 @@ fn an_export_stays_with_its_release_when_the_helmchart_is_renamed() {
     assert_eq!(exports(), [false, true, true]);
     run("uninstall", "newest", "web", "second").reports(0, "Uninstalled");
     assert_eq!(exports(), [false, false, true]);
+
+    let label = "plugin-helm-chart.kloudlite.github.com/export-of";
+    ns.patch("secrets", "others", json!({"metadata": {"labels": {label: "remote_heir"}}}));
+    run("uninstall", "rival", "rival", "others").reports(0, "Uninstalled");
+    assert_eq!(exports(), [false, false, true], "it was handed over");
+}
+
+#[test]
+fn pruning_a_replaced_release_leaves_the_export_of_its_successor() {
+    let (edge, scene) = (OtherCluster::start(), Scene::new());
+    let ns = &scene.ns;
+    ns.apply(edge.secret("edge", TOKEN));
+    for release in ["old", "new"] {
+        let spec = json!({"chart": scene.chart, "release": {"name": release}});
+        let mut manifest = helm_chart("db", through("edge", spec));
+        manifest["export"] = json!({"viaSecret": "exported", "template": "port: '5432'"});
+        ns.run_manifest(Helm::V4, "apply", manifest).args(&["--inventory", "all", "--prune"]).ok();
+    }
+    assert_eq!(edge.names("secrets"), ["sh.helm.release.v1.new.v1"]);
+    assert_eq!(ns.secret_text("exported", "port"), "5432");
 }
 
 #[test]

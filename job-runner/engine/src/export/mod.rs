@@ -1,6 +1,7 @@
 //! A release's export: a Secret that lives as long as the release.
 
 mod meter;
+mod owner;
 mod template;
 
 use std::time::Instant;
@@ -8,7 +9,7 @@ use std::time::Instant;
 use base64::prelude::*;
 use helm_job_api::{
     Reason,
-    names::{EXPORT_LABEL, EXPORTED_RELEASE_ANNOTATION, label_value},
+    names::{EXPORT_LABEL, EXPORTED_RELEASE_ANNOTATION},
     source::DataKind,
 };
 use job_runner_core::{
@@ -22,6 +23,8 @@ use job_runner_core::{
     },
     redact,
 };
+use kube::core::ObjectMeta;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::template::{Evaluated, Lookups};
@@ -90,27 +93,6 @@ async fn evaluate(run: &ReleaseRun<'_>, text: &str, planned: &[Ruled]) -> Result
         .retryable(false))
 }
 
-/// What marks a Secret as the release's export. No release's name has an underscore.
-fn mark(run: &ReleaseRun<'_>) -> String {
-    if run.chart().is_remote() { remote_mark(run.chart().name()) } else { run.name().into() }
-}
-
-fn remote_mark(helm_chart: &str) -> String {
-    label_value(&format!("remote_{helm_chart}"))
-}
-
-/// Whether a Secret with this label and annotation is the release's export. In another cluster, that may have been
-/// written under another HelmChart's name.
-fn is_own(run: &ReleaseRun<'_>, label: Option<&str>, release: Option<&str>) -> bool {
-    let Some(label) = label else { return false };
-    let predecessors = run.request().into_iter().flat_map(|request| &request.predecessors);
-    let mut names =
-        predecessors.filter_map(|other| other.strip_prefix(run.chart().own_namespace())?.strip_prefix('/'));
-    label == mark(run)
-        || run.chart().is_remote()
-            && (release == Some(&run.declared.full_release()) || names.any(|name| label == remote_mark(name)))
-}
-
 fn subject(run: &ReleaseRun<'_>, name: &str, data: &Value) -> Subject {
     let document = Document::new(
         json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "data": data}),
@@ -129,25 +111,21 @@ async fn wanted(run: &ReleaseRun<'_>, name: &str, template: &str) -> Result<Subj
         run.home.get::<Value>(&Address::secret(run.chart().export_namespace(), name)).await?,
     );
     subject.wanted = live.clone().unwrap_or_else(|| subject.document.object());
-    set_metadata(&mut subject.wanted, "labels", EXPORT_LABEL, &mark(run));
+    set_metadata(&mut subject.wanted, "labels", EXPORT_LABEL, &owner::label(run));
     // The server leaves out an empty map.
     let has_the_data =
         live.as_ref().is_some_and(|live| live["data"] == data || live["data"].is_null() && data == json!({}));
     if !has_the_data {
         subject.wanted["data"] = data;
     }
-    let release =
-        live.as_ref().and_then(|live| live["metadata"]["annotations"][EXPORTED_RELEASE_ANNOTATION].as_str());
-    // One without the annotation is not written just for that.
-    if run.chart().is_remote() && (release.is_some() || live.as_ref() != Some(&subject.wanted)) {
-        set_metadata(
-            &mut subject.wanted,
-            "annotations",
-            EXPORTED_RELEASE_ANNOTATION,
-            &run.declared.full_release(),
-        );
+    let has_annotation = live
+        .as_ref()
+        .is_some_and(|live| live["metadata"]["annotations"][EXPORTED_RELEASE_ANNOTATION].is_string());
+    // The operator knows of renames itself, and a write just for the annotation could need an approval.
+    let may_annotate = run.request().is_none() || has_annotation || live.as_ref() != Some(&subject.wanted);
+    if let Some(annotation) = owner::annotation(run).filter(|_| may_annotate) {
+        set_metadata(&mut subject.wanted, "annotations", EXPORTED_RELEASE_ANNOTATION, &annotation);
     }
-    let release = release.map(String::from);
     let Some(live) = live else { return Ok(subject) };
     let label = live["metadata"]["labels"][EXPORT_LABEL].as_str();
     // Kloudlite wrote exports with no mark. One that holds just this data loses nothing by becoming ours.
@@ -155,7 +133,8 @@ async fn wanted(run: &ReleaseRun<'_>, name: &str, template: &str) -> Result<Subj
         && marks::release_of(&live).is_none()
         && live["metadata"]["ownerReferences"].is_null();
     let is_inherited = run.is_inherited() && is_unmarked && has_the_data;
-    if !(is_inherited || is_own(run, label, release.as_deref())) {
+    if !(is_inherited || owner::is_own(run, &ObjectMeta::deserialize(&live["metadata"]).unwrap_or_default()))
+    {
         subject.owner = Owner::Stranger("something else".into());
     }
     subject.dry_run = if subject.wanted == live { DryRunOutcome::Unchanged } else { DryRunOutcome::Changed };
@@ -164,14 +143,8 @@ async fn wanted(run: &ReleaseRun<'_>, name: &str, template: &str) -> Result<Subj
 
 async fn judge(run: &ReleaseRun<'_>, wanted: Option<Subject>) -> Result<Ruling> {
     let mut subjects = Vec::from_iter(wanted);
-    let selector =
-        if run.chart().is_remote() { EXPORT_LABEL.into() } else { format!("{EXPORT_LABEL}={}", mark(run)) };
-    for found in run.secrets_labelled(&selector).await? {
-        let label = found.labels.as_ref().and_then(|all| all.get(EXPORT_LABEL));
-        let release = found.annotations.as_ref().and_then(|all| all.get(EXPORTED_RELEASE_ANNOTATION));
-        if !is_own(run, label.map(String::as_str), release.map(String::as_str)) {
-            continue;
-        }
+    let labelled = run.secrets_labelled(&owner::selector(run)).await?;
+    for found in labelled.into_iter().filter(|found| owner::is_own(run, found)) {
         let (name, live) = (found.name.unwrap_or_default(), Some(json!({"metadata": {"uid": found.uid}})));
         if subjects.iter().all(|wanted| wanted.id.name != name) {
             subjects.push(Subject { live, ..subject(run, &name, &json!({})) });
@@ -182,7 +155,7 @@ async fn judge(run: &ReleaseRun<'_>, wanted: Option<Subject>) -> Result<Ruling> 
     Ruling::of(effects, terms, run.spec(), &run.declared.release()).map_err(|failure| {
         let hint = format!(
             "choose another export.viaSecret, or hand the Secret over with the label {EXPORT_LABEL}={}",
-            mark(run)
+            owner::label(run)
         );
         Failure { hint, ..failure }
     })
