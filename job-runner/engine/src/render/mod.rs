@@ -217,19 +217,19 @@ impl<'a> Inputs<'a> {
 
     /// The chart's own output, hooks included, before any post-renderer.
     pub async fn template(&self, assumptions: &Assumptions) -> Result<Vec<Document>> {
-        let mut command = self.workspace.helm.release_command(Query::Template, &self.declared.chart);
-        self.add_chart(&mut command);
-        if assumptions.is_connected && !self.workspace.helm.is_v4().await? {
-            command.arg("--dry-run=server");
-        }
-        parse_rendered(&self.run_template(command, assumptions).await?)
+        let asks_server = assumptions.is_connected && !self.workspace.helm.is_v4().await?;
+        self.helm_template(assumptions, asks_server).await
     }
 
     /// The same with `lookup` on either helm. Helm 4 then assumes no API, and fails on a kind that is not served.
     async fn template_with_lookups(&self, assumptions: &Assumptions) -> Result<Vec<Document>> {
+        self.helm_template(assumptions, true).await
+    }
+
+    async fn helm_template(&self, assumptions: &Assumptions, asks_server: bool) -> Result<Vec<Document>> {
         let mut command = self.workspace.helm.release_command(Query::Template, &self.declared.chart);
         self.add_chart(&mut command);
-        command.arg("--dry-run=server");
+        command.args(asks_server.then_some("--dry-run=server"));
         parse_rendered(&self.run_template(command, assumptions).await?)
     }
 
