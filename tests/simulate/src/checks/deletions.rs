@@ -14,7 +14,7 @@ use super::{
 use crate::{
     declared::Declared,
     names::{FINALIZER, HANDED_OVER_BY},
-    runner::{Run, records::Record},
+    runner::Run,
     store::{Actor, Change, FOREGROUND, Key, Kind, ORPHAN, Object, Store, number, text},
 };
 
@@ -60,11 +60,10 @@ fn installed_dependents(chart: &Object, store: &Store) -> BTreeSet<(Key, String)
     let in_cycle = upstream(chart, store);
     let depends = |other: &Object| {
         let declared = Declared::of(&other.json);
-        let is_own = |record: Record| record.owner() == Some(declared.identity());
         declared.dependencies().any(|key| key == chart.key)
             && !in_cycle.contains(&other.key)
             && declared.release().deployed(store).is_some()
-            && declared.release().newest(store).is_some_and(is_own)
+            && owns_release(other, store)
     };
     store
         .all(Kind::HelmChart)
