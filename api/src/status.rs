@@ -59,7 +59,7 @@ fields! {
         pub followed: Followed,
         /// The revision that a rollback on request returned to, until someone resumes it.
         pub rolled_back_to: String,
-        /// A check has found no release.
+        /// The last run that looked found no deployed release.
         pub lacks_release: bool,
         /// Kloudlite's operator ran this, and no run of ours has succeeded yet.
         pub inherited: bool,
@@ -184,6 +184,8 @@ fields! {
         pub corrections: u32,
         /// The runner may take over what Kloudlite's operator left unmarked.
         pub inherited: bool,
+        /// How many earlier owners had handed the release over when the run began.
+        pub predecessors: u32,
         /// The run has rights that are revoked when it ends.
         pub has_grants: bool,
         pub started_at: Option<Time>,

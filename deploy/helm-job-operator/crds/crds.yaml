@@ -1910,7 +1910,7 @@ spec:
                 description: The Job of the newest run.
                 type: string
               lacksRelease:
-                description: A check has found no release.
+                description: The last run that looked found no deployed release.
                 type: boolean
               lastApply:
                 description: "While lastRun is a check: the result of the apply before it, which still stands."
@@ -2150,6 +2150,12 @@ spec:
                   onlyHealth:
                     description: A check that only looks at health, for a dependent that waits for it.
                     type: boolean
+                  predecessors:
+                    description: How many earlier owners had handed the release over when the run began.
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
                   requested:
                     description: It was asked for, as by `job-runner reconcile`.
                     type: boolean

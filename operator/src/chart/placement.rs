@@ -177,17 +177,19 @@ impl Pass<'_> {
     pub(super) async fn launch(&mut self, run: &Run, rights: &Rights) -> Next {
         quota::make_room(self.context, &self.key.namespace, false).await?;
         let launched = launch(self.context, self.writer.chart(), run, rights).await;
-        if let (Ok(uid), Some(shared), Some(_)) = (&launched, &run.shared, self.creation_lock.take()) {
+        let creation_lock = self.creation_lock.take().filter(|_| launched.is_ok());
+        let uid = match launched {
+            Ok(uid) => uid,
+            Err(error) => return self.not_launched(run, &error).await,
+        };
+        self.record_job(uid.clone());
+        if let (Some(shared), Some(_held)) = (&run.shared, creation_lock) {
+            // Others join only once status has the Job. Until then, one that is deleted is made again with another UID.
+            self.commit(&self.running(run)).await?;
             let group = self.group(run, rights);
-            self.context.pool.lock().unwrap().open(&group, &shared.job_name, uid, self.key, Instant::now());
+            self.context.pool.lock().unwrap().open(&group, &shared.job_name, &uid, self.key, Instant::now());
         }
-        match launched {
-            Ok(uid) => {
-                self.record_job(uid);
-                self.rest(self.running(run)).await
-            }
-            Err(error) => self.not_launched(run, &error).await,
-        }
+        self.rest(self.running(run)).await
     }
 
     async fn not_launched(&mut self, run: &Run, error: &MakeError) -> Next {

@@ -189,7 +189,7 @@ pub async fn confirm(
     if chart.metadata.deletion_timestamp.is_some() {
         peers::confirm_before_uninstall(context, chart, facts).await?;
         // One that seems installed holds the uninstall up as it is.
-        for dependent in facts.dependents.iter_mut().filter(|dependent| !dependent.is_installed()) {
+        for dependent in facts.dependents.iter_mut().filter(|dependent| !dependent.may_be_installed()) {
             if let Some(release) = watched_release(&dependent.stored.chart, &context.settings) {
                 dependent.records = Some(records(client, &release).await?);
             }

@@ -290,13 +290,11 @@ fn follow(observed: &Observed, run: &Run, goal: Goal) -> Decision {
         return match (&facts.job, still_wanted) {
             (Some(job), _) => Decision::RecordJob { uid: job.uid.clone() },
             // The Job was made and has been deleted. Another would do the run a second time.
-            (None, _) if let Some(input) = taken => {
-                match (&facts.pod, &input.report, &facts.unfinished_pod) {
-                    (Some(pod), ..) => Decision::RecordJob { uid: pod.job_uid.clone() },
-                    (None, None, Some(_)) => Decision::Rest(Readiness::running(chart, run, false)),
-                    _ => Decision::RecordJob { uid: DELETED_JOB.into() },
-                }
-            }
+            (None, _) if let Some(pod) = &facts.pod => Decision::RecordJob { uid: pod.job_uid.clone() },
+            (None, _) if let Some(input) = taken => match (&input.report, &facts.unfinished_pod) {
+                (None, Some(_)) => Decision::Rest(Readiness::running(chart, run, false)),
+                _ => Decision::RecordJob { uid: DELETED_JOB.into() },
+            },
             // Grants are revoked only if the record says that there are some.
             (None, Some(rights)) if run.has_grants || rights.grants.is_empty() => {
                 Decision::Launch { run: run.clone(), rights }
@@ -348,7 +346,12 @@ fn pursue(observed: &Observed, wanted: Wanted) -> Decision {
     let last = status.last_run.as_ref();
     let left_out = programs::left_out(observed, wanted.action);
     let lacked_programs = |last: &Run| last.leaves_out == LeftOut::Programs && left_out == LeftOut::Nothing;
-    let same = last.filter(|last| is_current(observed, last, &wanted) && !lacked_programs(last));
+    let predecessors = chart.predecessors().count() as u32;
+    let lacked_handover =
+        |last: &Run| last.ended_with(Reason::OwnedByOther) && last.predecessors < predecessors;
+    let same = last.filter(|last| {
+        is_current(observed, last, &wanted) && !lacked_programs(last) && !lacked_handover(last)
+    });
     let continued = same.or(last.filter(|last| is_of_same_spec(observed, last, &wanted)));
     let lacks_runner =
         same.filter(|last| last.action == Action::Uninstall && last.ended_with(Reason::IncompatibleRunner));
@@ -373,6 +376,7 @@ fn pursue(observed: &Observed, wanted: Wanted) -> Decision {
         forced: new_token.is_some_and(|token| !token.starts_with(UNFORCED_PREFIX))
             || last.is_some_and(|last| last.forced && !last.succeeded()),
         inherited: status.inherited,
+        predecessors,
         cleared_version: following::cleared_version(observed),
         earlier_failure: last.filter(|_| wanted.action == Action::Uninstall).and_then(failure_of_uninstall),
         has_grants: !wanted.rights.grants.is_empty(),

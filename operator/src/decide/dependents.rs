@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use helm_job_api::{
     HelmChart, HelmPipeline, Reason,
     names::{RELEASE_NAME_ANNOTATION, RELEASE_NAMESPACE_ANNOTATION},
-    status::PastRun,
+    status::HelmChartStatus,
 };
 use kube::ResourceExt;
 
@@ -32,20 +32,28 @@ pub struct Dependent {
 }
 
 impl Dependent {
-    /// Or may be, once its run has ended.
-    pub fn is_installed(&self) -> bool {
+    /// Where records are not watched, only a run can tell. A HelmChart that was restored or made again has had none.
+    fn is_unknown(&self) -> bool {
+        let has_looked = |status: &HelmChartStatus| {
+            status.release.is_some()
+                || status.lacks_release
+                || status.plan.as_ref().is_some_and(|plan| !plan.programs)
+        };
+        self.records.is_none() && !self.stored.chart.status.as_ref().is_some_and(has_looked)
+    }
+
+    pub fn may_be_installed(&self) -> bool {
         let chart = &self.stored.chart;
         let status = chart.status.clone().unwrap_or_default();
-        let gave_no_report = |run: &PastRun| run.reason.parse() == Ok(Reason::RunnerDied);
         let has_release = match &self.records {
             Some(records) => release_record::belong_to(records, chart),
-            None if chart.predecessors().next().is_some() => true,
             None => {
-                status.needs_uninstall
-                    && (status.release.is_some() || status.history.iter().any(gave_no_report))
+                status.release.is_some()
+                    || status.plan.as_ref().is_some_and(|plan| plan.revision > 0)
+                    || chart.predecessors().next().is_some()
             }
         };
-        has_release || status.inherited || status.active_run().is_some()
+        has_release || self.is_unknown() || status.inherited || status.active_run().is_some()
     }
 
     /// Whether it is an object of this HelmChart's release, so that only the uninstall deletes it.
@@ -89,9 +97,10 @@ pub fn before_removal(observed: &Observed, has_release: bool) -> Option<Readines
     let message = if let Some(other) = dependents().find(is_going) {
         format!("waiting for HelmChart `{}`, which depends on this one, to be deleted first", key(other))
     } else {
-        let other = dependents().find(|other| has_release && other.is_installed())?;
+        let other = dependents().find(|other| has_release && other.may_be_installed())?;
+        let is = if other.is_unknown() { "may be" } else { "is" };
         format!(
-            "waiting for HelmChart `{}`, which depends on this one and is installed\nhint: delete that one, or take \
+            "waiting for HelmChart `{}`, which depends on this one and {is} installed\nhint: delete that one, or take \
              this one out of its spec.dependsOn",
             key(other)
         )

@@ -106,7 +106,7 @@ pub fn successors(
     }
 }
 
-/// A run that may adopt, or its plan, needs no second one. Any other was refused, or has not seen the release as it is.
+/// A run that may adopt, or its plan, needs no second one unless it is refused. Any other has not seen the release as it is.
 fn needs_another_run(successor: &HelmChart) -> bool {
     let Some(status) = &successor.status else { return false };
     let is_applying =

@@ -165,7 +165,7 @@ impl Facts {
         }
         // A Job that was deleted before it was recorded is known only by its pod's name.
         let prefix = format!("{}-", names::job(chart, run));
-        pods.retain(|pod| run.shared.is_none() && pod.name.starts_with(&prefix) && !pod.job_uid.is_empty());
+        pods.retain(|pod| !has_joined && pod.name.starts_with(&prefix) && !pod.job_uid.is_empty());
         self.pod = pods.pop().filter(|_| pods.is_empty());
     }
 }

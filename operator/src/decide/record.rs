@@ -179,7 +179,10 @@ pub fn finish(status: &mut HelmChartStatus, chart: &HelmChart, report: Report, n
     }
     let (job_name, succeeded) = (names::job(chart, run), report.outcome == Outcome::Succeeded);
     status.inherited &= !succeeded;
-    status.lacks_release &= !succeeded;
+    status.lacks_release = match &report.deployed {
+        Some(deployed) => deployed.revision == 0,
+        None => status.lacks_release && !succeeded && !sharing::is_loss(report.reason),
+    };
     let is_still_true =
         |check: &RunResult| report.reason == Reason::Unchanged && check.reason != drift::OBJECTS_CHANGED;
     let found = (succeeded && report.drift.is_some()).then(|| drift_result(&report, now));

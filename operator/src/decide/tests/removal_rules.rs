@@ -117,6 +117,8 @@ fn a_successor_is_told_once_and_answers_for_the_release_from_then_on() {
     let refused = || heir(World::new().ran(OwnedByOther)).force("if-needed/1");
     check([
         (refused(), "Apply #2 retry 0"),
+        (heir(World::new().ran(OwnedByOther)), "Apply #2 retry 0"),
+        (heir(World::new()).ran(OwnedByOther), "Stalled OwnedByOther"),
         (refused().ran(Unchanged), "ForgetPredecessors"),
         (heir(World::new().record(1, State::Completed).with(of_another)).deleted(), "Uninstall #1 retry 0"),
     ]);
@@ -188,7 +190,9 @@ fn a_release_stays_while_one_that_depends_on_it_is_installed() {
         (before_installed(), waits),
         (before(app(|chart| chart.status = None), Some(vec![record.clone()])), waits),
         (before(app(|chart| has_run(chart, Some(Default::default()))), None), waits),
-        (before(app(|chart| has_run(chart, None)), None), UNINSTALLS),
+        (before(app(|chart| has_run(chart, None)), None), waits),
+        (before(app(|chart| chart.status = None), None), waits),
+        (before(app(|chart| chart.status.as_mut().unwrap().lacks_release = true), None), UNINSTALLS),
         (before(app(make_part_of_web), Some(vec![record.clone()])), UNINSTALLS),
         (before(app(|_| {}), Some(Vec::new())), UNINSTALLS),
         (before(app(mark_deleted), Some(Vec::new())), waits),
