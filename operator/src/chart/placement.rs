@@ -19,6 +19,7 @@ use crate::{
         observe,
         writer::lacking_field,
     },
+    context::QUOTA_LAG,
     decide::{
         conditions::{Readiness, Stage},
         progress, record,
@@ -35,7 +36,6 @@ use crate::{
 /// No watch says when the CRD is upgraded.
 const RECHECK_CRD: Duration = Duration::from_secs(15);
 
-/// A quota takes a moment to count a deletion.
 const RECHECK_QUOTA: Duration = Duration::from_secs(2);
 
 type Next = kube::Result<ControlFlow<Recheck>>;
@@ -208,7 +208,7 @@ impl Pass<'_> {
         quota::make_room(self.context, &self.key.namespace, true).await?;
         Ok(has_jobs
             || self.context.cleared_namespaces.has(&self.key.namespace, Instant::now())
-            || progress::elapsed(run.started_at.as_ref(), self.facts.now) < 3 * RECHECK_QUOTA)
+            || progress::elapsed(run.started_at.as_ref(), self.facts.now) < QUOTA_LAG)
     }
 
     pub(super) fn record_job(&mut self, uid: String) {

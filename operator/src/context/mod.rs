@@ -26,6 +26,9 @@ use crate::{
     slots::Slots,
 };
 
+/// How long a quota may take to count a deletion.
+pub const QUOTA_LAG: Duration = Duration::from_secs(6);
+
 pub struct Context {
     pub client: Client,
     pub settings: Settings,
@@ -58,7 +61,7 @@ impl Context {
             cache: Cache::default(),
             // A namespace's own deletion reaches its HelmCharts only after five seconds.
             active_namespaces: RecentNamespaces::kept_for(Duration::from_secs(1)),
-            cleared_namespaces: RecentNamespaces::kept_for(Duration::from_secs(6)),
+            cleared_namespaces: RecentNamespaces::kept_for(QUOTA_LAG),
             sweep: Notify::new(),
             metrics: Metrics::default(),
             health: Health::default(),

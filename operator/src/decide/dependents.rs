@@ -13,6 +13,7 @@ use super::{
     Observed, PipelineState,
     conditions::{Readiness, Stage},
     dependencies::upstream,
+    removal::may_reach_unwatched,
 };
 use crate::{
     deliberate::fault,
@@ -34,12 +35,11 @@ pub struct Dependent {
 impl Dependent {
     /// Where records are not watched, only a run can tell. A HelmChart that was restored or made again has had none.
     fn is_unknown(&self) -> bool {
-        let has_looked = |status: &HelmChartStatus| {
-            status.release.is_some()
-                || status.lacks_release
-                || status.plan.as_ref().is_some_and(|plan| !plan.programs)
-        };
-        self.records.is_none() && !self.stored.chart.status.as_ref().is_some_and(has_looked)
+        let chart = &self.stored.chart;
+        let holds = |test: fn(&HelmChartStatus) -> bool| chart.status.as_ref().is_some_and(test);
+        self.records.is_none()
+            && (may_reach_unwatched(chart) || holds(|status| status.needs_uninstall))
+            && !holds(|status| status.release.is_some() || status.lacks_release)
     }
 
     pub fn may_be_installed(&self) -> bool {
@@ -47,11 +47,7 @@ impl Dependent {
         let status = chart.status.clone().unwrap_or_default();
         let has_release = match &self.records {
             Some(records) => release_record::belong_to(records, chart),
-            None => {
-                status.release.is_some()
-                    || status.plan.as_ref().is_some_and(|plan| plan.revision > 0)
-                    || chart.predecessors().next().is_some()
-            }
+            None => status.release.is_some() || chart.predecessors().next().is_some(),
         };
         has_release || self.is_unknown() || status.inherited || status.active_run().is_some()
     }
@@ -99,9 +95,13 @@ pub fn before_removal(observed: &Observed, has_release: bool) -> Option<Readines
     } else {
         let other = dependents().find(|other| has_release && other.may_be_installed())?;
         let is = if other.is_unknown() { "may be" } else { "is" };
+        let removal = match names::pipeline_of(&other.stored.chart.metadata) {
+            Some(_) => "remove that step from its HelmPipeline",
+            None => "delete that one",
+        };
         format!(
-            "waiting for HelmChart `{}`, which depends on this one and {is} installed\nhint: delete that one, or take \
-             this one out of its spec.dependsOn",
+            "waiting for HelmChart `{}`, which depends on this one and {is} installed\nhint: {removal}, or take this \
+             one out of its spec.dependsOn",
             key(other)
         )
     };

@@ -154,6 +154,9 @@ fn finish_plan(status: &mut HelmChartStatus, chart: &HelmChart, report: Report, 
         status.release = Some(release_at(chart, revision));
         status.cluster = report.cluster.or(status.cluster.take());
     }
+    if status.release.is_none() {
+        status.lacks_release = revision == 0 && report.plan.as_ref().is_some_and(|plan| plan.revision == 0);
+    }
     status.plan = Some(approval::identified(report.plan.unwrap_or_default(), status.plan.take(), chart, run));
     status.last_check = found.or(status.last_check.take());
     note_latest_version(status, report.chart);

@@ -4,7 +4,7 @@
 //! references that make the garbage collector delete it; and a pod may start before its status says so.
 
 use helm_job_api::{
-    Reason,
+    HelmChart, Reason,
     chart::DeletionPolicy,
     status::{Action, HelmChartStatus, LeftOut, Run, RunResult},
     validate::validate_release,
@@ -61,13 +61,16 @@ pub fn is_in_doubt(status: &HelmChartStatus) -> bool {
     !status.needs_uninstall && !has_uninstalled(status)
 }
 
+/// Whether a Job could reach a release whose records are not watched.
+pub fn may_reach_unwatched(chart: &HelmChart) -> bool {
+    (given_account(chart).is_some() || chart.is_remote()) && validate_release(chart).is_ok()
+}
+
 /// Whether only a Job can tell if there is a release, as its records are not watched.
 fn needs_job_to_look(observed: &Observed) -> bool {
-    let chart = &observed.stored.chart;
     is_in_doubt(observed.status)
         && observed.facts.records.is_none()
-        && (given_account(chart).is_some() || chart.is_remote())
-        && validate_release(chart).is_ok()
+        && may_reach_unwatched(&observed.stored.chart)
 }
 
 /// Whether no Job can look, which does not hold up the deletion. One that was refused, as by a quota, is retried first.

@@ -1,4 +1,4 @@
-//! Failures that pass by themselves, with a real webhook in a pod.
+//! A real webhook in a pod: failures that pass by themselves, and what it alters.
 
 use base64::prelude::*;
 use helm_job_tests::*;
@@ -9,6 +9,7 @@ use super::{fixtures::*, stage::*};
 alone!(
     a_chart_is_installed_in_one_run_though_its_own_webhook_must_come_up_first,
     a_quotas_conflict_does_not_fail_an_install,
+    a_plan_shows_what_a_new_webhook_does_to_an_unchanged_object,
 );
 
 /// An operator's chart: a CRD, and a webhook for it whose certificate is new in each render.
@@ -123,4 +124,32 @@ fn a_quotas_conflict_does_not_fail_an_install(stage: &Stage) {
     assert!(is_admitted(stage, &widgets));
     // Helm 3 may try again by itself.
     assert!(stage.helm == Helm::V3 || stage.log().contains("ResourceQuota"), "{}", stage.log());
+}
+
+fn a_plan_shows_what_a_new_webhook_does_to_an_unchanged_object(stage: &Stage) {
+    let (ns, widgets) = (&stage.ns, Widgets::new(&stage.ns, "later"));
+    stage.apply(&operator(stage, &widgets, ""), json!({"release": {"name": "operator"}}), 0, "Installed");
+    let patch = json!([{"op": "replace", "path": "/webhooks/0/rules/0/operations", "value": ["UPDATE"]}]);
+    ns.kubectl(&["patch", "mutatingwebhookconfiguration", &ns.name, "--type=json", "-p", &patch.to_string()])
+        .ok();
+    let widget = widgets.widget("w\n  labels: {a: b}", "{a: b}");
+    wait_until("creations to pass the webhook by", || {
+        let created =
+            ns.kubectl(&["create", "--dry-run=server", "-o", "json", "-f", "-"]).stdin(&widget).run();
+        created.code == 0 && !created.stdout.contains("admitted")
+    });
+    let chart = Chart::empty("demo").template("widget", widget);
+    stage.apply(&chart, json!({}), 0, "Installed");
+    wait_until("the webhook to answer", || {
+        let path = collection(&widgets.resource(), Some(&ns.name)) + "/w?dryRun=All";
+        let answer = request("PUT", &path, Some(&ns.object(&widgets.resource(), "w")));
+        answer.is_ok_and(|stored| stored["metadata"]["labels"]["admitted"] == "yes")
+    });
+
+    let newer = chart.version("2.0.0");
+    let plan = stage.command("plan", &newer, json!({})).run().reports(0, "Planned");
+    assert_eq!(changes(&plan), ["update Widget"]);
+    assert!(!is_admitted(stage, &widgets));
+    stage.apply(&newer, json!({}), 0, "Upgraded");
+    assert!(is_admitted(stage, &widgets));
 }

@@ -15,6 +15,8 @@ pub const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";
 pub const VARYING_ANNOTATION: &str = "explore.test/varying";
 /// The key of a Secret whose value a chart generates once.
 pub const GENERATED_KEY: &str = "generated";
+/// What a story's webhook makes of a ConfigMap's greeting. It spares dry runs, so no plan can show it.
+pub const WEBHOOK_GREETING: &str = "by-the-webhook";
 /// A label for `nodeSelector` that the API server warns of.
 pub const DEPRECATED_LABEL: &str = "beta.kubernetes.io/os";
 /// What a failing script or hook prints last.

@@ -62,6 +62,8 @@ pub struct Run {
     pub span: Range<Moment>,
     /// `None` if the operator started it.
     pub command: Option<Actor>,
+    /// It had a Job's request: the operator started it, or a command stands in for a Job.
+    pub has_request: bool,
     pub outcome: Outcome,
     pub reason: String,
     pub message: String,
@@ -136,6 +138,7 @@ fn reported(execution: &Execution, report: Value) -> Option<Run> {
         verb: execution.command.verb.clone(),
         span: execution.span.clone(),
         command: Some(Actor::Command(execution.command.id.clone())),
+        has_request: execution.command.arguments.iter().any(|argument| argument == "--request"),
         outcome: match report.text("/outcome") {
             "Succeeded" => Outcome::Succeeded,
             "Failed" => Outcome::Failed,
@@ -211,6 +214,7 @@ fn started_by_operator(changes: &[Change], end: Moment) -> Vec<Run> {
                     verb: after["action"].as_str().unwrap_or("Apply").to_lowercase(),
                     span: change.at..end,
                     helm_chart: change.object().clone(),
+                    has_request: true,
                     ..Run::default()
                 });
             }

@@ -96,6 +96,7 @@ async fn examine(
 
 async fn of_update(
     cluster: &Reader,
+    terms: &Terms,
     address: &Address,
     live: &Value,
     may_ask: bool,
@@ -103,7 +104,12 @@ async fn of_update(
 ) -> Result<()> {
     let merged = merge::three_way(live, &subject.previous(), &subject.wanted, subject.lists());
     // Server-side apply replaces some maps whole, and so may also undo what others have added.
-    if merged == *live && !(subject.is_server_side && subject.is_touched && may_ask) {
+    let seems_unchanged = merged == *live && !(subject.is_server_side && subject.is_touched && may_ask);
+    // Helm sends these unchanged too, and a webhook may now alter them. That matters only to a plan's reader.
+    let is_always_sent = subject.is_server_side || subject.lists() == merge::Lists::Whole;
+    let is_sent_anyway =
+        is_always_sent && may_ask && terms.is_preview && terms.operation != Operation::Correct;
+    if seems_unchanged && !is_sent_anyway {
         subject.dry_run = DryRunOutcome::Unchanged;
         return Ok(());
     }
@@ -127,6 +133,7 @@ async fn of_update(
             subject.dry_run = if after == *live { DryRunOutcome::Unchanged } else { DryRunOutcome::Changed };
             subject.after = Some(after);
         }
+        Err(_) if seems_unchanged => subject.dry_run = DryRunOutcome::Unchanged,
         Err(error) => {
             subject.after = Some(merged);
             examine(cluster, address, live, &error, subject).await?;
@@ -144,7 +151,7 @@ async fn of_create_or_update(
     let Some(address) = subject.address.clone() else { return Ok(()) };
     let may_ask = may_ask && terms.dry_run_scope != DryRunScope::Nothing;
     if let Some(live) = subject.live.take() {
-        let result = of_update(cluster, &address, &live, may_ask, subject).await;
+        let result = of_update(cluster, terms, &address, &live, may_ask, subject).await;
         subject.live = Some(live);
         return result;
     }

@@ -166,6 +166,11 @@ fn has_run(chart: &mut HelmChart, release: Option<helm_job_api::report::ReleaseI
     (status.needs_uninstall, status.release) = (true, release);
 }
 
+fn make_restored_remote(chart: &mut HelmChart) {
+    chart.spec.kube_config = serde_json::from_value(json!({"secretRef": {"name": "edge"}})).unwrap();
+    chart.status = None;
+}
+
 fn make_part_of_web(chart: &mut HelmChart) {
     let marks = json!({"meta.helm.sh/release-name": "web", "meta.helm.sh/release-namespace": "shop"});
     chart.metadata.annotations = serde_json::from_value(marks).unwrap();
@@ -191,7 +196,8 @@ fn a_release_stays_while_one_that_depends_on_it_is_installed() {
         (before(app(|chart| chart.status = None), Some(vec![record.clone()])), waits),
         (before(app(|chart| has_run(chart, Some(Default::default()))), None), waits),
         (before(app(|chart| has_run(chart, None)), None), waits),
-        (before(app(|chart| chart.status = None), None), waits),
+        (before(app(make_restored_remote), None), waits),
+        (before(app(|chart| chart.status = None), None), UNINSTALLS),
         (before(app(|chart| chart.status.as_mut().unwrap().lacks_release = true), None), UNINSTALLS),
         (before(app(make_part_of_web), Some(vec![record.clone()])), UNINSTALLS),
         (before(app(|_| {}), Some(Vec::new())), UNINSTALLS),

@@ -52,6 +52,13 @@ impl Recorder {
         self.history.entries.push((Timestamp::now(), event));
     }
 
+    /// Puts an event behind the first `count` entries, at the time of the last of them.
+    pub fn note_after(&mut self, count: usize, event: Event) {
+        let entries = &mut self.history.entries;
+        let time = entries[..count].iter().map(|(time, _)| *time).max().unwrap_or_else(Timestamp::now);
+        entries.insert(count, (time, event));
+    }
+
     pub fn note_activity(&mut self) {
         self.last_activity = Instant::now();
     }

@@ -219,20 +219,20 @@ impl World {
         let start = Instant::now();
         loop {
             self.take_snapshot();
-            let mut findings = {
+            let (mut findings, judged) = {
                 let mut recorder = self.recorder();
                 recorder.catch_up();
-                judge_at_rest(&recorder.history, stage)
+                (judge_at_rest(&recorder.history, stage), recorder.history.entries.len())
             };
             findings.retain(|finding| !self.found_at_rest.contains(&Self::name_of(finding)));
             let is_over = if findings.is_empty() {
-                // A write that is logged only now would count before the rest, unjudged.
                 self.recorder().quiet_for() > SETTLED / 2 || start.elapsed() > GRACE
             } else {
                 start.elapsed() > self.grace(stage)
             };
             if is_over {
-                self.note(Event::Rest(stage));
+                // What was logged since has had no grace, such as the start of a run that an interval asks for.
+                self.recorder().note_after(judged, Event::Rest(stage));
                 self.found_at_rest.extend(Vec::from_iter(findings.iter().map(Self::name_of)));
                 break;
             }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use base64::prelude::*;
-use helm_job_promises::{Event, INSTANCE_LABEL};
+use helm_job_promises::{Event, INSTANCE_LABEL, WEBHOOK_GREETING};
 use helm_job_tests::{Server, collection, env, request, wait_until};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use serde_json::{Value, json};
@@ -16,7 +16,6 @@ use super::{
 use crate::story::{Frame, Trouble};
 
 const PROBE: &str = "probe";
-const FORCED: &str = "by-the-webhook";
 
 /// Puts its own greeting into every ConfigMap that has one, though not in the product's dry runs.
 fn mutate(review: Value) -> Value {
@@ -25,7 +24,7 @@ fn mutate(review: Value) -> Value {
     let object = &request["object"];
     let is_due = request["dryRun"] != true || object["metadata"]["name"] == PROBE;
     if is_due && object["data"]["greeting"].is_string() && object["immutable"].is_null() {
-        let patch = json!([{"op": "replace", "path": "/data/greeting", "value": FORCED}]);
+        let patch = json!([{"op": "replace", "path": "/data/greeting", "value": WEBHOOK_GREETING}]);
         response["patchType"] = "JSONPatch".into();
         response["patch"] = BASE64_STANDARD.encode(patch.to_string()).into();
     }
@@ -54,7 +53,8 @@ impl World {
         let probe =
             json!({"metadata": {"name": PROBE, "labels": {INSTANCE_LABEL: PROBE}}, "data": {"greeting": ""}});
         let path = collection("configmaps", Some(&self.site.namespace)) + "?dryRun=All";
-        request("POST", &path, Some(&probe)).is_ok_and(|stored| stored["data"]["greeting"] != FORCED)
+        request("POST", &path, Some(&probe))
+            .is_ok_and(|stored| stored["data"]["greeting"] != WEBHOOK_GREETING)
     }
 
     fn start_webhook(&mut self, is_down: bool) {

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::{
-    Actor, Event, Finding, Object, Promise, VARYING_ANNOTATION, Wish,
+    Actor, Event, Finding, Object, Promise, VARYING_ANNOTATION, WEBHOOK_GREETING, Wish,
     change::Change,
     object::PRODUCT,
     run::{Execution, Outcome, Run},
@@ -92,10 +92,19 @@ fn unplanned(timeline: &Timeline, run: &Run, plan: &Run) -> Option<Finding> {
     unplanned_object(timeline, run, plan).or_else(|| unplanned_trim(timeline, run, plan))
 }
 
+/// Whether a write would have changed nothing without the webhook.
+fn is_only_the_webhooks(change: &Change) -> bool {
+    let (Some(before), Some(after)) = (&change.before, &change.after) else { return false };
+    let mut mutated = Value::clone(before);
+    let Some(greeting) = mutated.pointer_mut("/data/greeting") else { return false };
+    *greeting = WEBHOOK_GREETING.into();
+    !change.is_delete && mutated.content() == after.content()
+}
+
 fn unplanned_object(timeline: &Timeline, run: &Run, plan: &Run) -> Option<Finding> {
     let is_rollback = |change: &&Change| change.record().is_some_and(|it| it.status() == "pending-rollback");
     let changes = made_by(timeline, run).into_iter().take_while(|change| !is_rollback(change));
-    changes.filter(|change| change.is_deployment()).find_map(|change| {
+    changes.filter(|change| change.is_deployment() && !is_only_the_webhooks(change)).find_map(|change| {
         let is_it = |shown: &&Value| {
             shown.text("/kind").to_lowercase() == change.key.kind && shown["name"] == change.key.name
         };

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::status::is_down;
 use crate::{
-    Actor, DEPRECATED_LABEL, Declaration, Finding, Key, Object, Promise,
+    Actor, DEPRECATED_LABEL, Declaration, Finding, Key, Object, Promise, Wish,
     change::Change,
     run::{self, Run},
     timeline::Timeline,
@@ -96,7 +96,7 @@ fn version(_: &Timeline, _: &Run, said: &Value) -> Option<String> {
 fn outcome(_: &Timeline, run: &Run, said: &Value) -> Option<String> {
     let reason = run.report.text("/reason");
     // A Job was to make the plan.
-    let is_success = SUCCESSES.contains(&reason) || reason == "AwaitingApproval" && run.command.is_none();
+    let is_success = SUCCESSES.contains(&reason) || reason == "AwaitingApproval" && run.has_request;
     unless((*said == "Succeeded") == is_success, "its reason says otherwise")
 }
 
@@ -108,7 +108,7 @@ fn reason(timeline: &Timeline, run: &Run, said: &Value) -> Option<String> {
     let has_made_one = changes.iter().any(|it| it.creates_record());
     let is_to_be_there = timeline
         .declaration(&run.release, run.span.start)
-        .is_some_and(|(_, it)| !it.wish.is_gone() && it.spec["suspend"] != true);
+        .is_some_and(|(_, it)| it.wish == Wish::Installed && it.spec["suspend"] != true);
     let detail = match said.as_str()? {
         "Installed" | "Upgraded" | "Corrected" if !is_deployed => "its newest revision is not deployed",
         "Installed" | "Upgraded" if !has_made_one && run.verb == "apply" => "it made no revision",
@@ -300,7 +300,7 @@ fn health(timeline: &Timeline, run: &Run, said: &Value) -> Option<String> {
 }
 
 fn plan(timeline: &Timeline, run: &Run, said: &Value) -> Option<String> {
-    if run.command.is_some() {
+    if !run.has_request {
         return None;
     }
     let newest = timeline.newest_record(&run.release, run.span.end).map_or(0, |record| record.revision());

@@ -16,6 +16,17 @@ fn apply_writes_what_plan_did_not_show() {
 }
 
 #[test]
+fn only_the_webhooks_own_change_needs_no_plan() {
+    breaks(OnlyThePlan, "write-not-planned deed:wrote kind:configmap plan:plan", |script, broken| {
+        let greeting = if broken { "two" } else { crate::WEBHOOK_GREETING };
+        script.install("a", &[settings("a", "one")]);
+        script.declare("a", &[settings("a", greeting)], |_| ());
+        script.command("plan", &plan("other", ""), |_| ());
+        script.apply("a", &[settings("a", greeting)]);
+    });
+}
+
+#[test]
 fn apply_trims_a_record_that_plan_did_not_name() {
     breaks(OnlyThePlan, "trim-not-planned", |script, broken| {
         script.install("a", &[]);
