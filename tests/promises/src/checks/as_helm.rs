@@ -48,7 +48,10 @@ fn sound_run_failed(timeline: &Timeline, run: &Run) -> Option<Finding> {
         && (timeline.declarations(&run.release, run.span.clone()).len() > 1
             || timeline.changes_in(run.span.clone()).iter().any(is_written_input)
             || timeline.helm_charts(&run.release, run.span.end + 1).iter().any(is_held));
+    // The new spec met the old chart, whose objects it may no longer know how to await.
+    let had_older_chart = run.reason == "NotReady" && run.report["following"]["heldBack"].is_string();
     let is_fault = has_failed
+        && !had_older_chart
         && !is_replaced
         && (run.verb == "apply" || run.verb == "plan")
         && !is_anothers

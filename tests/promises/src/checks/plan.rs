@@ -73,7 +73,8 @@ fn unplanned_trim(timeline: &Timeline, run: &Run, plan: &Run) -> Option<Finding>
     let changes = made_by(timeline, run);
     // A second try, or a retry, makes a revision more than was planned.
     let first = changes.iter().find(|change| change.creates_record())?.record()?.revision();
-    let planned = plan.report["release"]["revision"].as_u64().unwrap_or(first - 1) + 1;
+    let planned_at = ["plan", "release"].into_iter().find_map(|it| plan.report[it]["revision"].as_u64());
+    let planned = planned_at.unwrap_or(first - 1) + 1;
     let last = changes.iter().rfind(|change| change.creates_record())?.record()?.revision();
     if !run.has_succeeded() || last != planned {
         return None;

@@ -33,6 +33,18 @@ fn a_sound_spec_fails() {
 }
 
 #[test]
+fn only_the_declared_chart_must_become_ready() {
+    breaks(AsHelm, "sound-run-failed reason:NotReady", |script, broken| {
+        script.declare("a", &[], |it| {
+            it.spec = json!({"chart": {"upgradePolicy": "Newest"}});
+            it.depends_on = vec![crate::Release::new(NAMESPACE, "b")];
+        });
+        let following = json!({"following": {"heldBack": (!broken).then_some("2.0.0")}});
+        script.command("apply", &merged(report("a", "Failed", "NotReady"), following), |_| ());
+    });
+}
+
+#[test]
 fn a_post_hook_does_not_wait() {
     breaks(AsHelm, "post-hook-too-early", |script, broken| {
         script.declare("a", &[], |it| it.spec = json!({"healthChecks": []}));

@@ -64,6 +64,25 @@ fn an_approved_run_writes_another_value() {
 }
 
 #[test]
+fn only_a_retry_trims_more_than_was_approved() {
+    breaks(OnlyThePlan, "trim-not-planned", |script, broken| {
+        script.manage("a", &[], json!({}));
+        script.declare("a", &[], |_| ());
+        script.chart("a", json!({"spec": {"approval": "Manual"}}));
+        script.command("diff", &merged(plan("a", ""), json!({"plan": {"revision": 1}})), |_| ());
+        approve(script);
+        if !broken {
+            script.note(crate::Event::TroubleBegan { name: "outage".into(), passes: true });
+            script.run("a", "Apply", "ApplyFailed", |it| it.revise("a", &[], "failed"));
+        }
+        script.run("a", "Apply", "Upgraded", |script| {
+            script.revise("a", &[], "deployed");
+            script.delete_record("a", 1);
+        });
+    });
+}
+
+#[test]
 fn a_run_writes_before_its_approval() {
     breaks(OnlyThePlan, "write-before-approval by:apply", |script, broken| {
         await_approval(script);

@@ -18,9 +18,14 @@ fn fail(script: &mut Script, reason: &str, fields: Value) {
     script.command("apply", &said("Failed", reason, fields), |_| ());
 }
 
-const STORIES: [(&str, Story); 20] = [
+const STORIES: [(&str, Story); 21] = [
     ("version", |it, broken| install(it, &[], json!({"version": 1 + u8::from(broken)}))),
     ("outcome", |it, broken| fail(it, if broken { "Unchanged" } else { "HelmFailed" }, json!({}))),
+    ("outcome", |script, broken| {
+        script.declare("a", &[], |it| it.spec = json!({"approval": "Manual"}));
+        let id = script.start_with("apply", if broken { &[] } else { &["--request"] });
+        script.finish(id, &said("Succeeded", "AwaitingApproval", json!({"plan": {"revision": 0}})));
+    }),
     ("reason", |script, broken| {
         let status = if broken { "failed" } else { "deployed" };
         script.command("apply", &report("a", "Succeeded", "Installed"), |it| it.revise("a", &[], status));

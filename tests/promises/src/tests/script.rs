@@ -180,8 +180,13 @@ impl Script {
 
     /// Gives the command's id.
     pub fn start(&mut self, verb: &str) -> String {
+        self.start_with(verb, &[])
+    }
+
+    pub fn start_with(&mut self, verb: &str, arguments: &[&str]) -> String {
         let id = self.history.entries.len().to_string();
-        self.note(Event::Started(Command { id: id.clone(), verb: verb.into(), arguments: Vec::new() }));
+        let arguments = arguments.iter().map(|argument| argument.to_string()).collect();
+        self.note(Event::Started(Command { id: id.clone(), verb: verb.into(), arguments }));
         self.actor = Actor::Command(id.clone());
         id
     }
