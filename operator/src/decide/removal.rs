@@ -73,13 +73,12 @@ fn needs_job_to_look(observed: &Observed) -> bool {
         && may_reach_unwatched(&observed.stored.chart)
 }
 
-/// Whether no Job can look, which does not hold up the deletion. One that was refused, as by a quota, is retried first.
+/// Whether no Job can look, which does not hold up the deletion. One that was refused or did not start is retried first.
 fn cannot_look(observed: &Observed) -> bool {
     let (spec, facts) = (&observed.stored.chart.spec, observed.facts);
     let is_given_up = |run: &Run| {
         let is_replaced = run.inputs.is_empty() || run.ended_with(Reason::IncompatibleRunner);
-        let will_be_retried =
-            |result: &RunResult| run.job_uid.is_empty() && result.retryable && run.retry < spec.retry_limit();
+        let will_be_retried = |result: &RunResult| result.retryable && run.retry < spec.retry_limit();
         run.result.as_ref().is_some_and(|result| !is_replaced && !will_be_retried(result))
     };
     last_uninstall(observed.status).is_some_and(is_given_up) || facts.account_missing

@@ -410,7 +410,8 @@ fn a_restored_helmchart_answers_for_its_release_unless_the_collector_deleted_it(
     let without_job = |world: World| {
         world.ran(PodNotStarted).with(|world| world.status.last_run.as_mut().unwrap().job_uid.clear())
     };
-    for world in [away().ran(PodNotStarted), away().with(|world| world.facts.account_missing = true)] {
+    let unstarted = || away().edit(json!({"retries": 0})).ran(PodNotStarted);
+    for world in [unstarted(), away().with(|world| world.facts.account_missing = true)] {
         let Removal::Unknown(warning) = world.observe(removal) else { panic!("nobody is told") };
         assert!(warning.starts_with("no Job could look for release `far/web`"), "{warning}");
     }
@@ -426,7 +427,8 @@ fn a_restored_helmchart_answers_for_its_release_unless_the_collector_deleted_it(
         (owned_by(installed(), "Other"), "Uninstall #2 retry 0"),
         (away(), "Uninstall #1 retry 0"),
         (away().edit(json!({"suspend": true})), "Suspended Suspended or Orphan"),
-        (away().ran(PodNotStarted), "RemoveFinalizer"),
+        (unstarted(), "RemoveFinalizer"),
+        (away().ran(PodNotStarted).at(9999), "Uninstall #2 retry 1"),
         (away().edit(json!({"jobVars": {"image": "old"}})).ran(IncompatibleRunner), "Uninstall #2 retry 1"),
         (without_job(away()).at(99), "Uninstall #2 retry 1"),
         (without_job(away().edit(json!({"retries": 0}))), "RemoveFinalizer"),

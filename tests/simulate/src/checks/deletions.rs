@@ -190,11 +190,12 @@ impl Checks {
     fn see_chart_go(&mut self, chart: &Object, store: &Store) {
         let declared = Declared::of(&chart.json);
         let life = self.life(&chart.uid);
-        // Nothing shows this HelmChart that there is a release, and no Job could be made to look, in any of its tries.
+        // Nothing shows this HelmChart that there is a release, and no pod could be started to look, in any of its tries.
         let cannot_look = !is_watched(declared)
             && !life.has_had_run
             && action(last_run(chart)) == "Uninstall"
-            && text(&last_run(chart)["jobUid"]).is_empty()
+            && (text(&last_run(chart)["jobUid"]).is_empty()
+                || last_run(chart)["result"]["reason"] == "PodNotStarted")
             && number(&last_run(chart)["retry"]) >= retries(chart);
         let deletion = &mut life.deletion;
         deletion.is_complete = deletion.is_asked && !deletion.may_leave_release && !cannot_look;
