@@ -47,7 +47,11 @@ impl Dependent {
         let status = chart.status.clone().unwrap_or_default();
         let has_release = match &self.records {
             Some(records) => release_record::belong_to(records, chart),
-            None => status.release.is_some() || chart.predecessors().next().is_some(),
+            None => {
+                status.release.is_some()
+                    || status.plan.as_ref().is_some_and(|plan| plan.revision > 0)
+                    || chart.predecessors().next().is_some()
+            }
         };
         has_release || self.is_unknown() || status.inherited || status.active_run().is_some()
     }

@@ -94,6 +94,13 @@ async fn examine(
     Ok(())
 }
 
+/// Whether someone has written the object since it was read, which a dry run shows as well.
+async fn has_changed(cluster: &Reader, address: &Address, read: &Value) -> Result<bool> {
+    let mut now = cluster.get::<Value>(address).await?.unwrap_or_default();
+    marks::remove_bookkeeping(&mut now);
+    Ok(now != *read)
+}
+
 async fn of_update(
     cluster: &Reader,
     terms: &Terms,
@@ -106,7 +113,9 @@ async fn of_update(
     // Server-side apply replaces some maps whole, and so may also undo what others have added.
     let seems_unchanged = merged == *live && !(subject.is_server_side && subject.is_touched && may_ask);
     // Helm sends these unchanged too, and a webhook may now alter them. That matters only to a plan's reader.
-    let is_always_sent = subject.is_server_side || subject.lists() == merge::Lists::Whole;
+    let is_always_sent = subject.role == Role::Object
+        && !subject.document.is_crd()
+        && (subject.is_server_side || subject.lists() == merge::Lists::Whole);
     let is_sent_anyway =
         is_always_sent && may_ask && terms.is_preview && terms.operation != Operation::Correct;
     if seems_unchanged && !is_sent_anyway {
@@ -129,6 +138,9 @@ async fn of_update(
         }
     }
     match answer {
+        Ok(after) if seems_unchanged && after != *live && has_changed(cluster, address, live).await? => {
+            subject.dry_run = DryRunOutcome::Unchanged
+        }
         Ok(after) => {
             subject.dry_run = if after == *live { DryRunOutcome::Unchanged } else { DryRunOutcome::Changed };
             subject.after = Some(after);

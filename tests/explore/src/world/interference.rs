@@ -136,6 +136,10 @@ impl World {
             Action::Restore => self.restore(slot).is_some(),
             Action::HandEdit => self.patch("configmaps", name, json!({"data": {"greeting": mark}})),
             Action::HandDelete => {
+                // Until it is back, the release is not healthy, and those that ask for that rightly wait.
+                if self.site.story.mentions(Place::NeedsHealthy) && !release.has(Setting::DriftCorrect) {
+                    self.damaged.insert(slot);
+                }
                 delete(&path("configmaps", Some(&self.site.namespace), name), "Background").is_some()
             }
             Action::BreakPods => self.break_pods(slot).is_some(),

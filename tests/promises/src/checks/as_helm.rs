@@ -49,7 +49,10 @@ fn sound_run_failed(timeline: &Timeline, run: &Run) -> Option<Finding> {
             || timeline.changes_in(run.span.clone()).iter().any(is_written_input)
             || timeline.helm_charts(&run.release, run.span.end + 1).iter().any(is_held));
     // The new spec met the old chart, whose objects it may no longer know how to await.
-    let had_older_chart = run.reason == "NotReady" && run.report["following"]["heldBack"].is_string();
+    let so_far = timeline.declarations(&run.release, 0..run.span.end);
+    let had_older_chart = run.reason == "NotReady"
+        && run.report["following"]["heldBack"].is_string()
+        && so_far.windows(2).any(|pair| pair[0].spec["healthChecks"] != pair[1].spec["healthChecks"]);
     let is_fault = has_failed
         && !had_older_chart
         && !is_replaced

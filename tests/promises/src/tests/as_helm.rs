@@ -35,6 +35,7 @@ fn a_sound_spec_fails() {
 #[test]
 fn only_the_declared_chart_must_become_ready() {
     breaks(AsHelm, "sound-run-failed reason:NotReady", |script, broken| {
+        script.declare("a", &[], |it| it.spec = json!({"healthChecks": [{}]}));
         script.declare("a", &[], |it| {
             it.spec = json!({"chart": {"upgradePolicy": "Newest"}});
             it.depends_on = vec![crate::Release::new(NAMESPACE, "b")];

@@ -18,11 +18,15 @@ fn apply_writes_what_plan_did_not_show() {
 #[test]
 fn only_the_webhooks_own_change_needs_no_plan() {
     breaks(OnlyThePlan, "write-not-planned deed:wrote kind:configmap plan:plan", |script, broken| {
-        let greeting = if broken { "two" } else { crate::WEBHOOK_GREETING };
+        let sent = [settings("a", if broken { "two" } else { "one" })];
         script.install("a", &[settings("a", "one")]);
-        script.declare("a", &[settings("a", greeting)], |_| ());
+        script.declare("a", &sent, |_| ());
         script.command("plan", &plan("other", ""), |_| ());
-        script.apply("a", &[settings("a", greeting)]);
+        script.command("apply", &report("a", "Succeeded", "Upgraded"), |script| {
+            let revision = script.begin("a", &sent);
+            script.put(&settings("a", crate::WEBHOOK_GREETING));
+            script.mark("a", revision, "deployed");
+        });
     });
 }
 
