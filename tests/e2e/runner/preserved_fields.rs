@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{fixtures::*, stage::*};
 
-alone!(every_operation_leaves_them_until_the_chart_changes_them);
+alone!(every_operation_leaves_them_until_the_chart_changes_them, a_retry_over_a_foreign_revision_leaves_them);
 on_both_helms!(a_change_while_helm_runs_stays_and_a_killed_run_misleads_no_other);
 
 #[test]
@@ -186,4 +186,16 @@ fn a_rollback_by_name_leaves_what_drift_ignore_names_also_after_a_failed_upgrade
             json!({"ignored": "mine", "other": "chart"})
         );
     }
+}
+
+/// The first attempt rewrites that revision's manifest.
+fn a_retry_over_a_foreign_revision_leaves_them(stage: &Stage) {
+    stage.ns.admit_tenant();
+    stage.plain_helm(stage.helm, &chart(), &[]).ok();
+    scale(stage, 5);
+    let broken = chart().template("bad", as_hook(&config_map("BAD", "{}"), "post-upgrade"));
+    stage.apply(&broken, json!({"wait": false}), 1, "HookFailed");
+    assert_contains!(stage.log(), "--trust-records");
+    stage.apply(&chart(), json!({"wait": false}), 0, "Upgraded");
+    assert_eq!(web(stage)["spec"]["replicas"], 5);
 }

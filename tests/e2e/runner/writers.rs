@@ -11,6 +11,7 @@ alone!(
     nothing_that_a_script_started_outlives_a_killed_runner,
     a_lease_that_a_quota_refuses_is_warned_of,
     two_deployed_records_are_noticed_and_repaired,
+    helm_does_not_build_on_a_revision_that_came_after_the_plan,
 );
 
 /// How many processes have this text in their command line.
@@ -87,4 +88,16 @@ fn two_deployed_records_are_noticed_and_repaired(stage: &Stage) {
         (stage.setting("greeting"), stage.revisions().join(" ")),
         ("second".into(), "superseded superseded deployed".into())
     );
+}
+
+fn helm_does_not_build_on_a_revision_that_came_after_the_plan(stage: &Stage) {
+    let chart = Chart::settings("demo");
+    stage.apply(&chart, json!({}), 0, "Installed");
+    let (first, edit) = (stage.setting("greeting"), json!({"helmValues": {"greeting": "edited"}}));
+    let rollback = json!({"preInstall": format!("helm rollback {APP} 1 -n {}", stage.ns.name)});
+    let message = stage.apply(&chart, merged(edit.clone(), rollback), 3, "ReleaseBusy");
+    assert_contains!(message, "another helm has made revision 2");
+    assert_eq!(stage.revisions(), ["superseded", "deployed"]);
+    assert_eq!(stage.setting("greeting"), first);
+    assert_contains!(stage.apply(&chart, edit, 0, "Upgraded"), "revision 3");
 }

@@ -31,7 +31,12 @@ async fn rewrite(
         let subject = &row.subject;
         let mut object = match subject.role {
             Role::Dropped if row.is_removed() && subject.live.is_some() => subject.document.object(),
-            Role::Object => subject.base.clone()?,
+            Role::Object => {
+                let mut base = subject.base.clone()?;
+                // Should this run fail, the next must not take these for fields that the chart has added.
+                subject.preserved.put_back(&mut base, &subject.document.object());
+                base
+            }
             _ => return None,
         };
         object["apiVersion"] = subject.document.api_version().into();

@@ -27,6 +27,7 @@ use super::{
     new_seal, pauses, preparation,
     preserving::{self, Use},
     record_watch::{self, Reads, RecordWatch},
+    records,
     reservations::Rival,
     retain, transient_retry, verification, waiting,
     writer::Writer,
@@ -179,6 +180,16 @@ impl Attempt<'_, '_> {
         }
     }
 
+    /// Helm reads the records for itself, and would build on a revision that plain helm has made since we did.
+    async fn check_still_newest(&self) -> Result<()> {
+        let (run, next) = (self.writer.run, self.history.revision() + 1);
+        if !matches!(run.target.get_metadata(&records::address(run, next)).await, Ok(Some(_))) {
+            return Ok(());
+        }
+        let message = format!("another helm has made revision {next} of {run} since this run looked");
+        Err(Failure::new(Reason::ReleaseBusy, message, "try again"))
+    }
+
     /// Judges helm's render, and readies the cluster for it.
     async fn admit(&self, rendered: &str, route: &Route<'_>) -> Result<Given, Interception> {
         let Self { writer, next, history, .. } = *self;
@@ -193,7 +204,9 @@ impl Attempt<'_, '_> {
             self.deploy_definitions(&intent).await?;
             return Err(Interception::RenderAgain(RenderAgain::AsItIs));
         }
-        let admitted = admission::admit(writer, &intent).await?;
+        let (admitted, is_newest) =
+            tokio::join!(admission::admit(writer, &intent), self.check_still_newest());
+        let admitted = is_newest.and(admitted)?;
         if pauses::are_needed(&admitted) && !route.has_pauses() {
             return Err(Interception::RenderAgain(RenderAgain::WithPauses));
         }

@@ -88,6 +88,11 @@ impl Preserved {
         }
     }
 
+    /// Gives an object the chart's values of what need not be sent.
+    pub fn put_back(&self, object: &mut Value, chart: &Value) {
+        self.omissible.iter().for_each(|path| put(object, path, field_path::get(chart, path)));
+    }
+
     /// Takes out of a chart's object what need not be sent.
     pub fn omit(&self, object: &mut Value) {
         self.omissible.iter().for_each(|path| put(object, path, None));
