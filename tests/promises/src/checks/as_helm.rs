@@ -48,11 +48,13 @@ fn sound_run_failed(timeline: &Timeline, run: &Run) -> Option<Finding> {
         && (timeline.declarations(&run.release, run.span.clone()).len() > 1
             || timeline.changes_in(run.span.clone()).iter().any(is_written_input)
             || timeline.helm_charts(&run.release, run.span.end + 1).iter().any(is_held));
+    let has_changed_checks = || {
+        let so_far = timeline.declarations(&run.release, 0..run.span.end);
+        so_far.windows(2).any(|pair| pair[0].spec["healthChecks"] != pair[1].spec["healthChecks"])
+    };
     // The new spec met the old chart, whose objects it may no longer know how to await.
-    let so_far = timeline.declarations(&run.release, 0..run.span.end);
-    let had_older_chart = run.reason == "NotReady"
-        && run.report["following"]["heldBack"].is_string()
-        && so_far.windows(2).any(|pair| pair[0].spec["healthChecks"] != pair[1].spec["healthChecks"]);
+    let had_older_chart =
+        run.reason == "NotReady" && run.report["following"]["heldBack"].is_string() && has_changed_checks();
     let is_fault = has_failed
         && !had_older_chart
         && !is_replaced

@@ -110,34 +110,34 @@ fn is_only_the_webhooks(timeline: &Timeline, run: &Run, change: &Change) -> bool
 fn unplanned_object(timeline: &Timeline, run: &Run, plan: &Run) -> Option<Finding> {
     let is_rollback = |change: &&Change| change.record().is_some_and(|it| it.status() == "pending-rollback");
     let changes = made_by(timeline, run).into_iter().take_while(|change| !is_rollback(change));
-    changes.filter(|change| change.is_deployment() && !is_only_the_webhooks(timeline, run, change)).find_map(
-        |change| {
-            let is_it = |shown: &&Value| {
-                shown.text("/kind").to_lowercase() == change.key.kind && shown["name"] == change.key.name
-            };
-            let allows = |shown: &&Value| match shown.text("/action") {
-                _ if shown["hook"] == true => true,
-                "keep" => false,
-                "create" | "update" => !change.is_delete,
-                "delete" => change.is_delete,
-                _ => true,
-            };
-            let shown: Vec<_> = plan.report.items("/changes").iter().filter(is_it).filter(allows).collect();
-            let deed = if change.is_delete { "deleted" } else { "wrote" };
-            let finding = if shown.is_empty() {
-                let detail =
-                    format!("a run {deed} {}, which the plan did not show: {}", change.key, plan.message);
-                broken(timeline, "write-not-planned", run, change, detail).fact("deed", deed)
-            } else {
-                let diff: String = shown.iter().map(|shown| shown.text("/diff")).collect();
-                // The plan of an uninstall names objects and hooks, and gives no content.
-                let value = unshown_value(timeline, change, &diff).filter(|_| !run.is_uninstall())?;
-                let detail = format!("a run wrote `{value}` to {}, and the plan showed:\n{diff}", change.key);
-                broken(timeline, "value-not-planned", run, change, detail)
-            };
-            Some(finding.fact("kind", &change.key.kind).fact("plan", &plan.verb))
-        },
-    )
+    let needs_plan =
+        |change: &&Change| change.is_deployment() && !is_only_the_webhooks(timeline, run, change);
+    changes.filter(needs_plan).find_map(|change| {
+        let is_it = |shown: &&Value| {
+            shown.text("/kind").to_lowercase() == change.key.kind && shown["name"] == change.key.name
+        };
+        let allows = |shown: &&Value| match shown.text("/action") {
+            _ if shown["hook"] == true => true,
+            "keep" => false,
+            "create" | "update" => !change.is_delete,
+            "delete" => change.is_delete,
+            _ => true,
+        };
+        let shown: Vec<_> = plan.report.items("/changes").iter().filter(is_it).filter(allows).collect();
+        let deed = if change.is_delete { "deleted" } else { "wrote" };
+        let finding = if shown.is_empty() {
+            let detail =
+                format!("a run {deed} {}, which the plan did not show: {}", change.key, plan.message);
+            broken(timeline, "write-not-planned", run, change, detail).fact("deed", deed)
+        } else {
+            let diff: String = shown.iter().map(|shown| shown.text("/diff")).collect();
+            // The plan of an uninstall names objects and hooks, and gives no content.
+            let value = unshown_value(timeline, change, &diff).filter(|_| !run.is_uninstall())?;
+            let detail = format!("a run wrote `{value}` to {}, and the plan showed:\n{diff}", change.key);
+            broken(timeline, "value-not-planned", run, change, detail)
+        };
+        Some(finding.fact("kind", &change.key.kind).fact("plan", &plan.verb))
+    })
 }
 
 /// The `plan` just before this `apply`, if nothing came between them.
