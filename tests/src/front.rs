@@ -31,9 +31,19 @@ struct State {
     has_refused: bool,
     /// The end of a path that is not found, and for how many more requests.
     unserved: Option<(String, u32)>,
+    /// Parts of paths that have yet to be asked for, in order, and what happens before the last is passed on.
+    interruption: Option<(VecDeque<String>, Action)>,
 }
 
+type Action = Box<dyn FnOnce() + Send>;
+
 impl State {
+    fn due_action(&mut self, path: &str) -> Option<Action> {
+        let (parts, _) = self.interruption.as_mut()?;
+        parts.pop_front_if(|part| path.contains(&*part));
+        self.interruption.take_if(|(parts, _)| parts.is_empty()).map(|(_, action)| action)
+    }
+
     fn own_answer(&mut self, path: &str) -> Option<Response> {
         if path == "/readyz" {
             let status = self.unready_answers.pop_front()?;
@@ -88,6 +98,10 @@ impl ApiFront {
             let is_ours = agent.is_some_and(|agent| agent.as_bytes().starts_with(b"job-runner/"));
             let own_answer =
                 if is_ours { shared.lock().unwrap().own_answer(request.uri().path()) } else { None };
+            let action = shared.lock().unwrap().due_action(request.uri().path());
+            if let Some(action) = action {
+                tokio::task::spawn_blocking(action).await.unwrap();
+            }
             match own_answer {
                 Some(answer) => answer,
                 None => pass_on(&client, request).await,
@@ -118,6 +132,12 @@ impl ApiFront {
     /// Does not find paths with this end at first, as when discovery is ahead of a CRD's new version.
     pub fn serve_late(&self, end_of_path: &str) {
         self.state.lock().unwrap().unserved = Some((end_of_path.into(), 3));
+    }
+
+    /// Awaits requests whose paths have these parts, in order, and does `action` before it passes on the last.
+    pub fn before(&self, parts: &[&str], action: impl FnOnce() + Send + 'static) {
+        let parts = parts.iter().map(ToString::to_string).collect();
+        self.state.lock().unwrap().interruption = Some((parts, Box::new(action)));
     }
 
     pub fn has_refused(&self) -> bool {

@@ -12,6 +12,8 @@ alone!(
     a_lease_that_a_quota_refuses_is_warned_of,
     two_deployed_records_are_noticed_and_repaired,
     helm_does_not_build_on_a_revision_that_came_after_the_plan,
+    nor_does_a_rollback,
+    a_revision_that_pre_uninstall_makes_is_uninstalled_too,
 );
 
 /// How many processes have this text in their command line.
@@ -100,4 +102,30 @@ fn helm_does_not_build_on_a_revision_that_came_after_the_plan(stage: &Stage) {
     assert_eq!(stage.revisions(), ["superseded", "deployed"]);
     assert_eq!(stage.setting("greeting"), first);
     assert_contains!(stage.apply(&chart, edit, 0, "Upgraded"), "revision 3");
+}
+
+fn nor_does_a_rollback(stage: &Stage) {
+    let chart = Chart::settings("demo");
+    stage.apply(&chart, json!({}), 0, "Installed");
+    stage.apply(&chart, json!({"helmValues": {"greeting": "second"}}), 0, "Upgraded");
+    let front = ApiFront::start(&stage.ns);
+    let upgrade = stage.plain_helm(stage.helm, &chart, &["--set", "greeting=third"]);
+    // The records are read once more with the Lease, and then the objects.
+    front.before(&["/leases", "/secrets", "/configmaps/app"], move || drop(upgrade.ok()));
+    let rollback = stage.ns.job_runner(stage.helm, &["rollback", APP, "-o", "json"]);
+    let report = rollback.env("KUBECONFIG", &front.kubeconfig).run().reports(3, "ReleaseBusy");
+    assert_contains!(report["message"], "another helm has made revision 3");
+    assert_eq!(stage.revisions(), ["superseded", "superseded", "deployed"]);
+    assert_eq!(stage.setting("greeting"), "third");
+}
+
+fn a_revision_that_pre_uninstall_makes_is_uninstalled_too(stage: &Stage) {
+    let chart = Chart::settings("demo");
+    let drained = Chart::settings("demo").version("2.0.0").template("extra", config_map("extra", "{}"));
+    let drain = format!("helm upgrade {APP} {} -n {}", drained.folder(&stage.ns), stage.ns.name);
+    let spec = json!({"preUninstall": drain});
+    stage.apply(&chart, spec.clone(), 0, "Installed");
+    stage.command("uninstall", &chart, spec).run().reports(0, "Uninstalled");
+    assert_eq!(stage.revisions(), [""; 0]);
+    assert_eq!((stage.ns.get("configmaps", APP), stage.ns.get("configmaps", "extra")), (None, None));
 }

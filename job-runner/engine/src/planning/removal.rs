@@ -109,7 +109,7 @@ pub struct Removal {
 }
 
 impl Removal {
-    pub(super) async fn new(run: &ReleaseRun<'_>, history: &History) -> Result<Self> {
+    pub async fn new(run: &ReleaseRun<'_>, history: &History) -> Result<Self> {
         let mut past = history.past(run.target, history.in_effect_at_uninstall(), history.last()).await?;
         observe::recall_deferred(run, history, &mut past).await?;
         Ok(Self { terms: terms(run, history, &past), past })

@@ -180,16 +180,6 @@ impl Attempt<'_, '_> {
         }
     }
 
-    /// Helm reads the records for itself, and would build on a revision that plain helm has made since we did.
-    async fn check_still_newest(&self) -> Result<()> {
-        let (run, next) = (self.writer.run, self.history.revision() + 1);
-        if !matches!(run.target.get_metadata(&records::address(run, next)).await, Ok(Some(_))) {
-            return Ok(());
-        }
-        let message = format!("another helm has made revision {next} of {run} since this run looked");
-        Err(Failure::new(Reason::ReleaseBusy, message, "try again"))
-    }
-
     /// Judges helm's render, and readies the cluster for it.
     async fn admit(&self, rendered: &str, route: &Route<'_>) -> Result<Given, Interception> {
         let Self { writer, next, history, .. } = *self;
@@ -205,7 +195,7 @@ impl Attempt<'_, '_> {
             return Err(Interception::RenderAgain(RenderAgain::AsItIs));
         }
         let (admitted, is_newest) =
-            tokio::join!(admission::admit(writer, &intent), self.check_still_newest());
+            tokio::join!(admission::admit(writer, &intent), records::check_still_newest(run, history));
         let admitted = is_newest.and(admitted)?;
         if pauses::are_needed(&admitted) && !route.has_pauses() {
             return Err(Interception::RenderAgain(RenderAgain::WithPauses));

@@ -1,8 +1,11 @@
 //! Edits of Helm's records.
 
-use helm_job_api::names::{CRD_NAMES_ANNOTATION, INPUTS_LABEL, UNFINISHED_LABEL};
+use helm_job_api::{
+    Reason,
+    names::{CRD_NAMES_ANNOTATION, INPUTS_LABEL, UNFINISHED_LABEL},
+};
 use job_runner_core::{
-    Result,
+    Failure, Result,
     address::Address,
     formats::manifest::Document,
     record::{self, Draft, History, LabelChanges, Record, Status, label_changes},
@@ -15,6 +18,16 @@ use crate::{cluster::Change, planning::retention, run::ReleaseRun};
 
 pub(super) fn address(run: &ReleaseRun<'_>, revision: u32) -> Address {
     record::address(run.namespace(), run.name(), revision)
+}
+
+/// Helm reads the records for itself, and would build on a revision that plain helm has made since we did.
+pub(super) async fn check_still_newest(run: &ReleaseRun<'_>, history: &History) -> Result<()> {
+    let next = history.revision() + 1;
+    if run.target.get_metadata(&address(run, next)).await?.is_none() {
+        return Ok(());
+    }
+    let message = format!("another helm has made revision {next} of {run} since this run looked");
+    Err(Failure::new(Reason::ReleaseBusy, message, "try again"))
 }
 
 /// A record's Secret as it is, and with its body edited.

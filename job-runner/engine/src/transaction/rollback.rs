@@ -93,6 +93,7 @@ pub(super) async fn roll_back(writer: &Writer<'_>, history: &History, rollback: 
     let revision = target.record.revision;
     let chart = &target.body.chart.metadata;
     let admitted = Rc::new(admission::admit(writer, &rollback.intent(run)).await?);
+    records::check_still_newest(run, history).await?;
     if rollback.is_requested {
         run.report().chart = Some(target.body.chart_info());
         run.progress().note(format!("rolling {run} back to revision {revision}"));

@@ -38,17 +38,31 @@ pub(super) async fn uninstall(
     removal: &Removal,
 ) -> Result<Done> {
     let run = writer.run;
-    let intent = removal.intent();
-    let mut admitted = admission::admit(writer, &intent).await?;
+    let admitted = admission::admit(writer, &removal.intent()).await?;
     if history.live().is_some() {
         run.progress().note(format!("uninstalling {run}"));
     }
-    if plan.script(Script::PreUninstall).is_some() {
-        scripts::run(writer, plan, Script::PreUninstall).await?;
-        // The script may have changed what there is.
-        admitted = admission::admit(writer, &intent).await?;
+    if plan.script(Script::PreUninstall).is_none() {
+        return remove(writer, history, plan, removal, admitted).await;
     }
-    let admitted = remove_objects(writer, &removal.past, intent, admitted.into()).await?;
+    scripts::run(writer, plan, Script::PreUninstall).await?;
+    // The script may have changed what there is, and made a revision with plain helm.
+    let history = run.history().await?;
+    let removal = Removal::new(run, &history).await?;
+    let admitted = admission::admit(writer, &removal.intent()).await?;
+    remove(writer, &history, plan, &removal, admitted).await
+}
+
+/// All that comes after `preUninstall`.
+async fn remove(
+    writer: &Writer<'_>,
+    history: &History,
+    plan: &Plan,
+    removal: &Removal,
+    admitted: Admitted,
+) -> Result<Done> {
+    let run = writer.run;
+    let admitted = remove_objects(writer, &removal.past, removal.intent(), admitted.into()).await?;
     scripts::run(writer, plan, Script::PostUninstall).await?;
     let kept = kept_data::what_stays(run, &admitted).await;
     purge(writer, history).await?;
