@@ -12,6 +12,7 @@ alone!(
     a_plan_masks_the_secrets_of_every_revision_in_effect,
     a_script_cannot_print_the_releases_own_secrets,
     a_diff_masks_what_depends_on_a_secret_and_shows_the_rest,
+    a_plan_names_what_goes_with_a_dropped_subchart,
     pre_install_cannot_print_a_secret_of_a_chart_that_does_not_render_yet,
     while_helm_runs_no_secret_is_in_argv_or_in_a_file_that_others_can_read,
 );
@@ -198,6 +199,27 @@ fn a_diff_masks_what_depends_on_a_secret_and_shows_the_rest(stage: &Stage) {
     let without = Chart::empty("demo").template("other", config_map("other", "{}"));
     let plan = stage.command("plan", &without, json!({})).ok();
     assert!(!plan.contains("ZQ") && plan.contains("-  tag: tag-old"), "{plan}");
+}
+
+/// A folder has no earlier version to render again.
+fn a_plan_names_what_goes_with_a_dropped_subchart(stage: &Stage) {
+    let (chart, spec) = (Chart::settings("demo"), from_secret(stage, "canary"));
+    let cache = Chart::empty("cache")
+        .template("primary", config_map("{{ .Release.Name }}-cache-primary", "{}"))
+        .template("named", config_map("{{ .Values.global.name }}", "{}"));
+    stage.ns.apply(secret("name", json!({"p": "cache-canaryname"})));
+    let named = json!({"secretRef": {"name": "name", "key": "p"}, "targetPath": "global.name"});
+    let values = json!({"valuesFrom": [spec["valuesFrom"][0], named]});
+    let run = |verb, chart: &Chart| {
+        let source = json!({"chart": {"url": chart.folder(&stage.ns)}});
+        let manifest = helm_chart(APP, merged(values.clone(), source));
+        let file = stage.ns.file("app.json", manifest.to_string());
+        stage.ns.job_runner(stage.helm, &[verb, "-f", &file]).ok()
+    };
+    run("apply", &chart.clone().subchart(&cache));
+    let plan = run("plan", &chart.version("2.0.0"));
+    assert_contains!(plan, "2 to delete", "ConfigMap app-cache-primary");
+    assert!(!plan.contains("canary"), "{plan}");
 }
 
 fn pre_install_cannot_print_a_secret_of_a_chart_that_does_not_render_yet(stage: &Stage) {

@@ -179,6 +179,11 @@ impl Search<'_> {
         files
             .flat_map(Files::values)
             .for_each(|content| parts.add_public_text(&String::from_utf8_lossy(content)));
+        // A record lacks the files of subcharts. Their paths often have the words of their objects' names.
+        for Revision { objects, hooks, .. } in earlier.iter().map(|it| &it.revision) {
+            let documents = objects.iter().chain(hooks.iter().map(|hook| &hook.document));
+            documents.filter_map(Document::source).for_each(|path| parts.add_public_text(path));
+        }
         for Values { merged, secret } in
             inputs.map(|it| &it.values).into_iter().chain(earlier.iter().map(|it| &it.values))
         {
