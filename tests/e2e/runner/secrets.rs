@@ -206,6 +206,7 @@ fn a_plan_names_what_goes_with_a_dropped_subchart(stage: &Stage) {
     let (chart, spec) = (Chart::settings("demo"), from_secret(stage, "canary"));
     let cache = Chart::empty("cache")
         .template("primary", config_map("{{ .Release.Name }}-cache-primary", "{}"))
+        .template("backup", as_hook(&config_map("app-cache-backup", "{}"), "pre-delete"))
         .template("named", config_map("{{ .Values.global.name }}", "{}"));
     stage.ns.apply(secret("name", json!({"p": "cache-canaryname"})));
     let named = json!({"secretRef": {"name": "name", "key": "p"}, "targetPath": "global.name"});
@@ -218,7 +219,7 @@ fn a_plan_names_what_goes_with_a_dropped_subchart(stage: &Stage) {
     };
     run("apply", &chart.clone().subchart(&cache));
     let plan = run("plan", &chart.version("2.0.0"));
-    assert_contains!(plan, "2 to delete", "ConfigMap app-cache-primary");
+    assert_contains!(plan, "2 to delete", "ConfigMap app-cache-primary", "ConfigMap app-cache-backup");
     assert!(!plan.contains("canary"), "{plan}");
 }
 

@@ -14,6 +14,8 @@ alone!(
     helm_does_not_build_on_a_revision_that_came_after_the_plan,
     nor_does_a_rollback,
     a_revision_that_pre_uninstall_makes_is_uninstalled_too,
+    a_release_that_was_replaced_during_pre_uninstall_stays,
+    on_failure_leaves_a_revision_that_came_after_its_own,
 );
 
 /// How many processes have this text in their command line.
@@ -122,10 +124,36 @@ fn nor_does_a_rollback(stage: &Stage) {
 fn a_revision_that_pre_uninstall_makes_is_uninstalled_too(stage: &Stage) {
     let chart = Chart::settings("demo");
     let drained = Chart::settings("demo").version("2.0.0").template("extra", config_map("extra", "{}"));
-    let drain = format!("helm upgrade {APP} {} -n {}", drained.folder(&stage.ns), stage.ns.name);
+    let drain =
+        format!("helm upgrade {APP} {} -n {}", drained.folder_at(&stage.ns, "drained"), stage.ns.name);
     let spec = json!({"preUninstall": drain});
     stage.apply(&chart, spec.clone(), 0, "Installed");
+    let failing = chart
+        .clone()
+        .template("left", config_map("left", "{}"))
+        .template("hook", as_hook(&config_map("Invalid_Name", "{}"), "post-upgrade"));
+    stage.plain_helm(stage.helm, &failing, &[]).run().exits(1);
+    assert!(stage.ns.get("configmaps", "left").is_some());
     stage.command("uninstall", &chart, spec).run().reports(0, "Uninstalled");
     assert_eq!(stage.revisions(), [""; 0]);
-    assert_eq!((stage.ns.get("configmaps", APP), stage.ns.get("configmaps", "extra")), (None, None));
+    assert_eq!([APP, "extra", "left"].map(|name| stage.ns.get("configmaps", name)), [None, None, None]);
+}
+
+fn a_release_that_was_replaced_during_pre_uninstall_stays(stage: &Stage) {
+    let (chart, other) = (Chart::settings("demo"), Chart::settings("other").folder(&stage.ns));
+    let spec = json!({"preUninstall": format!("helm uninstall {APP} && helm install {APP} {other}")});
+    stage.apply(&chart, spec.clone(), 0, "Installed");
+    let report = stage.command("uninstall", &chart, spec).run().reports(3, "OwnedByOther");
+    assert_contains!(report["message"], "other");
+    assert_eq!((stage.revisions(), stage.setting("greeting")), (vec!["deployed".to_owned()], "hello".into()));
+}
+
+fn on_failure_leaves_a_revision_that_came_after_its_own(stage: &Stage) {
+    let chart = Chart::settings("demo");
+    stage.apply(&chart, json!({}), 0, "Installed");
+    let hotfix = format!("helm upgrade {APP} {} --set greeting=hotfix; exit 1", chart.folder(&stage.ns));
+    let spec = json!({"helmValues": {"greeting": "second"}, "postInstall": hotfix, "onFailure": "Rollback"});
+    assert_contains!(stage.apply(&chart, spec, 1, "ScriptFailed"), "another helm has made revision 3");
+    assert_eq!(stage.revisions(), ["superseded", "superseded", "deployed"]);
+    assert_eq!(stage.setting("greeting"), "hotfix");
 }

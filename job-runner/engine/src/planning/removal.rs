@@ -109,10 +109,19 @@ pub struct Removal {
 }
 
 impl Removal {
-    pub async fn new(run: &ReleaseRun<'_>, history: &History) -> Result<Self> {
+    pub(super) async fn new(run: &ReleaseRun<'_>, history: &History) -> Result<Self> {
         let mut past = history.past(run.target, history.in_effect_at_uninstall(), history.last()).await?;
         observe::recall_deferred(run, history, &mut past).await?;
         Ok(Self { terms: terms(run, history, &past), past })
+    }
+
+    /// For records that have changed since. Plain helm leaves the objects of a failed revision, so those still go.
+    pub async fn updated(self, run: &ReleaseRun<'_>, history: &History) -> Result<Self> {
+        let mut updated = Self::new(run, history).await?;
+        let oldest = updated.past.revisions().map(|it| it.record.revision).min().unwrap_or_default();
+        let earlier = self.past.others.into_iter().chain(self.past.base);
+        updated.past.others.splice(0..0, earlier.filter(|it| it.record.revision < oldest));
+        Ok(updated)
     }
 
     pub fn intent(&self) -> Intent<'_> {

@@ -180,9 +180,13 @@ impl Search<'_> {
             .flat_map(Files::values)
             .for_each(|content| parts.add_public_text(&String::from_utf8_lossy(content)));
         // A record lacks the files of subcharts. Their paths often have the words of their objects' names.
-        for Revision { objects, hooks, .. } in earlier.iter().map(|it| &it.revision) {
-            let documents = objects.iter().chain(hooks.iter().map(|hook| &hook.document));
-            documents.filter_map(Document::source).for_each(|path| parts.add_public_text(path));
+        for Revision { objects, body, .. } in earlier.iter().map(|it| &it.revision) {
+            let of_hooks = body.hook_entries.iter().map(|hook| hook.path.as_str());
+            objects
+                .iter()
+                .filter_map(Document::source)
+                .chain(of_hooks)
+                .for_each(|path| parts.add_public_text(path));
         }
         for Values { merged, secret } in
             inputs.map(|it| &it.values).into_iter().chain(earlier.iter().map(|it| &it.values))

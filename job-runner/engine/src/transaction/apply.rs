@@ -123,7 +123,7 @@ pub(super) async fn apply(
     let mut deployed = Deployed { taken_over, ..Deployed::default() };
     if let Err(failure) = deploy_and_test(writer, history, plan, next, &mut deployed).await {
         next.learn_looked_up(run, history).await;
-        return Err(Box::pin(after_failure(writer, failure, next, history, deployed.taken_over)).await);
+        return Err(Box::pin(after_failure(writer, failure, next, history, deployed)).await);
     }
     let Given { admitted, effect } = deployed.given.expect("helm has succeeded with a render");
     retain::take_back(writer, &admitted).await;
@@ -289,8 +289,9 @@ async fn after_failure(
     failure: Failure,
     next: &NextRevision<'_>,
     before: &History,
-    taken_over: Vec<ObjectId>,
+    deployed: Deployed,
 ) -> Failure {
+    let Deployed { taken_over, retried_after, .. } = deployed;
     let run = writer.run;
     let rolls_back = run.spec().on_failure == OnFailure::Rollback;
     let is_busy = failure.reason == Reason::ReleaseBusy && failure.kind != Kind::NotAsPlanned;
@@ -300,6 +301,12 @@ async fn after_failure(
     let Some(after) = run.history().await.ok().filter(|after| after.revision() != before.revision()) else {
         return failure;
     };
+    if rolls_back && after.revision() > retried_after.as_ref().unwrap_or(before).revision() + 1 {
+        let newest = after.revision();
+        return failure.with_detail(&format!(
+            "nothing is rolled back, as another helm has made revision {newest} since"
+        ));
+    }
     if failure.reason == Reason::Superseded {
         if rolls_back {
             note_rollback_due(writer, after.revision(), taken_over).await;

@@ -128,7 +128,7 @@ impl<'a> Transaction<'a> {
                 Box::pin(correction::correct(writer, &correction)).await.map(|_| done)
             }
             Work::Uninstall(removal) => {
-                Box::pin(uninstall::uninstall(writer, history, &plan, &removal)).await
+                Box::pin(uninstall::uninstall(writer, history, &plan, *removal)).await
             }
             Work::Purge(done) => uninstall::purge(writer, history).await.map(|()| done),
             Work::Disown(done) => uninstall::disown(writer, history).await.map(|()| done),

@@ -19,7 +19,7 @@ use super::{
     correction, definitions,
     delete_hooks::{self, Hooks},
     deletion::{delete_custom_resources, delete_in_order},
-    kept_data, preparation, record_watch, records, retain, scripts, seals,
+    kept_data, preparation, record_watch, records, recovery, retain, scripts, seals,
     uninstall_status::{is_rewritten, mark},
     writer::Writer,
 };
@@ -35,7 +35,7 @@ pub(super) async fn uninstall(
     writer: &Writer<'_>,
     history: &History,
     plan: &Plan,
-    removal: &Removal,
+    removal: Removal,
 ) -> Result<Done> {
     let run = writer.run;
     let admitted = admission::admit(writer, &removal.intent()).await?;
@@ -43,14 +43,21 @@ pub(super) async fn uninstall(
         run.progress().note(format!("uninstalling {run}"));
     }
     if plan.script(Script::PreUninstall).is_none() {
-        return remove(writer, history, plan, removal, admitted).await;
+        return remove(writer, history, plan, &removal, admitted).await;
     }
     scripts::run(writer, plan, Script::PreUninstall).await?;
-    // The script may have changed what there is, and made a revision with plain helm.
-    let history = run.history().await?;
-    let removal = Removal::new(run, &history).await?;
+    // The script may have changed what there is, and plain helm may have made a revision meanwhile.
+    let now = recovery::lock_and_recover(writer).await?;
+    if now.records.is_empty() || now.records == history.records {
+        let admitted = admission::admit(writer, &removal.intent()).await?;
+        return remove(writer, history, plan, &removal, admitted).await;
+    }
+    if let Some(done) = removal::nothing_to_do(run, &now).await? {
+        return Ok(done);
+    }
+    let removal = removal.updated(run, &now).await?;
     let admitted = admission::admit(writer, &removal.intent()).await?;
-    remove(writer, &history, plan, &removal, admitted).await
+    remove(writer, &now, plan, &removal, admitted).await
 }
 
 /// All that comes after `preUninstall`.
