@@ -79,3 +79,24 @@ fn dependents_go_first_and_a_failure_stops_the_rest() {
     assert_eq!(failed.report_summaries(), ["stays Unchanged", "web Uninstalled", "api HookFailed"]);
     assert_eq!(stage.ns.revisions("db"), ["deployed"]);
 }
+
+#[test]
+fn a_step_whose_kubeconfig_leads_home_is_removed_once_and_as_it_was_listed() {
+    let stage = Stage::alone(Helm::V4);
+    let chart = stage.server.publish(&Chart::settings("demo").template("claim", claim("data")));
+    let config = cmd("kubectl", &["config", "view", "--raw", "--minify", "--flatten"]).ok();
+    stage.ns.apply(secret("home", json!({"config": config})));
+    let apply = |steps: Value| {
+        stage.ns.run_manifest(stage.helm, "apply", helm_pipeline("p", json!({"pipeline": steps}))).ok()
+    };
+    let way = json!({"secretRef": {"name": "home", "key": "config"}});
+    apply(
+        json!([{"release": {"name": APP}, "chart": chart, "kubeConfig": way, "pruneVolumes": true, "wait": false}]),
+    );
+    assert!(stage.ns.get("persistentvolumeclaims", "data").is_some());
+
+    let reports = apply(json!([]));
+    assert!(reports.contains("Uninstalled") && !reports.contains("is not installed"), "{reports}");
+    assert_eq!(stage.revisions(), [""; 0]);
+    wait_until("the claim to go", || stage.ns.get("persistentvolumeclaims", "data").is_none());
+}

@@ -40,18 +40,30 @@ async fn cluster_of(store: &DataStore, declared: &Declaration) -> Result<Cluster
     })
 }
 
-async fn look(workspace: &Workspace<'_>, leftover: &Declaration, all: &Declarations) -> Result<Found> {
-    for twin in all.all().filter(|other| other.release() == leftover.release()) {
+/// `None` unless one of `others` is, or may be, the same release by way of another kubeconfig.
+async fn twin_among<'a>(
+    workspace: &Workspace<'_>,
+    leftover: &Declaration,
+    others: impl Iterator<Item = &'a Declaration>,
+) -> Result<Option<Found>> {
+    for twin in others.filter(|other| other.release() == leftover.release()) {
         let (one, other) =
             (cluster_of(workspace.store, leftover).await?, cluster_of(workspace.store, twin).await?);
         let can_tell = |it: &ClusterInfo| !it.id.is_empty() || !it.namespace_id.is_empty();
         if one.is_same_as(&other) {
-            return Ok(Found::Records(History::default()));
+            return Ok(Some(Found::Records(History::default())));
         } else if !can_tell(&one) || !can_tell(&other) {
-            return Ok(Found::Unknown(format!("it may be the same as `{}`", twin.full_release())));
+            return Ok(Some(Found::Unknown(format!("it may be the same as `{}`", twin.full_release()))));
         }
     }
-    history(workspace, leftover).await.map(Found::Records)
+    Ok(None)
+}
+
+async fn look(workspace: &Workspace<'_>, leftover: &Declaration, all: &Declarations) -> Result<Found> {
+    match twin_among(workspace, leftover, all.all()).await? {
+        Some(found) => Ok(found),
+        None => history(workspace, leftover).await.map(Found::Records),
+    }
 }
 
 pub async fn history(workspace: &Workspace<'_>, declared: &Declaration) -> Result<History> {
@@ -66,6 +78,11 @@ impl Leftover {
         let declared =
             Declaration { chart: member.chart(), removed_from: Some(set.clone()), ..Declaration::default() };
         Self { member, declared, standing, chart: String::new(), installed_at: None }
+    }
+
+    pub async fn may_be_among(&self, workspace: &Workspace<'_>, others: &[Self]) -> bool {
+        let others = others.iter().map(|other| &other.declared);
+        !matches!(twin_among(workspace, &self.declared, others).await, Ok(None))
     }
 
     /// A HelmChart in the cluster that waits to take the release over.

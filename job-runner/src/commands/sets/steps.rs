@@ -110,6 +110,10 @@ pub(super) async fn leftovers(
     });
     for release in unlisted {
         let mut step = as_step(pipeline, Member::of_release(&release));
+        // A listed step's kubeconfig may lead to this cluster.
+        if step.may_be_among(workspace, &found).await {
+            continue;
+        }
         let looked_up = step.look_up(workspace, declarations).await;
         if namespace_of(&release) == home {
             looked_up?;
