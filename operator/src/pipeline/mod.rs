@@ -199,6 +199,9 @@ impl Pass<'_> {
     async fn find_unattended(&self) -> kube::Result<Vec<String>> {
         let Context { client, settings, .. } = self.context;
         let mut found = Vec::new();
+        if self.observed().has_disowned_step() {
+            return Ok(found);
+        }
         for Step { chart, .. } in self.steps.iter().flatten() {
             if self.peers.charts.contains_key(&Key::of(&chart.metadata))
                 || chart.spec.deletion_policy == Some(DeletionPolicy::Orphan)

@@ -51,13 +51,21 @@ impl Observed<'_> {
         self.peers.charts.get(&Key::of(&step.chart.metadata)).map(|stored| &stored.chart)
     }
 
-    /// Whether a HelmChart has this pipeline's label and no owner, as some tools restore it. That is also
-    /// what `--cascade=orphan` leaves, so a deleted pipeline adopts nothing.
-    fn may_adopt(&self, chart: &HelmChart) -> bool {
-        !self.is_deleting()
-            && chart.labels().get(PIPELINE_LABEL) == Some(&label_value(&self.pipeline.name_any()))
+    /// Whether a HelmChart has this pipeline's label and no owner, as some tools restore it, and as
+    /// `--cascade=orphan` leaves it.
+    fn is_disowned(&self, chart: &HelmChart) -> bool {
+        chart.labels().get(PIPELINE_LABEL) == Some(&label_value(&self.pipeline.name_any()))
             && chart.owner_references().is_empty()
-            && chart.metadata.deletion_timestamp.is_none()
+    }
+
+    /// All that still shows of `--cascade=orphan` once the collector has taken its finalizer off.
+    pub fn has_disowned_step(&self) -> bool {
+        self.valid_steps().iter().filter_map(|step| self.namesake(step)).any(|chart| self.is_disowned(chart))
+    }
+
+    /// A deleted pipeline adopts nothing, as it may have orphaned its steps.
+    fn may_adopt(&self, chart: &HelmChart) -> bool {
+        !self.is_deleting() && self.is_disowned(chart) && chart.metadata.deletion_timestamp.is_none()
     }
 
     /// A step's HelmChart that names an earlier pipeline of this name as its owner. The garbage collector
