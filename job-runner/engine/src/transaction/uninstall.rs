@@ -35,44 +35,31 @@ pub(super) async fn uninstall(
     writer: &Writer<'_>,
     history: &History,
     plan: &Plan,
-    removal: Removal,
+    mut removal: Removal,
 ) -> Result<Done> {
     let run = writer.run;
-    let admitted = admission::admit(writer, &removal.intent()).await?;
+    let mut admitted = admission::admit(writer, &removal.intent()).await?;
     if history.live().is_some() {
         run.progress().note(format!("uninstalling {run}"));
     }
-    if plan.script(Script::PreUninstall).is_none() {
-        return remove(writer, history, plan, &removal, admitted).await;
+    let mut newer = None;
+    if plan.script(Script::PreUninstall).is_some() {
+        scripts::run(writer, plan, Script::PreUninstall).await?;
+        // The script may have changed what there is, and plain helm may have made a revision meanwhile.
+        let now = recovery::lock_and_recover(writer).await?;
+        if !now.records.is_empty() && now.records != history.records {
+            if let Some(done) = removal::nothing_to_do(run, &now).await? {
+                return Ok(done);
+            }
+            removal = removal.updated(run, &now).await?;
+            newer = Some(now);
+        }
+        admitted = admission::admit(writer, &removal.intent()).await?;
     }
-    scripts::run(writer, plan, Script::PreUninstall).await?;
-    // The script may have changed what there is, and plain helm may have made a revision meanwhile.
-    let now = recovery::lock_and_recover(writer).await?;
-    if now.records.is_empty() || now.records == history.records {
-        let admitted = admission::admit(writer, &removal.intent()).await?;
-        return remove(writer, history, plan, &removal, admitted).await;
-    }
-    if let Some(done) = removal::nothing_to_do(run, &now).await? {
-        return Ok(done);
-    }
-    let removal = removal.updated(run, &now).await?;
-    let admitted = admission::admit(writer, &removal.intent()).await?;
-    remove(writer, &now, plan, &removal, admitted).await
-}
-
-/// All that comes after `preUninstall`.
-async fn remove(
-    writer: &Writer<'_>,
-    history: &History,
-    plan: &Plan,
-    removal: &Removal,
-    admitted: Admitted,
-) -> Result<Done> {
-    let run = writer.run;
     let admitted = remove_objects(writer, &removal.past, removal.intent(), admitted.into()).await?;
     scripts::run(writer, plan, Script::PostUninstall).await?;
     let kept = kept_data::what_stays(run, &admitted).await;
-    purge(writer, history).await?;
+    purge(writer, newer.as_ref().unwrap_or(history)).await?;
     let remark = kept_data::remark_on(&kept, run.name(), run.chart().is_remote());
     Ok(Done(Reason::Uninstalled, format!("uninstalled {run}{remark}")))
 }
