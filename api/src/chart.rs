@@ -15,6 +15,7 @@ use crate::{
     resource::{any_object, choices, fields, namespaced_resource},
     source::{ChartSource, Decryption, KeyRef, ValuesSource},
     status::HelmChartStatus,
+    window::Window,
 };
 
 /// One Helm release.
@@ -96,6 +97,9 @@ fields! {
         pub post_uninstall: String,
         /// HelmCharts that must be Ready first.
         pub depends_on: Vec<Dependency>,
+        /// A change starts only inside an Allow window, if there is one, and never inside a Deny window.
+        #[schemars(length(max = 20))]
+        pub windows: Vec<Window>,
         /// Automatic (default), or Manual: a change is planned first, and made once that plan is approved.
         pub approval: ApprovalMode,
         /// CEL expressions that say when objects of a kind are healthy.
@@ -216,6 +220,26 @@ fields! {
         pub namespace: Option<String>,
         /// Also wait for its Healthy condition.
         pub healthy: bool,
+        /// Also wait until its current revision has been Healthy for this long without a break, such as 2h.
+        #[schemars(pattern(duration::PATTERN))]
+        pub healthy_for: Option<String>,
+        /// Take exactly the chart that it runs: the version and the digest, or the commit. For one entry at most.
+        pub promote: bool,
+    }
+}
+
+impl Dependency {
+    /// `namespace/name`, for a HelmChart in the namespace `home`.
+    pub fn key(&self, home: &str) -> String {
+        format!("{}/{}", self.namespace.as_deref().unwrap_or(home), self.name)
+    }
+
+    pub fn soak(&self) -> Option<Duration> {
+        self.healthy_for.as_deref().and_then(duration::parse)
+    }
+
+    pub fn must_be_healthy(&self) -> bool {
+        self.healthy || self.healthy_for.is_some()
     }
 }
 
@@ -314,7 +338,7 @@ impl HelmChart {
         self.spec.release.namespace.as_deref().unwrap_or(self.own_namespace())
     }
 
-    fn annotation(&self, key: &str) -> Option<&str> {
+    pub(crate) fn annotation(&self, key: &str) -> Option<&str> {
         self.metadata.annotations.as_ref()?.get(key).map(String::as_str)
     }
 
@@ -375,10 +399,19 @@ impl HelmChartSpec {
         whole.any(|rule| ["", kind].contains(&rule.kind.as_str()) && ["", name].contains(&rule.name.as_str()))
     }
 
+    pub fn promoting_dependency(&self) -> Option<&Dependency> {
+        self.depends_on.iter().find(|other| other.promote)
+    }
+
+    /// Whether it takes a newer version with no edit. One that promotes takes only what its dependency has.
+    pub fn follows_versions(&self) -> bool {
+        self.chart.upgrade_policy == crate::source::UpgradePolicy::Newest
+            && self.promoting_dependency().is_none()
+    }
+
     /// Whether an interval check may write to the release.
     pub fn may_change_in_check(&self) -> bool {
-        self.chart.upgrade_policy == crate::source::UpgradePolicy::Newest
-            || self.drift.mode == DriftMode::Correct
+        self.follows_versions() || self.drift.mode == DriftMode::Correct
     }
 
     pub fn needs_approval(&self) -> bool {

@@ -1,6 +1,6 @@
 //! Whether a release that its owner lets go of is still declared, and so is handed over and not uninstalled.
 
-use crate::{HelmChart, source::ChartSource};
+use crate::{HelmChart, cluster_info::ClusterInfo, source::ChartSource};
 
 impl ChartSource {
     /// What the chart is likely to be called, without fetching it. An archive's name ends in its version.
@@ -37,10 +37,12 @@ fn has_same_chart(one: &HelmChart, other: &HelmChart) -> bool {
 
 /// `None` if only a run can tell, as two kubeconfigs may lead to one cluster.
 fn has_same_cluster(one: &HelmChart, other: &HelmChart) -> Option<bool> {
-    let seen = |chart: &HelmChart| chart.status.as_ref()?.cluster.clone();
+    fn seen(chart: &HelmChart) -> Option<&ClusterInfo> {
+        chart.status.as_ref()?.cluster.as_ref()
+    }
     match (&one.spec.kube_config, &other.spec.kube_config, seen(one).zip(seen(other))) {
         (None, None, _) => Some(true),
-        (Some(_), Some(_), Some((one, other))) => Some(one.is_same_as(&other)),
+        (Some(_), Some(_), Some((one, other))) => Some(one.is_same_as(other)),
         (Some(config), Some(other_config), None) => {
             let is_same = one.own_namespace() == other.own_namespace()
                 && config.cluster_name() == other_config.cluster_name();
@@ -52,6 +54,13 @@ fn has_same_cluster(one: &HelmChart, other: &HelmChart) -> Option<bool> {
 
 pub fn names_same_release(one: &HelmChart, other: &HelmChart) -> bool {
     one.release_name() == other.release_name() && one.release_namespace() == other.release_namespace()
+}
+
+/// The same, unless their clusters are known to differ.
+pub fn may_have_same_release(one: &HelmChart, other: &HelmChart) -> bool {
+    let has_run_elsewhere =
+        one.is_remote() && other.is_remote() && has_same_cluster(one, other) == Some(false);
+    names_same_release(one, other) && !has_run_elsewhere
 }
 
 fn declares_in_some_cluster(successor: &HelmChart, owner: &HelmChart, is_trusted: bool) -> bool {

@@ -21,6 +21,8 @@ pub const SHARED_JOB_PREFIX: &str = "helm-runs-";
 
 /// On Jobs and their pods: the HelmChart's name, through [`label_value`].
 pub const HELMCHART_LABEL: &str = key!("helmchart");
+/// On the HelmChart of a step: its HelmPipeline's name, through [`label_value`].
+pub const PIPELINE_LABEL: &str = key!("helmpipeline");
 pub const FORCE_ANNOTATION: &str = key!("force-reconcile");
 /// A value of that annotation that starts with this asks for a run, and for no revision unless one is needed.
 pub const UNFORCED_PREFIX: &str = "if-needed/";
@@ -34,6 +36,8 @@ pub const RESUMED: &str = "resumed";
 pub const PREDECESSORS_ANNOTATION: &str = key!("handed-over-by");
 /// On the HelmChart of a step: when its pipeline no longer had it.
 pub const REMOVED_ANNOTATION: &str = key!("removed-at");
+/// On the HelmChart of a wave: its `pipeline::Membership`, as JSON.
+pub const MEMBERSHIP_ANNOTATION: &str = key!("membership");
 /// The type of the Secret that holds a plan's diff.
 pub const PLAN_SECRET_TYPE: &str = key!("plan");
 

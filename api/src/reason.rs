@@ -63,6 +63,9 @@ pub enum Reason {
     ImmutableField,
     /// A Job that ends with this has succeeded: it was to make the plan.
     AwaitingApproval,
+    /// A dependency has not been Healthy for long enough.
+    Soaking,
+    OutsideWindow,
 
     SourceUnreachable,
     Unauthorized,
@@ -88,6 +91,8 @@ pub enum Reason {
     Progressing,
     DependencyNotReady,
     DependencyCycle,
+    /// More members of a step have failed than `maxFailed` allows.
+    RolloutHalted,
     Suspended,
     /// Someone else has uninstalled the release.
     ReleaseMissing,
@@ -111,16 +116,21 @@ impl Reason {
             InvalidSpec | ChartNotFound | ValuesNotFound | DecryptionFailed | RenderFailed
             | IncompatibleRunner | OutdatedCRD | DependencyCycle => Outcome::Invalid,
             VerificationFailed | ImageNotLocked | UnsafeCRDChange | OwnedByOther | ReleaseBusy
-            | ImmutableField | AwaitingApproval | NotTrusted => Outcome::Refused,
+            | ImmutableField | AwaitingApproval | Soaking | OutsideWindow | NotTrusted => Outcome::Refused,
             _ => Outcome::Failed,
         }
+    }
+
+    /// Whether a change only waits for its time.
+    pub fn is_timed_wait(self) -> bool {
+        matches!(self, Self::Soaking | Self::OutsideWindow)
     }
 
     /// Whether the same inputs may succeed later. A report can override this.
     pub fn is_retryable(self) -> bool {
         use Reason::*;
         match self {
-            ReleaseBusy => true,
+            ReleaseBusy | Soaking | OutsideWindow => true,
             Forbidden | ReleaseTooLarge | PostRenderFailed => false,
             _ => self.outcome() == Outcome::Failed,
         }

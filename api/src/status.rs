@@ -59,9 +59,15 @@ fields! {
         pub last_check: Option<RunResult>,
         /// What a run last found of the release's objects. The Healthy condition adds what has happened since.
         pub last_health: Option<LastHealth>,
+        /// When the last run ended that changed the release. A soak starts no earlier.
+        pub changed_at: Option<Time>,
+        /// With `promote`: the chart that the dependency runs, and that this one is to run.
+        pub promoted: Option<ChartInfo>,
+        /// The last request of `job-runner reconcile --now`.
+        pub skip_request: Option<SkipRequest>,
         /// Set while a run that is due waits for dependencies.
         pub waiting: Option<Waiting>,
-        /// With `upgradePolicy: Newest`: the version that waits for dependencies.
+        /// With `upgradePolicy: Newest`: the version that waits.
         pub followed: Followed,
         /// The revision that a rollback on request returned to, until someone resumes it.
         pub rolled_back_to: String,
@@ -102,10 +108,22 @@ fields! {
 }
 
 fields! {
+    /// It lapses with the next edit, or after six hours.
+    pub struct SkipRequest {
+        /// The value of the force-reconcile annotation.
+        pub token: String,
+        /// The generation that it was made for.
+        pub generation: i64,
+        /// When the operator first saw it.
+        pub at: Option<Time>,
+    }
+}
+
+fields! {
     pub struct Followed {
         /// When the last run began that left no newer version in range.
         pub newest_at: Option<Time>,
-        /// A version or commit that waits until the dependencies have looked for theirs.
+        /// A version or commit that waits for its dependencies, a soak, a window or its turn.
         pub held_back: String,
         pub held_since: Option<Time>,
     }
@@ -164,6 +182,8 @@ fields! {
         pub forced: bool,
         /// It was asked for, as by `job-runner reconcile`.
         pub requested: bool,
+        /// It was asked to wait for no soak and no window.
+        pub skips_waits: bool,
         /// The HelmChart's generation when the run began.
         pub generation: i64,
         /// Under `approval: Manual`: the release's newest record when the run began.
@@ -239,6 +259,8 @@ fields! {
         pub reason: String,
         pub revision: u32,
         pub chart_version: String,
+        /// It was asked to wait for no soak and no window.
+        pub skipped_waits: bool,
         pub finished_at: Option<Time>,
     }
 }
@@ -284,6 +306,8 @@ fields! {
         pub summary: String,
         /// The last value of the force-reconcile annotation that was passed on to the steps.
         pub force_token: String,
+        /// The last request of `job-runner reconcile --now`.
+        pub skip_request: Option<SkipRequest>,
         /// Kloudlite's operator ran this, and its steps have no HelmCharts yet.
         pub inherited: bool,
     }
@@ -293,15 +317,55 @@ fields! {
     pub struct StepStatus {
         /// The step's.
         pub name: String,
-        /// The HelmChart that runs it.
+        /// The HelmChart that runs it. Absent with `forEach`.
         pub helm_chart: String,
         /// That HelmChart's.
         pub phase: String,
         /// Of its release.
         pub revision: u32,
         /// Of its Ready condition.
+        pub reason: String,
+        /// Of its Ready condition.
         pub message: String,
-        /// The id of its plan, while that awaits approval.
+        /// The id of its plan, while that awaits approval. With `forEach`, one id for the plans of all members.
         pub plan: String,
+        /// With `forEach`: how far its members are.
+        pub members: Option<MemberCounts>,
+        /// For a wave: a digest of the spec that its members are to have.
+        pub spec: String,
+        /// For a wave: since when the steps before it have let it change. Their health is looked at once more after this.
+        pub due_since: Option<Time>,
+        /// With `forEach`: when its members last began to change.
+        pub rollout: Option<RolloutTimes>,
     }
+}
+
+fields! {
+    /// `job-runner rollback` tells by these which members a roll-out has reached.
+    pub struct RolloutTimes {
+        /// When the first member got its turn.
+        pub started_at: Option<Time>,
+        /// The same for the last one before it that upgraded a member.
+        pub earlier_started_at: Option<Time>,
+        /// Every member has had its turn, so the next one begins another roll-out.
+        pub is_over: bool,
+    }
+}
+
+/// Its counts are written even where they are 0.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema,
+)]
+#[serde(default)]
+pub struct MemberCounts {
+    /// Those that match.
+    pub total: u32,
+    /// Those that have begun to apply the step as it is now.
+    pub updated: u32,
+    /// Those that have done so, and are Ready.
+    pub ready: u32,
+    /// Those that have failed, or were rolled back.
+    pub failed: u32,
+    /// Those that no longer match, and still have their release.
+    pub left: u32,
 }

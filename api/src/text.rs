@@ -35,6 +35,21 @@ pub fn abridged(text: &str, limit: usize) -> String {
     text.chars().take(limit.saturating_sub(3)).chain("...".chars()).collect()
 }
 
+/// To the second, in UTC.
+pub fn time(time: jiff::Timestamp) -> String {
+    time.strftime("%FT%TZ").to_string()
+}
+
+/// The first `most` items with commas between them, and how many more there are.
+pub fn listed(items: impl IntoIterator<Item = String>, most: usize) -> String {
+    let mut items = items.into_iter();
+    let first = Vec::from_iter(items.by_ref().take(most)).join(", ");
+    match items.count() {
+        0 => first,
+        more => format!("{first} and {more} more"),
+    }
+}
+
 /// An error and its causes, on one line.
 pub fn with_causes(error: &dyn std::error::Error) -> String {
     let mut text = error.to_string();

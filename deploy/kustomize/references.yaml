@@ -10,10 +10,15 @@ nameReference:
       - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmChart, path: spec/jobVars/files/configMapRef/name}
       - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmChart, path: spec/jobVars/env/valueFrom/configMapKeyRef/name}
       - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmPipeline, path: spec/pipeline/chart/configMapRef/name}
+      - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmPipeline, path: spec/defaults/chart/configMapRef/name}
       - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmPipeline, path: spec/pipeline/valuesFrom/configMapRef/name}
+      - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmPipeline, path: spec/defaults/valuesFrom/configMapRef/name}
       - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmPipeline, path: spec/pipeline/postRenderers/imageLock/configMapRef/name}
+      - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmPipeline, path: spec/defaults/postRenderers/imageLock/configMapRef/name}
       - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmPipeline, path: spec/pipeline/jobVars/files/configMapRef/name}
+      - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmPipeline, path: spec/defaults/jobVars/files/configMapRef/name}
       - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmPipeline, path: spec/pipeline/jobVars/env/valueFrom/configMapKeyRef/name}
+      - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmPipeline, path: spec/defaults/jobVars/env/valueFrom/configMapKeyRef/name}
       - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmPipeline, path: spec/jobVars/files/configMapRef/name}
       - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmPipeline, path: spec/jobVars/env/valueFrom/configMapKeyRef/name}
   - kind: Secret
@@ -31,16 +36,27 @@ nameReference:
       - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmChart, path: spec/jobVars/env/valueFrom/secretKeyRef/name}
       - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmChart, path: spec/jobVars/imagePullSecrets/name}
       - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmPipeline, path: spec/pipeline/chart/secretRef/name}
+      - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmPipeline, path: spec/defaults/chart/secretRef/name}
       - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmPipeline, path: spec/pipeline/chart/keyringRef/name}
+      - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmPipeline, path: spec/defaults/chart/keyringRef/name}
       - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmPipeline, path: spec/pipeline/chart/cosign/keyRef/name}
+      - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmPipeline, path: spec/defaults/chart/cosign/keyRef/name}
       - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmPipeline, path: spec/pipeline/chart/cosign/trustedRootRef/name}
+      - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmPipeline, path: spec/defaults/chart/cosign/trustedRootRef/name}
       - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmPipeline, path: spec/pipeline/kubeConfig/secretRef/name}
+      - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmPipeline, path: spec/defaults/kubeConfig/secretRef/name}
       - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmPipeline, path: spec/pipeline/decryption/secretRef/name}
+      - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmPipeline, path: spec/defaults/decryption/secretRef/name}
       - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmPipeline, path: spec/pipeline/valuesFrom/secretRef/name}
+      - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmPipeline, path: spec/defaults/valuesFrom/secretRef/name}
       - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmPipeline, path: spec/pipeline/postRenderers/imageLock/secretRef/name}
+      - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmPipeline, path: spec/defaults/postRenderers/imageLock/secretRef/name}
       - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmPipeline, path: spec/pipeline/jobVars/files/secretRef/name}
+      - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmPipeline, path: spec/defaults/jobVars/files/secretRef/name}
       - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmPipeline, path: spec/pipeline/jobVars/env/valueFrom/secretKeyRef/name}
+      - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmPipeline, path: spec/defaults/jobVars/env/valueFrom/secretKeyRef/name}
       - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmPipeline, path: spec/pipeline/jobVars/imagePullSecrets/name}
+      - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmPipeline, path: spec/defaults/jobVars/imagePullSecrets/name}
       - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmPipeline, path: spec/jobVars/files/secretRef/name}
       - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmPipeline, path: spec/jobVars/env/valueFrom/secretKeyRef/name}
       - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmPipeline, path: spec/jobVars/imagePullSecrets/name}
@@ -49,9 +65,11 @@ nameReference:
     fieldSpecs:
       - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmChart, path: spec/serviceAccountName}
       - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmPipeline, path: spec/pipeline/serviceAccountName}
+      - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmPipeline, path: spec/defaults/serviceAccountName}
       - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmPipeline, path: spec/serviceAccountName}
   - kind: HelmChart
     group: plugin-helm-chart.kloudlite.github.com
     fieldSpecs:
       - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmChart, path: spec/dependsOn/name}
       - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmPipeline, path: spec/pipeline/dependsOn/name}
+      - {group: plugin-helm-chart.kloudlite.github.com, kind: HelmPipeline, path: spec/defaults/dependsOn/name}

@@ -31,6 +31,14 @@ mod switch {
         ReportDeletedEarly,
         /// A dependency counts as Ready as soon as it exists.
         DependencyNotAwaited,
+        /// A wave does not wait for the steps before it.
+        EarlierWaveNotAwaited,
+        /// A HelmChart of a wave starts a change with no turn.
+        TurnNotAwaited,
+        /// A wave does not wait for the soak of the steps before it.
+        SoakIgnored,
+        /// A HelmChart starts a change outside its windows.
+        WindowIgnored,
         /// A deleted HelmChart does not wait for those that depend on it.
         DependentNotAwaited,
         /// Nothing shows that a HelmChart was deleted with `--cascade=orphan`.

@@ -9,4 +9,4 @@ mod tests;
 
 pub use order::by_needs;
 pub use removal::{Declared, Fate, Hold, Origin, Progress, Removed, Standing, fates};
-pub use schedule::Schedule;
+pub use schedule::{Blocker, Limits, Schedule, Wave};

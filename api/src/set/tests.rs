@@ -85,12 +85,20 @@ fn each_removed_member_has_one_fate() {
 }
 
 /// The turns in order, with the blocker of each member that has one. Members in the state `fails` do.
-fn turns(text: &str, schedule: impl Fn(&[(String, &[String])]) -> Schedule) -> String {
+fn turns(
+    text: &str,
+    waves: &[Wave],
+    schedule: impl Fn(&[(String, &[String])], Vec<Wave>) -> Schedule,
+) -> String {
     let members: Vec<_> = members(text).collect();
-    let mut schedule = schedule(&Vec::from_iter(members.iter().map(|it| (it.key.clone(), &it.needs[..]))));
+    let mut schedule =
+        schedule(&Vec::from_iter(members.iter().map(|it| (it.key.clone(), &it.needs[..]))), waves.into());
     let mut shown = Vec::new();
     while let Some(index) = schedule.take_turn() {
-        let blocker = schedule.blocker(index).map(|other| format!("!{}", members[other].key));
+        let blocker = schedule.blocker(index).map(|blocker| match blocker {
+            Blocker::Member(other) => format!("!{}", members[other].key),
+            Blocker::Wave(wave) => format!("!{wave}"),
+        });
         schedule.finish(index, blocker.is_none() && members[index].state != "fails");
         shown.push(format!("{}{}", members[index].key, blocker.unwrap_or_default()));
     }
@@ -104,9 +112,45 @@ fn a_failure_blocks_only_what_has_to_wait_for_it() {
         ("a:fails b c>a>b d>c", "a b c!a d!c", "d c a b"),
         ("a b c>a:fails d>outside", "a b c d", "b c a!c d"),
     ] {
-        assert_eq!(turns(members, Schedule::for_apply), on_apply);
-        assert_eq!(turns(members, Schedule::for_uninstall), on_uninstall);
+        assert_eq!(turns(members, &[], Schedule::for_apply), on_apply);
+        assert_eq!(turns(members, &[], Schedule::for_uninstall), on_uninstall);
     }
+}
+
+/// The members 0 to 2, an empty wave, and the member 3.
+fn three_waves(limits: Limits) -> [Wave; 3] {
+    [(0..3, vec![]), (3..3, vec![0]), (3..4, vec![1])].map(|(members, needs)| Wave {
+        members: members.collect(),
+        needs,
+        limits,
+    })
+}
+
+#[test]
+fn a_wave_halts_once_more_members_have_failed_than_it_allows() {
+    for (members, max_failed, on_apply, on_uninstall) in [
+        ("a b c d", 0, "a b c d", "d a b c"),
+        ("a b:fails c d", 0, "a b c!0 d!0", "d a b c!0"),
+        ("a b:fails c d", 1, "a b c d", "d a b c!0"),
+        ("a:fails b:fails c:fails d", 3, "a b c d!0", "d a b!0 c!0"),
+        ("a b c d:fails", 1, "a b c d", "d a!2 b!2 c!2"),
+    ] {
+        let waves = &three_waves(Limits { max_parallel: 2, max_failed });
+        assert_eq!(turns(members, waves, Schedule::for_apply), on_apply);
+        assert_eq!(turns(members, waves, Schedule::for_uninstall), on_uninstall);
+    }
+}
+
+#[test]
+fn no_more_members_of_a_wave_act_at_once_than_it_allows() {
+    let members = ["a", "b", "c", "d"].map(|key| (key.to_owned(), &[][..]));
+    let mut schedule =
+        Schedule::for_apply(&members, three_waves(Limits { max_parallel: 2, max_failed: 0 }).into());
+    let mut after = |finished: &[usize]| {
+        finished.iter().for_each(|member| schedule.finish(*member, true));
+        Vec::from_iter(std::iter::from_fn(|| schedule.take_turn()))
+    };
+    assert_eq!([after(&[]), after(&[1]), after(&[0]), after(&[2])], [vec![0, 1], vec![2], vec![], vec![3]]);
 }
 
 fn ordered(text: &str) -> Result<String, String> {

@@ -42,16 +42,19 @@ fn namespace(field: &str, name: Option<&str>) -> Result<(), Invalid> {
     require(is_dns_label(name), field, problem)
 }
 
+fn length_of_time(field: &str, text: &Option<String>) -> Result<(), Invalid> {
+    let Some(text) = text else { return Ok(()) };
+    let problem = format!("`{text}` is not a duration between 1ms and a year, such as 90s, 5m or 1h");
+    require(duration::parse(text).is_some(), field, problem)
+}
+
 /// The first problem, if there is one.
 pub fn validate(chart: &HelmChart, caller: Caller) -> Result<(), Invalid> {
     let spec = &chart.spec;
     validate_release(chart)?;
     source::chart(&spec.chart, caller)?;
-    for (field, text) in [("spec.timeout", &spec.timeout), ("spec.interval", &spec.interval)] {
-        let Some(text) = text else { continue };
-        let problem = format!("`{text}` is not a duration between 1ms and a year, such as 90s, 5m or 1h");
-        require(duration::parse(text).is_some(), field, problem)?;
-    }
+    length_of_time("spec.timeout", &spec.timeout)?;
+    length_of_time("spec.interval", &spec.interval)?;
     for (key, value) in &spec.release.labels {
         record_label(key, value)?;
     }
@@ -83,6 +86,13 @@ pub fn validate(chart: &HelmChart, caller: Caller) -> Result<(), Invalid> {
     for dependency in &spec.depends_on {
         object_name("spec.dependsOn", &dependency.name)?;
         namespace("spec.dependsOn", dependency.namespace.as_deref())?;
+        length_of_time("spec.dependsOn[].healthyFor", &dependency.healthy_for)?;
+    }
+    let promoting = spec.depends_on.iter().filter(|other| other.promote).count();
+    require(promoting <= 1, "spec.dependsOn[].promote", "is set on several entries; keep one")?;
+    for (index, window) in spec.windows.iter().enumerate() {
+        let invalid = |(field, problem)| Invalid { field: format!("spec.windows[{index}].{field}"), problem };
+        window.check().map_err(invalid)?;
     }
     health_checks(&spec.health_checks)?;
     for path in spec.drift.ignore.iter().flat_map(|ignore| &ignore.paths) {
@@ -241,6 +251,13 @@ mod tests {
                 "a",
                 json!({"jobVars": {"securityContext": {"runAsUser": 1, "supplementalGroups": [1, 0]}}}),
                 "spec.jobVars.securityContext.supplementalGroups: must be from 1",
+            ),
+            ("a", json!({"windows": [{"kind": "Deny", "until": "noon"}]}), "spec.windows[0].until: `noon`"),
+            ("a", json!({"dependsOn": [{"name": "b", "healthyFor": "0s"}]}), "spec.dependsOn[].healthyFor"),
+            (
+                "a",
+                json!({"dependsOn": [{"name": "b", "promote": true}, {"name": "c", "promote": true}]}),
+                "spec.dependsOn[].promote",
             ),
             ("a", json!({"timeout": "0s"}), "spec.timeout: `0s`"),
             ("a", json!({"valuesFrom": [{}]}), "spec.valuesFrom[0]: set exactly one"),

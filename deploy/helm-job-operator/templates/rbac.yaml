@@ -98,9 +98,10 @@ rules:
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [roles]
     verbs: [get, list, create, delete, bind, escalate]
+  # For release.createNamespace and forEach.namespaces.
   - apiGroups: [""]
     resources: [namespaces]
-    verbs: [create]
+    verbs: [create, list, watch]
   # Where a Job with `bootstrap` finds the API server.
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]

@@ -75,6 +75,9 @@ pub enum ManagedCommand {
         /// Make a new revision even if nothing changed
         #[arg(long)]
         force: bool,
+        /// This once, do not wait for a soak or a window
+        #[arg(long)]
+        now: bool,
         #[command(flatten)]
         following: Following,
     },
@@ -89,7 +92,7 @@ pub enum ManagedCommand {
         #[command(flatten)]
         following: Following,
     },
-    /// Return a release to an earlier revision, and suspend its HelmChart so that it stays there
+    /// Return a release, or a step's members, to an earlier revision, and suspend it so that it stays there
     #[command(
         after_help = "Examples:\n  job-runner rollback web -n shop\n  job-runner rollback web 4 --timeout 10m"
     )]
@@ -105,7 +108,7 @@ pub struct Format {
 
 #[derive(Args)]
 pub struct Named {
-    /// A HelmChart or HelmPipeline; hchart/NAME and hpipe/NAME say which
+    /// A HelmChart, a HelmPipeline or a step; hchart/NAME, hpipe/NAME and hpipe/NAME/STEP say which
     pub name: String,
     #[command(flatten)]
     pub format: Format,

@@ -128,6 +128,9 @@ Examples:
         /// Make a new revision even if nothing changed
         #[arg(long)]
         force: bool,
+        /// This once, do not stop for a soak or a window
+        #[arg(long)]
+        now: bool,
         #[command(flatten)]
         inventory: InventoryArgs,
         #[command(flatten)]

@@ -2,13 +2,18 @@
 
 use std::{
     cell::{Cell, RefCell},
+    collections::BTreeMap,
     time::Instant,
 };
 
-use helm_job_api::{Outcome, Reason, Report, chart::DeletionPolicy, set::Schedule};
-use job_runner_core::Result;
+use helm_job_api::{
+    Outcome, Reason, Report,
+    chart::DeletionPolicy,
+    set::{self, Blocker, Schedule},
+};
+use job_runner_core::{Failure, Result};
 use job_runner_engine::{
-    input::{Declaration, Declarations},
+    input::{Declaration, Declarations, Wave},
     render::Workspace,
     run::{Done, ReleaseRun, blank_report},
     verbs::{self, Performed, Verb},
@@ -18,20 +23,76 @@ use super::{
     needs::{Gates, not_ready},
     sets::{Inventory, Leftovers, steps},
     side_by_side::SideBySide,
+    timing::Timing,
 };
 use crate::output::reporter::{Reporter, record_failure, with_release};
 use crate::output::{hints, tally::Tally};
 
+const BEHIND_A_WAIT: &str = "it comes after one that waits: ";
+/// How many failed members a message names.
+const NAMED: usize = 5;
+
 struct Batch {
     is_of_several: bool,
     has_changed: Cell<bool>,
+    /// `apply --now`.
+    skips_waits: bool,
 }
 
-fn schedule(releases: &[Declaration], gates: &Gates, verb: Verb) -> Schedule {
-    let needs = gates.order();
+fn schedule(declarations: &Declarations, gates: &Gates, verb: Verb) -> Schedule {
+    let (releases, needs) = (&declarations.releases, gates.order());
     let members: Vec<_> =
         releases.iter().zip(&needs).map(|(declared, needs)| (declared.key(), &needs[..])).collect();
-    if verb == Verb::Uninstall { Schedule::for_uninstall(&members) } else { Schedule::for_apply(&members) }
+    let of_step =
+        |wave: &Wave| set::Wave { members: Vec::new(), needs: wave.needs.clone(), limits: wave.limits };
+    let mut waves = Vec::from_iter(declarations.waves.iter().map(of_step));
+    for (index, wave) in releases.iter().enumerate().filter_map(|(index, it)| Some((index, it.wave?))) {
+        waves[wave].members.push(index);
+    }
+    if verb == Verb::Uninstall {
+        Schedule::for_uninstall(&members, waves)
+    } else {
+        Schedule::for_apply(&members, waves)
+    }
+}
+
+/// The releases that have not succeeded, each with its report.
+type Unsuccessful = BTreeMap<usize, Report>;
+
+/// Why a release is skipped. What comes after a wait only waits too.
+fn blocked(
+    all: &Declarations,
+    declared: &Declaration,
+    blocker: Blocker,
+    unsuccessful: &Unsuccessful,
+) -> Failure {
+    let is_cause = |index: usize| match blocker {
+        Blocker::Member(other) => index == other,
+        Blocker::Wave(wave) => all.releases[index].wave == Some(wave),
+    };
+    let causes =
+        || unsuccessful.iter().filter(|(index, it)| is_cause(**index) && it.reason != Reason::RolloutHalted);
+    let failed = Vec::from_iter(causes().filter(|(_, it)| !it.reason.is_timed_wait()).take(NAMED + 1));
+    let skipped = format!("release `{}` was skipped, because", declared.full_release());
+    match (causes().next(), blocker) {
+        (Some((_, waiting)), _) if failed.is_empty() => {
+            let first = waiting.message.lines().next().unwrap_or_default();
+            let message = format!("{BEHIND_A_WAIT}{}", first.trim_start_matches(BEHIND_A_WAIT));
+            Failure::new(waiting.reason, message, "run this again then; `apply --now` does not wait")
+        }
+        (_, Blocker::Wave(wave)) if all.waves[wave].step.for_each.is_some() => {
+            let named = failed
+                .iter()
+                .take(NAMED)
+                .map(|(index, it)| format!("`{}` ({})", all.releases[**index].full_release(), it.reason));
+            let more = if failed.len() > NAMED { " and more" } else { "" };
+            let (step, named) = (&all.waves[wave].step.name, Vec::from_iter(named).join(", "));
+            let message = format!("{skipped} too many members of step `{step}` have failed: {named}{more}");
+            Failure::new(Reason::RolloutHalted, message, "see to those, then run this again")
+        }
+        (_, Blocker::Wave(wave)) => not_ready(declared, &all.waves[wave].keys.concat(), "did not succeed"),
+        (_, Blocker::Member(other)) => not_ready(declared, &all.releases[other].key(), "did not succeed"),
+    }
 }
 
 /// Whether its dependencies are to be looked at first. The operator has done so for its runs.
@@ -51,6 +112,7 @@ pub async fn run(
     declarations: &Declarations,
     inventory: Option<&Inventory<'_>>,
     verb: Verb,
+    skips_waits: bool,
     reporter: &Reporter,
 ) -> Result<u8> {
     let workspace = all.workspace;
@@ -61,11 +123,15 @@ pub async fn run(
         _ => Leftovers::find(workspace, declarations, inventory, verb).await?,
     };
     let count = all.releases.len() + leftovers.removals().len();
-    let batch = Batch { is_of_several: count > 1, has_changed: false.into() };
+    let batch = Batch { is_of_several: count > 1, has_changed: false.into(), skips_waits };
     let tally = RefCell::new(Tally::default());
-    let first_failure = Cell::new(None);
+    let (first_failure, has_to_wait) = (Cell::new(None), Cell::new(false));
     let deliver = |report: Report| {
-        first_failure.update(|first| first.or((!has_succeeded(&report)).then_some(report.outcome)));
+        if report.reason.is_timed_wait() {
+            has_to_wait.set(true);
+        } else {
+            first_failure.update(|first| first.or((!has_succeeded(&report)).then_some(report.outcome)));
+        }
         if report.release.is_some() {
             tally.borrow_mut().add(&report);
         }
@@ -121,7 +187,7 @@ pub async fn run(
     show_tally();
     let outcome =
         first_failure.get().map(|outcome| if batch.has_changed.get() { Outcome::Failed } else { outcome });
-    Ok(outcome.unwrap_or(Outcome::Succeeded).exit_code())
+    Ok(outcome.unwrap_or(if has_to_wait.get() { Outcome::Refused } else { Outcome::Succeeded }).exit_code())
 }
 
 /// What the operator would have decided before starting a Job.
@@ -141,7 +207,9 @@ fn left_alone(declared: &Declaration, verb: Verb) -> Option<Done> {
 
 /// One release on its own, from the command line.
 pub async fn act_on(workspace: &Workspace<'_>, declared: &Declaration, verb: Verb) -> Report {
-    Batch { is_of_several: false, has_changed: false.into() }.act(workspace, declared, verb, Ok(())).await
+    Batch { is_of_several: false, has_changed: false.into(), skips_waits: false }
+        .act(workspace, declared, verb, Ok(()))
+        .await
 }
 
 impl Batch {
@@ -155,16 +223,33 @@ impl Batch {
         deliver: impl Fn(Report),
     ) -> Vec<(usize, bool)> {
         let gates = Gates::new(declarations, verb);
-        let results = RefCell::new(Vec::new());
-        let act = async |index: usize, blocker: Option<usize>, workspace: &Workspace<'_>| {
+        let timing = Timing::new(declarations, &gates, verb, self.skips_waits);
+        let (results, unsuccessful) = (RefCell::new(Vec::new()), RefCell::new(Unsuccessful::new()));
+        let act = async |index: usize, blocker: Option<Blocker>, workspace: &Workspace<'_>| {
             let declared = &all.releases[index];
-            let gate = match blocker {
-                Some(other) => Err(not_ready(declared, &all.releases[other].key(), "did not succeed")),
-                None if may_make_revision(declared, verb) => gates.pass(workspace, declared).await,
-                None => Ok(()),
+            let prepared = match blocker {
+                Some(blocker) => Err(blocked(declarations, declared, blocker, &unsuccessful.borrow())),
+                None if may_make_revision(declared, verb) => {
+                    async {
+                        gates.pass(workspace, declared).await?;
+                        timing.prepare(workspace, declared).await.map(Some)
+                    }
+                    .await
+                }
+                None => Ok(None),
             };
-            let report = self.act(workspace, declared, verb, gate).await;
+            let report = match prepared {
+                Ok(prepared) => {
+                    self.act(workspace, prepared.as_ref().unwrap_or(declared), verb, Ok(())).await
+                }
+                Err(failure) => {
+                    self.act(workspace, &declarations.with_installed_chart(declared), verb, Err(failure))
+                        .await
+                }
+            };
+            timing.note(declared, &report);
             results.borrow_mut().push((index, has_succeeded(&report)));
+            unsuccessful.borrow_mut().extend((!has_succeeded(&report)).then(|| (index, report.clone())));
             // One that is suspended, or only checked, succeeds behind a failure, and must not hide it.
             let lets_others_go = has_succeeded(&report) && (blocker.is_none() || verb == Verb::Uninstall);
             (report, lets_others_go)
@@ -173,7 +258,7 @@ impl Batch {
             all.workspace.cancellation.check().is_err()
                 && results.borrow().iter().any(|(_, succeeded)| !succeeded)
         };
-        let schedule = schedule(all.releases, &gates, verb);
+        let schedule = schedule(declarations, &gates, verb);
         all.run_in_turn(
             schedule,
             act,
@@ -265,6 +350,14 @@ impl Batch {
                     workspace.progress.note(format!("it is not healthy: {}", health.message))
                 });
                 (report.reason, report.message) = (*reason, message.clone());
+            }
+            Err(failure) if failure.reason.is_timed_wait() => {
+                let release = declared.full_release();
+                workspace.progress.note(format!(
+                    "release `{release}` is left as it is: {}\nhint: {}",
+                    failure.message, failure.hint
+                ));
+                record_failure(&mut report, failure, has_changed);
             }
             Err(failure) => {
                 workspace.progress.error(&with_release(failure, self.is_of_several.then_some(declared)));

@@ -17,6 +17,7 @@ mod schema;
 mod sets;
 mod side_by_side;
 mod template;
+mod timing;
 
 use clap::CommandFactory;
 use helm_job_api::{
@@ -96,11 +97,12 @@ pub async fn run(
     }
     let (all, mut code) =
         (&SideBySide { workspace, releases: &declarations.releases, width: cli.concurrency() }, 0);
+    let skips_waits = matches!(cli.command, Command::Apply { now: true, .. });
     let act = async |verb, inventory: Option<&Inventory<'_>>| {
-        batch::run(all, &declarations, inventory, verb, reporter).await
+        batch::run(all, &declarations, inventory, verb, skips_waits, reporter).await
     };
     match cli.command {
-        Command::Apply { force, inventory, run } => {
+        Command::Apply { force, inventory, run, .. } => {
             let inventory = open_inventory(&inventory, &run.selection, &declarations, &store).await?;
             return act(Verb::Apply { force }, inventory.as_ref()).await;
         }

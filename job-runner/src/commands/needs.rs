@@ -37,6 +37,15 @@ pub struct Unmet {
     pub is_nowhere: bool,
 }
 
+/// What a dependency's key stands for.
+pub enum Located {
+    InFiles(Declaration),
+    /// A HelmChart in the cluster.
+    Managed(Declaration),
+    /// A release of that name, if anything.
+    Bare(Declaration),
+}
+
 /// The dependencies of one command's releases.
 pub struct Gates<'a> {
     all: &'a Declarations,
@@ -48,9 +57,7 @@ pub struct Gates<'a> {
 
 fn needs_of(chart: &HelmChart, only_healthy: bool) -> impl Iterator<Item = String> {
     let named = chart.spec.depends_on.iter().filter(move |other| other.healthy || !only_healthy);
-    named.map(|other| {
-        format!("{}/{}", other.namespace.as_deref().unwrap_or(chart.own_namespace()), other.name)
-    })
+    named.map(|other| other.key(chart.own_namespace()))
 }
 
 async fn helm_chart(workspace: &Workspace<'_>, key: &str) -> Result<Option<HelmChart>> {
@@ -122,12 +129,12 @@ impl<'a> Gates<'a> {
         if let Err(invalid) = validate(&declared.chart, Caller::CommandLine) {
             return Ok((Standing::Unmet(format!("is invalid: {invalid}")), Vec::new()));
         }
-        let mut standing = standing_of_release(workspace, declared).await?;
+        let mut standing = standing_of_release(workspace, &self.all.with_installed_chart(declared)).await?;
         // It may have been applied with this command's flags, or without them.
         if matches!(standing, Standing::Unmet(_))
             && let Some(with_flags) = self.all.left_out_with_flags.iter().find(|other| other.key() == key)
         {
-            standing = standing_of_release(workspace, with_flags).await?;
+            standing = standing_of_release(workspace, &self.all.with_installed_chart(with_flags)).await?;
         }
         Ok((standing, declared.needs.clone()))
     }
@@ -138,7 +145,11 @@ impl<'a> Gates<'a> {
         workspace: &Workspace<'_>,
         declared: &Declaration,
     ) -> Result<Option<Unmet>> {
-        let mut ahead = declared.needs.clone();
+        self.first_unmet_of(workspace, &declared.needs).await
+    }
+
+    pub async fn first_unmet_of(&self, workspace: &Workspace<'_>, needs: &[String]) -> Result<Option<Unmet>> {
+        let mut ahead = needs.to_vec();
         let mut seen = HashSet::new();
         while let Some(key) = ahead.pop() {
             if self.vouched_for.borrow().contains(&key) || !seen.insert(key.clone()) {
@@ -157,16 +168,24 @@ impl<'a> Gates<'a> {
         Ok(None)
     }
 
-    /// What keeps a dependency from being healthy now. One that is not in the files is a HelmChart, or else a release.
+    pub fn declared(&self, key: &str) -> Option<&'a Declaration> {
+        self.declared.get(key).copied()
+    }
+
+    pub async fn locate(&self, workspace: &Workspace<'_>, key: &str) -> Result<Located> {
+        Ok(match self.declared(key) {
+            Some(declared) => Located::InFiles(self.all.with_installed_chart(declared)),
+            None => match helm_chart(workspace, key).await? {
+                Some(chart) => Located::Managed(Declaration { chart, ..bare(key) }),
+                None => Located::Bare(bare(key)),
+            },
+        })
+    }
+
+    /// What keeps a dependency from being healthy now.
     async fn shortfall(&self, workspace: &Workspace<'_>, key: &str) -> Result<Option<String>> {
-        let mut outside = bare(key);
-        let other = match self.declared.get(key) {
-            Some(other) => other,
-            None => {
-                outside.chart = helm_chart(workspace, key).await?.unwrap_or(outside.chart);
-                &outside
-            }
-        };
+        let (Located::InFiles(other) | Located::Managed(other) | Located::Bare(other)) =
+            &self.locate(workspace, key).await?;
         let workspace = &workspace.aimed_at(other).await?;
         let run = ReleaseRun::open(workspace, other).await?;
         Ok(match inspect::snapshot(&run).await? {

@@ -25,6 +25,7 @@ use super::{
     needs::{Gates, Unmet},
     sets::{Inventory, Leftovers},
     side_by_side::SideBySide,
+    timing::Timing,
 };
 use crate::output::{hints, tally::Tally};
 use crate::{
@@ -51,7 +52,10 @@ struct Shown {
 
 /// What the plans of one command know of each other.
 struct Company<'a> {
-    gates: Gates<'a>,
+    gates: &'a Gates<'a>,
+    timing: Timing<'a>,
+    /// By the key of each release.
+    indexes: HashMap<String, usize>,
     /// For each Secret that is exported, the index of its release.
     exporters: HashMap<String, usize>,
     force: bool,
@@ -89,6 +93,22 @@ impl Company<'_> {
         }
     }
 
+    /// The release as apply would have it in its turn, with what that would wait for.
+    async fn prepare(
+        &self,
+        workspace: &Workspace<'_>,
+        declared: &Declaration,
+        position: Position<'_>,
+    ) -> Result<Declaration> {
+        self.await_turn(workspace, declared, position).await?;
+        for key in self.timing.sources_of(declared) {
+            if let Some(&earlier) = self.indexes.get(&key).filter(|index| **index < position.index) {
+                position.await_plan_of(earlier).await;
+            }
+        }
+        self.timing.prepare(workspace, declared).await
+    }
+
     /// An uninstall comes last, and leaves what another release has adopted by then.
     fn reconcile(&self, declared: &Declaration, plan: &mut Plan, is_uninstall: bool) {
         let (cluster, mut claimed) = (declared.cluster(), self.claimed.borrow_mut());
@@ -112,9 +132,11 @@ async fn plan_one(
 ) -> Shown {
     let mut report = blank_report(&declared.chart);
     let planned = async {
-        if let Some(position) = position {
-            company.await_turn(workspace, declared, position).await?;
-        }
+        let mut prepared = match position {
+            Some(position) => company.prepare(workspace, declared, position).await?,
+            None => declared.clone(),
+        };
+        let (hold, declared) = (prepared.hold.take(), &prepared);
         let workspace = &workspace.aimed_at(declared).await?;
         let run = ReleaseRun::open(workspace, declared).await?;
         let plan = match position {
@@ -122,6 +144,9 @@ async fn plan_one(
             None => planning::plan_uninstall(&run).await,
         };
         report.clone_from(&run.report());
+        if let Some(hold) = hold.filter(|_| plan.as_ref().is_ok_and(|plan| plan.operation.is_some())) {
+            workspace.progress.warn(format!("apply would not make this change yet: {}", hold.message));
+        }
         plan
     };
     let mut result = Box::pin(planned).await.map_err(|failure| hints::addressed(failure, declared));
@@ -226,8 +251,12 @@ pub async fn run(
     let removals = leftovers.removals();
     let count = all.releases.len() + removals.len();
     let exports = all.releases.iter().enumerate();
+    let verb = Verb::Apply { force: args.force };
+    let gates = &Gates::new(declarations, verb);
     let company = Company {
-        gates: Gates::new(declarations, Verb::Apply { force: args.force }),
+        gates,
+        timing: Timing::new(declarations, gates, verb, false),
+        indexes: all.releases.iter().map(Declaration::key).zip(0..).collect(),
         exporters: exports
             .filter_map(|(index, it)| Some((export_of(&it.chart)?.to_string(), index)))
             .collect(),
@@ -240,6 +269,7 @@ pub async fn run(
         let shown =
             plan_one(workspace, &all.releases[index], Some(Position { index, changes: &changes }), &company)
                 .await;
+        company.timing.note(&all.releases[index], &shown.report);
         changes.send_modify(|known| known[index] = Some(shown.report.reason == Reason::Planned));
         shown
     };

@@ -63,22 +63,29 @@ fn allow_variable(field: &mut Value) {
 }
 
 fn of_kind(kind: SchemaKind) -> Value {
-    let (name, mut schema, spec) = match kind {
-        SchemaKind::Chart => ("HelmChart", crd::schema::<HelmChart>(), "/properties/spec"),
-        SchemaKind::Pipeline => {
-            ("HelmPipeline", crd::schema::<HelmPipeline>(), "/properties/spec/properties/pipeline/items")
-        }
+    let (name, mut schema, specs) = match kind {
+        SchemaKind::Chart => ("HelmChart", crd::schema::<HelmChart>(), &["/properties/spec"][..]),
+        SchemaKind::Pipeline => (
+            "HelmPipeline",
+            crd::schema::<HelmPipeline>(),
+            &["/properties/spec/properties/pipeline/items", "/properties/spec/properties/defaults"][..],
+        ),
     };
     make_strict(&mut schema);
     // The CRD says these in CEL.
     let one_of = |names: &[&str]| Value::from_iter(names.iter().map(|name| json!({"required": [name]})));
-    for (place, names) in [
-        ("chart", &["url", "configMapRef"][..]),
-        ("valuesFrom/items", &["secretRef", "configMapRef", "path"]),
-        ("postRenderers/items", &["patches", "exec", "imageLock"]),
-    ] {
-        schema.pointer_mut(&format!("{spec}/properties/{place}")).expect("the spec has it")["oneOf"] =
-            one_of(names);
+    for spec in specs {
+        for (place, names) in [
+            ("chart", &["url", "configMapRef"][..]),
+            ("valuesFrom/items", &["secretRef", "configMapRef", "path"]),
+            ("postRenderers/items", &["patches", "exec", "imageLock"]),
+        ] {
+            // A step's chart may be only what differs from the defaults.
+            if place != "chart" || name == "HelmChart" {
+                schema.pointer_mut(&format!("{spec}/properties/{place}")).expect("the spec has it")["oneOf"] =
+                    one_of(names);
+            }
+        }
     }
     let fields = &mut schema["properties"];
     (fields["apiVersion"], fields["kind"]) = (json!({"const": API_VERSION}), json!({"const": name}));

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use futures::{StreamExt, stream::FuturesUnordered};
-use helm_job_api::set::Schedule;
+use helm_job_api::set::{Blocker, Schedule};
 use job_runner_core::Result;
 use job_runner_engine::{input::Declaration, os::Progress, render::Workspace};
 
@@ -34,11 +34,11 @@ impl<'a> SideBySide<'a> {
         .await;
     }
 
-    /// The same as a schedule allows. `work` is also given the release in its way that has not succeeded, if there is one.
+    /// The same as a schedule allows. `work` is also given what is in its way, if anything is.
     pub async fn run_in_turn<T>(
         &self,
         mut schedule: Schedule,
-        work: impl AsyncFn(usize, Option<usize>, &Workspace<'a>) -> T,
+        work: impl AsyncFn(usize, Option<Blocker>, &Workspace<'a>) -> T,
         has_succeeded: impl Fn(&T) -> bool,
         is_last: impl Fn(&T) -> bool,
         mut show: impl FnMut(T),

@@ -1,5 +1,6 @@
 //! What the operator keeps in memory: HelmCharts and HelmPipelines, a summary of its own Jobs, pods and
-//! inputs, of release records and of workloads, and the resourceVersion, and nothing else, of each Secret and ConfigMap.
+//! inputs, of release records and of workloads, the resourceVersion of each Secret and ConfigMap, and the labels of each
+//! Secret and, once a pipeline selects them, of each Namespace.
 
 pub mod followers;
 mod table;
@@ -13,11 +14,12 @@ use std::{
 
 use helm_job_api::{
     inbox::{JOB_LABEL, State},
+    pipeline::MemberKind,
     source::DataKind,
 };
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
 use kube::{Api, Client, Resource, core::NamespaceResourceScope, runtime::watcher::Config};
-use tokio::time::Instant;
+use tokio::{sync::SetOnce, time::Instant};
 
 use self::{
     followers::{Followers, Subject},
@@ -29,6 +31,7 @@ use crate::{
     decide::{inputs::Reference, record::kept_shared_jobs},
     deliberate::fault,
     model::{
+        labels::{NamespaceView, SecretView},
         names::{self, Item, Key, UID_LABEL},
         release_record::{self, RecordView},
         slim::{Metadata, Slim},
@@ -46,14 +49,23 @@ pub struct Cache {
     pub pods: Table<PodView>,
     pub inputs: Table<InputView>,
     records: Table<RecordView>,
-    /// The version of each, but for release records.
-    pub secrets: Table<String>,
+    /// All but release records.
+    pub secrets: Table<SecretView>,
+    namespaces: Table<NamespaceView>,
+    /// Starts the watch of namespaces, for which most operators have no need and no right.
+    needs_namespaces: SetOnce<()>,
     config_maps: Table<String>,
     pub workloads: workloads::Workloads,
     followers: Mutex<Followers>,
 }
 
 impl Row for String {}
+impl Row for NamespaceView {}
+impl Row for SecretView {
+    fn is_displaced_by(&self, newer: &Self) -> bool {
+        self.labels != newer.labels
+    }
+}
 impl Row for JobView {}
 impl Row for PodView {}
 impl Row for InputView {}
@@ -77,6 +89,10 @@ fn version<K>(Slim(object): Metadata<K>) -> String {
 fn pipeline_of(step: &Stored) -> Option<Item> {
     let owner = names::pipeline_of(step.meta())?;
     Some(Item::Pipeline(Key::new(step.chart.own_namespace(), &owner.name)))
+}
+
+fn selects(stored: &StoredPipeline, kind: MemberKind) -> bool {
+    stored.pipeline.spec.pipeline.iter().filter_map(|step| step.for_each.as_ref()).any(|it| it.kind() == kind)
 }
 
 /// A kind, in every namespace that the operator serves.
@@ -114,6 +130,16 @@ impl Cache {
         let ours = || all().labels(UID_LABEL);
         let secrets = |relation| all().fields(&format!("type{relation}helm.sh/release.v1"));
         let record = |Slim(secret): Metadata<Secret>| RecordView::of(secret.metadata);
+        let secret = |Slim(secret): Metadata<Secret>| SecretView::of(secret.metadata);
+        let watch_namespaces = async {
+            self.needs_namespaces.wait().await;
+            let row = |Slim(namespace): Metadata<Namespace>| NamespaceView::of(namespace.metadata);
+            let changed = |_: &Key, _: &NamespaceView| {
+                let selecting = self.pipelines.keys_where(|_, it| selects(it, MemberKind::Namespace));
+                selecting.into_iter().map(Item::Pipeline).for_each(&wake);
+            };
+            self.namespaces.mirror(Api::all(client.clone()), all(), row, changed).await;
+        };
         tokio::join!(
             self.charts.mirror(api(client, settings), selected(), Arc::new, |key, stored| {
                 wake_chart(key);
@@ -157,16 +183,37 @@ impl Cache {
             self.records.mirror(api(client, settings), secrets("="), record, |key, _| {
                 release_record::release_of(key).map(Subject::Release).into_iter().for_each(wake_followers);
             }),
-            self.secrets.mirror(api(client, settings), secrets("!="), version::<Secret>, |key, _| {
+            self.secrets.mirror(api(client, settings), secrets("!="), secret, |key, row| {
                 fault!(SecretChangeMissed, return);
                 wake_readers(DataKind::Secret, key);
+                if !row.labels.is_empty() {
+                    let selecting =
+                        self.pipelines.keys_in(&key.namespace, |it| selects(it, MemberKind::Cluster));
+                    selecting.into_iter().map(Item::Pipeline).for_each(&wake);
+                }
             }),
+            watch_namespaces,
             self.config_maps.mirror(api(client, settings), all(), version::<ConfigMap>, |key, _| {
                 wake_readers(DataKind::ConfigMap, key);
             }),
             self.workloads
                 .watch(client, settings, clock, |release| wake_followers(Subject::Release(release.clone()))),
         );
+    }
+
+    /// The first call starts their watch.
+    pub fn namespaces(&self) -> &Table<NamespaceView> {
+        let _ = self.needs_namespaces.set(());
+        &self.namespaces
+    }
+
+    pub fn namespace(&self, name: &str) -> Option<NamespaceView> {
+        self.namespaces.get(&Key::new("", name))
+    }
+
+    /// Whether the watch, if there is one, knows that a namespace is gone or going.
+    pub fn is_namespace_gone(&self, name: &str) -> bool {
+        self.namespaces.watch.filled.initialized() && self.namespace(name).is_none_or(|it| it.is_terminating)
     }
 
     pub fn followers_of(&self, subject: &Subject) -> Vec<Key> {
@@ -228,7 +275,7 @@ impl Cache {
 
     pub fn version_of(&self, object: &Reference) -> Option<String> {
         match object.kind {
-            DataKind::Secret => self.secrets.get(&object.key),
+            DataKind::Secret => self.secrets.get(&object.key).map(|secret| secret.version),
             DataKind::ConfigMap => self.config_maps.get(&object.key),
         }
     }

@@ -83,9 +83,14 @@ impl<V: Row> Table<V> {
     }
 
     pub fn keys_in(&self, namespace: &str, holds: impl Fn(&V) -> bool) -> Vec<Key> {
+        self.pick_in(namespace, |key, row| holds(row).then(|| key.clone()))
+    }
+
+    /// What `pick` takes from the rows of a namespace, in the order of their names.
+    pub fn pick_in<T>(&self, namespace: &str, pick: impl Fn(&Key, &V) -> Option<T>) -> Vec<T> {
         let rows = self.rows.lock().unwrap();
         let within = rows.range(Key::new(namespace, "")..).take_while(|(key, _)| key.namespace == namespace);
-        within.filter(|(_, row)| holds(row)).map(|(key, _)| key.clone()).collect()
+        within.filter_map(|(key, row)| pick(key, row)).collect()
     }
 
     pub fn rows_where(&self, holds: impl Fn(&V) -> bool) -> Vec<V> {

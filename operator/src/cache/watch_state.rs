@@ -48,6 +48,10 @@ impl WatchState {
         Duration::from_millis((500 << before.min(3)).min(3000))
     }
 
+    pub fn is_failing(&self, now: Instant) -> bool {
+        self.current_streak(now).is_some()
+    }
+
     /// Zero for a watch that works.
     pub fn failing_for(&self, now: Instant) -> Duration {
         self.current_streak(now).map(|streak| streak.last - streak.first).unwrap_or_default()

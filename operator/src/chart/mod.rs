@@ -198,6 +198,16 @@ impl Pass<'_> {
             Decision::ForgetPredecessors => {
                 self.writer.patch_metadata(json!({"annotations": {PREDECESSORS_ANNOTATION: null}})).await?;
             }
+            Decision::Promote(chart) => {
+                let message = format!("{} {} is to be promoted", chart.name, chart.followed_version());
+                self.writer.status.promoted = Some(chart);
+                // The digests of its inputs go by the stored status.
+                self.show(&Readiness::new(Stage::Waiting, Reason::Progressing, message)).await?;
+            }
+            Decision::NoteSkipRequest(request) => {
+                self.writer.events.extend(request.at.as_ref().map(|_| Event::skip_requested("its next run")));
+                self.writer.status.skip_request = Some(request);
+            }
             Decision::ForgetForceToken => self.writer.status.force_token.clear(),
             Decision::Start { run, rights, may_share } => return self.start(run, &rights, may_share).await,
             Decision::Move { why, rights } => return self.move_run(why, rights).await,

@@ -25,6 +25,10 @@ impl Event {
         Self { is_warning: false, reason: reason.to_string(), message: message.into() }
     }
 
+    pub fn skip_requested(what: &str) -> Self {
+        Self::warning("WaitsSkipped", format!("someone has asked that {what} wait for no soak and no window"))
+    }
+
     pub fn warning(reason: impl ToString, message: impl Into<String>) -> Self {
         Self { is_warning: true, ..Self::normal(reason, message) }
     }

@@ -78,7 +78,7 @@ pub async fn remove_input(client: &Client, chart: &HelmChart, run: &Run) -> kube
 /// The operator may create Secrets and not change them, so the signal is one of its own.
 pub async fn signal(context: &Context, chart: &HelmChart, name: &str) -> Result<(), MakeError> {
     let home = chart.own_namespace();
-    context.cache.secrets.anticipate(Key::new(home, name), String::new());
+    context.cache.secrets.anticipate(Key::new(home, name), Default::default());
     let signal = Secret { metadata: names::metadata(chart, Some(home), name), ..Secret::default() };
     Objects::of::<Secret>(&context.client, Some(home)).ensure(&signal).await.map(drop)
 }

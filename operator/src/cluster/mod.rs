@@ -6,6 +6,7 @@ pub mod events;
 pub mod grants;
 pub mod kloudlite_job;
 pub mod launch;
+pub mod members;
 pub mod objects;
 pub mod observe;
 pub mod other_operators;

@@ -112,6 +112,17 @@ async fn add_cause_of_deletion(context: &Context, chart: &HelmChart, facts: &mut
     Ok(())
 }
 
+/// What the HelmChart's pipeline has last told it.
+fn add_orders(context: &Context, chart: &HelmChart, facts: &mut Facts) {
+    let Some(owner) = names::pipeline_of(&chart.metadata) else { return };
+    let orders = context.waves.orders(&Key::new(chart.own_namespace(), &owner.name));
+    facts.turn = orders.turns.get(chart.name()).cloned();
+    facts.health_awaited_since = facts.health_awaited_since.max(orders.looks.get(chart.name()).copied());
+    facts.awaits_later_waves = facts.pipeline == PipelineState::Deleting
+        && chart.membership().is_some()
+        && !orders.uninstalls.contains(chart.name());
+}
+
 /// Makes no request for a HelmChart at rest, unless it depends on one that is not watched.
 pub async fn from_cache(context: &Context, chart: &HelmChart, run: Option<&Run>) -> kube::Result<Facts> {
     let (cache, namespace) = (&context.cache, chart.own_namespace());
@@ -149,6 +160,7 @@ pub async fn from_cache(context: &Context, chart: &HelmChart, run: Option<&Run>)
         facts.uninstaller = peers::uninstaller(context, chart);
     }
     facts.health_awaited_since = peers::health_awaited_since(context, &Key::of(&chart.metadata));
+    add_orders(context, chart, &mut facts);
     let objects = references(chart, &context.settings);
     facts.versions = objects.into_iter().map(|object| (object.clone(), cache.version_of(&object))).collect();
     facts.records = watched_release(chart, &context.settings).map(|release| cache.records_of(&release));
@@ -227,6 +239,8 @@ pub async fn confirm(
             None => None,
         };
     }
+    // A turn may have been taken back meanwhile.
+    add_orders(context, chart, facts);
     facts.confirmed = true;
     fault!(RecordsNotReadAgain, return Ok(()));
     if let Some(release) = watched_release(chart, &context.settings).filter(|_| records_matter) {

@@ -1,18 +1,19 @@
 //! Gathering what one object needs to know of other HelmCharts.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     sync::Arc,
 };
 
 use crate::cache::followers::Subject;
 use helm_job_api::{HelmChart, source::DataKind};
-use helm_job_api::{handover::names_same_release, names::is_dns_subdomain, status::Action};
+use helm_job_api::{handover::may_have_same_release, names::is_dns_subdomain, status::Action};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret, ServiceAccount};
 use kube::{Api, ResourceExt, core::ObjectMeta};
 
 use super::{
+    members,
     objects::{Objects, unless_forbidden},
     writer,
 };
@@ -34,10 +35,15 @@ use crate::{
 };
 
 impl Peers {
-    pub fn add(&mut self, context: &Context, stored: Arc<Stored>) {
-        for object in references(&stored.chart, &context.settings) {
+    /// Of what a HelmChart refers to, whether or not it exists.
+    pub fn add_versions(&mut self, context: &Context, chart: &HelmChart) {
+        for object in references(chart, &context.settings) {
             self.versions.entry(object).or_insert_with_key(|object| context.cache.version_of(object));
         }
+    }
+
+    pub fn add(&mut self, context: &Context, stored: Arc<Stored>) {
+        self.add_versions(context, &stored.chart);
         self.charts.insert(Key::of(&stored.chart.metadata), stored);
     }
 }
@@ -198,14 +204,49 @@ pub fn dependents(context: &Context, chart: &HelmChart, pipeline: PipelineState)
 }
 
 fn cached_candidates(context: &Context, owner: &HelmChart) -> (Vec<Arc<Stored>>, Vec<Arc<StoredPipeline>>) {
-    let charts = context.cache.charts.rows_where(|other| other.chart.release_name() == owner.release_name());
+    let charts = context.cache.charts.rows_where(|other| may_have_same_release(&other.chart, owner));
     (charts, context.cache.pipelines.rows_where(|other| handover::may_have_release(&other.pipeline, owner)))
 }
 
 /// What else declares the HelmChart's release.
 pub fn successors(context: &Context, owner: &HelmChart) -> Successors {
     let (charts, pipelines) = cached_candidates(context, owner);
-    handover::successors(owner, charts, &pipelines, &context.settings)
+    let with_members =
+        |it: Arc<StoredPipeline>| (it.clone(), members::cached_for(context, &it.pipeline, owner));
+    handover::successors(
+        owner,
+        charts,
+        &Vec::from_iter(pipelines.into_iter().map(with_members)),
+        &context.settings,
+    )
+}
+
+/// The names of those of a pipeline's HelmCharts whose releases something else declares.
+pub fn handed_over(context: &Context, undeclared: &[&HelmChart]) -> HashSet<String> {
+    let is_declared = |chart: &&&HelmChart| !successors(context, chart).declaring.is_empty();
+    if undeclared.len() <= MOST_SINGLE_READS {
+        return undeclared.iter().filter(is_declared).map(|chart| chart.name().into()).collect();
+    }
+    // A search for each of many members would take the square of their number.
+    let place = |chart: &HelmChart| {
+        let cluster = chart.status.as_ref().and_then(|it| Some(it.cluster.as_ref()?.id.clone()));
+        (chart.release_namespace().to_owned(), chart.release_name().to_owned(), cluster.unwrap_or_default())
+    };
+    let own: HashSet<_> = undeclared.iter().map(|chart| Key::of(&chart.metadata)).collect();
+    let others = context.cache.charts.rows_where(|other| !own.contains(&Key::of(&other.chart.metadata)));
+    let places: HashSet<_> = others.iter().map(|other| place(&other.chart)).collect();
+    let may_be_declared = |chart: &&&HelmChart| {
+        let (namespace, name, _) = place(chart);
+        let has_step = |it: &Arc<StoredPipeline>| {
+            handover::may_have_release(&it.pipeline, chart)
+                && (it.pipeline.step_charts().any(|step| may_have_same_release(&step, chart))
+                    || !members::cached_for(context, &it.pipeline, chart).is_empty())
+        };
+        places.contains(&place(chart))
+            || places.contains(&(namespace, name, String::new()))
+            || context.cache.pipelines.rows_where(|_| true).iter().any(has_step)
+    };
+    undeclared.iter().filter(may_be_declared).filter(is_declared).map(|chart| chart.name().into()).collect()
 }
 
 /// Past this many, one list costs less.
@@ -269,7 +310,12 @@ pub async fn confirm_before_uninstall(
             charts.push(hidden);
         }
     }
-    facts.successors = handover::successors(owner, charts, &pipelines, &context.settings);
+    let mut with_members = Vec::new();
+    for stored in pipelines.into_iter().filter(|it| it.pipeline.metadata.deletion_timestamp.is_none()) {
+        let members = members::live_for(context, &stored.pipeline, owner).await?;
+        with_members.push((stored, members));
+    }
+    facts.successors = handover::successors(owner, charts, &with_members, &context.settings);
     Ok(())
 }
 
@@ -293,7 +339,7 @@ pub fn uninstaller(context: &Context, chart: &HelmChart) -> Option<Key> {
             .any(|run| run.action == Action::Uninstall)
             && (other.own_namespace() == chart.own_namespace()
                 || context.settings.trusts(other.own_namespace()))
-            && names_same_release(other, chart)
+            && may_have_same_release(other, chart)
     };
     context.cache.charts.keys_where(|_, other| is_uninstalling(&other.chart)).pop()
 }
@@ -315,7 +361,7 @@ pub async fn pipeline_state(context: &Context, chart: &HelmChart) -> kube::Resul
         return Ok(PipelineState::Gone);
     };
     Ok(match state(&live.pipeline.metadata) {
-        PipelineState::Staying if live.unreadable.is_none() && !live.pipeline.has_step(chart.name()) => {
+        PipelineState::Staying if live.unreadable.is_none() && !live.pipeline.declares(chart) => {
             PipelineState::LacksStep
         }
         state => state,

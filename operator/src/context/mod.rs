@@ -3,6 +3,7 @@
 pub mod health;
 pub mod metrics;
 mod namespaces;
+mod waves;
 
 use std::{
     sync::{Mutex, OnceLock},
@@ -16,7 +17,7 @@ use tokio::{
     time::Instant,
 };
 
-use self::{health::Health, metrics::Metrics, namespaces::RecentNamespaces};
+use self::{health::Health, metrics::Metrics, namespaces::RecentNamespaces, waves::Waves};
 use crate::{
     cache::Cache,
     clock::Clock,
@@ -35,6 +36,7 @@ pub struct Context {
     pub active_namespaces: RecentNamespaces,
     pub slots: Mutex<Slots>,
     pub pool: Mutex<Pool>,
+    pub waves: Waves,
     pub signer: Signer,
     /// Asks for a sweep of grants whose run is over, and of what deleted HelmCharts left.
     pub sweep: Notify,
@@ -49,6 +51,7 @@ impl Context {
         Self {
             slots: Mutex::new(Slots::new(settings.max_concurrent_jobs.get())),
             pool: Mutex::new(Pool::new(settings.job_linger)),
+            waves: Waves::default(),
             signer,
             clock,
             client,

@@ -154,7 +154,8 @@ impl Readiness {
 
     /// Whether someone should look at this.
     pub fn is_problem(&self) -> bool {
-        self.stage == Stage::Stalled || self.reason == Reason::PodNotStarted.to_string()
+        self.stage == Stage::Stalled
+            || matches!(self.reason.parse(), Ok(Reason::PodNotStarted | Reason::RolloutHalted))
     }
 }
 

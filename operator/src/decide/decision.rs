@@ -8,8 +8,8 @@ use helm_job_api::{
     chart::OnFailure,
     duration,
     names::{FORCE_ANNOTATION, ROLLBACK_ANNOTATION, UNFORCED_PREFIX, hash},
-    report::PlanInfo,
-    status::{Action, HelmChartStatus, LeftOut, Programs, ReadyTopic, Run, RunResult},
+    report::{ChartInfo, PlanInfo},
+    status::{Action, HelmChartStatus, LeftOut, Programs, ReadyTopic, Run, RunResult, SkipRequest},
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::json;
@@ -26,6 +26,7 @@ use super::{
     record, removal,
     rights::{Rights, given_account},
     sharing::{self, Move},
+    timing,
 };
 use crate::model::{kloudlite, names};
 use helm_job_api::names::RESUMED;
@@ -56,6 +57,9 @@ pub enum Decision {
     EndRollback,
     /// The HelmChart has taken over the release that was handed to it.
     ForgetPredecessors,
+    /// The dependency that it promotes runs another chart now.
+    Promote(ChartInfo),
+    NoteSkipRequest(SkipRequest),
     /// Commit this run to status, with its place if it may share a Job. The Job comes after.
     Start {
         run: Run,
@@ -148,6 +152,21 @@ pub fn decide(observed: &Observed) -> Decision {
     }
     if handover::is_complete(observed) {
         return Decision::ForgetPredecessors;
+    }
+    if let Some(offered) =
+        observed.facts.upstream.newly_offered(chart, observed.settings).filter(|_| !is_deleting)
+    {
+        return Decision::Promote(offered);
+    }
+    if let Some(token) = force_token(chart).filter(|_| has_new_force_token(observed))
+        && let Some(request) = timing::new_skip_request(
+            token,
+            observed.status.skip_request.as_ref(),
+            &chart.metadata,
+            observed.facts.now,
+        )
+    {
+        return Decision::NoteSkipRequest(request);
     }
     let goal = goal(observed);
     if let Goal::Run(wanted) = &goal
@@ -242,7 +261,8 @@ fn news_for(observed: &Observed, run: &Run, goal: &Goal) -> Option<Signal> {
         return removal::takes_release_along(observed).then_some(Signal::Supersede);
     }
     let Goal::Run(wanted) = goal else { return None };
-    if dependencies::unready(observed).is_some() || own_obstacle(observed).is_some() {
+    let is_out_of_time = || out_of_time(observed, chart.spec.needs_approval()).is_some();
+    if dependencies::unready(observed).is_some() || own_obstacle(observed).is_some() || is_out_of_time() {
         return None;
     }
     // The next runner would have to roll this revision back, and may get no pod, or no approval.
@@ -368,6 +388,14 @@ fn pursue(observed: &Observed, wanted: Wanted) -> Decision {
         None => same.map_or(LeftOut::Nothing, |last| last.leaves_out),
     };
     let new_token = force_token(chart).filter(|_| has_new_force_token(observed));
+    // A failed run that gets another try has had its turn and its soak, even if its Job is set up in another way now.
+    let retried = last.filter(|last| {
+        let has_failed = !last.succeeded() && !last.ended_with(Reason::AwaitingApproval);
+        last.action == Action::Apply
+            && has_failed
+            && last.inputs == wanted.digests.inputs
+            && new_token.is_none()
+    });
     let next = Run {
         number: last.map_or(0, |last| last.number) + 1,
         action: wanted.action,
@@ -378,6 +406,7 @@ fn pursue(observed: &Observed, wanted: Wanted) -> Decision {
         leaves_out: leaves_out.max(left_out),
         rollback_pod: rollback_pod(chart),
         requested: new_token.is_some(),
+        skips_waits: timing::skips_waits(observed),
         generation: chart.metadata.generation.unwrap_or_default(),
         seen_record: approval::seen_record(observed),
         approval: continued.and_then(approval::carried_over),
@@ -385,7 +414,12 @@ fn pursue(observed: &Observed, wanted: Wanted) -> Decision {
             || last.is_some_and(|last| last.forced && !last.succeeded()),
         inherited: status.inherited,
         predecessors,
-        cleared_version: following::cleared_version(observed),
+        cleared_version: match retried {
+            Some(failed) if chart.membership().is_some() || sharing::was_lost(failed) => {
+                failed.cleared_version.clone()
+            }
+            _ => following::cleared_version(observed),
+        },
         earlier_failure: last.filter(|_| wanted.action == Action::Uninstall).and_then(failure_of_uninstall),
         has_grants: !wanted.rights.grants.is_empty(),
         started_at: Some(Time(observed.facts.now)),
@@ -420,10 +454,14 @@ fn pursue(observed: &Observed, wanted: Wanted) -> Decision {
             maintain(observed, last, readiness, next, start)
         }
         Some((_, readiness)) => Decision::Rest(readiness),
-        None => obstacle(observed, next.action).map_or_else(
-            || start(Run { retry: same.map_or(0, |failed| failed.retry + 1), ..next }),
-            Decision::Rest,
-        ),
+        None => {
+            let run = Run { retry: same.map_or(0, |failed| failed.retry + 1), ..next };
+            let waiting = match retried {
+                Some(failed) => obstacle_to_retry(observed, failed, &run),
+                None => obstacle_to_change(observed, &run),
+            };
+            waiting.map_or_else(|| start(run), Decision::Rest)
+        }
     }
 }
 
@@ -431,7 +469,13 @@ fn pursue(observed: &Observed, wanted: Wanted) -> Decision {
 fn after_plan(observed: &Observed, last: &Run, next: Run, start: impl Fn(Run) -> Decision) -> Decision {
     let chart = &observed.stored.chart;
     let next = Run { action: last.action, corrections: last.corrections, ..next };
-    let go = |run: Run| obstacle(observed, run.action).map_or_else(|| start(run), Decision::Rest);
+    let go = |run: Run| {
+        let only_corrects = run.action == Action::Check && !chart.spec.follows_versions();
+        let is_change = !only_corrects && (run.action != Action::Check || run.approval.is_some());
+        let waiting =
+            if is_change { obstacle_to_change(observed, &run) } else { obstacle(observed, run.action) };
+        waiting.map_or_else(|| start(run), Decision::Rest)
+    };
     let Some(awaiting) = approval::awaiting(chart, observed.status) else { return go(next) };
     let due_in = interval::due_in(chart, last, observed.facts.now);
     match approval::given(observed) {
@@ -467,6 +511,36 @@ fn obstacle(observed: &Observed, action: Action) -> Option<Readiness> {
     own_obstacle(observed).or_else(|| writes.then(of_others).flatten())
 }
 
+/// What a change waits for beside its dependencies. A plan changes nothing, and so waits for no window.
+fn out_of_time(observed: &Observed, only_plans: bool) -> Option<Readiness> {
+    (timing::out_of_turn(observed, only_plans))
+        .or_else(|| timing::soak(observed))
+        .or_else(|| timing::window(observed).filter(|_| !only_plans))
+}
+
+/// As [`obstacle`], for the first try at a change. To delete a HelmChart is to ask for its uninstall now.
+fn obstacle_to_change(observed: &Observed, run: &Run) -> Option<Readiness> {
+    let chart = &observed.stored.chart;
+    let only_plans = timing::only_plans(chart, run);
+    let waiting = || match run.action {
+        Action::Uninstall => timing::window(observed).filter(|_| chart.is_removed_step() && !only_plans),
+        // This comes before the looks that a dependency's health may take.
+        _ => dependencies::unready(observed).or_else(|| out_of_time(observed, only_plans)),
+    };
+    own_obstacle(observed).or_else(waiting).or_else(|| obstacle(observed, run.action))
+}
+
+/// A retry starts the change anew, and so needs an open window, unless a run that was lost has left it half done.
+fn obstacle_to_retry(observed: &Observed, failed: &Run, run: &Run) -> Option<Readiness> {
+    let is_free = sharing::was_lost(failed) || timing::only_plans(&observed.stored.chart, run);
+    let with_failure = |waiting: Readiness| {
+        let failure =
+            failed.result.as_ref().and_then(|result| result.message.lines().next()).unwrap_or_default();
+        Readiness { message: format!("the last try has failed: {failure}\n{}", waiting.message), ..waiting }
+    };
+    timing::window(observed).filter(|_| !is_free).map(with_failure).or_else(|| obstacle(observed, run.action))
+}
+
 /// For a HelmChart that is Ready or Stalled on its current inputs: what drift and `interval` ask for.
 fn maintain(
     observed: &Observed,
@@ -499,7 +573,11 @@ fn maintain(
     let retry_in = lost_check_retry_in(observed, last);
     let at_once = (is_ready && (was_given_up || following::is_due(observed))).then_some(Duration::ZERO);
     let due_in = [by_interval, retry_in, at_once].into_iter().flatten().min();
-    let in_the_way = obstacle(observed, action).filter(|_| due_in == Some(Duration::ZERO));
+    let in_the_way = match due_in {
+        Some(Duration::ZERO) if is_ready => obstacle(observed, action),
+        Some(Duration::ZERO) => obstacle_to_retry(observed, last, &next),
+        _ => None,
+    };
     let look_in = health::look_due_in(observed, last).filter(|_| is_ready);
     match (due_in, look_in) {
         (Some(Duration::ZERO), _) if in_the_way.is_none() => {
@@ -512,7 +590,10 @@ fn maintain(
         }
         _ => {
             // No watch tells a HelmChart that is Ready of the dependencies of its dependencies.
-            let for_turn = (!observed.status.followed.held_back.is_empty()).then_some(RECHECK_OBSTACLE);
+            let for_turn = (!observed.status.followed.held_back.is_empty()).then(|| {
+                let waiting = timing::soak(observed).or_else(|| timing::window(observed));
+                waiting.and_then(|it| it.recheck).map_or(RECHECK_OBSTACLE, |left| left.min(RECHECK_OBSTACLE))
+            });
             let pause = |left: Duration| if left.is_zero() { RECHECK_OBSTACLE } else { left };
             Decision::Rest(Readiness {
                 recheck: [due_in, look_in, for_turn, readiness.recheck]

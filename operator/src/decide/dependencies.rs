@@ -11,6 +11,7 @@ use helm_job_api::{
     chart::Dependency,
     conditions::HEALTHY,
     names::{is_dns_label, is_dns_subdomain},
+    report::ChartInfo,
     status::Action,
 };
 
@@ -56,6 +57,8 @@ pub enum LastEdit {
     PassedOn(i64),
     Unread,
     Refused,
+    /// It waits for its turn in a wave.
+    Withheld,
 }
 
 impl Peers {
@@ -81,6 +84,21 @@ impl Peers {
         chart.metadata.deletion_timestamp.is_none()
             && conditions::holds(chart, "Ready")
             && self.has_run_current_inputs(chart, settings)
+            && self.newly_offered(chart, settings).is_none()
+    }
+
+    fn promoted_from(&self, chart: &HelmChart, settings: &Settings) -> Option<(&Key, &HelmChart)> {
+        let key = keys(chart, chart.spec.promoting_dependency().into_iter(), settings).pop()?;
+        self.charts.get_key_value(&key).map(|(key, stored)| (key, &stored.chart))
+    }
+
+    /// The chart that its `promote` is to take, unless its status has that.
+    pub fn newly_offered(&self, chart: &HelmChart, settings: &Settings) -> Option<ChartInfo> {
+        let (_, source) = self.promoted_from(chart, settings)?;
+        let offered = source
+            .offered_chart()
+            .filter(|_| conditions::holds(source, "Ready") && replacement(source).is_none())?;
+        chart.promoted_chart().is_none_or(|taken| !taken.has_content_of(&offered)).then_some(offered)
     }
 }
 
@@ -91,7 +109,7 @@ pub fn direct(chart: &HelmChart, settings: &Settings) -> Vec<Key> {
 
 /// Those of them that must also be Healthy.
 fn needed_healthy(chart: &HelmChart, settings: &Settings) -> Vec<Key> {
-    keys(chart, chart.spec.depends_on.iter().filter(|other| other.healthy), settings)
+    keys(chart, chart.spec.depends_on.iter().filter(|other| other.must_be_healthy()), settings)
 }
 
 /// Those whose health the HelmChart's status asks to have looked at.
@@ -177,6 +195,7 @@ fn behind_pipeline(observed: &Observed, step: &HelmChart) -> Option<Readiness> {
     match observed.facts.upstream.pipelines.get(&Key::new(step.own_namespace(), name))? {
         LastEdit::PassedOn(_) => None,
         LastEdit::Unread => Some(waiting("whose spec has just changed").recheck_in(RECHECK_EDIT)),
+        LastEdit::Withheld => Some(waiting("and has yet to get its turn at that one's last edit")),
         LastEdit::Refused => Some(waiting(&format!(
             "whose last edit was refused\nhint: see `job-runner status hpipe/{name} -n {}`",
             step.own_namespace()
@@ -230,9 +249,19 @@ fn unhealthy(observed: &Observed) -> Option<Readiness> {
     ))
 }
 
+/// A record has no digest, so only the run that made or compared the revision knows it.
+fn without_chart_to_promote(observed: &Observed) -> Option<Readiness> {
+    let (key, source) = observed.facts.upstream.promoted_from(&observed.stored.chart, observed.settings)?;
+    let state = "runs a chart whose digest is not known\nhint: reconcile it";
+    source.offered_chart().is_none().then(|| waiting_for(key, state, &[]))
+}
+
 /// Why an apply cannot start, as far as the dependencies' status shows.
 pub fn unready(observed: &Observed) -> Option<Readiness> {
-    not_in_place(observed).or_else(|| looking_for_version(observed)).or_else(|| unhealthy(observed))
+    not_in_place(observed)
+        .or_else(|| looking_for_version(observed))
+        .or_else(|| without_chart_to_promote(observed))
+        .or_else(|| unhealthy(observed))
 }
 
 /// Whether a run that still waits for its pod must be given up. A look for a newer version comes in every interval, and

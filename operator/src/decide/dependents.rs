@@ -70,8 +70,8 @@ pub fn later_steps(pipeline: &HelmPipeline, helm_chart: &str) -> Vec<Key> {
     let (mut needed, mut later) = (BTreeSet::new(), Vec::new());
     for step in pipeline.steps().unwrap_or_default() {
         let is_later = step.needs.iter().any(|need| needed.contains(need));
-        if is_later || step.chart.name() == helm_chart {
-            later.extend(is_later.then(|| Key::of(&step.chart.metadata)));
+        if is_later || step.charts().any(|chart| chart.name() == helm_chart) {
+            later.extend(step.charts().filter(|_| is_later).map(|chart| Key::of(&chart.metadata)));
             needed.insert(step.name);
         }
     }

@@ -58,6 +58,10 @@ pub fn goal(observed: &Observed) -> Goal {
     if let Some(readiness) = dependents::before_removal(observed, !removal::is_anothers(observed)) {
         return Goal::Hold(readiness);
     }
+    if observed.facts.awaits_later_waves {
+        let message = "waiting for the later steps of its HelmPipeline to be deleted first";
+        return Goal::Hold(Readiness::new(Stage::Waiting, Reason::DependencyNotReady, message));
+    }
     if let Some(other) = &observed.facts.successors.possible {
         return wait(&format!(
             "waiting for the first run of HelmChart `{other}`, whose kubeconfig may lead to the same release\nhint: let \
@@ -72,6 +76,7 @@ pub fn goal(observed: &Observed) -> Goal {
     if observed.facts.pipeline == PipelineState::LacksStep
         && chart.spec.needs_approval()
         && !chart.is_removed_step()
+        && !chart.membership().is_some_and(|it| it.left)
     {
         return wait("waiting for its HelmPipeline to note that the step is removed");
     }

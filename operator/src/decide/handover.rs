@@ -64,18 +64,20 @@ fn was_refused(chart: &HelmChart) -> bool {
     chart.status.iter().flat_map(|status| &status.last_run).any(|run| run.ended_with(Reason::OwnedByOther))
 }
 
+/// A pipeline, and the HelmCharts that its `forEach` gives for the cluster or the namespace in question.
+pub type Candidate = (Arc<StoredPipeline>, Vec<HelmChart>);
+
 /// Sorts out these. What is on its way out declares nothing.
 pub fn successors(
     owner: &HelmChart,
     mut charts: Vec<Arc<Stored>>,
-    pipelines: &[Arc<StoredPipeline>],
+    pipelines: &[Candidate],
     settings: &Settings,
 ) -> Successors {
     fault!(SuccessorIgnored, return Successors::default());
-    let staying = || pipelines.iter().filter(|it| it.pipeline.metadata.deletion_timestamp.is_none());
+    let staying = || pipelines.iter().filter(|(it, _)| it.pipeline.metadata.deletion_timestamp.is_none());
     let is_still_a_step = |other: &HelmChart, uid: &String| {
-        staying()
-            .any(|it| it.pipeline.metadata.uid.as_ref() == Some(uid) && it.pipeline.has_step(other.name()))
+        staying().any(|(it, _)| it.pipeline.metadata.uid.as_ref() == Some(uid) && it.pipeline.declares(other))
     };
     charts.retain(|stored| {
         let metadata = &stored.chart.metadata;
@@ -84,8 +86,11 @@ pub fn successors(
             && names::pipeline_of(metadata)
                 .is_none_or(|pipeline| is_still_a_step(&stored.chart, &pipeline.uid))
     });
-    let steps: Vec<_> =
-        staying().flat_map(|it| it.pipeline.step_charts().map(move |step| (it, step))).collect();
+    let steps: Vec<_> = staying()
+        .flat_map(|(it, members)| {
+            it.pipeline.step_charts().chain(members.clone()).map(move |step| (it, step))
+        })
+        .collect();
     let is_trusted = |other: &HelmChart| settings.trusts(other.own_namespace());
 
     let key = |chart: &HelmChart| Key::of(&chart.metadata);
@@ -165,6 +170,16 @@ pub fn inherit_predecessors(pipeline: &HelmPipeline, step: &mut HelmChart) {
         all.extend(step.predecessors());
         let text = Vec::from_iter(all).join(",");
         step.annotations_mut().insert(PREDECESSORS_ANNOTATION.into(), text);
+    }
+}
+
+/// The new value of the pipeline's annotation, if it is to change. It keeps the steps that have no HelmChart yet.
+pub fn remaining_predecessors(pipeline: &HelmPipeline, is_unwritten: impl Fn(&str) -> bool) -> Option<Value> {
+    let noted = pipeline.annotations().get(STEP_PREDECESSORS_ANNOTATION)?;
+    let pairs = step_predecessors(pipeline).filter(|(step, _)| is_unwritten(step));
+    match Vec::from_iter(pairs.map(|(step, owner)| format!("{step}={owner}"))).join(",") {
+        rest if rest.is_empty() => Some(Value::Null),
+        rest => (rest != *noted).then(|| rest.into()),
     }
 }
 

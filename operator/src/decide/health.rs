@@ -40,7 +40,7 @@ pub fn unknown(why: &str) -> Statement {
 }
 
 fn time_of(last: &LastHealth) -> String {
-    last.at.as_ref().map_or("the last run".into(), |at| at.0.strftime("%FT%TZ").to_string())
+    last.at.as_ref().map_or("the last run".into(), |at| helm_job_api::text::time(at.0))
 }
 
 /// A verdict as it was, with its time.

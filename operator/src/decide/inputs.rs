@@ -93,13 +93,39 @@ fn with_defaults(mut spec: HelmChartSpec, chart: &HelmChart) -> HelmChartSpec {
     spec
 }
 
+/// `inputs`, with all that `settings` has of what [`digests`] takes out of the inputs of an apply.
+pub fn with_settings_of(settings: &HelmChartSpec, inputs: &HelmChartSpec) -> HelmChartSpec {
+    let JobVars { image, env, files, .. } = inputs.job_vars.clone();
+    HelmChartSpec {
+        suspend: settings.suspend,
+        retries: settings.retries,
+        interval: settings.interval.clone(),
+        deletion_policy: settings.deletion_policy,
+        depends_on: settings.depends_on.clone(),
+        windows: settings.windows.clone(),
+        drift: settings.drift.clone(),
+        approval: settings.approval,
+        pre_uninstall: settings.pre_uninstall.clone(),
+        post_uninstall: settings.post_uninstall.clone(),
+        job_vars: JobVars { image, env, files, ..settings.job_vars.clone() },
+        rbac: settings.rbac.clone(),
+        service_account_name: settings.service_account_name.clone(),
+        timeout: settings.timeout.clone(),
+        bootstrap: settings.bootstrap,
+        ..inputs.clone()
+    }
+}
+
 /// A field counts as an input unless it is taken out here.
 pub fn digests(chart: &HelmChart, action: Action, versions: &Versions) -> Digests {
     use std::mem::take;
     let mut spec = chart.spec.clone();
+    if action != Action::Uninstall {
+        spec.chart = chart.chart_to_run();
+    }
     // These say when to run.
     (spec.suspend, spec.retries, spec.interval, spec.deletion_policy) = Default::default();
-    (spec.depends_on, spec.drift, spec.approval) = Default::default();
+    (spec.depends_on, spec.windows, spec.drift, spec.approval) = Default::default();
     if action == Action::Apply {
         (spec.pre_uninstall, spec.post_uninstall) = Default::default();
     }
@@ -178,8 +204,14 @@ mod tests {
                 (false, false),
             ),
             (json!({"preUninstall": "true", "helmValues": {}, "approval": "Manual"}), (false, false)),
+            (
+                json!({"windows": [{"kind": "Deny"}], "dependsOn": [{"name": "a", "promote": true}]}),
+                (false, false),
+            ),
         ] {
             let found = of(spec.clone());
+            let edited = chart(spec.clone()).spec;
+            assert_eq!(with_settings_of(&edited, &chart(json!({})).spec) != edited, expected.0, "{spec}");
             assert_eq!(
                 (found.inputs != plain.inputs, found.job_settings != plain.job_settings),
                 expected,

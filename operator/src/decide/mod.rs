@@ -25,6 +25,7 @@ pub mod step_rollbacks;
 pub mod summary;
 #[cfg(test)]
 mod tests;
+pub mod timing;
 
 pub use decision::{Decision, Signal, decide, unchanged_by};
 use std::collections::BTreeMap;
@@ -33,10 +34,10 @@ use crate::model::{
     names::Key,
     workload::{WorkloadId, WorkloadView},
 };
-use helm_job_api::names::UNFORCED_PREFIX;
 use helm_job_api::{
     HelmChart,
     names::FORCE_ANNOTATION,
+    run_token::RunToken,
     status::{HelmChartStatus, Run},
 };
 use jiff::Timestamp;
@@ -88,6 +89,10 @@ pub struct Facts {
     /// when facts are confirmed.
     pub uninstaller: Option<Key>,
     pub pipeline: PipelineState,
+    /// For a HelmChart of a wave: what its pipeline lets it do.
+    pub turn: Option<timing::Turn>,
+    /// Its pipeline is being deleted, and has not said that the later waves are gone.
+    pub awaits_later_waves: bool,
     /// A pod of the HelmChart's that is at work or may yet start.
     pub unfinished_pod: Option<String>,
     /// A Job of Kloudlite's operator that is still at work on the release.
@@ -181,9 +186,10 @@ pub fn has_new_force_token(observed: &Observed) -> bool {
 /// Whether a token that an object had before the operator first saw it comes from its backup, and so has had its run.
 /// `true` does not, as it is removed once taken, nor does a time since the object was made.
 fn is_from_backup(token: &str, metadata: &ObjectMeta) -> bool {
-    let asked_at = token.parse::<Timestamp>().ok().zip(metadata.creation_timestamp.as_ref());
+    let parsed = RunToken::parse(token);
+    let asked_at = parsed.time.zip(metadata.creation_timestamp.as_ref());
     token != "true"
-        && !token.starts_with(UNFORCED_PREFIX)
+        && parsed.is_forced
         && asked_at.is_none_or(|(asked, made)| asked.as_second() <= made.0.as_second())
 }
 

@@ -216,8 +216,16 @@ pub fn finish(status: &mut HelmChartStatus, chart: &HelmChart, report: Report, n
         reason: report.reason.to_string(),
         revision: report.release.as_ref().map_or(0, |release| release.revision),
         chart_version: report.chart.as_ref().map(|chart| chart.version.clone()).unwrap_or_default(),
+        skipped_waits: run.skips_waits,
         finished_at: Some(Time(now)),
     };
+    let known = status.release.as_ref().map_or(0, |release| release.revision);
+    if ![0, known].contains(&past.revision)
+        || report.reason == Reason::Corrected
+        || status.changed_at.is_none()
+    {
+        status.changed_at = Some(Time(now));
+    }
     deployed::note(status, &report);
     // A run that failed before it read the release's records knows no revision.
     if past.revision > 0 {

@@ -1,6 +1,6 @@
 //! A pipeline notes which of its steps are rolled back, so that the rollback holds when it makes their HelmCharts again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use helm_job_api::{
     HelmChart, HelmPipeline,
@@ -31,10 +31,15 @@ fn standing(chart: &HelmChart) -> Option<&str> {
 }
 
 /// Follows the steps that have a HelmChart among `owned`, and keeps what is noted of the others.
-pub fn update<'a>(pipeline: &'a HelmPipeline, owned: impl Iterator<Item = &'a HelmChart>) -> Option<Value> {
+pub fn update<'a>(
+    pipeline: &'a HelmPipeline,
+    declared: impl Iterator<Item = &'a HelmChart>,
+    owned: impl Iterator<Item = &'a HelmChart>,
+) -> Option<Value> {
+    let declared: BTreeSet<_> = declared.map(HelmChart::name).collect();
     let mut all = noted(pipeline);
-    all.retain(|step, _| pipeline.has_step(step));
-    for chart in owned.filter(|chart| pipeline.has_step(chart.name())) {
+    all.retain(|step, _| declared.contains(step));
+    for chart in owned.filter(|chart| declared.contains(chart.name())) {
         all.remove(chart.name());
         all.extend(standing(chart).map(|revision| (chart.name(), revision)));
     }

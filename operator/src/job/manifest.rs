@@ -187,6 +187,12 @@ fn input(chart: &HelmChart, run: &Run, settings: &Settings) -> HelmChart {
     if chart.spec.step_timeout() > longest_timeout(settings) {
         input.spec.timeout = Some(duration::format(longest_timeout(settings)));
     }
+    // The operator has seen to these, and an older runner would refuse them.
+    input.spec.windows.clear();
+    input.spec.depends_on.iter_mut().for_each(|other| (other.healthy_for, other.promote) = (None, false));
+    if run.action != Action::Uninstall {
+        input.spec.chart = chart.chart_to_run();
+    }
     // The runner masks what these take from Secrets.
     input.spec.job_vars = job_vars(chart, run, settings);
     if run.action == Action::Uninstall {

@@ -1,6 +1,7 @@
 //! Names, and the forms in which objects are stored and cached.
 
 pub mod kloudlite;
+pub mod labels;
 pub mod names;
 pub mod release_record;
 pub mod reserved_key;

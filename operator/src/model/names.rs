@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-pub use helm_job_api::names::{CONTAINER, SHARED_JOB_PREFIX};
+pub use helm_job_api::names::{CONTAINER, PIPELINE_LABEL, SHARED_JOB_PREFIX};
 use helm_job_api::{
     HelmChart,
     names::{API_VERSION, HELMCHART_LABEL, hash, is_dns_subdomain, label_value, shorten},
@@ -21,8 +21,6 @@ pub const UID_LABEL: &str = "plugin-helm-chart.kloudlite.github.com/helmchart-ui
 pub const GRANT_LABEL: &str = "plugin-helm-chart.kloudlite.github.com/granted-to";
 /// On everything made for a HelmChart: its `namespace/name`, which a label may be too short for.
 pub const HELMCHART_ANNOTATION: &str = "plugin-helm-chart.kloudlite.github.com/made-for";
-/// On the HelmChart of a step: its HelmPipeline's name.
-pub const PIPELINE_LABEL: &str = "plugin-helm-chart.kloudlite.github.com/helmpipeline";
 /// On a shared Job: the input of the run that it was made for.
 pub const FIRST_INPUT_ANNOTATION: &str = "plugin-helm-chart.kloudlite.github.com/first-input";
 

@@ -45,16 +45,19 @@ fn declaration<K: DeserializeOwned>(outline: Node) -> Result<K, String> {
     })
 }
 
-fn check_size(spec: Node) -> Result<(), String> {
+/// `default_values` are the `helmValues` of a pipeline's defaults.
+fn check_size(spec: Node, default_values: Option<Node>) -> Result<(), String> {
     let steps = spec.get("pipeline").map_or(0, |steps| steps.items().count());
-    let defaults = || ["jobVars", "rbac", "serviceAccountName"].into_iter().filter_map(|key| spec.get(key));
+    let defaults =
+        || ["defaults", "jobVars", "rbac", "serviceAccountName"].into_iter().filter_map(|key| spec.get(key));
     let copied = |measure: fn(Node) -> usize| steps * defaults().map(measure).sum::<usize>();
     if spec.size().nodes + copied(|field| field.size().nodes) > MOST_NODES {
         return Err(format!(
             "spec: has more than the limit of {MOST_NODES} keys and values beside helmValues"
         ));
     }
-    if copied(|field| field.as_str().len()) > MOST_DEFAULT_BYTES {
+    let values = steps * default_values.map_or(0, |values| values.as_str().len());
+    if copied(|field| field.as_str().len()) + values > MOST_DEFAULT_BYTES {
         let limit = MOST_DEFAULT_BYTES >> 20;
         return Err(format!("spec: its defaults, counted for each step, pass the limit of {limit} MiB"));
     }
@@ -66,22 +69,22 @@ fn read_whole<K: HoldsSpecs + DeserializeOwned>(outline: &Outline) -> Result<K, 
         .values
         .iter()
         .flatten()
+        .chain(&outline.default_values)
         .chain(&outline.node().get("spec"))
         .any(|part| reserved_key::was_in(part.as_str()))
     {
         return Err(format!("spec: has the text `{RESERVED_KEY}`, which is reserved"));
     }
-    outline.node().get("spec").map_or(Ok(()), check_size)?;
+    outline.node().get("spec").map_or(Ok(()), |spec| check_size(spec, outline.default_values))?;
     let mut object: K = declaration(outline.node())?;
     for (spec, values) in object.specs_mut().into_iter().zip(&outline.values) {
-        let Some(values) = *values else { continue };
-        if values.size().depth > NESTING {
+        if values.iter().chain(&outline.default_values).any(|values| values.size().depth > NESTING) {
             let step =
                 spec.release.name.as_ref().map(|name| format!(" of release `{name}`")).unwrap_or_default();
             return Err(format!("helmValues{step}: nested deeper than the limit of {NESTING}"));
         }
-        spec.helm_values = Json::normalize(values);
     }
+    outline.restore_values(&mut object, Json::normalize);
     Ok(object)
 }
 

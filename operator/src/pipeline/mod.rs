@@ -1,6 +1,10 @@
 //! One pass over one HelmPipeline: write its HelmCharts, delete those that should go, and say how they stand.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use helm_job_api::{
     HelmChart, HelmPipeline, Reason,
@@ -8,6 +12,7 @@ use helm_job_api::{
     names::{FORCE_ANNOTATION, STEP_PREDECESSORS_ANNOTATION, STEP_ROLLBACKS_ANNOTATION, label_value},
     pipeline::Step,
     resource::to_manifest,
+    run_token::RunToken,
     status::HelmPipelineStatus,
 };
 use kube::{
@@ -21,6 +26,7 @@ use crate::{
         deletion,
         events::Event,
         kloudlite_job,
+        members::{self, Unknown},
         objects::Objects,
         observe,
         peers::{self, confirm_versions},
@@ -30,9 +36,13 @@ use crate::{
     decide::{
         conditions::{self, Readiness, Stage},
         dependencies::Peers,
+        handover,
         inputs::watched_release,
-        pipeline::{Observed, owns, plan, status},
-        step_rollbacks,
+        pipeline::{
+            Observed, left, owns, plan, removed, status,
+            waves::{self, Orders, Rollout},
+        },
+        step_rollbacks, timing,
     },
     model::{
         kloudlite,
@@ -45,20 +55,47 @@ use crate::{
 /// A pipeline is not woken by what comes to declare a removed step's release, nor by a step that is no longer its own.
 const RECHECK_LEAVING: Duration = Duration::from_secs(5);
 
+const RECHECK_FIRST_LIST: Duration = Duration::from_millis(100);
+
 pub async fn reconcile(context: &Context, key: &Key) -> kube::Result<Option<Duration>> {
-    let Some(stored) = context.cache.pipelines.get(key) else { return Ok(None) };
-    let (steps, status) = (plan::steps(&stored), stored.pipeline.status.clone().unwrap_or_default());
+    let Some(stored) = context.cache.pipelines.get(key) else {
+        give_orders(context, key, Orders::default());
+        context.waves.forget(key);
+        return Ok(None);
+    };
+    if let Some(left) = context.waves.rest_left(key) {
+        return Ok(Some(left));
+    }
+    let mut steps = plan::steps(&stored);
+    match steps.as_mut().map_or(Ok(()), |steps| members::assign(context, &key.namespace, steps)) {
+        Ok(()) => {}
+        Err(Unknown::NotYet) => return Ok(Some(RECHECK_FIRST_LIST)),
+        Err(Unknown::Refused(readiness)) => steps = Err(readiness),
+    }
     let mut pass = Pass {
         context,
         key,
+        status: stored.pipeline.status.clone().unwrap_or_default(),
         stored,
         steps,
-        status,
         peers: Peers::default(),
-        unattended: Vec::new(),
-        handed_over: Vec::new(),
+        unattended: HashSet::new(),
+        handed_over: HashSet::new(),
+        gone_namespaces: BTreeSet::new(),
+        rollout: Rollout::default(),
+        events: Vec::new(),
     };
-    pass.run().await
+    let recheck = pass.run().await;
+    context.waves.rest(key, pass.steps.iter().flatten().map(|step| step.members.len()).sum());
+    Ok(recheck?
+        .into_iter()
+        .chain(pass.rollout.recheck)
+        .chain(pass.rollout.is_cut_short.then_some(Duration::ZERO))
+        .min())
+}
+
+fn give_orders(context: &Context, pipeline: &Key, orders: Orders) {
+    context.waves.set(pipeline, orders).into_iter().for_each(|key| context.wake(Item::Chart(key)));
 }
 
 struct Pass<'a> {
@@ -69,8 +106,13 @@ struct Pass<'a> {
     /// The status that [`Self::commit`] writes.
     status: HelmPipelineStatus,
     peers: Peers,
-    unattended: Vec<String>,
-    handed_over: Vec<String>,
+    unattended: HashSet<String>,
+    handed_over: HashSet<String>,
+    gone_namespaces: BTreeSet<String>,
+    /// Without its writes and orders, once those are carried out.
+    rollout: Rollout,
+    /// Published once status is written.
+    events: Vec<Event>,
 }
 
 impl Pass<'_> {
@@ -81,10 +123,12 @@ impl Pass<'_> {
     fn observed(&self) -> Observed<'_> {
         Observed {
             pipeline: self.pipeline(),
+            status: &self.status,
             steps: &self.steps,
             peers: &self.peers,
             unattended: &self.unattended,
             handed_over: &self.handed_over,
+            gone_namespaces: &self.gone_namespaces,
             settings: &self.context.settings,
             now: self.context.clock.now(),
         }
@@ -97,6 +141,10 @@ impl Pass<'_> {
     async fn run(&mut self) -> kube::Result<Option<Duration>> {
         let is_deleting = self.observed().is_deleting();
         if is_deleting && !kloudlite::is_held(self.stored.meta()) {
+            // Nobody is left to keep the order of its waves.
+            let uninstalls = self.cached_charts(|stored| owns(self.pipeline(), &stored.chart));
+            let uninstalls = uninstalls.iter().map(|stored| stored.chart.name().into()).collect();
+            give_orders(self.context, self.key, Orders { uninstalls, ..Orders::default() });
             return Ok(None);
         }
         // With `--cascade=orphan` the collector is about to disown the steps. Then, and without the CRD, every release stays.
@@ -126,13 +174,20 @@ impl Pass<'_> {
         if kloudlite::needs_hold(self.stored.meta()) {
             self.patch(json!({"metadata": kloudlite::hold(self.stored.meta())})).await?;
         }
-        let noted = step_rollbacks::update(self.pipeline(), self.observed().owned());
+        let noted = {
+            let observed = self.observed();
+            step_rollbacks::update(self.pipeline(), observed.declared(), observed.owned())
+        };
         if let Some(noted) = noted.filter(|_| self.steps.is_ok()) {
             self.patch(json!({"metadata": {"annotations": {STEP_ROLLBACKS_ANNOTATION: noted}}})).await?;
         }
         let readiness = match self.write_steps().await? {
             Some(obstacle) => {
-                self.delete(plan::deletions(&self.observed(), false)).await?;
+                // No wave goes on meanwhile, and status still says where each stands.
+                self.rollout = waves::roll_out(&self.observed(), &Orders::default());
+                self.rollout.is_cut_short = false;
+                self.give_orders(Orders::default());
+                self.delete(removed::deletions(&self.observed(), &self.rollout, false)).await?;
                 obstacle
             }
             None if is_deleting && self.observed().owned().next().is_none() => {
@@ -142,30 +197,66 @@ impl Pass<'_> {
             None => self.delete_steps().await?,
         };
         self.show(&readiness).await?;
-        let is_waiting_to_remove = self.steps.is_ok() && self.observed().removed().next().is_some();
-        Ok(readiness.recheck.or((is_waiting_to_remove || is_deleting).then_some(RECHECK_LEAVING)))
+        let is_waiting_to_remove = self.steps.is_ok() && {
+            let observed = self.observed();
+            let undeclared = left::sort_out(&observed);
+            !undeclared.removed.is_empty()
+        };
+        Ok(readiness
+            .recheck
+            .into_iter()
+            .chain((is_waiting_to_remove || is_deleting).then_some(RECHECK_LEAVING))
+            .min())
+    }
+
+    fn give_orders(&self, mut orders: Orders) {
+        if self.observed().is_deleting() {
+            orders.uninstalls = waves::uninstalls(&self.observed());
+        }
+        give_orders(self.context, self.key, orders);
+    }
+
+    fn cached_charts(&self, holds: impl Fn(&Stored) -> bool) -> Vec<Arc<Stored>> {
+        self.context
+            .cache
+            .charts
+            .pick_in(&self.key.namespace, |_, stored| holds(stored).then(|| stored.clone()))
     }
 
     /// Asks the API server for any HelmChart whose absence from the cache would be acted on.
     async fn gather(&mut self) -> kube::Result<()> {
         let (context, pipeline) = (self.context, &self.stored.pipeline);
-        let mut found = context.cache.charts.starting_with(&Key::new(&self.key.namespace, ""));
-        found.retain(|stored| owns(pipeline, &stored.chart));
-        if pipeline.metadata.deletion_timestamp.is_some() && found.is_empty() {
+        let is_deleting = pipeline.metadata.deletion_timestamp.is_some();
+        let waves = self.steps.iter().flatten().filter(|step| step.is_wave);
+        let of_waves: HashSet<_> = waves.flat_map(Step::charts).map(HelmChart::name).collect();
+        let mut found =
+            self.cached_charts(|it| owns(pipeline, &it.chart) || of_waves.contains(it.chart.name()));
+        if is_deleting && !found.iter().any(|it| owns(pipeline, &it.chart)) {
             let own =
                 ListParams::default().labels(&format!("{PIPELINE_LABEL}={}", label_value(&self.key.name)));
             found.extend(self.charts().list(&own).await?.into_iter().map(Arc::new));
         }
-        for step in self.steps.iter().flatten() {
-            if found.iter().all(|stored| stored.chart.name() != step.chart.name()) {
-                found.extend(self.charts().get_opt(step.chart.name()).await?.map(Arc::new));
+        found.into_iter().for_each(|stored| self.peers.add(context, stored));
+        // A wave's HelmChart is created only with a turn, and most may be waiting for theirs.
+        let earlier = context.waves.orders(self.key);
+        for chart in self.steps.iter().flatten().flat_map(Step::charts) {
+            self.peers.add_versions(context, chart);
+            let may_be_written = !of_waves.contains(chart.name()) || earlier.turns.contains_key(chart.name());
+            if may_be_written
+                && !self.peers.charts.contains_key(&Key::of(&chart.metadata))
+                && let Some(stored) = self.charts().get_opt(chart.name()).await?
+            {
+                self.peers.add(context, Arc::new(stored));
             }
         }
-        found.into_iter().for_each(|stored| self.peers.add(context, stored));
+        let local = self.peers.charts.values().map(|stored| &stored.chart).filter(|chart| !chart.is_remote());
+        let gone =
+            local.map(HelmChart::release_namespace).filter(|name| context.cache.is_namespace_gone(name));
+        self.gone_namespaces = gone.map(Into::into).collect();
         let observed = self.observed();
-        let handed_over =
-            observed.removed().filter(|chart| !peers::successors(context, chart).declaring.is_empty());
-        self.handed_over = handed_over.map(|chart| chart.name().into()).collect();
+        let left::Undeclared { left, removed } = left::sort_out(&observed);
+        let undeclared = Vec::from_iter(left.into_iter().chain(removed).filter(|_| self.steps.is_ok()));
+        self.handed_over = peers::handed_over(context, &undeclared);
         Ok(())
     }
 
@@ -196,13 +287,13 @@ impl Pass<'_> {
     }
 
     /// The steps that have a release to uninstall and no HelmChart to do it.
-    async fn find_unattended(&self) -> kube::Result<Vec<String>> {
+    async fn find_unattended(&self) -> kube::Result<HashSet<String>> {
         let Context { client, settings, .. } = self.context;
-        let mut found = Vec::new();
+        let mut found = HashSet::new();
         if self.observed().has_disowned_step() {
             return Ok(found);
         }
-        for Step { chart, .. } in self.steps.iter().flatten() {
+        for chart in self.steps.iter().flatten().flat_map(Step::charts) {
             if self.peers.charts.contains_key(&Key::of(&chart.metadata))
                 || chart.spec.deletion_policy == Some(DeletionPolicy::Orphan)
             {
@@ -238,31 +329,90 @@ impl Pass<'_> {
         if let Some(refusal) = plan::refusal(&self.observed()).filter(|_| needs_spec) {
             return Ok(Some(refusal));
         }
-        let writes = plan::writes(&self.observed(), self.status.inherited);
-        if !writes.is_empty() && !writer::is_current(self.context, &*self.stored).await? {
-            let overtaken = Readiness::new(Stage::Waiting, Reason::Progressing, "the spec has just changed");
-            return Ok(Some(overtaken));
+        if let Some(obstacle) = self.write_all(plan::writes(&self.observed())).await? {
+            return Ok(Some(obstacle));
         }
+        self.take_token().await?;
+        if let Some(obstacle) = self.write_waves().await? {
+            return Ok(Some(obstacle));
+        }
+        self.status.inherited = false;
+        let observed = self.observed();
+        let unwritten = observed.declared().filter(|chart| observed.namesake(chart).is_none());
+        let unwritten: HashSet<_> = unwritten.map(HelmChart::name).collect();
+        let rest = handover::remaining_predecessors(self.pipeline(), |step| unwritten.contains(step));
+        if let Some(rest) = rest.filter(|_| !self.rollout.is_cut_short) {
+            self.patch(json!({"metadata": {"annotations": {STEP_PREDECESSORS_ANNOTATION: rest}}})).await?;
+        }
+        Ok(None)
+    }
+
+    /// Once the steps have it that are no waves. The others get it from status, each in its turn.
+    async fn take_token(&mut self) -> kube::Result<()> {
+        let Some(token) = plan::new_force_token(&self.observed()).cloned() else { return Ok(()) };
+        let now = self.context.clock.now();
+        if token == "true" {
+            if self.steps.iter().flatten().any(|step| step.is_wave) {
+                self.status.force_token = now.to_string();
+                self.commit().await?;
+            }
+            return self.patch(json!({"metadata": {"annotations": {FORCE_ANNOTATION: null}}})).await;
+        }
+        if let Some(request) = timing::new_skip_request(&token, None, self.stored.meta(), now) {
+            let what = RunToken::parse(&token).scope.map_or("its steps".into(), |name| format!("`{name}`"));
+            self.events.extend(request.at.as_ref().map(|_| Event::skip_requested(&what)));
+            self.status.skip_request = Some(request);
+        }
+        self.status.force_token = token;
+        Ok(())
+    }
+
+    async fn write_waves(&mut self) -> kube::Result<Option<Readiness>> {
+        let earlier = self.context.waves.orders(self.key);
+        let mut rollout = waves::roll_out(&self.observed(), &earlier);
+        let was_due =
+            |step: &String| self.status.steps.iter().any(|it| it.name == *step && it.due_since.is_some());
+        // The watches of Secrets and of ConfigMaps may be behind on what an earlier step reads.
+        if rollout.waves.iter().any(|(step, wave)| wave.due_since.is_some() && !was_due(step)) {
+            confirm_versions(self.context, &mut self.peers.versions).await?;
+            rollout = waves::roll_out(&self.observed(), &earlier);
+        }
+        if !rollout.uses_skip_request {
+            self.status.skip_request = None;
+        }
+        let (orders, writes) = (std::mem::take(&mut rollout.orders), std::mem::take(&mut rollout.writes));
+        self.rollout = rollout;
+        let is_new_turn = |(name, turn)| earlier.turns.get(name) != Some(turn);
+        if orders.turns.iter().any(is_new_turn) && !writer::is_current(self.context, &*self.stored).await? {
+            return Ok(Some(overtaken()));
+        }
+        // First, as a turn is for the inputs that it names, and a write whose answer is lost may have been made.
+        self.give_orders(orders);
+        self.write_all(writes).await
+    }
+
+    async fn write_all(&mut self, writes: Vec<HelmChart>) -> kube::Result<Option<Readiness>> {
+        if !writes.is_empty() && !writer::is_current(self.context, &*self.stored).await? {
+            return Ok(Some(overtaken()));
+        }
+        let mut conflict = None;
         for chart in writes {
             match self.write(&chart).await {
                 Err(kube::Error::Api(refusal)) if matches!(refusal.code, 400 | 403 | 413 | 422) => {
                     return Ok(Some(refused(&chart, refusal.code, &refusal.message)));
                 }
+                // The members of a wave do not depend on each other, and some are always writing their status.
+                Err(kube::Error::Api(status))
+                    if status.code == 409
+                        && chart.membership().is_some_and(|it| !it.left)
+                        && !chart.is_removed_step() =>
+                {
+                    conflict = Some(kube::Error::Api(status));
+                }
                 other => other?,
             }
         }
-        self.status.inherited = false;
-        if self.pipeline().annotations().contains_key(STEP_PREDECESSORS_ANNOTATION) {
-            self.patch(json!({"metadata": {"annotations": {STEP_PREDECESSORS_ANNOTATION: null}}})).await?;
-        }
-        match plan::new_force_token(&self.observed()).cloned() {
-            Some(token) if token == "true" => {
-                self.patch(json!({"metadata": {"annotations": {FORCE_ANNOTATION: null}}})).await?;
-            }
-            Some(token) => self.status.force_token = token,
-            None => {}
-        }
-        Ok(None)
+        conflict.map_or(Ok(None), Err)
     }
 
     async fn write(&mut self, chart: &HelmChart) -> kube::Result<()> {
@@ -283,21 +433,26 @@ impl Pass<'_> {
 
     async fn delete_steps(&mut self) -> kube::Result<Readiness> {
         // A step may just have rewritten an export that a later one reads, unseen by the watch.
-        let seen = status::readiness(&self.observed());
+        let seen = status::readiness(&self.observed(), &self.rollout);
         let is_settled = matches!(seen.stage, Stage::Ready | Stage::Stalled);
         let is_shown = self.status.phase == seen.stage.phase()
             && Some(self.status.observed_generation) == self.stored.meta().generation;
-        let has_deletions = !plan::deletions(&self.observed(), true).is_empty();
+        let has_deletions = !removed::deletions(&self.observed(), &self.rollout, true).is_empty();
         if is_settled && !is_shown || has_deletions {
+            let cached = self.peers.versions.clone();
             confirm_versions(self.context, &mut self.peers.versions).await?;
+            if cached != self.peers.versions {
+                self.rollout.waves =
+                    waves::roll_out(&self.observed(), &self.context.waves.orders(self.key)).waves;
+            }
         }
         if has_deletions {
             // First, or a step that has gone could be inherited a second time.
             self.commit().await?;
         }
         let observed = self.observed();
-        self.delete(plan::deletions(&observed, true)).await?;
-        Ok(status::readiness(&observed))
+        self.delete(removed::deletions(&observed, &self.rollout, true)).await?;
+        Ok(status::readiness(&observed, &self.rollout))
     }
 
     async fn show(&mut self, readiness: &Readiness) -> kube::Result<()> {
@@ -309,10 +464,10 @@ impl Pass<'_> {
                 .then(|| Event::warning(&readiness.reason, &readiness.message)),
         };
         let mut status = self.status.clone();
-        status::show(&mut status, &self.observed(), readiness, self.context.clock.now());
+        status::show(&mut status, &self.observed(), &self.rollout, readiness);
         self.status = status;
         self.commit().await?;
-        if let Some(event) = event {
+        for event in std::mem::take(&mut self.events).into_iter().chain(event) {
             event.publish(self.context, self.pipeline()).await;
         }
         Ok(())
@@ -330,6 +485,10 @@ impl Pass<'_> {
         self.context.cache.pipelines.update(self.key, self.stored.clone());
         Ok(())
     }
+}
+
+fn overtaken() -> Readiness {
+    Readiness::new(Stage::Waiting, Reason::Progressing, "the spec has just changed")
 }
 
 fn refused(chart: &HelmChart, code: u16, why: &str) -> Readiness {

@@ -57,6 +57,10 @@ fn expected_check(fault: Fault) -> &'static str {
         Fault::AnyPlanApproved => "unapproved-plan",
         Fault::AccountNotRemoved => "leftover",
         Fault::ValuesInJob => "values-shown",
+        Fault::EarlierWaveNotAwaited => "wave-out-of-order",
+        Fault::TurnNotAwaited => "too-many-at-once",
+        Fault::SoakIgnored => "soak-skipped",
+        Fault::WindowIgnored => "outside-window",
     }
 }
 

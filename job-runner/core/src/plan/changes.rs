@@ -232,6 +232,16 @@ impl Plan {
 }
 
 impl Change {
+    /// With its names and its diff rewritten.
+    pub fn with_text(&self, rewrite: impl Fn(&str) -> String) -> Self {
+        Self {
+            name: rewrite(&self.name),
+            namespace: rewrite(&self.namespace),
+            diff: rewrite(&self.diff),
+            ..self.clone()
+        }
+    }
+
     /// A part of a spec that is approved before anything is planned with it.
     pub fn of_setting(name: &str, value: &Value) -> Self {
         let diff = added(&crate::formats::yaml::to_string(value));

@@ -21,9 +21,23 @@ pub fn annotation(run: &ReleaseRun<'_>) -> Option<String> {
     run.chart().is_remote().then(|| format!("{} {}", label(run), run.declared.full_release()))
 }
 
-/// Selects at least the release's exports.
+/// The labels that a release in another cluster has or had, as far as the run is told.
+fn known_labels(run: &ReleaseRun<'_>) -> Vec<String> {
+    let predecessors = run.request().into_iter().flat_map(|request| &request.predecessors);
+    let names =
+        predecessors.filter_map(|other| other.strip_prefix(run.chart().own_namespace())?.strip_prefix('/'));
+    names.map(remote_label).chain([label(run)]).collect()
+}
+
+/// Selects at least the release's exports. A namespace may have one for each of very many clusters, so all are listed
+/// only where the release may have had a HelmChart of an unknown name.
 pub fn selector(run: &ReleaseRun<'_>) -> String {
-    if run.chart().is_remote() { EXPORT_LABEL.into() } else { format!("{EXPORT_LABEL}={}", label(run)) }
+    let is_name_known = run.request().is_some() && !run.spec().adopt || run.declared.membership.is_some();
+    match run.chart().is_remote() {
+        true if is_name_known => format!("{EXPORT_LABEL} in ({})", known_labels(run).join(",")),
+        true => EXPORT_LABEL.into(),
+        false => format!("{EXPORT_LABEL}={}", label(run)),
+    }
 }
 
 /// An annotation is void once someone has handed the Secret over by changing its label.
@@ -42,8 +56,5 @@ pub fn is_own(run: &ReleaseRun<'_>, secret: &ObjectMeta) -> bool {
         Some(_) if run.declared.removed_from.is_some() => return false,
         _ => {}
     }
-    let predecessors = run.request().into_iter().flat_map(|request| &request.predecessors);
-    let mut names =
-        predecessors.filter_map(|other| other.strip_prefix(run.chart().own_namespace())?.strip_prefix('/'));
-    *found == label(run) || names.any(|name| *found == remote_label(name))
+    known_labels(run).contains(found)
 }

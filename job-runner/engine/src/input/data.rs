@@ -28,6 +28,7 @@ use crate::{
     os::Cancellation,
 };
 
+type Labels = BTreeMap<String, String>;
 pub type Data = BTreeMap<String, Vec<u8>>;
 
 /// An object with only this key stands for the encrypted manifest in it. kubectl cannot apply that as it is.
@@ -50,6 +51,8 @@ pub struct DataStore {
     pub home: LazyCluster,
     pub(super) cancellation: Cancellation,
     from_files: HashMap<String, Contents>,
+    /// Of the files' Secrets, by namespace and name.
+    secret_labels: BTreeMap<(String, String), Labels>,
     future_exports: HashSet<String>,
     /// Those of them that an earlier plan of this command has worked out, or found that it cannot.
     foreseen_exports: RefCell<HashMap<String, (Option<Data>, bool)>>,
@@ -111,6 +114,7 @@ impl DataStore {
             home,
             cancellation,
             from_files: HashMap::new(),
+            secret_labels: BTreeMap::new(),
             future_exports: HashSet::new(),
             foreseen_exports: RefCell::default(),
             decrypted: Rc::default(),
@@ -146,8 +150,17 @@ impl DataStore {
         Ok(data)
     }
 
-    pub(super) fn add(&mut self, reference: DataRef, contents: Contents) {
+    pub(super) fn add(&mut self, reference: DataRef, contents: Contents, labels: Labels) {
         self.from_files.insert(reference.to_string(), contents);
+        if reference.kind == DataKind::Secret {
+            self.secret_labels.insert((reference.namespace.into(), reference.name.into()), labels);
+        }
+    }
+
+    /// The names and labels of the files' Secrets in a namespace.
+    pub(super) fn labelled_secrets(&self, namespace: &str) -> impl Iterator<Item = (String, Labels)> {
+        let within = self.secret_labels.iter().filter(move |((own, _), _)| own == namespace);
+        within.map(|((_, name), labels)| (name.clone(), labels.clone()))
     }
 
     /// The file that holds it, if that is encrypted.

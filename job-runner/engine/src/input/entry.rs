@@ -200,9 +200,7 @@ impl<'a> Entry<'a> {
         let mut typed: T = serde_json::from_value(value).map_err(|error| {
             Failure::invalid(error.to_string(), "see docs/reference/helmchart.md").within(self.place(""))
         })?;
-        for (spec, values) in typed.specs_mut().into_iter().zip(outline.values) {
-            spec.helm_values = values.map(Json::of_part).unwrap_or_default();
-        }
+        outline.restore_values(&mut typed, Json::of_part);
         Ok(typed)
     }
 }

@@ -19,6 +19,7 @@ mod signer;
 mod substitution;
 mod tools;
 mod variables;
+mod waves;
 
 use std::{
     collections::BTreeMap,
@@ -33,7 +34,7 @@ pub use decryption::Encrypted;
 pub use helm_job_api::references::DataRef;
 use helm_job_api::{HelmChart, ReleaseId, RunRequest, chart::KubeConfig, pipeline::RemovedStep};
 pub use job_environment::digest as job_environment;
-use job_runner_core::{Result, plan::effects::Volumes};
+use job_runner_core::{Failure, Result, plan::effects::Volumes};
 pub use kustomize::{without_dots, without_quotations};
 pub use objects::{EncryptedObject, Object, Resource, ResourceBody};
 pub use reading::read;
@@ -42,6 +43,7 @@ pub use selector::parse as parse_selector;
 pub use signer::Signer;
 pub use tools::find_tool;
 pub use variables::Variables;
+pub use waves::Wave;
 
 use crate::{net::Credentials, os::read_file};
 
@@ -65,6 +67,14 @@ pub struct Declaration {
     pub needs: Vec<String>,
     /// `namespace/name` of its HelmPipeline.
     pub pipeline: Option<String>,
+    /// The index of its step in [`Declarations::waves`].
+    pub wave: Option<usize>,
+    /// For a member of a step with `forEach`: the names of that step, and of its Secret or Namespace.
+    pub membership: Option<(String, String)>,
+    /// Why no revision may be made now. A release that has nothing to change does not mind.
+    pub hold: Option<Failure>,
+    /// The version that a first install takes if its range allows, as its siblings have that.
+    pub first_version: Option<String>,
     /// Set for a release that is removed because this no longer declares it.
     pub removed_from: Option<Set>,
     /// Set in a run that the operator started.
@@ -87,6 +97,7 @@ pub struct Pipeline {
 pub struct Declarations {
     pub releases: Vec<Declaration>,
     pub pipelines: Vec<Pipeline>,
+    pub waves: Vec<Wave>,
     /// In the files, and not chosen by the selector.
     pub left_out: Vec<Declaration>,
     /// Those of them that the command's flags would change, as they would be.
@@ -103,6 +114,20 @@ pub struct Declarations {
 impl Declarations {
     pub fn chosen_pipelines(&self) -> impl Iterator<Item = &Pipeline> {
         self.pipelines.iter().filter(|pipeline| pipeline.is_chosen)
+    }
+
+    /// A release that promotes has no version of its own, so until it is given one it keeps what it has.
+    pub fn with_installed_chart(&self, declared: &Declaration) -> Declaration {
+        let mut kept = declared.clone();
+        let spec = &mut kept.chart.spec;
+        if spec.promoting_dependency().is_some()
+            || declared.wave.is_some_and(|it| self.waves[it].promotes_from.is_some())
+        {
+            spec.chart.upgrade_policy = Default::default();
+            spec.chart.version.clear();
+            spec.chart.digest = None;
+        }
+        kept
     }
 
     /// Every release in the files, chosen or not.
@@ -174,7 +199,8 @@ impl Declaration {
     }
 
     /// A HelmChart that is in the cluster.
-    pub fn of_stored(chart: HelmChart) -> Self {
+    pub fn of_stored(mut chart: HelmChart) -> Self {
+        chart.spec.chart = chart.chart_to_run();
         Self {
             origin: format!("HelmChart `{}/{}`", chart.own_namespace(), chart.name()),
             chart,

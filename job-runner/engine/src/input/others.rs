@@ -156,7 +156,7 @@ impl<'a> Others<'a> {
                     Contents::Plain(data.map_err(|failure| failure.within(entry.place("")))?)
                 }
             };
-            self.store.add(reference, contents);
+            self.store.add(reference, contents, entry.labels());
         } else if !self.request.keeps_objects {
             self.progress.warn(format!(
                 "{}: {} is not a release and is left for kubectl",

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use helm_job_api::{HelmChart, HelmPipeline, Reason, crd};
+use helm_job_api::{HelmChart, HelmPipeline, Reason, crd, pipeline::Step};
 use job_runner_core::{
     Failure, Result,
     formats::{sops, yaml},
@@ -11,13 +11,14 @@ use kube::core::{Selector, SelectorExt};
 use serde_json::{Value, json};
 
 use super::{
-    DataStore, Declaration, Declarations, Pipeline, Resource, ResourceBody,
+    DataStore, Declaration, Declarations, Pipeline, Resource, ResourceBody, Wave,
     entry::{Entry, Stream},
     files::{self, display_name},
     kustomize,
     others::Others,
     request::{Request, is_release, refuse_encrypted_release},
     substitution,
+    waves::{self, Unexpanded},
 };
 use crate::{
     cluster::Connection,
@@ -30,6 +31,7 @@ struct Releases<'a> {
     default_namespace: String,
     schemas: HashMap<String, Value>,
     found: Declarations,
+    unexpanded: Vec<Unexpanded>,
 }
 
 impl Releases<'_> {
@@ -50,10 +52,7 @@ impl Releases<'_> {
     }
 
     fn declare(&mut self, context: &Declaration, chart: HelmChart, mut needs: Vec<String>) {
-        let key = |other: &helm_job_api::chart::Dependency| {
-            format!("{}/{}", other.namespace.as_deref().unwrap_or(chart.own_namespace()), other.name)
-        };
-        needs.extend(chart.spec.depends_on.iter().map(key));
+        needs.extend(chart.spec.depends_on.iter().map(|other| other.key(chart.own_namespace())));
         self.found.releases.push(Declaration { chart, needs, ..context.clone() });
     }
 
@@ -69,11 +68,17 @@ impl Releases<'_> {
             removed_step: pipeline.spec.removed_step(),
             is_chosen,
         });
+        let single = steps.iter().filter(|step| step.for_each.is_none());
+        let key = |step: &Step| format!("{}/{}", step.chart.own_namespace(), step.chart.name());
+        let keys = Vec::from_iter(single.map(|step| (&step.name, key(step))));
+        let rolls_out = waves::rolls_out(&steps);
         for step in &steps {
-            let needed = steps.iter().filter(|other| step.needs.contains(&other.name));
-            let needs = needed.map(|other| format!("{}/{}", other.chart.own_namespace(), other.chart.name()));
-            self.declare(&context, step.chart.clone(), needs.collect());
+            let needs = keys.iter().filter(|(name, _)| step.needs.contains(name)).map(|(_, key)| key.clone());
+            // Until it is expanded, this stands for the step's members.
+            let membership = rolls_out.then(|| (step.name.clone(), String::new()));
+            self.declare(&Declaration { membership, ..context.clone() }, step.chart.clone(), needs.collect());
         }
+        self.unexpanded.extend(rolls_out.then_some(Unexpanded { context, steps, is_chosen }));
         Ok(())
     }
 
@@ -140,7 +145,8 @@ pub async fn read(request: &Request<'_>, store: &mut DataStore, progress: &Progr
     let connection = &store.home.connection.clone();
     let (default_namespace, schemas, found) =
         (connection.default_namespace(), HashMap::new(), Default::default());
-    let mut releases = Releases { request, connection, default_namespace, schemas, found };
+    let mut releases =
+        Releases { request, connection, default_namespace, schemas, found, unexpanded: Vec::new() };
     let load = if request.variables.is_some() { yaml::load_with_placeholders } else { yaml::load };
     let (mut rest, mut advice) = (Vec::new(), Vec::new());
     // Gives whether the stream holds anything.
@@ -176,7 +182,7 @@ pub async fn read(request: &Request<'_>, store: &mut DataStore, progress: &Progr
         releases.found.coverage.add_argument(path, !request.is_recursive)?;
         releases.found.coverage.empty.extend((!is_filled).then(|| display_name(path)));
     }
-    let Releases { mut found, default_namespace, .. } = releases;
+    let Releases { mut found, default_namespace, unexpanded, .. } = releases;
     let is_empty = found.releases.is_empty() && found.pipelines.is_empty();
     advice.iter().filter(|_| !is_empty).for_each(|line| progress.warn(line));
     Others::new(request, &default_namespace, &found.releases, store, progress)
@@ -187,7 +193,13 @@ pub async fn read(request: &Request<'_>, store: &mut DataStore, progress: &Progr
         let hint = if advice.is_empty() { usual.into() } else { advice.join("; ") };
         return Err(Failure::invalid("the files hold no HelmChart or HelmPipeline", hint));
     }
-    choose(Declarations { releases: in_order(found.releases)?, ..found }, request.selector)
+    // `manifests` prints pipelines as they are, and needs no cluster.
+    if !request.keeps_objects {
+        for pipeline in unexpanded {
+            pipeline.expand(&mut found, store).await?;
+        }
+    }
+    choose(Declarations { releases: in_order(found.releases, &found.waves)?, ..found }, request.selector)
 }
 
 fn choose(mut all: Declarations, selector: Option<&Selector>) -> Result<Declarations> {
@@ -200,10 +212,19 @@ fn choose(mut all: Declarations, selector: Option<&Selector>) -> Result<Declarat
     Ok(all)
 }
 
+/// A release, or the start or the end of a wave.
+struct Node {
+    key: String,
+    needs: Vec<String>,
+    release: Option<Declaration>,
+}
+
 /// As written, but each after those of the run that it needs.
-fn in_order(declarations: Vec<Declaration>) -> Result<Vec<Declaration>> {
+fn in_order(declarations: Vec<Declaration>, waves: &[Wave]) -> Result<Vec<Declaration>> {
     let mut seen = HashMap::new();
-    for declared in &declarations {
+    let stands_for_members =
+        |declared: &&Declaration| declared.membership.is_some() && declared.wave.is_none();
+    for declared in declarations.iter().filter(|declared| !stands_for_members(declared)) {
         if let Some(twin) = seen.insert(declared.release_id(), declared) {
             let message = format!(
                 "{} and {} both declare release `{}`",
@@ -214,8 +235,30 @@ fn in_order(declarations: Vec<Declaration>) -> Result<Vec<Declaration>> {
             return Err(Failure::invalid(message, "remove one, or rename its release"));
         }
     }
-    helm_job_api::set::by_needs(declarations, Declaration::key, |declared| &declared.needs).map_err(|cycle| {
-        let message = format!("these depend on each other: {}", cycle.join(" -> "));
-        Failure::new(Reason::DependencyCycle, message, "remove one of their dependsOn entries")
-    })
+    let end = |index: usize| format!("step `{}` of {}", waves[index].step.name, waves[index].pipeline);
+    let start = |index: usize| format!("the start of {}", end(index));
+    let mut nodes = Vec::new();
+    for declared in declarations {
+        let needs = declared.needs.iter().cloned().chain(declared.wave.map(start)).collect();
+        let key = if stands_for_members(&&declared) { String::new() } else { declared.key() };
+        nodes.push(Node { key, needs, release: Some(declared) });
+    }
+    for (index, wave) in waves.iter().enumerate() {
+        nodes.push(Node {
+            key: start(index),
+            needs: wave.needs.iter().copied().map(end).collect(),
+            release: None,
+        });
+        nodes.push(Node {
+            key: end(index),
+            needs: [&wave.keys[..], &[start(index)]].concat(),
+            release: None,
+        });
+    }
+    let ordered =
+        helm_job_api::set::by_needs(nodes, |node| node.key.clone(), |node| &node.needs).map_err(|cycle| {
+            let message = format!("these depend on each other: {}", cycle.join(" -> "));
+            Failure::new(Reason::DependencyCycle, message, "remove one of their dependsOn entries")
+        })?;
+    Ok(ordered.into_iter().filter_map(|node| node.release).collect())
 }

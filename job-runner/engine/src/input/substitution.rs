@@ -32,7 +32,9 @@ pub(super) type Misplaced = (String, Problem);
 pub(super) fn in_resource(path: &[String], schema: &Value) -> Treatment {
     let path: Vec<_> = path.iter().map(String::as_str).collect();
     let in_spec = match &path[..] {
-        ["spec", "pipeline", _, rest @ ..] | ["spec", rest @ ..] | rest => rest,
+        ["spec", "pipeline", _, rest @ ..] | ["spec", "defaults", rest @ ..] | ["spec", rest @ ..] | rest => {
+            rest
+        }
     };
     match in_spec {
         ["preInstall" | "postInstall" | "preUninstall" | "postUninstall"]

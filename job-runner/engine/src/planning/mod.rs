@@ -18,4 +18,4 @@ pub(crate) mod unchanged;
 pub use listing::Position;
 pub use preview::{dry_run_rollback, plan, plan_correction, plan_uninstall};
 pub(crate) use proposal::{Proposal, Work};
-pub use standing::{Standing, standing};
+pub use standing::{Standing, resolved_chart, standing};

@@ -39,6 +39,11 @@ pub async fn apply<'a>(
     {
         return Ok(proposal);
     }
+    // To put back what was deployed before is no change, unless that could take a newer version along.
+    let only_corrects = if_unchanged == IfUnchanged::LeaveObjects && !spec.follows_versions();
+    if let Some(hold) = run.declared.hold.clone().filter(|_| !only_corrects) {
+        return Err(hold);
+    }
     let digest = inputs.digest();
     let next = NextRevision::new(run, inputs, history).await?;
     let mut plan = Plan::new(next.terms.operation);

@@ -78,8 +78,16 @@ async fn check_options(run: &ReleaseRun<'_>) -> Result<()> {
 }
 
 /// The version that `upgradePolicy: Newest` has found, if the dependencies have not had their turn since it came.
-fn uncleared_version(run: &ReleaseRun<'_>, found: &ChartInfo, installed: Installed<'_>) -> Option<String> {
-    let cleared = run.request()?.cleared_version.as_deref()?;
+fn uncleared_version(
+    run: &ReleaseRun<'_>,
+    found: &ChartInfo,
+    installed: Installed<'_>,
+    is_new: bool,
+) -> Option<String> {
+    let cleared = match run.request() {
+        Some(request) => request.cleared_version.as_deref()?,
+        None => run.declared.first_version.as_deref().filter(|_| is_new)?,
+    };
     let deployed = installed.commit.map(|it| it.commit).or(installed.chart.map(|(_, version)| version))?;
     let found = found.followed_version();
     (found != cleared && found != deployed).then(|| found.into())
@@ -102,6 +110,7 @@ pub async fn load_inputs<'a>(run: &ReleaseRun<'a>, history: &History) -> Result<
     let mut inputs = Inputs::load(run.workspace, run.declared, installed).await?;
     let (name, request) = (inputs.chart.info.name.clone(), git::request_of(&run.spec().chart));
     let cleared = run.request().and_then(|it| it.cleared_version.as_deref()).filter(|it| !it.is_empty());
+    let cleared = cleared.or(run.declared.first_version.as_deref());
     // A first install starts where its dependencies are.
     if let Some(cleared) = cleared.filter(|_| history.all_deployed().is_empty()) {
         match request.as_deref() {
@@ -109,14 +118,15 @@ pub async fn load_inputs<'a>(run: &ReleaseRun<'a>, history: &History) -> Result<
             None => installed.chart = Some((&name, cleared)),
         }
     }
-    if let Some(newer) = uncleared_version(run, &inputs.chart.info, installed) {
+    if let Some(newer) =
+        uncleared_version(run, &inputs.chart.info, installed, history.all_deployed().is_empty())
+    {
         inputs = Box::pin(Inputs::load(run.workspace, run.declared, Installed { stays: true, ..installed }))
             .await?;
         // The spec itself may ask for another version than the installed one.
         if inputs.chart.info.followed_version() != newer {
-            run.progress()
-                .note(format!("{newer} waits until the dependencies have looked for their newer versions"));
-            run.report().following.held_back = newer;
+            run.progress().note(format!("{newer} is held back, until it is this release's turn to take it"));
+            run.report().following.held_back = if run.request().is_some() { newer } else { String::new() };
         }
     }
     secrets::learn(run, history, Some(&inputs.values)).await;

@@ -1,6 +1,6 @@
 //! Whether a release that this command does not apply is fit to be depended on.
 
-use helm_job_api::Reason;
+use helm_job_api::{Reason, report::ChartInfo};
 use job_runner_core::{Result, failure::Kind, record::Status};
 
 use super::revision;
@@ -54,4 +54,11 @@ pub async fn standing(run: &ReleaseRun<'_>) -> Result<Standing> {
         }
         Err(failure) => unmet(&format!("cannot be applied as the files declare it: {}", failure.message)),
     }
+}
+
+/// The chart that its spec gives now. That is the deployed one if its standing is [`Standing::Met`].
+pub async fn resolved_chart(run: &ReleaseRun<'_>) -> Result<ChartInfo> {
+    let history = run.first_history().await?;
+    owner::stand_in(run, &history).await;
+    Ok(revision::load_inputs(run, &history).await?.chart.info.clone())
 }

@@ -163,7 +163,15 @@ impl Source {
             }
             _ => failure,
         })?;
-        check_digest(&download, spec.digest.as_ref())?;
+        // A report, and so a promotion, names a folder that was packed for a ConfigMap by its content.
+        let has_content = |digest: &&String| {
+            let chart =
+                matches!(self, Self::Stored(_)).then(|| Chart::from_archive(download.archive.clone()));
+            chart.is_some_and(|it| {
+                it.is_ok_and(|it| it.is_repacked() && it.identified_by_content().info.digest == **digest)
+            })
+        };
+        check_digest(&download, spec.digest.as_ref().filter(|digest| !has_content(digest)))?;
         if let Some(signer) = &signer {
             let subject = self.subject(&download.published).expect("only a registry has a signer");
             in_time(declared, subject.verify(signer, context.cancellation))
@@ -215,8 +223,8 @@ async fn fetch_folder(
     if Signer::of_chart(declared, context.store).await?.is_some() {
         return Err(not_for_cosign());
     }
-    if keyring(declared, context.store).await?.is_some() || spec.digest.is_some() {
-        return Err(Failure::invalid("a chart folder has no digest or signature", "use the packaged .tgz"));
+    if keyring(declared, context.store).await?.is_some() {
+        return Err(Failure::invalid("a chart folder has no signature", "use the packaged .tgz"));
     }
     let mut credentials = input::credentials(declared, context.store).await?;
     if spec.git.is_some() {
@@ -225,7 +233,16 @@ async fn fetch_folder(
         credentials = Credentials { ca, ..credentials.for_other_hosts() };
     }
     let access = dependencies::Access { credentials, plain_http: spec.plain_http };
-    context.downloads.folder(path, Box::pin(folder::package(path, origin, &access, context))).await
+    let chart =
+        context.downloads.folder(path, Box::pin(folder::package(path, origin, &access, context))).await?;
+    match spec.digest.as_ref().filter(|expected| **expected != chart.info.digest) {
+        Some(expected) => Err(Failure::new(
+            Reason::VerificationFailed,
+            format!("the digest of the folder's content is {}, and not {expected}", chart.info.digest),
+            "for the digest of an archive, use the packaged .tgz",
+        )),
+        None => Ok(chart),
+    }
 }
 
 fn check_digest(download: &Download, expected: Option<&String>) -> Result<()> {

@@ -20,7 +20,8 @@ pub async fn apply(transaction: &mut Transaction<'_>, if_unchanged: IfUnchanged)
             Ok(done) => return Ok(done),
             Err(failure) => failure,
         };
-    let is_put_off = matches!(failure.reason, Reason::ReleaseBusy | Reason::Interrupted | Reason::Superseded);
+    let is_put_off = matches!(failure.reason, Reason::ReleaseBusy | Reason::Interrupted | Reason::Superseded)
+        || run.declared.hold.as_ref() == Some(&failure);
     if is_put_off || transaction.history().body.rollback_due.is_none() {
         return Err(failure);
     }

@@ -45,7 +45,11 @@ pub async fn check(transaction: &mut Transaction<'_>, gate: Result<()>) -> Resul
         Some(newest) => !history.installed_commit().is_some_and(|it| it.commit.starts_with(newest)),
         None => versions.in_range.as_ref().is_some_and(|version| *version != installed.version),
     };
-    let has_newer = spec.chart.upgrade_policy == UpgradePolicy::Newest && differs;
+    let mut has_newer = spec.chart.upgrade_policy == UpgradePolicy::Newest && differs;
+    if let Some(hold) = run.declared.hold.as_ref().filter(|hold| has_newer && hold.reason.is_timed_wait()) {
+        run.progress().note(format!("a newer version is held back: {}", hold.message));
+        has_newer = false;
+    }
     // Someone's own `helm rollback` stands until the spec changes, unless drift is to be corrected.
     let applies =
         if history.completed_inputs().is_some() { has_newer } else { spec.drift.mode == DriftMode::Correct };

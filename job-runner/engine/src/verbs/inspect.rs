@@ -65,6 +65,17 @@ pub struct Snapshot {
     pub newest: PastRevision,
     pub health: HealthInfo,
     pub objects: Vec<ObjectHealth>,
+    /// Since when it has had this revision, and none of its objects has said that it came up.
+    pub steady_since: jiff::Timestamp,
+}
+
+/// When an object last became Ready or Available, if it says so.
+fn came_up_at(object: &serde_json::Value) -> Option<jiff::Timestamp> {
+    let is_up = |it: &&serde_json::Value| {
+        it["status"] == "True" && (it["type"] == "Ready" || it["type"] == "Available")
+    };
+    let times = helm_job_api::json::each(&object["status"]["conditions"]).filter(is_up);
+    times.filter_map(|condition| condition["lastTransitionTime"].as_str()?.parse().ok()).max()
 }
 
 fn described(record: &Record, body: &Body) -> PastRevision {
@@ -116,8 +127,18 @@ pub async fn snapshot(run: &ReleaseRun<'_>) -> Result<Option<Snapshot>> {
         });
     }
     objects.sort_by(|one, other| (&one.kind, &one.name).cmp(&(&other.kind, &other.name)));
+    let newest = described(record, &history.body);
+    // Helm sets this label when it has finished the revision.
+    let finished =
+        record.label("modifiedAt").and_then(|it| jiff::Timestamp::from_second(it.parse().ok()?).ok());
+    let came_up = findings.iter().filter_map(|finding| came_up_at(finding.live()?));
     Ok(Some(Snapshot {
-        newest: described(record, &history.body),
+        steady_since: came_up
+            .chain(finished)
+            .chain(newest.updated)
+            .max()
+            .unwrap_or_else(jiff::Timestamp::now),
+        newest,
         health: diagnose::summary(run, &findings).await,
         objects,
     }))

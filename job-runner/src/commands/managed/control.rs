@@ -1,12 +1,13 @@
 //! `reconcile`, `suspend` and `resume`.
 
 use helm_job_api::{
-    HelmChart, HelmChartSpec, HelmPipeline, Outcome, Reason, Report,
-    names::{FORCE_ANNOTATION, RESUMED, ROLLBACK_ANNOTATION, UNFORCED_PREFIX},
-    pipeline::step_chart_name,
+    HelmChart, HelmPipeline, Outcome, Reason, Report,
+    names::{FORCE_ANNOTATION, RESUMED, ROLLBACK_ANNOTATION},
+    pipeline::Membership,
+    run_token::RunToken,
 };
 use job_runner_core::{Failure, Result, address::Collection};
-use job_runner_engine::store;
+use job_runner_engine::{cluster::for_all, store};
 use kube::{ResourceExt, api::Patch};
 use serde_json::{Value, json};
 
@@ -21,39 +22,63 @@ pub async fn annotate(session: &Session<'_>, target: &Target, key: &str, value: 
     Ok(target.patch(session.cluster, &Patch::Merge(patch)).await?)
 }
 
-/// The pipeline of a step, and the step's index in it. A step that has been removed has none.
-async fn place_in_pipeline(
-    session: &Session<'_>,
-    chart: &HelmChart,
-) -> Result<Option<(HelmPipeline, usize)>> {
+async fn owner_of(session: &Session<'_>, chart: &HelmChart) -> Result<Option<HelmPipeline>> {
     let Some(owner) = pipeline_of(chart) else { return Ok(None) };
-    let home = chart.own_namespace();
-    let is_it = |step: &HelmChartSpec| {
-        let (name, namespace) = (step.release.name.as_deref(), step.release.namespace.as_deref());
-        let cluster = step.kube_config.as_ref();
-        name.is_some_and(|name| {
-            step_chart_name(home, namespace.unwrap_or(home), name, cluster) == chart.name()
-        })
-    };
-    let pipeline = session
+    Ok(session
         .cluster
-        .get::<HelmPipeline>(&Collection::of::<HelmPipeline>(Some(home)).object(&owner.name))
-        .await?;
-    Ok(pipeline.and_then(|pipeline| {
-        let index = pipeline.spec.pipeline.iter().position(|step| is_it(&step.spec))?;
-        Some((pipeline, index))
-    }))
+        .get(&Collection::of::<HelmPipeline>(Some(chart.own_namespace())).object(&owner.name))
+        .await?)
+}
+
+/// The pipeline of a step, and the step's index in it. A step that has been removed has none, and nor has a member.
+async fn place_in_pipeline(session: &Session<'_>, target: &Target) -> Result<Option<(HelmPipeline, usize)>> {
+    let Some(chart) = target.chart() else {
+        let place = target.pipeline().cloned().zip(target.step_index());
+        return match (place, target.step_name()) {
+            (None, Some(_)) => Err(Failure::invalid(
+                format!("{target} is not in a valid spec"),
+                "correct the pipeline first",
+            )),
+            (place, _) => Ok(place),
+        };
+    };
+    Ok(owner_of(session, chart)
+        .await?
+        .and_then(|pipeline| pipeline.index_of_step(chart.name()).map(|index| (pipeline, index))))
+}
+
+/// The pipeline has suspended it, and would do so again.
+fn refuse_to_resume_member(target: &Target) -> Result<()> {
+    let Some((chart, membership)) = target.chart().and_then(|chart| Some((chart, chart.membership()?)))
+    else {
+        return Ok(());
+    };
+    if membership.left {
+        return Err(Failure::invalid(
+            format!("{target} is no longer selected by its step"),
+            "give its Secret or Namespace the labels again",
+        ));
+    }
+    let pipeline = pipeline_of(chart).map_or("", |owner| &owner.name);
+    let hint = format!("resume hpipe/{pipeline}/{} in its place", membership.step);
+    match membership.suspended {
+        true => Err(Failure::invalid(format!("{target} is a member of a step that is suspended"), hint)),
+        false => Ok(()),
+    }
 }
 
 /// A step is set in its pipeline, which would undo a change to its HelmChart. Gives whether anything was changed.
 pub async fn set_suspended(session: &Session<'_>, target: &Target, suspends: bool) -> Result<bool> {
-    let place = match target.chart() {
-        Some(chart) => place_in_pipeline(session, chart).await?,
-        None => None,
-    };
+    let place = place_in_pipeline(session, target).await?;
     let Some((pipeline, index)) = place else {
         // Also where it is set already, so that a missing right shows.
-        let patch = json!({"spec": {"suspend": if suspends { true.into() } else { Value::Null }}});
+        let mut patch = json!({"spec": {"suspend": if suspends { true.into() } else { Value::Null }}});
+        if !suspends {
+            refuse_to_resume_member(target)?;
+            if target.pipeline().is_some_and(|it| it.spec.defaults.suspend == Some(true)) {
+                patch["spec"]["defaults"] = json!({"suspend": null});
+            }
+        }
         if suspends || target.is_suspended() {
             target.patch(session.cluster, &Patch::Merge(patch)).await?;
         }
@@ -95,17 +120,71 @@ fn run_number(target: &Target) -> Option<u32> {
     Some(target.chart()?.status.as_ref()?.last_run.as_ref()?.number)
 }
 
+/// Of a step: ends the rollbacks of its members, and their own suspensions. Gives their names.
+async fn resume_members(session: &Session<'_>, step: &Target) -> Result<Vec<String>> {
+    if step.step_name().is_none() {
+        return Ok(Vec::new());
+    }
+    let mut members = session.charts_of(step).await?;
+    members.retain(|chart| {
+        let is_held = |it: Membership| {
+            !it.left && (chart.rolled_back_to().is_some() || chart.spec.is_suspended() && !it.suspended)
+        };
+        !chart.is_removed_step() && chart.membership().is_some_and(is_held)
+    });
+    let resume = async |chart: &HelmChart| {
+        let mut patch = json!({"metadata": {"uid": chart.metadata.uid}, "spec": {"suspend": null}});
+        if chart.rolled_back_to().is_some() {
+            patch["metadata"]["annotations"] = json!({ROLLBACK_ANNOTATION: RESUMED});
+        }
+        Target::from(chart.clone())
+            .patch(session.cluster, &Patch::Merge(patch))
+            .await
+            .map(|()| chart.name().to_owned())
+    };
+    Ok(for_all(&members, resume).await?)
+}
+
+/// Until then the step's status still tells of their rollback or suspension.
+async fn await_resumed(session: &Session<'_>, step: &Target, members: &[String]) -> Result<()> {
+    let is_stale = |now: &Target| {
+        let shown = now.step_status().and_then(|it| it.members).unwrap_or_default();
+        now.reason() == Some(Reason::Suspended)
+            || shown.failed as usize >= members.len() && now.holds("Stalled") != Some(true)
+    };
+    let started = std::time::Instant::now();
+    while is_stale(&session.refresh(step).await?) && started.elapsed() < follow::REFUSAL {
+        session.workspace.cancellation.pause(follow::POLL).await?;
+    }
+    Ok(())
+}
+
 pub async fn resume(session: &Session<'_>, name: &str, following: &Following) -> Result<u8> {
     let target = session.find(name).await?;
     let was_suspended = set_suspended(session, &target, false).await?;
+    let members = resume_members(session, &target).await?;
     if target.is_rolled_back() {
         annotate(session, &target, ROLLBACK_ANNOTATION, RESUMED).await?;
-    } else if !was_suspended {
+    } else if !was_suspended && members.is_empty() {
         let charts = session.charts_of(&target).await?.into_iter().filter(|_| target.chart().is_none());
-        for step in charts.map(Target::from).filter(|step| step.flags().suspended) {
+        let mut steps = Vec::new();
+        for chart in charts.filter(|chart| Target::from(chart.clone()).flags().suspended) {
+            match chart.membership().filter(|it| !it.member.is_empty()).zip(target.pipeline()) {
+                Some((membership, _)) if membership.left => {}
+                Some((membership, pipeline)) => {
+                    steps.push(Target::of_step(pipeline.clone(), &membership.step))
+                }
+                None => steps.push(chart.into()),
+            }
+        }
+        steps.dedup_by_key(|step| step.argument());
+        for step in steps {
             session.progress().warn(format!("its step {step} is suspended; run {}", step.command("resume")));
         }
         return Ok(session.done(Reason::Unchanged, format!("{target} is not suspended")));
+    }
+    if !members.is_empty() && !following.no_wait {
+        await_resumed(session, &target, &members).await?;
     }
     // After a rollback the operator swaps that annotation for a request to run.
     let is_taken = |now: &Target| {
@@ -140,7 +219,13 @@ fn is_check_to_come(target: &Target) -> bool {
     })
 }
 
-pub async fn reconcile(session: &Session<'_>, name: &str, force: bool, following: &Following) -> Result<u8> {
+pub async fn reconcile(
+    session: &Session<'_>,
+    name: &str,
+    force: bool,
+    now: bool,
+    following: &Following,
+) -> Result<u8> {
     let target = session.find(name).await?;
     if target.is_rolled_back() && target.metadata().deletion_timestamp.is_none() {
         let hint = format!("correct the spec first; then {} applies it", target.command("resume"));
@@ -157,12 +242,24 @@ pub async fn reconcile(session: &Session<'_>, name: &str, force: bool, following
             format!("{} applies its spec as it is now", target.command("resume")),
         ));
     }
-    let token = format!("{}{}", if force { "" } else { UNFORCED_PREFIX }, jiff::Timestamp::now());
-    annotate(session, &target, FORCE_ANNOTATION, &token).await?;
+    // The spec that a wave's HelmChart waits for is still with its pipeline.
+    let pipeline = match target
+        .chart()
+        .filter(|chart| now && chart.membership().is_some() && !chart.is_removed_step())
+    {
+        Some(chart) => owner_of(session, chart).await?.map(Target::from),
+        None => None,
+    };
+    let scope = target.step_name().or(pipeline.as_ref().map(|_| target.name()));
+    let token = RunToken { is_forced: force, skips_waits: now, time: Some(jiff::Timestamp::now()), scope }
+        .to_string();
+    annotate(session, pipeline.as_ref().unwrap_or(&target), FORCE_ANNOTATION, &token).await?;
     // Someone else's later request serves as well.
     let is_taken = |now: &Target| {
         let newest = now.metadata().annotations.as_ref().and_then(|all| all.get(FORCE_ANNOTATION));
-        newest.is_none_or(|newest| newest == now.taken_token()) && !is_check_to_come(now)
+        let has_arrived = pipeline.is_none()
+            || now.chart().and_then(HelmChart::membership).is_none_or(|it| it.given.token == token);
+        has_arrived && newest.is_none_or(|newest| newest == now.taken_token()) && !is_check_to_come(now)
     };
     follow::to_result(
         session,

@@ -6,7 +6,9 @@ use helm_job_api::{
     Outcome, Reason, Report,
     conditions::{self, CORRECTED, DRIFTED, HEALTHY},
     duration,
+    names::FORCE_ANNOTATION,
     report::{DriftInfo, HealthInfo},
+    run_token::RunToken,
     status::ReadyTopic,
 };
 use job_runner_core::{Failure, Result};
@@ -18,12 +20,20 @@ pub const POLL: Duration = Duration::from_millis(250);
 /// How long an operator that is there may take to show that it has seen a request.
 const SILENCE: Duration = Duration::from_secs(30);
 /// The same for a request that a spec which cannot run leaves unanswered.
-const REFUSAL: Duration = Duration::from_secs(5);
+pub const REFUSAL: Duration = Duration::from_secs(5);
 const LONGEST_PIPELINE_WAIT: Duration = Duration::from_secs(300);
 
 /// Whether it is Stalled for a cause that another run would not change.
 fn cannot_run(target: &Target) -> bool {
     target.holds("Stalled") == Some(true) && target.ready_topic() != ReadyTopic::RunResult
+}
+
+/// Whether it waits for a soak or a window, and has not been asked to skip that. No command sits those out.
+fn waits_for_its_time(target: &Target) -> bool {
+    let token = target.metadata().annotations.as_ref().and_then(|all| all.get(FORCE_ANNOTATION));
+    let is_about_to_skip =
+        token.is_some_and(|it| it != target.taken_token() && RunToken::parse(it).skips_waits);
+    target.reason().is_some_and(Reason::is_timed_wait) && !is_about_to_skip
 }
 
 /// For something that has shown no run for `idle`.
@@ -56,13 +66,19 @@ pub async fn settled(
     settled_or(session, target, limit, is_taken, |_| false).await
 }
 
+/// Waits until the operator has read the spec as it is now.
+pub async fn seen(session: &Session<'_>, target: &Target) -> Result<Target> {
+    settled_or(session, target, Some(SILENCE), |_| false, |now| now.ready().is_some()).await
+}
+
 /// Waits until a run has ended, or has gone on without needing approval.
 pub async fn planned(session: &Session<'_>, target: &Target) -> Result<Target> {
     let is_applying = |now: &Target| now.has_run_under_way() && now.ready_topic() == ReadyTopic::Applying;
     settled_or(session, target, None, |_| true, is_applying).await
 }
 
-async fn settled_or(
+/// As [`settled`], but also ends once it `is_far_enough`.
+pub async fn settled_or(
     session: &Session<'_>,
     target: &Target,
     limit: Option<Duration>,
@@ -81,7 +97,8 @@ async fn settled_or(
             }
             found => (target, last_answer) = (found?, Instant::now()),
         }
-        let is_answered = is_taken(&target) || cannot_run(&target) && started.elapsed() > REFUSAL;
+        let is_answered = is_taken(&target)
+            || (cannot_run(&target) || waits_for_its_time(&target)) && started.elapsed() > REFUSAL;
         if !target.is_at_work() && is_answered || is_far_enough(&target) {
             session.progress().stop_waiting();
             return Ok(target);
@@ -162,7 +179,7 @@ pub fn conclude(session: &Session<'_>, target: &Target, report: Report) -> u8 {
         if let Some(health) = report.health.as_ref().filter(|health| health.healthy == Some(false)) {
             session.progress().warn(format!("{target} is not healthy: {}", health.message));
         }
-    } else if report.reason == Reason::AwaitingApproval {
+    } else if report.reason == Reason::AwaitingApproval || report.reason.is_timed_wait() {
         session.progress().note(&report.message);
     } else {
         // The message has the hint of whoever wrote it.

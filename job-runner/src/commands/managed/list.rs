@@ -98,6 +98,7 @@ pub fn cells(target: &Target) -> [String; 3] {
             1 => "1 step".into(),
             count => format!("{count} steps"),
         }),
+        Target::Step(_) => None,
     };
     let revision =
         status.map(|it| it.shown.revision).filter(|revision| *revision > 0).map(|it| it.to_string());

@@ -1,8 +1,11 @@
 //! Finding what a name or a scope means, and saying why if it means nothing.
 
+use std::collections::HashMap;
+
 use helm_job_api::{
     HelmChart, HelmPipeline, Reason,
-    names::{API_VERSION, is_dns_label, is_dns_subdomain, label_value},
+    names::{API_VERSION, PIPELINE_LABEL, is_dns_label, is_dns_subdomain, label_value},
+    status::StepStatus,
     validate::{Caller, validate},
 };
 use job_runner_core::{
@@ -11,7 +14,7 @@ use job_runner_core::{
     api_error::{ApiError, ApiResult},
 };
 use job_runner_engine::{
-    cluster::{LazyCluster, Reader},
+    cluster::{LazyCluster, Reader, for_all},
     history,
     input::{Declaration, Declarations},
     os::Progress,
@@ -39,6 +42,24 @@ pub enum Subject {
     Release(Box<Declaration>),
 }
 
+impl Subject {
+    /// The step with `forEach` that this is, or that is all of its pipeline.
+    pub fn as_step_with_members(&self) -> Option<Target> {
+        let Self::Managed(target) = self else { return None };
+        let step = match &Vec::from_iter(target.step_statuses())[..] {
+            [only] => Target::of_step(target.pipeline()?.clone(), &only.name),
+            _ => target.clone(),
+        };
+        step.for_each().is_some().then_some(step)
+    }
+}
+
+/// The pipeline's argument and the step's name in `hpipe/NAME/STEP`.
+fn split_step(argument: &str) -> Option<(&str, &str)> {
+    let (at, _) = argument.match_indices('/').nth(1)?;
+    Some((&argument[..at], &argument[at + 1..]))
+}
+
 pub fn namespace(home: &LazyCluster) -> Result<String> {
     let namespace = home.connection.default_namespace();
     match is_dns_label(&namespace) {
@@ -54,7 +75,8 @@ fn parse(argument: &str) -> Result<(Kinds, &str)> {
         "hchart" | "helmchart" => Kinds::Chart,
         "hpipe" | "helmpipeline" => Kinds::Pipeline,
         _ => {
-            let hint = "write NAME, hchart/NAME or hpipe/NAME, and give the namespace with -n";
+            let hint =
+                "write NAME, hchart/NAME, hpipe/NAME or hpipe/NAME/STEP, and give the namespace with -n";
             return Err(Failure::invalid(format!("`{kind}` is not a kind"), hint));
         }
     };
@@ -143,7 +165,8 @@ pub async fn declaration(home: &LazyCluster, argument: &str) -> Result<Declarati
     if let Ok(cluster) = home.get().await {
         found = get(cluster, name).await?;
         if found.is_none()
-            && let [step] = &charts_of_steps(cluster, &namespace, name).await[..]
+            && let [(_, step)] = &steps_named(cluster, &namespace, name).await[..]
+            && is_dns_subdomain(step)
         {
             found = get(cluster, step).await?;
         }
@@ -158,15 +181,16 @@ pub async fn declaration(home: &LazyCluster, argument: &str) -> Result<Declarati
     Ok(Declarations { releases: vec![Declaration::of_stored(chart)], ..Declarations::default() })
 }
 
-/// The names of the HelmCharts of all steps of this name.
-async fn charts_of_steps(cluster: &Reader, namespace: &str, name: &str) -> Vec<String> {
+/// The pipelines that have a step of this name, each with the name of that one's HelmChart, if it has just one.
+async fn steps_named(cluster: &Reader, namespace: &str, name: &str) -> Vec<(HelmPipeline, String)> {
     let all = Collection::of::<HelmPipeline>(Some(namespace));
     let pipelines: Vec<HelmPipeline> = cluster.list(&all, ListParams::default()).await.unwrap_or_default();
-    let steps = pipelines.into_iter().flat_map(|pipeline| pipeline.status).flat_map(|status| status.steps);
-    steps
-        .filter(|step| step.name == name && is_dns_subdomain(&step.helm_chart))
-        .map(|step| step.helm_chart)
-        .collect()
+    let with_step = |pipeline: HelmPipeline| {
+        let helm_chart =
+            pipeline.status.as_ref()?.steps.iter().find(|step| step.name == name)?.helm_chart.clone();
+        Some((pipeline, helm_chart))
+    };
+    pipelines.into_iter().filter_map(with_step).collect()
 }
 
 impl Session<'_> {
@@ -199,17 +223,34 @@ impl Session<'_> {
         }
     }
 
-    /// The HelmChart of a step, whose own name is that of its release.
+    /// The HelmChart of a step, whose own name is that of its release, or else the step itself.
     async fn step_named(&self, name: &str) -> Result<Option<Target>> {
-        let charts = charts_of_steps(self.cluster, &self.namespace, name).await;
-        match &charts[..] {
-            [chart] => Ok(self.get::<HelmChart>(chart, true).await?.map(Target::from)),
-            [] => Ok(None),
-            _ => Err(Failure::invalid(
-                format!("several pipelines have a step `{name}`"),
-                format!("name its HelmChart: {}", charts.join(", ")),
-            )),
+        let mut found = steps_named(self.cluster, &self.namespace, name).await;
+        if found.len() > 1 {
+            let arguments =
+                Vec::from_iter(found.into_iter().map(|(it, _)| Target::of_step(it, name).argument()));
+            let message = format!("several pipelines have a step `{name}`");
+            return Err(Failure::invalid(message, format!("write one of {}", arguments.join(", "))));
         }
+        let Some((pipeline, helm_chart)) = found.pop() else { return Ok(None) };
+        let chart = self.get::<HelmChart>(&helm_chart, is_dns_subdomain(&helm_chart)).await?;
+        Ok(Some(chart.map_or_else(|| Target::of_step(pipeline, name), Target::from)))
+    }
+
+    async fn find_step(&self, pipeline: &str, name: &str) -> Result<Target> {
+        let Target::Pipeline(pipeline) = Box::pin(self.find(pipeline)).await? else {
+            return Err(Failure::invalid("only a HelmPipeline has steps", "write hpipe/NAME/STEP"));
+        };
+        let whole = Target::Pipeline(pipeline.clone());
+        let step = Target::of_step(*pipeline, name);
+        if step.step_index().is_none() && step.step_status().is_none() {
+            return Err(Failure::invalid(
+                format!("{whole} has no step `{name}`"),
+                format!("see {}", whole.command("status")),
+            ));
+        }
+        let helm_chart = step.step_status().map_or("", |it| &it.helm_chart);
+        Ok(self.get::<HelmChart>(helm_chart, is_dns_subdomain(helm_chart)).await?.map_or(step, Target::from))
     }
 
     async fn hint_for(&self, name: &str) -> String {
@@ -243,6 +284,9 @@ impl Session<'_> {
     }
 
     pub(super) async fn find(&self, argument: &str) -> Result<Target> {
+        if let Some((pipeline, step)) = split_step(argument) {
+            return self.find_step(pipeline, step).await;
+        }
         let (kinds, name) = parse(argument)?;
         if let Some(target) = self.look_up(kinds, name).await? {
             return Ok(target);
@@ -258,10 +302,10 @@ impl Session<'_> {
 
     /// Also takes the name of a release, which stands for its HelmChart if it has one.
     pub(super) async fn find_release(&self, argument: &str) -> Result<Subject> {
-        let (kinds, name) = parse(argument)?;
-        if kinds != Kinds::Either {
+        if argument.contains('/') {
             return self.find(argument).await.map(Subject::Managed);
         }
+        let (kinds, name) = parse(argument)?;
         match self.look_up(kinds, name).await {
             Ok(Some(target)) => return Ok(Subject::Managed(target)),
             Err(failure) if failure.reason != Reason::Forbidden => return Err(failure),
@@ -299,6 +343,10 @@ impl Session<'_> {
             Target::Pipeline(_) => {
                 self.cluster.get::<HelmPipeline>(&target.address()).await?.map(Target::from)
             }
+            Target::Step(_) => {
+                let pipeline = self.cluster.get::<HelmPipeline>(&target.address()).await?;
+                pipeline.zip(target.step_name()).map(|(pipeline, name)| Target::of_step(pipeline, name))
+            }
         };
         Ok(found.filter(|found| found.metadata().uid == target.metadata().uid))
     }
@@ -309,27 +357,31 @@ impl Session<'_> {
 
     /// The HelmChart itself, or those that a pipeline's steps have so far, in order.
     pub(super) async fn charts_of(&self, target: &Target) -> Result<Vec<HelmChart>> {
-        let pipeline = match target {
-            Target::Chart(chart) => return Ok(vec![(**chart).clone()]),
-            Target::Pipeline(pipeline) => pipeline,
-        };
-        let steps = pipeline
-            .status
-            .iter()
-            .flat_map(|status| &status.steps)
-            .filter(|step| is_dns_subdomain(&step.helm_chart));
+        if let Some(chart) = target.chart() {
+            return Ok(vec![chart.clone()]);
+        }
         let all = Collection::of::<HelmChart>(Some(target.namespace()));
-        let get = async |step: &helm_job_api::status::StepStatus| {
-            self.cluster.get::<HelmChart>(&all.clone().object(&step.helm_chart)).await
+        let mut members = HashMap::<_, Vec<_>>::new();
+        if target.step_statuses().any(|step| step.members.is_some()) {
+            let own =
+                ListParams::default().labels(&format!("{PIPELINE_LABEL}={}", label_value(target.name())));
+            for chart in self.cluster.list::<HelmChart>(&all, own).await? {
+                if let Some(membership) = chart.membership().filter(|it| !it.member.is_empty()) {
+                    members.entry(membership.step).or_default().push(chart);
+                }
+            }
+        }
+        let get = async |step: &StepStatus| match is_dns_subdomain(&step.helm_chart) {
+            true => self.cluster.get::<HelmChart>(&all.clone().object(&step.helm_chart)).await,
+            false => Ok(None),
         };
-        let is_own = |chart: &HelmChart| {
-            pipeline_of(chart).is_some_and(|owner| Some(&owner.uid) == pipeline.metadata.uid.as_ref())
-        };
-        Ok(job_runner_engine::cluster::for_all(steps, get)
-            .await?
-            .into_iter()
-            .flatten()
-            .filter(is_own)
-            .collect())
+        let mut found = Vec::new();
+        for (step, chart) in target.step_statuses().zip(for_all(target.step_statuses(), get).await?) {
+            found.extend(chart.into_iter().chain(members.remove(&step.name).into_iter().flatten()));
+        }
+        found.retain(|chart| {
+            pipeline_of(chart).is_some_and(|owner| Some(&owner.uid) == target.metadata().uid.as_ref())
+        });
+        Ok(found)
     }
 }

@@ -9,8 +9,11 @@ mod history;
 mod list;
 mod logs;
 mod lookup;
+mod member_plans;
 mod rollback;
 mod status;
+mod step_rollback;
+mod step_table;
 mod target;
 
 use helm_job_api::{HelmChart, Reason, Report, validate::validate_release};
@@ -57,10 +60,14 @@ impl<'a> Session<'a> {
 
     /// What [`open`] needs.
     async fn aim(&self, declared: &Declaration) -> Result<Workspace<'a>> {
-        validate_release(&declared.chart)
-            .map_err(|invalid| Failure::invalid(invalid.to_string(), "correct the name"))?;
-        self.workspace.aimed_at(declared).await
+        aim(self.workspace, declared).await
     }
+}
+
+async fn aim<'w>(workspace: &Workspace<'w>, declared: &Declaration) -> Result<Workspace<'w>> {
+    validate_release(&declared.chart)
+        .map_err(|invalid| Failure::invalid(invalid.to_string(), "correct the name"))?;
+    workspace.aimed_at(declared).await
 }
 
 /// A run that only reads the release.
@@ -113,14 +120,20 @@ pub async fn run(workspace: &Workspace<'_>, command: &ManagedCommand, reporter: 
             ManagedCommand::Approve { named, id, following } => {
                 approve::run(session, &named.name, id.as_deref(), following).await
             }
-            ManagedCommand::Reconcile { named, force, following } => {
-                control::reconcile(session, &named.name, *force, following).await
+            ManagedCommand::Reconcile { named, force, now, following } => {
+                control::reconcile(session, &named.name, *force, *now, following).await
             }
             ManagedCommand::Suspend(named) => control::suspend(session, &named.name).await,
             ManagedCommand::Resume { named, following } => {
                 control::resume(session, &named.name, following).await
             }
-            ManagedCommand::Rollback(args) => rollback::run(session, args).await,
+            ManagedCommand::Rollback(args) => {
+                let subject = session.find_release(&args.named.name).await?;
+                match subject.as_step_with_members() {
+                    Some(step) => step_rollback::run(session, &step, args).await,
+                    None => rollback::run(session, subject, args).await,
+                }
+            }
         }
     };
     let result = match command {

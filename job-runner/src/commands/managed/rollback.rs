@@ -2,9 +2,9 @@
 
 use std::time::Instant;
 
-use helm_job_api::{HelmChartSpec, Outcome, Reason, duration, names::ROLLBACK_ANNOTATION};
+use helm_job_api::{HelmChart, HelmChartSpec, Outcome, Reason, Report, duration, names::ROLLBACK_ANNOTATION};
 use job_runner_core::{Failure, Result};
-use job_runner_engine::{input::Declaration, planning, verbs::Verb};
+use job_runner_engine::{input::Declaration, os::Progress, planning, render::Workspace, verbs::Verb};
 
 use super::{Session, control, follow::POLL, lookup::Subject, target::Target};
 use crate::{
@@ -29,7 +29,12 @@ async fn chart_of(session: &Session<'_>, target: Target) -> Result<Target> {
     if charts.len() == 1 {
         return Ok(charts.remove(0).into());
     }
-    let steps: Vec<_> = charts.into_iter().map(|chart| Target::from(chart).argument()).collect();
+    let argument = |chart: HelmChart| match chart.membership().filter(|it| !it.member.is_empty()) {
+        Some(membership) => format!("hpipe/{}/{}", target.name(), membership.step),
+        None => Target::from(chart).argument(),
+    };
+    let mut steps: Vec<_> = charts.into_iter().map(argument).collect();
+    steps.dedup();
     Err(Failure::invalid(
         format!("{target} has a release for each step"),
         format!("roll one back at a time: {}", steps.join(", ")),
@@ -39,6 +44,7 @@ async fn chart_of(session: &Session<'_>, target: Target) -> Result<Target> {
 /// Suspends the HelmChart, and waits until no run is under way. One that only waits for readiness gives that up.
 async fn take_over(
     session: &Session<'_>,
+    progress: &Progress,
     target: &Target,
     revision: u32,
     spec: &HelmChartSpec,
@@ -46,11 +52,11 @@ async fn take_over(
     control::set_suspended(session, target, true).await?;
     // A run is recorded against the version that it was decided on, so none starts after this write.
     control::annotate(session, target, ROLLBACK_ANNOTATION, &revision.to_string()).await?;
-    session.progress().note(format!("suspended {target}"));
+    progress.note(format!("suspended {target}"));
     let started = Instant::now();
     loop {
         if !session.refresh(target).await?.has_run_under_way() {
-            session.progress().stop_waiting();
+            progress.stop_waiting();
             return Ok(());
         }
         if started.elapsed() > spec.step_timeout() {
@@ -61,24 +67,23 @@ async fn take_over(
             let hint = format!("it stays suspended; see {}, then try again", target.command("logs"));
             return Err(Failure::new(Reason::ReleaseBusy, message, hint));
         }
-        session.progress().waiting("waiting for the operator's run to end");
+        progress.waiting("waiting for the operator's run to end");
         session.workspace.cancellation.pause(POLL).await?;
     }
 }
 
-pub async fn run(session: &Session<'_>, args: &RollbackArgs) -> Result<u8> {
-    let (target, mut declared) = match session.find_release(&args.named.name).await? {
-        Subject::Release(declared) => (None, *declared),
-        Subject::Managed(target) => {
-            let target = chart_of(session, target).await?;
-            let declared = Declaration::of_stored(target.chart().cloned().unwrap_or_default());
-            (Some(target), declared)
-        }
-    };
+/// `workspace` is this release's own.
+pub async fn perform(
+    session: &Session<'_>,
+    workspace: &Workspace<'_>,
+    target: Option<&Target>,
+    mut declared: Declaration,
+    args: &RollbackArgs,
+) -> Result<Report> {
     session.workspace.helm.require_supported().await?;
     override_spec(&mut declared.chart.spec, args);
     declared.flags.trusts_records = args.trust_records;
-    let aimed = session.aim(&declared).await?;
+    let aimed = super::aim(workspace, &declared).await?;
     if target.is_none() {
         let history = super::open(&aimed, &declared).await?.history().await?;
         declared.chart.spec.drift.ignore = history.body.ignored_fields.clone();
@@ -102,15 +107,23 @@ pub async fn run(session: &Session<'_>, args: &RollbackArgs) -> Result<u8> {
         ));
     }
     let revision = Box::pin(planning::dry_run_rollback(&run, args.revision)).await?;
-    if let Some(target) = &target {
-        take_over(session, target, revision, &chart.spec).await?;
+    if let Some(target) = target {
+        take_over(session, &workspace.progress, target, revision, &chart.spec).await?;
     }
-    let mut report = batch::act_on(
-        &session.workspace.for_run(session.progress().clone()),
-        &declared,
-        Verb::Rollback { revision },
-    )
-    .await;
+    Ok(batch::act_on(workspace, &declared, Verb::Rollback { revision }).await)
+}
+
+pub async fn run(session: &Session<'_>, subject: Subject, args: &RollbackArgs) -> Result<u8> {
+    let (target, declared) = match subject {
+        Subject::Release(declared) => (None, *declared),
+        Subject::Managed(target) => {
+            let target = chart_of(session, target).await?;
+            let declared = Declaration::of_stored(target.chart().cloned().unwrap_or_default());
+            (Some(target), declared)
+        }
+    };
+    let workspace = &session.workspace.for_run(session.progress().clone());
+    let mut report = perform(session, workspace, target.as_ref(), declared, args).await?;
     if let Some(target) = target {
         let next = match report.outcome {
             Outcome::Succeeded => format!(

@@ -2,7 +2,7 @@
 
 use console::style;
 use helm_job_api::{
-    HelmChart, HelmPipeline,
+    HelmChart,
     conditions::{self, DRIFTED, HEALTHY},
     text::{one_line, plain},
 };
@@ -14,11 +14,11 @@ use job_runner_engine::{
 use serde_json::{Value, json};
 
 use super::{
-    Session, for_user, graph, list,
+    Session, for_user, list, step_table,
     target::{Target, newer_version, pipeline_of},
     to_look_at,
 };
-use crate::output::table::{WIDTH, table, wrapped};
+use crate::output::table::{WIDTH, wrapped};
 
 const LABEL_WIDTH: usize = 11;
 
@@ -29,8 +29,11 @@ fn field(label: &str, text: &str) -> String {
 
 /// What the operator says. `is_healthy` is as of now, where the objects could be looked at; they are shown below.
 fn heading(target: &Target, is_healthy: Option<bool>) -> String {
-    let mut text =
-        format!("{}\n", style(format!("{} {}/{}", target.kind(), target.namespace(), target.name())).bold());
+    let step = target.step_name().map(|step| format!(", step {}", one_line(step))).unwrap_or_default();
+    let mut text = format!(
+        "{}\n",
+        style(format!("{} {}/{}{step}", target.kind(), target.namespace(), target.name())).bold()
+    );
     text += &match target.ready() {
         Some(ready) => field("Ready", &format!("{} ({})\n{}", ready.status, ready.reason, ready.message)),
         None => field("Ready", "Unknown\nthe operator has not seen this spec yet"),
@@ -61,7 +64,10 @@ fn heading(target: &Target, is_healthy: Option<bool>) -> String {
     if !status.followed.held_back.is_empty() {
         text += &field(
             "Held back",
-            &format!("{} waits until its dependencies have taken it", status.followed.held_back),
+            &format!(
+                "{} waits for its dependencies, a soak, a window or its turn",
+                status.followed.held_back
+            ),
         );
     }
     text.extend(status.warnings.iter().map(|warning| field("Warning", warning)));
@@ -175,44 +181,6 @@ async fn of_chart(session: &Session<'_>, chart: &HelmChart, entry: &mut Value) -
     }
 }
 
-fn of_pipeline(pipeline: &HelmPipeline, mut charts: Vec<Target>, entry: &mut Value) -> String {
-    let steps = pipeline.steps().unwrap_or_default();
-    let index_of = |name: &String| steps.iter().position(|step| step.name == *name);
-    let lanes = graph::draw(&Vec::from_iter(
-        steps.iter().map(|step| step.needs.iter().filter_map(index_of).collect()),
-    ));
-    let mut all = Vec::new();
-    for (step, lane) in steps.iter().zip(lanes) {
-        let found = charts
-            .iter()
-            .position(|chart| chart.name() == step.chart.name())
-            .map(|index| charts.remove(index));
-        all.push((
-            lane,
-            step.name.clone(),
-            step.needs.clone(),
-            found.unwrap_or_else(|| step.chart.clone().into()),
-        ));
-    }
-    // Steps that are no longer in the spec.
-    all.extend(charts.into_iter().map(|chart| ("○".into(), chart.name().to_owned(), Vec::new(), chart)));
-    let (mut rows, mut entries) =
-        (vec![["", "STEP", "NEEDS", "STATUS", "CHART", "REV", "NOTES"].map(String::from).into()], Vec::new());
-    for (lane, name, needs, chart) in all {
-        let mut step = list::entry(&chart);
-        (step["step"], step["needs"]) = (json!(name), json!(needs));
-        entries.push(step);
-        rows.push(
-            [lane, name, needs.join(", "), chart.state().into()]
-                .into_iter()
-                .chain(list::cells(&chart))
-                .collect(),
-        );
-    }
-    entry["steps"] = entries.into();
-    format!("\n{}", table(&rows))
-}
-
 pub async fn run(session: &Session<'_>, name: &str) -> Result<()> {
     let target = list::with_deployed_chart(session, session.find(name).await?).await;
     let mut entry = list::entry(&target);
@@ -220,9 +188,20 @@ pub async fn run(session: &Session<'_>, name: &str) -> Result<()> {
     let body = match &target {
         Target::Chart(chart) => of_chart(session, chart, &mut entry).await,
         Target::Pipeline(pipeline) => {
-            let steps = session.charts_of(&target).await?.into_iter().map(Target::from);
-            of_pipeline(pipeline, list::with_deployed_charts(session, steps).await, &mut entry)
+            let mut charts = session.charts_of(&target).await?;
+            let members = Vec::from_iter(charts.extract_if(.., |chart| step_table::is_member(chart)));
+            let steps = list::with_deployed_charts(session, charts.into_iter().map(Target::from)).await;
+            let (table, waits) = step_table::of_pipeline(pipeline, steps, &members, &mut entry);
+            format!(
+                "\n{table}{}",
+                String::from_iter(
+                    waits
+                        .iter()
+                        .map(|(step, message)| format!("\n{}", field("Step", &format!("{step}: {message}"))))
+                )
+            )
         }
+        Target::Step(_) => step_table::of_step(&target, &session.charts_of(&target).await?, &mut entry),
     };
     if session.prints_json {
         session.print_json(&entry)

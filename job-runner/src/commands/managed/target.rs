@@ -4,8 +4,9 @@ use helm_job_api::{
     HelmChart, HelmPipeline, Outcome, Reason,
     conditions::{self, DRIFTED, HEALTHY},
     names::API_VERSION,
+    pipeline::ForEach,
     report::ChartInfo,
-    status::ReadyTopic,
+    status::{ReadyTopic, StepStatus},
 };
 use job_runner_core::{
     address::{Address, Collection},
@@ -27,6 +28,33 @@ use crate::cli::program;
 pub enum Target {
     Chart(Box<HelmChart>),
     Pipeline(Box<HelmPipeline>),
+    Step(Box<Step>),
+}
+
+/// A step that its pipeline speaks for, as it has many HelmCharts or none yet.
+#[derive(Clone)]
+pub struct Step {
+    pipeline: HelmPipeline,
+    name: String,
+    /// Ready and Stalled, as its entry in the pipeline's status implies them.
+    conditions: Vec<Condition>,
+}
+
+fn conditions_of_step(pipeline: &HelmPipeline, name: &str) -> Option<Vec<Condition>> {
+    let status = pipeline.status.as_ref()?;
+    let Some(shown) = status.steps.iter().find(|it| it.name == name && !it.reason.is_empty()) else {
+        // The spec was refused.
+        return Some(status.conditions.clone());
+    };
+    let ready = conditions::find(&status.conditions, "Ready")?;
+    let condition = |(kind, phase): (&str, &str)| Condition {
+        type_: kind.into(),
+        status: if shown.phase == phase { "True" } else { "False" }.into(),
+        reason: shown.reason.clone(),
+        message: shown.message.clone(),
+        ..ready.clone()
+    };
+    Some([("Ready", "SUCCEEDED"), ("Stalled", "FAILED")].map(condition).into())
 }
 
 /// What needs someone's attention.
@@ -61,15 +89,6 @@ pub fn pipeline_of(chart: &HelmChart) -> Option<&OwnerReference> {
         .find(|owner| owner.kind == "HelmPipeline" && owner.api_version == API_VERSION)
 }
 
-/// The id of the plan that awaits approval, unless the spec has been edited since.
-pub fn awaited_plan(chart: &HelmChart) -> Option<&str> {
-    let status = chart
-        .status
-        .as_ref()
-        .filter(|status| Some(status.observed_generation) == chart.metadata.generation)?;
-    Some(&status.plan.as_ref()?.id)
-}
-
 /// The newest version at the source, if it is newer than the installed one.
 pub fn newer_version(chart: &ChartInfo) -> Option<&str> {
     (Version::parse(&chart.latest_version)? > Version::parse(&chart.version)?)
@@ -89,6 +108,46 @@ impl From<HelmPipeline> for Target {
 }
 
 impl Target {
+    pub fn of_step(pipeline: HelmPipeline, name: &str) -> Self {
+        let conditions = conditions_of_step(&pipeline, name).unwrap_or_default();
+        Self::Step(Step { pipeline, name: name.into(), conditions }.into())
+    }
+
+    /// Also that of a step.
+    pub fn pipeline(&self) -> Option<&HelmPipeline> {
+        match self {
+            Self::Chart(_) => None,
+            Self::Pipeline(pipeline) => Some(pipeline),
+            Self::Step(step) => Some(&step.pipeline),
+        }
+    }
+
+    pub fn step_name(&self) -> Option<&str> {
+        if let Self::Step(step) = self { Some(&step.name) } else { None }
+    }
+
+    /// What a pipeline's status says of its steps, or of this one.
+    pub fn step_statuses(&self) -> impl Iterator<Item = &StepStatus> {
+        let all =
+            self.pipeline().and_then(|it| it.status.as_ref()).into_iter().flat_map(|status| &status.steps);
+        all.filter(|it| self.step_name().is_none_or(|name| it.name == name))
+    }
+
+    pub fn step_status(&self) -> Option<&StepStatus> {
+        self.step_name().and(self.step_statuses().next())
+    }
+
+    /// A step's place in `spec.pipeline`.
+    pub fn step_index(&self) -> Option<usize> {
+        let name = self.step_name()?;
+        let steps = self.pipeline()?.steps().ok()?;
+        steps.iter().find(|step| step.name == name).map(|step| step.index)
+    }
+
+    pub fn for_each(&self) -> Option<&ForEach> {
+        self.pipeline()?.spec.pipeline[self.step_index()?].for_each.as_ref()
+    }
+
     pub fn kind(&self) -> &'static str {
         if self.chart().is_some() { "HelmChart" } else { "HelmPipeline" }
     }
@@ -101,6 +160,7 @@ impl Target {
         match self {
             Self::Chart(chart) => &chart.metadata,
             Self::Pipeline(pipeline) => &pipeline.metadata,
+            Self::Step(step) => &step.pipeline.metadata,
         }
     }
 
@@ -119,7 +179,12 @@ impl Target {
                 format!("hchart/{}", self.name())
             }
             Some(_) => self.name().into(),
-            None => format!("hpipe/{}", self.name()),
+            None => match self.step_name() {
+                Some(step) => {
+                    shlex::try_quote(&format!("hpipe/{}/{step}", self.name())).unwrap_or_default().into()
+                }
+                None => format!("hpipe/{}", self.name()),
+            },
         }
     }
 
@@ -149,6 +214,7 @@ impl Target {
         match self {
             Self::Chart(chart) => chart.status.as_ref().map_or(&[], |status| &status.conditions),
             Self::Pipeline(pipeline) => pipeline.status.as_ref().map_or(&[], |status| &status.conditions),
+            Self::Step(step) => &step.conditions,
         }
     }
 
@@ -171,8 +237,7 @@ impl Target {
 
     /// Whether a pipeline's status still has a step with this plan.
     pub fn lists_plan(&self, id: &str) -> bool {
-        let Self::Pipeline(pipeline) = self else { return false };
-        pipeline.status.iter().flat_map(|status| &status.steps).any(|step| step.plan == id)
+        self.step_statuses().any(|step| step.plan == id)
     }
 
     pub fn is_ready(&self) -> bool {
@@ -184,7 +249,7 @@ impl Target {
     }
 
     /// Also while a retry is to come, or under way.
-    fn has_failed(&self) -> bool {
+    pub fn has_failed(&self) -> bool {
         let is_failure = |reason: Reason| {
             reason.outcome() == Outcome::Failed
                 && !matches!(
@@ -212,16 +277,18 @@ impl Target {
     pub fn is_suspended(&self) -> bool {
         match self {
             Self::Chart(chart) => chart.spec.is_suspended(),
-            Self::Pipeline(pipeline) => pipeline.spec.suspend == Some(true),
+            Self::Pipeline(pipeline) => pipeline.spec.is_suspended(),
+            Self::Step(step) => {
+                let own = self.step_index().and_then(|index| step.pipeline.spec.pipeline[index].spec.suspend);
+                own.unwrap_or(step.pipeline.spec.is_suspended())
+            }
         }
     }
 
     pub fn has_run_under_way(&self) -> bool {
         match self {
             Self::Chart(chart) => chart.status.iter().any(|status| status.active_run().is_some()),
-            Self::Pipeline(pipeline) => {
-                pipeline.status.iter().flat_map(|status| &status.steps).any(|step| step.phase == "RUNNING")
-            }
+            _ => self.step_statuses().any(|step| step.phase == "RUNNING"),
         }
     }
 
@@ -236,7 +303,7 @@ impl Target {
     pub fn taken_token(&self) -> &str {
         match self {
             Self::Chart(chart) => chart.status.as_ref().map_or("", |status| &status.force_token),
-            Self::Pipeline(pipeline) => pipeline.status.as_ref().map_or("", |status| &status.force_token),
+            _ => self.pipeline().and_then(|it| it.status.as_ref()).map_or("", |status| &status.force_token),
         }
     }
 
@@ -254,6 +321,7 @@ impl Target {
 
 impl std::fmt::Display for Target {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.step_name().iter().try_for_each(|step| write!(f, "step `{step}` of "))?;
         write!(f, "{} `{}/{}`", self.kind(), self.namespace(), self.name())
     }
 }

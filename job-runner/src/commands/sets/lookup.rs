@@ -80,8 +80,11 @@ impl Leftover {
         Self { member, declared, standing, chart: String::new(), installed_at: None }
     }
 
-    pub async fn may_be_among(&self, workspace: &Workspace<'_>, others: &[Self]) -> bool {
-        let others = others.iter().map(|other| &other.declared);
+    pub async fn may_be_among(
+        &self,
+        workspace: &Workspace<'_>,
+        others: impl Iterator<Item = &Declaration>,
+    ) -> bool {
         !matches!(twin_among(workspace, &self.declared, others).await, Ok(None))
     }
 

@@ -19,6 +19,9 @@ pub struct Member {
     pub key: String,
     pipeline: String,
     needs: String,
+    /// For a member of a step with `forEach`: the names of that step, and of its Secret or Namespace.
+    pub step: String,
+    pub member: String,
     pub place: Place,
     pub labels: BTreeMap<String, String>,
     timeout: String,
@@ -76,7 +79,10 @@ impl Member {
 
     pub fn of(declared: &Declaration) -> Self {
         let spec = &declared.chart.spec;
+        let (step, member) = declared.membership.clone().unwrap_or_default();
         Self {
+            step,
+            member,
             release: declared.full_release(),
             key: declared.key(),
             pipeline: declared.pipeline.clone().unwrap_or_default(),
@@ -94,13 +100,25 @@ impl Member {
         }
     }
 
-    fn texts(&mut self) -> [(&'static str, &mut String); 7] {
-        let Self { release, key, pipeline, needs, place, timeout, .. } = self;
+    /// For its pipeline's own list, which has to hold thousands. The rest follows from the release's name.
+    pub fn of_step(declared: &Declaration) -> Self {
+        let mut member = Self { place: Place::default(), labels: BTreeMap::new(), ..Self::of(declared) };
+        if declared.membership.is_some() {
+            member.key.clear();
+            member.pipeline.clear();
+        }
+        member
+    }
+
+    fn texts(&mut self) -> [(&'static str, &mut String); 9] {
+        let Self { release, key, pipeline, needs, step, member, place, timeout, .. } = self;
         [
             ("release", release),
             ("key", key),
             ("pipeline", pipeline),
             ("needs", needs),
+            ("step", step),
+            ("member", member),
             ("file", &mut place.file),
             ("kustomization", &mut place.kustomization),
             ("timeout", timeout),

@@ -20,6 +20,7 @@ use job_runner_engine::{
     render::Workspace,
     verbs::Verb,
 };
+pub use lookup::history;
 
 use self::{lookup::Leftover, member::Member};
 
@@ -93,7 +94,7 @@ impl Leftovers {
             listed = list::read(inventory.cluster, &inventory.set()).await?;
             found.all = inventory.leftovers(workspace, &listed).await?;
         }
-        found.failure = found.add_steps(workspace, declarations, &mut listed).await.err();
+        found.failure = found.add_steps(workspace, declarations, verb, &mut listed).await.err();
         if found.all.is_empty() {
             return Ok(found);
         }
@@ -122,11 +123,12 @@ impl Leftovers {
         &mut self,
         workspace: &Workspace<'_>,
         declarations: &Declarations,
+        verb: Verb,
         listed: &mut Vec<Member>,
     ) -> Result<()> {
         for pipeline in declarations.chosen_pipelines() {
             let own = steps::listed(workspace.store.home.get().await?, pipeline).await?;
-            self.all.extend(steps::leftovers(workspace, declarations, pipeline, &own).await?);
+            self.all.extend(steps::leftovers(workspace, declarations, pipeline, &own, verb).await?);
             listed.extend(own);
         }
         Ok(())

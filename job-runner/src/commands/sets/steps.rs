@@ -7,8 +7,9 @@ use std::collections::{BTreeSet, HashSet};
 use helm_job_api::{
     Reason,
     chart::DeletionPolicy,
-    pipeline::{RemovedStep, step_chart_name},
+    pipeline::{RemovedStep, keeps_release, step_chart_name},
     set::Standing,
+    text,
 };
 use job_runner_core::{
     Result,
@@ -17,14 +18,17 @@ use job_runner_core::{
 };
 use job_runner_engine::{
     cluster::{Reader, labelled},
-    input::{DataStore, Declaration, Declarations, Pipeline, Place, Set},
+    input::{DataStore, Declaration, Declarations, Pipeline, Set},
     owner,
     render::Workspace,
+    verbs::Verb,
 };
 use k8s_openapi::api::core::v1::Secret;
 use kube::core::ObjectMeta;
 
 use super::{list, lookup::Leftover, member::Member};
+
+const NAMED_LEFT: usize = 10;
 
 fn namespace_of(key: &str) -> &str {
     key.split('/').next().unwrap_or_default()
@@ -86,11 +90,22 @@ pub(super) async fn leftovers(
     declarations: &Declarations,
     pipeline: &Pipeline,
     listed: &[Member],
+    verb: Verb,
 ) -> Result<Vec<Leftover>> {
     let in_files: HashSet<_> = declarations.all().map(Declaration::full_release).collect();
+    let steps = declarations.waves.iter().filter(|wave| wave.pipeline == pipeline.key).map(|wave| &wave.step);
     let mut found = Vec::new();
     for member in listed.iter().filter(|member| !in_files.contains(&member.release)) {
         let mut step = as_step(pipeline, member.clone());
+        let release = step.declared.chart.release_name();
+        let is_left = verb != Verb::Uninstall
+            && !member.step.is_empty()
+            && keeps_release(steps.clone(), &member.step, &member.member, release);
+        if is_left {
+            step.standing = Standing::OutOfScope;
+            found.push(step);
+            continue;
+        }
         match step.look_up(workspace, declarations).await {
             // This account may have no rights where the step was.
             Err(failure) if failure.reason == Reason::Forbidden => {
@@ -101,17 +116,24 @@ pub(super) async fn leftovers(
         found.push(step);
     }
 
+    let left = found.iter().filter(|it| it.standing == Standing::OutOfScope);
+    let left = text::listed(left.map(|it| format!("`{}`", it.member.release)), NAMED_LEFT);
+    if !left.is_empty() {
+        workspace
+            .progress
+            .warn(format!("no longer selected, and left installed until forEach.prune is set: {left}"));
+    }
+
     let home = namespace_of(&pipeline.key);
+    let listed: HashSet<_> = listed.iter().map(|member| &member.release).collect();
     let named = declarations.releases.iter().map(|declared| declared.chart.release_namespace());
     let mut unlisted =
         labelled_releases(workspace.store.home.get().await?, pipeline, named.chain([home]).collect()).await?;
-    unlisted.retain(|release| {
-        !in_files.contains(release) && listed.iter().all(|member| member.release != *release)
-    });
+    unlisted.retain(|release| !in_files.contains(release) && !listed.contains(release));
     for release in unlisted {
         let mut step = as_step(pipeline, Member::of_release(&release));
         // A listed step's kubeconfig may lead to this cluster.
-        if step.may_be_among(workspace, &found).await {
+        if step.may_be_among(workspace, found.iter().map(|it| &it.declared).chain(declarations.all())).await {
             continue;
         }
         let looked_up = step.look_up(workspace, declarations).await;
@@ -143,19 +165,18 @@ pub async fn record(store: &DataStore, declarations: &Declarations) -> Vec<Strin
                 && !spec.is_suspended()
         };
         let steps: Vec<_> = declarations.releases.iter().filter(is_listed).collect();
-        let member = |step: &&Declaration| {
-            let mut member = Member::of(step);
-            member.place = Place::default();
-            member.labels.clear();
-            member
-        };
         let is_away = |step: &&Declaration| {
             step.chart.release_namespace() != step.chart.own_namespace() || step.chart.is_remote()
         };
         if !steps.is_empty()
             && let Ok(cluster) = store.home.get().await
-            && let Err(failure) =
-                list::record(cluster, &set_of(pipeline), steps.iter().map(member).collect(), true).await
+            && let Err(failure) = list::record(
+                cluster,
+                &set_of(pipeline),
+                steps.iter().copied().map(Member::of_step).collect(),
+                true,
+            )
+            .await
             && steps.iter().any(is_away)
         {
             warnings.push(format!(

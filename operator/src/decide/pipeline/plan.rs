@@ -1,19 +1,21 @@
-//! Which HelmCharts a pipeline writes and deletes. Pure.
+//! Which HelmCharts a pipeline writes. Pure.
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
 use helm_job_api::{
     HelmChart, HelmPipeline, Reason,
     chart::Dependency,
     conditions::find,
+    duration,
     names::{API_VERSION, APPROVE_ANNOTATION, FORCE_ANNOTATION, REMOVED_ANNOTATION, label_value},
-    pipeline::Step,
+    pipeline::{Membership, Step},
+    run_token::RunToken,
     validate::{Caller, validate},
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
 
-use super::{Observed, owns, removed};
+use super::{Observed, left, owns, retired};
 use crate::{
     decide::{
         conditions::{Readiness, Stage},
@@ -27,28 +29,37 @@ use crate::{
     },
 };
 
-/// The steps in order, with each one's `needs` added to its HelmChart's `dependsOn`.
+pub fn invalid(reason: Reason, problem: impl std::fmt::Display) -> Readiness {
+    Readiness::new(Stage::Stalled, reason, format!("{problem}\nhint: correct the spec; nothing was changed"))
+}
+
+/// The steps in order, with each one's `needs` added to its HelmChart's `dependsOn`, but for those with `forEach`.
 pub fn steps(stored: &StoredPipeline) -> Result<Vec<Step>, Readiness> {
-    let invalid = |reason, problem: String| {
-        Readiness::new(
-            Stage::Stalled,
-            reason,
-            format!("{problem}\nhint: correct the spec; nothing was changed"),
-        )
-    };
     if let Some(unreadable) = &stored.unreadable {
-        return Err(invalid(Reason::InvalidSpec, unreadable.problem.clone()));
+        return Err(invalid(Reason::InvalidSpec, &unreadable.problem));
     }
-    let mut steps = stored.pipeline.steps().map_err(|error| invalid(error.reason(), error.to_string()))?;
-    for index in 0..steps.len() {
-        let (before, [step, ..]) = steps.split_at_mut(index) else { break };
+    let mut steps = stored.pipeline.steps().map_err(|error| invalid(error.reason(), error))?;
+    let mut earlier = HashMap::<String, (usize, String)>::new();
+    for (position, step) in steps.iter_mut().enumerate() {
         validate(&step.chart, Caller::Operator)
             .map_err(|error| invalid(Reason::InvalidSpec, format!("step `{}`: {error}", step.name)))?;
-        let needed = before.iter().filter(|other| step.needs.contains(&other.name));
-        let needed =
-            needed.map(|other| Dependency { name: other.chart.name().into(), ..Dependency::default() });
-        step.chart.spec.depends_on.extend(needed);
+        // A wave soaks and promotes in its pipeline.
+        let (soak, source) =
+            if step.is_wave { (None, None) } else { (step.healthy_for, step.promote_from.as_ref()) };
+        let needed = step.needs.iter().chain(source).filter_map(|name| earlier.get_key_value(name));
+        let mut needed = Vec::from_iter(needed);
+        needed.sort_by_key(|(_, (position, _))| *position);
+        needed.dedup();
+        step.chart.spec.depends_on.extend(needed.into_iter().map(|(step, (_, name))| Dependency {
+            name: name.clone(),
+            healthy_for: soak.map(duration::format),
+            promote: source == Some(step),
+            ..Dependency::default()
+        }));
         handover::inherit_predecessors(&stored.pipeline, &mut step.chart);
+        if step.for_each.is_none() {
+            earlier.insert(step.name.clone(), (position, step.chart.name().into()));
+        }
     }
     Ok(steps)
 }
@@ -63,11 +74,18 @@ pub fn last_edit(stored: &StoredPipeline, charts: &[&HelmChart]) -> LastEdit {
     let is_unwritten = |step: &Step| {
         let differs =
             |chart: &&HelmChart| (&chart.spec, &chart.export) != (&step.chart.spec, &step.chart.export);
-        charts.iter().filter(|chart| chart.name() == step.chart.name()).any(differs)
+        !step.is_wave && charts.iter().filter(|chart| chart.name() == step.chart.name()).any(differs)
     };
     let is_stalled = find(&status.conditions, "Stalled").is_some_and(|it| it.status == "True");
     if is_stalled && steps(stored).ok().is_none_or(|steps| steps.iter().any(is_unwritten)) {
         return LastEdit::Refused;
+    }
+    let is_behind = |noted: Membership| {
+        !noted.left
+            && !status.steps.iter().any(|step| step.name == noted.step && step.spec == noted.given.spec)
+    };
+    if charts.iter().filter_map(|chart| chart.membership()).any(is_behind) {
+        return LastEdit::Withheld;
     }
     LastEdit::PassedOn(generation)
 }
@@ -88,12 +106,13 @@ pub fn refusal(observed: &Observed) -> Option<Readiness> {
         );
     }
     let is_foreign = |chart: &HelmChart| !owns(observed.pipeline, chart) && !observed.may_adopt(chart);
-    let step = steps.iter().find(|step| observed.namesake(step).is_some_and(is_foreign))?;
+    let mut declared = steps.iter().flat_map(|step| step.charts().map(move |chart| (step, chart)));
+    let (step, chart) = declared.find(|(_, chart)| observed.namesake(chart).is_some_and(is_foreign))?;
     let message = format!(
         "step `{}` needs the name of HelmChart `{}`, which is not this pipeline's\nhint: use another \
          release.name, or remove that HelmChart; a release of the same chart is handed over to this step",
         step.name,
-        step.chart.name(),
+        chart.name(),
     );
     // Only that HelmChart's end wakes this pipeline, and only if it is watched.
     Some(Readiness::new(Stage::Stalled, Reason::OwnedByOther, message).recheck_in(Duration::from_secs(5)))
@@ -101,7 +120,7 @@ pub fn refusal(observed: &Observed) -> Option<Readiness> {
 
 /// The pipeline's force token, unless its steps have been given it.
 pub fn new_force_token<'a>(observed: &Observed<'a>) -> Option<&'a String> {
-    let taken = observed.pipeline.status.as_ref().map_or("", |status| &status.force_token);
+    let taken = observed.status.force_token.as_str();
     observed.pipeline.annotations().get(FORCE_ANNOTATION).filter(|token| {
         !["", taken].contains(&token.as_str()) && restored_force_token(observed.pipeline).is_none()
     })
@@ -114,50 +133,83 @@ pub fn restored_force_token(pipeline: &HelmPipeline) -> Option<&String> {
     (is_new && crate::decide::is_from_backup(token, &pipeline.metadata)).then_some(token)
 }
 
-/// The HelmCharts to create, or with a resourceVersion to replace. In this order, a step never has its
-/// new spec before those that it needs have theirs, and no cycle appears on the way.
+/// The pipeline's last token, if that is for this HelmChart of a wave. Each gets it in its turn.
+pub(super) fn token_for<'a>(observed: &Observed<'a>, step: &Step, chart: &HelmChart) -> Option<&'a str> {
+    let token = &observed.status.force_token;
+    (!token.is_empty() && RunToken::parse(token).is_for(&step.name, chart.name())).then_some(token)
+}
+
+/// Gives a declared HelmChart the metadata with which it is created, or with a resourceVersion replaced. `None` if it
+/// is not to be written.
 ///
 /// A deleted pipeline still passes edits on, as `deletionPolicy: Orphan` is the way out of a failed
 /// uninstall. It creates HelmCharts only to uninstall releases that have none.
-pub fn writes(observed: &Observed, inherited: bool) -> Vec<HelmChart> {
-    let write = |step: &Step| {
-        let found = observed.namesake(step);
-        let mut chart = step.chart.clone();
-        let has_release = inherited || observed.unattended.iter().any(|name| name == chart.name());
-        match found {
-            Some(found) if owns(observed.pipeline, found) => {
-                if observed.is_deleting() && observed.is_declared_by_user(found) {
-                    return Some(removed::disowned(observed, found));
-                }
-                chart.metadata = found.metadata.clone();
-                chart.annotations_mut().remove(REMOVED_ANNOTATION);
-                chart.annotations_mut().extend(approval_for(observed, found));
-                chart.metadata.annotations.take_if(|all| all.is_empty());
-            }
-            Some(found) if observed.may_adopt(found) => {
-                chart.metadata = found.metadata.clone();
-                chart.metadata.owner_references = Some(vec![owner_reference(observed)]);
-            }
-            Some(_) => return None,
-            None if observed.is_deleting() && !has_release => return None,
-            None => {
-                chart.metadata.owner_references = Some(vec![owner_reference(observed)]);
-                step_rollbacks::inherit(observed.pipeline, &mut chart);
-                // The HelmChart then takes its release over as any of Kloudlite's does.
-                chart
-                    .finalizers_mut()
-                    .push(if inherited { kloudlite::FINALIZER } else { names::FINALIZER }.into());
+pub(super) fn with_metadata(observed: &Observed, mut chart: HelmChart) -> Option<HelmChart> {
+    let inherited = observed.status.inherited;
+    match observed.namesake(&chart) {
+        Some(found) if owns(observed.pipeline, found) => {
+            chart.metadata = found.metadata.clone();
+            chart.annotations_mut().remove(REMOVED_ANNOTATION);
+            chart.annotations_mut().extend(approval_for(observed, found));
+        }
+        Some(found) if observed.may_adopt(found) => {
+            chart.metadata = found.metadata.clone();
+            chart.metadata.owner_references = Some(vec![owner_reference(observed)]);
+        }
+        Some(_) => return None,
+        None if observed.is_deleting() && !inherited && !observed.unattended.contains(chart.name()) => {
+            return None;
+        }
+        None => {
+            chart.metadata.owner_references = Some(vec![owner_reference(observed)]);
+            step_rollbacks::inherit(observed.pipeline, &mut chart);
+            // The HelmChart then takes its release over as any of Kloudlite's does.
+            chart
+                .finalizers_mut()
+                .push(if inherited { kloudlite::FINALIZER } else { names::FINALIZER }.into());
+        }
+    }
+    mark(observed, &mut chart);
+    handover::inherit_predecessors(observed.pipeline, &mut chart);
+    Some(chart)
+}
+
+pub(super) fn is_written(found: Option<&HelmChart>, chart: &HelmChart) -> bool {
+    found.is_some_and(|it| {
+        (&it.metadata, &it.spec, &it.export) == (&chart.metadata, &chart.spec, &chart.export)
+    })
+}
+
+/// The HelmCharts to write, but for those of waves. In this order, a step never has its new spec before those that it
+/// needs have theirs, and no cycle appears on the way.
+pub fn writes(observed: &Observed) -> Vec<HelmChart> {
+    let left::Undeclared { left, removed } = left::sort_out(observed);
+    let undeclared = removed.into_iter().map(|it| (it, false)).chain(left.into_iter().map(|it| (it, true)));
+    let mut writes =
+        Vec::from_iter(undeclared.filter_map(|(chart, is_left)| retire(observed, chart, is_left)));
+    for step in observed.valid_steps() {
+        for declared in step.charts() {
+            let found = observed.chart_of(declared);
+            if let Some(found) = found.filter(|it| observed.is_deleting() && observed.is_declared_by_user(it))
+            {
+                writes.push(retired::disowned(observed, found));
+            } else if !step.is_wave
+                && let Some(mut chart) = with_metadata(observed, declared.clone())
+            {
+                pass_token_on(observed, &step.name, &mut chart);
+                chart.set_membership(None);
+                writes.extend((!is_written(found, &chart)).then_some(chart));
             }
         }
-        mark(observed, &mut chart);
-        handover::inherit_predecessors(observed.pipeline, &mut chart);
-        let is_same = |found: &HelmChart| {
-            (&found.metadata, &found.spec, &found.export) == (&chart.metadata, &chart.spec, &chart.export)
-        };
-        (!found.is_some_and(is_same)).then_some(chart)
-    };
-    let removed = observed.removed().filter_map(|chart| retire(observed, chart));
-    removed.chain(observed.valid_steps().iter().filter_map(write)).collect()
+    }
+    writes
+}
+
+fn pass_token_on(observed: &Observed, step: &str, chart: &mut HelmChart) {
+    if let Some(token) = new_force_token(observed).filter(|it| RunToken::parse(it).is_for(step, chart.name()))
+    {
+        chart.annotations_mut().insert(FORCE_ANNOTATION.into(), token.clone());
+    }
 }
 
 /// The pipeline's approval, if it names this step's plan.
@@ -167,11 +219,17 @@ fn approval_for(observed: &Observed, step: &HelmChart) -> Option<(String, String
     (plan.id == named.trim()).then(|| (APPROVE_ANNOTATION.into(), plan.id.clone()))
 }
 
-fn retire(observed: &Observed, found: &HelmChart) -> Option<HelmChart> {
+fn retire(observed: &Observed, found: &HelmChart, is_left: bool) -> Option<HelmChart> {
     if observed.is_declared_by_user(found) {
-        return Some(removed::disowned(observed, found));
+        return Some(retired::disowned(observed, found));
     }
-    let mut chart = removed::retired(observed, found);
+    let mut chart = retired::retired(observed, found, is_left);
+    // Its uninstall may be waiting for a window.
+    if found.metadata.deletion_timestamp.is_some()
+        && new_force_token(observed).is_some_and(|it| RunToken::parse(it).skips_waits)
+    {
+        pass_token_on(observed, "", &mut chart);
+    }
     chart.annotations_mut().extend(approval_for(observed, found));
     (chart.spec != found.spec || chart.annotations() != found.annotations()).then_some(chart)
 }
@@ -193,20 +251,4 @@ fn mark(observed: &Observed, chart: &mut HelmChart) {
     labels.retain(|key, _| !observed.settings.selects_by(key));
     labels.extend(pipeline.labels().clone().into_iter().filter(|(key, _)| observed.settings.selects_by(key)));
     labels.insert(PIPELINE_LABEL.into(), label_value(&pipeline.name_any()));
-    if let Some(token) = new_force_token(observed) {
-        chart.annotations_mut().insert(FORCE_ANNOTATION.into(), token.clone());
-    }
-}
-
-/// The HelmCharts to delete, once [`writes`] are done, or else that something [refuses](refusal) them. Two pipelines
-/// may each be waiting for the name of the other's step.
-pub fn deletions<'a>(observed: &'a Observed, is_written: bool) -> Vec<&'a HelmChart> {
-    let mut doomed = removed::handed_over(observed);
-    match (is_written, observed.is_deleting()) {
-        (true, true) => doomed = observed.owned().collect(),
-        (true, false) => doomed.extend(removed::next(observed)),
-        (false, _) => {}
-    }
-    doomed.retain(|chart| chart.metadata.deletion_timestamp.is_none());
-    doomed
 }

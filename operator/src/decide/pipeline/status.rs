@@ -1,51 +1,25 @@
 //! Where a pipeline stands, read from its HelmCharts. Pure.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use helm_job_api::{
     HelmChart, Reason,
     conditions::HEALTHY,
+    pipeline::Step,
     set::{Fate, Hold, Schedule},
-    status::{HelmPipelineStatus, ReadyTopic, StepStatus},
+    status::{HelmPipelineStatus, MemberCounts, StepStatus},
+    text,
 };
-use jiff::Timestamp;
 use kube::ResourceExt;
 
-use super::{Observed, removed};
+use super::{Observed, chart_readiness, left, removed, waves::Rollout};
 use crate::decide::{
     conditions::{self, Readiness, Stage, Statement},
     drift::{DRIFTED, NO_DRIFT},
     health, summary,
 };
 
-/// What a HelmChart's status says, unless it has been overtaken by an edit or a changed input.
-fn of_chart(observed: &Observed, chart: Option<&HelmChart>) -> Readiness {
-    let pending = || Readiness::new(Stage::Waiting, Reason::Progressing, "waiting for its turn");
-    let Some((chart, ready)) = chart.and_then(|chart| Some((chart, conditions::current(chart, "Ready")?)))
-    else {
-        return pending();
-    };
-    let holds = |kind| conditions::holds(chart, kind);
-    let status = chart.status.as_ref().expect("it has a condition");
-    let tells_of_last_run = match &status.plan {
-        Some(plan) => !plan.programs,
-        None => status.ready_topic == ReadyTopic::RunResult,
-    };
-    if tells_of_last_run
-        && chart.metadata.deletion_timestamp.is_none()
-        && !observed.peers.has_run_current_inputs(chart, observed.settings)
-    {
-        return pending();
-    }
-    let stage = match () {
-        () if holds("Ready") => Stage::Ready,
-        () if holds("Stalled") => Stage::Stalled,
-        () if status.active_run().is_some() && status.plan.is_none() => Stage::Running,
-        () if holds("Reconciling") => Stage::Waiting,
-        () => Stage::Suspended,
-    };
-    Readiness::new(stage, &ready.reason, &ready.message)
-}
+const NAMED_LEFT: usize = 10;
 
 /// The readiness that says most: a pipeline is Stalled only when nothing in it can go on.
 fn foremost(candidates: impl Iterator<Item = (String, Readiness)>) -> Option<Readiness> {
@@ -64,7 +38,7 @@ fn foremost(candidates: impl Iterator<Item = (String, Readiness)>) -> Option<Rea
 
 fn of_leaving(observed: &Observed, chart: &HelmChart, fate: &Fate) -> (String, Readiness) {
     let readiness = match (&chart.metadata.deletion_timestamp, fate) {
-        (Some(_), _) => of_chart(observed, Some(chart)),
+        (Some(_), _) => chart_readiness(observed, Some(chart)),
         (None, _) if observed.is_suspended() => {
             Readiness::suspended(&format!("hpipe/{}", observed.pipeline.name_any()), chart.own_namespace())
         }
@@ -81,18 +55,31 @@ fn of_leaving(observed: &Observed, chart: &HelmChart, fate: &Fate) -> (String, R
     (format!("removing HelmChart `{}`", chart.name()), readiness)
 }
 
-/// The steps whose turn it is. A step's old failure does not count while one before it is still to be done.
-fn in_turn(observed: &Observed) -> Vec<(String, Readiness)> {
+/// Those that have their turn and are not done, and those that are done with some members behind.
+#[derive(Default)]
+struct Unready {
+    in_turn: Vec<(String, Readiness)>,
+    passed: Vec<(String, Readiness)>,
+}
+
+/// A step's old failure does not count while one before it is still to be done.
+fn unready(observed: &Observed, rollout: &Rollout) -> Unready {
     let steps = observed.valid_steps();
-    let mut schedule =
-        Schedule::for_apply(&Vec::from_iter(steps.iter().map(|it| (it.name.clone(), &it.needs[..]))));
-    let mut found = Vec::new();
+    let needs = Vec::from_iter(steps.iter().map(|it| (it.name.clone(), &it.needs[..])));
+    let mut schedule = Schedule::for_apply(&needs, Vec::new());
+    let mut found = Unready::default();
     while let Some(index) = schedule.take_turn() {
         let step = &steps[index];
         let is_free = schedule.blocker(index).is_none();
-        let is_done = is_free && observed.is_ready(step);
-        if is_free && !is_done {
-            found.push((format!("step `{}`", step.name), of_chart(observed, observed.chart_of(step))));
+        let is_done = is_free && rollout.is_done(observed, step);
+        let who = format!("step `{}`", step.name);
+        match rollout.waves.get(&step.name).map(|wave| wave.readiness.clone()) {
+            Some(readiness) if is_done && readiness.stage != Stage::Ready => {
+                found.passed.push((who, readiness))
+            }
+            _ if is_done || !is_free => {}
+            Some(readiness) => found.in_turn.push((who, readiness)),
+            None => found.in_turn.push((who, chart_readiness(observed, observed.chart_of(&step.chart)))),
         }
         schedule.finish(index, is_done);
     }
@@ -100,47 +87,117 @@ fn in_turn(observed: &Observed) -> Vec<(String, Readiness)> {
 }
 
 /// Where a pipeline stands whose HelmCharts have all been written.
-pub fn readiness(observed: &Observed) -> Readiness {
+pub fn readiness(observed: &Observed, rollout: &Rollout) -> Readiness {
     if observed.is_deleting() {
         let leaving = observed.owned().map(|chart| of_leaving(observed, chart, &Fate::Uninstall));
         return foremost(leaving)
             .unwrap_or_else(|| Readiness::new(Stage::Waiting, Reason::Uninstalled, "every step is gone"));
     }
-    let leaving =
-        || foremost(removed::fates(observed).iter().map(|(chart, fate)| of_leaving(observed, chart, fate)));
-    foremost(in_turn(observed).into_iter()).or_else(leaving).unwrap_or_else(|| {
-        Readiness::new(
-            Stage::Ready,
-            Reason::Done,
-            format!("{0} of {0} steps are Ready", observed.valid_steps().len()),
+    let leaving = || {
+        foremost(
+            removed::fates(observed, rollout).iter().map(|(chart, fate)| of_leaving(observed, chart, fate)),
         )
-    })
+    };
+    let Unready { in_turn, passed } = unready(observed, rollout);
+    foremost(in_turn.into_iter()).or_else(leaving).or_else(|| foremost(passed.into_iter())).unwrap_or_else(
+        || {
+            let mut message = format!("{0} of {0} steps are Ready", observed.valid_steps().len());
+            message.extend(of_left(observed, &left::sort_out(observed).left));
+            Readiness::new(Stage::Ready, Reason::Done, message)
+        },
+    )
 }
 
-fn steps(observed: &Observed) -> Vec<StepStatus> {
-    let status_of = |name: &str, helm_chart: &str, chart: Option<&HelmChart>| {
-        let readiness = match chart {
-            None if observed.is_deleting() => Readiness::new(Stage::Ready, Reason::Uninstalled, "removed"),
-            _ => of_chart(observed, chart),
-        };
-        StepStatus {
-            name: name.into(),
-            helm_chart: helm_chart.into(),
-            phase: readiness.stage.phase().into(),
-            revision: chart
-                .and_then(|chart| chart.status.as_ref()?.release.as_ref())
-                .map_or(0, |it| it.revision),
-            message: readiness.message,
-            plan: chart
-                .and_then(|chart| Some(chart.status.as_ref()?.plan.as_ref()?.id.clone()))
-                .unwrap_or_default(),
+/// Further lines for a message, if any members are left.
+fn of_left(observed: &Observed, left: &[&HelmChart]) -> Option<String> {
+    let lacks_kubeconfig = left.iter().any(|chart| left::has_lost_kubeconfig(observed, chart));
+    let names = text::listed(left.iter().map(|chart| format!("`{}`", chart.name())), NAMED_LEFT);
+    let hint = match lacks_kubeconfig {
+        true => {
+            "to uninstall one, delete its HelmChart; one whose Secret is gone needs spec.deletionPolicy: Orphan first"
         }
+        false => "to uninstall one, delete its HelmChart, or set forEach.prune",
     };
-    let declared = observed.valid_steps().iter();
-    let declared = declared.map(|step| status_of(&step.name, step.chart.name(), observed.chart_of(step)));
-    declared
-        .chain(observed.removed().map(|chart| status_of(chart.release_name(), chart.name(), Some(chart))))
-        .collect()
+    (!left.is_empty()).then(|| format!("\nno longer selected, and left installed: {names}\nhint: {hint}"))
+}
+
+fn of_single(observed: &Observed, name: &str, helm_chart: &str, chart: Option<&HelmChart>) -> StepStatus {
+    let readiness = match chart {
+        None if observed.is_deleting() => Readiness::new(Stage::Ready, Reason::Uninstalled, "removed"),
+        _ => chart_readiness(observed, chart),
+    };
+    let status = chart.and_then(|chart| chart.status.as_ref());
+    StepStatus {
+        name: name.into(),
+        helm_chart: helm_chart.into(),
+        phase: readiness.stage.phase().into(),
+        revision: status.and_then(|it| it.release.as_ref()).map_or(0, |it| it.revision),
+        reason: readiness.reason,
+        message: readiness.message,
+        plan: status.and_then(|it| Some(it.plan.as_ref()?.id.clone())).unwrap_or_default(),
+        ..StepStatus::default()
+    }
+}
+
+fn of_declared(observed: &Observed, rollout: &Rollout, step: &Step) -> StepStatus {
+    let mut shown = match step.for_each {
+        Some(_) => StepStatus { name: step.name.clone(), ..StepStatus::default() },
+        None => of_single(observed, &step.name, step.chart.name(), observed.chart_of(&step.chart)),
+    };
+    let Some(wave) = rollout.waves.get(&step.name) else { return shown };
+    if step.for_each.is_some() {
+        shown.plan.clone_from(&wave.plan);
+    }
+    StepStatus {
+        phase: wave.readiness.stage.phase().into(),
+        reason: wave.readiness.reason.clone(),
+        message: wave.readiness.message.clone(),
+        members: wave.counts,
+        spec: wave.spec.clone(),
+        due_since: wave.due_since.clone(),
+        rollout: wave.times.clone(),
+        ..shown
+    }
+}
+
+/// Members count for the step that they had, so that status stays small.
+fn steps(observed: &Observed, rollout: &Rollout) -> Vec<StepStatus> {
+    let mut all =
+        Vec::from_iter(observed.valid_steps().iter().map(|step| of_declared(observed, rollout, step)));
+    let left::Undeclared { left, removed } = left::sort_out(observed);
+    let mut former = BTreeMap::<String, left::Undeclared>::new();
+    let step_of =
+        |chart: &HelmChart| chart.noted_membership().filter(|it| !it.member.is_empty()).map(|it| it.step);
+    for chart in left {
+        former.entry(step_of(chart).unwrap_or_default()).or_default().left.push(chart);
+    }
+    for chart in removed {
+        match step_of(chart) {
+            Some(step) => former.entry(step).or_default().removed.push(chart),
+            None => all.push(of_single(observed, chart.release_name(), chart.name(), Some(chart))),
+        }
+    }
+    for (name, members) in former {
+        let index = all.iter().position(|it| it.name == name && it.members.is_some()).unwrap_or_else(|| {
+            let message = if observed.steps.is_ok() {
+                "it is no longer a step"
+            } else {
+                "its members stay as they are"
+            };
+            all.push(StepStatus {
+                name,
+                phase: Stage::Waiting.phase().into(),
+                message: message.into(),
+                ..StepStatus::default()
+            });
+            all.len() - 1
+        });
+        let counts: &mut MemberCounts = all[index].members.get_or_insert_default();
+        let count = (members.left.len() + members.removed.len()) as u32;
+        *(if observed.steps.is_ok() { &mut counts.left } else { &mut counts.total }) = count;
+        all[index].message.extend(of_left(observed, &members.left));
+    }
+    all
 }
 
 /// The health of the step that is worst off. `None` until one has been looked at.
@@ -158,7 +215,8 @@ fn health(observed: &Observed) -> Option<Statement> {
 }
 
 /// Sets everything that a status shows. Showing the same again changes nothing.
-pub fn show(status: &mut HelmPipelineStatus, observed: &Observed, readiness: &Readiness, now: Timestamp) {
+pub fn show(status: &mut HelmPipelineStatus, observed: &Observed, rollout: &Rollout, readiness: &Readiness) {
+    let now = observed.now;
     let generation = observed.pipeline.metadata.generation.unwrap_or_default();
     let holds = |chart: &HelmChart, kind| {
         let found = chart.status.as_ref().and_then(|status| conditions::find(&status.conditions, kind));
@@ -183,7 +241,7 @@ pub fn show(status: &mut HelmPipelineStatus, observed: &Observed, readiness: &Re
         statement.set(&mut status.conditions, generation, now);
     }
     status.summary = summary::of(&status.conditions);
-    status.steps = steps(observed);
+    status.steps = steps(observed, rollout);
     status.observed_generation = generation;
     status.phase = readiness.stage.phase().into();
     status.is_ready = Some(readiness.stage == Stage::Ready);

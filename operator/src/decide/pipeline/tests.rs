@@ -1,13 +1,13 @@
 //! States of a pipeline's HelmCharts, played against its plan and its readiness.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use helm_job_api::{HelmChart, Reason, names::LAST_APPLIED_ANNOTATION};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::{Observed, plan, status};
+use super::{Observed, plan, removed, status, waves::Rollout};
 use crate::{
     decide::{
         conditions::Stage,
@@ -24,8 +24,8 @@ use crate::{
 struct World {
     stored: StoredPipeline,
     peers: Peers,
-    unattended: Vec<String>,
-    handed_over: Vec<String>,
+    unattended: HashSet<String>,
+    handed_over: HashSet<String>,
     now: i64,
 }
 
@@ -35,13 +35,19 @@ impl World {
         let metadata =
             json!({"name": "p", "namespace": "shop", "uid": "p", "labels": {"shard": "1", "app": "x"}});
         let stored = serde_json::from_value(json!({"metadata": metadata, "spec": {"pipeline": []}})).unwrap();
-        Self { stored, peers: Peers::default(), unattended: Vec::new(), handed_over: Vec::new(), now: 0 }
-            .steps(letters)
-            .written()
+        Self {
+            stored,
+            peers: Peers::default(),
+            unattended: HashSet::new(),
+            handed_over: HashSet::new(),
+            now: 0,
+        }
+        .steps(letters)
+        .written()
     }
 
     fn written(mut self) -> Self {
-        for chart in self.observe(|observed| plan::writes(observed, false)) {
+        for chart in self.observe(plan::writes) {
             self.put(settled(chart, Stage::Ready, Reason::Installed));
         }
         self
@@ -92,6 +98,8 @@ impl World {
         let (steps, settings) = (&plan::steps(&self.stored), &settings(&["--selector=shard in (1,2)"]));
         ask(&Observed {
             pipeline: &self.stored.pipeline,
+            status: &self.stored.pipeline.status.clone().unwrap_or_default(),
+            gone_namespaces: &Default::default(),
             steps,
             peers: &self.peers,
             unattended: &self.unattended,
@@ -104,15 +112,15 @@ impl World {
     /// What is written (`+`) and deleted (`-`), or else where the pipeline stands.
     fn summary(&self) -> String {
         self.observe(|observed| {
-            let writes = plan::writes(observed, false).into_iter().map(|chart| format!("+{}", chart.name()));
+            let writes = plan::writes(observed).into_iter().map(|chart| format!("+{}", chart.name()));
             let refusal = plan::refusal(observed);
-            let deletions = plan::deletions(observed, refusal.is_none());
+            let deletions = removed::deletions(observed, &Rollout::default(), refusal.is_none());
             let deletions: String = deletions.into_iter().map(|chart| format!("-{}", chart.name())).collect();
             match (refusal, writes.collect::<String>() + &deletions) {
                 (Some(refusal), _) => format!("refused {}{deletions}", refusal.reason),
                 (None, changes) if !changes.is_empty() => changes,
                 _ => {
-                    let readiness = status::readiness(observed);
+                    let readiness = status::readiness(observed, &Rollout::default());
                     format!("{:?} {}", readiness.stage, readiness.message.split(':').next().unwrap())
                 }
             }
@@ -157,7 +165,7 @@ fn removed_steps_go_one_by_one_and_dependents_first() {
         let world = only_a().later().chart("c", |chart| chart.spec.suspend = None).at("c", stage, reason);
         world.chart("c", |chart| chart.metadata.deletion_timestamp = Some(Time(second(0))))
     };
-    let moved = |world: World| World { handed_over: vec!["c".into()], ..world };
+    let moved = |world: World| World { handed_over: ["c".into()].into(), ..world };
     let taken_name =
         |chart: &mut HelmChart| (chart.metadata.owner_references, chart.metadata.labels) = (None, None);
     let mut still_needed = only_a().later();
@@ -195,7 +203,7 @@ fn a_step_that_someone_has_applied_becomes_theirs_when_it_is_removed() {
         let mut object = json!(world.peers.charts[&key].chart);
         object["metadata"].as_object_mut().unwrap().extend(traces.as_object().unwrap().clone());
         world.peers.charts.insert(key, Arc::new(serde_json::from_str(&object.to_string()).unwrap()));
-        let written = world.observe(|observed| plan::writes(observed, false)).remove(0);
+        let written = world.observe(plan::writes).remove(0);
         let is_free = [
             written.owner_references().is_empty(),
             written.spec.depends_on.is_empty(),
@@ -208,7 +216,9 @@ fn a_step_that_someone_has_applied_becomes_theirs_when_it_is_removed() {
 
 #[test]
 fn an_inherited_pipeline_makes_its_steps_even_to_delete_them() {
-    let charts = World::installed("").steps("ab").deleted().observe(|observed| plan::writes(observed, true));
+    let mut world = World::installed("").steps("ab").deleted();
+    world.stored.pipeline.status.get_or_insert_default().inherited = true;
+    let charts = world.observe(plan::writes);
     assert!(charts.iter().all(|chart| kloudlite::has_finalizer(&chart.metadata)));
     assert_eq!(charts[1].spec.depends_on[0].name, "a");
     assert!(charts[1].labels().contains_key("shard") && !charts[1].labels().contains_key("app"));
@@ -218,7 +228,7 @@ fn an_inherited_pipeline_makes_its_steps_even_to_delete_them() {
 fn a_restored_pipeline_takes_its_steps_up_and_answers_for_their_releases() {
     let ab = || World::installed("ab");
     let disown = |chart: &mut HelmChart| chart.metadata.owner_references = None;
-    let unattended = World { unattended: vec!["b".into()], ..World::installed("").steps("ab").deleted() };
+    let unattended = World { unattended: ["b".into()].into(), ..World::installed("").steps("ab").deleted() };
     for (world, expected) in [
         (ab().chart("b", disown), "+b"),
         (ab().chart("b", disown).written(), "Ready 2 of 2 steps are Ready"),
@@ -237,7 +247,7 @@ fn a_restored_pipeline_takes_its_steps_up_and_answers_for_their_releases() {
 
 #[test]
 fn a_removed_step_still_needs_what_it_did_through_one_that_has_moved() {
-    let world = World { handed_over: vec!["b".into()], ..World::installed("abc").steps("") }.written();
+    let world = World { handed_over: ["b".into()].into(), ..World::installed("abc").steps("") }.written();
     let needs = &world.peers.charts[&Key::new("shop", "c")].chart.spec.depends_on;
     assert_eq!(Vec::from_iter(needs.iter().map(|need| &need.name)), ["b", "a"]);
 }

@@ -34,7 +34,12 @@ impl World {
     }
 
     fn beside(mut self, charts: Vec<Arc<Stored>>, pipelines: &[Arc<StoredPipeline>]) -> Self {
-        self.facts.successors = handover::successors(&self.stored.chart, charts, pipelines, &settings(&[]));
+        self.facts.successors = handover::successors(
+            &self.stored.chart,
+            charts,
+            &Vec::from_iter(pipelines.iter().map(|it| (it.clone(), Vec::new()))),
+            &settings(&[]),
+        );
         self
     }
 }

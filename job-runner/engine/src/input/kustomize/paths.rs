@@ -240,10 +240,15 @@ impl Built {
             (BTreeMap::<String, PathBuf>::new(), std::cell::LazyCell::new(|| self.sources_of(object)));
         for (start, spec) in specs {
             for (within, text) in path_fields(spec) {
-                let pointer = format!("{start}{within}");
-                let node = pointer::steps(&pointer).iter().try_fold(object, |node, step| {
-                    node.get(step).or_else(|| node.items().nth(step.parse().ok()?))
-                });
+                let at = |pointer: &str| {
+                    pointer::steps(pointer).iter().try_fold(object, |node, step| {
+                        node.get(step).or_else(|| node.items().nth(step.parse().ok()?))
+                    })
+                };
+                let [own, default] =
+                    [start.as_str(), "/spec/defaults"].map(|start| format!("{start}{within}"));
+                let pointer = if at(&own).is_none() && at(&default).is_some() { default } else { own };
+                let node = at(&pointer);
                 let written =
                     node.and_then(Node::to_text).unwrap_or_default().trim_start_matches(UNQUOTED).into();
                 let mut path = text.trim_start_matches(FILE_SCHEME).to_owned();
