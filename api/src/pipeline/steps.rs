@@ -144,14 +144,18 @@ pub fn assign_members<'a>(
 ) -> Result<(), PipelineError> {
     let own_charts = steps.iter().filter(|step| step.for_each.is_none());
     let mut taken: HashSet<_> = own_charts.map(|step| step.chart.name().to_owned()).collect();
-    let (mut count, mut bytes) = (0, 0);
+    let (mut placed, mut count, mut bytes) = (HashSet::new(), 0, 0);
     for step in steps {
         let Some(for_each) = &step.for_each else { continue };
         let size = serde_json::to_string(&step.chart).map_or(0, |text| text.len());
         let mut members = Vec::new();
         for member in for_each.matching(candidates(for_each.kind())) {
             let chart = for_each.chart_for(&step.chart, member);
-            if !taken.insert(chart.name().to_owned()) {
+            // Two steps may read one Secret by different keys, which gives their HelmCharts different names.
+            let place = (member.name.as_str(), chart.is_remote(), chart.release_namespace().to_owned());
+            if !placed.insert((place, chart.release_name().to_owned()))
+                || !taken.insert(chart.name().to_owned())
+            {
                 continue;
             }
             count += 1;

@@ -118,9 +118,16 @@ fn add_orders(context: &Context, chart: &HelmChart, facts: &mut Facts) {
     let orders = context.waves.orders(&Key::new(chart.own_namespace(), &owner.name));
     facts.turn = orders.turns.get(chart.name()).cloned();
     facts.health_awaited_since = facts.health_awaited_since.max(orders.looks.get(chart.name()).copied());
+    // Its own `dependsOn` may lead to a later wave, which then waits for it.
+    let waits_for_it = |other: &HelmChart| {
+        names::pipeline_of(&other.metadata) == Some(owner)
+            && other.membership().is_some()
+            && orders.uninstalls.contains(other.name())
+    };
     facts.awaits_later_waves = facts.pipeline == PipelineState::Deleting
         && chart.membership().is_some()
-        && !orders.uninstalls.contains(chart.name());
+        && !orders.uninstalls.contains(chart.name())
+        && !facts.upstream.charts.values().any(|other| waits_for_it(&other.chart));
 }
 
 /// Makes no request for a HelmChart at rest, unless it depends on one that is not watched.

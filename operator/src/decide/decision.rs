@@ -391,7 +391,7 @@ fn pursue(observed: &Observed, wanted: Wanted) -> Decision {
     // A failed run that gets another try has had its turn and its soak, even if its Job is set up in another way now.
     let retried = last.filter(|last| {
         let has_failed = !last.succeeded() && !last.ended_with(Reason::AwaitingApproval);
-        last.action == Action::Apply
+        [last.action, wanted.action] == [Action::Apply; 2]
             && has_failed
             && last.inputs == wanted.digests.inputs
             && new_token.is_none()

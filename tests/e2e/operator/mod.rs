@@ -22,6 +22,7 @@ mod remote;
 mod restarts;
 mod restores;
 mod restricted_clusters;
+mod rollouts;
 mod running;
 mod shared_jobs;
 mod tenants;

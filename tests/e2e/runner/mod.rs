@@ -48,6 +48,7 @@ mod reports;
 mod repositories;
 mod retention;
 mod rollback;
+mod rollouts;
 mod scripts;
 mod secrets;
 mod shapes;

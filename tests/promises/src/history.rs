@@ -1,6 +1,6 @@
 //! What a history consists of.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -19,6 +19,10 @@ pub const GENERATED_KEY: &str = "generated";
 pub const WEBHOOK_GREETING: &str = "by-the-webhook";
 /// A label for `nodeSelector` that the API server warns of.
 pub const DEPRECATED_LABEL: &str = "beta.kubernetes.io/os";
+/// The `healthyFor` of every story that has one.
+pub const SOAK: Duration = Duration::from_secs(4);
+/// The `reason` of a window that a story closes.
+pub const FREEZE: &str = "a story's freeze";
 /// What a failing script or hook prints last.
 pub const LAST_WORDS: &str = "these are the last words";
 

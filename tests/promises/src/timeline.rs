@@ -135,9 +135,12 @@ impl<'a> Timeline<'a> {
         self.events.len()
     }
 
+    pub fn time(&self, at: Moment) -> Timestamp {
+        self.times[at.min(self.times.len() - 1)]
+    }
+
     pub fn milliseconds(&self, span: Range<Moment>) -> u64 {
-        let time = |at: Moment| self.times[at.min(self.times.len() - 1)].as_millisecond();
-        time(span.end).abs_diff(time(span.start))
+        self.time(span.end).as_millisecond().abs_diff(self.time(span.start).as_millisecond())
     }
 
     fn at_moment<'b>(versions: &'b Versions, at: Moment) -> Option<&'b Value> {

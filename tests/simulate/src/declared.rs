@@ -1,23 +1,32 @@
 //! What a HelmChart or a step declares, read from its JSON.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use crate::{
-    names::TRUSTED,
+    names::{TRUSTED, VALUES_PATH},
     store::{Key, Kind, Object, Store, items, text},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Release {
-    pub is_remote: bool,
+    /// The name of the kubeconfig's Secret. Those of one name lead to one cluster.
+    pub cluster: Option<String>,
     pub namespace: String,
     pub name: String,
 }
 
+impl Release {
+    pub fn is_remote(&self) -> bool {
+        self.cluster.is_some()
+    }
+}
+
 impl std::fmt::Display for Release {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let place = if self.is_remote { "remote " } else { "" };
-        write!(out, "{place}release {}/{}", self.namespace, self.name)
+        write!(out, "release {}/{}", self.namespace, self.name)?;
+        self.cluster.iter().try_for_each(|cluster| write!(out, " in {cluster}"))
     }
 }
 
@@ -26,21 +35,15 @@ pub struct Declared<'a> {
     pub namespace: &'a str,
     pub name: &'a str,
     pub spec: &'a Value,
+    /// With the spec of a step with `forEach`: the Secret or Namespace that this is for.
+    pub member: Option<&'a Object>,
 }
 
 impl<'a> Declared<'a> {
     pub fn of(chart: &'a Value) -> Self {
         let metadata = &chart["metadata"];
-        Self { namespace: text(&metadata["namespace"]), name: text(&metadata["name"]), spec: &chart["spec"] }
-    }
-
-    /// The steps of a pipeline, without its defaults.
-    pub fn steps(pipeline: &'a Object) -> impl Iterator<Item = Self> {
-        items(&pipeline.spec()["pipeline"]).iter().map(|spec| Self {
-            namespace: &pipeline.key.namespace,
-            name: text(&spec["release"]["name"]),
-            spec,
-        })
+        let (namespace, name) = (text(&metadata["namespace"]), text(&metadata["name"]));
+        Self { namespace, name, spec: &chart["spec"], member: None }
     }
 
     /// As a release's records name their owner.
@@ -49,9 +52,13 @@ impl<'a> Declared<'a> {
     }
 
     pub fn release(self) -> Release {
+        let member = |kind| self.member.filter(|it| it.key.kind == kind).map(|it| it.key.name.as_str());
+        let namespace = member(Kind::Namespace).or(self.spec["release"]["namespace"].as_str());
         Release {
-            is_remote: !self.spec["kubeConfig"].is_null(),
-            namespace: self.spec["release"]["namespace"].as_str().unwrap_or(self.namespace).into(),
+            cluster: member(Kind::Secret)
+                .or(self.spec["kubeConfig"]["secretRef"]["name"].as_str())
+                .map(Into::into),
+            namespace: namespace.unwrap_or(self.namespace).into(),
             name: self.spec["release"]["name"].as_str().unwrap_or(self.name).into(),
         }
     }
@@ -65,7 +72,18 @@ impl<'a> Declared<'a> {
     }
 
     pub fn follows_newest(self) -> bool {
-        self.spec["chart"]["upgradePolicy"] == "Newest"
+        self.spec["chart"]["upgradePolicy"] == "Newest" && self.promoted_dependency().is_none()
+    }
+
+    pub fn promoted_dependency(self) -> Option<Key> {
+        let found = items(&self.spec["dependsOn"]).iter().find(|other| other["promote"] == true);
+        found.map(|other| self.key(Kind::HelmChart, other))
+    }
+
+    /// Those that have to soak, each with the time that it must have been Healthy for.
+    pub fn soaks(self) -> impl Iterator<Item = (Key, Duration)> {
+        let all = items(&self.spec["dependsOn"]).iter();
+        all.filter_map(move |other| Some((self.key(Kind::HelmChart, other), healthy_for(other)?)))
     }
 
     pub fn drift_mode(self) -> &'a str {
@@ -111,9 +129,21 @@ impl<'a> Declared<'a> {
         json!([self.spec["chart"]["name"], self.spec["chart"]["version"], self.spec["helmValues"]])
     }
 
+    /// The part of that which the members of a step share. With `is_promoted`, another step decides the version.
+    pub fn shared_content(self, is_promoted: bool) -> Value {
+        let mut values = self.spec["helmValues"].clone();
+        json_patch::merge(&mut values, &json!({VALUES_PATH: null}));
+        json!([self.spec["chart"]["name"], (!is_promoted).then_some(&self.spec["chart"]["version"]), values])
+    }
+
     /// All that a revision is made of, but for the version that a range gives. `None` if values are missing.
     pub fn content(self, store: &Store) -> Option<String> {
         let values = self.values_from().map(|key| Some(&store.get(&key)?.json["data"]));
         Some(json!([self.own_content(), values.collect::<Option<Vec<_>>>()?]).to_string())
     }
+}
+
+/// Of a step, or of an entry in `dependsOn`.
+pub fn healthy_for(holder: &Value) -> Option<Duration> {
+    helm_job_api::duration::parse(holder["healthyFor"].as_str()?)
 }

@@ -16,6 +16,7 @@ pub mod play;
 pub mod runner;
 pub mod search;
 mod server;
+mod steps;
 pub mod store;
 #[cfg(test)]
 mod tests;

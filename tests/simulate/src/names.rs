@@ -25,10 +25,21 @@ keys! {
     TAKEN_FROM = "taken-from";
     INPUTS = "inputs";
     UNFINISHED = "unfinished";
+    MEMBERSHIP = "membership";
 }
 
 /// A force token that starts with this asks for a run, and for no revision.
 pub const UNFORCED: &str = "if-needed/";
+
+/// What follows that in a token that waits for no soak and no window.
+pub const NOW: &str = "now/";
+
+/// The names of the Namespaces, and of the kubeconfig Secrets, that a `forEach` may match.
+pub const SITES: [&str; 5] = ["site-0", "site-1", "site-2", "site-3", "site-4"];
+/// The label by which it does.
+pub const RING: &str = "ring";
+/// Where a member is in its values.
+pub const VALUES_PATH: &str = "member";
 
 /// As the value of [`ROLLED_BACK_TO`], it ends a rollback.
 pub const RESUMED: &str = "resumed";

@@ -49,14 +49,15 @@ enum State {
 }
 
 struct World {
-    stored: Stored,
+    // Boxed, or a table of them would overflow a test's stack.
+    stored: Box<Stored>,
     status: HelmChartStatus,
     facts: Facts,
 }
 
 impl World {
     fn new() -> Self {
-        let stored = Stored { chart: chart(json!({})), ..Stored::default() };
+        let stored = Box::new(Stored { chart: chart(json!({})), ..Stored::default() });
         Self { stored, status: HelmChartStatus::default(), facts: Facts::at(second(0)) }
     }
 

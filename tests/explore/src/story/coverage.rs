@@ -54,11 +54,11 @@ const COMMANDS_LEFT_OUT: [(&str, &str); 6] = [
     ("help", OFFLINE),
 ];
 
-/// A step's fields count as a HelmChart's, and a pipeline's `jobVars` as a step's.
+/// A step's fields and the defaults count as a HelmChart's, and a pipeline's `jobVars` as a step's.
 fn normalized(path: &str) -> String {
     let path =
         path.replace("pipeline.spec.pipeline.", "spec.").replace("pipeline.spec.jobVars", "spec.jobVars");
-    path.replace("spec.export", "export")
+    path.replace("pipeline.spec.defaults.", "spec.").replace("spec.export", "export")
 }
 
 fn schema_paths(schema: &Value, path: &str, paths: &mut BTreeSet<String>) {

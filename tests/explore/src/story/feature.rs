@@ -136,6 +136,8 @@ groups! {
         PrintingScript,
         BackgroundScript,
         ContextScript,
+        /// Windows that let every change through.
+        OpenWindows,
     }
     /// Where the chart comes from, if not from an open repository. A step changes to one, or back.
     Source {
@@ -155,6 +157,16 @@ groups! {
         /// It depends on the release before it.
         Needs,
         NeedsHealthy,
+        /// It waits until that one has been Healthy for some seconds.
+        Soaks,
+        /// It takes that one's chart, whatever parts and source the story gives it.
+        Promotes,
+        /// As the one member of a step with `forEach`. A later step is then a wave too.
+        EachCluster,
+        /// The same. With the operator, the pipeline is then in the operator's namespace.
+        EachNamespace,
+        /// That step prunes, and sets the other fields of `forEach`.
+        Pruned,
         /// In the operator's namespace.
         Trusted,
         KubeConfig,
@@ -185,6 +197,8 @@ groups! {
         OneJob,
         /// Troubles last to the end, and runs get ten retries.
         Stormy,
+        /// What all steps have in common is in the pipeline's `defaults`.
+        Defaults,
     }
     /// An edit that cannot succeed. The next edit of that release mends it.
     Defect {
@@ -254,6 +268,12 @@ groups! {
         ChangeLookup,
         RotateSecret,
         RelabelSecret,
+        /// An edit in a freeze that soon ends.
+        EditInFreeze,
+        /// An edit in a freeze that lasts, and `--now`.
+        EditNow,
+        /// A member stops matching its step, and then matches again.
+        Deselect,
     }
     /// What surrounds the product misbehaves, until things have next come to rest.
     Trouble {
@@ -310,7 +330,11 @@ impl Feature {
             Self::Setting(S::ImageLock) => vec![P::Workload.into()],
             Self::Setting(S::PrintingScript) => vec![S::SecretValues.into()],
             Self::Setting(S::DriftCorrect | S::Follow) => vec![S::Interval.into()],
-            Self::Setting(S::Export) | Self::Place(Place::NeedsHealthy) => vec![Place::Needs.into()],
+            Self::Setting(S::Export) | Self::Place(Place::NeedsHealthy | Place::Soaks | Place::Promotes) => {
+                vec![Place::Needs.into()]
+            }
+            Self::Place(Place::EachCluster) => vec![Place::Step.into(), Place::KubeConfig.into()],
+            Self::Place(Place::EachNamespace) | Self::Frame(Frame::Defaults) => vec![Place::Step.into()],
             Self::Frame(Frame::Selector) => vec![Place::Needs.into()],
             Self::Frame(Frame::FewRights) => vec![P::NewField.into(), Place::Trusted.into()],
             Self::Defect(D::FailingHook | D::SlowHook) => vec![P::HookJob.into()],
@@ -364,7 +388,17 @@ impl Feature {
             [self, other] == [one.into(), another.into()] || [other, self] == [one.into(), another.into()]
         };
         let has_one_way = self.only_in().zip(other.only_in()).is_none_or(|(one, another)| one == another);
-        has_one_way && !is_either(Frame::Helm3, Frame::Helm4) && !is_either(Frame::Kustomize, Frame::OneFile)
+        let has_both = |one: Self, another: Self| {
+            self.brings(one) && other.brings(another) || other.brings(one) && self.brings(another)
+        };
+        // Two releases of one chart would both claim these.
+        let shared = [Part::NodePort, Part::CrdTemplate, Part::Shared, Part::SharedClaim];
+        let conflicts = shared.into_iter().any(|part| has_both(Place::Promotes.into(), part.into()))
+            || has_both(Place::EachNamespace.into(), Place::KubeConfig.into());
+        has_one_way
+            && !conflicts
+            && !is_either(Frame::Helm3, Frame::Helm4)
+            && !is_either(Frame::Kustomize, Frame::OneFile)
     }
 
     /// Whether it disturbs every story on the cluster, and so belongs only to the mix that runs alone.

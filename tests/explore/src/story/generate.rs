@@ -35,12 +35,16 @@ const SHARES: [(f64, IsOfGroup); 9] = [
 ];
 
 /// The features that the rest of the product is built round. They are in many stories, whatever pairs are met.
-const CENTRAL: [(f64, Feature); 5] = [
+const CENTRAL: [(f64, Feature); 9] = [
     (0.35, Feature::Setting(Setting::Approval)),
     (0.7, Feature::Frame(Frame::PlanFirst)),
     (0.25, Feature::Place(Place::Step)),
     (0.25, Feature::Place(Place::Needs)),
     (0.3, Feature::Part(Part::Password)),
+    (0.15, Feature::Place(Place::EachCluster)),
+    (0.2, Feature::Place(Place::EachNamespace)),
+    (0.1, Feature::Place(Place::Soaks)),
+    (0.1, Feature::Place(Place::Promotes)),
 ];
 
 fn runner(seed: u64, purpose: &str) -> TestRunner {

@@ -18,7 +18,7 @@ pub use generate::{Draft, Generator, storm};
 pub use pairs::Pairs;
 pub use release::Release;
 use serde::{Deserialize, Serialize};
-pub use spec::{Published, Site, ValuesLayer};
+pub use spec::{Published, Site, ValuesLayer, step_name};
 
 /// Every step has a meaning in every state, so any part of a story is a story.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use helm_job_promises::Wish;
+use jiff::Timestamp;
 
 use super::{Defect, Feature, Part, Place, Setting, Source};
 
@@ -28,6 +29,10 @@ pub struct Release {
     pub extra: usize,
     /// In the name of its HelmChart and file.
     pub home: usize,
+    /// The slot whose chart it has.
+    pub chart_slot: usize,
+    /// From when and until when a window denies changes.
+    pub freeze: Option<[Timestamp; 2]>,
     /// Its manifest says so.
     pub is_suspended: bool,
     /// It has been left installed with no owner, and what declares it next may never have taken it.
@@ -50,6 +55,8 @@ impl Release {
             suffix: 0,
             extra: 0,
             home: 0,
+            chart_slot: slot,
+            freeze: None,
             is_suspended: false,
             was_orphaned: false,
             features: BTreeSet::new(),
@@ -132,6 +139,42 @@ impl Release {
         }
     }
 
+    pub fn fans_out(&self) -> bool {
+        self.has(Place::EachCluster) || self.has(Place::EachNamespace)
+    }
+
+    pub fn promotes(&self) -> bool {
+        self.has(Place::Promotes) && self.slot > 0
+    }
+
+    /// Takes all that the other's chart is made of, in the place of its own.
+    pub fn take_chart_of(&mut self, other: &Self) {
+        use Setting::*;
+        let is_of_chart = |feature: &Feature| {
+            matches!(
+                feature,
+                Feature::Part(_)
+                    | Feature::Source(_)
+                    | Feature::Setting(SecretValues | Sops | InlinePassword | Tests | HealthChecks)
+            )
+        };
+        self.features.retain(|feature| !is_of_chart(feature) && *feature != Follow.into());
+        self.features
+            .extend(other.features.iter().filter(|it| is_of_chart(it) && !matches!(it, Feature::Source(_))));
+        self.features.extend(other.source().map(Feature::from));
+        self.features = self
+            .features
+            .iter()
+            .copied()
+            .filter(|it| it.needs().iter().all(|needed| self.has(*needed)))
+            .collect();
+        let is_of_spec =
+            |defect: &Defect| matches!(defect, Defect::FailingPreInstall | Defect::FailingPostInstall);
+        self.defect = other.defect.filter(|it| !is_of_spec(it)).or(self.defect.filter(is_of_spec));
+        self.excuses.extend(&other.excuses);
+        (self.chart_slot, self.version) = (other.chart_slot, other.version);
+    }
+
     pub fn is_declared(&self) -> bool {
         self.wish == Wish::Installed
     }
@@ -141,7 +184,7 @@ impl Release {
     }
 
     pub fn chart_name(&self) -> String {
-        format!("chart-{}", letter(self.slot))
+        format!("chart-{}", letter(self.chart_slot))
     }
 
     pub fn chart_version(&self) -> String {

@@ -143,6 +143,10 @@ impl Site {
                 json!({"preInstall": "(kubectl config set-context other --user=nobody --cluster=nowhere\n\
                 kubectl config use-context other) || true\n"})
             }
+            Setting::OpenWindows => json!({"windows": [
+                {"kind": "Allow", "schedule": "0 * * * *", "duration": "61m", "timeZone": "Australia/Lord_Howe"},
+                {"kind": "Deny", "from": "2020-12-20T00:00:00Z", "until": "2021-01-03T00:00:00Z", "reason": "year end"},
+            ]}),
             // These need more than the release.
             Setting::Follow | Setting::Export => json!({}),
         }

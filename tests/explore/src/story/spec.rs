@@ -1,6 +1,6 @@
 //! A release's spec, and the manifests that hold it.
 
-use helm_job_promises::LAST_WORDS;
+use helm_job_promises::{FREEZE, LAST_WORDS, SOAK};
 use helm_job_tests::{OPERATOR_NAMESPACE, helm_chart, helm_pipeline};
 use serde_json::{Value, json};
 
@@ -59,7 +59,58 @@ fn merge(into: &mut Value, more: Value) {
     }
 }
 
+pub fn step_name(release: &Release) -> String {
+    format!("step-{}", release.slot)
+}
+
+/// So that only a promotion can give the chart.
+fn spoil_version(chart: &mut Value) {
+    for (pointer, wrong) in [("/version", "0.0.1"), ("/git/ref", "nowhere"), ("/git/semver", "0.0.1")] {
+        chart.pointer_mut(pointer).into_iter().for_each(|field| *field = wrong.into());
+    }
+}
+
+/// Takes out of the steps each field that all have alike. Those that a removed step would get too stay.
+fn take_defaults(steps: &mut [Value]) -> Value {
+    let own =
+        ["name", "needs", "export", "forEach", "healthyFor", "promoteFrom", "suspend", "deletionPolicy"];
+    let mut defaults = steps[0].as_object().unwrap().clone();
+    defaults.retain(|field, value| {
+        !own.contains(&field.as_str()) && steps.iter().all(|step| step[field] == *value)
+    });
+    for step in steps {
+        step.as_object_mut().unwrap().retain(|field, _| !defaults.contains_key(field));
+    }
+    defaults.into()
+}
+
 impl Site {
+    /// The label, with the value `yes`, that takes the Secret or the Namespace out of a release's step.
+    pub fn deselecting_label(&self, release: &Release) -> String {
+        format!("without-{}", release.slot)
+    }
+
+    /// Has a step select the place that it would otherwise name.
+    fn fan_out(&self, release: &Release, step: &mut Value) {
+        let selector = |label: &str| {
+            let is_in =
+                json!({"key": self.deselecting_label(release), "operator": "NotIn", "values": ["yes"]});
+            json!({"matchLabels": {label: self.namespace}, "matchExpressions": [is_in]})
+        };
+        if step.as_object_mut().unwrap().remove("kubeConfig").is_some() {
+            step["forEach"] =
+                json!({"clusters": selector("cluster"), "kubeConfigKey": "config", "valuesKey": "values"});
+        } else {
+            step["release"].as_object_mut().unwrap().remove("namespace");
+            step["forEach"] = json!({"namespaces": selector("kubernetes.io/metadata.name")});
+        }
+        if release.has(Place::Pruned) {
+            let rest =
+                json!({"prune": true, "valuesPath": "global.member", "maxParallel": "50%", "maxFailed": 1});
+            merge(&mut step["forEach"], rest);
+        }
+    }
+
     pub fn group(&self) -> String {
         format!("{}.test", self.namespace)
     }
@@ -85,6 +136,8 @@ impl Site {
                 self.namespace.clone(),
                 format!("{}.{}.{}-config", release.name, self.namespace, self.name("kubeconfig")),
             )
+        } else if release.has(Place::Step) && self.has_trusted_pipeline() {
+            (OPERATOR_NAMESPACE.into(), format!("{}.{}", release.name, self.namespace))
         } else if release.has(Place::Step) {
             (self.namespace.clone(), release.name.clone())
         } else if release.has(Place::Trusted) && self.story.has(Frame::Operator) {
@@ -94,10 +147,22 @@ impl Site {
         }
     }
 
+    fn has_trusted_pipeline(&self) -> bool {
+        self.story.has(Frame::Operator) && self.story.mentions(Place::EachNamespace)
+    }
+
+    pub fn uses_operator_namespace(&self) -> bool {
+        self.story.mentions(Place::Trusted) || self.has_trusted_pipeline()
+    }
+
+    fn is_trusted(&self, release: &Release) -> bool {
+        release.has(Place::Trusted) || release.has(Place::Step) && self.has_trusted_pipeline()
+    }
+
     /// The release before it, if it depends on that and may.
     pub fn dependency<'a>(&self, release: &Release, all: &'a [Release]) -> Option<&'a Release> {
         let before = &all[release.slot.checked_sub(1)?];
-        let may_name_it = release.has(Place::Trusted) || self.home(before).0 == self.namespace;
+        let may_name_it = self.is_trusted(release) || self.home(before).0 == self.namespace;
         let is_within_reach = !release.has(Place::Step) || before.has(Place::Step);
         (release.has(Place::Needs) && before.is_declared() && may_name_it && is_within_reach)
             .then_some(before)
@@ -162,7 +227,7 @@ impl Site {
             json!({"kubeConfig": {"secretRef": {"name": self.name("kubeconfig"), "key": "config"}}})
         } else if !self.needs_cluster_rights() || self.story.has(Frame::CommandLine) {
             json!({})
-        } else if !release.has(Place::Trusted) {
+        } else if !self.is_trusted(release) {
             json!({"serviceAccountName": "deployer"})
         } else if self.has_few_rights() {
             json!({"rbac": {"rules": [{"apiGroups": [self.group()], "resources": ["*"], "verbs": ["*"]}]}})
@@ -177,6 +242,15 @@ impl Site {
         if !release.has(Place::Step) || release.has(Place::NeedsHealthy) {
             fields["dependsOn"] =
                 json!([{"name": name, "namespace": namespace, "healthy": release.has(Place::NeedsHealthy)}]);
+        }
+        let soak = release.has(Place::Soaks).then(|| format!("{}s", SOAK.as_secs()));
+        let (holder, promotion) = match release.has(Place::Step) {
+            true => (&mut fields, json!({"promoteFrom": step_name(before)})),
+            false => (&mut fields["dependsOn"][0], json!({"promote": true})),
+        };
+        soak.into_iter().for_each(|soak| holder["healthyFor"] = soak.into());
+        if release.promotes() {
+            merge(holder, promotion);
         }
         if release.has(Setting::Export) {
             let export = json!({"name": format!("{}-out", before.name), "namespace": self.namespace, "key": "greeting"});
@@ -201,6 +275,15 @@ impl Site {
         merge(&mut spec, self.rights(release));
         if let Some(before) = self.dependency(release, all) {
             merge(&mut spec, self.dependency_fields(release, before));
+            if release.promotes() {
+                spoil_version(&mut spec["chart"]);
+            }
+        }
+        if let Some([from, until]) = release.freeze {
+            merge(
+                &mut spec,
+                json!({"windows": [{"kind": "Deny", "from": from, "until": until, "reason": FREEZE}]}),
+            );
         }
         if release.has(Setting::Export) {
             let template = format!("greeting: {{{{ config `{}/greeting` }}}}", release.name);
@@ -233,10 +316,12 @@ impl Site {
         let mut steps = Vec::new();
         for (release, spec) in all.iter().zip(specs).filter(|(release, _)| release.is_declared()) {
             let mut spec = spec.clone();
-            let step_name = |release: &Release| format!("step-{}", release.slot);
             if release.has(Place::Step) {
                 spec["name"] = step_name(release).into();
                 spec["needs"] = Value::from_iter(self.dependency(release, all).map(step_name));
+                if release.fans_out() {
+                    self.fan_out(release, &mut spec);
+                }
                 steps.push(spec);
                 continue;
             }
@@ -253,9 +338,15 @@ impl Site {
             manifests.push(manifest);
         }
         if !steps.is_empty() {
-            let spec = json!({"pipeline": steps, "jobVars": {"labels": {"in": "pipeline"}}});
-            let mut manifest = helm_pipeline(&format!("pipeline-{pipeline}"), spec);
-            manifest["metadata"]["namespace"] = self.namespace.as_str().into();
+            let mut spec = json!({"jobVars": {"labels": {"in": "pipeline"}}});
+            if self.story.has(Frame::Defaults) {
+                spec["defaults"] = take_defaults(&mut steps);
+            }
+            spec["pipeline"] = steps.into();
+            let (name, trusted) = (format!("pipeline-{pipeline}"), self.has_trusted_pipeline());
+            let mut manifest = helm_pipeline(&if trusted { self.name(&name) } else { name }, spec);
+            manifest["metadata"]["namespace"] =
+                if trusted { OPERATOR_NAMESPACE } else { &self.namespace }.into();
             manifests.insert(0, manifest);
         }
         manifests

@@ -38,6 +38,11 @@ fn patch_between(last: &Value, wanted: &Value) -> Value {
 impl World {
     /// A chart that differs from the last one, or comes from elsewhere, gets a new version.
     fn publish(&mut self, slot: usize) -> Published {
+        if self.releases[slot].promotes() {
+            let before = self.releases[slot - 1].clone();
+            self.releases[slot].take_chart_of(&before);
+            return self.publish(slot - 1);
+        }
         let is_same = |shipped: &Shipped, release: &Release, chart: &Chart| {
             shipped.archive == chart.archive()
                 && shipped.source == release.source()
@@ -108,20 +113,23 @@ impl World {
         self.site.manifests(&self.releases, &specs, self.pipeline)
     }
 
-    /// Takes a release out of what is declared, and records what that should do to it.
-    pub(super) fn retire(&mut self, slot: usize) {
+    /// What should become of a release that is no longer declared.
+    pub(super) fn wish_of_retired(&self, slot: usize) -> Wish {
         let release = &self.releases[slot];
         let is_in_set = release.has(Place::Step) || self.has(Frame::CommandLine);
         let has_toggled_policy =
             self.site.story.steps.iter().any(|step| step.feature == Setting::Orphan.into());
-        let wish = match (release.has(Setting::Orphan), is_in_set) {
+        match (release.has(Setting::Orphan), is_in_set) {
             _ if has_toggled_policy && (is_in_set || release.home > 0) => Wish::Either,
             (true, _) => Wish::Orphaned,
             _ if release.was_orphaned => Wish::Either,
             (false, true) => Wish::Dropped,
             (false, false) => Wish::Deleted,
-        };
-        self.retire_as(slot, wish);
+        }
+    }
+
+    pub(super) fn retire(&mut self, slot: usize) {
+        self.retire_as(slot, self.wish_of_retired(slot));
     }
 
     pub(super) fn retire_as(&mut self, slot: usize, wish: Wish) {
@@ -210,7 +218,8 @@ impl World {
         if self.has(Frame::PlanFirst) && self.running.is_empty() {
             self.run(Verb::Plan, &[&arguments[..], &["--exit-code".into()]].concat());
         }
-        self.start(Verb::Apply, &arguments);
+        let id = self.start(Verb::Apply, &arguments);
+        self.last_apply = Some((id, slot));
     }
 
     pub(super) fn deliver(&mut self, slot: Option<usize>) {

@@ -52,7 +52,7 @@ impl World {
         }
     }
 
-    fn resume(&mut self, slot: usize) {
+    pub(super) fn resume(&mut self, slot: usize) {
         let name = self.releases[slot].name.clone();
         if self.has(Frame::Operator) {
             self.resume_charts(|chart| chart.declared_release().name == name);
@@ -179,6 +179,9 @@ impl World {
         if self.has(Frame::Operator) {
             for verb in [Verb::Status, Verb::Logs, Verb::History, Verb::Diff] {
                 self.run_on(verb, &self.home(slot), &[]);
+                if self.releases[slot].fans_out() && verb != Verb::Logs {
+                    self.run_on_step(verb, slot, &[]);
+                }
             }
             return self.run::<&str>(Verb::Outdated, &[]);
         }
@@ -231,6 +234,7 @@ impl World {
             Action::RemoveAndOrphan => !is_step,
             Action::DeleteStep | Action::RenamePipeline => is_step,
             Action::EditBehindFailure => slot > 0,
+            Action::Deselect => release.fans_out(),
             _ => true,
         };
         let action = if is_possible { action } else { Action::Edit };
@@ -293,6 +297,9 @@ impl World {
             }
             Action::Resume => self.resume(slot),
             Action::Rollback => self.roll_back(slot),
+            Action::EditInFreeze => self.edit_in_freeze(slot),
+            Action::EditNow => self.edit_now(slot),
+            Action::Deselect => self.deselect(slot),
             Action::Look => self.look(slot),
             Action::ApplyByHand => return self.apply_by_hand(slot),
             Action::Typo => self.plan_with_typos(),

@@ -137,7 +137,9 @@ impl World {
             Action::HandEdit => self.patch("configmaps", name, json!({"data": {"greeting": mark}})),
             Action::HandDelete => {
                 // Until it is back, the release is not healthy, and those that ask for that rightly wait.
-                if self.site.story.mentions(Place::NeedsHealthy) && !release.has(Setting::DriftCorrect) {
+                let needs_health =
+                    [Place::NeedsHealthy, Place::Soaks].iter().any(|it| self.site.story.mentions(*it));
+                if needs_health && !release.has(Setting::DriftCorrect) {
                     self.damaged.insert(slot);
                 }
                 delete(&path("configmaps", Some(&self.site.namespace), name), "Background").is_some()

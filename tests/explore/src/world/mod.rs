@@ -12,6 +12,7 @@ mod recorder;
 mod reference;
 mod rest;
 mod sources;
+mod timing;
 mod troubles;
 
 use std::{
@@ -66,6 +67,8 @@ struct World {
     /// The manifests that the cluster was last sent.
     sent: Vec<Value>,
 
+    /// Its id, and the slot that it was for.
+    last_apply: Option<(String, Option<usize>)>,
     plans_read: BTreeSet<String>,
     plans_approved: BTreeSet<String>,
     /// The findings that have been waited out, each as `rest` names it.
@@ -123,6 +126,7 @@ impl World {
             inputs: BTreeMap::new(),
             declared: BTreeMap::new(),
             sent: Vec::new(),
+            last_apply: None,
             plans_read: BTreeSet::new(),
             plans_approved: BTreeSet::new(),
             found_at_rest: BTreeSet::new(),

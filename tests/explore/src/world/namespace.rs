@@ -113,7 +113,7 @@ fn encrypted(ns: &Namespace, values: &Value) -> String {
 pub fn provide(site: &Site, resource: &str, name: &str, mut object: Value) {
     object["metadata"] = json!({"name": name, "labels": {"story": site.namespace}});
     put(resource, Some(&site.namespace), &object);
-    if site.story.mentions(Place::Trusted) {
+    if site.uses_operator_namespace() {
         put(resource, Some(OPERATOR_NAMESPACE), &object);
     }
 }
@@ -139,7 +139,9 @@ pub fn furnish(ns: &Namespace, site: &Site, passwords: &Passwords) {
         &json!({"metadata": looked_up, "stringData": {"token": passwords.looked_up}}),
     );
     if site.story.mentions(Place::KubeConfig) {
-        secret("kubeconfig", json!({"config": kubeconfig(REMOTE_ACCOUNT).0}));
+        secret("kubeconfig", json!({"config": kubeconfig(REMOTE_ACCOUNT).0, "values": "{site: own}"}));
+        let label = json!({"metadata": {"labels": {"cluster": ns.name}}});
+        call("PATCH", &path("secrets", Some(&ns.name), &site.name("kubeconfig")), Some(&label));
     }
     if site.needs_cluster_rights() {
         make_administrator(&site.name("deployer"), json!({"story": ns.name}), &ns.name, "deployer");
@@ -174,8 +176,9 @@ pub fn clear(site: &Site) {
         delete(&path_of(resource, object), "Background");
         call("PATCH", &path_of(resource, object), Some(&json!({"metadata": {"finalizers": null}})));
     };
-    for chart in list("helmcharts", Some(OPERATOR_NAMESPACE), "").iter().filter(|chart| is_own(chart)) {
-        release("helmcharts", chart);
+    for resource in ["helmpipelines", "helmcharts"] {
+        let trusted = list(resource, Some(OPERATOR_NAMESPACE), "");
+        trusted.iter().filter(|object| is_own(object)).for_each(|object| release(resource, object));
     }
     for map in list("configmaps", Some(&site.namespace), "") {
         if !map.items("/metadata/finalizers").is_empty() {

@@ -11,7 +11,7 @@ use super::{
     api::{call, list, operator_pods},
     commands::Verb,
 };
-use crate::story::{Frame, Pace, Place};
+use crate::story::{Frame, Pace};
 
 /// The operator acts on a change within this, when it is not busy.
 const SETTLED: Duration = Duration::from_millis(600);
@@ -57,6 +57,11 @@ pub fn is_at_work(chart: &Value) -> bool {
         || ["", "Queued", "Progressing"].contains(&chart.condition("Ready").text("/reason"))
 }
 
+/// Whether a HelmChart or a pipeline waits only for a time to come.
+fn waits_for_time(object: &Value) -> bool {
+    ["Soaking", "OutsideWindow"].contains(&object.condition("Ready").text("/reason"))
+}
+
 impl World {
     /// The story's objects of one resource: all in its namespace, and those elsewhere that name it.
     pub(super) fn own(&self, resource: &str) -> Vec<Value> {
@@ -65,7 +70,7 @@ impl World {
             return list(resource, None, HELMCHART_LABEL).into_iter().filter(names_it).collect();
         }
         let mut objects = list(resource, Some(&self.site.namespace), "");
-        if self.site.story.mentions(Place::Trusted) {
+        if self.site.uses_operator_namespace() {
             objects
                 .extend(list(resource, Some(OPERATOR_NAMESPACE), "owner!=helm").into_iter().filter(names_it));
         }
@@ -137,7 +142,7 @@ impl World {
     pub(super) fn wait_until_idle(&mut self, approves: bool) {
         self.wait_for_commands();
         if self.has(Frame::CommandLine) {
-            return;
+            return self.apply_after_waits();
         }
         let stuck = if self.has_lasting_obstacle() { STUCK / 4 } else { STUCK };
         poll(LONGEST_WAIT, || {
@@ -151,8 +156,8 @@ impl World {
                 return None;
             }
             let charts = self.own("helmcharts");
-            let is_seen = |pipeline: &Value| pipeline.condition("Ready").is_object();
-            let is_idle = !charts.iter().any(is_at_work) && self.own("helmpipelines").iter().all(is_seen);
+            let is_busy = |object: &Value| is_at_work(object) || waits_for_time(object) && !self.is_frozen();
+            let is_idle = !charts.iter().chain(&self.own("helmpipelines")).any(is_busy);
             (!self.review(&charts, approves) && (is_idle || quiet_for > stuck)).then_some(())
         });
     }

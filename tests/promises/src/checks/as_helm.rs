@@ -12,8 +12,15 @@ use crate::{
 };
 
 /// These end a run that someone else has overtaken, or that has done what it was started for.
-const NO_FAILURE: [&str; 5] =
-    ["Superseded", "AwaitingApproval", "ReleaseBusy", "DependencyNotReady", "Interrupted"];
+const NO_FAILURE: [&str; 7] = [
+    "Superseded",
+    "AwaitingApproval",
+    "ReleaseBusy",
+    "DependencyNotReady",
+    "Interrupted",
+    "Soaking",
+    "OutsideWindow",
+];
 
 fn unlike(timeline: &Timeline, check: &str, release: &Release, at: Moment, detail: String) -> Finding {
     timeline.finding(Promise::AsHelm, check, release, at, detail)

@@ -25,6 +25,11 @@ impl Ending {
         self.reports.iter().any(|report| report["outcome"] != "Succeeded")
     }
 
+    fn has_stopped_to_wait(&self) -> bool {
+        (self.has("reason", "Soaking") || self.has("reason", "OutsideWindow"))
+            && !self.has("outcome", "Failed")
+    }
+
     fn has_found_changes(&self) -> bool {
         self.asks_for_changes && self.has("reason", "Planned")
     }
@@ -37,7 +42,7 @@ pub const CODES: [(i32, IsDue); 5] = [
     (0, |it| !it.has_failure() && !it.has_found_changes()),
     (1, |it| it.has("outcome", "Failed") || it.has_failure() && it.has_printed_error),
     (2, |it| it.has("outcome", "Invalid") && !it.has_changed),
-    (3, |it| it.has("outcome", "Refused") && !it.has_changed),
+    (3, |it| it.has("outcome", "Refused") && !it.has_changed || it.has_stopped_to_wait()),
     (4, |it| !it.has_failure() && it.has_found_changes()),
 ];
 

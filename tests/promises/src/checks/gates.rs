@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::{
-    Actor, Finding, Object, Promise, Release,
+    Actor, FREEZE, Finding, Object, Promise, Release, SOAK,
     change::{Change, Moment},
     run::Run,
     timeline::Timeline,
@@ -23,7 +24,7 @@ pub fn check(timeline: &Timeline) -> Vec<Finding> {
         if run.command.as_ref().is_some_and(|command| *command != first.actor) && !timeline.is_alone(run) {
             continue;
         }
-        let gates = [suspension, rollback_on_request, dependency];
+        let gates = [suspension, rollback_on_request, dependency, window, soak];
         if let Some((gate, detail)) = gates.iter().find_map(|closed| closed(timeline, run, first.at)) {
             let detail = format!("it got a new revision, though {detail}");
             let finding =
@@ -93,13 +94,56 @@ fn rollback_on_request(timeline: &Timeline, run: &Run, _: Moment) -> Closed {
     run.command.is_none().then(|| ("rollback", "it was rolled back on request, and not resumed".into()))
 }
 
+fn greeting(release: &Release, objects: &[Value]) -> Option<Value> {
+    let settings =
+        objects.iter().find(|object| object["kind"] == "ConfigMap" && object.name() == release.name);
+    settings.map(|settings| settings["data"]["greeting"].clone())
+}
+
+/// Whether the revision made at this moment is the first with an edit, and nobody has asked for that `--now`.
+fn had_to_wait(timeline: &Timeline, run: &Run, at: Moment) -> bool {
+    let greetings = |at| {
+        Vec::from_iter(
+            timeline.records(&run.release, at).iter().map(|it| greeting(&run.release, &it.objects())),
+        )
+    };
+    let is_edit = greetings(at + 1).pop().is_some_and(|new| !greetings(at).contains(&new));
+    let since = timeline.last_rest(run.span.start);
+    let mut commands =
+        timeline.executions.iter().filter(|execution| (since..at).contains(&execution.span.start));
+    is_edit && !commands.any(|execution| execution.command.arguments.iter().any(|it| it == "--now"))
+}
+
+fn window(timeline: &Timeline, run: &Run, at: Moment) -> Closed {
+    let (declared_at, declared) = timeline.declaration(&run.release, at)?;
+    let freeze = declared.spec.items("/windows").iter().find(|window| window["reason"] == FREEZE)?;
+    let until: Timestamp = freeze.text("/until").parse().ok()?;
+    (declared_at < run.span.start && timeline.time(at) < until && had_to_wait(timeline, run, at))
+        .then(|| ("window", format!("a window denies changes until {until}")))
+}
+
+fn soak(timeline: &Timeline, run: &Run, at: Moment) -> Closed {
+    let declarations = timeline.declarations(&run.release, timeline.last_rest(run.span.start)..at);
+    let soaks =
+        |spec: &Value| spec["healthyFor"].is_string() || spec["dependsOn"][0]["healthyFor"].is_string();
+    let dependency =
+        declarations.last()?.depends_on.first().filter(|_| declarations.iter().all(|it| soaks(&it.spec)))?;
+    // The operator decides when it records a run, and a command just before it writes.
+    let decided = if run.command.is_some() { at } else { run.span.start };
+    let is_retry = run.helm_chart["status"]["lastRun"]["retry"].as_u64().is_some_and(|retry| retry > 0);
+    let changes = timeline.changes_of(dependency, 0..decided);
+    let made = changes.iter().rfind(|change| change.creates_record() && change.actor.is_product())?;
+    let is_in_turn = run.command.as_ref().is_none_or(|own| *own == made.actor || made.at < run.span.start);
+    (timeline.time(at) < timeline.time(made.at) + SOAK
+        && is_in_turn
+        && !is_retry
+        && had_to_wait(timeline, run, at))
+    .then(|| ("soak", format!("{dependency}, which it depends on, has not soaked")))
+}
+
 /// Whether, at some time in the span, its newest revision was deployed with the values of one of its declarations.
 fn was_as_declared(timeline: &Timeline, release: &Release, span: Range<Moment>) -> bool {
-    let greeting = |objects: &[Value]| {
-        let settings =
-            objects.iter().find(|object| object["kind"] == "ConfigMap" && object.name() == release.name);
-        settings.map(|settings| settings["data"]["greeting"].clone())
-    };
+    let greeting = |objects: &[Value]| greeting(release, objects);
     let declarations = timeline.declarations(release, span.clone());
     let declared: Vec<_> =
         declarations.iter().filter_map(|it| it.reference.as_deref()).map(greeting).collect();

@@ -171,6 +171,31 @@ fn a_release_does_not_wait_for_its_dependency() {
 }
 
 #[test]
+fn an_edit_does_not_wait_for_its_window() {
+    breaks(OnlyThePlan, "closed-gate-passed gate:window", |script, broken| {
+        let freeze = json!({"kind": "Deny", "until": "1970-01-02T00:00:00Z", "reason": crate::FREEZE});
+        script.declare("a", &[settings("a", "one")], |it| it.spec["windows"] = json!([freeze]));
+        if !broken {
+            let id = script.start_with("reconcile", &["--now"]);
+            script.finish(id, &json!({}));
+        }
+        script.run("a", "Apply", "Installed", |it| it.revise("a", &[settings("a", "one")], "deployed"));
+    });
+}
+
+#[test]
+fn a_release_does_not_wait_for_a_soak() {
+    breaks(OnlyThePlan, "closed-gate-passed gate:soak", |script, broken| {
+        script.manage("a", &[settings("a", "one")], json!({}));
+        script.declare("b", &[], |it| {
+            it.depends_on = vec![Release::new(NAMESPACE, "a")];
+            it.spec["healthyFor"] = json!(broken.then_some("4s"));
+        });
+        script.run("b", "Apply", "Installed", |it| it.revise("b", &[], "deployed"));
+    });
+}
+
+#[test]
 fn a_dependency_is_uninstalled_first() {
     breaks(OnlyThePlan, "closed-gate-passed gate:dependent", |script, broken| {
         script.manage("a", &[], json!({}));

@@ -6,17 +6,20 @@ use serde_json::Value;
 
 use super::{
     Checks,
-    results::last_success,
+    results::{as_given, last_success},
     view::{
-        action, active_run, condition, holds, is_watched, last_run, pipeline_of, reason, retries, says,
-        stage, step_for, upstream,
+        action, active_run, condition, has_left, has_spec_of, holds, is_as_left, is_unwritten, is_watched,
+        last_run, pipeline_of, reason, retries, says, stage, step_for, upstream, version,
     },
+    waves_at_rest,
 };
 use crate::{
     declared::Declared,
-    names::{APPROVE, DEPLOYER, FORCE, GRANTED_TO, HELMCHART_UID},
+    history::Window,
+    names::{APPROVE, DEPLOYER, FORCE, GRANTED_TO, HELMCHART_UID, TRUSTED},
     names::{RESUMED, ROLLED_BACK_TO},
     runner::{Run, process::Runners},
+    steps::{self, membership},
     store::{Kind, Object, Store, items, number, text},
 };
 
@@ -88,6 +91,14 @@ impl Checks {
                 format!("{key} has not had its forced run"),
             )];
         }
+        let source = declared.promoted_dependency().and_then(|key| store.get(&key));
+        if let Some(source) =
+            source.filter(|it| holds(it, "Ready") && is_as_left(it, store) && version(it) != version(chart))
+        {
+            let detail =
+                format!("{key} is Ready with {}, and {} has {}", version(chart), source.key, version(source));
+            return vec![untrue("ready-for-old-inputs", detail)];
+        }
         let last_writer = self.last_writer.get(&release).filter(|(at, _)| *at >= run.started);
         let is_disturbed = last_writer.is_some_and(|(_, by)| by.as_ref() != Some(&chart.uid));
         let Some(newest) = release.newest(store) else {
@@ -148,22 +159,17 @@ impl Checks {
         };
         let waits_for_others = || {
             upstream(chart, store).iter().any(|key| {
-                let needs_health = items(&spec["dependsOn"])
-                    .iter()
-                    .any(|it| it["name"] == *key.name && it["healthy"] == true);
+                let needs_health = items(&spec["dependsOn"]).iter().any(|it| {
+                    it["name"] == *key.name && (it["healthy"] == true || !it["healthyFor"].is_null())
+                });
                 store.get(key).is_none_or(|it| {
                     let other = Declared::of(&it.json);
-                    let left = &it.status()["release"]["revision"];
-                    let is_as_left = other
-                        .release()
-                        .newest(store)
-                        .filter(|it| it.owner() == Some(other.identity()))
-                        .is_some_and(|it| it.is_completed() && *left == it.revision());
                     let cannot_look = other.spec["suspend"] == true && !is_watched(other)
                         || lacks_account(other) && says(chart).contains("ServiceAccount");
                     it.is_deleting
                         || !holds(it, "Ready")
-                        || !is_as_left
+                        || !is_as_left(it, store)
+                        || !membership(it).is_null() && is_unwritten(it, store)
                         || cannot_look
                         || pipeline_of(it, store).is_some_and(|it| is_refused(it) && !chart.is_owned_by(it))
                         || needs_health && !holds(it, "Healthy")
@@ -188,8 +194,15 @@ impl Checks {
             "DependencyCycle" => upstream(chart, store).contains(&chart.key),
             // The end of the history shows whether those that it waits for are all that holds it.
             "DependencyNotReady" if chart.is_deleting => true,
+            // Its pipeline must then have a cause to wait.
+            "DependencyNotReady" if says(chart).contains("its turn") => {
+                pipeline_of(chart, store).is_some_and(|pipeline| !holds(pipeline, "Ready"))
+            }
+            "OutsideWindow" => Window::of(spec) == Window::Never,
             "DependencyNotReady" => waits_for_others(),
-            "Progressing" if chart.is_deleting => declared.release().is_remote && active_run(chart).is_none(),
+            "Progressing" if chart.is_deleting => {
+                declared.release().is_remote() && active_run(chart).is_none()
+            }
             "PodNotStarted" if lacks_account(declared) => true,
             // A Stalled one is tried again in each interval, and so may never be at rest.
             _ if !spec["interval"].is_null()
@@ -248,7 +261,8 @@ impl Checks {
 
 /// Whether the run had the HelmChart's spec, and the values that it follows, as they are now.
 fn is_up_to_date(run: &Run, chart: &Object, store: &Store) -> bool {
-    let declared = Declared::of(&chart.json);
+    let given = as_given(chart, run);
+    let declared = Declared::of(&given);
     let followed = declared.followed();
     if declared.values_from().all(|key| followed.contains(&key)) {
         return run.contents.as_ref().map(|contents| &contents.values) == declared.content(store).as_ref();
@@ -270,7 +284,10 @@ fn reaches_out(declared: Declared) -> bool {
 
 fn is_refused(pipeline: &Object) -> bool {
     holds(pipeline, "Stalled")
-        && ["InvalidSpec", "OwnedByOther", "DependencyCycle"].contains(&reason(pipeline))
+        && (["InvalidSpec", "OwnedByOther", "DependencyCycle"].contains(&reason(pipeline))
+            || reason(pipeline) == "NotTrusted"
+                && says(pipeline).contains("forEach")
+                && pipeline.key.namespace != TRUSTED)
 }
 
 fn judge_pipeline(pipeline: &Object, store: &Store) -> Option<Finding> {
@@ -278,21 +295,33 @@ fn judge_pipeline(pipeline: &Object, store: &Store) -> Option<Finding> {
     if pipeline.is_deleting {
         return owned.iter().all(|chart| !chart.is_deleting).then(|| stuck(pipeline));
     }
-    let is_written = |step: Declared| {
-        let mut charts = owned.iter().map(|chart| Declared::of(&chart.json));
-        charts.any(|chart| chart.release() == step.release() && chart.own_content() == step.own_content())
+    let all = steps::of(pipeline, store);
+    let is_written = |step: &steps::Step| {
+        let is_it =
+            |declared: &Declared, chart: &Object| Declared::of(&chart.json).release() == declared.release();
+        step.releases.iter().all(|it| owned.iter().any(|chart| is_it(it, chart) && has_spec_of(chart, step)))
     };
-    let are_written = Declared::steps(pipeline).all(is_written);
-    let (kept, removed): (Vec<&&_>, Vec<_>) =
-        owned.iter().partition(|chart| step_for(pipeline, chart).is_some());
-    let are_ready = are_written && kept.iter().all(|chart| holds(chart, "Ready") && !chart.is_deleting);
+    let (kept, mut removed): (Vec<&&_>, Vec<_>) =
+        owned.iter().partition(|chart| step_for(pipeline, chart, store).is_some());
+    let left = removed.iter().filter(|chart| !text(&membership(chart)["member"]).is_empty()).count();
+    removed.retain(|chart| !has_left(chart, pipeline, store));
+    let are_ready =
+        all.iter().all(is_written) && kept.iter().all(|chart| holds(chart, "Ready") && !chart.is_deleting);
+    let waves =
+        if is_refused(pipeline) { Ok(false) } else { waves_at_rest::judge(pipeline, &all, left, store) };
+    let has_wave_waiting = match waves {
+        Ok(has_wave_waiting) => has_wave_waiting,
+        Err(finding) => return Some(finding),
+    };
     if holds(pipeline, "Ready") {
         let detail = format!("{} is Ready, but not all of its steps are done", pipeline.key);
         return (!are_ready || !removed.is_empty()).then(|| untrue("pipeline-ready-untrue", detail));
     }
+    let are_written = all.iter().filter(|step| !step.is_wave).all(is_written);
     let holds_removal = pipeline.spec()["suspend"] == true
+        || pipeline.spec()["defaults"]["suspend"] == true
         || removed.iter().any(|chart| chart.is_deleting || chart.spec()["deletionPolicy"] == "Orphan");
-    let may_wait =
-        is_refused(pipeline) || are_written && (!are_ready || !removed.is_empty() && holds_removal);
+    let may_wait = is_refused(pipeline)
+        || are_written && (!are_ready || has_wave_waiting || !removed.is_empty() && holds_removal);
     (reason(pipeline).is_empty() || !may_wait).then(|| stuck(pipeline))
 }

@@ -9,12 +9,15 @@ use helm_job_promises::{Finding, Promise};
 
 use super::{
     Checks,
-    view::{action, is_terminating, is_watched, last_run, pipeline_of, retries, step_for, upstream},
+    view::{
+        action, has_left, is_terminating, is_watched, last_run, pipeline_of, retries, step_for, upstream,
+    },
 };
 use crate::{
     declared::Declared,
     names::{FINALIZER, HANDED_OVER_BY},
     runner::Run,
+    steps,
     store::{Actor, Change, FOREGROUND, Key, Kind, ORPHAN, Object, Store, number, text},
 };
 
@@ -37,8 +40,9 @@ pub struct Deletion {
 /// Each HelmChart and step, with the object that holds it. Those that are being deleted are left out.
 fn declarations(store: &Store) -> impl Iterator<Item = (&Object, Declared<'_>)> {
     let charts = store.all(Kind::HelmChart).map(|chart| (&**chart, Declared::of(&chart.json)));
-    let steps =
-        store.all(Kind::HelmPipeline).flat_map(|it| Declared::steps(it).map(move |step| (&**it, step)));
+    let steps = store
+        .all(Kind::HelmPipeline)
+        .flat_map(|it| steps::releases(it, store).map(move |step| (&**it, step)));
     charts.chain(steps).filter(|(holder, _)| !holder.is_deleting)
 }
 
@@ -49,7 +53,7 @@ fn heirs(chart: &Object, store: &Store) -> BTreeSet<(Key, String)> {
     let inherits = |(holder, other): &(&Object, Declared)| {
         holder.owners().is_empty()
             && other.release() == release
-            && (other.namespace == owner.namespace || other.is_trusted() && !release.is_remote)
+            && (other.namespace == owner.namespace || other.is_trusted() && !release.is_remote())
             && (other.chart_name() == owner.chart_name() || other.spec["adopt"] == true)
     };
     declarations(store).filter(inherits).map(|(holder, _)| (holder.key.clone(), holder.uid.clone())).collect()
@@ -79,7 +83,8 @@ fn owns_release(chart: &Object, store: &Store) -> bool {
 
 fn is_asked_by_pipeline(chart: &Object, store: &Store) -> bool {
     pipeline_of(chart, store).is_some_and(|pipeline| {
-        (pipeline.is_deleting || step_for(pipeline, chart).is_none())
+        (pipeline.is_deleting
+            || step_for(pipeline, chart, store).is_none() && !has_left(chart, pipeline, store))
             && !pipeline.has_finalizer(ORPHAN)
             && pipeline.spec()["deletionPolicy"] != "Orphan"
             && !is_crd_deleted(store)
@@ -99,7 +104,7 @@ fn may_leave_release(chart: &Object, store: &Store) -> bool {
         || chart.has_finalizer(ORPHAN)
         || is_crd_deleted(store)
         || is_terminating(declared.namespace, store)
-        || !release.is_remote && is_terminating(&release.namespace, store)
+        || !release.is_remote() && is_terminating(&release.namespace, store)
         || !chart.owners().is_empty() && stays_with_pipeline()
         || declarations(store).any(|(_, other)| other.release() == release)
 }

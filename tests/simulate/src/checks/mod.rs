@@ -5,7 +5,10 @@ mod at_rest;
 mod deletions;
 mod results;
 mod starts;
+mod timing;
 pub mod view;
+mod waves;
+mod waves_at_rest;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -16,12 +19,12 @@ use std::{
 use helm_job_promises::{Finding, Promise};
 use http::Method;
 
-use self::deletions::Deletion;
+use self::{deletions::Deletion, timing::Timing, waves::Gates};
 use crate::{
     declared::{Declared, Release},
     names::{
-        APPROVE, FORCE, GRANTED_TO, HELMCHART_UID, MADE_FOR, PASSWORD, RESUMED, ROLLED_BACK_TO, TRUSTED,
-        UNFORCED,
+        APPROVE, FORCE, GRANTED_TO, HELMCHART_UID, MADE_FOR, PASSWORD, RESUMED, ROLLED_BACK_TO, SITES,
+        TRUSTED, UNFORCED,
     },
     runner::{Deed, Run},
     store::{Actor, Change, Key, Kind, Object, Store, Time, rest::Request},
@@ -51,6 +54,8 @@ pub struct Checks {
     deleted_by: BTreeMap<String, Actor>,
     /// Those for which a run has started after the operator took it back.
     with_taken_back_run: BTreeSet<Release>,
+    timing: Timing,
+    gates: Gates,
     has_request_hung: bool,
     has_namespace_gone: bool,
 }
@@ -62,6 +67,8 @@ struct Life {
     run_recorded: Time,
     /// When its spec was last written.
     edited: Time,
+    /// Of a pipeline: when status last came to name another generation.
+    observed: Time,
     /// How many forced revisions were asked for and not yet made.
     forces: u32,
     /// The operator has seen that it is rolled back, and nobody has resumed it.
@@ -69,6 +76,8 @@ struct Life {
     /// A runner has begun a run of it.
     has_had_run: bool,
     deletion: Deletion,
+    /// What is wrong with its newest run, should that change the release.
+    objection: Option<Finding>,
 }
 
 impl Checks {
@@ -123,30 +132,24 @@ impl Checks {
         let new = &change.new;
         if new.key.kind.is_custom() && change.actor == Actor::User {
             self.approved.extend(new.annotation(APPROVE).map(String::from));
+            self.approved.extend(waves::approved_with_step(new, store));
         }
+        self.timing.see_change(change);
+        self.gates.see_change(change, store, &self.timing);
         let is_record = new.label("owner") == Some("helm");
         let goes_with_namespace =
             || new.key.kind == Kind::Secret && view::is_terminating(&new.key.namespace, store);
         let is_by_others = change.actor == Actor::User || change.is_removal && goes_with_namespace();
         match new.key.kind {
             Kind::HelmChart => self.see_chart(change, store, runs),
-            Kind::HelmPipeline
-                if change.old.as_ref().is_none_or(|old| old.generation() != new.generation()) =>
-            {
-                self.life(&new.uid).edited = change.time
-            }
+            Kind::HelmPipeline => self.see_pipeline(change),
             Kind::Job if change.is_removal || new.is_deleting => {
                 _ = self.deleted_by.entry(new.uid.clone()).or_insert(change.actor)
             }
             Kind::Job if change.old.is_none() => self.see_new_job(new, store),
             Kind::Namespace => self.has_namespace_gone |= new.is_deleting,
             Kind::Secret | Kind::RemoteRecord if is_record && is_by_others => {
-                let release = Release {
-                    is_remote: new.key.kind == Kind::RemoteRecord,
-                    namespace: new.key.namespace.clone(),
-                    name: new.label("name").unwrap_or_default().into(),
-                };
-                self.last_writer.insert(release, (change.time, None));
+                self.last_writer.insert(Release::of_record(new), (change.time, None));
             }
             Kind::Secret if new.label(HELMCHART_UID).is_some() => self.see_input(change, store),
             Kind::Secret | Kind::ConfigMap => _ = self.changed.insert(new.key.clone(), change.time),
@@ -155,6 +158,7 @@ impl Checks {
         }
         if is_record
             || new.key.kind.is_custom()
+            || SITES.contains(&new.key.name.as_str())
             || matches!(new.key.kind, Kind::Namespace | Kind::CustomResourceDefinition)
         {
             self.follow_deletions(change, store);
@@ -166,6 +170,17 @@ impl Checks {
         if owner.split('/').next() != Some(TRUSTED) {
             let detail = format!("{} was granted to {owner}, whose namespace is not trusted", grant.key);
             self.findings.push(Finding::new(Promise::OnlyThePlan, "untrusted-grant", detail));
+        }
+    }
+
+    fn see_pipeline(&mut self, change: &Change) {
+        let (old, new) = (change.old.as_deref(), &change.new);
+        let life = self.life(&new.uid);
+        if old.is_none_or(|old| old.generation() != new.generation()) {
+            life.edited = change.time;
+        }
+        if old.is_none_or(|old| old.status()["observedGeneration"] != new.status()["observedGeneration"]) {
+            life.observed = change.time;
         }
     }
 
@@ -201,6 +216,8 @@ impl Checks {
         }
         if view::last_run(new)["number"] != view::last_run(old)["number"] && !view::has_moved(old, new) {
             self.see_start(old, new, store);
+            let objection = self.judge_timing(old, new, store).or_else(|| self.judge_turn(old, new, store));
+            self.life(&new.uid).objection = objection;
             self.life(&new.uid).run_recorded = store.now;
         }
         self.see_conditions(old, new, store, runs);
@@ -209,7 +226,10 @@ impl Checks {
     pub fn see_deed(&mut self, run: &Run, deed: Deed, store: &Store, runs: &[Run]) {
         match deed {
             Deed::Started => self.see_run_begin(run, store, runs),
-            Deed::Wrote => self.see_write(run),
+            Deed::Wrote => {
+                self.see_write(run);
+                self.see_revision(run, store, runs);
+            }
             Deed::Uninstalled => self.see_uninstall(run),
             Deed::Ended => self.see_run_end(run, store),
         }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use helm_job_api::{Reason, status::Action};
 use helm_job_promises::{Finding, Promise};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     Checks,
@@ -22,11 +22,16 @@ const TIME_TO_START: Duration = Duration::from_secs(120);
 
 /// The newest run of a HelmChart that brought its release to a spec, or found it there.
 pub fn last_success<'a>(chart: &Object, runs: &'a [Run]) -> Option<&'a Run> {
-    let has_applied = |run: &Run| {
-        let reasons = [Reason::Installed, Reason::Upgraded, Reason::Unchanged];
-        run.contents.is_some() && run.report.as_ref().is_some_and(|report| reasons.contains(&report.reason))
-    };
-    runs.iter().rfind(|run| run.chart_uid() == chart.uid && has_applied(run))
+    runs.iter().rfind(|run| run.chart_uid() == chart.uid && run.has_applied())
+}
+
+/// The HelmChart as a run should have had it. A promoted chart is not in its spec.
+pub fn as_given(chart: &Object, run: &Run) -> Value {
+    let mut json = json!({"metadata": chart.json["metadata"], "spec": chart.spec()});
+    if Declared::of(&chart.json).promoted_dependency().is_some() {
+        json["spec"]["chart"]["version"] = run.declared().spec["chart"]["version"].clone();
+    }
+    json
 }
 
 /// The reason that status gives for a run, if it still gives one.
@@ -154,7 +159,9 @@ impl Checks {
     pub(super) fn see_conditions(&mut self, old: &Object, chart: &Object, store: &Store, runs: &[Run]) {
         let declared = Declared::of(&chart.json);
         let applied = last_success(chart, runs);
-        let is_applied = applied.is_some_and(|run| run.declared().own_content() == declared.own_content());
+        let is_applied = applied.is_some_and(|run| {
+            run.declared().own_content() == Declared::of(&as_given(chart, run)).own_content()
+        });
         if holds(chart, "Ready") && !holds(old, "Ready") && !chart.is_deleting && !is_applied {
             let detail = format!("{} became Ready for a spec that no run has applied", chart.key);
             self.report(declared, Finding::new(Promise::TrueReports, "ready-too-soon", detail));

@@ -139,6 +139,8 @@ impl Checks {
             || chart.annotation(FORCE).is_some_and(|token| token != text(&chart.status()["forceToken"]))
             || chart.annotation(FORCE) == Some("true")
             || chart.annotation(ROLLED_BACK_TO).is_some()
+            || !chart.status()["promoted"].is_null()
+                && chart.status()["promoted"]["digest"] != chart.status()["chart"]["digest"]
             || self.changes_of_data(chart).any(|changed| changed + self.pass() > recorded)
     }
 

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::{
     declared::Declared,
+    steps::{self, Step, membership},
     store::{Key, Kind, Object, Store, items, text},
 };
 
@@ -67,17 +68,50 @@ pub fn pipeline_of<'a>(chart: &Object, store: &'a Store) -> Option<&'a Arc<Objec
     store.all(Kind::HelmPipeline).find(|pipeline| chart.is_owned_by(pipeline))
 }
 
-/// The step that a HelmChart stands for.
-pub fn step_for<'a>(pipeline: &'a Object, chart: &Object) -> Option<Declared<'a>> {
+/// The step that declares a HelmChart's release.
+pub fn step_for<'a>(pipeline: &'a Object, chart: &Object, store: &'a Store) -> Option<Step<'a>> {
     let release = Declared::of(&chart.json).release();
-    Declared::steps(pipeline).find(|step| step.release() == release)
+    steps::of(pipeline, store).into_iter().find(|step| step.releases.iter().any(|it| it.release() == release))
+}
+
+/// Whether a HelmChart has what this step declares.
+pub fn has_spec_of(chart: &Object, step: &Step) -> bool {
+    step.content() == step.content_of(Declared::of(&chart.json))
 }
 
 /// Whether a step's HelmChart lacks what its pipeline declares for it.
 pub fn is_unwritten(chart: &Object, store: &Store) -> bool {
     let pipeline = pipeline_of(chart, store).filter(|pipeline| !pipeline.is_deleting);
-    let step = pipeline.and_then(|pipeline| step_for(pipeline, chart));
-    step.is_some_and(|step| step.own_content() != Declared::of(&chart.json).own_content())
+    let step = pipeline.and_then(|pipeline| step_for(pipeline, chart, store));
+    step.is_some_and(|step| !has_spec_of(chart, &step))
+}
+
+/// Whether a former member keeps its release. Its pipeline must not declare that any more.
+pub fn has_left(chart: &Object, pipeline: &Object, store: &Store) -> bool {
+    let (noted, release) = (membership(chart), Declared::of(&chart.json).release());
+    let steps = Vec::from_iter(steps::of(pipeline, store).into_iter().filter(Step::fans_out));
+    let is_it = |other: &Declared| other.member.is_some_and(|it| noted["member"] == *it.key.name);
+    let is_kept = match steps.iter().find(|step| noted["step"] == step.name) {
+        Some(step) => step.spec["forEach"]["prune"] != true && !step.releases.iter().any(is_it),
+        None => steps.iter().any(|step| step.spec["release"]["name"] == *release.name),
+    };
+    let has_lost_cluster = release
+        .cluster
+        .as_ref()
+        .is_some_and(|name| store.get(&Kind::Secret.key(&chart.key.namespace, name)).is_none());
+    let has_lost_namespace = !release.is_remote() && is_terminating(&release.namespace, store);
+    !text(&noted["member"]).is_empty() && (is_kept || has_lost_cluster) && !has_lost_namespace
+}
+
+/// Whether the newest revision is the one that this HelmChart's last run left.
+pub fn is_as_left(chart: &Object, store: &Store) -> bool {
+    let declared = Declared::of(&chart.json);
+    let newest = declared.release().newest(store).filter(|it| it.owner() == Some(declared.identity()));
+    newest.is_some_and(|it| it.is_completed() && chart.status()["release"]["revision"] == it.revision())
+}
+
+pub fn version(chart: &Object) -> &str {
+    text(&chart.status()["chart"]["version"])
 }
 
 /// All that a HelmChart depends on, directly or not, whether or not it exists.
@@ -95,7 +129,7 @@ pub fn upstream(chart: &Object, store: &Store) -> BTreeSet<Key> {
 /// Whether the operator is promised to see the release's records.
 pub fn is_watched(declared: Declared) -> bool {
     let release = declared.release();
-    !release.is_remote && (release.namespace == declared.namespace || declared.is_trusted())
+    !release.is_remote() && (release.namespace == declared.namespace || declared.is_trusted())
 }
 
 /// Whether the namespace is gone or going.

@@ -15,8 +15,9 @@ use strum::VariantArray;
 
 use super::{
     Action, Cascade, DriftMode, History, Home, PipelineStep, Place, RequestFault, Resource, Setting, Setup,
-    Step, Target,
+    Step, Target, Wave, WaveSetting, Window,
 };
+use crate::names::SITES;
 
 pub const ACTIONS: usize = 30;
 /// The first of them make something for the others to act on.
@@ -91,6 +92,8 @@ pub fn setting() -> impl Strategy<Value = Setting> {
         2 => Just(Setting::NoDependency),
         8 => (chart_place(), weighted(0.3)).prop_map(|(Place(_, name), healthy)| Setting::DependsOn { name, healthy }),
         1 => place().prop_map(Setting::DependsOnElsewhere),
+        4 => (chart_place(), ANY, ANY).prop_map(|(Place(_, name), soaks, promotes)| Setting::After { name, soaks, promotes }),
+        3 => any_of().prop_map(Setting::Window),
         4 => weighted(0.8).prop_map(Setting::Approval),
         2 => weighted(0.8).prop_map(Setting::Interval),
         3 => any_of().prop_map(Setting::Drift),
@@ -119,18 +122,30 @@ fn common_setting() -> impl Strategy<Value = Setting> {
         Setting::Retries(0),
         Setting::DependsOn { name: FOUNDATION, healthy: false },
         Setting::DependsOn { name: FOUNDATION, healthy: true },
+        Setting::After { name: FOUNDATION, soaks: true, promotes: true },
+        Setting::After { name: FOUNDATION, soaks: false, promotes: true },
+        Setting::Window(Window::EveryOtherMinute),
     ])
+}
+
+fn is_dependency(setting: &Setting) -> bool {
+    matches!(setting, Setting::DependsOn { .. } | Setting::After { .. })
 }
 
 fn start_from(common: &[Setting], action: &mut Action) {
     let specs = match action {
         Action::Create { at: Place(_, FOUNDATION), settings, .. } => {
-            let own = common.iter().filter(|setting| !matches!(setting, Setting::DependsOn { .. }));
+            let own = common.iter().filter(|setting| !is_dependency(setting));
             return drop(settings.splice(..0, own.copied()));
         }
         Action::Create { settings, .. } => vec![settings],
         Action::CreatePipeline { steps, .. } => steps.iter_mut().map(|step| &mut step.settings).collect(),
         Action::AddStep { step, .. } => vec![&mut step.settings],
+        Action::CreateRollout { defaults, .. } => {
+            // A step with `forEach` promotes only from another step.
+            let fitting = common.iter().filter(|it| !matches!(it, Setting::After { promotes: true, .. }));
+            return drop(defaults.splice(..0, fitting.copied()));
+        }
         _ => Vec::new(),
     };
     for settings in specs {
@@ -167,6 +182,62 @@ fn pipeline_edit() -> impl Strategy<Value = Action> {
         4 => (place(), nth(), chart_place(), ANY)
             .prop_map(|(at, nth, to, to_pipeline)| Action::MoveStep { at, nth, to, to_pipeline }),
         2 => (place(), place()).prop_map(|(at, to)| Action::RenamePipeline { at, to }),
+        2 => (place(), nth(), wave_setting()).prop_map(|(at, nth, setting)| Action::EditWave { at, nth, setting }),
+    ]
+}
+
+/// One that a new version of a fleet's chart may bring.
+fn rolled_out_setting() -> impl Strategy<Value = Setting> {
+    prop_oneof![
+        4 => (1..5u8).prop_map(Setting::Values),
+        3 => (0..3u8).prop_map(Setting::Version),
+        3 => option::weighted(0.6, 0..SITES.len()).prop_map(Setting::FailsIn),
+        5 => setting(),
+    ]
+}
+
+fn wave_setting() -> impl Strategy<Value = WaveSetting> {
+    prop_oneof![
+        4 => any_of().prop_map(WaveSetting::MaxParallel),
+        3 => any_of().prop_map(WaveSetting::MaxFailed),
+        5 => weighted(0.8).prop_map(WaveSetting::HealthyFor),
+        5 => weighted(0.8).prop_map(WaveSetting::Promote),
+        2 => weighted(0.8).prop_map(WaveSetting::Prune),
+        2 => weighted(0.8).prop_map(WaveSetting::ValuesPath),
+        2 => weighted(0.8).prop_map(WaveSetting::ValuesKey),
+        1 => weighted(0.8).prop_map(WaveSetting::KubeConfigKey),
+        1 => any_of().prop_map(WaveSetting::Ring),
+        1 => name().prop_map(WaveSetting::Name),
+        2 => setting().prop_map(WaveSetting::Spec),
+    ]
+}
+
+fn rollout_creation() -> impl Strategy<Value = Action> {
+    let home = prop_oneof![5 => Just(Home::Trusted), 1 => Just(Home::Tenant)];
+    let waves = vec(vec(wave_setting(), 0..4).prop_map(|settings| Wave { settings }), 1..4);
+    (home, name(), any_of(), vec(rolled_out_setting(), 0..2), option::weighted(0.3, pipeline_step()), waves)
+        .prop_map(|(home, name, over, defaults, first, waves)| Action::CreateRollout {
+            at: Place(home, name),
+            over,
+            defaults,
+            first,
+            waves,
+        })
+}
+
+fn rollout_action() -> impl Strategy<Value = Action> {
+    let site = 0..SITES.len();
+    prop_oneof![
+        24 => (place(), rolled_out_setting()).prop_map(|(at, setting)| Action::EditDefaults { at, setting }),
+        10 => (place(), nth(), wave_setting()).prop_map(|(at, nth, setting)| Action::EditWave { at, nth, setting }),
+        10 => (site.clone(), option::weighted(0.7, any_of())).prop_map(|(nth, ring)| Action::LabelSite { nth, ring }),
+        3 => (any_of(), site).prop_map(|(kind, nth)| Action::DeleteSite { kind, nth }),
+        3 => (place(), nth()).prop_map(|(at, nth)| Action::RollBackWave { at, nth }),
+        3 => place().prop_map(|at| Action::ResumeWaves { at }),
+        3 => (place(), any_of()).prop_map(|(at, token)| Action::Force { what: Resource::HelmPipeline, at, token }),
+        2 => Just(Action::PublishVersion),
+        4 => nth().prop_map(|nth| Action::Approve { nth, is_right: true, on_pipeline: true }),
+        1 => rollout_creation(),
     ]
 }
 
@@ -224,7 +295,12 @@ fn fault() -> impl Strategy<Value = Action> {
     ]
 }
 
-fn steps(action: impl Strategy<Value = Action>, count: usize) -> impl Strategy<Value = Vec<Step>> {
+/// Each pause is `pace` times as long as usual.
+fn steps(
+    action: impl Strategy<Value = Action> + 'static,
+    count: usize,
+    pace: u64,
+) -> BoxedStrategy<Vec<Step>> {
     let pause_ms = prop_oneof![
         20 => Just(0),
         20 => 0..300u64,
@@ -233,7 +309,8 @@ fn steps(action: impl Strategy<Value = Action>, count: usize) -> impl Strategy<V
         4 => 0..70_000u64,
         1 => 0..300_000u64,
     ];
-    vec((action, pause_ms).prop_map(|(action, pause_ms)| Step { action, pause_ms }), count)
+    vec((action, pause_ms).prop_map(move |(action, pause)| Step { action, pause_ms: pace * pause }), count)
+        .boxed()
 }
 
 fn setup() -> impl Strategy<Value = Setup> {
@@ -275,10 +352,19 @@ impl Default for Generator {
     fn default() -> Self {
         // All true until a failure shrinks, which then tries first to do without each step.
         let kept = vec(weighted(1.0), ACTIONS);
-        let later = steps(prop_oneof![7 => user_action(), 3 => fault()], ACTIONS - CREATIONS);
-        let histories = (kept, vec(common_setting(), 0..3), steps(creation(), CREATIONS), later, setup())
+        let usual = steps(prop_oneof![7 => user_action(), 3 => fault()], ACTIONS - CREATIONS, 1);
+        // A roll-out needs time to reach its later waves.
+        let rolling = steps(
+            prop_oneof![9 => rollout_action(), 6 => user_action(), 5 => fault()],
+            ACTIONS - CREATIONS - 1,
+            3,
+        );
+        let rollout =
+            (steps(rollout_creation(), 1, 3), rolling).prop_map(|(first, rest)| [first, rest].concat());
+        let later = prop_oneof![3 => usual, 2 => rollout];
+        let histories = (kept, vec(common_setting(), 0..3), steps(creation(), CREATIONS, 1), later, setup())
             .prop_map(|(kept, common, mut first, later, setup)| {
-                if common.iter().any(|setting| matches!(setting, Setting::DependsOn { .. })) {
+                if common.iter().any(is_dependency) {
                     for (step, &home) in first.iter_mut().zip(Home::VARIANTS) {
                         step.action = Action::Create {
                             at: Place(home, FOUNDATION),

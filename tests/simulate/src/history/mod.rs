@@ -2,10 +2,14 @@
 
 pub mod generate;
 mod setting;
+mod wave;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::setting::{DriftMode, Home, Image, Outcome, Place, Setting, Target};
+pub use self::{
+    setting::{DriftMode, Home, Image, Outcome, Place, Setting, Target, Window},
+    wave::{Limit, Ring, SiteKind, Wave, WaveSetting},
+};
 pub use crate::store::Cascade;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -110,6 +114,41 @@ pub enum Action {
     RenamePipeline {
         at: Place,
         to: Place,
+    },
+    /// A pipeline with `defaults`, and a step with `forEach` for each wave.
+    CreateRollout {
+        at: Place,
+        over: SiteKind,
+        defaults: Vec<Setting>,
+        first: Option<PipelineStep>,
+        waves: Vec<Wave>,
+    },
+    EditDefaults {
+        at: Place,
+        setting: Setting,
+    },
+    EditWave {
+        at: Place,
+        nth: usize,
+        setting: WaveSetting,
+    },
+    /// `job-runner rollback` of a step with `forEach`.
+    RollBackWave {
+        at: Place,
+        nth: usize,
+    },
+    /// `job-runner resume` of every such step of a pipeline.
+    ResumeWaves {
+        at: Place,
+    },
+    /// Labels the Namespace and the Secrets of this name, and makes those that have gone.
+    LabelSite {
+        nth: usize,
+        ring: Option<Ring>,
+    },
+    DeleteSite {
+        kind: SiteKind,
+        nth: usize,
     },
     Delete {
         what: Resource,
@@ -223,14 +262,14 @@ use choices;
 choices! {
     pub enum Resource { HelmChart, HelmPipeline }
 
-    pub enum Token { Unique, True, IfNeeded }
+    pub enum Token { Unique, True, IfNeeded, Now }
 
     /// How a backup brings back the HelmCharts of steps.
     pub enum RestoredSteps { NotAtAll, WithoutOwner, WithStaleOwner }
 
     pub enum ManualChange { HelmUpgrade, HelmUninstall, EditObjects, BreakWorkload, MendWorkload }
 
-    pub enum Watch { HelmCharts, HelmPipelines, Jobs, Pods, Inputs, Records, Secrets, ConfigMaps, Workloads }
+    pub enum Watch { HelmCharts, HelmPipelines, Jobs, Pods, Inputs, Records, Secrets, ConfigMaps, Workloads, Namespaces }
 
     pub enum PodLoss { Evicted, OutOfMemory, Deleted, Removed, NodeLost }
 }

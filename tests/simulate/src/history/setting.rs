@@ -1,12 +1,15 @@
 //! The parts that specs are made of.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use strum::VariantArray;
 
 use super::choices;
 use crate::{
-    names::{AWAY, DEPLOYER, FAILING_SCRIPT, MISSING_IMAGE, OLD_IMAGE, PASSWORD, TENANT, TRUSTED},
-    store::{Key, Kind},
+    names::{AWAY, DEPLOYER, FAILING_SCRIPT, MISSING_IMAGE, OLD_IMAGE, PASSWORD, SITES, TENANT, TRUSTED},
+    store::{Key, Kind, Time, timestamp},
 };
 
 choices! {
@@ -15,7 +18,7 @@ choices! {
     /// Where a release is, seen from its HelmChart.
     pub enum Target { Home, Away, TenantNamespace, RemoteCluster }
 
-
+    pub enum Window { None, EveryOtherMinute, Freeze, Never }
 
     pub enum Outcome { Ready, Unready, Invalid }
 
@@ -51,6 +54,15 @@ pub enum Setting {
         healthy: bool,
     },
     DependsOnElsewhere(Place),
+    /// Depends on it with `healthyFor`, or `promote`, or both.
+    After {
+        name: char,
+        soaks: bool,
+        promotes: bool,
+    },
+    Window(Window),
+    /// It is never ready in this site.
+    FailsIn(Option<usize>),
     Approval(bool),
     Suspend(bool),
     Interval(bool),
@@ -75,6 +87,34 @@ impl Home {
         match self {
             Self::Trusted => TRUSTED,
             Self::Tenant => TENANT,
+        }
+    }
+}
+
+impl Window {
+    const FREEZE: Range<Time> = Time::from_secs(20)..Time::from_secs(200);
+
+    fn json(self) -> Value {
+        let deny = |until| json!([{"kind": "Deny", "from": timestamp(Self::FREEZE.start), "until": until}]);
+        match self {
+            Self::None => Value::Null,
+            Self::EveryOtherMinute => json!([{"kind": "Allow", "schedule": "*/2 * * * *", "duration": "1m"}]),
+            Self::Freeze => deny(timestamp(Self::FREEZE.end)),
+            Self::Never => deny(json!("2100-01-01T00:00:00Z")),
+        }
+    }
+
+    pub fn of(spec: &Value) -> Self {
+        Self::VARIANTS.iter().copied().find(|it| it.json() == spec["windows"]).unwrap_or(Self::None)
+    }
+
+    /// A history begins on an even minute.
+    pub fn is_open(self, now: Time) -> bool {
+        match self {
+            Self::None => true,
+            Self::EveryOtherMinute => now.as_secs() % 120 < 60,
+            Self::Freeze => !Self::FREEZE.contains(&now),
+            Self::Never => now < Self::FREEZE.start,
         }
     }
 }
@@ -143,6 +183,13 @@ impl Setting {
             Self::DependsOnElsewhere(Place(home, name)) => {
                 json!({"dependsOn": [{"name": name, "namespace": home.namespace()}]})
             }
+            Self::After { name, soaks, promotes } => {
+                let mut entry = json!({"name": name, "promote": promotes});
+                json_patch::merge(&mut entry, &json!({"healthyFor": soaks.then_some("45s")}));
+                json!({"dependsOn": [entry]})
+            }
+            Self::Window(window) => json!({"windows": window.json()}),
+            Self::FailsIn(nth) => json!({"helmValues": {"failsIn": nth.map(|nth| SITES[nth % SITES.len()])}}),
             Self::Approval(on) => json!({"approval": on.then_some("Manual")}),
             Self::Suspend(on) => json!({"suspend": on.then_some(true)}),
             Self::Interval(on) => json!({"interval": on.then_some("2m")}),

@@ -23,7 +23,9 @@ impl Run {
     }
 
     fn outcome(&self) -> &str {
-        text(&self.declared().spec["helmValues"]["outcome"])
+        let (values, release) = (&self.declared().spec["helmValues"], self.declared().release());
+        let is_struck = values["failsIn"] == release.cluster.unwrap_or(release.namespace);
+        if is_struck { "unready" } else { text(&values["outcome"]) }
     }
 
     /// `None` if the run goes on.
@@ -47,6 +49,9 @@ impl Run {
             && ![cleared, &deployed].contains(&contents.version.as_str())
         {
             self.following.held_back = std::mem::replace(&mut contents.version, deployed);
+        }
+        if self.declared().spec["chart"]["digest"].as_str().is_some_and(|it| it != contents.chart_digest()) {
+            return Some(Reason::VerificationFailed);
         }
         self.contents = Some(contents.clone());
         if self.outcome() == "invalid" {
@@ -82,7 +87,7 @@ impl Run {
         if let Some(dead) = newest.filter(|record| record.status().starts_with("pending")) {
             dead.relabel(store, json!({"status": "failed"}));
         }
-        if !release.is_remote && self.declared().spec["release"]["createNamespace"] == true {
+        if !release.is_remote() && self.declared().spec["release"]["createNamespace"] == true {
             let _ = store.create(&Kind::Namespace.key("", &release.namespace), json!({}));
         }
         let mut labels = self.owner_labels(newest);
@@ -140,7 +145,7 @@ impl Run {
 
     pub(super) fn export_key(&self) -> Option<Key> {
         let release = self.declared().release();
-        let namespace = if release.is_remote { self.declared().namespace } else { &release.namespace };
+        let namespace = if release.is_remote() { self.declared().namespace } else { &release.namespace };
         Some(Kind::Secret.key(namespace, self.chart["export"]["viaSecret"].as_str()?))
     }
 }

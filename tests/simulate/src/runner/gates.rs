@@ -36,18 +36,18 @@ impl Run {
         let release = declared.release();
         let is_apply = self.action != Action::Uninstall;
         let mut namespaces = vec![declared.namespace.to_owned()];
-        if !release.is_remote && self.request["namespaceAwaitsApproval"] != true {
-            namespaces.push(release.namespace);
+        if !release.is_remote() && self.request["namespaceAwaitsApproval"] != true {
+            namespaces.push(release.namespace.clone());
         }
         namespaces.extend(declared.values_from().filter(|_| is_apply).map(|key| key.namespace));
-        let needs_cluster = is_apply && !release.is_remote && declared.spec["rbac"]["scope"] == "Cluster";
+        let needs_cluster = is_apply && !release.is_remote() && declared.spec["rbac"]["scope"] == "Cluster";
         let has_rights = store.get(&Kind::ServiceAccount.key(declared.namespace, &self.account)).is_some()
             && namespaces.iter().all(|namespace| self.may_enter(store, namespace))
             && (!needs_cluster || self.is_cluster_admin(store));
         if !has_rights {
             return Some(Reason::Forbidden);
         }
-        (release.is_remote && store.now < releases.remote_down_until).then_some(Reason::ClusterUnreachable)
+        (release.is_remote() && store.now < releases.remote_down_until).then_some(Reason::ClusterUnreachable)
     }
 
     pub(super) fn has_predecessor(&self, owner: &str) -> bool {

@@ -1,7 +1,8 @@
 //! The fake runner: one run, from its input to its report. `tests/e2e/simulator/` holds it against the real one.
 //!
-//! Its chart obeys two values. `seconds` is how long the objects take to become ready. `outcome` may be `invalid`,
-//! which fails the render, or `unready`, which lets the wait time out.
+//! Its chart obeys three values. `seconds` is how long the objects take to become ready. `outcome` may be `invalid`,
+//! which fails the render, or `unready`, which lets the wait time out. `failsIn` names a namespace or a cluster in which
+//! it is `unready`.
 
 mod apply;
 mod gates;
@@ -139,6 +140,12 @@ impl Run {
         matches!(self.stage, Stage::Ended)
     }
 
+    /// Whether it has brought its release to a spec, or found it there.
+    pub fn has_applied(&self) -> bool {
+        let reasons = [Reason::Installed, Reason::Upgraded, Reason::Unchanged];
+        self.contents.is_some() && self.report.as_ref().is_some_and(|report| reasons.contains(&report.reason))
+    }
+
     pub fn is_waiting(&self) -> bool {
         matches!(self.stage, Stage::Waiting(_))
     }
@@ -228,14 +235,12 @@ impl Run {
         let known = self.contents.clone().or(newest.as_ref().map(Record::contents));
         let has_chart = self.contents.is_some() || self.action == Action::Check;
         report.chart = known.filter(|_| has_chart).map(|contents| ChartInfo {
-            digest: format!("{}-{}", contents.chart, contents.version),
+            digest: contents.chart_digest(),
             name: contents.chart,
             version: contents.version,
             ..ChartInfo::default()
         });
-        if release.is_remote {
-            report.cluster = Some(ClusterInfo { id: "remote".into(), ..ClusterInfo::default() });
-        }
+        report.cluster = release.cluster.clone().map(|id| ClusterInfo { id, ..ClusterInfo::default() });
         let is_cut_short = matches!(reason, Reason::Interrupted | Reason::Superseded);
         let looks = self.action != Action::Uninstall && reason != Reason::OwnedByOther && !is_cut_short;
         if newest.is_some() && looks {
@@ -251,8 +256,15 @@ impl Run {
         let has_failed = report.outcome != Outcome::Succeeded && reason != Reason::OwnedByOther;
         if self.action != Action::Uninstall && (has_failed || is_only_check) {
             let deployed = release.deployed(store).map(|record| {
+                let digest = record.contents().chart_digest();
                 let Contents { chart, version, .. } = record.contents();
-                ChartInfo { name: chart, version, revision: record.revision(), ..ChartInfo::default() }
+                ChartInfo {
+                    name: chart,
+                    version,
+                    digest,
+                    revision: record.revision(),
+                    ..ChartInfo::default()
+                }
             });
             report.deployed = Some(deployed.unwrap_or_default());
         }

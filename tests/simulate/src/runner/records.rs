@@ -23,6 +23,10 @@ pub struct Contents {
 }
 
 impl Contents {
+    pub fn chart_digest(&self) -> String {
+        format!("sha256:{}", hash(&format!("{} {}", self.chart, self.version), 64))
+    }
+
     pub fn digest(&self) -> String {
         hash(&format!("{} {} {}", self.chart, self.version, self.values), 32)
     }
@@ -60,8 +64,19 @@ impl Record {
 
 impl Release {
     fn record_key(&self, revision: &str) -> Key {
-        let kind = if self.is_remote { Kind::RemoteRecord } else { Kind::Secret };
-        kind.key(&self.namespace, &format!("sh.helm.release.v1.{}.v{revision}", self.name))
+        let name = &format!("sh.helm.release.v1.{}.v{revision}", self.name);
+        match &self.cluster {
+            Some(cluster) => Kind::RemoteRecord.key(&format!("{cluster}.{}", self.namespace), name),
+            None => Kind::Secret.key(&self.namespace, name),
+        }
+    }
+
+    pub fn of_record(record: &Object) -> Self {
+        let place = &record.key.namespace;
+        let (cluster, namespace) =
+            place.split_once('.').map_or((None, &place[..]), |(it, rest)| (Some(it), rest));
+        let name = record.label("name").unwrap_or_default().into();
+        Self { cluster: cluster.map(Into::into), namespace: namespace.into(), name }
     }
 
     pub fn records(&self, store: &Store) -> Vec<Record> {

@@ -17,7 +17,7 @@ impl Release {
     /// Makes it as healthy as the release is, or deletes it if that is gone.
     pub fn update_workload(&self, store: &mut Store, releases: &Releases) {
         let key = Kind::Deployment.key(&self.namespace, &self.name);
-        if self.is_remote {
+        if self.is_remote() {
             return;
         }
         if self.newest(store).is_none() {

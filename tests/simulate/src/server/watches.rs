@@ -44,6 +44,7 @@ pub fn watch_of(request: &Request, query: &str) -> Watch {
         Kind::Job if query.contains("managed-by") => Watch::Workloads,
         Kind::Job => Watch::Jobs,
         Kind::Pod => Watch::Pods,
+        Kind::Namespace => Watch::Namespaces,
         Kind::ConfigMap => Watch::ConfigMaps,
         Kind::Secret if query.contains("labelSelector") => Watch::Inputs,
         Kind::Secret if query.contains("type%21%3D") => Watch::Secrets,

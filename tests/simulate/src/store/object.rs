@@ -3,7 +3,7 @@
 use std::{fmt, sync::OnceLock};
 
 use base64::prelude::*;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 /// The name of each in lower case, with an `s`, is its plural.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::EnumString, strum::Display)]
@@ -28,7 +28,7 @@ pub enum Kind {
     EndpointSlice,
     Namespace,
     CustomResourceDefinition,
-    /// A release record in the cluster that `kubeConfig` leads to.
+    /// A release record in a cluster that `kubeConfig` leads to. Its namespace is `CLUSTER.NAMESPACE`.
     RemoteRecord,
     Event,
 }
@@ -73,6 +73,7 @@ pub struct Object {
     pub json: Value,
     whole: OnceLock<String>,
     partial: OnceLock<String>,
+    steps: OnceLock<Vec<Value>>,
 }
 
 /// A string, or the empty one.
@@ -101,6 +102,7 @@ impl Object {
             json,
             whole: OnceLock::new(),
             partial: OnceLock::new(),
+            steps: OnceLock::new(),
         }
     }
 
@@ -148,6 +150,21 @@ impl Object {
 
     pub fn spec(&self) -> &Value {
         &self.json["spec"]
+    }
+
+    /// The steps of a pipeline, each over `spec.defaults`.
+    pub fn steps(&self) -> &[Value] {
+        let over_defaults = |step: &Value| {
+            let mut whole = self.spec()["defaults"].clone();
+            let unused = match &step["forEach"] {
+                Value::Null => json!({}),
+                it if it["namespaces"].is_null() => json!({"kubeConfig": null}),
+                _ => json!({"kubeConfig": null, "release": {"namespace": null}}),
+            };
+            [&unused, step].into_iter().for_each(|patch| json_patch::merge(&mut whole, patch));
+            whole
+        };
+        self.steps.get_or_init(|| items(&self.spec()["pipeline"]).iter().map(over_defaults).collect())
     }
 
     pub fn status(&self) -> &Value {

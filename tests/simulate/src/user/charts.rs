@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::{annotate, declare, find, nth_of};
 use crate::{
+    checks::view::pipeline_of,
     declared::{Declared, Release},
     history::{ManualChange, Place, Setting},
     names::RESUMED,
@@ -12,14 +13,15 @@ use crate::{
         Releases,
         records::{Contents, Record},
     },
+    steps::membership,
     store::Key,
-    store::{Kind, Object, Store, text},
+    store::{Kind, Object, Store, items, text},
 };
 
 /// A HelmChart, or a patch of one, from the fields of a step.
 pub fn as_chart(mut step: Value) -> Value {
     let fields = step.as_object_mut().expect("a step is a map");
-    fields.remove("needs");
+    fields.retain(|field, _| !["name", "needs", "healthyFor", "promoteFrom"].contains(&field.as_str()));
     match fields.remove("export") {
         Some(export) => json!({"spec": step, "export": export}),
         None => json!({"spec": step}),
@@ -85,10 +87,14 @@ pub fn approve(store: &mut Store, nth: usize, is_right: bool, on_pipeline: bool)
     let waiting = store.all(Kind::HelmChart).filter(|chart| !chart.status()["plan"].is_null());
     let chart = nth_of(&Vec::from_iter(waiting.cloned()), nth)?;
     let id = if is_right { text(&chart.status()["plan"]["id"]) } else { "another-plan" };
-    let key = match chart.owners().first().filter(|_| on_pipeline) {
-        Some(owner) => Kind::HelmPipeline.key(&chart.key.namespace, text(&owner["name"])),
-        None => chart.key.clone(),
-    };
+    let pipeline = pipeline_of(&chart, store).filter(|_| on_pipeline).cloned();
+    // A step with members has one id for all their plans.
+    let steps = pipeline.iter().flat_map(|it| items(&it.status()["steps"]));
+    let of_step = steps
+        .filter(|it| is_right && it["name"] == membership(&chart)["step"])
+        .find_map(|it| it["plan"].as_str());
+    let id = of_step.unwrap_or(id);
+    let key = pipeline.as_ref().map_or(&chart.key, |it| &it.key).clone();
     annotate(store, &key, APPROVE, id);
     Some(format!("approve `{id}` on {key}"))
 }
@@ -104,22 +110,35 @@ fn helm_upgrade(store: &mut Store, release: &Release, contents: &Contents) -> Op
     Some(())
 }
 
-pub fn roll_back(store: &mut Store, releases: &Releases, at: Place) -> Option<String> {
-    let chart = find(store, Kind::HelmChart, at)?;
+/// Gives the revision. A member is suspended by its step.
+pub fn return_to_earlier(store: &mut Store, releases: &Releases, chart: &Object) -> Option<u32> {
     let release = Declared::of(&chart.json).release();
-    at_rest(store, releases, &release).filter(|_| chart.owners().is_empty())?;
+    at_rest(store, releases, &release)?;
     let earlier = release.records(store).into_iter().rfind(|record| record.status() == "superseded")?;
-    let annotations = json!({ROLLED_BACK_TO: earlier.revision().to_string()});
-    store
-        .patch(
-            &chart.key,
-            &json!({"metadata": {"annotations": annotations}, "spec": {"suspend": true}}),
-            false,
-        )
-        .ok()?;
+    let mut patch = json!({"metadata": {"annotations": {ROLLED_BACK_TO: earlier.revision().to_string()}}});
+    if chart.owners().is_empty() {
+        patch["spec"] = json!({"suspend": true});
+    }
+    store.patch(&chart.key, &patch, false).ok()?;
     helm_upgrade(store, &release, &earlier.contents())?;
     release.update_workload(store, releases);
-    Some(format!("roll {} back to revision {}", chart.key, earlier.revision()))
+    Some(earlier.revision())
+}
+
+pub fn roll_back(store: &mut Store, releases: &Releases, at: Place) -> Option<String> {
+    let chart = find(store, Kind::HelmChart, at).filter(|chart| chart.owners().is_empty())?;
+    let revision = return_to_earlier(store, releases, &chart)?;
+    Some(format!("roll {} back to revision {revision}", chart.key))
+}
+
+/// Also ends a suspension of this member alone.
+pub fn end_rollback(store: &mut Store, member: &Object) {
+    if member.annotation(ROLLED_BACK_TO).is_some() {
+        annotate(store, &member.key, ROLLED_BACK_TO, RESUMED);
+    }
+    if membership(member)["suspended"] != true {
+        let _ = store.patch(&member.key, &json!({"spec": {"suspend": null}}), false);
+    }
 }
 
 /// The first HelmChart at or after a place that is rolled back, or else the first of all.

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{annotate, furnish};
+use super::{annotate, furnish, rollouts};
 use crate::{
     checks::view::{reason, stage},
     names::{APPROVE, FORCE, MISSING_IMAGE, TENANT, TRUSTED},
@@ -12,6 +12,7 @@ use crate::{
 pub fn delete_everything(store: &mut Store) {
     store.actor = Actor::User;
     [TRUSTED, TENANT].iter().for_each(|home| furnish(store, home));
+    rollouts::restore_kubeconfigs(store);
     let all = store.all(Kind::HelmChart).chain(store.all(Kind::HelmPipeline));
     for object in Vec::from_iter(all.filter(|it| it.owners().is_empty() && !it.is_deleting).cloned()) {
         store.discard(&object.key);
@@ -24,6 +25,9 @@ fn without_obstacles(spec: &Value) -> Value {
     json_patch::merge(&mut spec, &json!({"suspend": null, "preUninstall": null}));
     if spec["jobVars"]["image"] == MISSING_IMAGE {
         json_patch::merge(&mut spec, &json!({"jobVars": {"image": null}}));
+    }
+    if spec["defaults"].is_object() {
+        spec["defaults"] = without_obstacles(&spec["defaults"]);
     }
     if spec["pipeline"].is_array() {
         spec["pipeline"] = items(&spec["pipeline"]).iter().map(without_obstacles).collect();

@@ -4,6 +4,7 @@ mod charts;
 pub mod closing;
 mod faults;
 mod pipelines;
+mod rollouts;
 
 use std::sync::Arc;
 
@@ -13,8 +14,8 @@ use crate::{
     cluster::Cluster,
     declared::Declared,
     history::{Action, Home, Place, Resource, Token},
-    names::{API_VERSION, AWAY, CRDS, DEPLOYER, FORCE, UNFORCED},
-    store::{Actor, Key, Kind, Object, Store},
+    names::{API_VERSION, AWAY, CRDS, DEPLOYER, FORCE, NOW, UNFORCED},
+    store::{Actor, Key, Kind, Object, START, Store},
     world::World,
 };
 
@@ -77,6 +78,7 @@ pub fn install(store: &mut Store) {
     }
     store.create(&Kind::EndpointSlice.key("default", "kubernetes"), endpoints).expect("the store is empty");
     homes.iter().for_each(|home| furnish(store, home));
+    rollouts::add_sites(store);
 }
 
 fn delete(store: &mut Store, key: &Key) -> Option<String> {
@@ -115,6 +117,15 @@ impl World {
                 pipelines::move_step(store, at, nth, to, to_pipeline)
             }
             Action::RenamePipeline { at, to } => pipelines::rename(store, at, to),
+            Action::CreateRollout { at, over, ref defaults, ref first, ref waves } => {
+                rollouts::create(store, at, over, defaults, first.as_ref(), waves)
+            }
+            Action::EditDefaults { at, setting } => rollouts::edit_defaults(store, at, setting),
+            Action::EditWave { at, nth, setting } => rollouts::edit_wave(store, at, nth, setting),
+            Action::RollBackWave { at, nth } => rollouts::roll_back(store, &runners.releases, at, nth),
+            Action::ResumeWaves { at } => rollouts::resume(store, at),
+            Action::LabelSite { nth, ring } => Some(rollouts::label_site(store, nth, ring)),
+            Action::DeleteSite { kind, nth } => rollouts::delete_site(store, kind, nth),
             Action::Restore { what, at, steps } => pipelines::restore(store, what.kind(), at, steps),
             Action::Delete { what, at, cascade } => {
                 let object = find(store, what.kind(), at)?;
@@ -127,6 +138,7 @@ impl World {
                     Token::Unique => store.version().to_string(),
                     Token::True => "true".into(),
                     Token::IfNeeded => format!("{UNFORCED}{}", store.version()),
+                    Token::Now => format!("{UNFORCED}{NOW}{}", START + store.now),
                 };
                 annotate(store, &object.key, FORCE, &token);
                 Some(format!("force {} with `{token}`", object.key))

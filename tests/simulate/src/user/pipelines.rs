@@ -9,13 +9,13 @@ use super::{
     declare, find,
 };
 use crate::{
-    declared::Declared,
     history::{PipelineStep, Place, RestoredSteps, Setting},
+    steps::name_of,
     store::{Key, Kind, Object, Store, items, text},
 };
 
 impl PipelineStep {
-    fn json(&self) -> Value {
+    pub(super) fn json(&self) -> Value {
         let mut step =
             with_settings(self.target.spec(Some(self.release)), &self.release.to_string(), &self.settings);
         if self.starts_at_once {
@@ -25,24 +25,20 @@ impl PipelineStep {
     }
 }
 
-fn steps_of(pipeline: &Object) -> Vec<Value> {
+pub(super) fn steps_of(pipeline: &Object) -> Vec<Value> {
     items(&pipeline.spec()["pipeline"]).to_vec()
 }
 
-fn set_steps(store: &mut Store, key: &Key, steps: &[Value]) -> Option<()> {
+pub(super) fn set_steps(store: &mut Store, key: &Key, steps: &[Value]) -> Option<()> {
     store.patch(key, &json!({"spec": {"pipeline": steps}}), false).ok().map(drop)
 }
 
 /// A pipeline, its steps, and the index of one.
-fn find_step(store: &Store, at: Place, nth: usize) -> Option<(Arc<Object>, Vec<Value>, usize)> {
+pub(super) fn find_step(store: &Store, at: Place, nth: usize) -> Option<(Arc<Object>, Vec<Value>, usize)> {
     let pipeline = find(store, Kind::HelmPipeline, at)?;
     let steps = steps_of(&pipeline);
     let index = nth.checked_rem(steps.len())?;
     Some((pipeline, steps, index))
-}
-
-fn name_of(step: &Value) -> String {
-    text(&step["release"]["name"]).into()
 }
 
 pub fn create(store: &mut Store, at: Place, steps: &[PipelineStep]) -> Option<String> {
@@ -74,8 +70,8 @@ pub fn add_step(store: &mut Store, at: Place, step: &PipelineStep) -> Option<Str
 
 pub fn edit_step(store: &mut Store, at: Place, nth: usize, setting: Setting) -> Option<String> {
     let (pipeline, mut steps, index) = find_step(store, at, nth)?;
-    let name = name_of(&steps[index]);
-    let patch = setting.patch(&name);
+    let (name, whole) = (name_of(&pipeline.steps()[index]), &pipeline.steps()[index]);
+    let patch = setting.patch(text(&whole["release"]["name"]));
     json_patch::merge(&mut steps[index], &patch);
     set_steps(store, &pipeline.key, &steps)?;
     Some(format!("edit step {name} of {} {patch}", pipeline.key))
@@ -83,34 +79,40 @@ pub fn edit_step(store: &mut Store, at: Place, nth: usize, setting: Setting) -> 
 
 pub fn remove_step(store: &mut Store, at: Place, nth: usize) -> Option<String> {
     let (pipeline, mut steps, index) = find_step(store, at, nth)?;
-    let removed = steps.remove(index);
+    steps.remove(index);
     set_steps(store, &pipeline.key, &steps)?;
-    Some(format!("remove step {} from {}", name_of(&removed), pipeline.key))
+    Some(format!("remove step {} from {}", name_of(&pipeline.steps()[index]), pipeline.key))
+}
+
+/// So that the step means the same release in another namespace.
+fn fix_namespace(step: &mut Value, pipeline: &Object) {
+    if step["release"]["namespace"].is_null() && step["forEach"]["namespaces"].is_null() {
+        step["release"]["namespace"] = json!(pipeline.key.namespace);
+    }
 }
 
 pub fn move_step(store: &mut Store, at: Place, nth: usize, to: Place, to_pipeline: bool) -> Option<String> {
     let (old, mut steps, index) = find_step(store, at, nth)?;
-    let release = Declared::steps(&old).nth(index)?.release();
-    let mut step = steps.remove(index);
-    step["release"]["namespace"] = json!(release.namespace);
+    steps.remove(index);
+    let mut step = old.steps()[index].clone();
+    json_patch::merge(&mut step, &json!({"healthyFor": null, "promoteFrom": null}));
+    fix_namespace(&mut step, &old);
     let new = to.key(if to_pipeline { Kind::HelmPipeline } else { Kind::HelmChart });
     match store.get(&new).cloned() {
-        _ if new == old.key => return None,
+        _ if new == old.key || !to_pipeline && !step["forEach"].is_null() => return None,
         _ if !to_pipeline => declare(store, &new, as_chart(step))?,
         Some(other) => set_steps(store, &new, &[steps_of(&other), vec![step]].concat())?,
         None => declare(store, &new, json!({"spec": {"pipeline": [step]}}))?,
     }
     set_steps(store, &old.key, &steps)?;
-    Some(format!("move step {} from {} to {new}", release.name, old.key))
+    Some(format!("move step {} from {} to {new}", name_of(&old.steps()[index]), old.key))
 }
 
 pub fn rename(store: &mut Store, at: Place, to: Place) -> Option<String> {
     let old = find(store, Kind::HelmPipeline, at)?;
     let new = to.key(Kind::HelmPipeline);
     let mut spec = old.spec().clone();
-    for (index, step) in Declared::steps(&old).enumerate() {
-        spec["pipeline"][index]["release"]["namespace"] = json!(step.release().namespace);
-    }
+    spec["pipeline"].as_array_mut()?.iter_mut().for_each(|step| fix_namespace(step, &old));
     declare(store, &new, json!({"spec": spec}))?;
     store.discard(&old.key);
     Some(format!("create {new} with the spec of {}, and delete that", old.key))

@@ -4,8 +4,6 @@
 mod gate;
 mod member;
 mod report;
-#[cfg(test)]
-mod tests;
 mod turns;
 mod versions;
 

@@ -1,17 +1,19 @@
+mod pitfalls;
+
 use std::{collections::BTreeSet, process::Command};
 
 use clap::ValueEnum;
 use helm_job_api::{
     crd::schema,
     names::hash,
-    pipeline::{HelmPipelineSpec, StepSpec},
+    pipeline::{ForEach, HelmPipelineSpec, StepSpec},
 };
 use helm_job_operator::deliberate::{Fault, switch_on};
 use serde_json::Value;
 use strum::IntoEnumIterator;
 
 use crate::{
-    history::{Action, ActionKind, History, Setting, Target, generate::Generator},
+    history::{Action, ActionKind, History, Ring, Setting, Target, generate::Generator},
     play::play,
     search::{Tally, search, shrink},
 };
@@ -156,7 +158,7 @@ const NOT_GENERATED: [(&str, &[&str]); 3] = [
         ],
     ),
     ("the same, and it refers to objects as valuesFrom does", &["decryption", "postRenderers"]),
-    ("as preUninstall, or for a step only its label in messages", &["postUninstall", "name"]),
+    ("as preUninstall", &["postUninstall"]),
 ];
 
 fn fields_of(object: &Value) -> BTreeSet<String> {
@@ -167,12 +169,23 @@ fn fields_of(object: &Value) -> BTreeSet<String> {
 fn every_field_is_generated_or_named() {
     let mut of_steps = BTreeSet::from(["needs".to_owned()]);
     let mut of_pipelines = BTreeSet::from(["pipeline".to_owned()]);
+    let mut of_for_each = BTreeSet::new();
     let fields = |setting: &Setting| fields_of(&setting.patch("a"));
     let spec = |target: Target| fields_of(&target.spec(None));
     for action in generated_actions() {
         match action {
             Action::Create { target, settings, .. } => {
                 of_steps.extend(settings.iter().flat_map(fields).chain(spec(target)))
+            }
+            Action::CreateRollout { over, waves, .. } => {
+                let step = over.selecting(Ring::Canary);
+                let patches =
+                    waves.iter().flat_map(|it| &it.settings).filter_map(|it| it.patch(&step, Some("a")));
+                for patch in patches.chain([step.clone()]) {
+                    of_steps.extend(fields_of(&patch));
+                    of_for_each.extend(patch.get("forEach").iter().flat_map(|it| fields_of(it)));
+                }
+                of_pipelines.insert("defaults".into());
             }
             Action::EditPipeline { setting, .. } => of_pipelines.extend(fields(&setting)),
             _ => {}
@@ -182,5 +195,6 @@ fn every_field_is_generated_or_named() {
         assert!(of_steps.insert((*name).into()), "`{name}` is generated");
     }
     assert_eq!(of_steps, fields_of(&schema::<StepSpec>()["properties"]));
+    assert_eq!(of_for_each, fields_of(&schema::<ForEach>()["properties"]));
     assert_eq!(of_pipelines, fields_of(&schema::<HelmPipelineSpec>()["properties"]));
 }

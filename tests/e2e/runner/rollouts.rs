@@ -1,0 +1,99 @@
+//! Roll-outs on the command line.
+
+use helm_job_tests::*;
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+
+/// A canary namespace and two more, and a repository whose version 1.1.0 fails in the first of those.
+struct Fleet {
+    ns: Namespace,
+    sites: [Namespace; 3],
+    chart: Value,
+    _repository: Server,
+}
+
+impl Fleet {
+    fn new() -> Self {
+        let (ns, repository) = (Namespace::restricted(), Server::start());
+        let mut sites = [(); 3].map(|()| Namespace::restricted());
+        sites.sort_by(|one, other| one.name.cmp(&other.name));
+        let failing = format!(
+            "{{{{ if eq .Release.Namespace `{}` }}}}{{{{ fail `no GPU` }}}}{{{{ end }}}}",
+            sites[1].name
+        );
+        repository.publish(&Chart::settings("agent").version("1.1.0").template("gpu", failing));
+        repository.publish(&Chart::settings("agent").version("1.2.0"));
+        let fleet =
+            Self { chart: repository.publish(&Chart::settings("agent")), ns, sites, _repository: repository };
+        for (index, ring) in ["canary", "prod", "prod"].into_iter().enumerate() {
+            fleet.label(index, Some(ring));
+        }
+        fleet
+    }
+
+    fn label(&self, index: usize, ring: Option<&str>) {
+        let patch = json!({"metadata": {"labels": {&self.ns.name: ring}}});
+        request("PATCH", &format!("/api/v1/namespaces/{}", self.sites[index].name), Some(&patch)).unwrap();
+    }
+
+    /// `prod` has more fields for the second step.
+    fn run(&self, verb: &str, version: &str, mut prod: Value, more: &[&str]) -> Output {
+        let ring = |ring: &str| json!({"matchLabels": {&self.ns.name: ring}});
+        (prod["name"], prod["promoteFrom"]) = ("prod".into(), "canary".into());
+        prod["forEach"]["namespaces"] = ring("prod");
+        let canary = json!({"name": "canary", "chart": {"version": version}, "forEach": {"namespaces": ring("canary")}});
+        let defaults = json!({"chart": self.chart, "release": {"name": "agent"}});
+        let pipeline = helm_pipeline("fleet", json!({"defaults": defaults, "pipeline": [canary, prod]}));
+        self.ns.run_manifest(Helm::V4, verb, pipeline).args(more).run()
+    }
+
+    fn versions(&self) -> [Value; 3] {
+        self.sites
+            .each_ref()
+            .map(|site| site.get("configmaps", "agent").unwrap_or_default()["data"]["version"].take())
+    }
+}
+
+#[test]
+fn apply_stops_at_a_soak_or_a_window_and_says_until_when() {
+    let fleet = Fleet::new();
+    let soaking = || json!({"healthyFor": "1h"});
+    let plan = fleet.run("plan", "1.0.0", soaking(), &[]).exits(0);
+    fleet.sites.iter().for_each(|site| assert_contains!(plan.stdout, site.name));
+    assert_eq!(fleet.versions(), [Value::Null, Value::Null, Value::Null]);
+
+    let stopped = fleet.run("apply", "1.0.0", soaking(), &[]).exits(3);
+    assert_contains!(stopped.stderr, "until 20", "Healthy for 1h", "--now");
+    assert_eq!(fleet.versions(), [json!("1.0.0"), Value::Null, Value::Null]);
+    fleet.run("apply", "1.0.0", soaking(), &["--now"]).exits(0);
+    assert_eq!(fleet.versions(), ["1.0.0"; 3]);
+    // What has nothing to change has nothing to wait for.
+    fleet.run("apply", "1.0.0", soaking(), &[]).exits(0);
+
+    let now = Timestamp::from_second(Timestamp::now().as_second()).unwrap();
+    let until = now + SignedDuration::from_hours(1);
+    let frozen = json!({"windows": [{"kind": "Deny", "from": now, "until": until}]});
+    assert_contains!(fleet.run("apply", "1.2.0", frozen, &[]).exits(3).stderr, until.to_string());
+    assert_eq!(fleet.versions(), ["1.2.0", "1.0.0", "1.0.0"]);
+    wait_until("a short soak to end", || {
+        fleet.run("apply", "1.2.0", json!({"healthyFor": "2s"}), &[]).code == 0
+    });
+    assert_eq!(fleet.versions(), ["1.2.0"; 3]);
+}
+
+#[test]
+fn apply_halts_past_max_failed_and_keeps_a_member_that_has_left_unless_its_step_prunes() {
+    let fleet = Fleet::new();
+    let in_set = ["--inventory", "fleet", "--prune"];
+    fleet.run("apply", "1.0.0", json!({}), &in_set).exits(0);
+    assert_contains!(fleet.run("apply", "1.1.0", json!({}), &in_set).exits(1).stderr, "no GPU", "maxFailed");
+    assert_eq!(fleet.versions(), ["1.1.0", "1.0.0", "1.0.0"]);
+    fleet.run("apply", "1.1.0", json!({"forEach": {"maxFailed": 1}}), &in_set).exits(1);
+    assert_eq!(fleet.versions(), ["1.1.0", "1.0.0", "1.1.0"]);
+
+    fleet.label(2, None);
+    assert_contains!(fleet.run("apply", "1.2.0", json!({}), &in_set).exits(0).stderr, fleet.sites[2].name);
+    assert_eq!(fleet.versions(), ["1.2.0", "1.2.0", "1.1.0"]);
+    fleet.run("apply", "1.2.0", json!({"forEach": {"prune": true}}), &in_set).exits(0);
+    assert_eq!(fleet.versions(), [json!("1.2.0"), json!("1.2.0"), Value::Null]);
+}
