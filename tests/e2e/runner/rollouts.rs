@@ -63,7 +63,7 @@ fn apply_stops_at_a_soak_or_a_window_and_says_until_when() {
     assert_eq!(fleet.versions(), [Value::Null, Value::Null, Value::Null]);
 
     let stopped = fleet.run("apply", "1.0.0", soaking(), &[]).exits(3);
-    assert_contains!(stopped.stderr, "until 20", "Healthy for 1h", "--now");
+    assert_contains!(stopped.stderr, "until 20", "healthy for 1h", "--now");
     assert_eq!(fleet.versions(), [json!("1.0.0"), Value::Null, Value::Null]);
     fleet.run("apply", "1.0.0", soaking(), &["--now"]).exits(0);
     assert_eq!(fleet.versions(), ["1.0.0"; 3]);
@@ -86,7 +86,11 @@ fn apply_halts_past_max_failed_and_keeps_a_member_that_has_left_unless_its_step_
     let fleet = Fleet::new();
     let in_set = ["--inventory", "fleet", "--prune"];
     fleet.run("apply", "1.0.0", json!({}), &in_set).exits(0);
-    assert_contains!(fleet.run("apply", "1.1.0", json!({}), &in_set).exits(1).stderr, "no GPU", "maxFailed");
+    assert_contains!(
+        fleet.run("apply", "1.1.0", json!({}), &in_set).exits(1).stderr,
+        "no GPU",
+        "too many members of step `prod`"
+    );
     assert_eq!(fleet.versions(), ["1.1.0", "1.0.0", "1.0.0"]);
     fleet.run("apply", "1.1.0", json!({"forEach": {"maxFailed": 1}}), &in_set).exits(1);
     assert_eq!(fleet.versions(), ["1.1.0", "1.0.0", "1.1.0"]);

@@ -16,7 +16,7 @@ fn opened(text: &str) -> World {
         assert_eq!(json!(stored.chart)[part], original[part]);
     }
     let status = stored.chart.status.clone().unwrap();
-    World { stored, status, ..World::new() }.record(1, State::Completed)
+    World { stored: stored.into(), status, ..World::new() }.record(1, State::Completed)
 }
 
 #[test]

@@ -71,7 +71,7 @@ impl<'a> Standing<'a> {
         match self.members.is_empty() {
             true => self.promoted.clone(),
             false if self.is_passed() => Offer::of(self.witnesses().map(HelmChart::offered_chart)),
-            false => Offer::Nothing,
+            false => Offer::NotYet,
         }
     }
 

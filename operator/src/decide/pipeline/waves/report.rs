@@ -188,7 +188,7 @@ impl Report<'_> {
     pub fn readiness(&self, wait: Option<Readiness>) -> Readiness {
         let (wave, step) = (self.wave, self.wave.step);
         let is_pending = wave.count(State::is_pending) > 0;
-        if let (Offer::Unclear(_), Some(wait), false) =
+        if let (Offer::Unclear(_) | Offer::NotYet, Some(wait), false) =
             (&wave.promoted, &wait, is_pending || wave.members.is_empty())
         {
             return wait.clone();

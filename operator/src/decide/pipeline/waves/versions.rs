@@ -9,9 +9,11 @@ use crate::decide::following;
 /// What the members that speak for a step run.
 #[derive(Clone, Debug, Default)]
 pub enum Offer {
-    /// It has no members, or none that is Ready.
+    /// It has no members, or none that speaks for it.
     #[default]
     Nothing,
+    /// It has not passed yet.
+    NotYet,
     One(ChartInfo),
     /// It follows the step's name.
     Unclear(String),

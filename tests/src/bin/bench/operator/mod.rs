@@ -1,5 +1,6 @@
 //! The operator's benchmarks. The baseline is plain helm: in a bare Job of the same image, or for a burst, with no pod.
 
+mod fleet;
 mod meters;
 mod scale;
 mod stage;
@@ -24,8 +25,9 @@ pub fn cases() -> Vec<Case> {
         Case { name: "operator-latency", run: latency },
         Case { name: "operator-pipeline", run: pipeline },
         Case { name: "operator-burst", run: burst },
-        // Last, as it leaves a namespace that takes minutes to go.
+        // Last, as they leave namespaces that take minutes to go.
         Case { name: "operator-scale", run: scale },
+        Case { name: "operator-fleet", run: fleet },
     ]
 }
 
@@ -139,5 +141,33 @@ fn scale() -> Vec<String> {
         ]);
     }
     rows.push(figure("Ten times the HelmCharts".into(), totals[1] / totals[0], "times as long", Some(12.0)));
+    rows
+}
+
+/// At a tenth of the size and then at all of it, each with an operator that has just started.
+fn fleet() -> Vec<String> {
+    let (operator, members) = (ExclusiveOperator::take(), size("BENCH_MEMBERS", 1000));
+    let mut rows = Vec::new();
+    let [small, large] = [members / 10, members].map(|count| {
+        let found = fleet::roll_out(&operator, count);
+        rows.extend([
+            figure(format!("Installing {count} members in three waves"), found.seconds, "s", None),
+            figure(format!("Peak RSS, {count} members"), found.peak_rss, "MiB", Some(48.0)),
+            figure(
+                format!("Largest status of the pipeline, {count} members"),
+                found.status_kib,
+                "KiB",
+                Some(64.0),
+            ),
+            figure(
+                format!("Widest line of `status`, {count} members"),
+                found.columns as f64,
+                "",
+                Some(100.0),
+            ),
+        ]);
+        found.seconds
+    });
+    rows.push(figure("Ten times the members".into(), large / small, "times as long", Some(12.0)));
     rows
 }
