@@ -25,6 +25,7 @@ groups:
             last_over_time(helm_job_ready[2m]) + last_over_time(helm_job_stalled[2m]) + last_over_time(helm_job_suspended[2m])
           ) == 0
           unless on (kind, object_namespace, name) last_over_time(helm_job_awaiting_approval[2m]) == 1
+          unless on (kind, object_namespace, name) last_over_time(helm_job_scheduled[2m]) == 1
         for: 1h
         labels: {severity: warning}
         annotations:

@@ -32,6 +32,10 @@ tests:
       - {series: 'helm_job_stalled{name="planned"}', values: 0x80}
       - {series: 'helm_job_suspended{name="planned"}', values: 0x80}
       - {series: 'helm_job_awaiting_approval{name="planned"}', values: 1x80}
+      - {series: 'helm_job_ready{name="soaking"}', values: 0x80}
+      - {series: 'helm_job_stalled{name="soaking"}', values: 0x80}
+      - {series: 'helm_job_suspended{name="soaking"}', values: 0x80}
+      - {series: 'helm_job_scheduled{name="soaking"}', values: 1x80}
       - {series: 'helm_job_ready{name="broken"}', values: 0x80}
       - {series: 'helm_job_stalled{name="broken"}', values: 1x80}
       - {series: 'helm_job_suspended{name="broken"}', values: 0x80}

@@ -116,6 +116,7 @@ pages! {
     ordering: "guides/ordering",
     other_clusters: "guides/other-clusters",
     restricted_clusters: "guides/restricted-clusters",
+    roll_out: "guides/roll-out",
 }
 
 #[test]

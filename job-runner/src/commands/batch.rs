@@ -360,7 +360,9 @@ impl Batch {
                 record_failure(&mut report, failure, has_changed);
             }
             Err(failure) => {
-                workspace.progress.error(&with_release(failure, self.is_of_several.then_some(declared)));
+                let is_skipped = matches!(failure.reason, Reason::RolloutHalted);
+                let among_others = Some(declared).filter(|_| self.is_of_several && !is_skipped);
+                workspace.progress.error(&with_release(failure, among_others));
                 record_failure(&mut report, failure, has_changed);
             }
         }

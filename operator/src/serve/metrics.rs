@@ -17,7 +17,7 @@ use crate::{
         metrics::{Labels, Metrics},
     },
     decide::conditions,
-    model::names::Key,
+    model::names::{Key, pipeline_of},
     slots::Class,
 };
 
@@ -36,21 +36,27 @@ fn add_objects(registry: &mut Registry, context: &Context) {
     });
     let suspended = gauges(registry, "suspended", "Whether a run is due that suspend holds back");
     let awaiting = gauges(registry, "awaiting_approval", "Whether a plan awaits approval");
+    let scheduled =
+        gauges(registry, "scheduled", "Whether a change waits for a soak, a window, or its turn in a pipeline");
     let healthy = gauges(
         registry,
         "healthy",
         "Whether the objects were healthy when last looked at; absent if unknown",
     );
-    let add = |kind: &str, key: Key, shown: &[Condition]| {
+    let add = |kind: &str, key: Key, is_step: bool, shown: &[Condition]| {
         let labels = vec![("kind", kind.into()), ("object_namespace", key.namespace), ("name", key.name)];
         for (condition, family) in &families {
             let holds = conditions::find(shown, condition).is_some_and(|found| found.status == "True");
             family.get_or_create(&labels).set(holds.into());
         }
-        for (reason, family) in [(Reason::Suspended, &suspended), (Reason::AwaitingApproval, &awaiting)] {
-            let is_held =
-                conditions::find(shown, "Ready").is_some_and(|ready| ready.reason.parse() == Ok(reason));
-            family.get_or_create(&labels).set(is_held.into());
+        let reason = conditions::find(shown, "Ready").and_then(|ready| ready.reason.parse().ok());
+        let awaits_turn = is_step && reason == Some(Reason::DependencyNotReady);
+        for (family, holds) in [
+            (&suspended, reason == Some(Reason::Suspended)),
+            (&awaiting, reason == Some(Reason::AwaitingApproval)),
+            (&scheduled, awaits_turn || reason.is_some_and(Reason::is_timed_wait)),
+        ] {
+            family.get_or_create(&labels).set(holds.into());
         }
         if let Some(found) = conditions::find(shown, HEALTHY).filter(|found| found.status != "Unknown") {
             healthy.get_or_create(&labels).set((found.status == "True").into());
@@ -58,13 +64,15 @@ fn add_objects(registry: &mut Registry, context: &Context) {
     };
     for stored in context.cache.charts.rows_where(|_| true) {
         let chart = &stored.chart;
-        add("HelmChart", Key::of(&chart.metadata), chart.status.as_ref().map_or(&[], |it| &it.conditions));
+        let is_step = pipeline_of(&chart.metadata).is_some();
+        add("HelmChart", Key::of(&chart.metadata), is_step, chart.status.as_ref().map_or(&[], |it| &it.conditions));
     }
     for stored in context.cache.pipelines.rows_where(|_| true) {
         let pipeline = &stored.pipeline;
         add(
             "HelmPipeline",
             Key::of(&pipeline.metadata),
+            false,
             pipeline.status.as_ref().map_or(&[], |it| &it.conditions),
         );
     }

@@ -108,7 +108,7 @@ fn namespaced_replicas_elect_a_leader_keep_to_their_flags_and_hand_over() {
     scene.open_gate();
     ns.await_pipeline_ready("platform");
     assert_eq!((ns.runs("app"), ns.made_for("app", "roles").len()), (1, 0));
-    for (gauge, value) in [("ready", 1), ("healthy", 1), ("awaiting_approval", 0)] {
+    for (gauge, value) in [("ready", 1), ("healthy", 1), ("awaiting_approval", 0), ("scheduled", 0)] {
         let labels = format!(r#"kind="HelmChart",object_namespace="{}",name="app""#, ns.name);
         second.await_metric(&format!("helm_job_{gauge}{{{labels}}} {value}"));
     }

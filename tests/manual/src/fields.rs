@@ -5,8 +5,8 @@ use serde_json::Value;
 use crate::markdown::{code_list, sentence};
 
 /// The types of Kubernetes and kustomize, which their references describe.
-const FOREIGN: [&str; 7] =
-    ["affinity", "tolerations", "env", "imagePullSecrets", "rules", "conditions", "target"];
+const FOREIGN: [&str; 9] =
+    ["clusters", "namespaces", "affinity", "tolerations", "env", "imagePullSecrets", "rules", "conditions", "target"];
 
 /// The fields of an object, or of each item of a list.
 fn fields(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
@@ -76,10 +76,10 @@ pub fn pipeline_page(pipeline: &Value, chart: &Value) -> String {
     let is_own = |name: &str| chart["properties"]["spec"]["properties"].get(name).is_none();
     format!(
         "# HelmPipeline fields\n\n\
-         `plugin-helm-chart.kloudlite.github.com/v1`, namespaced, short name `hpipe`. See [Order releases](../guides/ordering.md).\n\n\
+         `plugin-helm-chart.kloudlite.github.com/v1`, namespaced, short name `hpipe`. See [Order releases](../guides/ordering.md) and [Roll-outs](../concepts/rollouts.md).\n\n\
          ## spec\n\n{}\n## A step\n\nA step has every field of a [HelmChart's spec](helmchart.md#spec), and these:\n\n{}\n## status\n\n{}",
         list(spec, 1, |_| true),
-        list(&spec["properties"]["pipeline"], 1, is_own),
-        list(status, 2, |_| true),
+        list(&spec["properties"]["pipeline"], 2, is_own),
+        list(status, 3, |_| true),
     )
 }
