@@ -310,6 +310,12 @@ impl<'a> Timing<'a> {
         if let Some(chart) = of_wave.promoted.or(of_dependencies.promoted) {
             prepared.chart.spec.chart = declared.chart.spec.chart.clone();
             prepared.chart.spec.chart.pin(&chart);
+        } else if self.all.promotes(declared)
+            && declared.chart.spec.chart.git.is_some()
+            && self.verb != Verb::Check
+        {
+            // No record names its commit, so there is no telling whether it has anything to change.
+            holds.first().cloned().map_or(Ok(()), Err)?;
         }
         prepared.hold = holds.into_iter().next();
         prepared.first_version = of_wave.first_version;

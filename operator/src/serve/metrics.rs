@@ -36,8 +36,11 @@ fn add_objects(registry: &mut Registry, context: &Context) {
     });
     let suspended = gauges(registry, "suspended", "Whether a run is due that suspend holds back");
     let awaiting = gauges(registry, "awaiting_approval", "Whether a plan awaits approval");
-    let scheduled =
-        gauges(registry, "scheduled", "Whether a change waits for a soak, a window, or its turn in a pipeline");
+    let scheduled = gauges(
+        registry,
+        "scheduled",
+        "Whether a change waits for a soak, a window, or its turn in a pipeline",
+    );
     let healthy = gauges(
         registry,
         "healthy",
@@ -65,7 +68,12 @@ fn add_objects(registry: &mut Registry, context: &Context) {
     for stored in context.cache.charts.rows_where(|_| true) {
         let chart = &stored.chart;
         let is_step = pipeline_of(&chart.metadata).is_some();
-        add("HelmChart", Key::of(&chart.metadata), is_step, chart.status.as_ref().map_or(&[], |it| &it.conditions));
+        add(
+            "HelmChart",
+            Key::of(&chart.metadata),
+            is_step,
+            chart.status.as_ref().map_or(&[], |it| &it.conditions),
+        );
     }
     for stored in context.cache.pipelines.rows_where(|_| true) {
         let pipeline = &stored.pipeline;

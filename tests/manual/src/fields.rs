@@ -5,8 +5,17 @@ use serde_json::Value;
 use crate::markdown::{code_list, sentence};
 
 /// The types of Kubernetes and kustomize, which their references describe.
-const FOREIGN: [&str; 9] =
-    ["clusters", "namespaces", "affinity", "tolerations", "env", "imagePullSecrets", "rules", "conditions", "target"];
+const FOREIGN: [&str; 9] = [
+    "clusters",
+    "namespaces",
+    "affinity",
+    "tolerations",
+    "env",
+    "imagePullSecrets",
+    "rules",
+    "conditions",
+    "target",
+];
 
 /// The fields of an object, or of each item of a list.
 fn fields(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {

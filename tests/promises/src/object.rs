@@ -71,6 +71,8 @@ pub trait Object {
     fn release(&self) -> Option<Release>;
     /// Of a HelmChart.
     fn declared_release(&self) -> Release;
+    /// What its pipeline has noted on the HelmChart of a wave, or null.
+    fn membership(&self) -> Value;
     /// All but its metadata and status.
     fn content(&self) -> Vec<(&String, &Value)>;
 }
@@ -132,6 +134,11 @@ impl Object for Value {
     fn declared_release(&self) -> Release {
         let field = |name| self["spec"]["release"][name].as_str().or(self["metadata"][name].as_str());
         Release::new(field("namespace").unwrap_or_default(), field("name").unwrap_or_default())
+    }
+
+    fn membership(&self) -> Value {
+        let noted = self.annotation(&format!("{PRODUCT}/membership"));
+        noted.and_then(|noted| serde_json::from_str(noted).ok()).unwrap_or_default()
     }
 
     fn content(&self) -> Vec<(&String, &Value)> {

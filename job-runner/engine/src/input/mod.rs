@@ -116,13 +116,16 @@ impl Declarations {
         self.pipelines.iter().filter(|pipeline| pipeline.is_chosen)
     }
 
+    pub fn promotes(&self, declared: &Declaration) -> bool {
+        declared.chart.spec.promoting_dependency().is_some()
+            || declared.wave.is_some_and(|it| self.waves[it].promotes_from.is_some())
+    }
+
     /// A release that promotes has no version of its own, so until it is given one it keeps what it has.
     pub fn with_installed_chart(&self, declared: &Declaration) -> Declaration {
         let mut kept = declared.clone();
         let spec = &mut kept.chart.spec;
-        if spec.promoting_dependency().is_some()
-            || declared.wave.is_some_and(|it| self.waves[it].promotes_from.is_some())
-        {
+        if self.promotes(declared) {
             spec.chart.upgrade_policy = Default::default();
             spec.chart.version.clear();
             spec.chart.digest = None;

@@ -167,6 +167,12 @@ fn ignored<'a>(timeline: &Timeline, declared: &'a Declaration, object: &Value, a
     entries.flat_map(|entry| entry.items("/paths")).filter_map(Value::as_str).collect()
 }
 
+fn is_step_ready(timeline: &Timeline, chart: &Value, at: Moment) -> bool {
+    let pipelines = timeline.objects_of_kind("helmpipeline", at);
+    let is_ready = |step: &Value| step["name"] == chart.membership()["step"] && step["phase"] == "SUCCEEDED";
+    pipelines.iter().any(|pipeline| pipeline.items("/status/steps").iter().any(is_ready))
+}
+
 /// The declaration that the cluster should hold now, as its last run says so and nobody has interfered.
 fn standing<'a>(timeline: &Timeline<'a>, release: &Release, at: Moment) -> Option<&'a Declaration> {
     let (since, declared) = timeline.declaration(release, at)?;
@@ -176,6 +182,8 @@ fn standing<'a>(timeline: &Timeline<'a>, release: &Release, at: Moment) -> Optio
     let charts = timeline.helm_charts(release, at);
     let is_current = match &charts[..] {
         [] => last.command.is_some() && last.span.start > since && declared.spec["suspend"] != true,
+        // The HelmChart of a wave keeps its spec until its turn, and only its pipeline tells of that.
+        [chart] if !chart.membership().is_null() && !is_step_ready(timeline, chart, at) => false,
         [chart] => chart.holds("Ready") && chart["spec"]["suspend"] != true && !chart.is_terminating(),
         _ => false,
     };

@@ -142,6 +142,14 @@ pub fn at_rest(timeline: &Timeline, at: Moment, stage: Stage) -> Vec<Finding> {
 fn obstacle<'a>(timeline: &'a Timeline, release: &Release, at: Moment) -> Option<(&'a str, &'a str)> {
     let charts = timeline.helm_charts(release, at);
     if let Some(chart) = charts.iter().find(|chart| !chart.is_terminating()).or(charts.first()) {
+        // A member that is Ready may still be waiting for its step's spec.
+        let name = &chart.membership()["step"];
+        let pipelines = timeline.objects_of_kind("helmpipeline", at);
+        let mut steps = pipelines.into_iter().flat_map(|pipeline| pipeline.items("/status/steps"));
+        let waiting = steps.find(|step| step["name"] == *name && step["phase"] != "SUCCEEDED");
+        if let Some(step) = waiting.filter(|_| chart.holds("Ready")) {
+            return Some((step.text("/reason"), step.text("/message")));
+        }
         let ready = chart.condition("Ready");
         return (ready["status"] != "True").then(|| (ready.text("/reason"), ready.text("/message")));
     }

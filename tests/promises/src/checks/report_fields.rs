@@ -38,6 +38,8 @@ pub const FIELDS: [(&str, Check); 17] = [
 pub const JOB_FIELDS: [(&str, JobCheck); 2] = [("runs", run_counts), ("requestVersion", request_version)];
 /// What `plan` and `diff` add. The checks of "Only the plan is written" judge those.
 const OF_PLANS: [&str; 3] = ["changes", "sideEffects", "helmChart"];
+/// What `diff` adds for a member of a step.
+const OF_MEMBERS: [(&str, Check); 3] = [("step", step), ("member", member), ("stepPlan", step_plan)];
 const SUCCESSES: [&str; 8] =
     ["Installed", "Upgraded", "Unchanged", "Corrected", "Uninstalled", "Done", "Planned", "Suspended"];
 /// By how much two programs' ideas of when something happened may differ.
@@ -48,13 +50,15 @@ pub fn check(timeline: &Timeline) -> Vec<Finding> {
     for run in &timeline.runs {
         let Some(fields) = run.report.as_object() else { continue };
         let is_judged = |name: &str| {
-            FIELDS.iter().any(|it| it.0 == name)
+            FIELDS.iter().chain(&OF_MEMBERS).any(|it| it.0 == name)
                 || JOB_FIELDS.iter().any(|it| it.0 == name)
                 || OF_PLANS.contains(&name)
         };
         let unjudged = fields.keys().filter(|name| !is_judged(name));
-        let untrue =
-            FIELDS.iter().filter_map(|(name, check)| Some((*name, check(timeline, run, &run.report[name])?)));
+        let untrue = FIELDS
+            .iter()
+            .chain(&OF_MEMBERS)
+            .filter_map(|(name, check)| Some((*name, check(timeline, run, &run.report[name])?)));
         for (name, detail) in
             untrue.chain(unjudged.map(|name| (name.as_str(), "no check judges that".into())))
         {
@@ -313,6 +317,28 @@ fn plan(timeline: &Timeline, run: &Run, said: &Value) -> Option<String> {
 }
 
 /// A run that was taken back from the Job is counted, and has nowhere to post its report.
+/// One field of what its pipeline has noted on the release's HelmChart.
+fn noted(timeline: &Timeline, run: &Run, field: &str, said: &Value) -> Option<String> {
+    let charts = timeline.helm_charts(&run.release, run.span.start);
+    let noted = Vec::from_iter(charts.iter().map(|chart| chart.membership()[field].take()));
+    unless(said.is_null() || noted.contains(said), format!("its HelmCharts have {noted:?}"))
+}
+
+fn step(timeline: &Timeline, run: &Run, said: &Value) -> Option<String> {
+    noted(timeline, run, "step", said)
+}
+
+fn member(timeline: &Timeline, run: &Run, said: &Value) -> Option<String> {
+    noted(timeline, run, "member", said)
+}
+
+fn step_plan(timeline: &Timeline, run: &Run, said: &Value) -> Option<String> {
+    let pipelines =
+        [run.span.start, run.span.end].map(|at| timeline.objects_of_kind("helmpipeline", at)).concat();
+    let mut steps = pipelines.iter().flat_map(|pipeline| pipeline.items("/status/steps"));
+    unless(said.is_null() || steps.any(|step| step["plan"] == *said), "no step has that plan")
+}
+
 fn run_counts(timeline: &Timeline, change: &Change, summary: &Value) -> Option<String> {
     summary["runs"].as_object()?;
     let pod = Actor::Job(change.key.name.clone());

@@ -104,6 +104,20 @@ fn each_field_is_caught_when_it_is_untrue() {
 }
 
 #[test]
+fn a_diff_names_another_step_member_or_plan() {
+    for field in ["step", "member", "stepPlan"] {
+        breaks(TrueReports, &format!("field-wrong field:{field}"), |script, broken| {
+            let noted =
+                json!({format!("{}/membership", crate::PRODUCT): r#"{"step": "it", "member": "it"}"#});
+            script.chart("a", json!({"metadata": {"annotations": noted}}));
+            script.put(&json!({"kind": "HelmPipeline", "metadata": {"name": "p"}, "status": {"steps": [{"plan": "it"}]}}));
+            let fields = json!({field: if broken { "other" } else { "it" }});
+            script.command("diff", &said("Succeeded", "Unchanged", fields), |_| ());
+        });
+    }
+}
+
+#[test]
 fn a_field_that_nothing_judges_is_a_finding() {
     breaks(TrueReports, "field-wrong field:novel", |script, broken| {
         install(script, &[], if broken { json!({"novel": 1}) } else { json!({}) });
