@@ -40,6 +40,17 @@ impl ChartInfo {
 }
 
 impl ChartSource {
+    /// Has this source ask for the version that another asks for.
+    pub fn take_version_of(&mut self, other: &Self) {
+        self.upgrade_policy = other.upgrade_policy;
+        self.version.clone_from(&other.version);
+        self.digest.clone_from(&other.digest);
+        if let Some((own, other)) = self.git.as_mut().zip(other.git.as_ref()) {
+            own.reference.clone_from(&other.reference);
+            own.semver.clone_from(&other.semver);
+        }
+    }
+
     /// Has this source give that chart, or fail.
     pub fn pin(&mut self, chart: &ChartInfo) {
         self.upgrade_policy = UpgradePolicy::OnChange;

@@ -119,7 +119,8 @@ impl Window {
             ("schedule", format!("`{}` is not a schedule of {example}: {error}", self.schedule))
         })?;
         let length = duration::parse(&self.duration).and_then(|length| length.try_into().ok());
-        let length = length.ok_or(("duration", "must be between 1ms and a year, such as 6h".into()))?;
+        let length = length
+            .ok_or(("duration", "must be between 1ms and a year, in h, m or s, such as 6h or 48h".into()))?;
         let zone = match self.time_zone.as_str() {
             "" => Some(TimeZone::UTC),
             name => TimeZone::get(name).ok().filter(|zone| !zone.is_unknown()),
@@ -174,7 +175,9 @@ impl std::fmt::Display for Closed {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         match self.opening {
             Opening::At(time) => write!(f, "no change starts until {}", text::time(time))?,
-            Opening::NotBefore(time) => write!(f, "no change starts until after {}", text::time(time))?,
+            Opening::NotBefore(time) => {
+                write!(f, "no change starts until after {}, if ever", text::time(time))?
+            }
             Opening::Never => write!(f, "no change starts until `windows` is edited")?,
         }
         match &self.denied_by {

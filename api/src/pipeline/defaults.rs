@@ -1,7 +1,7 @@
 //! `spec.defaults`. They are merged into the steps as text, as a typed spec cannot tell `false` or `[]` from unset.
 
 use schemars::{Schema, SchemaGenerator};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     HelmChartSpec, answer,
@@ -48,8 +48,27 @@ fn without_inner(defaults: &Json, [outer, inner]: [&str; 2]) -> Json {
     rest
 }
 
+/// The API server drops a field that is null, but for one in the values, which has helm drop the chart's own.
+fn without_nulls(spec: &Json) -> Json {
+    fn drop_nulls(value: &mut Value) {
+        let Value::Object(fields) = value else { return };
+        fields.retain(|_, field| !field.is_null());
+        fields.values_mut().for_each(drop_nulls);
+    }
+    let is_values =
+        |key: &str| key == "helmValues" && spec.node().get(key).is_some_and(|it| it.as_str() != "null");
+    let Ok(mut rest) = serde_json::from_str(&answer::with_fields(spec.node(), |key| !is_values(key))) else {
+        return spec.clone();
+    };
+    drop_nulls(&mut rest);
+    let mut whole = Json::from(&rest);
+    whole.merge(&Json::of_part(Node::of_valid(&answer::with_fields(spec.node(), is_values))));
+    whole
+}
+
 /// The step over the defaults. Where it says in another way which chart or which place is meant, it wins too.
 pub(super) fn merged(defaults: &Json, step: &Json) -> Json {
+    let step = &without_nulls(step);
     let mut unused = vec!["suspend", "deletionPolicy"];
     unused.extend(has(step, ["chart", "configMapRef"]).then_some("chart"));
     unused.extend(step.node().get("forEach").map(|_| "kubeConfig"));
@@ -61,7 +80,7 @@ pub(super) fn merged(defaults: &Json, step: &Json) -> Json {
         defaults = without_inner(&defaults, ["release", "namespace"]);
     }
     let mut whole = Json::from(&json!({"chart": {}}));
-    whole.merge(&defaults);
+    whole.merge(&without_nulls(&defaults));
     whole.merge(step);
     whole
 }

@@ -182,7 +182,7 @@ pub fn assign_members<'a>(
 }
 
 /// Whether a former member of the step named `step`, whose release no step declares, keeps that release. It does unless
-/// the step prunes or has another release for it, or no step has members with that release any more.
+/// the step prunes or has another release for it, or no step that keeps its members has that release any more.
 pub fn keeps_release<'a>(
     mut steps: impl Iterator<Item = &'a Step> + Clone,
     step: &str,
@@ -194,7 +194,8 @@ pub fn keeps_release<'a>(
             !for_each.prune && step.members.binary_search_by(|(it, _)| it.name.as_str().cmp(member)).is_err()
         }
         // The step may have a new name.
-        None => steps.any(|step| step.for_each.is_some() && step.chart.release_name() == release),
+        None => steps
+            .any(|it| it.for_each.as_ref().is_some_and(|it| !it.prune) && it.chart.release_name() == release),
     }
 }
 

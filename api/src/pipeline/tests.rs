@@ -78,6 +78,20 @@ fn a_steps_own_field_wins_over_the_defaults_even_if_it_is_empty() {
     assert_eq!(serde_json::from_value::<HelmPipeline>(json!(pipeline)).unwrap(), pipeline);
 }
 
+#[test]
+fn a_null_is_unset_but_in_the_values() {
+    let defaults =
+        json!({"chart": {"url": "u", "version": "1.0.0"}, "timeout": "9m", "helmValues": {"a": 1}});
+    let step = json!({"release": {"name": "a"}, "chart": {"version": null}, "timeout": null, "helmValues": {"a": null}});
+    let read: super::HelmPipelineSpec =
+        serde_json::from_value(json!({"defaults": defaults, "pipeline": [step]})).unwrap();
+    let spec = json!(read.pipeline[0].spec);
+    assert_eq!(
+        [&spec["chart"]["version"], &spec["timeout"], &spec["helmValues"]],
+        [&json!("1.0.0"), &json!("9m"), &json!({"a": null})]
+    );
+}
+
 fn values() -> impl Strategy<Value = Value> {
     let leaf = prop_oneof![
         Just(Value::Null),

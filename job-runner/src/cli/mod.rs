@@ -152,7 +152,7 @@ Examples:
     Plan(PlanArgs),
     #[command(flatten)]
     Managed(ManagedCommand),
-    /// Print the final manifests; needs no cluster
+    /// Print the final manifests; needs no cluster, but to list the members of a forEach
     #[command(after_help = "Example:
   job-runner template -f app.yaml --kube-version 1.34.0")]
     Template(RenderArgs),

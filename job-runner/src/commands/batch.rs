@@ -23,7 +23,7 @@ use super::{
     needs::{Gates, not_ready},
     sets::{Inventory, Leftovers, steps},
     side_by_side::SideBySide,
-    timing::Timing,
+    timing::{Timing, outside_window},
 };
 use crate::output::reporter::{Reporter, record_failure, with_release};
 use crate::output::{hints, tally::Tally};
@@ -72,13 +72,16 @@ fn blocked(
     };
     let causes =
         || unsuccessful.iter().filter(|(index, it)| is_cause(**index) && it.reason != Reason::RolloutHalted);
-    let failed = Vec::from_iter(causes().filter(|(_, it)| !it.reason.is_timed_wait()).take(NAMED + 1));
+    let is_in_wave = matches!(blocker, Blocker::Wave(wave) if declared.wave == Some(wave));
+    let was_tried =
+        |reason: Reason| !(reason.is_timed_wait() || is_in_wave && reason == Reason::DependencyNotReady);
+    let failed = Vec::from_iter(causes().filter(|(_, it)| was_tried(it.reason)).take(NAMED + 1));
     let skipped = format!("release `{}` was skipped, because", declared.full_release());
     match (causes().next(), blocker) {
         (Some((_, waiting)), _) if failed.is_empty() => {
-            let first = waiting.message.lines().next().unwrap_or_default();
-            let message = format!("{BEHIND_A_WAIT}{}", first.trim_start_matches(BEHIND_A_WAIT));
-            Failure::new(waiting.reason, message, "run this again then; `apply --now` does not wait")
+            let (first, hint) = waiting.message.split_once("\nhint: ").unwrap_or((&waiting.message, ""));
+            let lead = if is_in_wave && waiting.reason.is_timed_wait() { "" } else { BEHIND_A_WAIT };
+            Failure::new(waiting.reason, format!("{lead}{}", first.trim_start_matches(BEHIND_A_WAIT)), hint)
         }
         (_, Blocker::Wave(wave)) if all.waves[wave].step.for_each.is_some() => {
             let named = failed
@@ -274,7 +277,9 @@ impl Batch {
     async fn remove(&self, workspace: &Workspace<'_>, leftovers: &mut Leftovers, deliver: impl Fn(Report)) {
         for removal in leftovers.removals() {
             let own = workspace.for_run(Default::default());
-            let report = self.act(&own, &removal.declared, removal.verb, Ok(())).await;
+            let waits = removal.verb == Verb::Uninstall && !self.skips_waits;
+            let gate = outside_window(&removal.declared).filter(|_| waits).map_or(Ok(()), Err);
+            let report = self.act(&own, &removal.declared, removal.verb, gate).await;
             let succeeded = has_succeeded(&report);
             leftovers.note_removal(&removal, succeeded);
             deliver(report);
@@ -360,7 +365,7 @@ impl Batch {
                 record_failure(&mut report, failure, has_changed);
             }
             Err(failure) => {
-                let is_skipped = matches!(failure.reason, Reason::RolloutHalted);
+                let is_skipped = failure.reason == Reason::RolloutHalted;
                 let among_others = Some(declared).filter(|_| self.is_of_several && !is_skipped);
                 workspace.progress.error(&with_release(failure, among_others));
                 record_failure(&mut report, failure, has_changed);

@@ -213,7 +213,7 @@ async fn read_declarations(
             return check(declarations, Some(Caller::CommandLine)).await;
         }
         Command::Outdated { selection, .. } => {
-            return select(selection, Some(Caller::CommandLine), store, progress).await;
+            return Ok(select(selection, Some(Caller::CommandLine), store, progress).await?.as_if_promoted());
         }
         Command::PostRender { .. }
         | Command::Managed(_)
@@ -237,7 +237,7 @@ async fn read_declarations(
     // These commands install nothing, so exports may not exist yet.
     let declarations = select(previewed, Some(Caller::CommandLine), store, progress).await?;
     declarations.releases.iter().for_each(|declared| store.expect_export(&declared.chart));
-    Ok(declarations)
+    Ok(if matches!(command, Command::Plan(_)) { declarations } else { declarations.as_if_promoted() })
 }
 
 /// With no `chart_reader`, only its name matters.
@@ -248,7 +248,12 @@ async fn select(
     progress: &Progress,
 ) -> Result<Declarations> {
     let need = if chart_reader.is_some() { Need::Charts } else { Need::Names };
-    check(selection.declarations(store, need, progress).await?, chart_reader).await
+    let declarations = check(selection.declarations(store, need, progress).await?, chart_reader).await?;
+    let is_chosen = |key: &str| declarations.chosen_pipelines().any(|it| it.key == key);
+    for wave in declarations.waves.iter().filter(|wave| wave.keys.is_empty() && is_chosen(&wave.pipeline)) {
+        progress.warn(format!("step `{}` of pipeline `{}` has no members", wave.step.name, wave.pipeline));
+    }
+    Ok(declarations)
 }
 
 /// Every release is validated before any is touched.
@@ -258,7 +263,14 @@ async fn check(declarations: Declarations, chart_reader: Option<Caller>) -> Resu
             .map_or_else(|| validate_release(&declared.chart), |caller| validate(&declared.chart, caller));
         checked.map_err(|invalid| match declared.origin.as_str() {
             "" => Failure::invalid(invalid.problem, "correct the command line"),
-            origin => Failure::invalid(invalid.to_string(), "correct that field").within(origin),
+            origin => match declared.wave.map(|wave| &declarations.waves[wave].step.name) {
+                Some(step) => Failure::invalid(
+                    format!("step `{step}`: {invalid}"),
+                    "correct that field, there or in `defaults`",
+                ),
+                None => Failure::invalid(invalid.to_string(), "correct that field"),
+            }
+            .within(origin),
         })?;
         // In a Job the plan refuses a bad expression, so that a rollback that is due still follows.
         if chart_reader == Some(Caller::CommandLine) {

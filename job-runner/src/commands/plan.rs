@@ -25,7 +25,7 @@ use super::{
     needs::{Gates, Unmet},
     sets::{Inventory, Leftovers},
     side_by_side::SideBySide,
-    timing::Timing,
+    timing::{Timing, outside_window},
 };
 use crate::output::{hints, tally::Tally};
 use crate::{
@@ -134,7 +134,7 @@ async fn plan_one(
     let planned = async {
         let mut prepared = match position {
             Some(position) => company.prepare(workspace, declared, position).await?,
-            None => declared.clone(),
+            None => Declaration { hold: outside_window(declared), ..declared.clone() },
         };
         let (hold, declared) = (prepared.hold.take(), &prepared);
         let workspace = &workspace.aimed_at(declared).await?;

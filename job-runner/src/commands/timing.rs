@@ -3,7 +3,11 @@
 use std::{cell::RefCell, collections::HashMap, time::Duration};
 
 use helm_job_api::{
-    Reason, Report, duration, promotion, report::ChartInfo, set::Limits, source::UpgradePolicy, text, window,
+    Reason, Report, duration, promotion,
+    report::ChartInfo,
+    set::Limits,
+    source::{ChartSource, UpgradePolicy},
+    text, window,
 };
 use jiff::Timestamp;
 use job_runner_core::{Failure, Result};
@@ -58,6 +62,18 @@ pub struct Timing<'a> {
 
 fn waiting_for(source: &str, state: &str, hint: &str) -> Failure {
     Failure::new(Reason::DependencyNotReady, format!("it waits for {source}, which {state}"), hint)
+}
+
+pub fn outside_window(declared: &Declaration) -> Option<Failure> {
+    let closed = window::closed(&declared.chart.spec.windows, Timestamp::now())?;
+    let hint = if closed.until().is_some() { SKIP_HINT } else { "edit them, or run `apply --now`" };
+    Some(Failure::new(Reason::OutsideWindow, closed.to_string(), hint))
+}
+
+/// `None` for a range, and for a chart from git.
+fn exact_version(source: &ChartSource) -> Option<String> {
+    let is_exact = Version::parse(&source.version).is_some() && source.version.matches('.').count() >= 2;
+    is_exact.then(|| source.version.clone())
 }
 
 impl<'a> Timing<'a> {
@@ -211,8 +227,10 @@ impl<'a> Timing<'a> {
     ) -> Result<Verdict> {
         let mut verdict = Verdict::default();
         let mut holds = Vec::new();
-        // A check promotes nothing.
-        if let Some(source) = promotes.filter(|_| self.verb != Verb::Check) {
+        if let Some(source) = promotes.as_ref().filter(|_| self.verb == Verb::Check) {
+            let message = format!("it takes its chart from {}, and a check promotes nothing", source.name);
+            holds.push(Failure::new(Reason::DependencyNotReady, message, "run `apply`"));
+        } else if let Some(source) = promotes {
             match self.promoted(workspace, &source).await? {
                 Ok(chart) => verdict.promoted = Some(chart),
                 Err(failure) => holds.push(failure),
@@ -231,9 +249,10 @@ impl<'a> Timing<'a> {
         for key in keys {
             let declared = self.gates.declared(key)?;
             let source = &declared.chart.spec.chart;
-            let is_exact =
-                Version::parse(&source.version).is_some() && source.version.matches('.').count() >= 2;
-            if is_exact || source.git.is_some() || source.upgrade_policy == UpgradePolicy::Newest {
+            if exact_version(source).is_some()
+                || source.git.is_some()
+                || source.upgrade_policy == UpgradePolicy::Newest
+            {
                 return None;
             }
             let history = super::sets::history(workspace, declared).await.ok();
@@ -299,9 +318,7 @@ impl<'a> Timing<'a> {
             None => Verdict::default(),
         };
         let of_dependencies = self.verdict_on_dependencies(workspace, declared).await?;
-        let outside = window::closed(&declared.chart.spec.windows, Timestamp::now());
-        let outside =
-            outside.map(|closed| Failure::new(Reason::OutsideWindow, closed.to_string(), SKIP_HINT));
+        let outside = outside_window(declared);
         let mut holds = Vec::from_iter([of_wave.hold, of_dependencies.hold, outside].into_iter().flatten());
         for skipped in holds.extract_if(.., |hold| self.skips_waits && hold.reason.is_timed_wait()) {
             workspace.progress.warn(format!("--now skips this: {}", skipped.message));
@@ -318,7 +335,11 @@ impl<'a> Timing<'a> {
             holds.first().cloned().map_or(Ok(()), Err)?;
         }
         prepared.hold = holds.into_iter().next();
-        prepared.first_version = of_wave.first_version;
+        // With nothing to promote, a plan shows the version that the file names.
+        let own = || {
+            exact_version(&declared.chart.spec.chart).filter(|_| prepared.chart.spec.chart.version.is_empty())
+        };
+        prepared.first_version = of_wave.first_version.or_else(own);
         Ok(prepared)
     }
 }

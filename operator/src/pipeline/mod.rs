@@ -229,11 +229,15 @@ impl Pass<'_> {
         let is_deleting = pipeline.metadata.deletion_timestamp.is_some();
         let waves = self.steps.iter().flatten().filter(|step| step.is_wave);
         let of_waves: HashSet<_> = waves.flat_map(Step::charts).map(HelmChart::name).collect();
-        let mut found =
-            self.cached_charts(|it| owns(pipeline, &it.chart) || of_waves.contains(it.chart.name()));
+        let label = label_value(&self.key.name);
+        let was_member = |chart: &HelmChart| {
+            chart.owner_references().is_empty() && chart.labels().get(PIPELINE_LABEL) == Some(&label)
+        };
+        let mut found = self.cached_charts(|it| {
+            owns(pipeline, &it.chart) || of_waves.contains(it.chart.name()) || was_member(&it.chart)
+        });
         if is_deleting && !found.iter().any(|it| owns(pipeline, &it.chart)) {
-            let own =
-                ListParams::default().labels(&format!("{PIPELINE_LABEL}={}", label_value(&self.key.name)));
+            let own = ListParams::default().labels(&format!("{PIPELINE_LABEL}={label}"));
             found.extend(self.charts().list(&own).await?.into_iter().map(Arc::new));
         }
         found.into_iter().for_each(|stored| self.peers.add(context, stored));

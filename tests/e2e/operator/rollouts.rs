@@ -93,6 +93,15 @@ fn a_bad_version_halts_in_its_wave_and_a_good_one_reaches_all_three_on_two_api_s
     scene.cli(&["resume", "hpipe/fleet/prod"]).ok();
     assert_eq!(versions(), ["1.2.0"; 5]);
 
+    // A roll-out that has failed before any revision leaves nothing to undo.
+    scene.edit_defaults(json!({"chart": {"version": "1.3.0"}}));
+    scene.await_fleet("RolloutHalted");
+    assert_contains!(
+        scene.cli(&["rollback", "hpipe/fleet/canary"]).run().exits(2).stderr,
+        "has upgraded no member"
+    );
+    assert_eq!(versions(), ["1.2.0"; 5]);
+
     ns.kubectl(&["delete", "hpipe", "fleet", "--timeout=2m"]).ok();
     assert!(ns.revisions("prod").is_empty());
     assert_eq!(other.helm(&["list", "--all-namespaces", "--short"]).ok(), "");
@@ -200,6 +209,21 @@ fn a_helmchart_takes_the_digest_that_has_soaked_and_now_is_the_way_past_a_soak_o
     wait_until("the promotion", || version("prod") == "3.0.0");
     scene.cli(&["rollback", "staging"]).ok();
     assert_eq!(version("staging"), "2.0.0", "a rollback waits for no window");
+}
+
+#[test]
+fn a_rollback_before_a_run_has_made_its_revision_returns_to_the_one_that_it_replaces() {
+    let (_operator, scene) = (shared_operator(), Scene::new());
+    scene.install("web", json!({}));
+    scene.ns.edit_chart("web", json!({"helmValues": {"greeting": "good"}}));
+    scene.ns.await_revision("web", 2);
+    scene.ns.edit_chart("web", json!({"helmValues": {"greeting": "bad"}, "preInstall": GATE}));
+    scene.await_gate();
+    let rollback = scene.cli(&["rollback", "web"]).spawn();
+    wait_until("the rollback to wait for the run", || rollback.stderr_so_far().contains("suspended"));
+    scene.open_gate();
+    rollback.wait().exits(0);
+    assert_eq!(scene.greeting("web"), "good");
 }
 
 #[test]

@@ -65,6 +65,11 @@ fn apply_stops_at_a_soak_or_a_window_and_says_until_when() {
     let stopped = fleet.run("apply", "1.0.0", soaking(), &[]).exits(3);
     assert_contains!(stopped.stderr, "until 20", "healthy for 1h", "--now");
     assert_eq!(fleet.versions(), [json!("1.0.0"), Value::Null, Value::Null]);
+    let correcting = json!({"healthyFor": "1h", "interval": "1m", "drift": {"mode": "Correct"}});
+    assert_contains!(fleet.run("check", "1.0.0", correcting, &[]).stderr, "a check promotes nothing");
+    assert_eq!(fleet.versions(), [json!("1.0.0"), Value::Null, Value::Null]);
+    let rendered = fleet.run("template", "1.2.0", json!({}), &[]).exits(0).stdout;
+    assert_eq!(rendered.matches(r#"version: "1.2.0""#).count(), 3, "{rendered}");
     fleet.run("apply", "1.0.0", soaking(), &["--now"]).exits(0);
     assert_eq!(fleet.versions(), ["1.0.0"; 3]);
     // What has nothing to change has nothing to wait for.
@@ -97,6 +102,10 @@ fn apply_halts_past_max_failed_and_keeps_a_member_that_has_left_unless_its_step_
 
     fleet.label(2, None);
     assert_contains!(fleet.run("apply", "1.2.0", json!({}), &in_set).exits(0).stderr, fleet.sites[2].name);
+    assert_eq!(fleet.versions(), ["1.2.0", "1.2.0", "1.1.0"]);
+    let frozen =
+        json!({"forEach": {"prune": true}, "windows": [{"kind": "Deny", "from": "2020-01-01T00:00:00Z"}]});
+    assert_contains!(fleet.run("apply", "1.2.0", frozen, &in_set).exits(3).stderr, "windows[0] denies it");
     assert_eq!(fleet.versions(), ["1.2.0", "1.2.0", "1.1.0"]);
     fleet.run("apply", "1.2.0", json!({"forEach": {"prune": true}}), &in_set).exits(0);
     assert_eq!(fleet.versions(), [json!("1.2.0"), json!("1.2.0"), Value::Null]);

@@ -32,7 +32,9 @@ pub use credentials::credentials;
 pub use data::{DataStore, WRAPPED_KEY, data_of, export_of, remote_key};
 pub use decryption::Encrypted;
 pub use helm_job_api::references::DataRef;
-use helm_job_api::{HelmChart, ReleaseId, RunRequest, chart::KubeConfig, pipeline::RemovedStep};
+use helm_job_api::{
+    HelmChart, ReleaseId, RunRequest, chart::KubeConfig, pipeline::RemovedStep, source::ChartSource,
+};
 pub use job_environment::digest as job_environment;
 use job_runner_core::{Failure, Result, plan::effects::Volumes};
 pub use kustomize::{without_dots, without_quotations};
@@ -119,6 +121,30 @@ impl Declarations {
     pub fn promotes(&self, declared: &Declaration) -> bool {
         declared.chart.spec.promoting_dependency().is_some()
             || declared.wave.is_some_and(|it| self.waves[it].promotes_from.is_some())
+    }
+
+    /// For a command that installs nothing: each release that promotes asks for the version that its source does.
+    pub fn as_if_promoted(mut self) -> Self {
+        for index in 0..self.releases.len() {
+            if let Some(source) = self.first_source(&self.releases[index]).cloned() {
+                self.releases[index].chart.spec.chart.take_version_of(&source);
+            }
+        }
+        self
+    }
+
+    /// The chart at the start of a release's chain of promotions, if the files have that.
+    fn first_source<'a>(&'a self, declared: &'a Declaration) -> Option<&'a ChartSource> {
+        let mut wave = declared.wave.and_then(|it| self.waves[it].promotes_from).map(|it| &self.waves[it]);
+        while let Some(earlier) = wave.and_then(|it| it.promotes_from) {
+            wave = Some(&self.waves[earlier]);
+        }
+        let chart = wave.map_or(&declared.chart, |wave| &wave.step.chart);
+        let Some(key) = chart.spec.promoting_dependency().map(|it| it.key(chart.own_namespace())) else {
+            return wave.map(|_| &chart.spec.chart);
+        };
+        let source = self.all().find(|other| other.key() == key)?;
+        self.first_source(source).or(Some(&source.chart.spec.chart))
     }
 
     /// A release that promotes has no version of its own, so until it is given one it keeps what it has.

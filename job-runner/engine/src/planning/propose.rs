@@ -5,7 +5,7 @@ use job_runner_core::{
     Result,
     address::Address,
     plan::{Plan, Script, Step, effects::Operation},
-    record::History,
+    record::{History, Record},
 };
 use serde_json::json;
 
@@ -39,12 +39,13 @@ pub async fn apply<'a>(
     {
         return Ok(proposal);
     }
-    // To put back what was deployed before is no change, unless that could take a newer version along.
-    let only_corrects = if_unchanged == IfUnchanged::LeaveObjects && !spec.follows_versions();
+    // To put back what has been deployed before is no change.
+    let digest = inputs.digest();
+    let had_them = |record: &Record| record.completed_inputs().is_some_and(|it| it.starts_with(&digest));
+    let only_corrects = if_unchanged == IfUnchanged::LeaveObjects && history.records.iter().any(had_them);
     if let Some(hold) = run.declared.hold.clone().filter(|_| !only_corrects) {
         return Err(hold);
     }
-    let digest = inputs.digest();
     let next = NextRevision::new(run, inputs, history).await?;
     let mut plan = Plan::new(next.terms.operation);
     plan.inputs = digest;

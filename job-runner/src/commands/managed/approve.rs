@@ -130,7 +130,7 @@ pub async fn run(session: &Session<'_>, name: &str, id: Option<&str>, following:
     for_all(approved.iter().flat_map(|it| &it.charts), annotate).await?;
     for Awaited { id, step, charts } in &approved {
         let Some(step) = step else { continue };
-        let message = format!("approved plan {id}, for {} members of step `{step}`", charts.len());
+        let message = format!("approved plan {id}, for {} of the members of step `{step}`", charts.len());
         match following.no_wait {
             true => _ = session.done(Reason::Done, message),
             false => session.progress().note(message),

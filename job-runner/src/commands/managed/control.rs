@@ -179,7 +179,11 @@ pub async fn resume(session: &Session<'_>, name: &str, following: &Following) ->
         }
         steps.dedup_by_key(|step| step.argument());
         for step in steps {
-            session.progress().warn(format!("its step {step} is suspended; run {}", step.command("resume")));
+            session.progress().warn(format!(
+                "{}{step} is suspended; run {}",
+                if step.chart().is_some() { "its step " } else { "" },
+                step.command("resume")
+            ));
         }
         return Ok(session.done(Reason::Unchanged, format!("{target} is not suspended")));
     }

@@ -2,8 +2,11 @@
 
 use std::time::Instant;
 
-use helm_job_api::{HelmChart, HelmChartSpec, Outcome, Reason, Report, duration, names::ROLLBACK_ANNOTATION};
-use job_runner_core::{Failure, Result};
+use helm_job_api::{
+    HelmChart, HelmChartSpec, Outcome, Reason, Report, duration, names::ROLLBACK_ANNOTATION,
+    status::ReadyTopic,
+};
+use job_runner_core::{Failure, Result, record::History};
 use job_runner_engine::{input::Declaration, os::Progress, planning, render::Workspace, verbs::Verb};
 
 use super::{Session, control, follow::POLL, lookup::Subject, target::Target};
@@ -72,6 +75,14 @@ async fn take_over(
     }
 }
 
+/// The newest revision, if that is good and a run under way has yet to make the one that is to be undone.
+fn revision_being_replaced(target: &Target, history: &History) -> Option<u32> {
+    let before_run = target.chart()?.status.as_ref()?.release.as_ref()?.revision;
+    let is_applying = target.has_run_under_way() && target.ready_topic() == ReadyTopic::Applying;
+    (is_applying && history.revision() == before_run && history.completed_inputs().is_some())
+        .then_some(before_run)
+}
+
 /// `workspace` is this release's own.
 pub async fn perform(
     session: &Session<'_>,
@@ -106,7 +117,13 @@ pub async fn perform(
             hint,
         ));
     }
-    let revision = Box::pin(planning::dry_run_rollback(&run, args.revision)).await?;
+    let wanted = match (args.revision, target) {
+        (None, Some(target)) => {
+            revision_being_replaced(&session.refresh(target).await?, &run.history().await?)
+        }
+        (wanted, _) => wanted,
+    };
+    let revision = Box::pin(planning::dry_run_rollback(&run, wanted)).await?;
     if let Some(target) = target {
         take_over(session, &workspace.progress, target, revision, &chart.spec).await?;
     }

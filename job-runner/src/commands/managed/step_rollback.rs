@@ -26,12 +26,18 @@ fn has_changed_since(chart: &HelmChart, since: Option<&Time>) -> bool {
     revision > 0 && is_changing || revision > 1 && status.changed_at.as_ref() >= since
 }
 
-/// A roll-out that has made no revision, as when a Secret was written again, is passed over.
+/// A roll-out that had nothing to change, as when a Secret was written again, is passed over. One that has failed is not.
 fn changed_last(members: Vec<HelmChart>, shown: Option<&StepStatus>) -> Vec<HelmChart> {
     let rollout = shown.and_then(|it| it.rollout.clone()).unwrap_or_default();
     let is_any_since = |since| members.iter().any(|chart| has_changed_since(chart, since));
     let started = rollout.started_at.as_ref();
-    let since = if is_any_since(started) { started } else { rollout.earlier_started_at.as_ref() };
+    let has_failed =
+        |chart: &HelmChart| chart.rolled_back_to().is_none() && Target::from(chart.clone()).has_failed();
+    let since = if is_any_since(started) || members.iter().any(has_failed) {
+        started
+    } else {
+        rollout.earlier_started_at.as_ref()
+    };
     members.into_iter().filter(|chart| has_changed_since(chart, since)).collect()
 }
 
@@ -81,11 +87,11 @@ pub async fn run(session: &Session<'_>, step: &Target, args: &RollbackArgs) -> R
         return Err(Failure::invalid(format!("the members of {step} each have their own revisions"), hint));
     }
     if members_to_return(session, step).await?.is_empty() {
-        let hint = format!("{} lists their revisions", step.command("history"));
-        return Err(Failure::invalid(
-            format!("no member of {step} has an earlier revision to return to"),
-            hint,
-        ));
+        let hint = format!(
+            "correct the spec, or roll a member back by its HelmChart; {} lists their revisions",
+            step.command("history")
+        );
+        return Err(Failure::invalid(format!("the last roll-out of {step} has upgraded no member"), hint));
     }
     control::set_suspended(session, step, true).await?;
     session.progress().note(format!("suspended {step}"));

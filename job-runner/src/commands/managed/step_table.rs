@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use helm_job_api::{HelmChart, HelmPipeline, status::MemberCounts, text};
+use helm_job_api::{HelmChart, HelmPipeline, pipeline::Membership, status::MemberCounts, text};
 use serde_json::{Value, json};
 
 use super::{graph, list, target::Target};
@@ -97,7 +97,14 @@ pub fn of_pipeline(
         let mut cells = list::cells(&chart);
         if let Some(counts) = counts {
             step["members"] = json!(counts);
-            cells = [versions(own()), "-".into(), progress(counts)];
+            let is_paused =
+                |it: &&HelmChart| it.spec.is_suspended() && it.membership().is_some_and(|it| !it.suspended);
+            let suspension = match own().filter(is_paused).count() {
+                _ if wave.as_ref().is_some_and(Target::is_suspended) => ", suspended".into(),
+                0 => String::new(),
+                paused => format!(", {paused} suspended"),
+            };
+            cells = [versions(own()), "-".into(), progress(counts) + &suspension];
         }
         if let Some((wave, shown)) = wave.as_ref().zip(shown) {
             (step["ready"], step["reason"], step["message"]) =
@@ -125,12 +132,25 @@ pub fn of_step(step: &Target, members: &[HelmChart], entry: &mut Value) -> Strin
     let mut all = Vec::from_iter(
         members.iter().map(|chart| (chart.membership().unwrap_or_default(), Target::from(chart.clone()))),
     );
+    let shown = step.step_status().cloned().unwrap_or_default();
+    let is_behind = |membership: &Membership| membership.given.spec != shown.spec;
     all.sort_by_key(|(membership, it)| {
-        (!it.has_failed(), !membership.left, it.is_ready() && it.flags().words().is_empty())
+        (
+            !it.has_failed(),
+            !membership.left,
+            it.is_ready() && it.flags().words().is_empty(),
+            !is_behind(membership),
+        )
     });
-    let row = |(membership, target): &(helm_job_api::pipeline::Membership, Target)| {
+    let row = |(membership, target): &(Membership, Target)| {
         let [chart, revision, notes] = list::cells(target);
-        let notes = if membership.left { "no longer selected".into() } else { notes };
+        let notes = match () {
+            () if membership.left || target.chart().is_some_and(HelmChart::is_removed_step) => {
+                "no longer selected".into()
+            }
+            () if is_behind(membership) && notes.is_empty() => "has the earlier spec".into(),
+            () => notes,
+        };
         vec![target.argument(), target.state().into(), chart, revision, notes]
     };
     let heading = ["NAME", "STATUS", "CHART", "REV", "NOTES"].map(String::from).into();
@@ -140,5 +160,11 @@ pub fn of_step(step: &Target, members: &[HelmChart], entry: &mut Value) -> Strin
         .checked_sub(MOST_ROWS)
         .filter(|more| *more > 0)
         .map(|more| format!("and {more} more; -o json has them all\n"));
-    if all.is_empty() { String::new() } else { format!("\n{}{}", table(&rows), more.unwrap_or_default()) }
+    let counts = shown.members.unwrap_or_default();
+    let unwritten = ((counts.total + counts.left) as usize).checked_sub(all.len()).filter(|count| *count > 0);
+    let unwritten =
+        unwritten.map(|count| format!("members that get their HelmChart in their turn: {count}\n"));
+    let parts =
+        String::from_iter([(!all.is_empty()).then(|| table(&rows)), more, unwritten].into_iter().flatten());
+    if parts.is_empty() { parts } else { format!("\n{parts}") }
 }

@@ -10,6 +10,7 @@ use helm_job_api::{
     pipeline::{RemovedStep, keeps_release, step_chart_name},
     set::Standing,
     text,
+    window::Window,
 };
 use job_runner_core::{
     Result,
@@ -84,6 +85,21 @@ fn as_step(pipeline: &Pipeline, mut member: Member) -> Leftover {
     Leftover::new(&set_of(pipeline), member, standing)
 }
 
+/// Those of a former member's step. A removed step's own are gone with its spec, so it has what all others share.
+fn windows_for(declarations: &Declarations, pipeline: &Pipeline, step: &str) -> Vec<Window> {
+    let waves =
+        || declarations.waves.iter().filter(|wave| wave.pipeline == pipeline.key).map(|wave| &wave.step);
+    if let Some(own) = waves().find(|it| it.name == step) {
+        return own.chart.spec.windows.clone();
+    }
+    let releases = declarations.all().filter(|it| it.pipeline.as_ref() == Some(&pipeline.key));
+    let mut others =
+        releases.map(|it| &it.chart).chain(waves().map(|it| &it.chart)).map(|it| &it.spec.windows);
+    let mut shared = others.next().cloned().unwrap_or_default();
+    others.for_each(|windows| shared.retain(|window| windows.contains(window)));
+    shared
+}
+
 /// The first installed first. Warns of each release elsewhere that has the pipeline's label and is not on its list.
 pub(super) async fn leftovers(
     workspace: &Workspace<'_>,
@@ -149,6 +165,9 @@ pub(super) async fn leftovers(
                 namespace_of(&release)
             ));
         }
+    }
+    for step in found.iter_mut().filter(|_| verb != Verb::Uninstall) {
+        step.declared.chart.spec.windows = windows_for(declarations, pipeline, &step.member.step);
     }
     found.sort_by_key(|step| step.installed_at);
     Ok(found)

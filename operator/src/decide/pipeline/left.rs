@@ -49,6 +49,21 @@ pub fn sort_out<'a>(observed: &'a Observed) -> Undeclared<'a> {
     Undeclared { left, removed }
 }
 
+/// The former members that have lost their owner, as in a restore. One that would be uninstalled is not among them.
+pub fn disowned<'a>(observed: &'a Observed) -> impl Iterator<Item = &'a HelmChart> {
+    let declared: HashSet<_> = observed.declared().map(HelmChart::name).collect();
+    let would_stay = |chart: &HelmChart, noted: Membership| {
+        !noted.member.is_empty()
+            && keeps_release(observed.valid_steps().iter(), &noted.step, &noted.member, chart.release_name())
+    };
+    observed.peers.charts.values().map(|stored| &stored.chart).filter(move |chart| {
+        observed.may_adopt(chart)
+            && !declared.contains(chart.name())
+            && !observed.is_declared_by_user(chart)
+            && chart.noted_membership().is_some_and(|noted| would_stay(chart, noted))
+    })
+}
+
 /// Notes on a retired member whether it stays, and that its suspension is the pipeline's.
 pub fn note(chart: &mut HelmChart, found: &HelmChart, left: bool) {
     if let Some(noted) = found.noted_membership() {

@@ -187,6 +187,12 @@ pub fn writes(observed: &Observed) -> Vec<HelmChart> {
     let undeclared = removed.into_iter().map(|it| (it, false)).chain(left.into_iter().map(|it| (it, true)));
     let mut writes =
         Vec::from_iter(undeclared.filter_map(|(chart, is_left)| retire(observed, chart, is_left)));
+    let owned = |found: &HelmChart| {
+        let mut chart = found.clone();
+        chart.metadata.owner_references = Some(vec![owner_reference(observed)]);
+        chart
+    };
+    writes.extend(left::disowned(observed).map(owned));
     for step in observed.valid_steps() {
         for declared in step.charts() {
             let found = observed.chart_of(declared);
@@ -228,7 +234,7 @@ fn retire(observed: &Observed, found: &HelmChart, is_left: bool) -> Option<HelmC
     if found.metadata.deletion_timestamp.is_some()
         && new_force_token(observed).is_some_and(|it| RunToken::parse(it).skips_waits)
     {
-        pass_token_on(observed, "", &mut chart);
+        pass_token_on(observed, &found.noted_membership().unwrap_or_default().step, &mut chart);
     }
     chart.annotations_mut().extend(approval_for(observed, found));
     (chart.spec != found.spec || chart.annotations() != found.annotations()).then_some(chart)

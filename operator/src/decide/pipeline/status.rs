@@ -102,6 +102,9 @@ pub fn readiness(observed: &Observed, rollout: &Rollout) -> Readiness {
     foremost(in_turn.into_iter()).or_else(leaving).or_else(|| foremost(passed.into_iter())).unwrap_or_else(
         || {
             let mut message = format!("{0} of {0} steps are Ready", observed.valid_steps().len());
+            let empty = observed.valid_steps().iter().filter(|step| step.charts().next().is_none());
+            let empty = text::listed(empty.map(|step| format!("`{}`", step.name)), NAMED_LEFT);
+            message.extend((!empty.is_empty()).then(|| format!("\nwith no members: {empty}")));
             message.extend(of_left(observed, &left::sort_out(observed).left));
             Readiness::new(Stage::Ready, Reason::Done, message)
         },

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// These end a run that someone else has overtaken, or that has done what it was started for.
-const NO_FAILURE: [&str; 7] = [
+const NO_FAILURE: [&str; 8] = [
     "Superseded",
     "AwaitingApproval",
     "ReleaseBusy",
@@ -20,6 +20,7 @@ const NO_FAILURE: [&str; 7] = [
     "Interrupted",
     "Soaking",
     "OutsideWindow",
+    "RolloutHalted",
 ];
 
 fn unlike(timeline: &Timeline, check: &str, release: &Release, at: Moment, detail: String) -> Finding {

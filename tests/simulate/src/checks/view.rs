@@ -93,7 +93,9 @@ pub fn has_left(chart: &Object, pipeline: &Object, store: &Store) -> bool {
     let is_it = |other: &Declared| other.member.is_some_and(|it| noted["member"] == *it.key.name);
     let is_kept = match steps.iter().find(|step| noted["step"] == step.name) {
         Some(step) => step.spec["forEach"]["prune"] != true && !step.releases.iter().any(is_it),
-        None => steps.iter().any(|step| step.spec["release"]["name"] == *release.name),
+        None => steps
+            .iter()
+            .any(|it| it.spec["release"]["name"] == *release.name && it.spec["forEach"]["prune"] != true),
     };
     let has_lost_cluster = release
         .cluster

@@ -8,8 +8,8 @@ use crate::{
     declared::Release,
     history::{
         Action::{self, *},
-        DriftMode, History, Home, Limit, ManualChange, Outcome, Place, RequestFault, Resource, Ring, Setting,
-        Setup, SiteKind, Step, Target, Token, Watch, Wave, WaveSetting, Window,
+        DriftMode, History, Home, Limit, ManualChange, Outcome, Place, RequestFault, Resource, RestoredSteps,
+        Ring, Setting, Setup, SiteKind, Step, Target, Token, Watch, Wave, WaveSetting, Window,
     },
     play::{Played, play},
     store::{Kind, items, text},
@@ -202,9 +202,12 @@ fn neither_a_failed_list_nor_a_rename_uninstalls_a_member() {
 }
 
 #[test]
-fn a_member_that_is_kept_is_listed() {
-    let played =
-        played(vec![rollout(SiteKind::Cluster, &[], &[&[]]), (20, LabelSite { nth: 2, ring: None })], 60);
+fn a_member_that_is_kept_is_listed_also_after_a_restore() {
+    let restore = (40, Restore { what: Resource::HelmPipeline, at: AT, steps: RestoredSteps::WithoutOwner });
+    let played = played(
+        vec![rollout(SiteKind::Cluster, &[], &[&[]]), (20, LabelSite { nth: 2, ring: None }), restore],
+        60,
+    );
     let step = played.step_at("early", 60);
     assert_eq!([&step["members"]["total"], &step["members"]["left"]], [2, 1]);
     assert!(text(&step["message"]).contains("left installed: `r.ops.site-2`"), "{step}");

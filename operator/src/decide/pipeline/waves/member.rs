@@ -94,18 +94,6 @@ fn awaits_retry(chart: &HelmChart, status: &HelmChartStatus) -> bool {
     })
 }
 
-/// Has `declared` keep the chart that the member has.
-fn keep_chart(declared: &mut HelmChart, found: &HelmChart) {
-    let (own, kept) = (&mut declared.spec.chart, &found.spec.chart);
-    own.upgrade_policy = kept.upgrade_policy;
-    own.version.clone_from(&kept.version);
-    own.digest.clone_from(&kept.digest);
-    if let Some((own, kept)) = own.git.as_mut().zip(kept.git.as_ref()) {
-        own.reference.clone_from(&kept.reference);
-        own.semver.clone_from(&kept.semver);
-    }
-}
-
 /// A newer commit with the same chart is no reason to run every member.
 fn is_pinned_to_same_content(found: &HelmChart, promoted: &ChartInfo) -> bool {
     let pinned = found.spec.chart.git.as_ref().map(|git| &git.reference);
@@ -127,10 +115,10 @@ impl<'a> State<'a> {
         match (promoted, found) {
             _ if !step.is_wave || step.promote_from.is_none() => {}
             (Some(promoted), Some(found)) if is_pinned_to_same_content(found, promoted) => {
-                keep_chart(&mut declared, found)
+                declared.spec.chart.take_version_of(&found.spec.chart)
             }
             (Some(promoted), _) => declared.spec.chart.pin(promoted),
-            (None, Some(found)) => keep_chart(&mut declared, found),
+            (None, Some(found)) => declared.spec.chart.take_version_of(&found.spec.chart),
             (None, None) => lacks_chart = true,
         }
         let noted = found.and_then(HelmChart::noted_membership);

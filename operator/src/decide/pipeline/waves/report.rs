@@ -174,13 +174,21 @@ impl Report<'_> {
         Readiness::suspended(argument, self.wave.step.chart.own_namespace())
     }
 
+    /// Its status may still tell of the last run, or of an approval or a suspension that it has yet to see end.
+    fn of_pending(&self, state: &State) -> Readiness {
+        let own = chart_readiness(self.observed, state.found.filter(|_| state.has_spec));
+        let is_overtaken = matches!(own.stage, Stage::Ready | Stage::Suspended);
+        if is_overtaken { chart_readiness(self.observed, None) } else { own }
+    }
+
     /// For a step with no `forEach`, whose HelmChart speaks for it once that may change.
     fn of_single(&self, state: &State, wait: Option<Readiness>) -> Readiness {
         let is_waiting = matches!(state.phase, Phase::Due | Phase::Approved);
         match wait.filter(|_| is_waiting) {
             _ if is_waiting && self.wave.step.chart.spec.is_suspended() => self.suspended(),
             Some(wait) => wait,
-            None => chart_readiness(self.observed, state.found.filter(|_| state.has_spec || !is_waiting)),
+            None if is_waiting => self.of_pending(state),
+            None => chart_readiness(self.observed, state.found),
         }
     }
 
@@ -216,13 +224,13 @@ impl Report<'_> {
         }
         let started =
             wave.members.iter().filter(|it| it.has_spec && matches!(it.phase, Phase::Due | Phase::Approved));
-        let own = started.take(NAMED).map(|it| (it, chart_readiness(self.observed, it.found)));
+        let own = started.take(NAMED).map(|it| (it, self.of_pending(it)));
         match own.min_by_key(|(_, own)| own.reason.parse() == Ok(Reason::Progressing)) {
-            Some((state, own)) if own.stage != Stage::Ready => Readiness {
+            Some((state, own)) => Readiness {
                 message: format!("{}; `{}`: {}", self.progress(), state.name(), own.message),
                 ..own
             },
-            _ => Readiness::new(Stage::Waiting, Reason::Progressing, self.progress()),
+            None => Readiness::new(Stage::Waiting, Reason::Progressing, self.progress()),
         }
     }
 }
