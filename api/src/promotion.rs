@@ -86,6 +86,10 @@ impl HelmChart {
     /// `spec.chart`, as a run is to take it.
     pub fn chart_to_run(&self) -> ChartSource {
         let mut source = self.spec.chart.clone();
+        if self.spec.promoting_dependency().is_some() {
+            // Also before its first promotion, or a check would take a version that nothing has run.
+            source.upgrade_policy = UpgradePolicy::OnChange;
+        }
         self.promoted_chart().inspect(|chart| source.pin(chart));
         source
     }

@@ -44,7 +44,7 @@ impl Fleet {
         let canary = json!({"name": "canary", "chart": {"version": version}, "forEach": {"namespaces": ring("canary")}});
         let defaults = json!({"chart": self.chart, "release": {"name": "agent"}});
         let pipeline = helm_pipeline("fleet", json!({"defaults": defaults, "pipeline": [canary, prod]}));
-        self.ns.run_manifest(Helm::V4, verb, pipeline).args(more).run()
+        self.ns.job_runner(Helm::V4, &[verb, "-f", "-"]).args(more).stdin(pipeline.to_string()).run()
     }
 
     fn versions(&self) -> [Value; 3] {

@@ -3,7 +3,7 @@ setup: {"collector_ms":50,"jitter":339,"kubelet_ms":400,"latency_ms":1,"max_conc
 steps:
 - {"action":{"Create":{"at":["Trusted","a"],"release":null,"settings":[{"Adopt":true}],"target":"Home"}},"pause_ms":358}
 - {"action":{"Create":{"at":["Tenant","a"],"release":null,"settings":[{"Adopt":true}],"target":"Home"}},"pause_ms":676}
-- {"action":{"LosePod":{"loss":"NodeLost","nth":0}},"pause_ms":416}
+- {"action":{"LosePod":{"loss":"NodeLost","nth":1}},"pause_ms":416}
 - {"action":{"Sabotage":{"after":1,"fault":{"Crash":{"down_seconds":40,"is_carried_out":false}},"only_writes":false}},"pause_ms":0}
 - {"action":{"Rename":{"at":["Tenant","d"],"to":["Trusted","c"]}},"pause_ms":11549}
 - {"action":{"Delete":{"at":["Tenant","b"],"cascade":"Background","what":"HelmChart"}},"pause_ms":29332}

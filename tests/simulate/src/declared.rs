@@ -63,6 +63,12 @@ impl<'a> Declared<'a> {
         }
     }
 
+    /// Whether a pipeline that declares this one has the other as its HelmChart. Another key gives another HelmChart.
+    pub fn is_run_by(self, chart: &Object) -> bool {
+        let key = &chart.spec()["kubeConfig"]["secretRef"]["key"];
+        self.release() == Declared::of(&chart.json).release() && self.spec["forEach"]["kubeConfigKey"] == *key
+    }
+
     pub fn is_trusted(self) -> bool {
         self.namespace == TRUSTED
     }

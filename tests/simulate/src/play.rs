@@ -26,7 +26,7 @@ const SETTLES_WITHIN: Duration = Duration::from_secs(25 * 60);
 /// What has settled must still be so after this long.
 const STAYS_FOR: Duration = Duration::from_secs(12);
 /// Far above what any history needs.
-const MOST_REQUESTS: u64 = 100_000;
+const MOST_REQUESTS: u64 = 20_000;
 
 pub struct Played {
     pub findings: Vec<Finding>,
@@ -86,17 +86,28 @@ impl Player<'_> {
                 self.operator.iter().all(|(_, process)| !process.is_finished()),
                 "the operator has panicked"
             );
-            if now >= end {
+            if now >= end || self.never_rests() {
                 return;
             }
             let next =
                 due.into_iter().chain(self.operator.is_none().then_some(down_until)).fold(end, Time::min);
-            let _ = timeout_at(self.start + next, self.world.alarm.notified()).await;
+            let _ = timeout_at(self.start + next.min(now + STAYS_FOR), self.world.alarm.notified()).await;
         }
     }
 
     async fn run_for(&mut self, pause: Duration) {
         self.run_until(self.start.elapsed() + pause).await;
+    }
+
+    fn never_rests(&self) -> bool {
+        self.world.change(|world| {
+            let (requests, findings) = (world.link.requests, &mut world.checks.findings);
+            if requests > MOST_REQUESTS && findings.is_empty() {
+                let detail = format!("the operator made {requests} requests");
+                findings.push(Finding::new(Promise::ItEnds, "never-rests", detail));
+            }
+            requests > MOST_REQUESTS
+        })
     }
 
     fn has_failed(&self) -> bool {
@@ -109,17 +120,9 @@ impl Player<'_> {
         let mut was_settled = false;
         while !self.has_failed() {
             let waited = self.start.elapsed() - began;
-            let (mut found, requests) = self.world.change(|world| (look(world), world.link.requests));
-            if requests > MOST_REQUESTS {
-                found.push(Finding::new(
-                    Promise::ItEnds,
-                    "never-rests",
-                    format!("the operator made {requests} requests"),
-                ));
-            }
+            let found = self.world.change(&look);
             let is_settled = found.is_empty();
-            if is_settled && was_settled || !is_settled && waited > SETTLES_WITHIN || requests > MOST_REQUESTS
-            {
+            if is_settled && was_settled || !is_settled && waited > SETTLES_WITHIN {
                 return self.world.change(|world| world.checks.findings.extend(found));
             }
             was_settled = is_settled;

@@ -11,7 +11,7 @@ use crate::{
 };
 
 pub struct Step<'a> {
-    pub name: &'a str,
+    pub name: String,
     /// With the defaults.
     pub spec: &'a Value,
     /// The indexes of the steps that it needs directly.
@@ -84,13 +84,24 @@ pub fn of<'a>(pipeline: &'a Object, store: &'a Store) -> Vec<Step<'a>> {
             releases.retain(|it| taken.insert(it.release()));
         }
         let needs = match spec.get("needs") {
-            Some(named) => {
-                (0..steps.len()).filter(|&it| items(named).contains(&steps[it].name.into())).collect()
-            }
+            Some(named) => (0..steps.len())
+                .filter(|&it| items(named).contains(&steps[it].name.as_str().into()))
+                .collect(),
             None => Vec::from_iter(steps.len().checked_sub(1)),
         };
         let is_wave = !spec["forEach"].is_null() || needs.iter().any(|&index| steps[index].is_wave);
-        steps.push(Step { name: name_of(spec), spec, needs, is_wave, releases });
+        let mut name = name_of(spec).to_owned();
+        if spec["name"].is_null()
+            && steps.iter().any(|it| it.spec["name"].is_null() && name_of(it.spec) == name)
+        {
+            let release = declared(spec, None).release();
+            name = [Some(name), Some(release.namespace), release.cluster]
+                .into_iter()
+                .flatten()
+                .collect::<Vec<_>>()
+                .join(".");
+        }
+        steps.push(Step { name, spec, needs, is_wave, releases });
     }
     steps
 }

@@ -92,9 +92,12 @@ impl Checks {
             )];
         }
         let source = declared.promoted_dependency().and_then(|key| store.get(&key));
-        if let Some(source) =
-            source.filter(|it| holds(it, "Ready") && is_as_left(it, store) && version(it) != version(chart))
-        {
+        if let Some(source) = source.filter(|it| {
+            holds(it, "Ready")
+                && is_as_left(it, store)
+                && is_as_left(chart, store)
+                && version(it) != version(chart)
+        }) {
             let detail =
                 format!("{key} is Ready with {}, and {} has {}", version(chart), source.key, version(source));
             return vec![untrue("ready-for-old-inputs", detail)];
@@ -297,9 +300,9 @@ fn judge_pipeline(pipeline: &Object, store: &Store) -> Option<Finding> {
     }
     let all = steps::of(pipeline, store);
     let is_written = |step: &steps::Step| {
-        let is_it =
-            |declared: &Declared, chart: &Object| Declared::of(&chart.json).release() == declared.release();
-        step.releases.iter().all(|it| owned.iter().any(|chart| is_it(it, chart) && has_spec_of(chart, step)))
+        step.releases
+            .iter()
+            .all(|it| owned.iter().any(|chart| it.is_run_by(chart) && has_spec_of(chart, step)))
     };
     let (kept, mut removed): (Vec<&&_>, Vec<_>) =
         owned.iter().partition(|chart| step_for(pipeline, chart, store).is_some());

@@ -78,6 +78,8 @@ struct Life {
     deletion: Deletion,
     /// What is wrong with its newest run, should that change the release.
     objection: Option<Finding>,
+    /// That run is for other inputs than the one before.
+    has_new_inputs: bool,
 }
 
 impl Checks {
@@ -218,6 +220,8 @@ impl Checks {
             self.see_start(old, new, store);
             let objection = self.judge_timing(old, new, store).or_else(|| self.judge_turn(old, new, store));
             self.life(&new.uid).objection = objection;
+            self.life(&new.uid).has_new_inputs =
+                view::last_run(new)["inputs"] != view::last_run(old)["inputs"];
             self.life(&new.uid).run_recorded = store.now;
         }
         self.see_conditions(old, new, store, runs);

@@ -117,7 +117,10 @@ impl Checks {
                 format!("{key} began a change while its window was closed"),
             ));
         }
-        let mut soaks = Declared::of(&chart.json).soaks();
+        // A retry has had its soak.
+        let is_retry = last_run(old)["result"]["succeeded"] == false
+            && last_run(old)["inputs"] == last_run(chart)["inputs"];
+        let mut soaks = Declared::of(&chart.json).soaks().filter(|_| !is_retry);
         let (other, _) =
             soaks.find(|(other, length)| !self.timing.has_soaked(other, *length, earliest, store.now))?;
         Some(early("soak-skipped", format!("{key} began a change before {other} had soaked")))
@@ -133,7 +136,7 @@ impl Checks {
         let is_repair =
             has_version && before.is_some_and(|it| it.declared().own_content() == declared.own_content());
         let deployed = declared.release().deployed(store).map(|record| record.contents());
-        if is_repair || deployed.as_ref() == Some(contents) {
+        if is_repair && !self.lives[&chart.uid].has_new_inputs || deployed.as_ref() == Some(contents) {
             return;
         }
         if last_run(chart)["number"] != run.number() || last_run(chart)["generation"] != chart.generation() {

@@ -70,8 +70,7 @@ pub fn pipeline_of<'a>(chart: &Object, store: &'a Store) -> Option<&'a Arc<Objec
 
 /// The step that declares a HelmChart's release.
 pub fn step_for<'a>(pipeline: &'a Object, chart: &Object, store: &'a Store) -> Option<Step<'a>> {
-    let release = Declared::of(&chart.json).release();
-    steps::of(pipeline, store).into_iter().find(|step| step.releases.iter().any(|it| it.release() == release))
+    steps::of(pipeline, store).into_iter().find(|step| step.releases.iter().any(|it| it.is_run_by(chart)))
 }
 
 /// Whether a HelmChart has what this step declares.

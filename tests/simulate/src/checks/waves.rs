@@ -65,9 +65,8 @@ pub fn approved_with_step(pipeline: &Object, store: &Store) -> Vec<String> {
 }
 
 pub fn chart_for<'a>(declared: &Declared, pipeline: &Object, store: &'a Store) -> Option<&'a Object> {
-    let release = declared.release();
     let mut owned = store.all(Kind::HelmChart).filter(|chart| chart.is_owned_by(pipeline));
-    owned.find(|chart| Declared::of(&chart.json).release() == release).map(|chart| &**chart)
+    owned.find(|chart| declared.is_run_by(chart)).map(|chart| &**chart)
 }
 
 /// Whether someone has suspended this member alone.
@@ -143,6 +142,7 @@ impl View<'_> {
             }
             Gate::Soak => {
                 let Some(length) = healthy_for(self.steps[index].spec) else { return Some(Time::ZERO) };
+                self.opens(Gate::Order, index, timing)?;
                 let mut ends =
                     nearest(&self.steps, index).into_iter().map(|it| self.soak_end(it, length, timing));
                 ends.try_fold(Time::ZERO, |latest, end| Some(latest.max(end?)))
@@ -204,7 +204,7 @@ impl Gates {
             let view = self.view(pipeline, store);
             for (index, step) in view.steps.iter().enumerate().filter(|(_, step)| step.is_wave) {
                 let (key, content) =
-                    (step_key(&pipeline.key.namespace, step.name), step.content().to_string());
+                    (step_key(&pipeline.key.namespace, &step.name), step.content().to_string());
                 for gate in [Gate::Order, Gate::Soak, Gate::Failures] {
                     let Some(at) = view.opens(gate, index, timing) else { continue };
                     let known = opens.entry((gate, key.clone(), content.clone())).or_insert(at);
@@ -317,7 +317,7 @@ impl Checks {
         let has_run_it = |step: &Step| {
             let own =
                 step.releases.iter().filter_map(|it| chart_for(it, pipeline, store)).map(|it| it.key.clone());
-            own.chain([step_key(&chart.key.namespace, step.name)])
+            own.chain([step_key(&chart.key.namespace, &step.name)])
                 .any(|key| self.timing.was_ready_with(&key, taken))
         };
         let before = steps::before(&view.steps, index);

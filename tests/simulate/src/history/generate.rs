@@ -192,6 +192,7 @@ fn rolled_out_setting() -> impl Strategy<Value = Setting> {
         4 => (1..5u8).prop_map(Setting::Values),
         3 => (0..3u8).prop_map(Setting::Version),
         3 => option::weighted(0.6, 0..SITES.len()).prop_map(Setting::FailsIn),
+        2 => Just(Setting::ValuesFromSecret),
         5 => setting(),
     ]
 }
@@ -236,6 +237,7 @@ fn rollout_action() -> impl Strategy<Value = Action> {
         3 => place().prop_map(|at| Action::ResumeWaves { at }),
         3 => (place(), any_of()).prop_map(|(at, token)| Action::Force { what: Resource::HelmPipeline, at, token }),
         2 => Just(Action::PublishVersion),
+        6 => nth().prop_map(|nth| Action::Rotate { nth }),
         4 => nth().prop_map(|nth| Action::Approve { nth, is_right: true, on_pipeline: true }),
         1 => rollout_creation(),
     ]

@@ -113,6 +113,15 @@ fn health_left_from_the_old_revision_passes_no_step_and_the_end_of_the_soak_wake
 }
 
 #[test]
+fn a_changed_secret_goes_through_the_waves_as_an_edit_does() {
+    let start =
+        rollout(SiteKind::Namespace, &[Setting::ValuesFromSecret, Setting::Seconds(3)], &[&[], SOAKS]);
+    let played = played(vec![start, (100, Rotate { nth: 0 })], 200);
+    assert_just_after(played.begun("site-1")[1], played.deployed("site-0")[1] + SOAK);
+    assert!(played.begun("site-2")[1] >= played.deployed("site-1")[1]);
+}
+
+#[test]
 fn each_waiting_step_gives_its_reason_and_a_wait_is_no_error() {
     let played = played(vec![rollout(SiteKind::Namespace, &[], &[&[], SOAKS, &[]])], 30);
     let says = |step| ["reason", "message"].map(|field| text(&played.step_at(step, 30)[field]));
@@ -175,6 +184,20 @@ fn by_default_members_go_one_after_another_and_the_first_failure_halts_them() {
     assert!(
         halted["reason"] == "RolloutHalted" && text(&halted["message"]).contains("`site-2`: NotReady"),
         "{halted}"
+    );
+}
+
+#[test]
+fn a_member_whose_run_cannot_start_halts_its_step_and_stays_so() {
+    let gone = (1, DeleteAccount { home: Home::Trusted });
+    let played =
+        played(vec![gone, rollout(SiteKind::Namespace, &[Setting::GivenAccount(true)], &[&[]])], 100);
+    assert_eq!(played.step_at("early", 100)["reason"], "RolloutHalted");
+    assert!(
+        played
+            .log
+            .iter()
+            .all(|it| it.new.key.kind != Kind::HelmPipeline || !(10..100).contains(&it.time.as_secs()))
     );
 }
 

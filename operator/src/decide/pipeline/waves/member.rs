@@ -50,6 +50,8 @@ pub struct State<'a> {
     pub is_failing: bool,
     /// It counts against `maxParallel`.
     pub is_busy: bool,
+    /// It counts as failed, for a cause that keeps its run from starting. It needs its turn to find that cause gone.
+    pub is_blocked: bool,
     /// It is to take a chart from a step that has none to give.
     pub lacks_chart: bool,
 }
@@ -141,6 +143,7 @@ impl<'a> State<'a> {
             is_ready: false,
             is_failing: false,
             is_busy: false,
+            is_blocked: false,
             lacks_chart,
         };
         if let Some((found, status)) = found.and_then(|found| Some((found, found.status.as_ref()?))) {
@@ -183,6 +186,7 @@ impl<'a> State<'a> {
             () if self.is_ready && !followed.clears(&status.followed.held_back) => Phase::Done,
             () => Phase::Due,
         };
+        self.is_blocked = cannot_run && self.phase == Phase::Failed;
     }
 
     pub fn is_paused(&self) -> bool {
@@ -194,6 +198,10 @@ impl<'a> State<'a> {
     /// Whether the step still has something to do for it.
     pub fn is_pending(&self) -> bool {
         matches!(self.phase, Phase::Due | Phase::Planned | Phase::Approved | Phase::Applying)
+    }
+
+    pub fn needs_turn(&self) -> bool {
+        self.is_pending() || self.is_busy || self.is_blocked
     }
 
     pub fn has_failed(&self) -> bool {

@@ -123,13 +123,11 @@ impl<'a> Wave<'a> {
         });
         let mut decided = Decided {
             choices: members.iter().map(|state| Choice { state, spec: Spec::Own, turn: None }).collect(),
-            uses_skip_request: members
-                .iter()
-                .any(|it| (it.is_pending() || it.is_busy) && self.skips_waits(it)),
+            uses_skip_request: members.iter().any(|it| it.needs_turn() && self.skips_waits(it)),
             ..Decided::default()
         };
         let obstacle = self.gate.obstacle();
-        if step.chart.spec.is_suspended() || !members.iter().any(|it| it.is_pending() || it.is_busy) {
+        if step.chart.spec.is_suspended() || !members.iter().any(|it| it.needs_turn()) {
             decided.wait = obstacle;
             return decided;
         }
@@ -143,7 +141,10 @@ impl<'a> Wave<'a> {
         let is_in_window = |state: &State| closed.is_none() || self.skips_waits(state);
         let is_at_start = |state: &State| {
             let is_leaving = state.found.is_some_and(|it| it.metadata.deletion_timestamp.is_some());
-            !is_leaving && (state.phase == Phase::Approved || state.phase == Phase::Due && !is_manual)
+            !is_leaving
+                && (state.is_blocked
+                    || state.phase == Phase::Approved
+                    || state.phase == Phase::Due && !is_manual)
         };
         let may_change =
             |state: &State| is_let_through(state) && is_in_window(state) && (!is_halted || state.is_failing);
@@ -165,8 +166,7 @@ impl<'a> Wave<'a> {
         let mut free = limits.max_parallel.saturating_sub(wave.count(|it| it.is_busy));
         for choice in &mut decided.choices {
             let state = choice.state;
-            if !state.is_pending() && !state.is_busy || state.is_paused() || state.phase == Phase::RolledBack
-            {
+            if !state.needs_turn() || state.is_paused() || state.phase == Phase::RolledBack {
                 continue;
             }
             let goes_ahead = is_let_through(state) && (!is_halted || state.is_failing);
@@ -184,8 +184,9 @@ impl<'a> Wave<'a> {
                 _ => (is_let_through(state), is_at_start(state) && may_change(state) && in_doubt.is_empty()),
             };
             let keeps_going = state.is_busy && state.has_spec && state.phase != Phase::Due;
-            let may_write = keeps_going || may_start && (state.is_busy || free > 0);
-            free -= usize::from(may_write && !state.is_busy);
+            let needs_room = !state.is_busy && !state.is_blocked;
+            let may_write = keeps_going || may_start && (!needs_room || free > 0);
+            free -= usize::from(may_write && needs_room);
             if may_write || may_plan && is_manual {
                 choice.spec = if keeps_going { Spec::Own } else { spec };
                 choice.turn = Some(self.turn(state, spec, reached, may_write));
