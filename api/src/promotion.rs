@@ -29,8 +29,8 @@ impl ChartInfo {
     /// Only what tells this chart from every other. `None` if that is not known.
     pub fn exactly(&self) -> Option<Self> {
         let Self { name, version, digest, commit, .. } = self.clone();
-        let is_known = !version.is_empty() && !(digest.is_empty() && commit.is_empty());
-        is_known.then(|| Self { name, version, digest, commit, ..Self::default() })
+        let is_unknown = version.is_empty() || digest.is_empty() && commit.is_empty();
+        (!is_unknown).then(|| Self { name, version, digest, commit, ..Self::default() })
     }
 
     /// Whether it makes no difference which of the two is promoted.

@@ -111,7 +111,8 @@ impl Checks {
         let was_open =
             (earliest.as_secs()..=store.now.as_secs()).any(|at| window.is_open(Time::from_secs(at)));
         let was_lost = ["RunnerDied", "Interrupted"].contains(&text(&last_run(old)["result"]["reason"]));
-        if !was_open && !(was_lost && last_run(old)["inputs"] == last_run(chart)["inputs"]) {
+        let goes_on = was_lost && last_run(old)["inputs"] == last_run(chart)["inputs"];
+        if !was_open && !goes_on {
             return Some(early(
                 "outside-window",
                 format!("{key} began a change while its window was closed"),

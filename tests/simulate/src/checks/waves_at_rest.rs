@@ -30,6 +30,11 @@ impl<'a> Rollout<'a> {
         holds(chart, "Ready") && has_spec_of(chart, &self.steps[index]) && !chart.is_deleting
     }
 
+    fn is_suspended(&self, index: usize) -> bool {
+        let own_first = [self.steps[index].spec, self.pipeline.spec()];
+        own_first.into_iter().find_map(|spec| spec["suspend"].as_bool()) == Some(true)
+    }
+
     /// The members that speak for a step.
     fn witnesses(&self, index: usize) -> Vec<&'a Object> {
         let speaks = |it: &&Object| self.is_done(index, it) && !is_paused(it) && is_as_left(it, self.store);
@@ -49,7 +54,9 @@ impl<'a> Rollout<'a> {
         let count = |holds: &dyn Fn(&Object) -> bool| members.iter().flatten().filter(|it| holds(it)).count();
         let paused = count(&is_paused);
         let failed = count(&|it| !is_paused(it) && holds(it, "Stalled") && has_spec_of(it, step));
+        let may_owe_run = self.is_suspended(index) && !self.pipeline.status()["forceToken"].is_null();
         fit.len() + paused + failed == members.len()
+            && !may_owe_run
             && failed <= step.max_failed(members.len())
             && (members.is_empty() || !fit.is_empty())
             && fit.iter().all(|it| can_be_seen(it))
@@ -68,8 +75,6 @@ impl<'a> Rollout<'a> {
     fn is_held(&self, index: usize) -> bool {
         let (step, members) = (&self.steps[index], self.members(index));
         let soaks = healthy_for(step.spec).map_or(Vec::new(), |_| nearest(self.steps, index));
-        let spec = self.pipeline.spec();
-        let suspend = [&step.spec["suspend"], &spec["suspend"]].into_iter().find_map(|it| it.as_bool());
         let failed = members.iter().flatten().filter(|it| may_have_failed(it) && !is_paused(it)).count();
         let has_own_wait = |it: &&&Object| {
             !holds(it, "Ready")
@@ -78,7 +83,7 @@ impl<'a> Rollout<'a> {
                 && !says(it).contains("its turn")
                 && !["RolledBack", "Suspended"].contains(&reason(it))
         };
-        suspend == Some(true)
+        self.is_suspended(index)
             || Window::of(step.spec) == Window::Never
             || steps::before(self.steps, index)
                 .into_iter()

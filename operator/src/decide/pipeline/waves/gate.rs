@@ -78,7 +78,10 @@ impl<'a> Standing<'a> {
     /// What keeps it from being in place. It follows "which".
     fn shortfall(&self) -> Option<String> {
         if self.count(State::is_pending) > 0 {
-            return Some("is not Ready for its current inputs".into());
+            return Some(match self.step.chart.spec.is_suspended() {
+                true => "is suspended, and has a run due\nhint: resume it".into(),
+                false => "is not Ready for its current inputs".into(),
+            });
         }
         if self.count(|it| it.phase == Phase::RolledBack) > 0 && !self.is_passed() {
             return Some("was rolled back".into());

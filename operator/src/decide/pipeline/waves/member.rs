@@ -181,7 +181,7 @@ impl<'a> State<'a> {
             () if found.unapproved_plan().is_some() => Phase::Planned,
             () if found.current_plan().is_some() || !has_run && is_carried_over => Phase::Approved,
             () if !has_run => Phase::Due,
-            () if change.is_some() && !(self.is_failing && !is_first_try) => Phase::Applying,
+            () if change.is_some() && (is_first_try || !self.is_failing) => Phase::Applying,
             () if self.is_failing && !is_first_try && status.plan.is_none() => Phase::Failed,
             () if self.is_ready && !followed.clears(&status.followed.held_back) => Phase::Done,
             () => Phase::Due,
