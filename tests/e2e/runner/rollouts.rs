@@ -107,6 +107,11 @@ fn apply_halts_past_max_failed_and_keeps_a_member_that_has_left_unless_its_step_
         json!({"forEach": {"prune": true}, "windows": [{"kind": "Deny", "from": "2020-01-01T00:00:00Z"}]});
     assert_contains!(fleet.run("apply", "1.2.0", frozen, &in_set).exits(3).stderr, "windows[0] denies it");
     assert_eq!(fleet.versions(), ["1.2.0", "1.2.0", "1.1.0"]);
-    fleet.run("apply", "1.2.0", json!({"forEach": {"prune": true}}), &in_set).exits(0);
+    let pruning = || json!({"forEach": {"prune": true}});
+    assert_contains!(
+        fleet.run("plan", "1.2.0", pruning(), &in_set).exits(0).stdout,
+        "no longer a member of a step"
+    );
+    fleet.run("apply", "1.2.0", pruning(), &in_set).exits(0);
     assert_eq!(fleet.versions(), [json!("1.2.0"), json!("1.2.0"), Value::Null]);
 }

@@ -312,9 +312,12 @@ impl DataStore {
         };
         let bytes =
             self.key(declared, secret, config.key()).await.map_err(|it| it.within("spec.kubeConfig"))?;
-        let name = format!("the kubeconfig in {secret}");
+        let (name, digest) = (format!("the kubeconfig in {secret}"), digest::of(&bytes));
+        if let Some(open) = self.remotes.borrow().get(&digest) {
+            return Ok(Some(open.clone()));
+        }
         let opened = Box::pin(Remote::open(&name, &bytes, &self.home.connection)).await?;
-        Ok(Some(self.remotes.borrow_mut().entry(digest::of(&bytes)).or_insert(opened.into()).clone()))
+        Ok(Some(self.remotes.borrow_mut().entry(digest).or_insert(opened.into()).clone()))
     }
 
     /// The cluster that has a release.

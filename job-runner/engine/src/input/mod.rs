@@ -284,7 +284,13 @@ impl Declaration {
 
     /// For a release that is to be removed: where it no longer is.
     pub fn former_place(&self) -> &'static str {
-        if matches!(self.removed_from, Some(Set::Inventory(_))) { "in the files" } else { "a step" }
+        match self.removed_from {
+            Some(Set::Inventory(_)) => "in the files",
+            _ if self.chart.noted_membership().is_some_and(|it| !it.member.is_empty()) => {
+                "a member of a step"
+            }
+            _ => "a step",
+        }
     }
 
     /// Whether only the release's name is at hand, and not the spec that it was applied with.

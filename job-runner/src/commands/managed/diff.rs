@@ -32,7 +32,8 @@ async fn removal_planned_here(
     let release = declared.full_release();
     if chart.spec.deletion_policy == Some(DeletionPolicy::Orphan) {
         report.reason = Reason::Unchanged;
-        report.message = format!("release `{release}` is no longer a step, and is left installed");
+        report.message =
+            format!("release `{release}` is no longer {}, and is left installed", declared.former_place());
         return Ok(Vec::new());
     }
     // An uninstall needs no values, and they must get no use of this machine.

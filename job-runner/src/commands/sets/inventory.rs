@@ -11,7 +11,11 @@ use job_runner_engine::{
 };
 use kube::core::{Selector, SelectorExt};
 
-use super::{list, lookup::Leftover, member::Member};
+use super::{
+    list,
+    lookup::{Clusters, Leftover},
+    member::Member,
+};
 
 pub struct Inventory<'a> {
     /// `namespace/name`.
@@ -87,7 +91,7 @@ impl Inventory<'_> {
     ) -> Result<Vec<Leftover>> {
         let in_files: HashSet<_> = self.declarations.all().map(Declaration::full_release).collect();
         let other_copies = self.other_copies(listed);
-        let mut found = Vec::new();
+        let (mut found, mut clusters) = (Vec::new(), Clusters::default());
         for member in listed.iter().filter(|member| !in_files.contains(&member.release)) {
             let pipeline = self.declarations.pipelines.iter().find(|it| member.pipeline() == Some(&it.key));
             let standing = match pipeline {
@@ -97,7 +101,7 @@ impl Inventory<'_> {
             };
             let mut leftover = Leftover::new(&self.set(), member.clone(), standing);
             if leftover.standing != Standing::OutOfScope {
-                leftover.look_up(workspace, self.declarations).await?;
+                leftover.look_up(workspace, &mut clusters, self.declarations).await?;
             }
             if !self.prunes && matches!(leftover.standing, Standing::Removable | Standing::Orphaned) {
                 let release = &member.release;

@@ -1,8 +1,10 @@
 //! Looking at a release that a pipeline or an inventory lists, and that the files no longer have.
 
+use std::collections::{HashMap, hash_map::Entry};
+
 use helm_job_api::{
-    HelmChart, Reason, cluster_info::ClusterInfo, handover, names::ORPHAN_LABEL, set::Standing,
-    validate::validate_release,
+    HelmChart, Reason, cluster_info::ClusterInfo, handover, names::ORPHAN_LABEL, pipeline::Membership,
+    set::Standing, validate::validate_release,
 };
 use jiff::Timestamp;
 use job_runner_core::{Result, address::Collection, failure::Kind, record::History};
@@ -32,7 +34,11 @@ enum Found {
     Unknown(String),
 }
 
-async fn cluster_of(store: &DataStore, declared: &Declaration) -> Result<ClusterInfo> {
+/// The cluster of each release, by its full name. Each is asked once, as a whole fleet may have releases of one name.
+#[derive(Default)]
+pub struct Clusters(HashMap<String, Result<ClusterInfo>>);
+
+async fn identify(store: &DataStore, declared: &Declaration) -> Result<ClusterInfo> {
     let namespace = declared.chart.release_namespace();
     Ok(match store.remote(declared).await? {
         Some(remote) => remote.identify(namespace).await?,
@@ -40,27 +46,42 @@ async fn cluster_of(store: &DataStore, declared: &Declaration) -> Result<Cluster
     })
 }
 
-/// `None` unless one of `others` is, or may be, the same release by way of another kubeconfig.
-async fn twin_among<'a>(
-    workspace: &Workspace<'_>,
-    leftover: &Declaration,
-    others: impl Iterator<Item = &'a Declaration>,
-) -> Result<Option<Found>> {
-    for twin in others.filter(|other| other.release() == leftover.release()) {
-        let (one, other) =
-            (cluster_of(workspace.store, leftover).await?, cluster_of(workspace.store, twin).await?);
-        let can_tell = |it: &ClusterInfo| !it.id.is_empty() || !it.namespace_id.is_empty();
-        if one.is_same_as(&other) {
-            return Ok(Some(Found::Records(History::default())));
-        } else if !can_tell(&one) || !can_tell(&other) {
-            return Ok(Some(Found::Unknown(format!("it may be the same as `{}`", twin.full_release()))));
+impl Clusters {
+    async fn of(&mut self, store: &DataStore, declared: &Declaration) -> Result<ClusterInfo> {
+        match self.0.entry(declared.full_release()) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(unknown) => unknown.insert(identify(store, declared).await).clone(),
         }
     }
-    Ok(None)
+
+    /// `None` unless one of `others` is, or may be, the same release by way of another kubeconfig.
+    async fn twin_among<'a>(
+        &mut self,
+        store: &DataStore,
+        leftover: &Declaration,
+        others: impl Iterator<Item = &'a Declaration>,
+    ) -> Result<Option<Found>> {
+        let release = leftover.release();
+        for twin in others.filter(|other| other.release() == release) {
+            let (one, other) = (self.of(store, leftover).await?, self.of(store, twin).await?);
+            let can_tell = |it: &ClusterInfo| !it.id.is_empty() || !it.namespace_id.is_empty();
+            if one.is_same_as(&other) {
+                return Ok(Some(Found::Records(History::default())));
+            } else if !can_tell(&one) || !can_tell(&other) {
+                return Ok(Some(Found::Unknown(format!("it may be the same as `{}`", twin.full_release()))));
+            }
+        }
+        Ok(None)
+    }
 }
 
-async fn look(workspace: &Workspace<'_>, leftover: &Declaration, all: &Declarations) -> Result<Found> {
-    match twin_among(workspace, leftover, all.all()).await? {
+async fn look(
+    workspace: &Workspace<'_>,
+    clusters: &mut Clusters,
+    leftover: &Declaration,
+    all: &Declarations,
+) -> Result<Found> {
+    match clusters.twin_among(workspace.store, leftover, all.all()).await? {
         Some(found) => Ok(found),
         None => history(workspace, leftover).await.map(Found::Records),
     }
@@ -75,17 +96,20 @@ pub async fn history(workspace: &Workspace<'_>, declared: &Declaration) -> Resul
 
 impl Leftover {
     pub fn new(set: &Set, member: Member, standing: Standing) -> Self {
-        let declared =
-            Declaration { chart: member.chart(), removed_from: Some(set.clone()), ..Declaration::default() };
+        let mut chart = member.chart();
+        let noted = Membership { member: member.member.clone(), ..Membership::default() };
+        chart.set_membership(Some(&noted).filter(|it| !it.member.is_empty()));
+        let declared = Declaration { chart, removed_from: Some(set.clone()), ..Declaration::default() };
         Self { member, declared, standing, chart: String::new(), installed_at: None }
     }
 
     pub async fn may_be_among(
         &self,
         workspace: &Workspace<'_>,
+        clusters: &mut Clusters,
         others: impl Iterator<Item = &Declaration>,
     ) -> bool {
-        !matches!(twin_among(workspace, &self.declared, others).await, Ok(None))
+        !matches!(clusters.twin_among(workspace.store, &self.declared, others).await, Ok(None))
     }
 
     /// A HelmChart in the cluster that waits to take the release over.
@@ -101,12 +125,17 @@ impl Leftover {
     }
 
     /// Corrects its standing by what the cluster says. A kubeconfig that has gone with its file holds up nothing else.
-    pub async fn look_up(&mut self, workspace: &Workspace<'_>, all: &Declarations) -> Result<()> {
+    pub async fn look_up(
+        &mut self,
+        workspace: &Workspace<'_>,
+        clusters: &mut Clusters,
+        all: &Declarations,
+    ) -> Result<()> {
         if validate_release(&self.declared.chart).is_err() {
             self.standing = Standing::NotOurs;
             return Ok(());
         }
-        let found = match Box::pin(look(workspace, &self.declared, all)).await {
+        let found = match Box::pin(look(workspace, clusters, &self.declared, all)).await {
             Err(failure) if failure.kind == Kind::StoredInConfigMaps => Found::Records(History::default()),
             Err(failure) if self.declared.chart.is_remote() && failure.reason != Reason::Interrupted => {
                 Found::Unknown(failure.message)

@@ -27,7 +27,11 @@ use job_runner_engine::{
 use k8s_openapi::api::core::v1::Secret;
 use kube::core::ObjectMeta;
 
-use super::{list, lookup::Leftover, member::Member};
+use super::{
+    list,
+    lookup::{Clusters, Leftover},
+    member::Member,
+};
 
 const NAMED_LEFT: usize = 10;
 
@@ -110,7 +114,7 @@ pub(super) async fn leftovers(
 ) -> Result<Vec<Leftover>> {
     let in_files: HashSet<_> = declarations.all().map(Declaration::full_release).collect();
     let steps = declarations.waves.iter().filter(|wave| wave.pipeline == pipeline.key).map(|wave| &wave.step);
-    let mut found = Vec::new();
+    let (mut found, mut clusters) = (Vec::new(), Clusters::default());
     for member in listed.iter().filter(|member| !in_files.contains(&member.release)) {
         let mut step = as_step(pipeline, member.clone());
         let release = step.declared.chart.release_name();
@@ -122,7 +126,7 @@ pub(super) async fn leftovers(
             found.push(step);
             continue;
         }
-        match step.look_up(workspace, declarations).await {
+        match step.look_up(workspace, &mut clusters, declarations).await {
             // This account may have no rights where the step was.
             Err(failure) if failure.reason == Reason::Forbidden => {
                 step.standing = Standing::InDoubt(failure.message)
@@ -149,10 +153,11 @@ pub(super) async fn leftovers(
     for release in unlisted {
         let mut step = as_step(pipeline, Member::of_release(&release));
         // A listed step's kubeconfig may lead to this cluster.
-        if step.may_be_among(workspace, found.iter().map(|it| &it.declared).chain(declarations.all())).await {
+        let known = found.iter().map(|it| &it.declared).chain(declarations.all());
+        if step.may_be_among(workspace, &mut clusters, known).await {
             continue;
         }
-        let looked_up = step.look_up(workspace, declarations).await;
+        let looked_up = step.look_up(workspace, &mut clusters, declarations).await;
         if namespace_of(&release) == home {
             looked_up?;
             found.push(step);
