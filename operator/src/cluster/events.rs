@@ -6,13 +6,16 @@ use k8s_openapi::{
     api::core::v1::{self as core, EventSource, ObjectReference},
     apimachinery::pkg::apis::meta::v1::Time,
 };
-use kube::{Api, Client, Resource, api::ListParams, core::ObjectMeta};
+use kube::{Api, Resource, api::ListParams, core::ObjectMeta};
 use tracing::{debug, info, warn};
 
 use crate::{
-    context::Context,
+    context::{Context, warned::Uids},
     model::{names::OPERATOR, slim::Slim},
 };
+
+/// In one answer. Past this, each object is asked about by itself.
+const MOST_WARNINGS: u32 = 200;
 
 pub struct Event {
     pub is_warning: bool,
@@ -75,10 +78,20 @@ fn event_name(object: &ObjectReference, now: Timestamp) -> String {
     format!("{stem}.{:x}", now.as_nanosecond())
 }
 
+async fn warned_objects(events: &Api<Slim<core::Event>>) -> kube::Result<Uids> {
+    let page = events.list(&ListParams::default().fields("type=Warning").limit(MOST_WARNINGS)).await?;
+    let is_whole = page.metadata.continue_.as_deref().is_none_or(str::is_empty);
+    Ok(is_whole.then(|| page.into_iter().filter_map(|Slim(event)| event.involved_object.uid).collect()))
+}
+
 /// The newest warning about an object. Only Events say why a Job has no pod, or a volume no data.
-pub async fn last_warning(client: &Client, namespace: &str, uid: &str) -> kube::Result<Option<String>> {
+pub async fn last_warning(context: &Context, namespace: &str, uid: &str) -> kube::Result<Option<String>> {
+    let events = Api::namespaced(context.client.clone(), namespace);
+    if !context.warned.may_have(namespace, uid, warned_objects(&events)).await? {
+        return Ok(None);
+    }
     let params = ListParams::default().fields(&format!("involvedObject.uid={uid},type=Warning"));
-    let events = Api::<Slim<core::Event>>::namespaced(client.clone(), namespace).list(&params).await?;
+    let events = events.list(&params).await?;
     Ok(events
         .into_iter()
         .map(|Slim(event)| event)

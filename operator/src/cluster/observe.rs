@@ -183,7 +183,7 @@ pub async fn from_cache(context: &Context, chart: &HelmChart, run: Option<&Run>)
     if let Some(run) = run {
         let newest = facts.pod.as_ref().map(|pod| &pod.uid).or(facts.job.as_ref().map(|job| &job.uid));
         if let Some(uid) = newest.filter(|_| warnings_matter(run, &facts)) {
-            facts.warning = last_warning(&context.client, namespace, uid).await?;
+            facts.warning = last_warning(context, namespace, uid).await?;
         }
     }
     Ok(facts)

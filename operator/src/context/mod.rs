@@ -3,6 +3,7 @@
 pub mod health;
 pub mod metrics;
 mod namespaces;
+pub mod warned;
 mod waves;
 
 use std::{
@@ -17,7 +18,7 @@ use tokio::{
     time::Instant,
 };
 
-use self::{health::Health, metrics::Metrics, namespaces::RecentNamespaces, waves::Waves};
+use self::{health::Health, metrics::Metrics, namespaces::RecentNamespaces, warned::Warned, waves::Waves};
 use crate::{
     cache::Cache,
     clock::Clock,
@@ -37,6 +38,7 @@ pub struct Context {
     pub slots: Mutex<Slots>,
     pub pool: Mutex<Pool>,
     pub waves: Waves,
+    pub warned: Warned,
     pub signer: Signer,
     /// Asks for a sweep of grants whose run is over, and of what deleted HelmCharts left.
     pub sweep: Notify,
@@ -52,6 +54,7 @@ impl Context {
             slots: Mutex::new(Slots::new(settings.max_concurrent_jobs.get())),
             pool: Mutex::new(Pool::new(settings.job_linger)),
             waves: Waves::default(),
+            warned: Warned::default(),
             signer,
             clock,
             client,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
 /// Beside `metadata`: of Jobs, pods and quotas, of bindings, and of Events.
-const USED: [&str; 5] = ["status", "roleRef", "subjects", "message", "lastTimestamp"];
+const USED: [&str; 6] = ["status", "roleRef", "subjects", "message", "lastTimestamp", "involvedObject"];
 
 #[derive(Clone, Debug)]
 pub struct Slim<K>(pub K);

@@ -5,6 +5,7 @@ use helm_job_api::{
     conditions::replacement,
     pipeline::{Member, Membership, Step},
     report::ChartInfo,
+    source::ChartSource,
     status::{Action, HelmChartStatus, Run},
     text,
 };
@@ -37,8 +38,9 @@ pub enum Phase {
 
 pub struct State<'a> {
     pub member: Option<&'a Member>,
-    /// As the step declares it, with the chart that is promoted.
-    pub declared: HelmChart,
+    pub declared: &'a HelmChart,
+    /// Its `spec.chart` with the version that is promoted, if its wave promotes.
+    promoted_source: Option<Box<ChartSource>>,
     pub found: Option<&'a HelmChart>,
     pub membership: Membership,
     pub phase: Phase,
@@ -102,50 +104,61 @@ fn is_pinned_to_same_content(found: &HelmChart, promoted: &ChartInfo) -> bool {
     found.offered_chart().is_some_and(|own| own.has_content_of(promoted) && Some(&own.commit) == pinned)
 }
 
+/// While nothing is promoted, a member keeps the version that it has.
+fn promoted_source(
+    declared: &HelmChart,
+    promoted: Option<&ChartInfo>,
+    found: Option<&HelmChart>,
+) -> ChartSource {
+    let mut source = declared.spec.chart.clone();
+    match (promoted, found) {
+        (Some(promoted), Some(found)) if is_pinned_to_same_content(found, promoted) => {
+            source.take_version_of(&found.spec.chart)
+        }
+        (Some(promoted), _) => source.pin(promoted),
+        (None, Some(found)) => source.take_version_of(&found.spec.chart),
+        (None, None) => {}
+    }
+    source
+}
+
 impl<'a> State<'a> {
     /// `promoted` is the chart that a wave's `promoteFrom` gives, if that is known.
     pub fn new(
         observed: &'a Observed,
         step: &Step,
-        (member, declared): (Option<&'a Member>, &HelmChart),
+        (member, declared): (Option<&'a Member>, &'a HelmChart),
         promoted: Option<&ChartInfo>,
         followed: &Followed,
     ) -> Self {
         let found = observed.chart_of(declared);
-        let mut declared = declared.clone();
-        let mut lacks_chart = false;
-        match (promoted, found) {
-            _ if !step.is_wave || step.promote_from.is_none() => {}
-            (Some(promoted), Some(found)) if is_pinned_to_same_content(found, promoted) => {
-                declared.spec.chart.take_version_of(&found.spec.chart)
-            }
-            (Some(promoted), _) => declared.spec.chart.pin(promoted),
-            (None, Some(found)) => declared.spec.chart.take_version_of(&found.spec.chart),
-            (None, None) => lacks_chart = true,
-        }
+        let promotes = step.is_wave && step.promote_from.is_some();
+        let promoted_source = promotes.then(|| promoted_source(declared, promoted, found).into());
         let noted = found.and_then(HelmChart::noted_membership);
         let has_token = !step.is_wave
             || noted.as_ref().is_none_or(|it| {
-                plan::token_for(observed, step, &declared).is_none_or(|token| it.given.token == token)
+                plan::token_for(observed, step, declared).is_none_or(|token| it.given.token == token)
             });
-        let has_spec = found.is_some_and(|found| {
-            has_token
-                && found.export == declared.export
-                && with_settings_of(&declared.spec, &found.spec) == declared.spec
-        });
         let mut state = Self {
             member,
             declared,
+            promoted_source,
             found,
             membership: noted.unwrap_or_default(),
             phase: Phase::Due,
-            has_spec,
+            has_spec: false,
             is_ready: false,
             is_failing: false,
             is_busy: false,
             is_blocked: false,
-            lacks_chart,
+            lacks_chart: promotes && promoted.is_none() && found.is_none(),
         };
+        state.has_spec = found.is_some_and(|found| {
+            let wanted = state.wanted();
+            has_token
+                && found.export == wanted.export
+                && with_settings_of(&wanted.spec, &found.spec) == wanted.spec
+        });
         if let Some((found, status)) = found.and_then(|found| Some((found, found.status.as_ref()?))) {
             state.read(observed, found, status, followed);
         }
@@ -155,6 +168,15 @@ impl<'a> State<'a> {
             (state.phase, state.is_failing) = (Phase::Paused, false);
         }
         state
+    }
+
+    /// As the step declares it, with the chart that is promoted. It is made on demand, as a pass holds every member's state.
+    pub fn wanted(&self) -> HelmChart {
+        let mut chart = self.declared.clone();
+        if let Some(source) = &self.promoted_source {
+            chart.spec.chart.clone_from(source);
+        }
+        chart
     }
 
     fn read(

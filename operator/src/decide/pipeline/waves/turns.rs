@@ -236,9 +236,9 @@ impl<'a> Wave<'a> {
     /// The HelmChart as it is to be. `None` if it is not to exist yet. `digest` is that of the step's spec.
     pub fn chart(&self, Choice { state, spec, .. }: &Choice, digest: &str) -> Option<HelmChart> {
         let (observed, step) = (self.gate.observed, self.gate.wave.step);
-        let found = observed.namesake(&state.declared);
+        let found = observed.namesake(state.declared);
         let noted = found.and_then(HelmChart::noted_membership);
-        let token = plan::token_for(observed, step, &state.declared);
+        let token = plan::token_for(observed, step, state.declared);
         let as_declared = Given {
             step: step.name.clone(),
             values_path: step.for_each.as_ref().map(|it| it.values_path.clone()).unwrap_or_default(),
@@ -257,14 +257,14 @@ impl<'a> Wave<'a> {
                 chart.metadata = state.declared.metadata.clone();
                 (chart, Given { revision: 0, token: as_declared.token, ..model.membership.given.clone() })
             }
-            _ if state.has_spec => (state.declared.clone(), as_declared),
+            _ if state.has_spec => (state.wanted(), as_declared),
             Spec::Declared => {
                 let revision = found
                     .and_then(|it| Some(it.status.as_ref()?.release.as_ref()?.revision))
                     .unwrap_or_default();
-                (state.declared.clone(), Given { revision, ..as_declared })
+                (state.wanted(), Given { revision, ..as_declared })
             }
-            Spec::Own if found.is_none() && observed.is_deleting() => (state.declared.clone(), as_declared),
+            Spec::Own if found.is_none() && observed.is_deleting() => (state.wanted(), as_declared),
             Spec::Own => {
                 let given = noted
                     .as_ref()

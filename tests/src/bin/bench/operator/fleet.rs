@@ -28,6 +28,13 @@ fn add_namespaces(home: &str, count: usize) {
         let metadata = json!({"name": format!("{home}-{index}"), "labels": {home: ring}});
         request("POST", "/api/v1/namespaces", Some(&json!({"metadata": metadata}))).unwrap();
     });
+    // The controllers that fill a new namespace are rate-limited, and would still be at work during the roll-out.
+    for index in 0..count {
+        for (plural, name) in [("serviceaccounts", "default"), ("configmaps", "kube-root-ca.crt")] {
+            let path = format!("{}/{name}", collection(plural, Some(&format!("{home}-{index}"))));
+            wait_until("a namespace to be filled", || request("GET", &path, None).is_ok());
+        }
+    }
 }
 
 /// Takes the pipeline and its HelmCharts away, so that they do not count for the next size.
