@@ -20,6 +20,7 @@ use crate::{
     cluster::{
         deletion,
         events::Event,
+        kept_jobs,
         launch::remove_stale_plan,
         objects::Objects,
         observe,
@@ -289,7 +290,7 @@ impl Pass<'_> {
         }
         remove_stale_plan(self.context, chart).await?;
         if self.facts.warning.as_deref().is_some_and(quota::is_exceeded) {
-            quota::make_room(self.context, &self.key.namespace, true).await?;
+            kept_jobs::make_room(self.context, &self.key.namespace, true).await?;
         }
         Ok(ControlFlow::Break(
             readiness.recheck.into_iter().chain(health::changes_in(&self.observed())).min(),

@@ -14,6 +14,7 @@ use crate::{
     cluster::quota,
     cluster::{
         events::Event,
+        kept_jobs,
         launch::{give, launch, remove_signals, revoke_grants, withdraw},
         objects::MakeError,
         observe,
@@ -179,7 +180,7 @@ impl Pass<'_> {
     }
 
     pub(super) async fn launch(&mut self, run: &Run, rights: &Rights) -> Next {
-        quota::make_room(self.context, &self.key.namespace, false).await?;
+        kept_jobs::make_room(self.context, &self.key.namespace, false).await?;
         let launched = launch(self.context, self.writer.chart(), run, rights).await;
         let creation_lock = self.creation_lock.take().filter(|_| launched.is_ok());
         let uid = match launched {
@@ -209,7 +210,7 @@ impl Pass<'_> {
     /// stops counting for 30 s when a new API does not answer, and notices some deletions only after minutes.
     async fn not_launched(&mut self, run: &Run, error: &MakeError) -> Next {
         if quota::is_exceeded(&error.to_string()) {
-            quota::make_room(self.context, &self.key.namespace, true).await?;
+            kept_jobs::make_room(self.context, &self.key.namespace, true).await?;
         }
         if error.is_refusal() && !error.is_by_quota() || progress::is_late(&self.observed(), run) {
             self.finish(error.report()).await?;

@@ -4,6 +4,7 @@ pub mod cleanup;
 pub mod deletion;
 pub mod events;
 pub mod grants;
+pub mod kept_jobs;
 pub mod kloudlite_job;
 pub mod launch;
 pub mod members;

@@ -17,6 +17,7 @@ pub struct Rollout {
     pub seconds: f64,
     pub peak_rss: f64,
     pub status_kib: f64,
+    pub jobs_left: usize,
     /// Of the widest line that `job-runner status` prints of the pipeline or of a step.
     pub columns: usize,
 }
@@ -68,10 +69,11 @@ pub fn roll_out(operator: &ExclusiveOperator, count: usize) -> Rollout {
     });
     let peak_rss = peak_rss();
     assert_eq!(home.list("helmcharts").len(), count + 1);
+    let jobs_left = home.list("jobs").len();
 
     let shown =
         ["hpipe/fleet", "hpipe/fleet/rest"].map(|name| home.job_runner(Helm::V4, &["status", name]).ok());
     let columns = shown.concat().lines().map(|line| line.chars().count()).max().unwrap_or_default();
     clear(&home);
-    Rollout { seconds, peak_rss, status_kib: largest as f64 / 1024.0, columns }
+    Rollout { seconds, peak_rss, status_kib: largest as f64 / 1024.0, jobs_left, columns }
 }

@@ -153,6 +153,7 @@ fn fleet() -> Vec<String> {
         rows.extend([
             figure(format!("Installing {count} members in three waves"), found.seconds, "s", None),
             figure(format!("Peak RSS, {count} members"), found.peak_rss, "MiB", Some(48.0)),
+            figure(format!("Jobs left, {count} members"), found.jobs_left as f64, "", None),
             figure(
                 format!("Largest status of the pipeline, {count} members"),
                 found.status_kib,
