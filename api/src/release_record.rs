@@ -61,11 +61,15 @@ impl Record {
         self.labels.get(key).map(String::as_str)
     }
 
-    /// The inputs label, if a whole run succeeded with this revision and it is still deployed. Helm copies
-    /// labels to the next revision, so the label names the one that it was put on.
+    /// The inputs label, if a whole run succeeded with this revision. Helm copies labels to the next revision, so
+    /// the label names the one that it was put on.
+    pub fn own_inputs(&self) -> Option<&str> {
+        self.label(INPUTS_LABEL).filter(|label| label.starts_with(&format!("{}-", self.revision)))
+    }
+
+    /// The same, if the revision is still deployed.
     pub fn completed_inputs(&self) -> Option<&str> {
-        let is_own = |label: &&str| label.starts_with(&format!("{}-", self.revision));
-        self.label(INPUTS_LABEL).filter(is_own).filter(|_| self.status == Status::Deployed)
+        self.own_inputs().filter(|_| self.status == Status::Deployed)
     }
 
     /// Whether a run that has not succeeded wrote this revision, as its attempt or as its rollback.

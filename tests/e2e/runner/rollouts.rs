@@ -66,7 +66,7 @@ fn apply_stops_at_a_soak_or_a_window_and_says_until_when() {
     assert_contains!(stopped.stderr, "until 20", "healthy for 1h", "--now");
     assert_eq!(fleet.versions(), [json!("1.0.0"), Value::Null, Value::Null]);
     let correcting = json!({"healthyFor": "1h", "interval": "1m", "drift": {"mode": "Correct"}});
-    assert_contains!(fleet.run("check", "1.0.0", correcting, &[]).stderr, "a check promotes nothing");
+    assert_contains!(fleet.run("check", "1.0.0", correcting.clone(), &[]).stderr, "a check promotes nothing");
     assert_eq!(fleet.versions(), [json!("1.0.0"), Value::Null, Value::Null]);
     let rendered = fleet.run("template", "1.2.0", json!({}), &[]).exits(0).stdout;
     assert_eq!(rendered.matches(r#"version: "1.2.0""#).count(), 3, "{rendered}");
@@ -74,6 +74,17 @@ fn apply_stops_at_a_soak_or_a_window_and_says_until_when() {
     assert_eq!(fleet.versions(), ["1.0.0"; 3]);
     // What has nothing to change has nothing to wait for.
     fleet.run("apply", "1.0.0", soaking(), &[]).exits(0);
+
+    // A correction waits for nothing, and a check slips no change in with one.
+    let greeting = || fleet.sites[1].object("configmaps", "agent")["data"]["greeting"].take();
+    let (declared, by_hand) = (greeting(), Chart::settings("agent").folder(&fleet.ns));
+    fleet.sites[1].helm(Helm::V4, &["upgrade", "agent", &by_hand, "--set", "greeting=by-hand"]).ok();
+    let mut edited = correcting.clone();
+    edited["helmValues"] = json!({"greeting": "edited"});
+    assert_contains!(fleet.run("check", "1.0.0", edited, &[]).stderr, "a check promotes nothing");
+    assert_eq!(greeting(), "by-hand");
+    fleet.run("check", "1.0.0", correcting, &[]);
+    assert_eq!((greeting(), fleet.versions()), (declared, ["1.0.0"; 3].map(Value::from)));
 
     let now = Timestamp::from_second(Timestamp::now().as_second()).unwrap();
     let until = now + SignedDuration::from_hours(1);

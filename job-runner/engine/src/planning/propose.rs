@@ -5,7 +5,7 @@ use job_runner_core::{
     Result,
     address::Address,
     plan::{Plan, Script, Step, effects::Operation},
-    record::{History, Record},
+    record::{History, state::inputs_label},
 };
 use serde_json::json;
 
@@ -39,10 +39,12 @@ pub async fn apply<'a>(
     {
         return Ok(proposal);
     }
-    // To put back what has been deployed before is no change.
+    // To put back what the last whole run has deployed is no change.
     let digest = inputs.digest();
-    let had_them = |record: &Record| record.completed_inputs().is_some_and(|it| it.starts_with(&digest));
-    let only_corrects = if_unchanged == IfUnchanged::LeaveObjects && history.records.iter().any(had_them);
+    let last_completed = history.records.iter().rev().find_map(|it| Some((it.revision, it.own_inputs()?)));
+    let only_corrects = if_unchanged == IfUnchanged::LeaveObjects
+        && last_completed
+            .is_some_and(|(revision, it)| it.starts_with(&inputs_label(revision, &digest, None)));
     if let Some(hold) = run.declared.hold.clone().filter(|_| !only_corrects) {
         return Err(hold);
     }
