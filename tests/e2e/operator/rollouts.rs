@@ -227,6 +227,23 @@ fn a_rollback_before_a_run_has_made_its_revision_returns_to_the_one_that_it_repl
 }
 
 #[test]
+fn a_rollback_stops_if_the_run_that_it_waited_for_has_made_no_revision() {
+    let (_operator, scene) = (shared_operator(), Scene::new());
+    scene.install("web", json!({"helmValues": {"greeting": "first"}}));
+    scene.ns.edit_chart("web", json!({"helmValues": {"greeting": "second"}}));
+    scene.ns.await_revision("web", 2);
+    scene.ns.edit_chart("web", json!({"preInstall": format!("{GATE}\nexit 1")}));
+    scene.await_gate();
+    let rollback = scene.cli(&["rollback", "web"]).spawn();
+    wait_until("the rollback to wait for the run", || rollback.stderr_so_far().contains("suspended"));
+    scene.open_gate();
+    assert_contains!(rollback.wait().exits(3).stderr, "has made no revision", "still at revision 2");
+    assert_eq!(scene.ns.revisions("web"), ["superseded", "deployed"]);
+    scene.cli(&["rollback", "web"]).ok();
+    assert_eq!(scene.greeting("web"), "first");
+}
+
+#[test]
 fn a_bad_field_of_a_rollout_is_named_and_changes_nothing() {
     let (_operator, scene) = (shared_operator(), Scene::new());
     let ns = &scene.ns;

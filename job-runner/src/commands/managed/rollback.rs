@@ -117,15 +117,24 @@ pub async fn perform(
             hint,
         ));
     }
-    let wanted = match (args.revision, target) {
-        (None, Some(target)) => {
-            revision_being_replaced(&session.refresh(target).await?, &run.history().await?)
-        }
-        (wanted, _) => wanted,
+    let being_replaced = match target.filter(|_| args.revision.is_none()) {
+        Some(target) => revision_being_replaced(&session.refresh(target).await?, &run.history().await?),
+        None => None,
     };
-    let revision = Box::pin(planning::dry_run_rollback(&run, wanted)).await?;
+    let revision = Box::pin(planning::dry_run_rollback(&run, args.revision.or(being_replaced))).await?;
     if let Some(target) = target {
         take_over(session, &workspace.progress, target, revision, &chart.spec).await?;
+        // Whether that run or an earlier one was meant is for the user to say.
+        if being_replaced.is_some() && run.history().await?.revision() == revision {
+            let message = format!(
+                "the run that was under way has made no revision, so {run} is still at revision {revision}"
+            );
+            let hint = format!(
+                "to undo that revision, run this again; {target} stays suspended until {}",
+                target.command("resume")
+            );
+            return Err(Failure::new(Reason::ReleaseBusy, message, hint));
+        }
     }
     Ok(batch::act_on(workspace, &declared, Verb::Rollback { revision }).await)
 }
