@@ -27,6 +27,8 @@ const KUBELET_LAG: Duration = Duration::from_secs(10);
 pub const FIRST_LINE: &str = "job-runner ";
 /// A log that starts otherwise, and later than this after its container, has been rotated.
 const FIRST_LINE_WITHIN: Duration = Duration::from_secs(2);
+/// Most members of a large fleet have no Job left.
+const MOST_WARNINGS: usize = 10;
 
 enum Outcome {
     Read,
@@ -164,9 +166,12 @@ pub async fn run(session: &Session<'_>, name: &str, follows: bool, failed: bool)
             at_work_until = Instant::now();
         } else if unread.iter().all(|it| !it.may_come) || at_work_until.elapsed() > KUBELET_LAG {
             if has_any {
-                unread.iter().for_each(|it| {
+                unread.iter().take(MOST_WARNINGS).for_each(|it| {
                     session.progress().warn(format!("`{}` has no log: {}", it.chart, it.cause))
                 });
+                if let more @ 1.. = unread.len().saturating_sub(MOST_WARNINGS) {
+                    session.progress().warn(format!("nor have {more} more of its HelmCharts"));
+                }
                 return Ok(());
             }
             let no_job = || format!("it has had no {}Job", if failed { "failed " } else { "" });
