@@ -2,7 +2,7 @@
 //! step that a lagging watch would make wrong.
 
 use helm_job_api::{
-    HelmChart, HelmPipeline,
+    HelmChart, HelmPipeline, Reason,
     chart::DeletionPolicy,
     names::{is_dns_label, is_dns_subdomain},
     release_record::selector,
@@ -26,7 +26,7 @@ use crate::{
     cache::followers::Subject,
     context::Context,
     decide::{
-        Facts, PipelineState, dependencies,
+        Facts, PipelineState, conditions, dependencies,
         inputs::{references, watched_release},
         progress::warnings_matter,
         record::never_started,
@@ -130,7 +130,13 @@ fn add_orders(context: &Context, chart: &HelmChart, facts: &mut Facts) {
         && !facts.upstream.charts.values().any(|other| waits_for_it(&other.chart));
 }
 
-/// Makes no request for a HelmChart at rest, unless it depends on one that is not watched.
+async fn is_account_missing(client: &Client, chart: &HelmChart) -> kube::Result<bool> {
+    let Some(name) = given_account(chart) else { return Ok(false) };
+    let accounts = Objects::of::<ServiceAccount>(client, Some(chart.own_namespace()));
+    Ok(!is_dns_subdomain(name) || accounts.metadata_of(name).await?.is_none())
+}
+
+/// Makes no request for a HelmChart at rest, unless it depends on one that is not watched, or lacks its account.
 pub async fn from_cache(context: &Context, chart: &HelmChart, run: Option<&Run>) -> kube::Result<Facts> {
     let (cache, namespace) = (&context.cache, chart.own_namespace());
     let mut facts = Facts::at(context.clock.now());
@@ -155,6 +161,13 @@ pub async fn from_cache(context: &Context, chart: &HelmChart, run: Option<&Run>)
         {
             facts.release_namespace_gone = is_terminating(&context.client, target).await?;
         }
+    }
+    // A member that lacks it has no turn, so it never gets as far as `confirm`.
+    if may_start
+        && chart.membership().is_some()
+        && conditions::is_kept_from_starting_by(chart, Reason::PodNotStarted)
+    {
+        facts.account_missing = is_account_missing(&context.client, chart).await?;
     }
     facts.upstream = peers::upstream(context, chart).await?;
     // Nothing is awaited from here to `follow`, so no change can slip between reading and following.
@@ -215,10 +228,7 @@ pub async fn confirm(
             }
         }
     }
-    if let Some(name) = given_account(chart) {
-        let accounts = Objects::of::<ServiceAccount>(client, Some(namespace));
-        facts.account_missing = !is_dns_subdomain(name) || accounts.metadata_of(name).await?.is_none();
-    }
+    facts.account_missing = is_account_missing(client, chart).await?;
     fault!(
         RunNotReadAgain,
         if run.is_some() {

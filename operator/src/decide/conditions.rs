@@ -159,6 +159,12 @@ impl Readiness {
     }
 }
 
+/// Whether a HelmChart is Stalled for this reason, and that is not how a run has ended.
+pub fn is_kept_from_starting_by(chart: &HelmChart, reason: Reason) -> bool {
+    current(chart, "Stalled").is_some_and(|it| it.status == "True" && it.reason.parse() == Ok(reason))
+        && chart.status.as_ref().is_some_and(|status| status.ready_topic != ReadyTopic::RunResult)
+}
+
 /// How a command names a HelmChart. A step may have the name of its pipeline, which would be taken first.
 pub fn argument(chart: &HelmChart) -> String {
     let is_namesake = names::pipeline_of(&chart.metadata).is_some_and(|owner| owner.name == chart.name());

@@ -263,7 +263,10 @@ fn user_action() -> impl Strategy<Value = Action> {
         2 => place().prop_map(|at| Action::RemoveFinalizer { at }),
         2 => nth().prop_map(|nth| Action::DeleteData { nth }),
         2 => Just(Action::PublishVersion),
-        1 => home().prop_map(|home| Action::DeleteAccount { home }),
+        1 => (home(), ANY).prop_map(|(home, deletes)| match deletes {
+            true => Action::DeleteAccount { home },
+            false => Action::CreateAccount { home },
+        }),
         1 => option::of(home()).prop_map(|home| Action::DeleteNamespace { home }),
         1 => Just(Action::DeleteCrds),
     ]

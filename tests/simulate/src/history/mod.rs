@@ -187,6 +187,9 @@ pub enum Action {
     DeleteAccount {
         home: Home,
     },
+    CreateAccount {
+        home: Home,
+    },
     /// With none, the namespace that only holds releases.
     DeleteNamespace {
         home: Option<Home>,

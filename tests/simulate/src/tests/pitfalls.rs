@@ -202,6 +202,18 @@ fn a_member_whose_run_cannot_start_halts_its_step_and_stays_so() {
 }
 
 #[test]
+fn members_that_could_not_start_go_one_after_another_once_they_can() {
+    let (home, defaults) = (Home::Trusted, [Setting::GivenAccount(true), Setting::Seconds(10)]);
+    let start = rollout(SiteKind::Namespace, &defaults, &[&[WaveSetting::MaxFailed(Limit::All)]]);
+    let played = played(vec![(1, DeleteAccount { home }), start, (50, CreateAccount { home })], 150);
+    assert_eq!(played.step_at("early", 50)["members"]["failed"], 3);
+    let mut runs =
+        ["site-1", "site-2", "site-3"].map(|site| (played.begun(site)[0], played.deployed(site)[0]));
+    runs.sort();
+    assert!(runs[0].1 <= runs[1].0 && runs[1].1 <= runs[2].0, "{runs:?}");
+}
+
+#[test]
 fn neither_a_failed_list_nor_a_rename_uninstalls_a_member() {
     let pruning = &[WaveSetting::Prune(true)][..];
     let refusal =

@@ -157,6 +157,10 @@ impl World {
             Action::DeleteAccount { home } => {
                 delete(store, &Kind::ServiceAccount.key(home.namespace(), DEPLOYER))
             }
+            Action::CreateAccount { home } => {
+                let key = Kind::ServiceAccount.key(home.namespace(), DEPLOYER);
+                store.create(&key, json!({})).ok().map(|_| format!("create {key}"))
+            }
             Action::DeleteNamespace { home } => {
                 delete(store, &Kind::Namespace.key("", home.map_or(AWAY, Home::namespace)))
             }

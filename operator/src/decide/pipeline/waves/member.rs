@@ -52,8 +52,6 @@ pub struct State<'a> {
     pub is_failing: bool,
     /// It counts against `maxParallel`.
     pub is_busy: bool,
-    /// It counts as failed, for a cause that keeps its run from starting. It needs its turn to find that cause gone.
-    pub is_blocked: bool,
     /// It is to take a chart from a step that has none to give.
     pub lacks_chart: bool,
 }
@@ -150,7 +148,6 @@ impl<'a> State<'a> {
             is_ready: false,
             is_failing: false,
             is_busy: false,
-            is_blocked: false,
             lacks_chart: promotes && promoted.is_none() && found.is_none(),
         };
         state.has_spec = found.is_some_and(|found| {
@@ -190,7 +187,9 @@ impl<'a> State<'a> {
             && observed.peers.newly_offered(found, observed.settings).is_none();
         let change = status.active_run().filter(|run| is_change(found, run));
         self.is_failing = is_failing(found, status);
-        self.is_busy = change.is_some() || has_run && awaits_retry(found, status);
+        // Only a try shows that the CRD is mended, and until then no other member could use the turn.
+        let awaits_crd = conditions::is_kept_from_starting_by(found, Reason::OutdatedCRD);
+        self.is_busy = change.is_some() || has_run && awaits_retry(found, status) || awaits_crd;
         self.is_ready =
             has_run && found.metadata.deletion_timestamp.is_none() && conditions::holds(found, "Ready");
         let is_carried_over = status.last_run.as_ref().and_then(approval::carried_over).is_some();
@@ -208,7 +207,6 @@ impl<'a> State<'a> {
             () if self.is_ready && !followed.clears(&status.followed.held_back) => Phase::Done,
             () => Phase::Due,
         };
-        self.is_blocked = cannot_run && self.phase == Phase::Failed;
     }
 
     pub fn is_paused(&self) -> bool {
@@ -223,7 +221,7 @@ impl<'a> State<'a> {
     }
 
     pub fn needs_turn(&self) -> bool {
-        self.is_pending() || self.is_busy || self.is_blocked
+        self.is_pending() || self.is_busy
     }
 
     pub fn has_failed(&self) -> bool {

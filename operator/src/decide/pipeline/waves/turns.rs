@@ -141,10 +141,7 @@ impl<'a> Wave<'a> {
         let is_in_window = |state: &State| closed.is_none() || self.skips_waits(state);
         let is_at_start = |state: &State| {
             let is_leaving = state.found.is_some_and(|it| it.metadata.deletion_timestamp.is_some());
-            !is_leaving
-                && (state.is_blocked
-                    || state.phase == Phase::Approved
-                    || state.phase == Phase::Due && !is_manual)
+            !is_leaving && (state.phase == Phase::Approved || state.phase == Phase::Due && !is_manual)
         };
         let may_change =
             |state: &State| is_let_through(state) && is_in_window(state) && (!is_halted || state.is_failing);
@@ -184,9 +181,8 @@ impl<'a> Wave<'a> {
                 _ => (is_let_through(state), is_at_start(state) && may_change(state) && in_doubt.is_empty()),
             };
             let keeps_going = state.is_busy && state.has_spec && state.phase != Phase::Due;
-            let needs_room = !state.is_busy && !state.is_blocked;
-            let may_write = keeps_going || may_start && (!needs_room || free > 0);
-            free -= usize::from(may_write && needs_room);
+            let may_write = keeps_going || may_start && (state.is_busy || free > 0);
+            free -= usize::from(may_write && !state.is_busy);
             if may_write || may_plan && is_manual {
                 choice.spec = if keeps_going { Spec::Own } else { spec };
                 choice.turn = Some(self.turn(state, spec, reached, may_write));
