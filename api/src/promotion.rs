@@ -15,8 +15,12 @@ use crate::{
 pub fn soak_end(chart: &HelmChart, healthy_for: Duration) -> Option<Timestamp> {
     let status = chart.status.as_ref()?;
     let healthy = conditions::find(&status.conditions, HEALTHY).filter(|it| it.status == "True")?;
-    let changed_at = status.changed_at.as_ref().or_else(|| status.outcome()?.finished_at.as_ref())?;
-    end_of_soak(healthy.last_transition_time.0.max(changed_at.0), healthy_for)
+    let changed_at = status
+        .changed_at
+        .as_ref()
+        .map(|it| it.0)
+        .or_else(|| Some(status.outcome()?.finished_at.as_ref()?.0))?;
+    end_of_soak(healthy.last_transition_time.0.max(changed_at), healthy_for)
 }
 
 pub fn end_of_soak(since: Timestamp, healthy_for: Duration) -> Option<Timestamp> {

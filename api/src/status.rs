@@ -1,6 +1,6 @@
 //! Status of both resources. Every field is optional, so that older shapes still read.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, MicroTime, Time};
 
 use crate::{
     Reason,
@@ -60,7 +60,7 @@ fields! {
         /// What a run last found of the release's objects. The Healthy condition adds what has happened since.
         pub last_health: Option<LastHealth>,
         /// When the last run ended that changed the release. A soak starts no earlier.
-        pub changed_at: Option<Time>,
+        pub changed_at: Option<MicroTime>,
         /// With `promote`: the chart that the dependency runs, and that this one is to run.
         pub promoted: Option<ChartInfo>,
         /// The last request of `job-runner reconcile --now`.
@@ -344,9 +344,9 @@ fields! {
     /// `job-runner rollback` tells by these which members a roll-out has reached.
     pub struct RolloutTimes {
         /// When the first member got its turn.
-        pub started_at: Option<Time>,
+        pub started_at: Option<MicroTime>,
         /// The same for the last one before it that upgraded a member.
-        pub earlier_started_at: Option<Time>,
+        pub earlier_started_at: Option<MicroTime>,
         /// Every member has had its turn, so the next one begins another roll-out.
         pub is_over: bool,
     }

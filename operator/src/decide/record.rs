@@ -6,7 +6,7 @@ use helm_job_api::{
     status::{Action, HelmChartStatus, PastRun, Programs, Run, RunResult},
 };
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, Time};
 
 use super::{Observed, approval, deployed, drift, following, force_token, sharing};
 use crate::model::{names, views::JobView};
@@ -224,7 +224,7 @@ pub fn finish(status: &mut HelmChartStatus, chart: &HelmChart, report: Report, n
         || report.reason == Reason::Corrected
         || status.changed_at.is_none()
     {
-        status.changed_at = Some(Time(now));
+        status.changed_at = Some(MicroTime(now));
     }
     deployed::note(status, &report);
     // A run that failed before it read the release's records knows no revision.

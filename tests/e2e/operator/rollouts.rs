@@ -239,8 +239,31 @@ fn a_rollback_stops_if_the_run_that_it_waited_for_has_made_no_revision() {
     scene.open_gate();
     assert_contains!(rollback.wait().exits(3).stderr, "has made no revision", "still at revision 2");
     assert_eq!(scene.ns.revisions("web"), ["superseded", "deployed"]);
+    assert_eq!(scene.ns.await_reason("web", "Suspended")["status"]["rolledBackTo"], Value::Null);
     scene.cli(&["rollback", "web"]).ok();
     assert_eq!(scene.greeting("web"), "first");
+}
+
+#[test]
+fn a_steps_rollback_never_undoes_the_rollout_before_one_that_made_no_revision() {
+    let (_operator, scene) = (shared_operator(), Scene::new());
+    let home = secret("home", json!({"value": admin_kubeconfig().to_string()}));
+    scene.ns.apply(labelled(home, json!({"fleet": "yes"})));
+    let sites = json!({"name": "sites", "forEach": {"clusters": {"matchLabels": {"fleet": "yes"}}}});
+    let defaults = json!({"chart": scene.chart, "release": {"name": "web"}});
+    scene.ns.apply(helm_pipeline("fleet", json!({"defaults": defaults, "pipeline": [sites]})));
+    scene.ns.await_pipeline_ready("fleet");
+    scene.edit_defaults(json!({"helmValues": {"greeting": "second"}}));
+    scene.ns.await_pipeline_ready("fleet");
+    scene.edit_defaults(json!({"preInstall": format!("{GATE}\nexit 1")}));
+    scene.await_gate();
+    let rollback = scene.cli(&["rollback", "hpipe/fleet/sites"]).spawn();
+    wait_until("the member to be suspended", || rollback.stderr_so_far().contains("suspended HelmChart"));
+    scene.open_gate();
+    assert_contains!(rollback.wait().exits(0).stderr, "has made no revision", "still at revision 2");
+    let again = scene.cli(&["rollback", "hpipe/fleet/sites"]).run().exits(2);
+    assert_contains!(again.stderr, "has upgraded no member");
+    assert_eq!(scene.ns.revisions("web"), ["superseded", "deployed"]);
 }
 
 #[test]

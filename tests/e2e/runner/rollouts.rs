@@ -79,10 +79,12 @@ fn apply_stops_at_a_soak_or_a_window_and_says_until_when() {
     let greeting = || fleet.sites[1].object("configmaps", "agent")["data"]["greeting"].take();
     let (declared, by_hand) = (greeting(), Chart::settings("agent").folder(&fleet.ns));
     fleet.sites[1].helm(Helm::V4, &["upgrade", "agent", &by_hand, "--set", "greeting=by-hand"]).ok();
-    let mut edited = correcting.clone();
-    edited["helmValues"] = json!({"greeting": "edited"});
-    assert_contains!(fleet.run("check", "1.0.0", edited, &[]).stderr, "a check promotes nothing");
-    assert_eq!(greeting(), "by-hand");
+    for (field, value) in [("helmValues", json!({"greeting": "edited"})), ("serverSide", json!(false))] {
+        let mut edited = correcting.clone();
+        edited[field] = value;
+        assert_contains!(fleet.run("check", "1.0.0", edited, &[]).stderr, "a check promotes nothing");
+        assert_eq!(greeting(), "by-hand");
+    }
     fleet.run("check", "1.0.0", correcting, &[]);
     assert_eq!((greeting(), fleet.versions()), (declared, ["1.0.0"; 3].map(Value::from)));
 
@@ -125,4 +127,33 @@ fn apply_halts_past_max_failed_and_keeps_a_member_that_has_left_unless_its_step_
     );
     fleet.run("apply", "1.2.0", pruning(), &in_set).exits(0);
     assert_eq!(fleet.versions(), [json!("1.2.0"), json!("1.2.0"), Value::Null]);
+}
+
+#[test]
+fn a_check_inside_a_freeze_deploys_nothing_new_from_a_post_renderer() {
+    let (ns, repository) = (Namespace::restricted(), Server::start());
+    let chart = Chart::settings("agent");
+    let program = ["sed", "-f", &ns.file("edit.sed", "s/declared/old/")].map(String::from);
+    let mut spec = json!({
+        "chart": repository.publish(&chart),
+        "helmValues": {"greeting": "declared"},
+        "postRenderers": [{"exec": {"command": program}}],
+        "drift": {"mode": "Correct"},
+    });
+    let run = |verb: &str, spec: &Value| {
+        let manifest = helm_chart("agent", spec.clone()).to_string();
+        ns.job_runner(Helm::V4, &[verb, "-f", "-"]).stdin(manifest).run()
+    };
+    let greeting = || ns.object("configmaps", "agent")["data"]["greeting"].take();
+    run("apply", &spec).exits(0);
+    spec["windows"] =
+        json!([{"kind": "Deny", "from": "2020-01-01T00:00:00Z", "until": "2999-01-01T00:00:00Z"}]);
+    ns.helm(Helm::V4, &["upgrade", "agent", &chart.folder(&ns), "--set", "greeting=by-hand"]).ok();
+
+    ns.file("edit.sed", "s/declared/new/");
+    assert_contains!(run("check", &spec).exits(3).stderr, "is left as it is");
+    assert_eq!(greeting(), "by-hand");
+    ns.file("edit.sed", "s/declared/old/");
+    run("check", &spec).exits(0);
+    assert_eq!(greeting(), "old");
 }

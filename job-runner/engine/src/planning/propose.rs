@@ -5,7 +5,7 @@ use job_runner_core::{
     Result,
     address::Address,
     plan::{Plan, Script, Step, effects::Operation},
-    record::{History, state::inputs_label},
+    record::History,
 };
 use serde_json::json;
 
@@ -39,15 +39,15 @@ pub async fn apply<'a>(
     {
         return Ok(proposal);
     }
-    // To put back what the last whole run has deployed is no change.
-    let digest = inputs.digest();
-    let last_completed = history.records.iter().rev().find_map(|it| Some((it.revision, it.own_inputs()?)));
-    let only_corrects = if_unchanged == IfUnchanged::LeaveObjects
-        && last_completed
-            .is_some_and(|(revision, it)| it.starts_with(&inputs_label(revision, &digest, None)));
-    if let Some(hold) = run.declared.hold.clone().filter(|_| !only_corrects) {
-        return Err(hold);
+    if let Some(hold) = &run.declared.hold {
+        // To put back what the last whole run has deployed is no change.
+        let only_corrects = if_unchanged == IfUnchanged::LeaveObjects
+            && revision::is_last_completed(run, &inputs, history).await?;
+        if !only_corrects {
+            return Err(hold.clone());
+        }
     }
+    let digest = inputs.digest();
     let next = NextRevision::new(run, inputs, history).await?;
     let mut plan = Plan::new(next.terms.operation);
     plan.inputs = digest;

@@ -18,7 +18,7 @@ use job_runner_core::{
         pre_install,
     },
     record::{
-        History, InstalledCommit, LabelChanges, Past, Record, Revision, label_changes, size,
+        Body, History, InstalledCommit, LabelChanges, Past, Record, Revision, label_changes, size,
         state::{self, State},
     },
 };
@@ -160,10 +160,27 @@ pub(super) fn seems_current(inputs: &Inputs<'_>, history: &History) -> bool {
 
 /// Whether the deployed revision was made from these inputs.
 pub async fn is_current(inputs: &Inputs<'_>, history: &History) -> Result<bool> {
+    match history.last().filter(|_| history.completed_inputs().is_some()) {
+        Some(record) => is_made_from(inputs, record, &history.body).await,
+        None => Ok(false),
+    }
+}
+
+/// The same for the last revision that a whole run has succeeded with, whatever has come after it.
+pub(super) async fn is_last_completed(
+    run: &ReleaseRun<'_>,
+    inputs: &Inputs<'_>,
+    history: &History,
+) -> Result<bool> {
+    let Some(record) = history.records.iter().rfind(|it| it.own_inputs().is_some()) else { return Ok(false) };
+    is_made_from(inputs, record, &*history.body_of(run.target, record).await?).await
+}
+
+async fn is_made_from(inputs: &Inputs<'_>, record: &Record, body: &Body) -> Result<bool> {
     let keeps_method =
-        inputs.declared.chart.spec.server_side.is_none_or(|it| it == history.body.uses_server_side_apply());
-    let Some(found) = history.completed_inputs().filter(|_| keeps_method) else { return Ok(false) };
-    let wanted = |effect: Option<&str>| state::inputs_label(history.revision(), &inputs.digest(), effect);
+        inputs.declared.chart.spec.server_side.is_none_or(|it| it == body.uses_server_side_apply());
+    let Some(found) = record.own_inputs().filter(|_| keeps_method) else { return Ok(false) };
+    let wanted = |effect: Option<&str>| state::inputs_label(record.revision, &inputs.digest(), effect);
     if !inputs.chain.has_exec() || !found.starts_with(&wanted(None)) {
         return Ok(found == wanted(None));
     }

@@ -170,7 +170,7 @@ pub async fn run(session: &Session<'_>, name: &str, follows: bool, failed: bool)
                     session.progress().warn(format!("`{}` has no log: {}", it.chart, it.cause))
                 });
                 if let more @ 1.. = unread.len().saturating_sub(MOST_WARNINGS) {
-                    session.progress().warn(format!("nor have {more} more of its HelmCharts"));
+                    session.progress().warn(format!("there is no log of {more} more either"));
                 }
                 return Ok(());
             }

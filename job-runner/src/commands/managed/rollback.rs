@@ -3,7 +3,8 @@
 use std::time::Instant;
 
 use helm_job_api::{
-    HelmChart, HelmChartSpec, Outcome, Reason, Report, duration, names::ROLLBACK_ANNOTATION,
+    HelmChart, HelmChartSpec, Outcome, Reason, Report, duration,
+    names::{RESUMED, ROLLBACK_ANNOTATION},
     status::ReadyTopic,
 };
 use job_runner_core::{Failure, Result, record::History};
@@ -83,6 +84,12 @@ fn revision_being_replaced(target: &Target, history: &History) -> Option<u32> {
         .then_some(before_run)
 }
 
+pub enum Performed {
+    Rollback(Box<Report>),
+    /// With the reason.
+    NothingToUndo(String),
+}
+
 /// `workspace` is this release's own.
 pub async fn perform(
     session: &Session<'_>,
@@ -90,7 +97,7 @@ pub async fn perform(
     target: Option<&Target>,
     mut declared: Declaration,
     args: &RollbackArgs,
-) -> Result<Report> {
+) -> Result<Performed> {
     session.workspace.helm.require_supported().await?;
     override_spec(&mut declared.chart.spec, args);
     declared.flags.trusts_records = args.trust_records;
@@ -124,19 +131,15 @@ pub async fn perform(
     let revision = Box::pin(planning::dry_run_rollback(&run, args.revision.or(being_replaced))).await?;
     if let Some(target) = target {
         take_over(session, &workspace.progress, target, revision, &chart.spec).await?;
-        // Whether that run or an earlier one was meant is for the user to say.
         if being_replaced.is_some() && run.history().await?.revision() == revision {
-            let message = format!(
+            // It stays suspended, and must not read as rolled back.
+            control::annotate(session, target, ROLLBACK_ANNOTATION, RESUMED).await?;
+            return Ok(Performed::NothingToUndo(format!(
                 "the run that was under way has made no revision, so {run} is still at revision {revision}"
-            );
-            let hint = format!(
-                "to undo that revision, run this again; {target} stays suspended until {}",
-                target.command("resume")
-            );
-            return Err(Failure::new(Reason::ReleaseBusy, message, hint));
+            )));
         }
     }
-    Ok(batch::act_on(workspace, &declared, Verb::Rollback { revision }).await)
+    Ok(Performed::Rollback(batch::act_on(workspace, &declared, Verb::Rollback { revision }).await.into()))
 }
 
 pub async fn run(session: &Session<'_>, subject: Subject, args: &RollbackArgs) -> Result<u8> {
@@ -149,7 +152,15 @@ pub async fn run(session: &Session<'_>, subject: Subject, args: &RollbackArgs) -
         }
     };
     let workspace = &session.workspace.for_run(session.progress().clone());
-    let mut report = perform(session, workspace, target.as_ref(), declared, args).await?;
+    let mut report = match perform(session, workspace, target.as_ref(), declared, args).await? {
+        Performed::Rollback(report) => *report,
+        // Whether that run or an earlier one was meant is for the user to say.
+        Performed::NothingToUndo(message) => {
+            let stays = target.map(|it| format!("; {it} stays suspended until {}", it.command("resume")));
+            let hint = format!("to undo that revision, run this again{}", stays.unwrap_or_default());
+            return Err(Failure::new(Reason::ReleaseBusy, message, hint));
+        }
+    };
     if let Some(target) = target {
         let next = match report.outcome {
             Outcome::Succeeded => format!(

@@ -3,9 +3,13 @@
 use helm_job_api::{HelmChart, Outcome, Reason, Report, status::StepStatus};
 use job_runner_core::{Failure, Result};
 use job_runner_engine::{input::Declaration, render::Workspace};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 
-use super::{Session, control, follow, for_user, rollback, target::Target};
+use super::{
+    Session, control, follow, for_user,
+    rollback::{self, Performed},
+    target::Target,
+};
 use crate::{
     cli::RollbackArgs,
     commands::{sets, side_by_side::SideBySide},
@@ -19,11 +23,18 @@ use crate::{
 const MOST_AT_ONCE: usize = 4;
 
 /// Whether a run has made, or may be making, a revision since then that was not the release's first.
-fn has_changed_since(chart: &HelmChart, since: Option<&Time>) -> bool {
+fn has_changed_since(chart: &HelmChart, since: Option<&MicroTime>) -> bool {
     let Some(status) = &chart.status else { return false };
     let revision = status.release.as_ref().map_or(0, |release| release.revision);
     let is_changing = status.ready_topic == helm_job_api::status::ReadyTopic::Applying;
     revision > 0 && is_changing || revision > 1 && status.changed_at.as_ref() >= since
+}
+
+/// Once it is suspended, only its history may still say so.
+fn has_failed(chart: &HelmChart) -> bool {
+    let last = chart.status.as_ref().and_then(|status| status.history.first());
+    last.is_some_and(|past| past.reason.parse().is_ok_and(|it: Reason| it.outcome() != Outcome::Succeeded))
+        || chart.rolled_back_to().is_none() && Target::from(chart.clone()).has_failed()
 }
 
 /// A roll-out that had nothing to change, as when a Secret was written again, is passed over. One that has failed is not.
@@ -31,8 +42,6 @@ fn changed_last(members: Vec<HelmChart>, shown: Option<&StepStatus>) -> Vec<Helm
     let rollout = shown.and_then(|it| it.rollout.clone()).unwrap_or_default();
     let is_any_since = |since| members.iter().any(|chart| has_changed_since(chart, since));
     let started = rollout.started_at.as_ref();
-    let has_failed =
-        |chart: &HelmChart| chart.rolled_back_to().is_none() && Target::from(chart.clone()).has_failed();
     let since = if is_any_since(started) || members.iter().any(has_failed) {
         started
     } else {
@@ -63,16 +72,18 @@ async fn return_member(
     let mut report = job_runner_engine::run::blank_report(&declared.chart);
     let work = async {
         if is_back_already(workspace, declared).await? {
-            report.reason = Reason::Unchanged;
-            report.message = format!("release `{}` is rolled back already", declared.full_release());
-            workspace.progress.note(&report.message);
-            return Ok(None);
+            let message = format!("release `{}` is rolled back already", declared.full_release());
+            return Ok(Performed::NothingToUndo(message));
         }
         let target = Target::from(declared.chart.clone());
-        rollback::perform(session, workspace, Some(&target), declared.clone(), args).await.map(Some)
+        rollback::perform(session, workspace, Some(&target), declared.clone(), args).await
     };
     match Box::pin(work).await.map_err(for_user) {
-        Ok(performed) => performed.unwrap_or(report),
+        Ok(Performed::Rollback(report)) => *report,
+        Ok(Performed::NothingToUndo(message)) => {
+            workspace.progress.note(&message);
+            Report { reason: Reason::Unchanged, message, ..report }
+        }
         Err(failure) => {
             workspace.progress.error(&with_release(&failure, Some(declared)));
             record_failure(&mut report, &failure, false);

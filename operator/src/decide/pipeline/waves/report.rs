@@ -7,7 +7,7 @@ use helm_job_api::{
 };
 
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 
 use super::{
     gate::{NAMED, Standing, names},
@@ -55,7 +55,7 @@ pub fn times(
         };
         let has_upgraded = wave.members.iter().filter_map(|it| it.found?.status.as_ref()).any(was_upgraded);
         let earlier_started_at = if has_upgraded { before.started_at } else { before.earlier_started_at };
-        return Some(RolloutTimes { started_at: Some(Time(now)), earlier_started_at, is_over: false });
+        return Some(RolloutTimes { started_at: Some(MicroTime(now)), earlier_started_at, is_over: false });
     }
     // Members that follow versions each find a new one in their own time.
     let is_split = || wave.step.chart.spec.follows_versions() && matches!(wave.offer(), Offer::Unclear(_));
@@ -120,9 +120,13 @@ impl Report<'_> {
                   HelmChart"
                 .into(),
         };
-        let limit = self.wave.step.limits().max_failed;
+        let limits = self.wave.step.limits();
+        let why = match limits.is_halted(failed as usize) {
+            true => format!("maxFailed is {}", limits.max_failed),
+            false => "none has succeeded".into(),
+        };
         let message = format!(
-            "halted, as {failed} of {total} members have failed and maxFailed is {limit}{}\nhint: {hint}",
+            "halted, as {failed} of {total} members have failed and {why}{}\nhint: {hint}",
             self.failures()
         );
         Readiness::new(self.stage_of_failures(), Reason::RolloutHalted, message)
