@@ -416,7 +416,8 @@ fn pursue(observed: &Observed, wanted: Wanted) -> Decision {
         predecessors,
         cleared_version: match retried {
             Some(failed) if chart.membership().is_some() || sharing::was_lost(failed) => {
-                failed.cleared_version.clone()
+                // A dependency may have come since.
+                failed.cleared_version.clone().or_else(|| following::cleared_by_dependencies(observed))
             }
             _ => following::cleared_version(observed),
         },
@@ -530,7 +531,8 @@ fn obstacle_to_change(observed: &Observed, run: &Run) -> Option<Readiness> {
     own_obstacle(observed).or_else(waiting).or_else(|| obstacle(observed, run.action))
 }
 
-/// A retry starts the change anew, and so needs an open window, unless a run that was lost has left it half done.
+/// A retry starts the change anew, and so needs an open window, unless a run that was lost has left it half done. It
+/// has had its soak, unless an edit may have added one.
 fn obstacle_to_retry(observed: &Observed, failed: &Run, run: &Run) -> Option<Readiness> {
     let is_free = sharing::was_lost(failed) || timing::only_plans(&observed.stored.chart, run);
     let with_failure = |waiting: Readiness| {
@@ -538,7 +540,9 @@ fn obstacle_to_retry(observed: &Observed, failed: &Run, run: &Run) -> Option<Rea
             failed.result.as_ref().and_then(|result| result.message.lines().next()).unwrap_or_default();
         Readiness { message: format!("the last try has failed: {failure}\n{}", waiting.message), ..waiting }
     };
-    timing::window(observed).filter(|_| !is_free).map(with_failure).or_else(|| obstacle(observed, run.action))
+    let soak = || timing::soak(observed).filter(|_| failed.generation != run.generation);
+    let waiting = timing::window(observed).filter(|_| !is_free).or_else(soak);
+    waiting.map(with_failure).or_else(|| obstacle(observed, run.action))
 }
 
 /// For a HelmChart that is Ready or Stalled on its current inputs: what drift and `interval` ask for.

@@ -61,7 +61,7 @@ pub fn cleared_version(observed: &Observed) -> Option<String> {
     turn.and_then(|turn| turn.cleared_version.clone()).or_else(|| cleared_by_dependencies(observed))
 }
 
-fn cleared_by_dependencies(observed: &Observed) -> Option<String> {
+pub fn cleared_by_dependencies(observed: &Observed) -> Option<String> {
     let upstream = observed.facts.upstream.charts.values().map(|stored| &stored.chart);
     let followers: Vec<_> =
         upstream.filter(|other| takes_newest(other) && other.spec.interval.is_some()).collect();

@@ -27,6 +27,8 @@ const SETTLES_WITHIN: Duration = Duration::from_secs(25 * 60);
 const STAYS_FOR: Duration = Duration::from_secs(12);
 /// Far above what any history needs.
 const MOST_REQUESTS: u64 = 20_000;
+/// Each start of the operator lists everything and looks at it again.
+const REQUESTS_OF_START: u64 = 100;
 
 pub struct Played {
     pub findings: Vec<Finding>,
@@ -102,11 +104,12 @@ impl Player<'_> {
     fn never_rests(&self) -> bool {
         self.world.change(|world| {
             let (requests, findings) = (world.link.requests, &mut world.checks.findings);
-            if requests > MOST_REQUESTS && findings.is_empty() {
+            let limit = MOST_REQUESTS + REQUESTS_OF_START * u64::from(world.link.incarnation);
+            if requests > limit && findings.is_empty() {
                 let detail = format!("the operator made {requests} requests");
                 findings.push(Finding::new(Promise::ItEnds, "never-rests", detail));
             }
-            requests > MOST_REQUESTS
+            requests > limit
         })
     }
 

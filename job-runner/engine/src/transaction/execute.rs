@@ -155,10 +155,10 @@ impl<'a> Transaction<'a> {
         }
     }
 
-    /// The bookkeeping after the last plan. A refusal leaves none.
+    /// The bookkeeping after the last plan. A refusal leaves none, and nor does a plan that awaits approval.
     pub async fn finish(&self, verb: Verb, mut result: Result<Done>) -> Result<Done> {
         let (writer, run) = (&self.writer, self.run());
-        if result.is_ok()
+        if result.as_ref().is_ok_and(|Done(reason, _)| *reason != Reason::AwaitingApproval)
             && matches!(verb, Verb::Apply { .. } | Verb::Check)
             && !run.stands_in.get()
             && let Err(failure) = seals::seal_what_is_there(writer).await

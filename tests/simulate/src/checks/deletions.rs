@@ -10,7 +10,8 @@ use helm_job_promises::{Finding, Promise};
 use super::{
     Checks,
     view::{
-        action, has_left, is_terminating, is_watched, last_run, pipeline_of, retries, step_for, upstream,
+        action, has_left, is_terminating, is_watched, last_run, pipeline_of, reason, retries, step_for,
+        upstream,
     },
 };
 use crate::{
@@ -100,7 +101,13 @@ fn may_leave_release(chart: &Object, store: &Store) -> bool {
     let release = declared.release();
     let stays_with_pipeline =
         || pipeline_of(chart, store).is_none_or(|pipeline| pipeline.has_finalizer(ORPHAN));
+    let noted = steps::membership(chart);
+    let is_still_member = !text(&noted["member"]).is_empty()
+        && noted["left"] != true
+        && pipeline_of(chart, store)
+            .is_some_and(|it| !it.is_deleting && ["", "InvalidSpec"].contains(&reason(it)));
     declared.spec["deletionPolicy"] == "Orphan"
+        || is_still_member
         || chart.has_finalizer(ORPHAN)
         || is_crd_deleted(store)
         || is_terminating(declared.namespace, store)

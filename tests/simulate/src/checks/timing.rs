@@ -20,7 +20,7 @@ use crate::{
     names::{FORCE, NOW},
     runner::Run,
     steps::membership,
-    store::{Change, Key, Kind, Object, Store, Time, items, text},
+    store::{Change, Key, Kind, Object, Store, Time, items, number, text},
 };
 
 #[derive(Default)]
@@ -119,8 +119,8 @@ impl Checks {
             ));
         }
         // A retry has had its soak.
-        let is_retry = last_run(old)["result"]["succeeded"] == false
-            && last_run(old)["inputs"] == last_run(chart)["inputs"];
+        let is_retry = number(&last_run(chart)["retry"]) > 0
+            && ["inputs", "generation"].iter().all(|field| last_run(old)[field] == last_run(chart)[field]);
         let mut soaks = Declared::of(&chart.json).soaks().filter(|_| !is_retry);
         let (other, _) =
             soaks.find(|(other, length)| !self.timing.has_soaked(other, *length, earliest, store.now))?;

@@ -21,11 +21,11 @@ use crate::{
     declared::{Declared, healthy_for},
     names::{APPROVE, ROLLED_BACK_TO, SITES},
     steps::{self, Step, membership},
-    store::{Change, Key, Kind, Object, Store, Time, items, number, text},
+    store::{Actor, Change, Key, Kind, Object, Store, Time, items, number, text},
 };
 
-/// After this long the operator knows of a site's labels, whatever has befallen its watch.
-const SITE_KNOWN: Duration = Duration::from_secs(150);
+/// After this long the operator knows of a site's labels or a person's edit, whatever has befallen its watch.
+const WATCH_DELAY: Duration = Duration::from_secs(150);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Gate {
@@ -48,6 +48,8 @@ pub struct Gates {
     open_until: BTreeMap<Passage, Time>,
     /// When a site of each name last came, went or was labelled.
     site_changed: BTreeMap<String, Time>,
+    /// By UID: when a person last edited the spec of a HelmChart.
+    edited_by_hand: BTreeMap<String, Time>,
     /// The step for which each HelmChart, by UID, was given its newest run, if that is its first try at new inputs.
     first_tries: BTreeMap<String, Key>,
 }
@@ -104,6 +106,8 @@ struct View<'a> {
     members: Vec<Vec<Option<&'a Object>>>,
     /// How many sites it may see differently.
     unsure: usize,
+    /// The UIDs of the HelmCharts whose last edit it may not have seen.
+    just_edited: BTreeSet<String>,
 }
 
 impl View<'_> {
@@ -115,7 +119,7 @@ impl View<'_> {
         let (mut failed, step) = (0, &self.steps[index]);
         for chart in &self.members[index] {
             match chart {
-                Some(chart) if is_paused(chart) => {}
+                Some(chart) if is_paused(chart) || self.just_edited.contains(&chart.uid) => {}
                 Some(chart) if holds(chart, "Ready") && has_spec_of(chart, step) => {}
                 Some(chart) if may_have_failed(chart) => failed += 1,
                 _ => return false,
@@ -159,16 +163,18 @@ impl View<'_> {
 impl Gates {
     fn view<'a>(&self, pipeline: &'a Object, store: &'a Store) -> View<'a> {
         let is_unsure =
-            |name: &str| self.site_changed.get(name).is_some_and(|at| *at + SITE_KNOWN > store.now);
+            |name: &str| self.site_changed.get(name).is_some_and(|at| *at + WATCH_DELAY > store.now);
         let steps = steps::of(pipeline, store);
         let members = |step: &Step| {
             let known =
                 step.releases.iter().filter(|it| !it.member.is_some_and(|site| is_unsure(&site.key.name)));
             known.map(|declared| chart_for(declared, pipeline, store)).collect()
         };
+        let edits = self.edited_by_hand.iter().filter(|(_, at)| **at + WATCH_DELAY > store.now);
         View {
             members: steps.iter().map(members).collect(),
             steps,
+            just_edited: edits.map(|(uid, _)| uid.clone()).collect(),
             unsure: SITES.iter().filter(|it| is_unsure(it)).count(),
         }
     }
@@ -181,6 +187,10 @@ impl Gates {
             change.is_removal || change.old.as_ref().is_none_or(|old| labels(old) != labels(new));
         if is_site && is_relabelled && change.time > Time::ZERO {
             self.site_changed.insert(new.key.name.clone(), change.time);
+        }
+        let is_edited = change.old.as_ref().is_some_and(|old| old.generation() != new.generation());
+        if new.key.kind == Kind::HelmChart && is_edited && change.actor == Actor::User {
+            self.edited_by_hand.insert(new.uid.clone(), change.time);
         }
         if new.key.kind == Kind::HelmPipeline {
             let specs = self.specs.entry(new.uid.clone()).or_default();
