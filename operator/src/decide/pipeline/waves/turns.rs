@@ -235,12 +235,14 @@ impl<'a> Wave<'a> {
         let found = observed.namesake(state.declared);
         let noted = found.and_then(HelmChart::noted_membership);
         let token = plan::token_for(observed, step, state.declared);
+        // After a restore it has its note, and is not the pipeline's yet.
+        let had = noted.as_ref().map(|it| it.given.clone()).unwrap_or_default();
         let as_declared = Given {
             step: step.name.clone(),
             values_path: step.for_each.as_ref().map(|it| it.values_path.clone()).unwrap_or_default(),
             spec: digest.into(),
-            revision: state.membership.given.revision,
-            token: token.unwrap_or(&state.membership.given.token).into(),
+            revision: had.revision,
+            token: token.unwrap_or(&had.token).into(),
         };
         let (mut chart, given) = match spec {
             Spec::Like(model) => {
@@ -251,7 +253,9 @@ impl<'a> Wave<'a> {
                 };
                 chart.move_to(state.member?, &model.membership.given.values_path);
                 chart.metadata = state.declared.metadata.clone();
-                (chart, Given { revision: 0, token: as_declared.token, ..model.membership.given.clone() })
+                // A request for a run waits for the member's turn, and must not cut its install short.
+                let token = if noted.is_some() { had.token } else { as_declared.token };
+                (chart, Given { revision: 0, token, ..model.membership.given.clone() })
             }
             _ if state.has_spec => (state.wanted(), as_declared),
             Spec::Declared => {
