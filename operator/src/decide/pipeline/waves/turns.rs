@@ -236,7 +236,10 @@ impl<'a> Wave<'a> {
         let noted = found.and_then(HelmChart::noted_membership);
         let token = plan::token_for(observed, step, state.declared);
         // After a restore it has its note, and is not the pipeline's yet.
-        let had = noted.as_ref().map(|it| it.given.clone()).unwrap_or_default();
+        let had = match &noted {
+            Some(noted) => noted.given.clone(),
+            None => Given { token: token.unwrap_or_default().into(), ..Given::default() },
+        };
         let as_declared = Given {
             step: step.name.clone(),
             values_path: step.for_each.as_ref().map(|it| it.values_path.clone()).unwrap_or_default(),
@@ -254,8 +257,7 @@ impl<'a> Wave<'a> {
                 chart.move_to(state.member?, &model.membership.given.values_path);
                 chart.metadata = state.declared.metadata.clone();
                 // A request for a run waits for the member's turn, and must not cut its install short.
-                let token = if noted.is_some() { had.token } else { as_declared.token };
-                (chart, Given { revision: 0, token, ..model.membership.given.clone() })
+                (chart, Given { revision: 0, token: had.token, ..model.membership.given.clone() })
             }
             _ if state.has_spec => (state.wanted(), as_declared),
             Spec::Declared => {
@@ -266,11 +268,8 @@ impl<'a> Wave<'a> {
             }
             Spec::Own if found.is_none() && observed.is_deleting() => (state.wanted(), as_declared),
             Spec::Own => {
-                let given = noted
-                    .as_ref()
-                    .map_or(Given { token: as_declared.token, ..Given::default() }, |it| it.given.clone());
                 let (spec, export) = (found?.spec.clone(), found?.export.clone());
-                (HelmChart { spec, export, ..state.declared.clone() }, given)
+                (HelmChart { spec, export, ..state.declared.clone() }, had)
             }
         };
         chart.spec = with_settings_of(&state.declared.spec, &chart.spec);
