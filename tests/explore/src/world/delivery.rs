@@ -36,11 +36,18 @@ fn patch_between(last: &Value, wanted: &Value) -> Value {
 }
 
 impl World {
-    /// A chart that differs from the last one, or comes from elsewhere, gets a new version.
-    fn publish(&mut self, slot: usize) -> Published {
+    /// A release that promotes gets the chart of the one before it.
+    pub(super) fn take_promoted_chart(&mut self, slot: usize) {
         if self.releases[slot].promotes() {
             let before = self.releases[slot - 1].clone();
             self.releases[slot].take_chart_of(&before);
+        }
+    }
+
+    /// A chart that differs from the last one, or comes from elsewhere, gets a new version.
+    fn publish(&mut self, slot: usize) -> Published {
+        self.take_promoted_chart(slot);
+        if self.releases[slot].promotes() {
             return self.publish(slot - 1);
         }
         let is_same = |shipped: &Shipped, release: &Release, chart: &Chart| {

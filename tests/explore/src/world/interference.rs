@@ -33,10 +33,7 @@ impl World {
     /// Plain helm installs the releases that the product is to find.
     pub(super) fn inherit(&mut self) {
         for slot in 0..self.releases.len() {
-            if self.releases[slot].promotes() {
-                let before = self.releases[slot - 1].clone();
-                self.releases[slot].take_chart_of(&before);
-            }
+            self.take_promoted_chart(slot);
             let release = self.releases[slot].clone();
             if release.has(Place::Inherited) || release.has(Place::InConfigMaps) {
                 self.start_plain(self.plain_helm_on("install", &release));

@@ -89,7 +89,6 @@ pub fn may_have_failed(chart: &Object) -> bool {
         || holds(chart, "Stalled")
         || chart.annotation(ROLLED_BACK_TO).is_some()
         || !chart.status()["rolledBackTo"].is_null()
-        || last_run(chart)["result"]["succeeded"] == false
 }
 
 /// The steps whose soak a step waits for. One with no members stands for those that it needs.
