@@ -17,7 +17,7 @@ const ENGINE: &[&[&str]] = &[
     &["verbs"],
     &["transaction"],
     &["planning"],
-    &["export"],
+    &["export", "contents"],
     &["observe", "secrets"],
     &["owner", "diagnose", "supersession"],
     &["run"],
@@ -40,7 +40,7 @@ const CORE: &[&[&str]] = &[
 const OPERATOR: &[&[&str]] = &[
     &["program"],
     &["controller", "serve"],
-    &["chart", "pipeline", "shared_job"],
+    &["chart", "pipeline", "shared_job", "notify"],
     &["cluster"],
     &["context"],
     &["cache", "slots", "pool", "job"],

@@ -8,6 +8,7 @@
 pub mod answer;
 #[cfg(feature = "client")]
 pub mod api_servers;
+pub mod approval;
 pub mod chart;
 pub mod cluster_info;
 pub mod conditions;
@@ -21,6 +22,7 @@ pub mod json;
 #[cfg(feature = "client")]
 pub mod lease;
 pub mod names;
+pub mod notice;
 pub mod outline;
 pub mod pipeline;
 pub mod post_render;
@@ -32,10 +34,13 @@ pub mod release_record;
 pub mod report;
 pub mod request;
 pub mod resource;
+pub mod rollback;
 pub mod run_token;
+pub mod selector;
 pub mod set;
 pub mod source;
 pub mod status;
+pub mod suspension;
 pub mod text;
 pub mod validate;
 pub mod window;

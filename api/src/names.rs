@@ -28,6 +28,14 @@ pub const FORCE_ANNOTATION: &str = key!("force-reconcile");
 pub const UNFORCED_PREFIX: &str = "if-needed/";
 /// On a HelmChart or HelmPipeline: the `id` of the plan that may go ahead.
 pub const APPROVE_ANNOTATION: &str = key!("approve");
+/// Beside that: who gave the approval. Admission accepts only the caller's own name.
+pub const APPROVED_BY_ANNOTATION: &str = key!("approved-by");
+/// On a HelmChart: asks the operator for a [rollback](crate::rollback).
+pub const ROLLBACK_REQUEST_ANNOTATION: &str = key!("rollback");
+/// On a HelmChart or HelmPipeline: the reason and the end of a [suspension](crate::suspension).
+pub const SUSPENSION_ANNOTATION: &str = key!("suspension");
+/// On a run's input: the `contents` of its report, where those are too long for that.
+pub const CONTENTS_ANNOTATION: &str = key!("contents");
 /// On a HelmChart: the revision that `job-runner rollback` was asked to return to. No run applies the spec meanwhile.
 pub const ROLLBACK_ANNOTATION: &str = key!("rolled-back-to");
 /// The value of that annotation that ends the rollback.
@@ -53,6 +61,10 @@ pub const TAKEN_FROM_LABEL: &str = key!("taken-from");
 pub const INPUTS_LABEL: &str = key!("inputs");
 /// On release records: the revision, from when a run makes it until that run has succeeded.
 pub const UNFINISHED_LABEL: &str = key!("unfinished");
+/// On release records: the revision, and the id of the plan that was approved for it.
+pub const APPROVAL_LABEL: &str = key!("approval");
+/// Beside that, before the numbers from 0: the parts of the approver's name, in hex.
+pub const APPROVER_LABEL_PREFIX: &str = key!("approver.");
 /// On release records: present if some of the values came from a Secret.
 pub const SECRET_VALUES_LABEL: &str = key!("has-secret-values");
 /// On release records: a hash of the HelmPipeline that job-runner, on its own, installed it for.

@@ -11,6 +11,7 @@ use crate::{
 /// Half of what the kubelet keeps, so that injected containers cannot cut it.
 pub const MAX_BYTES: usize = 2048;
 const MOST_WARNINGS: usize = 4;
+const SHORT_TEXT_BYTES: usize = 128;
 /// The share of a report that the list of workloads may take where there is too little room for all.
 const WORKLOADS_BYTES: usize = MAX_BYTES / 4;
 
@@ -31,6 +32,12 @@ pub struct Report {
     /// After a failure or a check: the chart of the revision that is deployed, which is empty if none is.
     #[serde(default, skip_serializing_if = "is_default")]
     pub deployed: Option<ChartInfo>,
+    /// Set only in a Job, and only if status lacks them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub contents: Option<Contents>,
+    /// Set only in a Job: the revision that a rollback on request has returned to, or begun to.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rolled_back_to: u32,
     /// Set only in a Job, under `upgradePolicy: Newest`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub following: Following,
@@ -99,6 +106,25 @@ impl ChartInfo {
     pub fn followed_version(&self) -> &str {
         if self.commit.is_empty() { &self.version } else { &self.commit }
     }
+}
+
+fields! {
+    /// What the objects and hooks of the deployed revision have.
+    pub struct Contents {
+        pub revision: u32,
+        pub images: Vec<String>,
+        /// Each is `apiVersion/Kind`.
+        pub apis: Vec<String>,
+        /// The lists are too long for a report, and are on the run's input.
+        pub is_on_input: bool,
+    }
+}
+
+impl Contents {
+    /// The share of a report that they may take, as JSON.
+    pub const BYTES_IN_REPORT: usize = MAX_BYTES / 4;
+    /// Status has none that take more.
+    pub const MOST_BYTES: usize = 64 << 10;
 }
 
 fields! {
@@ -179,6 +205,8 @@ impl Report {
             release: None,
             chart: None,
             deployed: None,
+            contents: None,
+            rolled_back_to: 0,
             following: Following::default(),
             cluster: None,
             crds_applied: 0,
@@ -212,6 +240,10 @@ impl Report {
             let is_long =
                 |all: &mut Vec<String>| all.iter().map(|it| it.len() + 3).sum::<usize>() > WORKLOADS_BYTES;
             if watch.and_then(|watch| watch.workloads.take_if(is_long)).is_some() {
+                continue;
+            }
+            // A digest or a name that is cut would be wrong, and lists that are left out are only unknown.
+            if report.texts().all(|text| text.len() <= SHORT_TEXT_BYTES) && report.contents.take().is_some() {
                 continue;
             }
             let longest = report.texts().max_by_key(|text| text.len()).expect("there is a message");

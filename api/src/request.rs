@@ -9,6 +9,7 @@ use crate::{
     cluster_info::ClusterInfo,
     inbox::Inbox,
     resource::fields,
+    rollback::RollbackRequest,
     status::{Action, Approval},
 };
 
@@ -42,6 +43,14 @@ fields! {
         pub inherited: bool,
         /// The revision that the HelmChart's status names, or 0.
         pub last_revision: u32,
+        /// The revision whose images and APIs status has, or 0.
+        pub contents_revision: u32,
+        /// The run's input Secret, beside the HelmChart. It takes `contents` that a report has no room for.
+        pub contents_secret: String,
+        /// For a rollback. The HelmChart has its options already.
+        pub rollback: Option<RollbackRequest>,
+        /// For a rollback that has interrupted a run: the revision that this began with.
+        pub interrupted_at: u32,
         pub deadline_seconds: u64,
         /// The Secret to mark before the run starts. Absent if that has been done.
         pub input: Option<InputSecret>,

@@ -65,9 +65,9 @@ pub(crate) use fields;
 /// Declares an enum of a resource.
 macro_rules! choices {
     ($(#[$meta:meta])* pub enum $name:ident { $($body:tt)* }) => {
-        $(#[$meta])*
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
         #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema, strum::Display, strum::EnumString)]
+        $(#[$meta])*
         pub enum $name { $($body)* }
     };
 }

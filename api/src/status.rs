@@ -4,9 +4,12 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, MicroTime, Time}
 
 use crate::{
     Reason,
+    approval::ApprovalInfo,
     cluster_info::ClusterInfo,
+    notice::Notifications,
     report::{ChartInfo, HealthInfo, PlanInfo, ReleaseInfo},
     resource::{choices, fields},
+    rollback::{RollbackRequest, RollbackStatus},
 };
 
 fields! {
@@ -27,6 +30,12 @@ fields! {
         pub release: Option<ReleaseInfo>,
         /// Of the revision that helm marks `deployed`. It has no version if there is none, or that is not known.
         pub chart: Option<ChartInfo>,
+        /// The images in the objects and hooks of the deployed revision. A part that came from a Secret is masked.
+        pub images: Vec<String>,
+        /// The APIs of those objects and hooks, as `apiVersion/Kind`.
+        pub apis: Vec<String>,
+        /// The revision that `images` and `apis` are of. Absent while they are not known.
+        pub contents_revision: u32,
         /// Of the run that made the revision or failed, with those of the API server.
         pub warnings: Vec<String>,
         /// With `kubeConfig`: the cluster that has the release. A kubeconfig for another is refused.
@@ -45,6 +54,8 @@ fields! {
         pub last_failed_job_name: String,
         /// The run that is under way, or ended last.
         pub last_run: Option<Run>,
+        /// The number of the last run, if that was a rollback that changed nothing, and so is not `lastRun`.
+        pub last_run_number: u32,
         /// The last five runs, newest first, without checks that made no revision.
         pub history: Vec<PastRun>,
         /// The last value of the force-reconcile annotation that started a run.
@@ -71,6 +82,10 @@ fields! {
         pub followed: Followed,
         /// The revision that a rollback on request returned to, until someone resumes it.
         pub rolled_back_to: String,
+        /// What has become of the request in the rollback annotation.
+        pub rollback: Option<Box<RollbackStatus>>,
+        /// What has been told to the operator's receivers, and what is still to be.
+        pub notifications: Notifications,
         /// The last run that looked found no deployed release.
         pub lacks_release: bool,
         /// Kloudlite's operator ran this, and no run of ours has succeeded yet.
@@ -141,7 +156,7 @@ choices! {
     pub enum ReadyTopic { #[default] Other, RunResult, Applying }
 }
 
-choices! { pub enum Action { #[default] Apply, Uninstall, Check } }
+choices! { pub enum Action { #[default] Apply, Uninstall, Check, Rollback } }
 
 choices! {
     /// Each includes those before it.
@@ -158,6 +173,11 @@ impl Action {
     /// What the HelmChart asks for while this is done: a check serves an apply.
     pub fn as_declared(self) -> Self {
         if self == Self::Check { Self::Apply } else { self }
+    }
+
+    /// Whether it needs the chart and the values. The others go by the release's records.
+    pub fn reads_inputs(self) -> bool {
+        matches!(self, Self::Apply | Self::Check)
     }
 }
 
@@ -190,6 +210,10 @@ fields! {
         pub seen_record: String,
         /// The plan that the run may carry out.
         pub approval: Option<Approval>,
+        /// For a rollback: what was asked for.
+        pub rollback: Option<Box<RollbackRequest>>,
+        /// For a rollback that has ended: the value that it gave the rolled-back-to annotation.
+        pub held_at: String,
         /// A check that only looks at health, for a dependent that waits for it.
         pub only_health: bool,
         /// Set if dependencies take followed versions first: the one that they have had their turn at, or nothing.
@@ -204,7 +228,7 @@ fields! {
         pub rollback_pod: String,
         /// Its `exec` post-renderers are kept from the Job's token.
         pub sandboxed: bool,
-        /// What of `spec.jobVars` an uninstall does without.
+        /// What of `spec.jobVars` an uninstall or a rollback does without.
         pub leaves_out: LeftOut,
         /// How many runs in a row, up to this one, undid a change made by hand.
         pub corrections: u32,
@@ -225,6 +249,16 @@ fields! {
         pub plan: PlanInfo,
         /// An earlier run had this approval, and may have done a part of the plan.
         pub is_retry: bool,
+        /// The approver's name. Absent if the approval gave none.
+        pub by: String,
+        /// No admission policy has checked that name.
+        pub unverified: bool,
+    }
+}
+
+impl Approval {
+    pub fn info(&self) -> ApprovalInfo {
+        ApprovalInfo { plan: self.plan.id.clone(), by: self.by.clone(), unverified: self.unverified }
     }
 }
 
@@ -261,6 +295,8 @@ fields! {
         pub chart_version: String,
         /// It was asked to wait for no soak and no window.
         pub skipped_waits: bool,
+        /// The plan that it carried out, and who approved that.
+        pub approval: Option<ApprovalInfo>,
         pub finished_at: Option<Time>,
     }
 }
@@ -269,6 +305,11 @@ impl HelmChartStatus {
     /// The run that has been recorded and has not ended.
     pub fn active_run(&self) -> Option<&Run> {
         self.last_run.as_ref().filter(|run| run.result.is_none())
+    }
+
+    /// The number of the newest run, or 0.
+    pub fn newest_run_number(&self) -> u32 {
+        self.last_run.as_ref().map_or(0, |run| run.number).max(self.last_run_number)
     }
 
     /// The result that readiness rests on: the last run's, unless that is only a check.
@@ -308,6 +349,8 @@ fields! {
         pub force_token: String,
         /// The last request of `job-runner reconcile --now`.
         pub skip_request: Option<SkipRequest>,
+        /// What has been told to the operator's receivers, and what is still to be.
+        pub notifications: Notifications,
         /// Kloudlite's operator ran this, and its steps have no HelmCharts yet.
         pub inherited: bool,
     }

@@ -32,6 +32,18 @@ maxTimeout: 1h
 # A HelmChart's spec.jobVars, for whatever it leaves unset.
 defaultJobVars: {}
 
+# Webhooks that are told of plans, deployments, failures and recoveries. Each has:
+#   name: on-call
+#   secretRef: {name: on-call}  # In the operator's namespace. Keys: url, and optionally hmacKey, token and ca.crt.
+#   format: CloudEvents         # Or Slack, for anything that takes {"text": ...}.
+#   namespaces: [shop]          # Default all.
+#   selector: tier=prod         # Default all.
+notifications: []
+
+approvals:
+  # To approve, to ask for a rollback or to turn Manual off takes the RBAC verb `approve`. Not with watchNamespace.
+  requireVerb: false
+
 # Serve one namespace only. The release then has no cluster-wide object, trusts no namespace, and
 # has no CRD hook and no admission policy; docs/getting-started/install.md says how to add that of `accountGuard`.
 watchNamespace: ""
@@ -57,6 +69,7 @@ upgradeCRDs: true
 # A ValidatingAdmissionPolicy that keeps `kubectl apply` from taking this install over.
 installGuard: true
 # ValidatingAdmissionPolicies that keep a namespace's `edit` users from the accounts of its Jobs.
+# With both guards off, the policy that checks an approver's name is left out too.
 accountGuard: true
 
 # The operator's variables. HTTP_PROXY, HTTPS_PROXY and NO_PROXY are passed on to Jobs.

@@ -54,3 +54,9 @@ pub fn job_json(spec: Value, run: &Run) -> Value {
 pub fn second(count: i64) -> Timestamp {
     Timestamp::from_second(count).unwrap()
 }
+
+/// Settings that make a property test quick and the same on every run.
+pub fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
+}

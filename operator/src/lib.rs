@@ -20,6 +20,7 @@ pub mod deliberate;
 mod fixtures;
 mod job;
 mod model;
+mod notify;
 mod pipeline;
 mod pool;
 mod program;
@@ -29,7 +30,7 @@ mod shared_job;
 mod slots;
 
 pub use clock::Clock;
-pub use context::Context;
+pub use context::{Context, webhook};
 pub use controller::run;
 pub use program::main;
 pub use settings::Settings;

@@ -12,6 +12,7 @@ use tracing_subscriber::{EnvFilter, filter::filter_fn, prelude::*};
 
 use crate::{
     clock::Clock,
+    cluster::policies,
     context::Context,
     controller::{self, leader},
     model,
@@ -68,6 +69,9 @@ async fn operate(settings: Settings) -> Result<(), Box<dyn Error>> {
         .map_err(|error| format!("cannot find a cluster: {error}\nhint: run in a pod, or set KUBECONFIG"))?;
     let settings = settings.with_environment(client.default_namespace());
     settings.check_install()?;
+    if settings.require_approve_verb {
+        policies::require_verb(&client).await?;
+    }
     let probes = serve::listen("--health-probe-bind-address", &settings.health_probe_bind_address).await?;
     let metrics = serve::listen("--metrics-bind-address", &settings.metrics_bind_address).await?;
     let context = Arc::new(Context::new(client, settings, Clock::System, Signer::generate()));

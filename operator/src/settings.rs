@@ -14,6 +14,8 @@ use helm_job_api::{
 };
 use serde_json::Value;
 
+use crate::model::receiver::Receivers;
+
 /// The release workflow builds with the image that it publishes.
 const DEFAULT_RUNNER: &str = match option_env!("HELM_JOB_DEFAULT_RUNNER_IMAGE") {
     Some(published) => published,
@@ -60,6 +62,14 @@ pub struct Settings {
     /// A YAML file of jobVars, for whatever a HelmChart leaves unset
     #[arg(long, value_name = "FILE", value_parser = job_vars_file)]
     pub default_job_vars: Option<JobVars>,
+
+    /// The receivers of notifications: the chart's value `notifications`, as JSON
+    #[arg(long, value_name = "JSON", default_value = "[]", hide_default_value = true, value_parser = Receivers::parse)]
+    pub notifications: Receivers,
+
+    /// Start only if the admission policy is installed by which to approve takes the RBAC verb `approve`
+    #[arg(long)]
+    pub require_approve_verb: bool,
 
     /// Where Jobs with `bootstrap` reach the API server [default: the first endpoint of the Service `kubernetes`]
     #[arg(long, value_name = "HOST:PORT", value_parser = api_server)]

@@ -74,6 +74,12 @@ spec:
             {{- with .Values.selector }}
             - {{ print "--selector=" . | quote }}
             {{- end }}
+            {{- with .Values.notifications }}
+            - {{ toJson . | print "--notifications=" | quote }}
+            {{- end }}
+            {{- if (.Values.approvals | default dict).requireVerb }}
+            - --require-approve-verb
+            {{- end }}
             {{- if .Values.defaultJobVars }}
             - --default-job-vars=/etc/helm-job-operator/job-vars.yaml
             {{- end }}

@@ -45,6 +45,11 @@ rules:
     resources: [customresourcedefinitions]
     resourceNames: [helmcharts.plugin-helm-chart.kloudlite.github.com, helmpipelines.plugin-helm-chart.kloudlite.github.com]
     verbs: [get]
+  # To see whether an approver's name has been checked.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    resourceNames: [helm-job-operator-approvers, helm-job-operator-approve-verb]
+    verbs: [get]
   {{- end }}
   - apiGroups: [batch]
     resources: [jobs]
@@ -60,7 +65,8 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
-  # The operator asks only for metadata, which RBAC cannot express. It writes each Job's input.
+  # But for the Secrets of receivers, the operator asks only for metadata, which RBAC cannot express.
+  # It writes each Job's input.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch, create, delete]

@@ -22,4 +22,17 @@ rules:
   - apiGroups: [plugin-helm-chart.kloudlite.github.com]
     resources: [helmcharts, helmpipelines]
     verbs: [get, list, watch]
+{{- if (.Values.approvals | default dict).requireVerb }}
+---
+# No other role has this verb. An approval is a patch, so bind this beside a role that may make one.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: helm-job-operator-approver
+  {{- include "helm-job-operator.clusterMetadata" . | nindent 2 }}
+rules:
+  - apiGroups: [plugin-helm-chart.kloudlite.github.com]
+    resources: [helmcharts, helmpipelines]
+    verbs: [approve]
+{{- end }}
 {{- end }}

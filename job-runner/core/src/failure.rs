@@ -25,6 +25,8 @@ pub enum Kind {
     TokenRejected,
     /// The API server was not reached, or said nothing.
     NoAnswer,
+    /// No operator has acted on a request.
+    NoOperator,
     /// RBAC refused this.
     Denied(Box<ResourceAttributes>),
     /// Nothing speaks TLS at the address.

@@ -3,6 +3,7 @@
 //! Imports go down only; ARCHITECTURE.md has the map, and `tests/layout.rs` holds it. It is no public API.
 
 pub mod cluster;
+pub mod contents;
 mod diagnose;
 mod export;
 pub mod helm;

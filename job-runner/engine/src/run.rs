@@ -36,8 +36,9 @@ pub enum Verb {
         force: bool,
     },
     Check,
+    /// With no `revision`, to the newest earlier one that worked.
     Rollback {
-        revision: u32,
+        revision: Option<u32>,
     },
     Uninstall,
     /// Leaves the release of a removed step or file as it is, and no longer its pipeline's or inventory's.

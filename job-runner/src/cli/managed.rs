@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use clap::{Args, Subcommand};
-use helm_job_api::{chart::Recreate, duration};
+use clap::{ArgGroup, Args, Subcommand, builder::NonEmptyStringValueParser};
+use helm_job_api::{chart::Recreate, duration, selector, suspension::LONGEST_REASON};
+use jiff::{RoundMode, Timestamp, TimestampRound, Unit};
 
 use super::Output;
 
@@ -12,11 +13,13 @@ pub enum ManagedCommand {
     /// List HelmCharts and HelmPipelines, and what needs attention
     #[command(
         visible_alias = "ls",
-        after_help = "Examples:\n  job-runner list -A\n  job-runner list -n shop -l team=web -o json"
+        after_help = "Examples:\n  job-runner list -A\n  job-runner list -n shop -l team=web -o json\n  job-runner list -A --image 'nginx:1.2*'"
     )]
     List {
         #[command(flatten)]
         scope: Scope,
+        #[command(flatten)]
+        filters: Filters,
         #[command(flatten)]
         format: Format,
     },
@@ -50,6 +53,9 @@ pub enum ManagedCommand {
         /// Show what `reconcile --force` would change
         #[arg(long)]
         force: bool,
+        /// Show the schemas of CRDs too, and not only their versions and changed fields
+        #[arg(long, help_heading = "Output")]
+        full: bool,
         /// Exit with 4 if there is a change
         #[arg(long, help_heading = "Output")]
         exit_code: bool,
@@ -67,11 +73,11 @@ pub enum ManagedCommand {
     },
     /// Start a run now, and follow it
     #[command(
-        after_help = "Examples:\n  job-runner reconcile web -n shop\n  job-runner reconcile platform --force"
+        after_help = "Examples:\n  job-runner reconcile web -n shop\n  job-runner reconcile platform --force\n  job-runner reconcile -A -l team=web"
     )]
     Reconcile {
         #[command(flatten)]
-        named: Named,
+        chosen: Chosen,
         /// Make a new revision even if nothing changed
         #[arg(long)]
         force: bool,
@@ -82,13 +88,24 @@ pub enum ManagedCommand {
         following: Following,
     },
     /// Start no more runs; one that has started finishes
-    #[command(after_help = "Example:\n  job-runner suspend web -n shop")]
-    Suspend(Named),
+    #[command(
+        after_help = "Examples:\n  job-runner suspend web -n shop\n  job-runner suspend -A --all --reason 'network work' --until 2h"
+    )]
+    Suspend {
+        #[command(flatten)]
+        chosen: Chosen,
+        /// Why, for list and status to show
+        #[arg(long, value_name = "TEXT", value_parser = parse_reason)]
+        reason: Option<String>,
+        /// Have the operator resume it then, such as 2h or 2027-03-01T08:00:00Z
+        #[arg(long, value_name = "TIME|DURATION", value_parser = parse_until)]
+        until: Option<Timestamp>,
+    },
     /// Start runs again, and follow one that is due
-    #[command(after_help = "Example:\n  job-runner resume web -n shop")]
+    #[command(after_help = "Examples:\n  job-runner resume web -n shop\n  job-runner resume -A --all")]
     Resume {
         #[command(flatten)]
-        named: Named,
+        chosen: Chosen,
         #[command(flatten)]
         following: Following,
     },
@@ -125,6 +142,46 @@ pub struct Scope {
     pub selector: Option<String>,
 }
 
+/// One by its name, or many.
+#[derive(Args)]
+#[command(group = ArgGroup::new("which").required(true))]
+pub struct Chosen {
+    /// A HelmChart, a HelmPipeline or a step; hchart/NAME, hpipe/NAME and hpipe/NAME/STEP say which
+    #[arg(group = "which")]
+    pub name: Option<String>,
+    /// Every HelmChart and HelmPipeline with these labels, such as team=web
+    #[arg(short = 'l', long, group = "which", value_parser = parse_selector)]
+    pub selector: Option<String>,
+    /// Every HelmChart and HelmPipeline
+    #[arg(long, group = "which")]
+    pub all: bool,
+    /// With --selector or --all: in every namespace
+    #[arg(short = 'A', long, conflicts_with = "name")]
+    pub all_namespaces: bool,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+impl Chosen {
+    pub fn scope(&self) -> Scope {
+        Scope { all_namespaces: self.all_namespaces, selector: self.selector.clone() }
+    }
+}
+
+/// A release is listed if it passes all of them, or if that cannot be told.
+#[derive(Args)]
+pub struct Filters {
+    /// Only releases with such an image, as in nginx, 'nginx:1.2*' or '*/redis:*'
+    #[arg(long, value_name = "GLOB", value_parser = NonEmptyStringValueParser::new())]
+    pub image: Option<String>,
+    /// Only releases of this chart, as in redis or 'redis@<19'
+    #[arg(long, value_name = "NAME[@RANGE]", value_parser = NonEmptyStringValueParser::new())]
+    pub chart: Option<String>,
+    /// Only releases with an API that their cluster calls deprecated, or no longer serves
+    #[arg(long)]
+    pub deprecated: bool,
+}
+
 #[derive(Args)]
 pub struct Following {
     /// Return once the request is made
@@ -140,7 +197,11 @@ pub struct RollbackArgs {
     #[command(flatten)]
     pub named: Named,
     /// The revision to return to [default: the newest earlier revision that worked]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=i64::from(i32::MAX)))]
     pub revision: Option<u32>,
+    /// Do it on this machine, with your own rights, and not in a Job of the operator's
+    #[arg(long)]
+    local: bool,
     /// The limit for each wait and hook [default: the HelmChart's, or 5m]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     pub timeout: Option<Duration>,
@@ -159,9 +220,37 @@ pub struct RollbackArgs {
     /// Delete and create these objects when an immutable field changes
     #[arg(long, value_name = "KIND[/NAME]", value_parser = parse_recreate)]
     pub recreate: Vec<Recreate>,
-    /// Act on release records that a namespace's own users may have written, as plain helm does
+    /// Act on release records that a namespace's own users may have written, as plain helm does; implies --local
     #[arg(long)]
     pub trust_records: bool,
+}
+
+impl RollbackArgs {
+    /// A Job may have more rights than the user, so it trusts no record on their word.
+    pub fn is_local(&self) -> bool {
+        self.local || self.trust_records
+    }
+}
+
+fn parse_selector(text: &str) -> Result<String, &'static str> {
+    selector::parse(text).map(|_| text.into())
+}
+
+fn parse_reason(text: &str) -> Result<String, String> {
+    match text.chars().count() > LONGEST_REASON {
+        true => Err(format!("it has more than {LONGEST_REASON} characters")),
+        false => Ok(text.trim().into()),
+    }
+}
+
+fn parse_until(text: &str) -> Result<Timestamp, &'static str> {
+    let now = Timestamp::now();
+    let time = duration::parse(text).map(|left| now + left).or_else(|| text.parse().ok());
+    let time = time.ok_or(
+        "write a duration such as 90m or 48h, or a time with its zone, such as 2027-03-01T08:00:00Z",
+    )?;
+    let whole = time.round(TimestampRound::new().smallest(Unit::Second).mode(RoundMode::Ceil));
+    whole.ok().filter(|_| time > now).ok_or("that time has passed")
 }
 
 fn parse_duration(text: &str) -> Result<Duration, &'static str> {
@@ -177,14 +266,14 @@ impl ManagedCommand {
     pub fn output(&self) -> Output {
         match self {
             Self::List { format, .. } => format.output,
+            Self::Suspend { chosen, .. } | Self::Resume { chosen, .. } | Self::Reconcile { chosen, .. } => {
+                chosen.format.output
+            }
             Self::Status(named)
             | Self::History(named)
-            | Self::Suspend(named)
             | Self::Logs { named, .. }
             | Self::Diff { named, .. }
             | Self::Approve { named, .. }
-            | Self::Reconcile { named, .. }
-            | Self::Resume { named, .. }
             | Self::Rollback(RollbackArgs { named, .. }) => named.format.output,
         }
     }

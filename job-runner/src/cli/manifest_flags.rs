@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use job_runner_core::Result;
-use job_runner_engine::input::{self, Request, Variables};
+use job_runner_engine::input::{Request, Variables};
 use kube::core::Selector;
 
 #[derive(clap::Args)]
@@ -18,7 +18,7 @@ pub struct ManifestArgs {
     #[arg(short = 'k', long = "kustomize", value_name = "DIR")]
     kustomization: Option<PathBuf>,
     /// Only the HelmCharts and HelmPipelines with these labels, such as team=web
-    #[arg(short = 'l', long, value_parser = input::parse_selector)]
+    #[arg(short = 'l', long, value_parser = helm_job_api::selector::parse)]
     pub selector: Option<Selector>,
     /// Substitute ${NAME} and ${NAME:-default} in manifests; wins over --vars
     #[arg(long = "var", value_name = "NAME=VALUE")]

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use helm_flags::AccessFlags;
 use job_runner_engine::{cluster::Connection, images::Format, input::Signer, render::Assumptions};
-pub use managed::{Following, ManagedCommand, RollbackArgs, Scope};
+pub use managed::{Filters, Following, ManagedCommand, RollbackArgs, Scope};
 pub use manifest_flags::ManifestArgs;
 pub use selection::{Need, Selection};
 
@@ -317,6 +317,9 @@ pub struct PlanArgs {
     /// Show what `apply --force` would change, also if the inputs are those of the deployed revision
     #[arg(long)]
     pub force: bool,
+    /// Show the schemas of CRDs too, and not only their versions and changed fields
+    #[arg(long, help_heading = "Output")]
+    pub full: bool,
     /// Exit with 4 if apply would change anything
     #[arg(long, help_heading = "Output")]
     pub exit_code: bool,

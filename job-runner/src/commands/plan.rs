@@ -6,7 +6,7 @@ use helm_job_api::{Reason, Report, text};
 use job_runner_core::{
     Result,
     formats::manifest::ObjectId,
-    plan::{Change, Deed, Plan},
+    plan::{Change, Deed, Detail, Plan},
     redact,
 };
 use job_runner_engine::{
@@ -59,6 +59,7 @@ struct Company<'a> {
     /// For each Secret that is exported, the index of its release.
     exporters: HashMap<String, usize>,
     force: bool,
+    detail: Detail,
     is_of_several: bool,
     /// The objects that the files' releases would take or change, each with its kubeconfig.
     claimed: RefCell<HashSet<(Option<String>, ObjectId)>>,
@@ -188,7 +189,7 @@ async fn plan_one(
         report,
         heading,
         failure: shown_failure,
-        changes: result.as_ref().map(Plan::changes).unwrap_or_default(),
+        changes: result.as_ref().map(|plan| plan.changes(company.detail)).unwrap_or_default(),
     }
 }
 
@@ -261,6 +262,7 @@ pub async fn run(
             .filter_map(|(index, it)| Some((export_of(&it.chart)?.to_string(), index)))
             .collect(),
         force: args.force,
+        detail: Detail::of(args.full),
         is_of_several: count > 1,
         claimed: RefCell::default(),
     };

@@ -27,12 +27,15 @@ pub fn verb(request: &RunRequest) -> Verb {
         Action::Apply => Verb::Apply { force: request.forced },
         Action::Check => Verb::Check,
         Action::Uninstall => Verb::Uninstall,
+        Action::Rollback => {
+            Verb::Rollback { revision: request.rollback.as_ref().map(|it| it.revision).filter(|it| *it > 0) }
+        }
     }
 }
 
-/// An uninstall needs only the release's name.
+/// An uninstall or a rollback needs only the release's name.
 pub fn chart_reader(request: &RunRequest) -> Option<Caller> {
-    (request.action != Action::Uninstall).then_some(Caller::Operator)
+    request.action.reads_inputs().then_some(Caller::Operator)
 }
 
 /// Gives a release its request. An approval that was given for other files, variables or another cluster is dropped.

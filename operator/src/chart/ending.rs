@@ -6,7 +6,8 @@ use helm_job_api::status::LastHealth;
 use helm_job_api::{
     Outcome, Reason, Report,
     chart::DeletionPolicy,
-    report::HealthInfo,
+    names::ROLLBACK_ANNOTATION,
+    report::{Contents, HealthInfo},
     status::{Action, HelmChartStatus},
 };
 use k8s_openapi::api::core::v1::Secret;
@@ -20,14 +21,15 @@ use crate::{
         events::Event,
         launch::{remove_input, remove_signals, revoke_grants, signal, withdraw},
         objects::{MakeError, Objects},
-        writer,
+        outbox, writer,
     },
     context::metrics::EndedRun,
     decide::{
-        Signal, approval, handover, health,
+        Signal, approval, handover, health, notices,
         progress::{self, Progress},
         record,
         removal::{Removal, removal},
+        rollback,
     },
     deliberate::fault,
     model::{
@@ -110,13 +112,34 @@ impl Pass<'_> {
         self.writer.status.last_health = Some(last);
     }
 
+    /// Call it while the run still has its input.
+    async fn contents_of(&self, report: &mut Report) -> kube::Result<Option<Contents>> {
+        let contents = report.contents.take();
+        let Some(run) = self.writer.status.active_run().filter(|_| contents.iter().any(|it| it.is_on_input))
+        else {
+            return Ok(contents);
+        };
+        let secrets = Objects::of::<Secret>(&self.context.client, Some(&self.key.namespace));
+        let input = secrets.metadata_of(&names::run(self.writer.chart(), run.number)).await?;
+        Ok(Some(input.as_ref().and_then(progress::contents_on_input).unwrap_or_default()))
+    }
+
     pub(super) async fn finish(&mut self, mut report: Report) -> kube::Result<()> {
         self.learn_from_job(&report);
         if record::is_lost_upgrade(&self.observed(), &report) {
             record::count_as_apply(&mut self.writer.status);
         }
+        let contents = self.contents_of(&mut report).await?;
+        let held_at = rollback::hold_after(&self.writer.status, &report);
+        let is_refused_rollback = rollback::is_under_way(&self.writer.status) && held_at.is_none();
+        // First, so that no run applies the spec again, whatever becomes of this pass.
+        if let Some(revision) = held_at {
+            self.writer.patch_metadata(json!({"annotations": {ROLLBACK_ANNOTATION: revision}})).await?;
+        }
         self.end_run().await?;
-        self.note_health(report.health.take(), &report);
+        if !is_refused_rollback {
+            self.note_health(report.health.take(), &report);
+        }
         let writer = &mut self.writer;
         if let Some(run) = writer.status.active_run() {
             let took = progress::elapsed(run.started_at.as_ref(), self.facts.now);
@@ -142,6 +165,10 @@ impl Pass<'_> {
         let new_plan = approval::awaiting(writer.chart(), &writer.status)
             .filter(|_| plan_id(&writer.status) != earlier_plan);
         writer.events.extend(result.or(new_plan.map(|plan| Event::normal(plan.reason, plan.message))));
+        if !is_refused_rollback {
+            contents.into_iter().for_each(|contents| record::note_contents(&mut writer.status, contents));
+            self.notify(notices::chart::after_run);
+        }
         self.note_workloads();
         Ok(())
     }
@@ -173,6 +200,12 @@ impl Pass<'_> {
         })?;
         self.is_released = true;
         self.writer.count_runs();
+        self.notify(|_, _, _| {});
+        outbox::hand_over(
+            self.context,
+            &self.writer.chart().metadata,
+            self.writer.status.notifications.clone(),
+        );
         self.remove_spent_inputs().await;
         self.writer.announce().await;
         let event = match removal {
@@ -207,8 +240,8 @@ impl Pass<'_> {
     pub(super) async fn remove_spent_inputs(&mut self) {
         let (chart, context) = (self.writer.chart(), self.context);
         // A cache that lags may not know of the newest run.
-        let last = self.writer.status.last_run.as_ref();
-        let ended = last.map_or(0, |run| run.number.saturating_sub(run.result.is_none().into()));
+        let status = &self.writer.status;
+        let ended = status.newest_run_number().saturating_sub(status.active_run().is_some().into());
         let mut spent =
             context.cache.inputs.starting_with(&Key::new(&self.key.namespace, &names::job_prefix(chart)));
         spent.retain(|input| {

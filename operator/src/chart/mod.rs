@@ -9,11 +9,15 @@ use std::{ops::ControlFlow, sync::Arc, time::Duration};
 use helm_job_api::{
     Reason,
     inbox::State,
-    names::{FORCE_ANNOTATION, PREDECESSORS_ANNOTATION, ROLLBACK_ANNOTATION, UNFORCED_PREFIX},
-    status::Run,
+    names::{
+        FORCE_ANNOTATION, PREDECESSORS_ANNOTATION, ROLLBACK_ANNOTATION, ROLLBACK_REQUEST_ANNOTATION,
+        UNFORCED_PREFIX,
+    },
+    rollback::RollbackStatus,
+    status::{Approval, Run},
 };
 use k8s_openapi::api::batch::v1::Job;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::{sync::OwnedMutexGuard, time::Instant};
 
 use crate::{
@@ -26,7 +30,7 @@ use crate::{
         observe,
         writer::{self, Writer},
     },
-    cluster::{quota, workloads},
+    cluster::{policies, quota, workloads},
     context::Context,
     decide::{
         Decision, Facts, Observed,
@@ -35,7 +39,7 @@ use crate::{
         removal::{is_anothers, is_in_doubt},
         unchanged_by,
     },
-    decide::{conditions::Stage, deployed, has_news},
+    decide::{approval, conditions::Stage, deployed, has_news, notices, suspension},
     model::{
         kloudlite,
         names::{self, Item, Key},
@@ -132,6 +136,14 @@ impl Pass<'_> {
     }
 
     async fn run(&mut self) -> kube::Result<Recheck> {
+        let chart = &self.writer.stored.chart;
+        if !["", &names::orphan_marker(chart)].contains(&self.writer.status.orphan_marker.as_str()) {
+            record::forget_restored(&mut self.writer.status, chart, self.facts.now);
+        }
+        if let Some(change) = suspension::of_chart(chart, self.facts.now) {
+            self.writer.edit(change.patch).await?;
+            self.writer.events.extend(change.ended.into_iter().map(Event::resumed));
+        }
         let chart = self.writer.chart();
         if self.writer.status.orphan_marker != names::orphan_marker(chart)
             && chart.metadata.deletion_timestamp.is_none()
@@ -191,10 +203,21 @@ impl Pass<'_> {
                 self.show(&Readiness::new(Stage::Waiting, Reason::Progressing, "resumed after a rollback"))
                     .await?;
                 let mut annotations = json!({ROLLBACK_ANNOTATION: null});
+                if !self.writer.chart().awaits_rollback() {
+                    annotations[ROLLBACK_REQUEST_ANNOTATION] = Value::Null;
+                }
                 if !has_new_force_token(&self.observed()) {
                     annotations[FORCE_ANNOTATION] = format!("{UNFORCED_PREFIX}{}", self.facts.now).into();
                 }
                 self.writer.patch_metadata(json!({"annotations": annotations})).await?;
+            }
+            Decision::NoteRollback(noted) => {
+                let event = |noted: &RollbackStatus| match &noted.result {
+                    Some(refusal) => Event::warning("NotRolledBack", &refusal.message),
+                    None => Event::normal("RollbackRequested", "someone has asked for a rollback"),
+                };
+                self.writer.events.extend(noted.as_ref().map(event));
+                self.writer.status.rollback = noted.map(Box::new);
             }
             Decision::ForgetPredecessors => {
                 self.writer.patch_metadata(json!({"annotations": {PREDECESSORS_ANNOTATION: null}})).await?;
@@ -220,10 +243,8 @@ impl Pass<'_> {
                 self.writer.status.plan = Some(plan);
             }
             Decision::ApprovePrograms(programs) => {
-                if let Some(plan) = self.writer.status.plan.as_ref().filter(|plan| plan.programs) {
-                    self.writer
-                        .events
-                        .push(Event::normal("Approved", format!("plan {} was approved", plan.id)));
+                if let Some(mut given) = approval::given(&self.observed()).filter(|it| it.plan.programs) {
+                    self.accept(&mut given).await?;
                 }
                 record::approve_programs(&mut self.writer.status, programs);
             }
@@ -231,7 +252,7 @@ impl Pass<'_> {
             Decision::Finish(report) => self.finish(*report).await?,
             Decision::Abandon => {
                 self.end_run().await?;
-                record::abandon(&mut self.writer.status, self.facts.now);
+                record::abandon(&mut self.writer.status, &self.writer.stored.chart, self.facts.now);
             }
         }
         Ok(ControlFlow::Continue(()))
@@ -257,6 +278,14 @@ impl Pass<'_> {
             workloads::confirm(self.context, self.writer.chart(), &mut self.facts).await?;
         }
         Ok(ControlFlow::Continue(()))
+    }
+
+    /// For an approval that is acted on for the first time.
+    async fn accept(&mut self, approval: &mut Approval) -> kube::Result<()> {
+        approval.unverified =
+            approval.unverified && !policies::are_names_checked(&self.context.client).await?;
+        self.writer.events.push(Event::approved(&approval.info()));
+        Ok(())
     }
 
     fn note_workloads(&mut self) {
@@ -292,9 +321,15 @@ impl Pass<'_> {
         if self.facts.warning.as_deref().is_some_and(quota::is_exceeded) {
             kept_jobs::make_room(self.context, &self.key.namespace, true).await?;
         }
-        Ok(ControlFlow::Break(
-            readiness.recheck.into_iter().chain(health::changes_in(&self.observed())).min(),
-        ))
+        let (status, now) = (&self.writer.status, self.facts.now);
+        let has_receivers = !self.context.settings.notifications.0.is_empty();
+        let timers = [
+            readiness.recheck,
+            health::changes_in(&self.observed()),
+            suspension::ends_in(&chart.metadata, now),
+            notices::chart::settles_in(status, now).filter(|_| has_receivers),
+        ];
+        Ok(ControlFlow::Break(timers.into_iter().flatten().min()))
     }
 
     /// A slot is held exactly while the stored status has a run under way.

@@ -124,14 +124,12 @@ impl Pass<'_> {
     }
 
     pub(super) async fn start(&mut self, mut run: Run, rights: &Rights, may_share: bool) -> Next {
+        if let Some(approval) = run.approval.as_mut().filter(|approval| !approval.is_retry) {
+            self.accept(approval).await?;
+        }
         self.place(&mut run, rights, may_share).await;
         let readiness = self.running(&run);
         self.show_release();
-        if let Some(approval) = run.approval.as_ref().filter(|approval| !approval.is_retry) {
-            self.writer
-                .events
-                .push(Event::normal("Approved", format!("plan {} was approved", approval.plan.id)));
-        }
         record::start(&mut self.writer.status, &self.writer.stored.chart, run.clone());
         self.writer.is_strict = true;
         match self.commit_run(&run, rights, &readiness).await {
@@ -166,7 +164,7 @@ impl Pass<'_> {
         context.pool.lock().unwrap().leave(self.key, Instant::now());
         let Some(rights) = rights else {
             context.release_slot(self.key);
-            record::abandon(&mut self.writer.status, self.facts.now);
+            record::abandon(&mut self.writer.status, &self.writer.stored.chart, self.facts.now);
             return Ok(ControlFlow::Continue(()));
         };
         // Whatever deleted one input may delete the next, and a Job of its own fails where this would go on for ever.

@@ -1,18 +1,24 @@
 //! Writing where a HelmChart stands: its conditions, and the fields that follow from them.
 
 use helm_job_api::{
-    names::{RESUMED, ROLLBACK_ANNOTATION},
-    status::Waiting,
+    HelmChart,
+    names::{APPROVED_BY_ANNOTATION, RESUMED, ROLLBACK_ANNOTATION},
+    report::Contents,
+    status::{HelmChartStatus, Waiting},
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
+use serde_json::json;
 
 use super::Pass;
 use crate::{
-    cluster::events::Event,
+    cluster::{events::Event, outbox},
     decide::{
+        approval,
         conditions::{self, Readiness, Statement},
-        deployed, drift, health, summary,
+        deployed, drift, health,
+        notices::{self, Outbox},
+        record, summary,
     },
 };
 
@@ -30,6 +36,18 @@ impl Pass<'_> {
         }
         self.state(statement);
         self.writer.status.chart = deployed::chart(&self.observed());
+        let status = &mut self.writer.status;
+        if status.chart.as_ref().is_none_or(|deployed| deployed.revision != status.contents_revision) {
+            record::note_contents(status, Contents::default());
+        }
+    }
+
+    pub(super) fn notify(&mut self, note: impl FnOnce(&mut Outbox, &HelmChart, &HelmChartStatus)) {
+        let (chart, status) = (self.writer.chart(), &self.writer.status);
+        self.writer.status.notifications =
+            outbox::update(self.context, &chart.metadata, &status.notifications, |outbox| {
+                note(outbox, chart, status)
+            });
     }
 
     pub(super) fn state_health(&mut self, statement: Statement) {
@@ -82,7 +100,15 @@ impl Pass<'_> {
         self.show_health();
         self.writer.status.shown = deployed::shown(&self.observed());
         self.writer.status.summary = summary::of(&self.writer.status.conditions);
+        self.notify(|outbox, chart, status| notices::chart::of_state(outbox, chart, status, readiness));
+        if approval::has_stale_name(
+            &self.writer.chart().metadata,
+            self.writer.status.plan.iter().map(|it| &*it.id),
+        ) {
+            self.writer.patch_metadata(json!({"annotations": {APPROVED_BY_ANNOTATION: null}})).await?;
+        }
         self.writer.commit().await?;
+        outbox::announce(self.context, &self.writer.status.notifications);
         self.remove_spent_inputs().await;
         Ok(())
     }

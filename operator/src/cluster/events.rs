@@ -1,6 +1,6 @@
 //! Kubernetes Events. They are a courtesy: one that cannot be written is only logged.
 
-use helm_job_api::{answer, report::cut_middle, text};
+use helm_job_api::{answer, approval::ApprovalInfo, report::cut_middle, text};
 use jiff::Timestamp;
 use k8s_openapi::{
     api::core::v1::{self as core, EventSource, ObjectReference},
@@ -30,6 +30,14 @@ impl Event {
 
     pub fn skip_requested(what: &str) -> Self {
         Self::warning("WaitsSkipped", format!("someone has asked that {what} wait for no soak and no window"))
+    }
+
+    pub fn approved(approval: &ApprovalInfo) -> Self {
+        Self::normal("Approved", format!("plan {} was approved by {}", approval.plan, approval.approver()))
+    }
+
+    pub fn resumed(message: String) -> Self {
+        Self::normal("Resumed", message)
     }
 
     pub fn warning(reason: impl ToString, message: impl Into<String>) -> Self {

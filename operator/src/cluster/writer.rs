@@ -81,6 +81,12 @@ impl<'a> Writer<'a> {
         self.patch(json!({"metadata": changes})).await
     }
 
+    pub async fn edit(&mut self, operations: Vec<Value>) -> kube::Result<()> {
+        self.stored = Arc::new(edit(self.context, &*self.stored, operations).await?);
+        remember(self.context, &self.stored);
+        Ok(())
+    }
+
     async fn patch(&mut self, changes: Value) -> kube::Result<()> {
         let context = self.context;
         let validation = std::mem::take(&mut self.is_strict).then_some(ValidationDirective::Strict);
@@ -116,6 +122,17 @@ pub async fn is_current<K: Own>(context: &Context, object: &K) -> kube::Result<b
 /// Applies a merge patch, of either the status or the metadata, to exactly this version of an object.
 pub async fn patch<K: Own>(context: &Context, object: &K, patch: Value) -> kube::Result<K> {
     send(context, object, patch, None).await
+}
+
+/// The same with the operations of a JSON patch, which can change one item of a list.
+pub async fn edit<K: Own>(context: &Context, object: &K, mut operations: Vec<Value>) -> kube::Result<K> {
+    // A failed test would be a 422, and not the conflict that has a pass tried again quietly.
+    operations.push(json!({"op": "replace", "path": "/metadata/resourceVersion", "value": object.meta().resource_version}));
+    let patch =
+        Patch::<()>::Json(serde_json::from_value(operations.into()).map_err(kube::Error::SerdeError)?);
+    let params = PatchParams { field_manager: Some(OPERATOR.into()), ..PatchParams::default() };
+    let Key { namespace, name } = Key::of(object.meta());
+    Api::<K>::namespaced(context.client.clone(), &namespace).patch(&name, &params, &patch).await
 }
 
 /// The first field that a strict write was refused for. The rest of that message quotes the whole object.

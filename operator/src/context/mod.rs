@@ -1,10 +1,12 @@
 //! What every pass shares.
 
+pub mod deliveries;
 pub mod health;
 pub mod metrics;
 mod namespaces;
 pub mod warned;
 mod waves;
+pub mod webhook;
 
 use std::{
     sync::{Mutex, OnceLock},
@@ -18,7 +20,10 @@ use tokio::{
     time::Instant,
 };
 
-use self::{health::Health, metrics::Metrics, namespaces::RecentNamespaces, warned::Warned, waves::Waves};
+use self::{
+    deliveries::Deliveries, health::Health, metrics::Metrics, namespaces::RecentNamespaces, warned::Warned,
+    waves::Waves, webhook::Poster,
+};
 use crate::{
     cache::Cache,
     clock::Clock,
@@ -42,6 +47,8 @@ pub struct Context {
     pub signer: Signer,
     /// Asks for a sweep of grants whose run is over, and of what deleted HelmCharts left.
     pub sweep: Notify,
+    pub deliveries: Deliveries,
+    pub poster: Poster,
     pub metrics: Metrics,
     pub health: Health,
     /// Set by [`Self::start_acting`]. A standby keeps its cache current and has no one to wake.
@@ -63,6 +70,8 @@ impl Context {
             // A namespace's own deletion reaches its HelmCharts only after five seconds.
             active_namespaces: RecentNamespaces::kept_for(Duration::from_secs(1)),
             sweep: Notify::new(),
+            deliveries: Deliveries::default(),
+            poster: webhook::over_http(),
             metrics: Metrics::default(),
             health: Health::default(),
             woken: OnceLock::new(),

@@ -19,7 +19,7 @@ use crate::{
     cluster::{cleanup, grants, other_operators},
     context::Context,
     model::names::{self, Item, Key},
-    pipeline, shared_job,
+    notify, pipeline, shared_job,
 };
 
 const CONCURRENT_PASSES: usize = 16;
@@ -68,7 +68,12 @@ async fn act(context: &Context) {
         .into_iter()
         .for_each(|key| context.wake(Item::Pipeline(key)));
     info!(runner = context.settings.runner_image(), "watching HelmCharts");
-    tokio::join!(work(context, woken), sweep(context), follow_workload_watches(context));
+    tokio::join!(
+        work(context, woken),
+        sweep(context),
+        follow_workload_watches(context),
+        notify::deliver(context)
+    );
 }
 
 /// What `Healthy` may say depends on whether those watches work.

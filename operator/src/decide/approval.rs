@@ -2,11 +2,12 @@
 
 use helm_job_api::{
     HelmChart, Reason,
-    names::{APPROVE_ANNOTATION, hash},
+    approval::{approved_plan, approver},
+    names::{APPROVE_ANNOTATION, APPROVED_BY_ANNOTATION, hash},
     report::PlanInfo,
     status::{Approval, HelmChartStatus, Run},
 };
-use kube::ResourceExt;
+use kube::{ResourceExt, core::ObjectMeta};
 
 use super::{
     Observed,
@@ -38,12 +39,31 @@ pub fn identified(plan: PlanInfo, before: Option<PlanInfo>, chart: &HelmChart, r
     PlanInfo { id, ..plan }
 }
 
-/// The approval of the plan that status shows, if it has been given.
+/// The approval of the plan that status shows, if it has been given. Its name counts as unverified so far.
 pub fn given(observed: &Observed) -> Option<Approval> {
-    let named = observed.stored.chart.annotations().get(APPROVE_ANNOTATION)?;
-    fault!(AnyPlanApproved, return Some(Approval { plan: observed.status.plan.clone()?, is_retry: false }));
-    let plan = observed.status.plan.clone().filter(|plan| plan.id == named.trim())?;
-    Some(Approval { plan, is_retry: false })
+    let metadata = &observed.stored.chart.metadata;
+    let named = approved_plan(metadata)?;
+    let by = approver(metadata);
+    let of =
+        |plan: &PlanInfo| Approval { plan: plan.clone(), is_retry: false, unverified: !by.is_empty(), by };
+    fault!(AnyPlanApproved, return observed.status.plan.as_ref().map(of));
+    observed.status.plan.as_ref().filter(|plan| plan.id == named).map(of)
+}
+
+/// Whether the name of an earlier approval is still there. It has to go before the ids of these plans are shown, or
+/// it would stand beside the next approval by the bare annotation.
+pub fn has_stale_name<'a>(metadata: &ObjectMeta, mut plans: impl Iterator<Item = &'a str>) -> bool {
+    metadata.annotations.as_ref().is_some_and(|all| all.contains_key(APPROVED_BY_ANNOTATION))
+        && plans.any(|id| !id.is_empty() && approved_plan(metadata) != Some(id))
+}
+
+/// Gives a step the approval of its pipeline, with that one's name or none.
+pub fn pass_on(pipeline: &ObjectMeta, plan: &str, step: &mut HelmChart) {
+    let name = pipeline.annotations.as_ref().and_then(|all| all.get(APPROVED_BY_ANNOTATION));
+    let annotations = step.annotations_mut();
+    annotations.insert(APPROVE_ANNOTATION.into(), plan.into());
+    annotations.remove(APPROVED_BY_ANNOTATION);
+    annotations.extend(name.map(|name| (APPROVED_BY_ANNOTATION.into(), name.clone())));
 }
 
 /// The approval that another try at `last` goes on with. The runner sees whether it still covers the run.

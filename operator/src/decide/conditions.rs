@@ -85,6 +85,7 @@ impl Readiness {
             Action::Apply if is_unapproved && !has_written => ("planning", ReadyTopic::Other),
             Action::Uninstall if is_unapproved && chart.is_removed_step() => ("planning", ReadyTopic::Other),
             Action::Uninstall => ("uninstalling", ReadyTopic::Other),
+            Action::Rollback => ("rolling back", ReadyTopic::Other),
             Action::Check if run.approval.is_none() => ("checking", ReadyTopic::Other),
             Action::Apply | Action::Check => ("applying", ReadyTopic::Applying),
         };

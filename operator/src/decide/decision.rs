@@ -9,6 +9,7 @@ use helm_job_api::{
     duration,
     names::{FORCE_ANNOTATION, ROLLBACK_ANNOTATION, UNFORCED_PREFIX, hash},
     report::{ChartInfo, PlanInfo},
+    rollback::RollbackStatus,
     status::{Action, HelmChartStatus, LeftOut, Programs, ReadyTopic, Run, RunResult, SkipRequest},
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -21,10 +22,13 @@ use super::{
     conditions::{RECHECK_RUN, Readiness, Stage},
     dependencies, drift, following, force_token,
     goal::{Goal, Wanted, goal},
-    handover, has_new_force_token, health, interval, is_from_backup, programs,
+    handover, has_new_force_token, health,
+    inputs::Digests,
+    interval, is_from_backup, programs,
     progress::{Progress, elapsed, is_late},
     record, removal,
     rights::{Rights, given_account},
+    rollback,
     sharing::{self, Move},
     timing,
 };
@@ -55,6 +59,8 @@ pub enum Decision {
     KeepRollback,
     /// The HelmChart was resumed after `job-runner rollback`, so its spec is to be applied again.
     EndRollback,
+    /// A rollback is asked for or refused, or its annotation is gone.
+    NoteRollback(Option<RollbackStatus>),
     /// The HelmChart has taken over the release that was handed to it.
     ForgetPredecessors,
     /// The dependency that it promotes runs another chart now.
@@ -126,6 +132,13 @@ pub fn decide(observed: &Observed) -> Decision {
     let chart = &observed.stored.chart;
     let is_deleting = chart.metadata.deletion_timestamp.is_some();
     let is_new_to_us = !observed.status.inherited && observed.status.last_run.is_none();
+    // Before anything is shown, as only an empty status tells that the request came with the HelmChart.
+    if let Some(request) = rollback::new_request(observed) {
+        return Decision::NoteRollback(Some(request));
+    }
+    if rollback::is_withdrawn(observed) {
+        return Decision::NoteRollback(None);
+    }
     match (kloudlite::is_held(&chart.metadata), is_deleting) {
         (false, true) => return Decision::Nothing,
         (true, true) if observed.facts.namespace_terminating => return Decision::RemoveFinalizer,
@@ -169,21 +182,33 @@ pub fn decide(observed: &Observed) -> Decision {
         return Decision::NoteSkipRequest(request);
     }
     let goal = goal(observed);
+    let in_the_way = || match &goal {
+        Goal::Hold(readiness) => Some(readiness.clone()),
+        _ => observed.facts.account_missing.then(|| account_missing(observed)),
+    };
+    if let Some(refused) = rollback::refused(observed, in_the_way) {
+        return Decision::NoteRollback(Some(refused));
+    }
     if let Goal::Run(wanted) = &goal
         && let Some(approved) = programs::newly_approved(observed, wanted.action)
     {
         return Decision::ApprovePrograms(approved);
     }
-    if observed.status.plan.is_some() && !is_plan_current(observed, &goal) {
+    // A rollback that is refused leaves the plan standing.
+    let is_rolling_back = goal.is_rollback() || rollback::is_under_way(observed.status);
+    if observed.status.plan.is_some() && !is_rolling_back && !is_plan_current(observed, &goal) {
         return Decision::VoidPlan;
     }
     let mut decision = match (observed.status.active_run(), goal) {
         (Some(run), goal) => follow(observed, run, goal),
+        (None, Goal::Run(wanted)) if wanted.action == Action::Rollback => roll_back(observed, wanted),
         (None, Goal::Run(wanted)) => pursue(observed, wanted),
         (None, Goal::Hold(readiness)) => Decision::Rest(readiness),
         (None, Goal::Disappear) => Decision::RemoveFinalizer,
     };
-    let failed_without_programs = |run: &Run| run.leaves_out == LeftOut::Programs && run.result.is_some();
+    let failed_without_programs = |run: &Run| {
+        run.action == Action::Uninstall && run.leaves_out == LeftOut::Programs && run.result.is_some()
+    };
     if let Decision::Rest(readiness) = &mut decision
         && observed.status.last_run.as_ref().is_some_and(failed_without_programs)
     {
@@ -211,7 +236,7 @@ fn is_current(observed: &Observed, run: &Run, wanted: &Wanted) -> bool {
     let is_check = run.action == Action::Check;
     (run.action.as_declared(), &run.inputs) == (wanted.action, &wanted.digests.inputs)
         && (run.succeeded() || is_check || run.job_settings == wanted.digests.job_settings)
-        && !has_new_force_token(observed)
+        && (run.action == Action::Rollback || !has_new_force_token(observed))
 }
 
 /// Whether `run` is what is wanted, but for writes that may have changed no value.
@@ -251,9 +276,9 @@ fn news_for(observed: &Observed, run: &Run, goal: &Goal) -> Option<Signal> {
     let may_wait = match run.action {
         Action::Apply => true,
         Action::Check => chart.spec.may_change_in_check() && !run.only_health,
-        Action::Uninstall => false,
+        Action::Uninstall | Action::Rollback => false,
     };
-    let is_rolled_back = chart.rolled_back_to().is_some();
+    let is_rolled_back = chart.rolled_back_to().is_some() || goal.is_rollback();
     if !may_wait || chart.spec.is_suspended() || is_rolled_back {
         return (may_wait && is_rolled_back).then_some(Signal::Supersede);
     }
@@ -290,7 +315,9 @@ fn news_for(observed: &Observed, run: &Run, goal: &Goal) -> Option<Signal> {
 pub fn unchanged_by(chart: &HelmChart, status: &HelmChartStatus, run: &Run) -> Option<Readiness> {
     let checking = || (run.action == Action::Check).then(|| Readiness::checking(status));
     let readiness = approval::awaiting(chart, status).or_else(checking);
-    readiness.filter(|_| run.approval.is_none()).map(|readiness| readiness.recheck_in(RECHECK_RUN))
+    readiness
+        .filter(|_| run.approval.is_none() && run.action != Action::Rollback)
+        .map(|readiness| readiness.recheck_in(RECHECK_RUN))
 }
 
 /// A run under way is not stopped. It is replaced if its runner has not started, and else told of a newer edit.
@@ -310,7 +337,7 @@ fn follow(observed: &Observed, run: &Run, goal: Goal) -> Decision {
     };
     let unchanged = unchanged_by(chart, observed.status, run).filter(|_| still_wanted.is_some());
     // One that waits, as for a quota, could start long after it was suspended.
-    let may_start = still_wanted.filter(|_| !chart.spec.is_suspended());
+    let may_start = still_wanted.filter(|_| !chart.spec.is_suspended() || run.action == Action::Rollback);
     // Not asked of a pod that is about to start, or each short wait of a dependency would end the run.
     let is_held =
         || may_write(chart, run.action) && !run.only_health && dependencies::has_fallen_behind(observed);
@@ -365,6 +392,32 @@ fn failure_of_uninstall(run: &Run) -> Option<RunResult> {
     }
 }
 
+/// What every run has.
+fn new_run(observed: &Observed, wanted: &Wanted) -> Run {
+    let (chart, status) = (&observed.stored.chart, observed.status);
+    let Digests { inputs, spec, job_settings } = wanted.digests.clone();
+    Run {
+        number: status.newest_run_number() + 1,
+        action: wanted.action,
+        inputs,
+        spec,
+        job_settings,
+        generation: chart.metadata.generation.unwrap_or_default(),
+        inherited: status.inherited,
+        predecessors: chart.predecessors().count() as u32,
+        has_grants: !wanted.rights.grants.is_empty(),
+        started_at: Some(Time(observed.facts.now)),
+        ..Run::default()
+    }
+}
+
+/// With no run under way. A shared Job may have too little time left for a timeout of the request's own.
+fn roll_back(observed: &Observed, wanted: Wanted) -> Decision {
+    let run = rollback::run(observed, new_run(observed, &wanted));
+    let may_share = sharing::is_allowed(observed) && run.rollback.iter().all(|it| it.timeout.is_none());
+    own_obstacle(observed).map_or(Decision::Start { run, rights: wanted.rights, may_share }, Decision::Rest)
+}
+
 /// With no run under way: start one, unless the last one settles the matter for now.
 fn pursue(observed: &Observed, wanted: Wanted) -> Decision {
     let (chart, status) = (&observed.stored.chart, observed.status);
@@ -397,23 +450,15 @@ fn pursue(observed: &Observed, wanted: Wanted) -> Decision {
             && new_token.is_none()
     });
     let next = Run {
-        number: last.map_or(0, |last| last.number) + 1,
-        action: wanted.action,
-        inputs: wanted.digests.inputs,
-        spec: wanted.digests.spec,
-        job_settings: wanted.digests.job_settings,
         sandboxed: programs::needs_sandbox(observed, wanted.action),
         leaves_out: leaves_out.max(left_out),
         rollback_pod: rollback_pod(chart),
         requested: new_token.is_some(),
         skips_waits: timing::skips_waits(observed),
-        generation: chart.metadata.generation.unwrap_or_default(),
         seen_record: approval::seen_record(observed),
         approval: continued.and_then(approval::carried_over),
         forced: new_token.is_some_and(|token| !token.starts_with(UNFORCED_PREFIX))
             || last.is_some_and(|last| last.forced && !last.succeeded()),
-        inherited: status.inherited,
-        predecessors,
         cleared_version: match retried {
             Some(failed) if chart.membership().is_some() || sharing::was_lost(failed) => {
                 // A dependency may have come since.
@@ -422,9 +467,7 @@ fn pursue(observed: &Observed, wanted: Wanted) -> Decision {
             _ => following::cleared_version(observed),
         },
         earlier_failure: last.filter(|_| wanted.action == Action::Uninstall).and_then(failure_of_uninstall),
-        has_grants: !wanted.rights.grants.is_empty(),
-        started_at: Some(Time(observed.facts.now)),
-        ..Run::default()
+        ..new_run(observed, &wanted)
     };
     // What is lost in a shared Job may be what broke it, so its retries run alone.
     let planned = same.filter(|last| last.ended_with(Reason::AwaitingApproval));

@@ -11,7 +11,7 @@ use helm_job_api::{
 use super::{
     Observed,
     conditions::{self, Readiness, Stage},
-    drift,
+    drift, rollback,
 };
 use crate::model::release_record::{RecordView, belong_to, live};
 
@@ -80,7 +80,9 @@ pub fn chart(observed: &Observed) -> Option<ChartInfo> {
     let (helm_chart, status) = (&observed.stored.chart, observed.status);
     let known = status.chart.as_ref()?;
     let Some(records) = observed.facts.records.as_deref().filter(|_| status.active_run().is_none()) else {
-        let is_unknown = observed.facts.records.is_none() && helm_chart.rolled_back_to().is_some();
+        let is_unknown = observed.facts.records.is_none()
+            && helm_chart.rolled_back_to().is_some()
+            && !rollback::is_last_run(helm_chart, status);
         return Some(if is_unknown { without_version(known, left_revision(status)) } else { known.clone() });
     };
     let all_deployed = records.iter().filter(|record| record.status == Status::Deployed);
@@ -149,7 +151,7 @@ pub fn note(status: &mut HelmChartStatus, report: &Report) {
             })
         }
         (Some(_), own) => known.or(own.as_ref()).map(|chart| without_version(chart, 0)),
-        (None, Some(own)) if has_applied && action == Some(Action::Apply) => {
+        (None, Some(own)) if has_applied && matches!(action, Some(Action::Apply | Action::Rollback)) => {
             Some(ChartInfo { revision, ..own.clone() })
         }
         (None, Some(own)) if known.is_none() && report.reason != Reason::AwaitingApproval => {

@@ -15,6 +15,7 @@ use super::{
     backoff::backoff,
     conditions::{self, Statement},
     progress::elapsed,
+    rollback,
 };
 use crate::model::release_record::{RecordView, live, newest};
 
@@ -56,7 +57,9 @@ fn replacement(observed: &Observed) -> Option<String> {
         // Its records are not watched, as in another cluster, and no check runs while it is suspended.
         return earlier.map(|earlier| format!("suspended for a rollback to revision {earlier}\n{}", hint()));
     };
-    let is_newer = |record: &&RecordView| record.revision > left && record.status == Status::Deployed;
+    // The operator's own rollback is what the last run left.
+    let first = left + u32::from(!rollback::is_last_run(chart, status));
+    let is_newer = |record: &&RecordView| record.revision >= first && record.status == Status::Deployed;
     let revision = newest(records).filter(is_newer).filter(|it| !it.is_completed)?.revision;
     if let Some(earlier) = earlier {
         return Some(format!("rolled back to revision {earlier}, as revision {revision}\n{}", hint()));

@@ -15,6 +15,7 @@ use super::{
     removal,
     removal::{Removal, is_orphaned, removal},
     rights::{Rights, rights},
+    rollback,
 };
 
 pub enum Goal {
@@ -26,6 +27,12 @@ pub enum Goal {
     Disappear,
 }
 
+impl Goal {
+    pub fn is_rollback(&self) -> bool {
+        matches!(self, Self::Run(wanted) if wanted.action == Action::Rollback)
+    }
+}
+
 pub struct Wanted {
     pub action: Action,
     pub digests: Digests,
@@ -35,8 +42,13 @@ pub struct Wanted {
 pub fn goal(observed: &Observed) -> Goal {
     let chart = &observed.stored.chart;
     if chart.metadata.deletion_timestamp.is_none() {
+        if let Some((noted, _)) = rollback::pending(observed) {
+            let of_request =
+                |it: Wanted| Wanted { digests: Digests { inputs: noted.token.clone(), ..it.digests }, ..it };
+            return wanted(observed, Action::Rollback).map(of_request).map_or_else(Goal::Hold, Goal::Run);
+        }
         if let Some(revision) = chart.rolled_back_to() {
-            return Goal::Hold(Readiness::rolled_back(chart, revision));
+            return Goal::Hold(rollback::holding(chart, observed.status, revision));
         }
         return match (wanted(observed, Action::Apply), dependencies::cycle(observed)) {
             (Err(readiness), _) | (_, Some(readiness)) => Goal::Hold(readiness),
@@ -87,10 +99,10 @@ fn wanted(observed: &Observed, action: Action) -> Result<Wanted, Readiness> {
     let chart = &observed.stored.chart;
     let checked = match action {
         Action::Apply | Action::Check => validate(chart, Caller::Operator),
-        Action::Uninstall => validate_release(chart),
+        Action::Uninstall | Action::Rollback => validate_release(chart),
     };
     let unreadable =
-        observed.stored.unreadable.clone().filter(|it| action != Action::Uninstall || it.bars_uninstall);
+        observed.stored.unreadable.clone().filter(|it| action.reads_inputs() || it.bars_uninstall);
     if let Some(problem) = unreadable.map(|it| it.problem).or(checked.err().map(|error| error.to_string())) {
         let message = format!("{problem}\nhint: correct the field; nothing was changed");
         return Err(Readiness::new(Stage::Stalled, Reason::InvalidSpec, message));

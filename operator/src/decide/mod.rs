@@ -14,15 +14,18 @@ pub mod handover;
 pub mod health;
 pub mod inputs;
 mod interval;
+pub mod notices;
 pub mod pipeline;
 mod programs;
 pub mod progress;
 pub mod record;
 pub mod removal;
 pub mod rights;
+pub mod rollback;
 pub mod sharing;
 pub mod step_rollbacks;
 pub mod summary;
+pub mod suspension;
 #[cfg(test)]
 mod tests;
 pub mod timing;

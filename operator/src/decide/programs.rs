@@ -80,9 +80,9 @@ fn escapes_sandbox(observed: &Observed) -> bool {
         || !commands(chart).is_empty() && has_secrets
 }
 
-/// To delete a HelmChart needs no approval, unless it is a step that its pipeline has lost.
-fn is_deletion(chart: &HelmChart, action: Action) -> bool {
-    action == Action::Uninstall && !chart.is_removed_step()
+/// A rollback needs no approval. Nor does a deletion, unless it is of a step that its pipeline has lost.
+fn needs_no_approval(chart: &HelmChart, action: Action) -> bool {
+    action == Action::Rollback || action == Action::Uninstall && !chart.is_removed_step()
 }
 
 fn are_unapproved(observed: &Observed) -> bool {
@@ -94,7 +94,7 @@ fn are_unapproved(observed: &Observed) -> bool {
 /// The plan that has to be approved before a run can start. Each edit gives it another id.
 pub fn plan(observed: &Observed, action: Action) -> Option<PlanInfo> {
     let chart = &observed.stored.chart;
-    if is_deletion(chart, action) || !are_unapproved(observed) {
+    if needs_no_approval(chart, action) || !are_unapproved(observed) {
         return None;
     }
     let digest = hash(&json!(declared(observed)).to_string(), 32);
@@ -137,16 +137,16 @@ pub fn newly_approved(observed: &Observed, action: Action) -> Option<Programs> {
 /// Files can change with no edit, so with those even an approved command may start a program that nobody has seen.
 pub fn needs_sandbox(observed: &Observed, action: Action) -> bool {
     let chart = &observed.stored.chart;
-    action != Action::Uninstall
+    action.reads_inputs()
         && chart.spec.needs_approval()
         && !commands(chart).is_empty()
         && (!chart.spec.job_vars.files.is_empty() || declared(observed) != observed.status.approved_programs)
 }
 
-/// A deletion waits for no approval, so its Job does without what has none.
+/// The Job of a run that waits for no approval does without what has none.
 pub fn left_out(observed: &Observed, action: Action) -> LeftOut {
     let is_edited = || declared(observed).job_vars != observed.status.approved_programs.job_vars;
-    if is_deletion(&observed.stored.chart, action) && are_unapproved(observed) && is_edited() {
+    if needs_no_approval(&observed.stored.chart, action) && are_unapproved(observed) && is_edited() {
         LeftOut::Programs
     } else {
         LeftOut::Nothing

@@ -4,12 +4,15 @@ use std::time::Duration;
 
 use helm_job_api::{
     Outcome, Reason, Report,
-    report::{DEADLINE_HINT, MEMORY_HINT, REPAIR_HINT, cut_middle, died},
+    names::CONTENTS_ANNOTATION,
+    report::{Contents, DEADLINE_HINT, MEMORY_HINT, REPAIR_HINT, cut_middle, died},
     request::{INCOMPATIBLE_RUNNER, INCOMPATIBLE_RUNNER_HINT},
     status::Run,
+    text::one_line,
 };
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::core::ObjectMeta;
 
 use super::{Facts, Observed};
 use crate::model::views::{PodView, Runner};
@@ -125,12 +128,27 @@ pub(super) fn bounded(mut report: Report) -> Report {
     for chart in report.chart.iter_mut().chain(&mut report.deployed) {
         chart.revision = chart.revision.min(i32::MAX as u32);
     }
+    report.rolled_back_to = report.rolled_back_to.min(i32::MAX as u32);
+    report.contents = report.contents.map(bounded_contents);
     if let Some(plan) = &mut report.plan {
         for count in [&mut plan.create, &mut plan.update, &mut plan.delete, &mut plan.revision] {
             *count = (*count).min(i32::MAX as u32);
         }
     }
     report
+}
+
+fn bounded_contents(mut contents: Contents) -> Contents {
+    contents.revision = contents.revision.min(i32::MAX as u32);
+    contents.images.iter_mut().chain(&mut contents.apis).for_each(|text| *text = one_line(text));
+    contents
+}
+
+/// The contents that a run has left on its input. A tenant can write anything there.
+pub fn contents_on_input(input: &ObjectMeta) -> Option<Contents> {
+    let text =
+        input.annotations.as_ref()?.get(CONTENTS_ANNOTATION).filter(|it| it.len() <= Contents::MOST_BYTES)?;
+    serde_json::from_str(text).ok().map(bounded_contents)
 }
 
 #[cfg(test)]

@@ -2,24 +2,49 @@
 
 use helm_job_api::{
     HelmChart, Outcome, Reason, Report,
-    report::{ChartInfo, ReleaseInfo},
-    status::{Action, HelmChartStatus, PastRun, Programs, Run, RunResult},
+    report::{ChartInfo, Contents, ReleaseInfo},
+    rollback::RollbackStatus,
+    status::{Action, Approval, HelmChartStatus, PastRun, Programs, Run, RunResult},
 };
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, Time};
 
-use super::{Observed, approval, deployed, drift, following, force_token, sharing};
+use super::{Observed, approval, deployed, drift, following, force_token, rollback, sharing};
 use crate::model::{names, views::JobView};
 
 const HISTORY_LENGTH: usize = 5;
 
 pub fn start(status: &mut HelmChartStatus, chart: &HelmChart, run: Run) {
+    status.last_run_number = 0;
+    if run.action == Action::Rollback {
+        let earlier = status.last_run.replace(run).map(Box::new);
+        status.rollback.get_or_insert_default().earlier_run = earlier;
+        return;
+    }
     if let Some(token) = force_token(chart) {
         status.force_token = token.into();
     }
     status.last_apply = status.outcome().filter(|_| run.action == Action::Check).cloned();
     status.plan.take_if(|_| run.approval.is_some());
     status.last_run = Some(run);
+}
+
+/// For a status that a restore has brought to another HelmChart. Its approval and its request were for the original.
+pub fn forget_restored(status: &mut HelmChartStatus, chart: &HelmChart, now: Timestamp) {
+    status.orphan_marker.clear();
+    status.plan = None;
+    let earlier = status.rollback.iter_mut().filter_map(|it| it.earlier_run.as_deref_mut());
+    status.last_run.iter_mut().chain(earlier).for_each(|run| run.approval = None);
+    if let Some(request) = chart.rollback_request().filter(|_| chart.awaits_rollback()) {
+        let earlier_run = status.rollback.take().and_then(|it| it.earlier_run);
+        status.rollback =
+            Some(Box::new(RollbackStatus { earlier_run, ..rollback::passed_over(request, now) }));
+    }
+}
+
+/// They are the deployed revision's only for as long as `status.chart` names that one.
+pub fn note_contents(status: &mut HelmChartStatus, Contents { revision, images, apis, .. }: Contents) {
+    (status.contents_revision, status.images, status.apis) = (revision, images, apis);
 }
 
 pub fn approve_programs(status: &mut HelmChartStatus, programs: Programs) {
@@ -33,7 +58,10 @@ pub fn inherit(status: &mut HelmChartStatus) {
 }
 
 /// Ends a run whose runner never started and is no longer wanted. No later state counts as its retry.
-pub fn abandon(status: &mut HelmChartStatus, now: Timestamp) {
+pub fn abandon(status: &mut HelmChartStatus, chart: &HelmChart, now: Timestamp) {
+    if rollback::is_under_way(status) {
+        return rollback::put_earlier_run_back(status, chart);
+    }
     let Some(run) = &mut status.last_run else { return };
     if run.action != Action::Check {
         run.inputs.clear();
@@ -167,8 +195,26 @@ fn finish_plan(status: &mut HelmChartStatus, chart: &HelmChart, report: Report, 
     note_latest_version(status, report.chart);
 }
 
+/// Gives whether the rollback may have changed the release, and so ends as any run does.
+fn finish_rollback(status: &mut HelmChartStatus, chart: &HelmChart, report: &Report, now: Timestamp) -> bool {
+    let held_at = rollback::hold_after(status, report);
+    let noted = status.rollback.get_or_insert_default();
+    (noted.result, noted.revision) = (Some(result_of(report, now)), report.rolled_back_to);
+    let Some(held_at) = held_at else {
+        rollback::put_earlier_run_back(status, chart);
+        return false;
+    };
+    (noted.earlier_run, status.last_apply) = (None, None);
+    status.last_run.iter_mut().for_each(|run| run.held_at.clone_from(&held_at));
+    true
+}
+
 pub fn finish(status: &mut HelmChartStatus, chart: &HelmChart, report: Report, now: Timestamp) {
-    following::note(status, chart, &report, now);
+    if !rollback::is_under_way(status) {
+        following::note(status, chart, &report, now);
+    } else if !finish_rollback(status, chart, &report, now) {
+        return;
+    }
     if report.reason == Reason::AwaitingApproval {
         return finish_plan(status, chart, report, now);
     }
@@ -178,7 +224,7 @@ pub fn finish(status: &mut HelmChartStatus, chart: &HelmChart, report: Report, n
     match run.action {
         Action::Check if has_applied => (run.action, status.last_apply) = (Action::Apply, None),
         Action::Check => return finish_check(status, chart, report, now),
-        Action::Apply | Action::Uninstall => {}
+        Action::Apply | Action::Uninstall | Action::Rollback => {}
     }
     run.result = Some(result_of(&report, now));
     if report.reason == Reason::Superseded {
@@ -186,7 +232,7 @@ pub fn finish(status: &mut HelmChartStatus, chart: &HelmChart, report: Report, n
         run.inputs.clear();
     }
     let (job_name, succeeded) = (names::job(chart, run), report.outcome == Outcome::Succeeded);
-    status.inherited &= !succeeded;
+    status.inherited &= !succeeded || run.action == Action::Rollback;
     status.lacks_release = match &report.deployed {
         Some(deployed) => deployed.revision == 0,
         None => status.lacks_release && !succeeded && !sharing::is_loss(report.reason),
@@ -217,6 +263,7 @@ pub fn finish(status: &mut HelmChartStatus, chart: &HelmChart, report: Report, n
         revision: report.release.as_ref().map_or(0, |release| release.revision),
         chart_version: report.chart.as_ref().map(|chart| chart.version.clone()).unwrap_or_default(),
         skipped_waits: run.skips_waits,
+        approval: run.approval.as_ref().map(Approval::info),
         finished_at: Some(Time(now)),
     };
     let known = status.release.as_ref().map_or(0, |release| release.revision);
@@ -238,10 +285,12 @@ pub fn finish(status: &mut HelmChartStatus, chart: &HelmChart, report: Report, n
 
 /// The newest Job and the last failed one stay. One that was given up goes, so that its pod stops waiting.
 pub fn is_obsolete(status: &HelmChartStatus, chart: &HelmChart, job: &JobView) -> bool {
-    let (Some(number), Some(last)) = (names::run_number(&job.name), &status.last_run) else { return false };
+    let Some(number) = names::run_number(&job.name) else { return false };
+    let is_kept = status.last_run.as_ref().is_some_and(|last| number == last.number && !never_started(last));
     job.owner == names::uid(chart)
         && job.name != status.last_failed_job_name
-        && (number < last.number || number == last.number && never_started(last))
+        && number <= status.newest_run_number()
+        && !is_kept
 }
 
 pub fn never_started(run: &Run) -> bool {

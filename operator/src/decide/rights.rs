@@ -55,11 +55,10 @@ pub fn given_account(chart: &HelmChart) -> Option<&str> {
     chart.spec.service_account_name.as_deref().filter(|name| !name.is_empty())
 }
 
-/// The first field that only a trusted namespace may use. An uninstall goes on without the rights
+/// The first field that only a trusted namespace may use. An uninstall or a rollback goes on without the rights
 /// that it may not have, so that a refused edit cannot make a HelmChart undeletable.
 fn field_needing_trust(chart: &HelmChart, action: Action) -> Option<&'static str> {
-    let (spec, applies, we_grant) =
-        (&chart.spec, action != Action::Uninstall, given_account(chart).is_none());
+    let (spec, applies, we_grant) = (&chart.spec, action.reads_inputs(), given_account(chart).is_none());
     let is_elsewhere =
         |namespace: &Option<String>| namespace.as_deref().is_some_and(|n| n != chart.own_namespace());
     let mut values = spec.values_from.iter().filter_map(|source| source.reference());

@@ -1,10 +1,6 @@
 //! Which runs may share a Job: those that would each get the same pod, with the same rights.
 
-use helm_job_api::{
-    HelmChart,
-    names::hash,
-    status::{Action, Run},
-};
+use helm_job_api::{HelmChart, names::hash, status::Run};
 use serde_json::json;
 
 use super::manifest::job_vars;
@@ -30,7 +26,7 @@ pub fn group(
     let versions: Vec<_> = given
         .map(|it| version_of(&Reference { kind: it.kind, key: Key::new(it.namespace, it.name) }))
         .collect();
-    let starts_without_them = run.action == Action::Uninstall && !versions.is_empty();
+    let starts_without_them = !run.action.reads_inputs() && !versions.is_empty();
     let rights = (&rights.given_account, format!("{:?}", rights.grants), rights.is_bootstrap);
     hash(
         &json!([chart.own_namespace(), rights, pod.spec.job_vars, versions, starts_without_them]).to_string(),
@@ -40,6 +36,7 @@ pub fn group(
 
 #[cfg(test)]
 mod tests {
+    use helm_job_api::status::Action;
     use serde_json::Value;
 
     use super::*;

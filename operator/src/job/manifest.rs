@@ -47,9 +47,11 @@ static TEMPLATE: LazyLock<Tera> = LazyLock::new(|| {
 });
 
 /// `spec.timeout` bounds each phase of a run. This only ends a runner that has stopped keeping to it.
-fn deadline(chart: &HelmChart, settings: &Settings) -> Duration {
+fn deadline(chart: &HelmChart, run: &Run, settings: &Settings) -> Duration {
     let phases = 12 + 2 * chart.spec.post_renderers.len() as u32;
-    (chart.spec.step_timeout() * phases + Duration::from_secs(600)).min(settings.max_timeout)
+    let requested = run.rollback.as_ref().and_then(|it| duration::parse(it.timeout.as_ref()?));
+    (requested.unwrap_or(chart.spec.step_timeout()) * phases + Duration::from_secs(600))
+        .min(settings.max_timeout)
 }
 
 /// The longest `spec.timeout` that leaves the runner time to say what it waited for, before `--max-timeout`.
@@ -71,7 +73,7 @@ fn skeleton(chart: &HelmChart, run: &Run, settings: &Settings) -> Job {
     let (name, home) = (names::job(chart, run), chart.own_namespace());
     let (mut metadata, deadline) = match run.shared {
         Some(_) => (names::shared_metadata(chart, &name), settings.max_timeout),
-        None => (names::metadata(chart, Some(home), &name), deadline(chart, settings)),
+        None => (names::metadata(chart, Some(home), &name), deadline(chart, run, settings)),
     };
     let annotations = metadata.annotations.get_or_insert_default();
     annotations.insert(names::REQUEST_VERSION_ANNOTATION.into(), request::VERSION.to_string());
@@ -160,7 +162,16 @@ fn request(chart: &HelmChart, run: &Run, site: &Site, settings: &Settings, signe
         forced: run.forced && run.action == Action::Apply,
         inherited: run.inherited,
         last_revision: last_revision(chart),
-        deadline_seconds: deadline(chart, settings).as_secs(),
+        contents_revision: chart.status.as_ref().map_or(0, |status| status.contents_revision),
+        contents_secret: names::run(chart, run.number),
+        rollback: run.rollback.as_deref().cloned(),
+        interrupted_at: chart
+            .status
+            .iter()
+            .filter_map(|it| it.rollback.as_ref())
+            .map(|it| it.interrupted_at)
+            .sum(),
+        deadline_seconds: deadline(chart, run, settings).as_secs(),
         input: Some(input),
         inbox: run.shared.as_ref().is_some_and(|shared| shared.is_first).then_some(inbox),
         approval: run.approval.clone(),
@@ -184,18 +195,19 @@ fn input(chart: &HelmChart, run: &Run, settings: &Settings) -> HelmChart {
         export: chart.export.clone(),
         status: None,
     };
-    if chart.spec.step_timeout() > longest_timeout(settings) {
+    run.rollback.iter().for_each(|request| request.adjust(&mut input.spec));
+    if input.spec.step_timeout() > longest_timeout(settings) {
         input.spec.timeout = Some(duration::format(longest_timeout(settings)));
     }
     // The operator has seen to these, and an older runner would refuse them.
     input.spec.windows.clear();
     input.spec.depends_on.iter_mut().for_each(|other| (other.healthy_for, other.promote) = (None, false));
-    if run.action != Action::Uninstall {
+    if run.action.reads_inputs() {
         input.spec.chart = chart.chart_to_run();
     }
     // The runner masks what these take from Secrets.
     input.spec.job_vars = job_vars(chart, run, settings);
-    if run.action == Action::Uninstall {
+    if !run.action.reads_inputs() {
         // The runner would refuse one that names itself.
         input.spec.depends_on.clear();
         // It needs none of these, and they may be too large for the input.
@@ -204,8 +216,8 @@ fn input(chart: &HelmChart, run: &Run, settings: &Settings) -> HelmChart {
         input.spec.pre_install.clear();
         input.spec.post_install.clear();
         input.export.iter_mut().for_each(|export| export.template.clear());
-        // To delete a HelmChart or a pipeline is to approve.
-        if !chart.is_removed_step() {
+        // To delete a HelmChart or a pipeline is to approve, and so is to ask for a rollback.
+        if !chart.is_removed_step() || run.action == Action::Rollback {
             input.spec.approval = Default::default();
         }
     }

@@ -22,8 +22,9 @@ use k8s_openapi::{
 use kube::core::ObjectMeta;
 
 pub fn merge(job: &mut Job, vars: &JobVars, action: Action) {
-    // An uninstall must not wait for a Secret that was deleted along with the HelmChart.
-    let optional = action == Action::Uninstall;
+    // An uninstall must not wait for a Secret that was deleted along with the HelmChart, nor a rollback for one that
+    // the bad edit has named.
+    let optional = !action.reads_inputs();
     let template = &mut job.spec.get_or_insert_default().template;
     add_metadata(&mut job.metadata, vars);
     add_metadata(template.metadata.get_or_insert_default(), vars);

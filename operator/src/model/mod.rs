@@ -3,6 +3,7 @@
 pub mod kloudlite;
 pub mod labels;
 pub mod names;
+pub mod receiver;
 pub mod release_record;
 pub mod reserved_key;
 pub mod slim;

@@ -9,7 +9,10 @@ use std::{
 use helm_job_api::{
     HelmChart, HelmPipeline, Reason,
     chart::DeletionPolicy,
-    names::{FORCE_ANNOTATION, STEP_PREDECESSORS_ANNOTATION, STEP_ROLLBACKS_ANNOTATION, label_value},
+    names::{
+        APPROVE_ANNOTATION, APPROVED_BY_ANNOTATION, FORCE_ANNOTATION, STEP_PREDECESSORS_ANNOTATION,
+        STEP_ROLLBACKS_ANNOTATION, label_value,
+    },
     pipeline::Step,
     resource::to_manifest,
     run_token::RunToken,
@@ -28,21 +31,23 @@ use crate::{
         kloudlite_job,
         members::{self, Unknown},
         objects::Objects,
-        observe,
+        observe, outbox,
         peers::{self, confirm_versions},
         writer,
     },
     context::Context,
     decide::{
+        approval,
         conditions::{self, Readiness, Stage},
         dependencies::Peers,
         handover,
         inputs::watched_release,
+        notices,
         pipeline::{
             Observed, left, owns, plan, removed, status,
             waves::{self, Orders, Rollout},
         },
-        step_rollbacks, timing,
+        step_rollbacks, suspension, timing,
     },
     model::{
         kloudlite,
@@ -67,6 +72,15 @@ pub async fn reconcile(context: &Context, key: &Key) -> kube::Result<Option<Dura
         return Ok(Some(left));
     }
     let mut steps = plan::steps(&stored);
+    let now = context.clock.now();
+    if let Some(change) = suspension::of_pipeline(&stored.pipeline, steps.as_deref().ok(), now) {
+        let edited = Arc::new(writer::edit(context, &*stored, change.patch).await?);
+        context.cache.pipelines.update(key, edited);
+        for message in change.ended {
+            Event::resumed(message).publish(context, &stored.pipeline).await;
+        }
+        return Ok(Some(Duration::ZERO));
+    }
     match steps.as_mut().map_or(Ok(()), |steps| members::assign(context, &key.namespace, steps)) {
         Ok(()) => {}
         Err(Unknown::NotYet) => return Ok(Some(RECHECK_FIRST_LIST)),
@@ -90,6 +104,7 @@ pub async fn reconcile(context: &Context, key: &Key) -> kube::Result<Option<Dura
     Ok(recheck?
         .into_iter()
         .chain(pass.rollout.recheck)
+        .chain(suspension::ends_in(pass.stored.meta(), now))
         .chain(pass.rollout.is_cut_short.then_some(Duration::ZERO))
         .min())
 }
@@ -158,11 +173,15 @@ impl Pass<'_> {
         if let Some(token) = plan::restored_force_token(self.pipeline()) {
             self.status.force_token = token.clone();
         }
+        if plan::was_created_with_approval(self.pipeline()) {
+            let annotations = json!({APPROVE_ANNOTATION: null, APPROVED_BY_ANNOTATION: null});
+            self.patch(json!({"metadata": {"annotations": annotations}})).await?;
+        }
         self.gather().await?;
         self.collect_stale_step().await?;
         if kloudlite::has_finalizer(self.stored.meta()) && self.status.conditions.is_empty() {
             self.status.inherited = true;
-            self.show(&Readiness::inheriting()).await?;
+            self.show(&Readiness::inheriting(), true).await?;
         }
         // Once for a deletion, so that a step whose finalizer someone removes does not come back.
         if is_deleting && Some(self.status.observed_generation) != self.stored.meta().generation {
@@ -181,7 +200,9 @@ impl Pass<'_> {
         if let Some(noted) = noted.filter(|_| self.steps.is_ok()) {
             self.patch(json!({"metadata": {"annotations": {STEP_ROLLBACKS_ANNOTATION: noted}}})).await?;
         }
-        let readiness = match self.write_steps().await? {
+        let obstacle = self.write_steps().await?;
+        let is_held_up = obstacle.is_some();
+        let readiness = match obstacle {
             Some(obstacle) => {
                 // No wave goes on meanwhile, and status still says where each stands.
                 self.rollout = waves::roll_out(&self.observed(), &Orders::default());
@@ -196,7 +217,7 @@ impl Pass<'_> {
             }
             None => self.delete_steps().await?,
         };
-        self.show(&readiness).await?;
+        self.show(&readiness, is_held_up).await?;
         let is_waiting_to_remove = self.steps.is_ok() && {
             let observed = self.observed();
             let undeclared = left::sort_out(&observed);
@@ -459,7 +480,8 @@ impl Pass<'_> {
         Ok(status::readiness(&observed, &self.rollout))
     }
 
-    async fn show(&mut self, readiness: &Readiness) -> kube::Result<()> {
+    /// `is_held_up` if its HelmCharts could not be written, and so may lack its approval.
+    async fn show(&mut self, readiness: &Readiness, is_held_up: bool) -> kube::Result<()> {
         let event = match readiness.stage {
             Stage::Ready if self.status.is_ready != Some(true) => {
                 Some(Event::normal(&readiness.reason, &readiness.message))
@@ -469,8 +491,19 @@ impl Pass<'_> {
         };
         let mut status = self.status.clone();
         status::show(&mut status, &self.observed(), &self.rollout, readiness);
+        status.notifications =
+            outbox::update(self.context, self.stored.meta(), &status.notifications, |outbox| {
+                let (observed, obstacle) = (self.observed(), Some(readiness).filter(|_| is_held_up));
+                notices::pipeline::of_state(outbox, self.pipeline(), &status, obstacle, observed.owned());
+            });
         self.status = status;
+        if !is_held_up
+            && approval::has_stale_name(self.stored.meta(), self.status.steps.iter().map(|it| &*it.plan))
+        {
+            self.patch(json!({"metadata": {"annotations": {APPROVED_BY_ANNOTATION: null}}})).await?;
+        }
         self.commit().await?;
+        outbox::announce(self.context, &self.status.notifications);
         for event in std::mem::take(&mut self.events).into_iter().chain(event) {
             event.publish(self.context, self.pipeline()).await;
         }

@@ -14,7 +14,7 @@ use prometheus_client::{
 use crate::{
     context::{
         Context,
-        metrics::{Labels, Metrics},
+        metrics::{Labels, Metrics, escaped},
     },
     decide::conditions,
     model::names::{Key, pipeline_of},
@@ -86,6 +86,40 @@ fn add_objects(registry: &mut Registry, context: &Context) {
     }
 }
 
+/// Of each release that has a deployed revision. After plain helm its version is not known, and so is empty.
+fn add_releases(registry: &mut Registry, context: &Context) {
+    let releases =
+        gauges(registry, "release_info", "The chart and the version of a HelmChart's deployed revision");
+    for stored in context.cache.charts.rows_where(|_| true) {
+        let chart = &stored.chart;
+        let deployed = chart.status.as_ref().and_then(|status| status.chart.as_ref());
+        let Some(deployed) = deployed.filter(|it| it.revision > 0 || !it.version.is_empty()) else {
+            continue;
+        };
+        let labels = [
+            ("object_namespace", chart.own_namespace()),
+            ("name", chart.name()),
+            ("release_namespace", chart.release_namespace()),
+            ("release", chart.release_name()),
+            ("chart", &deployed.name),
+            ("version", &deployed.version),
+            ("app_version", &deployed.app_version),
+        ];
+        releases.get_or_create(&labels.map(|(key, value)| (key, escaped(value))).into()).set(1);
+    }
+}
+
+fn add_notifications(registry: &mut Registry, metrics: &Metrics) {
+    let help = "Notifications that were delivered to a receiver, or dropped";
+    registry.register("notifications", help, metrics.notices.clone());
+    let help = "Tries at a delivery that failed";
+    registry.register("notification_failures", help, metrics.failed_posts.clone());
+    let help = "Notifications that a receiver has yet to get";
+    registry.register("notifications_pending", help, metrics.pending_notices.clone());
+    let help = "Whether a receiver's Secret could be used, and the last try at a delivery succeeded";
+    registry.register("notification_receiver_up", help, metrics.receiver_up.clone());
+}
+
 fn add_slots(registry: &mut Registry, context: &Context) {
     let running = gauges(registry, "running_jobs", "Runs that hold a slot");
     let queued = gauges(registry, "queue_depth", "Runs that wait for a slot");
@@ -100,11 +134,13 @@ fn render(context: &Context) -> String {
     let (mut registry, leader) = (Registry::with_prefix("helm_job"), Gauge::<i64>::default());
     leader.set(context.is_acting().into());
     registry.register("leader", "Whether this replica is the one that acts", leader);
-    let Metrics { runs, errors, contested } = &context.metrics;
+    let Metrics { runs, errors, contested, .. } = &context.metrics;
     // Only from the leader, so that sums over replicas are right.
     if context.is_acting() {
         add_objects(&mut registry, context);
+        add_releases(&mut registry, context);
         add_slots(&mut registry, context);
+        add_notifications(&mut registry, &context.metrics);
         registry.register(
             "contested_namespaces",
             "Namespaces that another operator serves too",

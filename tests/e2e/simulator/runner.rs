@@ -35,6 +35,7 @@ fn series() -> Vec<(&'static str, Action, Value)> {
     vec![
         ("a", Action::Uninstall, json!({})),
         ("a", Action::Apply, json!({})),
+        ("a", Action::Rollback, json!({})),
         ("a", Action::Apply, json!({})),
         ("a", Action::Apply, json!({"force": true})),
         ("a", Action::Check, json!({})),
@@ -47,6 +48,8 @@ fn series() -> Vec<(&'static str, Action, Value)> {
         ("a", Action::Apply, rolls_back),
         ("a", Action::Check, json!({})),
         ("a", Action::Apply, unready),
+        ("a", Action::Rollback, json!({})),
+        ("b", Action::Rollback, json!({})),
         ("a", Action::Apply, json!({})),
         ("b", Action::Apply, json!({"predecessor": "a"})),
         ("b", Action::Uninstall, json!({"preUninstall": "exit 1"})),
@@ -85,7 +88,7 @@ fn play(
         let found = json!({
             "outcome": report["outcome"], "reason": report["reason"], "retryable": report["retryable"],
             "revision": report["release"]["revision"], "version": report["chart"]["version"],
-            "deployed": report["deployed"]["revision"],
+            "deployed": report["deployed"]["revision"], "contents": report["contents"]["revision"], "back": report["rolledBackTo"],
             "plan": !plan.is_null(), "drift": report["drift"]["corrected"], "healthy": report["health"]["healthy"],
             "records": Vec::from_iter(records.iter().map(record)),
         });

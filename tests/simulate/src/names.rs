@@ -12,7 +12,10 @@ keys! {
     FINALIZER = "finalizer";
     FORCE = "force-reconcile";
     APPROVE = "approve";
+    APPROVED_BY = "approved-by";
+    ROLLBACK = "rollback";
     ROLLED_BACK_TO = "rolled-back-to";
+    SUSPENSION = "suspension";
     HANDED_OVER_BY = "handed-over-by";
     MADE_FOR = "made-for";
     HELMCHART_UID = "helmchart-uid";
@@ -56,6 +59,10 @@ pub const TENANT: &str = "shop";
 pub const AWAY: &str = "away";
 /// An account that an administrator has given every right.
 pub const DEPLOYER: &str = "deployer";
+/// The one who approves by name.
+pub const APPROVER: &str = "approver@example.com";
+/// The receiver of notifications, and its Secret in the trusted namespace.
+pub const RECEIVER: &str = "on-call";
 pub const MISSING_IMAGE: &str = "example.com/missing";
 /// Its runner knows no requests.
 pub const OLD_IMAGE: &str = "example.com/old-runner";

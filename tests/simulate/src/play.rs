@@ -6,6 +6,7 @@ use clap::{Args, Command, FromArgMatches};
 use helm_job_api::inbox::Signer;
 use helm_job_operator::{Clock, Context, Settings};
 use helm_job_promises::{Finding, Promise};
+use serde_json::json;
 use tokio::{
     sync::OnceCell,
     task::{JoinHandle, LocalSet, spawn_local},
@@ -14,7 +15,7 @@ use tokio::{
 
 use crate::{
     history::{History, Setup},
-    names::TRUSTED,
+    names::{RECEIVER, TRUSTED},
     server,
     store::{Change, START, Time},
     user::{self, closing},
@@ -50,12 +51,14 @@ struct Player<'a> {
 }
 
 fn settings(setup: &Setup) -> Settings {
+    let receiver = json!({"name": RECEIVER, "secretRef": {"name": RECEIVER}});
     let flags = [
         "operator".into(),
         "--runner-image=example.com/runner".into(),
         format!("--trusted-namespaces={TRUSTED}"),
         format!("--max-concurrent-jobs={}", setup.max_concurrent_jobs),
         format!("--share-jobs={}", setup.share_jobs),
+        format!("--notifications={}", json!(Vec::from_iter(setup.has_receiver.then_some(receiver)))),
     ];
     let matches = Settings::augment_args(Command::new("operator")).get_matches_from::<_, String>(flags);
     Settings::from_arg_matches(&matches).expect("the operator has these flags")
@@ -65,8 +68,9 @@ impl Player<'_> {
     fn start_operator(&mut self, incarnation: u32) {
         let client = server::client(&self.world, self.setup, incarnation);
         let clock = Clock::Since { time: START, instant: self.start };
-        let context =
+        let mut context =
             Context::new(client, settings(self.setup), clock, Signer::from_seed(&[incarnation as u8; 32]));
+        context.poster = server::receiver::poster(&self.world, incarnation);
         let process = spawn_local(async move { helm_job_operator::run(&context, &OnceCell::new()).await });
         self.operator = Some((incarnation, process));
     }

@@ -9,7 +9,7 @@ use crate::{
     cluster::Cluster,
     history::Setup,
     runner::Deed,
-    server::{Link, watches::Watches},
+    server::{Link, receiver::Receiver, watches::Watches},
     store::Time,
 };
 
@@ -17,6 +17,7 @@ pub struct World {
     pub cluster: Cluster,
     pub watches: Watches,
     pub link: Link,
+    pub receiver: Receiver,
     pub checks: Checks,
     /// What people, faults and runs did. With `is_verbose`, also each of the operator's requests.
     pub story: Vec<String>,
@@ -33,7 +34,8 @@ impl World {
             cluster: Cluster::new(setup),
             watches: Watches::new(start, setup),
             link: Link { recurring: setup.recurring, ..Link::default() },
-            checks: Checks::default(),
+            receiver: Receiver::default(),
+            checks: Checks::new(setup.has_receiver),
             story: Vec::new(),
             is_verbose,
             start,

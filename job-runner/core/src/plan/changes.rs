@@ -8,7 +8,7 @@ use helm_job_api::{
 };
 use serde_json::{Value, json};
 
-use super::{Deed, ObjectStep, Plan, Step, effects::Operation, secret_parts::Mask};
+use super::{Deed, ObjectStep, Plan, Step, crd_summary, effects::Operation, secret_parts::Mask};
 use crate::{
     formats::{manifest::ObjectId, pointer},
     redact::{self, MASK},
@@ -16,6 +16,7 @@ use crate::{
 
 /// After this, the rest of one object's diff is right but no longer the shortest.
 const DIFF_TIME: Duration = Duration::from_millis(500);
+const CRD: &str = "CustomResourceDefinition";
 
 /// One step, with its secrets masked. Plans store this, so only add optional fields.
 #[derive(Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -35,7 +36,24 @@ pub struct Change {
     /// It is neither an object of the release nor a script.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     side_effect: bool,
+    /// A summary for a CRD.
     pub diff: String,
+    /// For a CRD, where that was asked for: the diff with its schemas.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub full_diff: String,
+}
+
+/// Whether a plan has the schemas of CRDs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    Summary,
+    Full,
+}
+
+impl Detail {
+    pub fn of(is_full: bool) -> Self {
+        if is_full { Self::Full } else { Self::Summary }
+    }
 }
 
 /// Masks a Secret's data, and marks the keys whose value is not that of `other`.
@@ -64,8 +82,8 @@ fn mask_values(node: &mut Value) {
     }
 }
 
-fn shown(object: Option<&Value>, other: Option<&Value>, mark: &str, mask: Option<&Mask>) -> String {
-    let Some(mut object) = object.cloned() else { return String::new() };
+fn masked(object: Option<&Value>, other: Option<&Value>, mark: &str, mask: Option<&Mask>) -> Option<Value> {
+    let mut object = object?.clone();
     let is_secret = object["kind"] == "Secret";
     if is_secret {
         mask_secret(&mut object, other, mark);
@@ -74,20 +92,51 @@ fn shown(object: Option<&Value>, other: Option<&Value>, mark: &str, mask: Option
         |place: &str| is_secret && (place.starts_with("/data/") || place.starts_with("/stringData/"));
     mask.inspect(|mask| mask.apply(&mut object, "", &is_masked));
     mask_values(&mut object);
-    // This writer keeps the lines of a long text apart, which a diff needs.
-    serde_saphyr::to_string(&object).unwrap_or_else(|_| crate::formats::yaml::to_string(&object))
+    Some(object)
 }
 
-fn diff(ObjectStep { deed, id, before, after, .. }: &ObjectStep, mask: Option<&Mask>) -> String {
-    // A whole CRD is thousands of lines that nobody reviews.
-    if before == after || *deed == Deed::Create && id.kind == "CustomResourceDefinition" {
-        return String::new();
+fn unified(before: Option<&Value>, after: Option<&Value>) -> String {
+    // This writer keeps the lines of a long text apart, which a diff needs.
+    let text = |object: &Value| {
+        serde_saphyr::to_string(object).unwrap_or_else(|_| crate::formats::yaml::to_string(object))
+    };
+    let [old, new] = [before, after].map(|object| object.map(text).unwrap_or_default());
+    plain(
+        &similar::TextDiff::configure().timeout(DIFF_TIME).diff_lines(&old, &new).unified_diff().to_string(),
+    )
+}
+
+fn summarized(before: Option<Value>, after: Option<Value>) -> String {
+    match (before, after) {
+        (Some(mut before), Some(mut after)) => {
+            let fields = crd_summary::take_schemas(&mut before, &mut after);
+            unified(Some(&before), Some(&after)) + &fields
+        }
+        (Some(gone), None) => crd_summary::versions(&gone, '-'),
+        (None, new) => crd_summary::versions(&new.unwrap_or_default(), '+'),
+    }
+}
+
+/// A change's `diff` and `full_diff`.
+fn diffs(
+    ObjectStep { id, before, after, .. }: &ObjectStep,
+    mask: Option<&Mask>,
+    detail: Detail,
+) -> [String; 2] {
+    if before == after {
+        return Default::default();
     }
     let (before, after) = (before.as_ref(), after.as_ref());
-    let (old, new) = (shown(before, after, "old", mask), shown(after, before, "new", mask));
-    let diff =
-        similar::TextDiff::configure().timeout(DIFF_TIME).diff_lines(&old, &new).unified_diff().to_string();
-    if diff.is_empty() { "  only masked values differ\n".into() } else { plain(&diff) }
+    let (old, new) = (masked(before, after, "old", mask), masked(after, before, "new", mask));
+    if old == new {
+        return ["  only masked values differ\n".into(), String::new()];
+    }
+    let whole = || unified(old.as_ref(), new.as_ref());
+    if id.kind != CRD {
+        return [whole(), String::new()];
+    }
+    let full = if detail == Detail::Full { whole() } else { String::new() };
+    [summarized(old, new), full]
 }
 
 /// A chart may call itself or an object anything, and no dry run may have refused that.
@@ -95,7 +144,7 @@ fn shown_name(name: &str) -> String {
     cut_middle(&one_line(&redact::text(name)), 300)
 }
 
-fn of_object(object: &ObjectStep, generated: Vec<String>, mask: Option<&Mask>) -> Change {
+fn of_object(object: &ObjectStep, generated: Vec<String>, mask: Option<&Mask>, detail: Detail) -> Change {
     let has_secret_key =
         |part: &str| mask.is_some_and(|mask| pointer::steps(part).iter().any(|key| mask.hides_key(key)));
     let generated: Vec<_> =
@@ -103,6 +152,7 @@ fn of_object(object: &ObjectStep, generated: Vec<String>, mask: Option<&Mask>) -
     let ObjectId { name, namespace, .. } = &object.id;
     let notes: String =
         generated.iter().map(|part| format!("~ generated, and will differ: {part}\n")).collect();
+    let [diff, full_diff] = diffs(object, mask, detail);
     Change {
         action: object.deed.to_string(),
         kind: shown_name(&object.id.kind),
@@ -112,7 +162,8 @@ fn of_object(object: &ObjectStep, generated: Vec<String>, mask: Option<&Mask>) -
         deleted_after_run: object.is_transient,
         generated,
         side_effect: false,
-        diff: diff(object, mask) + &notes,
+        diff: diff + &notes,
+        full_diff: if full_diff.is_empty() { full_diff } else { full_diff + &notes },
     }
 }
 
@@ -140,14 +191,20 @@ fn label_line((key, value): (&String, &Option<String>)) -> String {
 }
 
 impl Plan {
-    pub fn changes(&self) -> Vec<Change> {
+    /// As they are shown. Deletions and replacements come first.
+    pub fn changes(&self, detail: Detail) -> Vec<Change> {
+        Change::in_detail(self.stored_changes(detail), detail)
+    }
+
+    /// The same, where a CRD has its summary beside its full diff.
+    pub fn stored_changes(&self, detail: Detail) -> Vec<Change> {
         let marked = self.items.iter().filter(|item| !item.generated.is_empty());
         let generated: HashMap<_, _> =
             marked.map(|item| ((&item.id, item.is_hook), &item.generated)).collect();
         let of_object = |object: &ObjectStep| {
             let parts = generated.get(&(&object.id, object.is_hook)).filter(|_| object.after.is_some());
             let mask = self.secret_parts.mask(&object.id.kind, &object.id.name);
-            of_object(object, parts.map(|parts| parts.described()).unwrap_or_default(), mask.as_ref())
+            of_object(object, parts.map(|parts| parts.described()).unwrap_or_default(), mask.as_ref(), detail)
         };
         let change = |step: &Step| match step {
             Step::Object(object) => of_object(object),
@@ -166,7 +223,7 @@ impl Plan {
             Step::RelabelPods(set) => side_effect("relabel the pods of", &set.kind, &set.name, String::new()),
             Step::MigrateObjects { crd, versions } => {
                 let diff = versions.iter().map(|version| format!("-{}\n", shown_name(version))).collect();
-                side_effect("migrate the objects of", "CustomResourceDefinition", crd, diff)
+                side_effect("migrate the objects of", CRD, crd, diff)
             }
             Step::TrimRecords(revisions) => {
                 let revisions: Vec<_> = revisions.iter().map(u32::to_string).collect();
@@ -180,7 +237,7 @@ impl Plan {
             }
         };
         let mut changes: Vec<_> = self.steps.iter().map(change).collect();
-        changes.sort_by_key(|change| (change.side_effect, change.kind == "script"));
+        changes.sort_by_key(|change| (change.side_effect, change.kind == "script", change.rank()));
         changes
     }
 
@@ -232,6 +289,33 @@ impl Plan {
 }
 
 impl Change {
+    /// What can lose most has the lowest. A hook is replaced whenever it runs.
+    fn rank(&self) -> u8 {
+        match (self.action.as_str(), self.hook) {
+            ("delete", _) => 0,
+            ("replace", false) => 1,
+            ("replace", true) => 2,
+            _ => 3,
+        }
+    }
+
+    /// Leaves each with the one diff that is to be shown.
+    pub fn in_detail(mut all: Vec<Self>, detail: Detail) -> Vec<Self> {
+        for change in &mut all {
+            let full = std::mem::take(&mut change.full_diff);
+            if detail == Detail::Full && !full.is_empty() {
+                change.diff = full;
+            }
+        }
+        all
+    }
+
+    /// Whether a plan of format 2 has shown this change, which is in full detail. It has no diff of a new CRD.
+    pub fn was_shown_as(&self, stored: &Self) -> bool {
+        let is_new_crd = self.kind == CRD && self.action == "create";
+        self == stored || is_new_crd && Self { diff: stored.diff.clone(), ..self.clone() } == *stored
+    }
+
     /// With its names and its diff rewritten.
     pub fn with_text(&self, rewrite: impl Fn(&str) -> String) -> Self {
         Self {

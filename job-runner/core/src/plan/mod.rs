@@ -2,6 +2,7 @@
 
 mod allowance;
 mod changes;
+mod crd_summary;
 pub mod effects;
 pub mod finalizers;
 mod generated;
@@ -14,7 +15,7 @@ mod secret_parts;
 pub mod stand_ins;
 
 pub use allowance::{Allowance, Extent};
-pub use changes::Change;
+pub use changes::{Change, Detail};
 pub use generated::Generated;
 use helm_job_api::HelmChart;
 pub use objects::{Deed, Item, ObjectStep};

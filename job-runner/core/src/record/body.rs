@@ -12,7 +12,7 @@ use crate::{
     formats::{
         digest,
         manifest::{self, Document, Event, ObjectId},
-        null_as_empty,
+        null_as_empty, yaml,
     },
     redact,
 };
@@ -150,13 +150,15 @@ pub struct StoredHook {
     pub phase: Phase,
 }
 
+fn unreadable(error: yaml::Error) -> Failure {
+    let message =
+        format!("line {} of the release's stored manifest cannot be read: {}", error.line, error.cause);
+    Failure::new(Reason::HelmFailed, message, "look at it with `helm get manifest`").retryable(false)
+}
+
 /// A stored manifest or hook, with the chart's own values. Its Secrets are kept out of every message from here on.
 pub fn parse_stored(text: &str) -> Result<Vec<Document>> {
-    let documents = originals::parse(text).map_err(|error| {
-        let message =
-            format!("line {} of the release's stored manifest cannot be read: {}", error.line, error.cause);
-        Failure::new(Reason::HelmFailed, message, "look at it with `helm get manifest`").retryable(false)
-    })?;
+    let documents = originals::parse(text).map_err(unreadable)?;
     documents.iter().for_each(|document| redact::register_if_secret(document.value()));
     Ok(documents)
 }
@@ -241,6 +243,20 @@ impl Body {
 
     pub fn objects(&self) -> Result<Vec<Document>> {
         parse_stored(&self.manifest)
+    }
+
+    /// Each object and hook, holding one at a time.
+    pub fn visit_documents(&self, mut visit: impl FnMut(Document)) -> Result<()> {
+        for text in [&self.manifest].into_iter().chain(self.hook_entries.iter().map(|hook| &hook.manifest)) {
+            if originals::is_altered(text) {
+                parse_stored(text)?.into_iter().for_each(&mut visit);
+                continue;
+            }
+            for document in manifest::documents(text) {
+                visit(document.map_err(unreadable)?);
+            }
+        }
+        Ok(())
     }
 
     pub fn hooks(&self) -> Vec<StoredHook> {

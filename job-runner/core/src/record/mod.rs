@@ -244,6 +244,11 @@ impl History {
         self.live().is_some_and(Record::is_of_unfinished_run)
     }
 
+    /// Whether the newest revision is a rollback that has succeeded.
+    pub fn ends_in_rollback(&self) -> bool {
+        self.body.rolled_back_to().is_some() && self.deployed().map(|it| it.revision) == Some(self.revision())
+    }
+
     /// Whether helm completed it, and its run then passed its checks, tests and script. The rollback of a run that
     /// failed is as good as what it returned to.
     pub async fn has_worked<'a>(

@@ -4,6 +4,7 @@ mod aggregated;
 mod change;
 mod clock;
 mod config;
+mod deprecation;
 mod discovery;
 mod kubeconfig;
 mod lazy;

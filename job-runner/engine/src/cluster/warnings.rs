@@ -23,6 +23,10 @@ impl Warnings {
             headers.get_all(header::WARNING).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
         *self.0.lock().unwrap_or_else(PoisonError::into_inner) = all.filter_map(|it| text_of(&it)).collect();
     }
+
+    pub fn take(&self) -> Vec<String> {
+        std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+    }
 }
 
 fn key(address: &Address) -> String {
@@ -39,7 +43,7 @@ impl Reader {
         let warnings = Warnings::default();
         request.extensions_mut().insert(warnings.clone());
         let answer = self.send(request).await;
-        for warning in warnings.0.lock().unwrap_or_else(PoisonError::into_inner).drain(..) {
+        for warning in warnings.take() {
             self.warnings.borrow_mut().entry(key(address)).or_default().insert(warning);
         }
         answer

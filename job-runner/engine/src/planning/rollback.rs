@@ -149,6 +149,15 @@ impl Rollback {
         secrets::learn_without_inputs(run, history).await;
         let rollback = Self::to(run, history, record, &[]).await?;
         let target = &rollback.target;
+        if target.is_foreign && run.request().is_some() {
+            let message = format!(
+                "revision {} is not known to be job-runner's, and is not applied with the Job's rights",
+                record.revision
+            );
+            let hint =
+                "read it with `helm get all --revision`, then roll back with your own rights, by --local";
+            return Err(Failure::new(Reason::OwnedByOther, message, hint));
+        }
         let mut documents = target.objects.iter().chain(target.hooks.iter().map(|hook| &hook.document));
         if target.is_foreign
             && let Some(document) = documents.find(|it| !is_local(it, run.namespace()))

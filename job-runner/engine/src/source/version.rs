@@ -129,6 +129,11 @@ impl Range {
             (takes_prereleases || !version.is_prerelease()) && comparisons.iter().all(|c| c.holds(version))
         })
     }
+
+    /// The same with every prerelease, for a search of what is installed.
+    pub fn spans(&self, version: &Version) -> bool {
+        self.alternatives.iter().any(|comparisons| comparisons.iter().all(|it| it.holds(version)))
+    }
 }
 
 /// Keeps the best of the versions offered to it: the one spelt as the range is, else the highest in it.

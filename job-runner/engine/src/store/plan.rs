@@ -24,7 +24,7 @@ use super::access::StoreAccess;
 use crate::cluster::{self, Reader};
 
 const KEY: &str = "plan.json.gz";
-const LEFT_OUT: &str = "  this diff is too large to keep; `job-runner plan` shows it\n";
+const LEFT_OUT: &str = "  this diff is too large to keep; `job-runner plan --full` shows it\n";
 
 /// Clusters store this, so only add optional fields.
 #[derive(Default, Serialize, Deserialize)]
@@ -48,18 +48,22 @@ fn digest_of(packed: &[u8]) -> String {
 }
 
 impl StoredPlan {
-    /// Leaves the longest diffs out until the rest fits a Secret.
+    /// Leaves the longest diffs out until the rest fits a Secret. Those with the schemas of CRDs go first.
     fn pack(mut self) -> std::io::Result<Vec<u8>> {
         loop {
             let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
             encoder.write_all(&serde_json::to_vec(&self)?)?;
             let packed = encoder.finish()?;
-            let longest = self.changes.iter().map(|it| it.diff.len()).max().unwrap_or(0);
+            let has_schemas = self.changes.iter().any(|it| it.full_diff.len() > LEFT_OUT.len());
+            let mut diffs = Vec::from_iter(
+                self.changes.iter_mut().map(|it| if has_schemas { &mut it.full_diff } else { &mut it.diff }),
+            );
+            let longest = diffs.iter().map(|diff| diff.len()).max().unwrap_or(0);
             if packed.len() <= limits::STORED_PLAN_BYTES || longest <= LEFT_OUT.len() {
                 return Ok(packed);
             }
-            for change in self.changes.iter_mut().filter(|it| it.diff.len() > longest / 2) {
-                change.diff = LEFT_OUT.into();
+            for diff in diffs.iter_mut().filter(|diff| diff.len() > longest / 2) {
+                **diff = LEFT_OUT.into();
             }
         }
     }

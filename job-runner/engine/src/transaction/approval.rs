@@ -4,7 +4,7 @@ use helm_job_api::{Reason, names::hash, report::PlanInfo, status::Approval};
 use job_runner_core::{
     Result,
     api_error::unless_forbidden,
-    plan::{Allowance, Change, Deed, Plan, effects::Operation},
+    plan::{Allowance, Deed, Detail, Plan, effects::Operation},
     record::History,
     redact,
 };
@@ -57,7 +57,10 @@ fn info(plan: &Plan, history: &History, allowance: &Allowance) -> PlanInfo {
 
 /// A plan of format 2 has only its diffs to go by.
 fn shows_the_same(stored: &StoredPlan, plan: &Plan) -> bool {
-    stored.changes.iter().eq(plan.changes().iter().filter(|change| !change.is_side_effect()))
+    let mut now = plan.changes(Detail::Full);
+    now.retain(|change| !change.is_side_effect());
+    now.len() == stored.changes.len()
+        && now.iter().all(|change| stored.changes.iter().any(|shown| change.was_shown_as(shown)))
 }
 
 /// Lists the plan. Its warnings go to the report only if the run stops there, as the run gives those that still hold.
@@ -81,7 +84,7 @@ async fn hold(
     let mut info = info(plan, history, &allowance);
     let mut message = plan.summary(&run.declared.full_release(), run.report().chart.as_ref(), str::to_owned);
     message.extend(plan.remarks().iter().map(|remark| format!("; {remark}")));
-    let changes: Vec<Change> = plan.changes();
+    let changes = plan.stored_changes(Detail::Full);
     let release = release_digest(history);
     let stored = StoredPlan {
         message: redact::text(&message),

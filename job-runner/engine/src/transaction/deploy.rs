@@ -4,7 +4,9 @@ use std::{cell::OnceCell, rc::Rc, time::Instant};
 
 use helm_job_api::{
     Reason,
+    approval::ApprovalInfo,
     names::{INPUTS_LABEL, READS_NO_SECRET_LABEL, UNFINISHED_LABEL},
+    status::Approval,
 };
 use job_runner_core::{
     Failure, Result,
@@ -131,7 +133,9 @@ impl Attempt<'_, '_> {
         ];
         let of_revision =
             label_changes(of_run.into_iter().chain(secret_places::labels(inputs.values.secret.node())));
-        for (key, value) in self.labels.iter().chain(&of_revision) {
+        let approval = writer.run.request().and_then(|request| request.approval.as_ref()).map(Approval::info);
+        let of_approval = ApprovalInfo::labels(approval.as_ref(), history.revision() + 1);
+        for (key, value) in self.labels.iter().chain(&of_revision).chain(&of_approval) {
             let is_inherited = is_upgrade && history.last().is_some_and(|record| record.label(key).is_some());
             if let Some(value) = value.as_deref().or(is_inherited.then_some("null")) {
                 command.arg(format!("--labels={key}={value}"));

@@ -1,6 +1,6 @@
 //! A transaction from its beginning to its end.
 
-use helm_job_api::Reason;
+use helm_job_api::{Reason, report::Contents};
 use job_runner_core::{
     Failure, Result,
     failure::Kind,
@@ -56,6 +56,11 @@ impl<'a> Transaction<'a> {
     /// Once helm has succeeded: the new revision's objects that have a health.
     pub fn take_written(&self) -> Option<Vec<Document>> {
         self.writer.written.take()
+    }
+
+    /// In a Job, once the run has succeeded with a new revision: what that has.
+    pub fn take_completed(&self) -> Option<Contents> {
+        self.writer.completed.take()
     }
 
     /// Takes the Lease of a release that is this run's to change, and repairs a record whose writer has died. Gives

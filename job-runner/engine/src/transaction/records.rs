@@ -14,7 +14,7 @@ use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
 
 use super::{record_watch, seals, writer::Writer};
-use crate::{cluster::Change, planning::retention, run::ReleaseRun};
+use crate::{cluster::Change, contents, planning::retention, run::ReleaseRun};
 
 pub(super) fn address(run: &ReleaseRun<'_>, revision: u32) -> Address {
     record::address(run.namespace(), run.name(), revision)
@@ -118,9 +118,15 @@ pub(super) async fn complete(
     if !crds.is_empty() {
         patch["metadata"]["annotations"] = json!({CRD_NAMES_ANNOTATION: crds.join(",")});
     }
-    seals::keep_only(writer, before.revision() + 1).await?;
+    let revision = before.revision() + 1;
+    seals::keep_only(writer, revision).await?;
     seals::seal_commit(writer, &labels).await?;
-    writer.write(&address(writer.run, before.revision() + 1), Change::Merge(&patch)).await.map(drop)
+    let written = writer.write(&address(writer.run, revision), Change::Merge(&patch)).await?;
+    if writer.run.request().is_some() {
+        let body = serde_json::from_value(written).ok().and_then(|secret| record::decode(&secret).ok());
+        writer.completed.replace(body.and_then(|body| contents::of(revision, &body).ok()));
+    }
+    Ok(())
 }
 
 /// Deletes the records past `maxHistory` that nothing needs.

@@ -99,6 +99,7 @@ pub(super) async fn roll_back(writer: &Writer<'_>, history: &History, rollback: 
     records::check_still_newest(run, history).await?;
     if rollback.is_requested {
         run.report().chart = Some(target.body.chart_info());
+        run.report().rolled_back_to = run.request().map_or(0, |_| revision);
         run.progress().note(format!("rolling {run} back to revision {revision}"));
     } else {
         run.progress().note(format!("rolling back to revision {revision}"));

@@ -6,6 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use helm_job_api::report::Contents;
 use job_runner_core::{
     Result,
     address::Address,
@@ -34,6 +35,8 @@ pub(super) struct Writer<'a> {
     pub hook_logs: HookLogs,
     /// Once helm has succeeded: the new revision's objects, but for those that only have to exist.
     pub written: RefCell<Option<Vec<Document>>>,
+    /// In a Job, once the run has succeeded with a new revision: what that has.
+    pub completed: RefCell<Option<Contents>>,
     /// Whether an object or a record may have changed.
     pub has_changed: Cell<bool>,
     /// What was there before this run has its seals, or is to get none.
@@ -58,6 +61,7 @@ impl<'a> Writer<'a> {
             allowance: RefCell::default(),
             hook_logs: HookLogs::default(),
             written: RefCell::default(),
+            completed: RefCell::default(),
             has_changed: false.into(),
             has_sealed: false.into(),
             may_exceed_history: false.into(),

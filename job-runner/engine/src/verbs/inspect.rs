@@ -2,7 +2,12 @@
 
 use std::time::Duration;
 
-use helm_job_api::{Reason, names::COMMIT_LABEL, report::HealthInfo};
+use helm_job_api::{
+    Reason,
+    approval::ApprovalInfo,
+    names::COMMIT_LABEL,
+    report::{Contents, HealthInfo},
+};
 use job_runner_core::{
     Result,
     formats::manifest::Document,
@@ -13,6 +18,7 @@ use job_runner_core::{
 use serde::Serialize;
 
 use crate::{
+    contents,
     diagnose::{self, PodHealth},
     history, owner,
     run::{Done, ReleaseRun, Verb},
@@ -38,6 +44,8 @@ pub struct PastRevision {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub commit: Option<String>,
     pub description: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval: Option<ApprovalInfo>,
     /// Helm completed it, and its run has not got through the health checks, tests and `postInstall`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub unfinished: bool,
@@ -91,6 +99,7 @@ fn described(record: &Record, body: &Body) -> PastRevision {
         // Until its run succeeds, a revision has the label of the one before.
         commit: record.label(COMMIT_LABEL).filter(|_| !is_attempt).map(Into::into),
         description: redact::text(info.description.as_deref().unwrap_or_default()),
+        approval: ApprovalInfo::of_record(record),
         unfinished: is_attempt && matches!(info.status, Status::Deployed | Status::Superseded),
     }
 }
@@ -191,28 +200,46 @@ pub(super) async fn report_health(
     (report.health, report.release) = (found, release);
 }
 
-/// Says which chart is deployed, where that need not be the report's own. `known` is given if nothing was written.
+/// Says what the deployed revision has, and which chart it is of where that need not be the report's own. `known` is
+/// given if nothing was written, and `completed` if this run has made that revision.
 pub(super) async fn report_deployed(
     run: &ReleaseRun<'_>,
     known: Option<History>,
+    completed: Option<Contents>,
     verb: Verb,
     result: &Result<Done>,
 ) {
-    let is_needed = match result {
+    let names_chart = match result {
         Ok(Done(reason, _)) => *reason == Reason::Unchanged && verb == Verb::Check,
-        Err(failure) => !matches!(failure.reason, Reason::OwnedByOther | Reason::ClusterUnreachable),
+        Err(failure) if matches!(failure.reason, Reason::OwnedByOther | Reason::ClusterUnreachable) => return,
+        Err(_) => true,
     };
-    if !is_needed {
-        return;
-    }
+    let lacks_contents = run.request().is_some() && completed.is_none();
     let read = async {
+        if let Some(found) = completed {
+            contents::report(run, found).await;
+        }
+        if !names_chart && !lacks_contents {
+            return Ok(());
+        }
         let history = match known {
             Some(history) => history,
             None => history::load(run.target, run.namespace(), run.name()).await?,
         };
-        history.deployed_chart(run.target).await
+        if names_chart {
+            let deployed = history.deployed_chart(run.target).await?;
+            run.report().deployed = Some(deployed.unwrap_or_default());
+        }
+        let is_wanted = history.deployed().is_some_and(|it| contents::are_wanted(run, it.revision));
+        // Anyone's HelmChart can name any release.
+        if lacks_contents
+            && is_wanted
+            && history.last().and_then(Record::owner) == run.identity()
+            && let Some(found) = contents::of_deployed(run, &history).await?
+        {
+            contents::report(run, found).await;
+        }
+        Result::<()>::Ok(())
     };
-    if let Ok(Ok(deployed)) = tokio::time::timeout(RECORDS_TIME, read).await {
-        run.report().deployed = Some(deployed.unwrap_or_default());
-    }
+    let _ = tokio::time::timeout(RECORDS_TIME, read).await;
 }

@@ -3,13 +3,14 @@
 mod apply;
 mod check;
 pub mod inspect;
+mod rollback;
 
 use helm_job_api::Reason;
 use job_runner_core::{Result, failure::Kind};
 
 pub use crate::run::Verb;
 use crate::{
-    planning::{propose, removal, rollback::Rollback, unchanged::IfUnchanged},
+    planning::{propose, removal, unchanged::IfUnchanged},
     run::{Done, ReleaseRun},
     transaction::Transaction,
 };
@@ -18,17 +19,6 @@ pub struct Performed {
     pub result: Result<Done>,
     /// Whether an object or a record may have changed.
     pub has_changed: bool,
-}
-
-async fn roll_back(transaction: &mut Transaction<'_>, revision: u32) -> Result<Done> {
-    let run = transaction.run();
-    // This says who the command line stands in for.
-    Rollback::on_request(run, transaction.history(), Some(revision)).await?;
-    transaction.lock().await?;
-    let propose = async |history: &_| {
-        Ok(propose::rollback(run, history, Rollback::on_request(run, history, Some(revision)).await?))
-    };
-    transaction.execute(propose).await
 }
 
 async fn uninstall(transaction: &mut Transaction<'_>) -> Result<Done> {
@@ -45,19 +35,23 @@ async fn transact(run: &ReleaseRun<'_>, verb: Verb, gate: Result<()>) -> Result<
     let result = match verb {
         Verb::Apply { force } => Box::pin(apply::apply(&mut transaction, IfUnchanged::of_apply(force))).await,
         Verb::Check => Box::pin(check::check(&mut transaction, gate)).await,
-        Verb::Rollback { revision } => Box::pin(roll_back(&mut transaction, revision)).await,
+        Verb::Rollback { revision } => Box::pin(rollback::roll_back(&mut transaction, revision)).await,
         Verb::Uninstall => Box::pin(uninstall(&mut transaction)).await,
         Verb::Disown => transaction.execute(async |history| Ok(propose::disown(run, history))).await,
     };
     let result = transaction.finish(verb, result).await;
     let is_health_wanted = run.request().is_some() || !run.spec().health_checks.is_empty();
-    if verb == Verb::Check || matches!(verb, Verb::Apply { .. }) && is_health_wanted {
+    if verb == Verb::Check
+        || matches!(verb, Verb::Apply { .. }) && is_health_wanted
+        || run.report().rolled_back_to > 0
+    {
         inspect::report_health(run, transaction.take_written(), &result).await;
     }
     let history = (!transaction.has_changed()).then(|| transaction.history().clone());
+    let completed = transaction.take_completed();
     let has_changed = transaction.close(result.is_ok()).await;
     if matches!(verb, Verb::Apply { .. } | Verb::Check | Verb::Rollback { .. }) {
-        inspect::report_deployed(run, history.filter(|_| !has_changed), verb, &result).await;
+        inspect::report_deployed(run, history.filter(|_| !has_changed), completed, verb, &result).await;
     }
     Ok(Performed { has_changed, result })
 }

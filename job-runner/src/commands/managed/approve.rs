@@ -2,11 +2,12 @@
 
 use helm_job_api::{
     HelmChart, Outcome, Reason, Report,
-    names::APPROVE_ANNOTATION,
+    names::{APPROVE_ANNOTATION, APPROVED_BY_ANNOTATION},
     pipeline::{Membership, plan_of_all},
 };
-use job_runner_core::{Failure, Result};
+use job_runner_core::{Failure, Result, api_error::ApiError};
 use job_runner_engine::cluster::for_all;
+use serde_json::json;
 
 use super::{Session, control, follow, target::Target};
 use crate::cli::Following;
@@ -123,9 +124,14 @@ pub async fn run(session: &Session<'_>, name: &str, id: Option<&str>, following:
     let target = session.find(name).await?;
     let charts = session.charts_of(&target).await?;
     let approved = choose(&target, &charts, id)?;
+    // A proxy before the API server may not pass the question on. The approval then names nobody.
+    let approver = match session.cluster.own_name().await {
+        Err(ApiError { code: 403 | 404, .. }) => None,
+        name => Some(name?).filter(|name| !name.is_empty()),
+    };
     let annotate = async |chart: &&HelmChart| {
-        let plan = chart.current_plan().unwrap_or_default();
-        control::annotate(session, &(*chart).clone().into(), APPROVE_ANNOTATION, plan).await
+        let annotations = json!({APPROVE_ANNOTATION: chart.current_plan(), APPROVED_BY_ANNOTATION: approver});
+        control::set_annotations(session, &(*chart).clone().into(), annotations).await
     };
     for_all(approved.iter().flat_map(|it| &it.charts), annotate).await?;
     for Awaited { id, step, charts } in &approved {

@@ -6,7 +6,12 @@ use helm_job_api::{
     pipeline::Membership,
     status::StepStatus,
 };
-use job_runner_core::{Failure, Result, health::Checks, plan::Change, redact};
+use job_runner_core::{
+    Failure, Result,
+    health::Checks,
+    plan::{Change, Detail},
+    redact,
+};
 use job_runner_engine::{
     cluster::for_all, input::Declaration, os::terminal, planning, run::blank_report, store::StoredPlan,
 };
@@ -22,10 +27,17 @@ use crate::{
     output::{plan_output, reporter::record_failure},
 };
 
+#[derive(Clone, Copy)]
+pub struct Options {
+    pub force: bool,
+    pub detail: Detail,
+}
+
 /// For a step that its pipeline no longer has.
 async fn removal_planned_here(
     session: &Session<'_>,
     chart: &HelmChart,
+    options: Options,
     report: &mut Report,
 ) -> Result<Vec<Change>> {
     let mut declared = Declaration::of_stored(chart.clone());
@@ -42,13 +54,13 @@ async fn removal_planned_here(
     let plan = Box::pin(planning::plan_uninstall(&super::open(&aimed, &declared).await?)).await?;
     report.reason = if plan.operation.is_some() { Reason::Planned } else { Reason::Unchanged };
     report.message = plan.summary(&release, None, str::to_owned);
-    Ok(plan.changes())
+    Ok(plan.changes(options.detail))
 }
 
 async fn planned_here(
     session: &Session<'_>,
     chart: &HelmChart,
-    force: bool,
+    options: Options,
     report: &mut Report,
 ) -> Result<Vec<Change>> {
     super::lookup::refuse_what_only_a_job_may_do(chart)?;
@@ -57,7 +69,7 @@ async fn planned_here(
     let declared = Declaration::of_stored(chart.clone());
     let aimed = session.aim(&declared).await?;
     let run = super::open(&aimed, &declared).await?;
-    let mut plan = Box::pin(planning::plan(&run, force, None)).await?;
+    let mut plan = Box::pin(planning::plan(&run, options.force, None)).await?;
     let is_corrected = chart.spec.drift.mode == DriftMode::Correct && chart.spec.interval.is_some();
     if is_corrected && run.report().drift.is_some() {
         plan = Box::pin(planning::plan_correction(&run)).await?;
@@ -65,7 +77,7 @@ async fn planned_here(
     report.clone_from(&run.report());
     report.reason = if plan.operation.is_some() { Reason::Planned } else { Reason::Unchanged };
     report.message = plan.summary(&declared.full_release(), report.chart.as_ref(), str::to_owned);
-    Ok(plan.changes())
+    Ok(plan.changes(options.detail))
 }
 
 /// What in a spec chooses the programs of its Job.
@@ -84,7 +96,7 @@ async fn changes(
     session: &Session<'_>,
     chart: &HelmChart,
     is_removed: bool,
-    force: bool,
+    options: Options,
     report: &mut Report,
 ) -> Result<Vec<Change>> {
     let mut target = Target::from(chart.clone());
@@ -108,7 +120,7 @@ async fn changes(
             Some(stored) => {
                 stored.warnings.iter().for_each(|warning| session.progress().warn(warning));
                 (report.reason, report.message, report.plan) = (Reason::Planned, stored.message, Some(plan));
-                return Ok(stored.changes);
+                return Ok(Change::in_detail(stored.changes, options.detail));
             }
             None if is_last_try => session.progress().warn(format!(
                 "the diff of plan {} is gone or was changed, so this one is made here and may differ; {} has a Job make it again",
@@ -120,9 +132,9 @@ async fn changes(
     }
     let chart = target.chart().unwrap_or(chart);
     if is_removed {
-        removal_planned_here(session, chart, report).await
+        removal_planned_here(session, chart, options, report).await
     } else {
-        planned_here(session, chart, force, report).await
+        planned_here(session, chart, options, report).await
     }
 }
 
@@ -168,11 +180,11 @@ async fn plan_of(
     session: &Session<'_>,
     chart: &HelmChart,
     is_removed: bool,
-    force: bool,
+    options: Options,
 ) -> (Report, Vec<Change>) {
     let mut report = blank_report(chart);
     let found =
-        Box::pin(changes(session, chart, is_removed, force, &mut report)).await.unwrap_or_else(|failure| {
+        Box::pin(changes(session, chart, is_removed, options, &mut report)).await.unwrap_or_else(|failure| {
             let failure = for_user(failure).without_flags().within(Target::from(chart.clone()));
             session.progress().error(&failure);
             record_failure(&mut report, &failure, false);
@@ -201,7 +213,7 @@ async fn show_members(
     session: &Session<'_>,
     step: &Target,
     mut members: Vec<HelmChart>,
-    force: bool,
+    options: Options,
     findings: &mut Findings,
 ) -> Result<()> {
     let shown = step.step_status().cloned().unwrap_or_default();
@@ -218,7 +230,7 @@ async fn show_members(
         members.retain(|chart| chart.unapproved_plan().is_some());
     }
     let planned =
-        for_all(&members, async |chart| Ok::<_, Failure>(plan_of(session, chart, false, force).await))
+        for_all(&members, async |chart| Ok::<_, Failure>(plan_of(session, chart, false, options).await))
             .await?;
     // The id must stand for what is shown, and a plan may have been made again since the list.
     let is_as_listed = |(chart, (report, _)): (&HelmChart, &(Report, _))| {
@@ -263,7 +275,7 @@ fn is_planning(target: &Target) -> bool {
     })
 }
 
-pub async fn run(session: &Session<'_>, name: &str, force: bool, exit_code: bool) -> Result<u8> {
+pub async fn run(session: &Session<'_>, name: &str, options: Options, exit_code: bool) -> Result<u8> {
     let mut target = session.find(name).await?;
     if target.chart().is_none() && target.ready().is_none() {
         target = follow::settled(session, &target, None, |_| true).await?;
@@ -274,7 +286,7 @@ pub async fn run(session: &Session<'_>, name: &str, force: bool, exit_code: bool
     let mut findings = Findings::default();
     let mut charts = session.charts_of(&target).await?;
     if let Some(chart) = target.chart() {
-        let (report, found) = plan_of(session, chart, chart.is_removed_step(), force).await;
+        let (report, found) = plan_of(session, chart, chart.is_removed_step(), options).await;
         findings.add(&report);
         print(session, chart, report, &found)?;
     }
@@ -291,7 +303,7 @@ pub async fn run(session: &Session<'_>, name: &str, force: bool, exit_code: bool
                 session,
                 &Target::of_step(pipeline.clone(), &shown.name),
                 members,
-                force,
+                options,
                 &mut findings,
             )
             .await?;
@@ -309,7 +321,7 @@ pub async fn run(session: &Session<'_>, name: &str, force: bool, exit_code: bool
                 session.progress().note(format!("{as_target} is planned once the steps before it are done"));
                 continue;
             }
-            let (report, found) = plan_of(session, &chart, is_removed, force).await;
+            let (report, found) = plan_of(session, &chart, is_removed, options).await;
             findings.add(&report);
             print(session, &chart, report, &found)?;
         }

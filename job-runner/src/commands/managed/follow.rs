@@ -11,7 +11,7 @@ use helm_job_api::{
     run_token::RunToken,
     status::ReadyTopic,
 };
-use job_runner_core::{Failure, Result};
+use job_runner_core::{Failure, Result, failure::Kind};
 
 use super::{Session, target::Target};
 use crate::cli::Following;
@@ -47,11 +47,8 @@ fn gives_up(target: &Target, is_taken: bool, idle: Duration) -> Option<Failure> 
         }),
         _ => (idle > SILENCE && !(is_taken && target.ready().is_some())).then(|| {
             let message = format!("the operator has not acted on {target} in {}", duration::format(SILENCE));
-            Failure::new(
-                Reason::Progressing,
-                message,
-                "the request stands; check that the operator is running and serves this namespace",
-            )
+            let hint = "the request stands; check that the operator is running and serves this namespace";
+            Failure::new(Reason::Progressing, message, hint).of_kind(Kind::NoOperator)
         }),
     }
 }

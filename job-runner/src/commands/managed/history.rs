@@ -12,12 +12,16 @@ use crate::output::table::table;
 
 fn row(past: &PastRevision) -> Vec<String> {
     let description = helm_job_api::text::abridged(past.description.lines().next().unwrap_or_default(), 150);
+    let approval =
+        past.approval.as_ref().map(|it| format!("; plan {} approved by {}", it.plan, it.approver()));
     vec![
         past.revision.to_string(),
         past.updated.map(|time| time.strftime("%F %T").to_string()).unwrap_or_default(),
         past.status.to_string(),
         past.origin(),
-        description + if past.unfinished { ", but its run has not succeeded" } else { "" },
+        description
+            + if past.unfinished { ", but its run has not succeeded" } else { "" }
+            + &approval.unwrap_or_default(),
     ]
 }
 

@@ -1,9 +1,8 @@
 //! `list`.
 
-use std::convert::Infallible;
+use std::{collections::HashMap, convert::Infallible};
 
 use helm_job_api::{
-    HelmChart, HelmPipeline, Reason,
     conditions::HEALTHY,
     release_record::{Record, owner_identity},
     report::{ChartInfo, ReleaseInfo},
@@ -15,11 +14,15 @@ use job_runner_engine::{cluster::for_all, history, os::terminal};
 use serde_json::{Value, json};
 
 use super::{
-    Session,
-    lookup::in_scope,
-    target::{Target, pipeline_of},
+    Session, lookup,
+    search::{Found, Search},
+    suspension,
+    target::{SUSPENDED, Target, pipeline_of},
 };
-use crate::{cli::Scope, output::table::table};
+use crate::{
+    cli::{Filters, Scope},
+    output::table::table,
+};
 
 /// The operator reads no record, so after plain helm, and during a run, it does not know the deployed version.
 pub async fn with_deployed_chart(session: &Session<'_>, mut target: Target) -> Target {
@@ -64,6 +67,10 @@ fn release_of(status: &HelmChartStatus) -> Option<ReleaseInfo> {
 pub fn entry(target: &Target) -> Value {
     let mut entry = json!(target.flags());
     let status = target.chart().and_then(|chart| chart.status.as_ref());
+    let has_contents = |status: &&HelmChartStatus| {
+        status.contents_revision > 0
+            && status.chart.as_ref().is_some_and(|it| it.revision == status.contents_revision)
+    };
     let fields = [
         ("kind", json!(target.kind())),
         ("namespace", json!(target.namespace())),
@@ -77,6 +84,8 @@ pub fn entry(target: &Target) -> Value {
         ("warnings", json!(status.map(|status| &status.warnings).filter(|all| !all.is_empty()))),
         ("release", json!(status.and_then(release_of))),
         ("chart", json!(status.and_then(|status| status.chart.as_ref()))),
+        ("images", json!(status.filter(has_contents).map(|status| &status.images))),
+        ("suspension", json!(Some(target.suspension()).filter(|it| *it != Default::default()))),
         ("plan", json!(status.and_then(|status| status.plan.as_ref()))),
     ];
     fields.into_iter().filter(|(_, value)| !value.is_null()).for_each(|(key, value)| entry[key] = value);
@@ -103,39 +112,82 @@ pub fn cells(target: &Target) -> [String; 3] {
     let revision =
         status.map(|it| it.shown.revision).filter(|revision| *revision > 0).map(|it| it.to_string());
     let [chart, revision] = [chart, revision].map(|cell| cell.unwrap_or("-".into()));
-    [chart, revision, target.flags().words().join(", ")]
+    let with_details = |word: &str| match word {
+        SUSPENDED => format!("{word}{}", target.suspension().details()),
+        _ => word.into(),
+    };
+    [chart, revision, Vec::from_iter(target.flags().words().into_iter().map(with_details)).join(", ")]
 }
 
-pub async fn run(session: &Session<'_>, scope: &Scope) -> Result<()> {
-    let charts = in_scope::<HelmChart>(session.cluster, &session.namespace, scope).await?;
-    let pipelines = match in_scope::<HelmPipeline>(session.cluster, &session.namespace, scope).await {
-        Err(failure) if failure.reason == Reason::Forbidden => {
-            session.progress().warn(format!("pipelines are left out: {}", failure.message));
-            Vec::new()
+/// Each with why it is listed. A filter is about releases, so it leaves pipelines out.
+async fn matching(
+    session: &Session<'_>,
+    all: Vec<Target>,
+    search: Option<&Search>,
+) -> Result<Vec<(Target, Found)>> {
+    let judge = async |target: Target| {
+        let found = match (search, target.chart()) {
+            (None, _) => Some(Found::default()),
+            (Some(search), Some(chart)) => search.judge(session, chart).await?,
+            (Some(_), None) => None,
+        };
+        match found {
+            Some(found) => Ok(Some((with_deployed_chart(session, target).await, found))),
+            None => Result::<_>::Ok(None),
         }
-        found => found?,
     };
-    let all = pipelines.into_iter().map(Target::from).chain(charts.into_iter().map(Target::from));
-    let mut all = with_deployed_charts(session, all).await;
+    Ok(for_all(all, judge).await?.into_iter().flatten().collect())
+}
+
+pub async fn run(session: &Session<'_>, scope: &Scope, filters: &Filters) -> Result<()> {
+    let search = Search::new(filters)?;
+    let (mut charts, pipelines) = lookup::all_in_scope(session, scope).await?;
+    let by_uid: HashMap<_, _> =
+        pipelines.iter().filter_map(|it| Some((it.metadata.uid.as_ref()?, it))).collect();
+    for chart in &mut charts {
+        if let Some(pipeline) = pipeline_of(chart).and_then(|owner| by_uid.get(&owner.uid)) {
+            suspension::inherit(chart, pipeline);
+        }
+    }
+    let mut all =
+        Vec::from_iter(pipelines.into_iter().map(Target::from).chain(charts.into_iter().map(Target::from)));
     // Steps follow their pipeline.
     all.sort_by_cached_key(|target| {
         let group = target.chart().and_then(pipeline_of).map_or(target.name(), |owner| &owner.name);
         (target.namespace().to_owned(), group.to_owned(), target.chart().is_some())
     });
+    let all = matching(session, all, search.as_ref()).await?;
+    let unknown =
+        Vec::from_iter(all.iter().filter_map(|(target, found)| Some((target, found.unknown.as_ref()?))));
+    if let [(first, why), ..] = unknown[..] {
+        session.progress().warn(format!(
+            "{} of these are listed as unknown, as it cannot be told whether they match; for {first}: {why}\nhint: ask \
+             with more rights, or have a run bring its status up to date, as {} does",
+            unknown.len(),
+            first.command("reconcile")
+        ));
+    }
     if session.prints_json {
-        return session.print_json(&Vec::from_iter(all.iter().map(entry)));
+        let with_findings = |(target, found): &(Target, Found)| {
+            let mut entry = entry(target);
+            json!(found)
+                .as_object()
+                .into_iter()
+                .flatten()
+                .for_each(|(key, value)| entry[key] = value.clone());
+            entry
+        };
+        return session.print_json(&Vec::from_iter(all.iter().map(with_findings)));
     }
     if all.is_empty() {
-        let place = if scope.all_namespaces {
-            "any namespace".into()
-        } else {
-            format!("namespace `{}`", session.namespace)
-        };
-        session.progress().note(format!("no HelmChart or HelmPipeline was found in {place}"));
+        let what = if search.is_some() { "no release that matches" } else { "no HelmChart or HelmPipeline" };
+        session.progress().note(format!("{what} was found in {}", lookup::place(session, scope)));
         return Ok(());
     }
-    let row = |target: &Target| {
-        [[target.namespace().into(), target.argument(), target.state().into()], cells(target)].concat()
+    let row = |(target, found): &(Target, Found)| {
+        let [chart, revision, notes] = cells(target);
+        let notes = Vec::from_iter(found.words().chain((!notes.is_empty()).then_some(notes))).join(", ");
+        vec![target.namespace().into(), target.argument(), target.state().into(), chart, revision, notes]
     };
     let heading = ["NAMESPACE", "NAME", "STATUS", "CHART", "REV", "NOTES"].map(String::from).into();
     let rows = [heading].into_iter().chain(all.iter().map(row));

@@ -103,7 +103,7 @@ async fn require_crds(cluster: &Reader) -> Result<()> {
     Err(Failure::invalid("this cluster has no HelmChart CRD, so the operator is not installed", hint))
 }
 
-pub async fn in_scope<K>(cluster: &Reader, namespace: &str, scope: &Scope) -> Result<Vec<K>>
+async fn in_scope<K>(cluster: &Reader, namespace: &str, scope: &Scope) -> Result<Vec<K>>
 where
     K: Resource<DynamicType = ()> + DeserializeOwned,
 {
@@ -116,6 +116,26 @@ where
         }
         error => error.into(),
     })
+}
+
+/// A user who may list only HelmCharts gets those, and a warning.
+pub(super) async fn all_in_scope(
+    session: &Session<'_>,
+    scope: &Scope,
+) -> Result<(Vec<HelmChart>, Vec<HelmPipeline>)> {
+    let charts = in_scope(session.cluster, &session.namespace, scope).await?;
+    match in_scope(session.cluster, &session.namespace, scope).await {
+        Err(failure) if failure.reason == Reason::Forbidden => {
+            session.progress().warn(format!("pipelines are left out: {}", failure.message));
+            Ok((charts, Vec::new()))
+        }
+        pipelines => Ok((charts, pipelines?)),
+    }
+}
+
+/// Where a scope looks. It follows "in".
+pub(super) fn place(session: &Session<'_>, scope: &Scope) -> String {
+    if scope.all_namespaces { "any namespace".into() } else { format!("namespace `{}`", session.namespace) }
 }
 
 /// The cluster's HelmCharts, for a command that otherwise reads files.

@@ -1,6 +1,7 @@
 //! The commands on HelmCharts and HelmPipelines in the cluster. Each has only the user's own rights.
 
 mod approve;
+mod bulk;
 mod control;
 mod diff;
 mod follow;
@@ -10,14 +11,17 @@ mod list;
 mod logs;
 mod lookup;
 mod member_plans;
+mod requested_rollback;
 mod rollback;
+mod search;
 mod status;
 mod step_rollback;
 mod step_table;
+mod suspension;
 mod target;
 
-use helm_job_api::{HelmChart, Reason, Report, validate::validate_release};
-use job_runner_core::{Failure, Result};
+use helm_job_api::{HelmChart, Reason, Report, suspension::Suspension, validate::validate_release};
+use job_runner_core::{Failure, Result, plan::Detail};
 use job_runner_engine::{
     cluster::Reader,
     input::Declaration,
@@ -25,6 +29,7 @@ use job_runner_engine::{
     render::Workspace,
     run::ReleaseRun,
 };
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 pub use logs::FIRST_LINE;
 pub use lookup::{declaration, declarations};
 
@@ -108,25 +113,39 @@ pub async fn run(workspace: &Workspace<'_>, command: &ManagedCommand, reporter: 
     };
     let work = async {
         match command {
-            ManagedCommand::List { scope, .. } => list::run(session, scope).await.map(|()| shown(0)),
+            ManagedCommand::List { scope, filters, .. } => {
+                list::run(session, scope, filters).await.map(|()| shown(0))
+            }
             ManagedCommand::Status(named) => status::run(session, &named.name).await.map(|()| shown(0)),
             ManagedCommand::History(named) => history::run(session, &named.name).await.map(|()| shown(0)),
             ManagedCommand::Logs { named, follow, failed } => {
                 logs::run(session, &named.name, *follow, *failed).await.map(|()| shown(0))
             }
-            ManagedCommand::Diff { named, force, exit_code } => {
-                diff::run(session, &named.name, *force, *exit_code).await
+            ManagedCommand::Diff { named, force, full, exit_code } => {
+                let options = diff::Options { force: *force, detail: Detail::of(*full) };
+                diff::run(session, &named.name, options, *exit_code).await
             }
             ManagedCommand::Approve { named, id, following } => {
                 approve::run(session, &named.name, id.as_deref(), following).await
             }
-            ManagedCommand::Reconcile { named, force, now, following } => {
-                control::reconcile(session, &named.name, *force, *now, following).await
+            &ManagedCommand::Reconcile { ref chosen, force, now, ref following } => match &chosen.name {
+                Some(name) => control::reconcile(session, name, force, now, following).await,
+                None => {
+                    bulk::run(session, &chosen.scope(), bulk::Verb::Reconcile { force, now, following }).await
+                }
+            },
+            ManagedCommand::Suspend { chosen, reason, until } => {
+                let wanted =
+                    Suspension { reason: reason.clone().unwrap_or_default(), until: until.map(Time) };
+                match &chosen.name {
+                    Some(name) => suspension::suspend(session, name, &wanted).await,
+                    None => bulk::run(session, &chosen.scope(), bulk::Verb::Suspend(wanted)).await,
+                }
             }
-            ManagedCommand::Suspend(named) => control::suspend(session, &named.name).await,
-            ManagedCommand::Resume { named, following } => {
-                control::resume(session, &named.name, following).await
-            }
+            ManagedCommand::Resume { chosen, following } => match &chosen.name {
+                Some(name) => control::resume(session, name, following).await,
+                None => bulk::run(session, &chosen.scope(), bulk::Verb::Resume(following)).await,
+            },
             ManagedCommand::Rollback(args) => {
                 let subject = session.find_release(&args.named.name).await?;
                 match subject.as_step_with_members() {

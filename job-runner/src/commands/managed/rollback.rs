@@ -1,30 +1,36 @@
-//! `rollback`. It runs here, with the user's rights, while the HelmChart is suspended.
+//! `rollback`. Where the operator does not do it, it runs here, with the user's rights, while the HelmChart is suspended.
 
 use std::time::Instant;
 
 use helm_job_api::{
     HelmChart, HelmChartSpec, Outcome, Reason, Report, duration,
-    names::{RESUMED, ROLLBACK_ANNOTATION},
+    names::{RESUMED, ROLLBACK_ANNOTATION, ROLLBACK_REQUEST_ANNOTATION},
+    rollback::RollbackRequest,
     status::ReadyTopic,
 };
 use job_runner_core::{Failure, Result, record::History};
 use job_runner_engine::{input::Declaration, os::Progress, planning, render::Workspace, verbs::Verb};
+use serde_json::json;
 
-use super::{Session, control, follow::POLL, lookup::Subject, target::Target};
+use super::{
+    Session, control, follow::POLL, lookup::Subject, requested_rollback, suspension, target::Target,
+};
 use crate::{
     cli::{RollbackArgs, program},
     commands::batch,
 };
 
-fn override_spec(spec: &mut HelmChartSpec, args: &RollbackArgs) {
-    spec.timeout = args.timeout.map(duration::format).or(spec.timeout.take());
-    spec.wait = args.no_wait.then_some(false).or(spec.wait);
-    spec.chart_hooks = args.no_hooks.then_some(false).or(spec.chart_hooks);
-    spec.prune_volumes |= args.prune_volumes;
-    spec.crds.allow_unsafe |= args.allow_unsafe_crds;
-    spec.recreate.extend(args.recreate.clone());
-    // To take a release from its owner is for `apply`.
-    spec.adopt = false;
+pub fn request_of(args: &RollbackArgs) -> RollbackRequest {
+    RollbackRequest {
+        revision: args.revision.unwrap_or_default(),
+        timeout: args.timeout.map(duration::format),
+        no_wait: args.no_wait,
+        no_hooks: args.no_hooks,
+        prune_volumes: args.prune_volumes,
+        allow_unsafe_crds: args.allow_unsafe_crds,
+        recreate: args.recreate.clone(),
+        ..RollbackRequest::default()
+    }
 }
 
 /// A pipeline stands for its only step.
@@ -53,9 +59,11 @@ async fn take_over(
     revision: u32,
     spec: &HelmChartSpec,
 ) -> Result<()> {
-    control::set_suspended(session, target, true).await?;
+    suspension::set(session, target, Some(&Default::default())).await?;
     // A run is recorded against the version that it was decided on, so none starts after this write.
-    control::annotate(session, target, ROLLBACK_ANNOTATION, &revision.to_string()).await?;
+    // A request that the operator has yet to take would undo this rollback.
+    let annotations = json!({ROLLBACK_ANNOTATION: revision.to_string(), ROLLBACK_REQUEST_ANNOTATION: null});
+    control::set_annotations(session, target, annotations).await?;
     progress.note(format!("suspended {target}"));
     let started = Instant::now();
     loop {
@@ -99,7 +107,7 @@ pub async fn perform(
     args: &RollbackArgs,
 ) -> Result<Performed> {
     session.workspace.helm.require_supported().await?;
-    override_spec(&mut declared.chart.spec, args);
+    request_of(args).adjust(&mut declared.chart.spec);
     declared.flags.trusts_records = args.trust_records;
     let aimed = super::aim(workspace, &declared).await?;
     if target.is_none() {
@@ -139,7 +147,19 @@ pub async fn perform(
             )));
         }
     }
-    Ok(Performed::Rollback(batch::act_on(workspace, &declared, Verb::Rollback { revision }).await.into()))
+    Ok(Performed::Rollback(
+        batch::act_on(workspace, &declared, Verb::Rollback { revision: Some(revision) }).await.into(),
+    ))
+}
+
+/// Says how a rollback by the operator has ended.
+pub fn show(progress: &Progress, target: &Target, report: &Report) {
+    if report.outcome == Outcome::Succeeded {
+        return progress.note(&report.message);
+    }
+    let logs = format!("see {}", target.command("logs --failed"));
+    let (message, hint) = report.message.split_once("\nhint: ").unwrap_or((&report.message, &logs));
+    progress.error(&Failure::new(report.reason, message, hint));
 }
 
 pub async fn run(session: &Session<'_>, subject: Subject, args: &RollbackArgs) -> Result<u8> {
@@ -152,7 +172,20 @@ pub async fn run(session: &Session<'_>, subject: Subject, args: &RollbackArgs) -
         }
     };
     let workspace = &session.workspace.for_run(session.progress().clone());
-    let mut report = match perform(session, workspace, target.as_ref(), declared, args).await? {
+    let requested = match target.as_ref().filter(|_| !args.is_local()) {
+        Some(target) => {
+            requested_rollback::perform(session, &workspace.progress, target, request_of(args)).await?
+        }
+        None => None,
+    };
+    let (performed, target) = match requested {
+        Some((now, report)) => {
+            show(&workspace.progress, &now, &report);
+            (Performed::Rollback(report.into()), Some(now).filter(Target::is_rolled_back))
+        }
+        None => (perform(session, workspace, target.as_ref(), declared, args).await?, target),
+    };
+    let mut report = match performed {
         Performed::Rollback(report) => *report,
         // Whether that run or an earlier one was meant is for the user to say.
         Performed::NothingToUndo(message) => {

@@ -4,7 +4,8 @@ use console::style;
 use helm_job_api::{
     HelmChart,
     conditions::{self, DRIFTED, HEALTHY},
-    text::{one_line, plain},
+    suspension::Suspension,
+    text::{one_line, plain, time},
 };
 use job_runner_core::{Result, health::Health, redact};
 use job_runner_engine::{
@@ -14,7 +15,7 @@ use job_runner_engine::{
 use serde_json::{Value, json};
 
 use super::{
-    Session, for_user, list, step_table,
+    Session, for_user, list, step_table, suspension,
     target::{Target, newer_version, pipeline_of},
     to_look_at,
 };
@@ -50,7 +51,11 @@ fn heading(target: &Target, is_healthy: Option<bool>) -> String {
         text += &field(kind, &format!("{}{detail}", found.status));
     }
     if target.flags().suspended {
-        text += &field("Suspended", &format!("no run starts until {}", target.command("resume")));
+        let Suspension { reason, until } = target.suspension();
+        let until = until.filter(|_| !target.is_rolled_back()).map(|it| format!("{}, or ", time(it.0)));
+        let said = format!("no run starts until {}{}", until.unwrap_or_default(), target.command("resume"));
+        text += &field("Suspended", &said);
+        text.extend((!reason.is_empty()).then(|| field("Reason", &one_line(&reason))));
     }
     let Some(chart) = target.chart() else { return text };
     let status = chart.status.clone().unwrap_or_default();
@@ -69,6 +74,12 @@ fn heading(target: &Target, is_healthy: Option<bool>) -> String {
                 status.followed.held_back
             ),
         );
+    }
+    if let Some(approval) = status.history.first().and_then(|past| past.approval.as_ref()) {
+        text += &field("Approved", &format!("plan {}, by {}", approval.plan, approval.approver()));
+    }
+    if !status.images.is_empty() {
+        text += &field("Images", &status.images.join("\n"));
     }
     text.extend(status.warnings.iter().map(|warning| field("Warning", warning)));
     text.extend(pipeline_of(chart).map(|owner| field("Step of", &owner.name)));
@@ -183,12 +194,14 @@ async fn of_chart(session: &Session<'_>, chart: &HelmChart, entry: &mut Value) -
 
 pub async fn run(session: &Session<'_>, name: &str) -> Result<()> {
     let target = list::with_deployed_chart(session, session.find(name).await?).await;
+    let target = suspension::with_note(session, target).await;
     let mut entry = list::entry(&target);
     entry["conditions"] = json!(target.conditions());
     let body = match &target {
         Target::Chart(chart) => of_chart(session, chart, &mut entry).await,
         Target::Pipeline(pipeline) => {
             let mut charts = session.charts_of(&target).await?;
+            charts.iter_mut().for_each(|chart| suspension::inherit(chart, pipeline));
             let members = Vec::from_iter(charts.extract_if(.., |chart| step_table::is_member(chart)));
             let steps = list::with_deployed_charts(session, charts.into_iter().map(Target::from)).await;
             let (table, waits) = step_table::of_pipeline(pipeline, steps, &members, &mut entry);

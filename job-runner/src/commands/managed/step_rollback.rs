@@ -1,13 +1,14 @@
 //! `rollback` of a step with `forEach`: the members that its last roll-out has changed go back, and the rest stay.
 
-use helm_job_api::{HelmChart, Outcome, Reason, Report, status::StepStatus};
+use helm_job_api::{HelmChart, Outcome, Reason, Report, rollback::RollbackRequest, status::StepStatus};
 use job_runner_core::{Failure, Result};
 use job_runner_engine::{input::Declaration, render::Workspace};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 
 use super::{
-    Session, control, follow, for_user,
+    Session, follow, for_user, requested_rollback,
     rollback::{self, Performed},
+    suspension,
     target::Target,
 };
 use crate::{
@@ -20,7 +21,9 @@ use crate::{
 };
 
 /// Each takes a helm on this machine.
-const MOST_AT_ONCE: usize = 4;
+const MOST_AT_ONCE_HERE: usize = 4;
+/// Each is followed by a request every moment.
+const MOST_AT_ONCE: usize = 20;
 
 /// Whether a run has made, or may be making, a revision since then that was not the release's first.
 fn has_changed_since(chart: &HelmChart, since: Option<&MicroTime>) -> bool {
@@ -56,13 +59,6 @@ async fn members_to_return(session: &Session<'_>, step: &Target) -> Result<Vec<H
     Ok(changed_last(members, step.step_status()))
 }
 
-/// So the command can be given again after some members have failed, and `onFailure: Rollback` is not undone.
-async fn is_back_already(workspace: &Workspace<'_>, declared: &Declaration) -> Result<bool> {
-    let history = sets::history(workspace, declared).await?;
-    Ok(history.body.rolled_back_to().is_some()
-        && history.deployed().map(|it| it.revision) == Some(history.revision()))
-}
-
 async fn return_member(
     session: &Session<'_>,
     workspace: &Workspace<'_>,
@@ -71,11 +67,20 @@ async fn return_member(
 ) -> Report {
     let mut report = job_runner_engine::run::blank_report(&declared.chart);
     let work = async {
-        if is_back_already(workspace, declared).await? {
+        let target = Target::from(declared.chart.clone());
+        // So the command can be given again after some members have failed, and `onFailure: Rollback` is not undone.
+        let request = RollbackRequest { unless_rolled_back: true, ..rollback::request_of(args) };
+        if !args.is_local()
+            && let Some((now, report)) =
+                requested_rollback::perform(session, &workspace.progress, &target, request).await?
+        {
+            rollback::show(&workspace.progress, &now, &report);
+            return Ok(Performed::Rollback(report.into()));
+        }
+        if sets::history(workspace, declared).await?.ends_in_rollback() {
             let message = format!("release `{}` is rolled back already", declared.full_release());
             return Ok(Performed::NothingToUndo(message));
         }
-        let target = Target::from(declared.chart.clone());
         rollback::perform(session, workspace, Some(&target), declared.clone(), args).await
     };
     match Box::pin(work).await.map_err(for_user) {
@@ -104,7 +109,7 @@ pub async fn run(session: &Session<'_>, step: &Target, args: &RollbackArgs) -> R
         );
         return Err(Failure::invalid(format!("the last roll-out of {step} has upgraded no member"), hint));
     }
-    control::set_suspended(session, step, true).await?;
+    suspension::set(session, step, Some(&Default::default())).await?;
     session.progress().note(format!("suspended {step}"));
     // More members may have started meanwhile.
     let step = &follow::seen(session, step).await?;
@@ -112,7 +117,8 @@ pub async fn run(session: &Session<'_>, step: &Target, args: &RollbackArgs) -> R
     let total = step.step_status().and_then(|it| it.members).map_or(0, |it| it.total);
     let releases = &Vec::from_iter(members.into_iter().map(Declaration::of_stored));
     let max_parallel = step.for_each().map_or(1, |it| it.limits(total as usize).max_parallel);
-    let all = SideBySide { workspace: session.workspace, releases, width: max_parallel.min(MOST_AT_ONCE) };
+    let width = max_parallel.min(if args.is_local() { MOST_AT_ONCE_HERE } else { MOST_AT_ONCE });
+    let all = SideBySide { workspace: session.workspace, releases, width };
     let (mut tally, mut outcome) = (Tally::default(), Outcome::Succeeded);
     let work = async |index: usize, workspace: &Workspace<'_>| {
         return_member(session, workspace, &releases[index], args).await

@@ -100,7 +100,9 @@ pub fn of_pipeline(
             let is_paused =
                 |it: &&HelmChart| it.spec.is_suspended() && it.membership().is_some_and(|it| !it.suspended);
             let suspension = match own().filter(is_paused).count() {
-                _ if wave.as_ref().is_some_and(Target::is_suspended) => ", suspended".into(),
+                _ if let Some(wave) = wave.as_ref().filter(|it| it.is_suspended()) => {
+                    format!(", suspended{}", wave.suspension().details())
+                }
                 0 => String::new(),
                 paused => format!(", {paused} suspended"),
             };

@@ -7,6 +7,7 @@ use helm_job_api::{
     pipeline::ForEach,
     report::ChartInfo,
     status::{ReadyTopic, StepStatus},
+    suspension::{Suspension, Suspensions},
 };
 use job_runner_core::{
     address::{Address, Collection},
@@ -57,6 +58,8 @@ fn conditions_of_step(pipeline: &HelmPipeline, name: &str) -> Option<Vec<Conditi
     Some([("Ready", "SUCCEEDED"), ("Stalled", "FAILED")].map(condition).into())
 }
 
+pub const SUSPENDED: &str = "suspended";
+
 /// What needs someone's attention.
 #[derive(Clone, Copy, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -74,7 +77,7 @@ impl Flags {
             (self.awaiting_approval, "awaiting approval"),
             (self.unhealthy, "unhealthy"),
             (self.drifted, "drifted"),
-            (self.suspended, "suspended"),
+            (self.suspended, SUSPENDED),
             (self.outdated, "outdated"),
         ];
         all.into_iter().filter_map(|(holds, word)| holds.then_some(word)).collect()
@@ -283,6 +286,13 @@ impl Target {
                 own.unwrap_or(step.pipeline.spec.is_suspended())
             }
         }
+    }
+
+    /// Its reason and its end. A step's HelmChart has them only through `suspension::inherit`.
+    pub fn suspension(&self) -> Suspension {
+        let mut noted = Suspensions::of(self.metadata());
+        let of_step = self.step_name().and_then(|step| noted.steps.remove(step));
+        Some(of_step.unwrap_or(noted.own)).filter(|_| self.is_suspended()).unwrap_or_default()
     }
 
     pub fn has_run_under_way(&self) -> bool {

@@ -4,10 +4,11 @@ use std::{collections::HashMap, time::Duration};
 
 use helm_job_api::{
     HelmChart, HelmPipeline, Reason,
+    approval::approved_plan,
     chart::Dependency,
     conditions::find,
     duration,
-    names::{API_VERSION, APPROVE_ANNOTATION, FORCE_ANNOTATION, REMOVED_ANNOTATION, label_value},
+    names::{API_VERSION, FORCE_ANNOTATION, REMOVED_ANNOTATION, label_value},
     pipeline::{Membership, Step},
     run_token::RunToken,
     validate::{Caller, validate},
@@ -18,6 +19,7 @@ use kube::ResourceExt;
 use super::{Observed, left, owns, retired};
 use crate::{
     decide::{
+        approval,
         conditions::{Readiness, Stage},
         dependencies::LastEdit,
         handover, step_rollbacks,
@@ -150,7 +152,7 @@ pub(super) fn with_metadata(observed: &Observed, mut chart: HelmChart) -> Option
         Some(found) if owns(observed.pipeline, found) => {
             chart.metadata = found.metadata.clone();
             chart.annotations_mut().remove(REMOVED_ANNOTATION);
-            chart.annotations_mut().extend(approval_for(observed, found));
+            pass_approval_on(observed, found, &mut chart);
         }
         Some(found) if observed.may_adopt(found) => {
             chart.metadata = found.metadata.clone();
@@ -218,11 +220,21 @@ fn pass_token_on(observed: &Observed, step: &str, chart: &mut HelmChart) {
     }
 }
 
-/// The pipeline's approval, if it names this step's plan.
-fn approval_for(observed: &Observed, step: &HelmChart) -> Option<(String, String)> {
-    let (named, plan) =
-        (observed.pipeline.annotations().get(APPROVE_ANNOTATION)?, step.status.as_ref()?.plan.as_ref()?);
-    (plan.id == named.trim()).then(|| (APPROVE_ANNOTATION.into(), plan.id.clone()))
+/// If the pipeline's approval names the plan of the step as it was `found`, and that has no approval of its own.
+fn pass_approval_on(observed: &Observed, found: &HelmChart, step: &mut HelmChart) {
+    let pipeline = &observed.pipeline.metadata;
+    let plan = found.status.as_ref().and_then(|status| status.plan.as_ref()).map(|plan| &*plan.id);
+    if let Some(plan) =
+        plan.filter(|_| approved_plan(pipeline) == plan && approved_plan(&found.metadata) != plan)
+    {
+        approval::pass_on(pipeline, plan, step);
+    }
+}
+
+/// Admission lets anything be created, so that a restore works. Only an approval that came later has passed it.
+pub fn was_created_with_approval(pipeline: &HelmPipeline) -> bool {
+    pipeline.status.as_ref().is_none_or(|status| status.conditions.is_empty())
+        && approved_plan(&pipeline.metadata).is_some()
 }
 
 fn retire(observed: &Observed, found: &HelmChart, is_left: bool) -> Option<HelmChart> {
@@ -236,7 +248,7 @@ fn retire(observed: &Observed, found: &HelmChart, is_left: bool) -> Option<HelmC
     {
         pass_token_on(observed, &found.noted_membership().unwrap_or_default().step, &mut chart);
     }
-    chart.annotations_mut().extend(approval_for(observed, found));
+    pass_approval_on(observed, found, &mut chart);
     (chart.spec != found.spec || chart.annotations() != found.annotations()).then_some(chart)
 }
 

@@ -129,8 +129,11 @@ fn an_approved_correction_that_was_given_up_starts_again() {
             .planned("b")
             .approved()
     };
-    let abandoned =
-        || approved().committed().with(|world| record::abandon(&mut world.status, world.facts.now));
+    let abandoned = || {
+        approved()
+            .committed()
+            .with(|world| record::abandon(&mut world.status, &world.stored.chart, world.facts.now))
+    };
     check([
         (approved(), "Check #4 retry 0 approved"),
         (abandoned(), "Check #5 retry 0 approved before"),

@@ -248,7 +248,9 @@ fn a_run_is_followed_to_its_end_unless_it_never_started() {
         (World::new().blocked().spec(json!({"jobVars": {"priorityClassName": "high"}})), "Abandon"),
         (World::new().blocked().deleted(), "Abandon"),
         (
-            World::new().blocked().with(|world| record::abandon(&mut world.status, second(0))),
+            World::new()
+                .blocked()
+                .with(|world| record::abandon(&mut world.status, &world.stored.chart, second(0))),
             "Apply #2 retry 0",
         ),
     ]);
@@ -445,8 +447,12 @@ fn a_restored_helmchart_answers_for_its_release_unless_the_collector_deleted_it(
 
 #[test]
 fn a_pod_that_was_given_up_must_stop_before_its_helmchart_goes() {
-    let given_up =
-        || World::new().blocked().deleted().with(|world| record::abandon(&mut world.status, second(0)));
+    let given_up = || {
+        World::new()
+            .blocked()
+            .deleted()
+            .with(|world| record::abandon(&mut world.status, &world.stored.chart, second(0)))
+    };
     check([
         (given_up().with(|world| world.facts.unfinished_pod = Some("p".into())), "Waiting Progressing"),
         (given_up().record(1, State::Unfinished), "Uninstall #2 retry 0"),

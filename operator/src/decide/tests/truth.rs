@@ -163,7 +163,8 @@ fn a_lost_check_is_retried_and_is_a_failed_apply_if_it_has_written() {
     check([
         (as_other_account(), "Abandon"),
         (
-            as_other_account().with(|world| record::abandon(&mut world.status, second(hours))),
+            as_other_account()
+                .with(|world| record::abandon(&mut world.status, &world.stored.chart, second(hours))),
             "Check #3 retry 0",
         ),
         (checking().ran(RunnerDied).at(hours + 9), "Ready Installed"),

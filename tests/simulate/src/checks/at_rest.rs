@@ -44,6 +44,7 @@ impl Checks {
             findings.extend(found.map(|finding| self.in_context(Declared::of(&chart.json), finding)));
         }
         findings.extend(store.all(Kind::HelmPipeline).filter_map(|pipeline| judge_pipeline(pipeline, store)));
+        findings.extend(self.unanswered_requests(store).into_iter().chain(self.missing_notices(store)));
         for grant in store.everything().filter(|object| object.label(GRANTED_TO).is_some()) {
             let owner =
                 store.all(Kind::HelmChart).find(|chart| grant.label(HELMCHART_UID) == Some(&chart.uid));
@@ -67,9 +68,20 @@ impl Checks {
         let deployed = release.deployed(store).map(|record| record.contents().version).unwrap_or_default();
         let shown = text(&chart.status()["chart"]["version"]);
         let must_know = is_own && holds(chart, "Ready");
-        let is_untrue = shown != deployed && (must_know || !shown.is_empty() && is_watched(declared));
+        let image = release.deployed(store).map(|record| record.contents().image());
+        let shown_image = chart.status()["images"][0].as_str();
+        let has_wrong_image =
+            shown_image != image.as_deref() && (must_know || shown_image.is_some() && is_watched(declared));
+        let is_untrue =
+            shown != deployed && (must_know || !shown.is_empty() && is_watched(declared)) || has_wrong_image;
         (is_quiet && is_untrue && active_run(chart).is_none() && !chart.is_deleting).then(|| {
-            untrue("version-untrue", format!("{} shows version `{shown}`, not `{deployed}`", chart.key))
+            untrue(
+                "version-untrue",
+                format!(
+                    "{} shows version `{shown}` and image {shown_image:?}, and has `{deployed}`",
+                    chart.key
+                ),
+            )
         })
     }
 
@@ -179,9 +191,13 @@ impl Checks {
                 })
             })
         };
+        let is_held = chart.annotation(ROLLED_BACK_TO).is_some_and(|value| value != RESUMED);
         match reason(chart) {
             "Suspended" => spec["suspend"] == true,
-            "RolledBack" if chart.annotation(ROLLED_BACK_TO).is_some_and(|value| value != RESUMED) => true,
+            "RolledBack" if is_held => true,
+            _ if is_held && action(last_run(chart)) == "Rollback" && stage(chart) == Some("Stalled") => {
+                last_run(chart)["result"]["reason"] == reason(chart)
+            }
             "ReleaseMissing" if declared.release().newest(store).is_none() || !is_watched(declared) => {
                 declared.drift_mode() != "Correct"
                     || spec["suspend"] == true

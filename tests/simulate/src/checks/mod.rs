@@ -3,6 +3,8 @@
 
 mod at_rest;
 mod deletions;
+mod notices;
+mod requests;
 mod results;
 mod starts;
 mod timing;
@@ -16,18 +18,19 @@ use std::{
     time::Duration,
 };
 
+use helm_job_api::status::Action;
 use helm_job_promises::{Finding, Promise};
 use http::Method;
 
-use self::{deletions::Deletion, timing::Timing, waves::Gates};
+use self::{deletions::Deletion, notices::Notices, timing::Timing, waves::Gates};
 use crate::{
     declared::{Declared, Release},
     names::{
-        APPROVE, FORCE, GRANTED_TO, HELMCHART_UID, MADE_FOR, PASSWORD, RESUMED, ROLLED_BACK_TO, SITES,
-        TRUSTED, UNFORCED,
+        APPROVE, APPROVED_BY, FORCE, GRANTED_TO, HELMCHART_UID, MADE_FOR, PASSWORD, RECEIVER, RESUMED,
+        ROLLED_BACK_TO, SITES, TRUSTED, UNFORCED,
     },
     runner::{Deed, Run},
-    store::{Actor, Change, Key, Kind, Object, Store, Time, rest::Request},
+    store::{Actor, Change, Key, Kind, Object, Store, Time, number, rest::Request},
 };
 
 /// No pass takes longer from a fresh read to the write that rests on it, unless a request hangs.
@@ -48,6 +51,8 @@ pub struct Checks {
     /// When each release was last written, and the UID of the HelmChart whose run did that.
     last_writer: BTreeMap<Release, (Time, Option<String>)>,
     approved: BTreeSet<String>,
+    approved_by_name: BTreeSet<String>,
+    notices: Notices,
     /// Each owner that the operator has let go, with the UID of what was to get its release.
     handed_over: BTreeSet<(String, String)>,
     /// By UID: who deleted an input or a Job.
@@ -71,6 +76,8 @@ struct Life {
     observed: Time,
     /// How many forced revisions were asked for and not yet made.
     forces: u32,
+    /// How many rollbacks were asked of the operator and not yet made.
+    rollbacks: u32,
     /// The operator has seen that it is rolled back, and nobody has resumed it.
     is_rolled_back: bool,
     /// A runner has begun a run of it.
@@ -83,6 +90,12 @@ struct Life {
 }
 
 impl Checks {
+    pub fn new(has_receiver: bool) -> Self {
+        let mut checks = Self::default();
+        checks.notices.has_receiver = has_receiver;
+        checks
+    }
+
     fn report(&mut self, chart: Declared, finding: Finding) {
         let finding = self.in_context(chart, finding);
         if !self.findings.contains(&finding) {
@@ -120,7 +133,8 @@ impl Checks {
         }
         let is_own = |name: &String| {
             let key = kind.key(request.selector.namespace.as_deref().unwrap_or_default(), name);
-            store.get(&key).is_none_or(|secret| secret.label(HELMCHART_UID).is_some())
+            key == Kind::Secret.key(TRUSTED, RECEIVER) && self.notices.has_receiver
+                || store.get(&key).is_none_or(|secret| secret.label(HELMCHART_UID).is_some())
         };
         let reads_data = request.method == Method::GET && !request.only_metadata;
         if kind == Kind::Secret && reads_data && !request.name.as_ref().is_some_and(is_own) {
@@ -133,8 +147,15 @@ impl Checks {
     pub fn see_change(&mut self, change: &Change, store: &Store, runs: &[Run]) {
         let new = &change.new;
         if new.key.kind.is_custom() && change.actor == Actor::User {
-            self.approved.extend(new.annotation(APPROVE).map(String::from));
-            self.approved.extend(waves::approved_with_step(new, store));
+            let mut plans = waves::approved_with_step(new, store);
+            plans.extend(new.annotation(APPROVE).map(String::from));
+            self.approved_by_name
+                .extend(plans.iter().filter(|_| new.annotation(APPROVED_BY).is_some()).cloned());
+            self.approved.extend(plans);
+        }
+        if new.key.kind.is_custom() && !change.is_removal {
+            self.see_request_of_user(change);
+            change.old.iter().for_each(|old| self.see_notices(old, new, runs));
         }
         self.timing.see_change(change);
         self.gates.see_change(change, store, &self.timing);
@@ -216,7 +237,11 @@ impl Checks {
         if let Some(run) = view::active_run(old).filter(|run| Some(&run["number"]) != active) {
             self.see_result(run, old, new, store, runs);
         }
-        if view::last_run(new)["number"] != view::last_run(old)["number"] && !view::has_moved(old, new) {
+        // A rollback that is refused brings the run before it back.
+        let is_later = number(&view::last_run(new)["number"]) > number(&view::last_run(old)["number"]);
+        let is_new_run = is_later && !view::has_moved(old, new);
+        if is_new_run && view::action(view::last_run(new)) != "Rollback" {
+            self.see_approver(new);
             self.see_start(old, new, store);
             let objection = self.judge_timing(old, new, store).or_else(|| self.judge_turn(old, new, store));
             self.life(&new.uid).objection = objection;
@@ -230,6 +255,10 @@ impl Checks {
     pub fn see_deed(&mut self, run: &Run, deed: Deed, store: &Store, runs: &[Run]) {
         match deed {
             Deed::Started => self.see_run_begin(run, store, runs),
+            Deed::Wrote if run.action == Action::Rollback => {
+                self.see_write(run);
+                self.see_rollback(run);
+            }
             Deed::Wrote => {
                 self.see_write(run);
                 self.see_revision(run, store, runs);

@@ -39,6 +39,10 @@ fn recorded_reason<'a>(run: &Value, old: &Object, new: &'a Object) -> Option<&'a
     if last_run(new)["number"] == run["number"] {
         return last_run(new)["result"]["reason"].as_str();
     }
+    if run["action"] == "Rollback" {
+        let noted = &new.status()["rollback"];
+        return noted["result"]["reason"].as_str().filter(|_| noted["token"] == run["inputs"]);
+    }
     let history = &new.status()["history"];
     history[0]["reason"].as_str().filter(|_| *history != old.status()["history"])
 }

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use crate::{
     declared::Declared,
-    names::{FORCE, HELMCHART_UID, ROLLED_BACK_TO},
+    names::{FORCE, HELMCHART_UID, ROLLBACK, ROLLED_BACK_TO},
     runner::Run,
     store::{Actor, Key, Kind, Object, Store, Time, text},
 };
@@ -32,7 +32,7 @@ impl Checks {
         if self.lives[&chart.uid].edited + self.pass() >= store.now {
             return;
         }
-        if chart.spec()["suspend"] == true {
+        if chart.spec()["suspend"] == true && action(last_run(chart)) != "Rollback" {
             let detail = format!("{} was made while {} was suspended", job.key, chart.key);
             let finding = Finding::new(Promise::OnlyThePlan, "job-while-suspended", detail);
             self.report(declared, finding);
@@ -146,7 +146,10 @@ impl Checks {
 
     /// The operator has told a run to give up its wait.
     pub(super) fn see_supersede_signal(&mut self, chart: &Object) {
-        if active_run(chart).is_some() && !self.has_changed_since_run(chart) {
+        if active_run(chart).is_some()
+            && !self.has_changed_since_run(chart)
+            && chart.annotation(ROLLBACK).is_none()
+        {
             let detail = format!("the run of {} was superseded although nothing had changed", chart.key);
             self.report(
                 Declared::of(&chart.json),
@@ -185,7 +188,9 @@ impl Checks {
         let Some(chart) = chart_with_uid(store, run.chart_uid()) else { return };
         let is_as_recorded =
             last_run(chart)["number"] == run.number() && last_run(chart)["generation"] == chart.generation();
-        let needs_approval = chart.spec()["approval"] == "Manual" && !chart.is_deleting;
+        let needs_approval = chart.spec()["approval"] == "Manual"
+            && !chart.is_deleting
+            && action(last_run(chart)) != "Rollback";
         if is_as_recorded && needs_approval && declared.spec["approval"] != "Manual" {
             let detail = format!("{what} was not told that it needs approval");
             self.report(declared, Finding::new(Promise::OnlyThePlan, "unapproved-plan", detail));

@@ -258,7 +258,9 @@ fn user_action() -> impl Strategy<Value = Action> {
         9 => (place(), chart_place()).prop_map(|(at, to)| Action::Rename { at, to }),
         5 => (any_of(), place(), any_of()).prop_map(|(what, at, steps)| Action::Restore { what, at, steps }),
         4 => place().prop_map(|at| Action::RollBack { at }),
-        3 => place().prop_map(|at| Action::Resume { at }),
+        10 => (place(), select(&[0, 0, 1, 9])).prop_map(|(at, revision)| Action::AskForRollback { at, revision }),
+        4 => (resource(), place(), select(&[5, 40])).prop_map(|(what, at, seconds)| Action::SuspendFor { what, at, seconds }),
+        6 => place().prop_map(|at| Action::Resume { at }),
         2 => place().prop_map(|at| Action::Replace { at }),
         2 => place().prop_map(|at| Action::RemoveFinalizer { at }),
         2 => nth().prop_map(|nth| Action::DeleteData { nth }),
@@ -296,6 +298,7 @@ fn fault() -> impl Strategy<Value = Action> {
         1 => option::of(0..4usize).prop_map(|jobs| Action::JobQuota { jobs }),
         1 => select(&[3, 30, 400]).prop_map(|seconds| Action::UncountedQuota { seconds }),
         1 => (ANY, select(&[5, 60])).prop_map(|(is_remote_cluster, seconds)| Action::Outage { is_remote_cluster, seconds }),
+        3 => (any_of(), select(&[5, 60, 300])).prop_map(|(fault, seconds)| Action::ReceiverOutage { fault, seconds }),
         1 => select(&[5, 60, 300]).prop_map(|seconds| Action::DenyEgress { seconds }),
     ]
 }
@@ -329,14 +332,14 @@ fn setup() -> impl Strategy<Value = Setup> {
     let crash = ANY.prop_map(|is_carried_out| RequestFault::Crash { is_carried_out, down_seconds: 3 });
     // A start takes some 25 requests.
     let recurring = option::of(prop_oneof![3 => (5..30u64, short_fault), 1 => (40..90u64, crash)]);
-    (recurring, slow_watches, times, 0..1000u64, select(&[10, 10, 2, 1]), weighted(0.15)).prop_map(
+    (recurring, slow_watches, times, 0..1000u64, select(&[10, 10, 2, 1]), (weighted(0.15), ANY)).prop_map(
         |(
             recurring,
             slow_watches,
             (latency_ms, kubelet_ms, collector_ms),
             jitter,
             max_concurrent_jobs,
-            is_dedicated,
+            (is_dedicated, has_receiver),
         )| Setup {
             latency_ms,
             jitter,
@@ -344,6 +347,7 @@ fn setup() -> impl Strategy<Value = Setup> {
             collector_ms,
             max_concurrent_jobs,
             share_jobs: !is_dedicated,
+            has_receiver,
             slow_watches,
             recurring,
         },

@@ -31,6 +31,8 @@ pub struct Setup {
     /// The operator's flags.
     pub max_concurrent_jobs: u8,
     pub share_jobs: bool,
+    #[serde(default)]
+    pub has_receiver: bool,
     /// The watches that lag until the faults end, each by so many seconds.
     #[serde(default)]
     pub slow_watches: Vec<(Watch, u64)>,
@@ -67,9 +69,20 @@ pub enum Action {
         at: Place,
         to: Place,
     },
-    /// `job-runner rollback`.
+    /// `job-runner rollback --local`.
     RollBack {
         at: Place,
+    },
+    /// `job-runner rollback`, which leaves that to the operator. Revision 0 is the previous one.
+    AskForRollback {
+        at: Place,
+        revision: u8,
+    },
+    /// `job-runner suspend --until`.
+    SuspendFor {
+        what: Resource,
+        at: Place,
+        seconds: u64,
     },
     /// `job-runner resume`.
     Resume {
@@ -160,7 +173,7 @@ pub enum Action {
         at: Place,
         token: Token,
     },
-    /// Approves the `nth` plan that waits, or names one that is not it.
+    /// Approves the `nth` plan that waits, or names one that is not it. With an odd `nth`, the approval has a name.
     Approve {
         nth: usize,
         is_right: bool,
@@ -236,6 +249,10 @@ pub enum Action {
         is_remote_cluster: bool,
         seconds: u64,
     },
+    ReceiverOutage {
+        fault: ReceiverFault,
+        seconds: u64,
+    },
     /// A pod that starts meanwhile cannot reach the API server.
     DenyEgress {
         seconds: u64,
@@ -273,6 +290,8 @@ choices! {
     pub enum ManualChange { HelmUpgrade, HelmUninstall, EditObjects, BreakWorkload, MendWorkload }
 
     pub enum Watch { HelmCharts, HelmPipelines, Jobs, Pods, Inputs, Records, Secrets, ConfigMaps, Workloads, Namespaces }
+
+    pub enum ReceiverFault { Unavailable, Hangs, LosesAnswer }
 
     pub enum PodLoss { Evicted, OutOfMemory, Deleted, Removed, NodeLost }
 }

@@ -34,7 +34,7 @@ impl Run {
     pub(super) fn obstacle(&self, store: &Store, releases: &Releases) -> Option<Reason> {
         let declared = self.declared();
         let release = declared.release();
-        let is_apply = self.action != Action::Uninstall;
+        let is_apply = matches!(self.action, Action::Apply | Action::Check);
         let mut namespaces = vec![declared.namespace.to_owned()];
         if !release.is_remote() && self.request["namespaceAwaitsApproval"] != true {
             namespaces.push(release.namespace.clone());
@@ -54,6 +54,15 @@ impl Run {
         items(&self.request["predecessors"]).iter().any(|other| other == owner)
     }
 
+    pub(super) fn has_other_owner(&self, newest: &Record, store: &Store) -> bool {
+        let may_exist = |owner: &String| {
+            let (namespace, name) = owner.split_once('/').unwrap_or_default();
+            !self.may_enter(store, namespace) || store.get(&Kind::HelmChart.key(namespace, name)).is_some()
+        };
+        let other = newest.owner().filter(|owner| *owner != self.declared().identity());
+        other.is_some_and(|owner| !self.has_predecessor(&owner) && may_exist(&owner))
+    }
+
     pub(super) fn is_owned_by_other(&self, newest: Option<&Record>, store: &Store) -> bool {
         let declared = self.declared();
         let identity = declared.identity();
@@ -63,11 +72,7 @@ impl Run {
         if declared.spec["adopt"] == true && record.0.label(TAKEN_FROM) != Some(&hash(&identity, 32)) {
             return false;
         }
-        let may_exist = |owner: &String| {
-            let (namespace, name) = owner.split_once('/').unwrap_or_default();
-            !self.may_enter(store, namespace) || store.get(&Kind::HelmChart.key(namespace, name)).is_some()
-        };
-        record.owner().is_some_and(|owner| !self.has_predecessor(&owner) && may_exist(&owner))
+        self.has_other_owner(record, store)
             || declared.spec["adopt"] != true && record.contents().chart != declared.chart_name()
     }
 

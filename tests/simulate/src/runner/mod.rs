@@ -8,6 +8,7 @@ mod apply;
 mod gates;
 pub mod process;
 pub mod records;
+mod rollback;
 mod verbs;
 mod workload;
 
@@ -20,7 +21,7 @@ use std::{
 use helm_job_api::{
     Outcome, Reason, Report,
     cluster_info::ClusterInfo,
-    report::{ChartInfo, DriftInfo, Following, HealthInfo, HealthWatch, PlanInfo, ReleaseInfo},
+    report::{self, ChartInfo, DriftInfo, Following, HealthInfo, HealthWatch, PlanInfo, ReleaseInfo},
     status::Action,
 };
 use serde_json::Value;
@@ -64,6 +65,8 @@ pub enum Deed {
 enum Stage {
     Preparing,
     Waiting(Record),
+    /// A rollback waits, and gives way to nothing.
+    Returning(Record),
     Removing,
     Ended,
 }
@@ -94,6 +97,7 @@ pub struct Run {
     plan: Option<PlanInfo>,
     drift: Option<DriftInfo>,
     following: Following,
+    rolled_back_to: u32,
 }
 
 impl Run {
@@ -120,6 +124,7 @@ impl Run {
             plan: None,
             drift: None,
             following: Following::default(),
+            rolled_back_to: 0,
         }
     }
 
@@ -202,17 +207,19 @@ impl Run {
             self.obstacle(store, releases)
         };
         let ending = match (&self.stage, cut_short) {
-            (Stage::Waiting(record), Some(reason)) => {
+            (Stage::Waiting(record) | Stage::Returning(record), Some(reason)) => {
                 record.relabel(store, serde_json::json!({"status": "failed"}));
                 Some(reason)
             }
             (_, Some(reason)) => Some(reason),
             (Stage::Waiting(record), None) => Some(self.finish_revision(&record.clone(), store, releases)),
+            (Stage::Returning(record), None) => Some(self.finish_rollback(record, store)),
             (Stage::Removing, None) => Some(self.finish_removal(store, releases)),
             _ => match self.action {
                 Action::Apply => self.apply(store, releases),
                 Action::Check => self.check(store, releases),
                 Action::Uninstall => self.uninstall(store, releases),
+                Action::Rollback => self.roll_back(store, releases),
             },
         };
         if let Some(reason) = ending {
@@ -225,6 +232,7 @@ impl Run {
     fn report(&mut self, reason: Reason, store: &Store, releases: &Releases) -> Report {
         let release = self.declared().release();
         let mut report = Report::new(reason, format!("{release}: {reason}"));
+        report.rolled_back_to = self.rolled_back_to;
         if reason == Reason::AwaitingApproval {
             report.outcome = Outcome::Succeeded;
         }
@@ -233,7 +241,7 @@ impl Run {
         }
         let newest = release.newest(store);
         let known = self.contents.clone().or(newest.as_ref().map(Record::contents));
-        let has_chart = self.contents.is_some() || self.action == Action::Check;
+        let has_chart = self.contents.is_some() || self.action == Action::Check || reason == Reason::Done;
         report.chart = known.filter(|_| has_chart).map(|contents| ChartInfo {
             digest: contents.chart_digest(),
             name: contents.chart,
@@ -242,7 +250,11 @@ impl Run {
         });
         report.cluster = release.cluster.clone().map(|id| ClusterInfo { id, ..ClusterInfo::default() });
         let is_cut_short = matches!(reason, Reason::Interrupted | Reason::Superseded);
-        let looks = self.action != Action::Uninstall && reason != Reason::OwnedByOther && !is_cut_short;
+        let is_refused = self.action == Action::Rollback && self.rolled_back_to == 0;
+        let looks = self.action != Action::Uninstall
+            && !is_refused
+            && reason != Reason::OwnedByOther
+            && !is_cut_short;
         if newest.is_some() && looks {
             let workloads = Some(vec![format!("Deployment/{}", release.name)]);
             let watch = Some(HealthWatch { workloads, others: Some(true), is_partial: false });
@@ -268,6 +280,17 @@ impl Run {
             });
             report.deployed = Some(deployed.unwrap_or_default());
         }
+        let is_own = newest.as_ref().and_then(Record::owner) == Some(self.declared().identity());
+        let has_made_it = matches!(reason, Reason::Installed | Reason::Upgraded);
+        let untold = release
+            .deployed(store)
+            .filter(|it| has_made_it || self.request["contentsRevision"] != it.revision());
+        report.contents =
+            untold.filter(|_| is_own && self.action != Action::Uninstall).map(|record| report::Contents {
+                revision: record.revision(),
+                images: vec![record.contents().image()],
+                ..Default::default()
+            });
         report.following = self.following.clone();
         let revision = newest.map_or(0, |record| record.revision());
         report.release = Some(ReleaseInfo { name: release.name, namespace: release.namespace, revision });

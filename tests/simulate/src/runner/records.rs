@@ -27,6 +27,10 @@ impl Contents {
         format!("sha256:{}", hash(&format!("{} {}", self.chart, self.version), 64))
     }
 
+    pub fn image(&self) -> String {
+        format!("example.com/{}:{}", self.chart, self.version)
+    }
+
     pub fn digest(&self) -> String {
         hash(&format!("{} {} {}", self.chart, self.version, self.values), 32)
     }

@@ -1,5 +1,6 @@
 //! The way from the operator's client to the store, and what can go wrong on it.
 
+pub mod receiver;
 pub mod watches;
 
 use std::{convert::Infallible, io, time::Duration};
@@ -13,6 +14,7 @@ use http::{
 use http_body::Frame;
 use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
 use kube::{Client, client::Body};
+use serde_json::json;
 use tokio::time::sleep;
 
 use self::watches::watch_of;
@@ -85,6 +87,13 @@ impl World {
     fn carry_out(&mut self, head: &http::request::Parts, body: &[u8]) -> Answer {
         if head.uri.path().ends_with(API_VERSION) {
             return whole(Ok(self.cluster.store.discovery()));
+        }
+        if let Some((_, name)) =
+            head.uri.path().split_once("/validatingadmissionpolic").and_then(|(_, it)| it.split_once('/'))
+        {
+            return whole(Ok(
+                json!({"spec": {"policyName": name, "validationActions": ["Deny"]}}).to_string()
+            ));
         }
         let accepted = head.headers.get(ACCEPT).and_then(|value| value.to_str().ok());
         let only_metadata = accepted.is_some_and(|types| types.contains("PartialObjectMetadata"));

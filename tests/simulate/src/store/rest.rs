@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use http::{Method, Uri};
 use serde_json::{Value, json};
 
-use super::{Cascade, Change, Key, Kind, Object, Refusal, Selector, Store, text};
+use super::{Cascade, Change, Key, Kind, Object, Refusal, Selector, Store, Written, text};
 use crate::names::API_VERSION;
 
 pub struct Request {
@@ -71,6 +71,7 @@ impl Store {
             Method::GET => self.get(&key).cloned().ok_or_else(|| Refusal::not_found(&key)),
             Method::POST => self.create(&key, request.body),
             Method::PUT => self.update(&key, request.body, request.is_status),
+            Method::PATCH if request.body.is_array() => self.edit(&key, request.body),
             Method::PATCH => self.patch(&key, &request.body, request.is_status),
             Method::DELETE => {
                 let cascade: Cascade = serde_json::from_value(request.body["propagationPolicy"].clone())
@@ -80,6 +81,15 @@ impl Store {
             other => panic!("the fake API server does not know {other}"),
         };
         Ok(object?.encoded(request.only_metadata).into())
+    }
+
+    /// A JSON patch.
+    fn edit(&mut self, key: &Key, operations: Value) -> Written {
+        let mut json = self.get(key).ok_or_else(|| Refusal::not_found(key))?.json.clone();
+        let operations: json_patch::Patch = serde_json::from_value(operations).expect("a JSON patch");
+        json_patch::patch(&mut json, &operations)
+            .map_err(|error| Refusal::new(422, "Invalid", error.to_string()))?;
+        self.update(key, json, false)
     }
 
     /// What is served of our own group. A CRD that is being deleted accepts no new object.

@@ -32,6 +32,7 @@ fn played(actions: Vec<(u64, Action)>, end: u64) -> Played {
         collector_ms: 50,
         max_concurrent_jobs: 10,
         share_jobs: true,
+        has_receiver: true,
         slow_watches: Vec::new(),
         recurring: None,
     };

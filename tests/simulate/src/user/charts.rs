@@ -8,7 +8,7 @@ use crate::{
     declared::{Declared, Release},
     history::{ManualChange, Place, Setting},
     names::RESUMED,
-    names::{APPROVE, ROLLED_BACK_TO},
+    names::{APPROVE, APPROVED_BY, APPROVER, ROLLBACK, ROLLED_BACK_TO},
     runner::{
         Releases,
         records::{Contents, Record},
@@ -95,8 +95,9 @@ pub fn approve(store: &mut Store, nth: usize, is_right: bool, on_pipeline: bool)
         .find_map(|it| it["plan"].as_str());
     let id = of_step.unwrap_or(id);
     let key = pipeline.as_ref().map_or(&chart.key, |it| &it.key).clone();
-    annotate(store, &key, APPROVE, id);
-    Some(format!("approve `{id}` on {key}"))
+    let name = (nth % 2 == 1).then_some(APPROVER);
+    store.patch(&key, &json!({"metadata": {"annotations": {APPROVE: id, APPROVED_BY: name}}}), false).ok()?;
+    Some(format!("approve `{id}` on {key}{}", if name.is_some() { ", by name" } else { "" }))
 }
 
 /// The newest record, unless a run is writing the release: helm then refuses to.
@@ -115,7 +116,7 @@ pub fn return_to_earlier(store: &mut Store, releases: &Releases, chart: &Object)
     let release = Declared::of(&chart.json).release();
     at_rest(store, releases, &release)?;
     let earlier = release.records(store).into_iter().rfind(|record| record.status() == "superseded")?;
-    let mut patch = json!({"metadata": {"annotations": {ROLLED_BACK_TO: earlier.revision().to_string()}}});
+    let mut patch = json!({"metadata": {"annotations": {ROLLED_BACK_TO: earlier.revision().to_string(), ROLLBACK: null}}});
     if chart.owners().is_empty() {
         patch["spec"] = json!({"suspend": true});
     }

@@ -88,9 +88,11 @@ impl World {
         runners.releases.remote_down_until = now;
         runners.releases.egress_denied_until = now;
         kubelet.remove_lost_nodes(store);
+        self.receiver.fault = None;
         self.link.traps.clear();
         self.link.recurring = None;
         self.tell("the faults end".into());
+        super::restore_receiver(&mut self.cluster.store);
         self.watches.end_lags(now).max(self.link.down_until)
     }
 }

@@ -6,7 +6,7 @@ mod faults;
 mod pipelines;
 mod rollouts;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
 
@@ -14,7 +14,9 @@ use crate::{
     cluster::Cluster,
     declared::Declared,
     history::{Action, Home, Place, Resource, Token},
-    names::{API_VERSION, AWAY, CRDS, DEPLOYER, FORCE, NOW, UNFORCED},
+    names::{
+        API_VERSION, AWAY, CRDS, DEPLOYER, FORCE, NOW, RECEIVER, ROLLBACK, SUSPENSION, TRUSTED, UNFORCED,
+    },
     store::{Actor, Key, Kind, Object, START, Store},
     world::World,
 };
@@ -57,9 +59,16 @@ fn declare(store: &mut Store, key: &Key, mut object: Value) -> Option<()> {
     store.create(key, object).ok().map(drop)
 }
 
+/// Its Secret goes with the operator's namespace.
+fn restore_receiver(store: &mut Store) {
+    let address = json!({"stringData": {"url": "https://receiver.example.com"}});
+    let _ = store.create(&Kind::Secret.key(TRUSTED, RECEIVER), address);
+}
+
 /// Gives a namespace what specs may refer to, where it lacks that.
 fn furnish(store: &mut Store, namespace: &str) {
     let _ = store.create(&Kind::ServiceAccount.key(namespace, DEPLOYER), json!({}));
+    restore_receiver(store);
     let secrets = ["values", "variable", "kubeconfig"].map(|name| Kind::Secret.key(namespace, name));
     for key in secrets.iter().chain([&Kind::ConfigMap.key(namespace, "values")]) {
         let _ = store.create(key, json!({"data": {"values.yaml": "e30="}}));
@@ -98,6 +107,19 @@ impl World {
             Action::Edit { at, setting } => charts::edit(store, at, setting),
             Action::Rename { at, to } => charts::rename(store, at, to),
             Action::RollBack { at } => charts::roll_back(store, &runners.releases, at),
+            Action::AskForRollback { at, revision } => {
+                let chart = find(store, Kind::HelmChart, at)?;
+                let request = json!({"revision": revision, "id": store.version().to_string()}).to_string();
+                annotate(store, &chart.key, ROLLBACK, &request);
+                Some(format!("ask for a rollback of {} with {request}", chart.key))
+            }
+            Action::SuspendFor { what, at, seconds } => {
+                let object = find(store, what.kind(), at)?;
+                let note = json!({"until": (START + Duration::from_secs(store.now.as_secs() + seconds)).to_string()});
+                let patch = json!({"metadata": {"annotations": {SUSPENSION: note.to_string()}}, "spec": {"suspend": true}});
+                store.patch(&object.key, &patch, false).ok()?;
+                Some(format!("suspend {} for {seconds} s", object.key))
+            }
             Action::Resume { at } => charts::resume(store, at),
             Action::Replace { at } => charts::replace(store, at),
             Action::RemoveFinalizer { at } => charts::remove_finalizer(store, at),
@@ -185,6 +207,10 @@ impl World {
             }
             Action::UncountedQuota { seconds } => self.add_uncounted_quota(seconds),
             Action::Outage { is_remote_cluster, seconds } => self.outage(is_remote_cluster, seconds),
+            Action::ReceiverOutage { fault, seconds } => {
+                self.receiver.fault = Some((fault, store.now + Duration::from_secs(seconds)));
+                Some(format!("the receiver of notifications fails for {seconds} s ({fault:?})"))
+            }
             Action::DenyEgress { seconds } => self.deny_egress(seconds),
         }
     }

@@ -14,7 +14,7 @@ use helm_job_api::text::one_line;
 pub use helm_rewrite::restore;
 pub use hook::{Event, Hook};
 use serde_json::{Value, json};
-pub use stream::{join, join_items, parse, parse_from_helm};
+pub use stream::{documents, join, join_items, parse, parse_from_helm};
 
 /// Helm's own field manager, so that helm never conflicts with what we wrote.
 pub const FIELD_MANAGER: &str = "helm";

@@ -9,7 +9,12 @@ use crate::formats::yaml;
 
 /// Splits a stream where helm does, at lines that start with `---`. Lists give their items.
 pub fn parse(stream: &str) -> Result<Vec<Document>, yaml::Error> {
-    parse_lazily(stream, |text| parse_chunk(text, |_| {})).collect()
+    documents(stream).collect()
+}
+
+/// The same, one at a time.
+pub fn documents(stream: &str) -> impl Iterator<Item = Result<Document, yaml::Error>> {
+    parse_lazily(stream, |text| parse_chunk(text, |_| {}))
 }
 
 /// The same for what helm hands to a post-renderer, one document at a time.

@@ -23,7 +23,8 @@ use super::{
     Built,
     tree::{Source, documents_in},
 };
-use crate::{input::selector, os::read_file};
+use crate::os::read_file;
+use helm_job_api::selector;
 
 /// Between a marked path's folder and its text.
 const MARK: char = '\0';

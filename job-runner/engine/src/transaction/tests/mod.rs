@@ -105,7 +105,7 @@ impl Scene {
     }
 
     fn approve(&mut self, plan: PlanInfo, is_retry: bool) {
-        self.request.as_mut().unwrap().approval = Some(Approval { plan, is_retry });
+        self.request.as_mut().unwrap().approval = Some(Approval { plan, is_retry, ..Approval::default() });
     }
 
     async fn run(&self, verb: Verb) -> Ended {

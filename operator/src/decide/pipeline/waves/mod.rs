@@ -14,13 +14,12 @@ use std::{
 
 use helm_job_api::{
     HelmChart, Reason,
-    names::{APPROVE_ANNOTATION, hash, is_dns_subdomain},
+    names::{hash, is_dns_subdomain},
     pipeline::Step,
     status::{Action, MemberCounts, RolloutTimes},
 };
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kube::ResourceExt;
 
 use self::{
     gate::{Gate, Standing},
@@ -31,6 +30,7 @@ use self::{
 };
 use super::{Observed, plan};
 use crate::decide::{
+    approval,
     conditions::{Readiness, Stage},
     inputs::{Versions, digests},
     timing::{self, Turn},
@@ -140,7 +140,7 @@ impl Rollout {
             let found = observed.namesake(&chart);
             let plan = found.and_then(HelmChart::unapproved_plan).filter(|plan| approved.contains(plan));
             if let Some(plan) = plan {
-                chart.annotations_mut().insert(APPROVE_ANNOTATION.into(), plan.into());
+                approval::pass_on(&observed.pipeline.metadata, plan, &mut chart);
             }
             let is_written = !plan::is_written(found, &chart);
             // An approval is passed on whole, and a deletion must not go ahead of `deletionPolicy: Orphan`.

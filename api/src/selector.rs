@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use kube::core::{Expression, Selector};
+use kube_core::{Expression, Selector};
 
 fn word(text: &str) -> Option<String> {
     let text = text.trim();
@@ -61,7 +61,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(job_runner_core::testing::seeded(256))]
+        #![proptest_config(crate::seeded(256))]
 
         #[test]
         fn what_is_read_is_read_again_from_its_own_text(text in "(a|b|=|!|,| in \\(| |\\)){1,8}") {
