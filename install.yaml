@@ -1857,6 +1857,11 @@ spec:
             default:
               observedGeneration: -1
             properties:
+              apis:
+                description: The APIs of those objects and hooks, as `apiVersion/Kind`.
+                items:
+                  type: string
+                type: array
               approvedPrograms:
                 description: "The programs that a Job may run under `approval: Manual` before its plan is approved."
                 properties:
@@ -1967,6 +1972,12 @@ spec:
                   - type
                   type: object
                 type: array
+              contentsRevision:
+                description: The revision that `images` and `apis` are of. Absent while they are not known.
+                format: int32
+                maximum: 2147483647
+                minimum: 0
+                type: integer
               followed:
                 description: "With `upgradePolicy: Newest`: the version that waits."
                 properties:
@@ -1999,7 +2010,25 @@ spec:
                       - Apply
                       - Uninstall
                       - Check
+                      - Rollback
                       type: string
+                    approval:
+                      description: The plan that it carried out, and who approved that.
+                      properties:
+                        by:
+                          description: >-
+                            The approver's name, as the API server knows it. Absent if the approval gave
+                            none.
+                          type: string
+                        plan:
+                          description: The id of the plan.
+                          type: string
+                        unverified:
+                          description: >-
+                            No admission policy has checked that name, so anyone who may edit the HelmChart
+                            could have written it.
+                          type: boolean
+                      type: object
                     chartVersion:
                       type: string
                     finishedAt:
@@ -2022,6 +2051,13 @@ spec:
                       description: It was asked to wait for no soak and no window.
                       type: boolean
                   type: object
+                type: array
+              images:
+                description: >-
+                  The images in the objects and hooks of the deployed revision. A part that came
+                  from a Secret is masked.
+                items:
+                  type: string
                 type: array
               inherited:
                 description: Kloudlite's operator ran this, and no run of ours has succeeded yet.
@@ -2146,10 +2182,14 @@ spec:
                     - Apply
                     - Uninstall
                     - Check
+                    - Rollback
                     type: string
                   approval:
                     description: The plan that the run may carry out.
                     properties:
+                      by:
+                        description: The approver's name. Absent if the approval gave none.
+                        type: string
                       isRetry:
                         description: An earlier run had this approval, and may have done a part of the plan.
                         type: boolean
@@ -2201,6 +2241,9 @@ spec:
                             minimum: 0
                             type: integer
                         type: object
+                      unverified:
+                        description: No admission policy has checked that name.
+                        type: boolean
                     type: object
                   clearedVersion:
                     description: "Set if dependencies take followed versions first: the one that they have had their turn at, or nothing."
@@ -2244,6 +2287,9 @@ spec:
                   hasGrants:
                     description: The run has rights that are revoked when it ends.
                     type: boolean
+                  heldAt:
+                    description: "For a rollback that has ended: the value that it gave the rolled-back-to annotation."
+                    type: string
                   inherited:
                     description: The runner may take over what Kloudlite's operator left unmarked.
                     type: boolean
@@ -2259,7 +2305,7 @@ spec:
                     description: Empty until the Job exists.
                     type: string
                   leavesOut:
-                    description: What of `spec.jobVars` an uninstall does without.
+                    description: What of `spec.jobVars` an uninstall or a rollback does without.
                     enum:
                     - Nothing
                     - Image
@@ -2316,6 +2362,51 @@ spec:
                     maximum: 2147483647
                     minimum: 0
                     type: integer
+                  rollback:
+                    description: "For a rollback: what was asked for."
+                    properties:
+                      allowUnsafeCrds:
+                        type: boolean
+                      id:
+                        description: >-
+                          Any text. It makes this another request than an earlier one with the same
+                          options.
+                        type: string
+                      noHooks:
+                        type: boolean
+                      noWait:
+                        type: boolean
+                      pruneVolumes:
+                        type: boolean
+                      recreate:
+                        items:
+                          description: >-
+                            Never a PersistentVolumeClaim, volume, CRD or Namespace. A StatefulSet keeps
+                            its pods and claims.
+                          properties:
+                            kind:
+                              description: Never a PersistentVolumeClaim, PersistentVolume, CRD or Namespace.
+                              minLength: 1
+                              type: string
+                            name:
+                              description: Absent means every object of the kind.
+                              type: string
+                          required:
+                          - kind
+                          type: object
+                        type: array
+                      revision:
+                        description: Absent for the newest earlier revision that worked.
+                        format: int32
+                        maximum: 2147483647
+                        minimum: 0
+                        type: integer
+                      timeout:
+                        type: string
+                      unlessRolledBack:
+                        description: Do nothing if the newest revision is a rollback already.
+                        type: boolean
+                    type: object
                   rollbackPod:
                     description: "With `onFailure: Rollback`: a digest of what decides whether its pod can start and act."
                     type: string
@@ -2361,9 +2452,139 @@ spec:
                     description: The runner has been told that a newer edit is waiting.
                     type: boolean
                 type: object
+              lastRunNumber:
+                description: >-
+                  The number of the last run, if that was a rollback that changed nothing, and so
+                  is not `lastRun`.
+                format: int32
+                maximum: 2147483647
+                minimum: 0
+                type: integer
               needsUninstall:
                 description: A runner has started, so there may be a release to uninstall.
                 type: boolean
+              notifications:
+                description: What has been told to the operator's receivers, and what is still to be.
+                properties:
+                  announced:
+                    description: What has been announced, and still holds.
+                    items:
+                      properties:
+                        key:
+                          description: >-
+                            What it is about, such as a plan or a spec. It is announced again when this
+                            changes.
+                          type: string
+                        kind:
+                          enum:
+                          - awaiting-approval
+                          - deployed
+                          - failed
+                          - unhealthy
+                          - drifted
+                          - halted
+                          - recovered
+                          type: string
+                        step:
+                          description: Of a pipeline.
+                          type: string
+                      type: object
+                    type: array
+                  count:
+                    description: How many there have been.
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                  owner:
+                    description: >-
+                      The UID of the object. A status that is restored to another has no
+                      notifications to send.
+                    type: string
+                  pending:
+                    description: Those that a receiver has yet to get, oldest first.
+                    items:
+                      properties:
+                        approval:
+                          properties:
+                            by:
+                              description: >-
+                                The approver's name, as the API server knows it. Absent if the approval gave
+                                none.
+                              type: string
+                            plan:
+                              description: The id of the plan.
+                              type: string
+                            unverified:
+                              description: >-
+                                No admission policy has checked that name, so anyone who may edit the HelmChart
+                                could have written it.
+                              type: boolean
+                          type: object
+                        at:
+                          description: >-
+                            Time is a wrapper around time.Time which supports correct marshaling to YAML
+                            and JSON.  Wrappers are provided for many of the factory methods that the time
+                            package offers.
+                          format: date-time
+                          type: string
+                        chart:
+                          type: string
+                        command:
+                          description: What to run next.
+                          type: string
+                        kind:
+                          enum:
+                          - awaiting-approval
+                          - deployed
+                          - failed
+                          - unhealthy
+                          - drifted
+                          - halted
+                          - recovered
+                          type: string
+                        message:
+                          type: string
+                        number:
+                          format: int32
+                          maximum: 2147483647
+                          minimum: 0
+                          type: integer
+                        plan:
+                          description: The id of a plan that awaits approval.
+                          type: string
+                        problem:
+                          description: "For a recovery: what has ended."
+                          enum:
+                          - awaiting-approval
+                          - deployed
+                          - failed
+                          - unhealthy
+                          - drifted
+                          - halted
+                          - recovered
+                          type: string
+                        reason:
+                          type: string
+                        receivers:
+                          description: The names of the receivers that have yet to get it.
+                          items:
+                            type: string
+                          type: array
+                        revision:
+                          description: These four are of a deployment.
+                          format: int32
+                          maximum: 2147483647
+                          minimum: 0
+                          type: integer
+                        step:
+                          description: Of a pipeline.
+                          type: string
+                        version:
+                          type: string
+                      type: object
+                    type: array
+                type: object
               observedGeneration:
                 description: The generation that this status is about.
                 format: int64
@@ -2469,6 +2690,327 @@ spec:
                     maximum: 2147483647
                     minimum: 0
                     type: integer
+                type: object
+              rollback:
+                description: What has become of the request in the rollback annotation.
+                properties:
+                  earlierRun:
+                    description: "While its run lasts: the one before. That is the last run again if the rollback changes nothing."
+                    properties:
+                      action:
+                        enum:
+                        - Apply
+                        - Uninstall
+                        - Check
+                        - Rollback
+                        type: string
+                      approval:
+                        description: The plan that the run may carry out.
+                        properties:
+                          by:
+                            description: The approver's name. Absent if the approval gave none.
+                            type: string
+                          isRetry:
+                            description: An earlier run had this approval, and may have done a part of the plan.
+                            type: boolean
+                          plan:
+                            description: >-
+                              A change that has been worked out and not made. Its counts are written even
+                              where they are 0.
+                            properties:
+                              create:
+                                format: int32
+                                maximum: 2147483647
+                                minimum: 0
+                                type: integer
+                              delete:
+                                format: int32
+                                maximum: 2147483647
+                                minimum: 0
+                                type: integer
+                              diffDigest:
+                                description: A digest of the diff that is kept for `job-runner diff`.
+                                type: string
+                              digest:
+                                description: A digest of those, the release and the effects.
+                                type: string
+                              environment:
+                                description: "A digest of what no diff shows: the Job's files and variables, and the address of another cluster."
+                                type: string
+                              id:
+                                description: What an approval names. The operator gives it, and never gives it again.
+                                type: string
+                              inputs:
+                                description: A digest of the resolved chart, the values and the scripts.
+                                type: string
+                              programs:
+                                description: >-
+                                  It is about the programs that the Job would run, and no Job has planned the
+                                  release yet.
+                                type: boolean
+                              revision:
+                                description: The release's newest revision when the plan was made.
+                                format: int32
+                                maximum: 2147483647
+                                minimum: 0
+                                type: integer
+                              update:
+                                description: With the objects that are deleted and made again.
+                                format: int32
+                                maximum: 2147483647
+                                minimum: 0
+                                type: integer
+                            type: object
+                          unverified:
+                            description: No admission policy has checked that name.
+                            type: boolean
+                        type: object
+                      clearedVersion:
+                        description: "Set if dependencies take followed versions first: the one that they have had their turn at, or nothing."
+                        type: string
+                      corrections:
+                        description: How many runs in a row, up to this one, undid a change made by hand.
+                        format: int32
+                        maximum: 2147483647
+                        minimum: 0
+                        type: integer
+                      earlierFailure:
+                        description: "For an uninstall: why the attempt before it failed."
+                        properties:
+                          finishedAt:
+                            description: >-
+                              Time is a wrapper around time.Time which supports correct marshaling to YAML
+                              and JSON.  Wrappers are provided for many of the factory methods that the time
+                              package offers.
+                            format: date-time
+                            type: string
+                          hasChanged:
+                            description: >-
+                              The run had changed something before it met a cause that otherwise changes
+                              nothing.
+                            type: boolean
+                          message:
+                            type: string
+                          reason:
+                            type: string
+                          retryable:
+                            type: boolean
+                          succeeded:
+                            type: boolean
+                        type: object
+                      forced:
+                        type: boolean
+                      generation:
+                        description: The HelmChart's generation when the run began.
+                        format: int64
+                        type: integer
+                      hasGrants:
+                        description: The run has rights that are revoked when it ends.
+                        type: boolean
+                      heldAt:
+                        description: "For a rollback that has ended: the value that it gave the rolled-back-to annotation."
+                        type: string
+                      inherited:
+                        description: The runner may take over what Kloudlite's operator left unmarked.
+                        type: boolean
+                      inputs:
+                        description: A digest of what decides the release. A change starts a run.
+                        type: string
+                      jobSettings:
+                        description: >-
+                          A digest of the Job's rights, placement and limits. A change starts a run after
+                          a failure.
+                        type: string
+                      jobUid:
+                        description: Empty until the Job exists.
+                        type: string
+                      leavesOut:
+                        description: What of `spec.jobVars` an uninstall or a rollback does without.
+                        enum:
+                        - Nothing
+                        - Image
+                        - Programs
+                        type: string
+                      number:
+                        description: Counts every run of this HelmChart, from 1.
+                        format: int32
+                        maximum: 2147483647
+                        minimum: 0
+                        type: integer
+                      onlyHealth:
+                        description: A check that only looks at health, for a dependent that waits for it.
+                        type: boolean
+                      predecessors:
+                        description: How many earlier owners had handed the release over when the run began.
+                        format: int32
+                        maximum: 2147483647
+                        minimum: 0
+                        type: integer
+                      requested:
+                        description: It was asked for, as by `job-runner reconcile`.
+                        type: boolean
+                      rereads:
+                        description: The runner has been told that a referenced object was written.
+                        type: boolean
+                      result:
+                        description: Absent while the run lasts.
+                        properties:
+                          finishedAt:
+                            description: >-
+                              Time is a wrapper around time.Time which supports correct marshaling to YAML
+                              and JSON.  Wrappers are provided for many of the factory methods that the time
+                              package offers.
+                            format: date-time
+                            type: string
+                          hasChanged:
+                            description: >-
+                              The run had changed something before it met a cause that otherwise changes
+                              nothing.
+                            type: boolean
+                          message:
+                            type: string
+                          reason:
+                            type: string
+                          retryable:
+                            type: boolean
+                          succeeded:
+                            type: boolean
+                        type: object
+                      retry:
+                        description: How many runs with the same digests failed before this one.
+                        format: int32
+                        maximum: 2147483647
+                        minimum: 0
+                        type: integer
+                      rollback:
+                        description: "For a rollback: what was asked for."
+                        properties:
+                          allowUnsafeCrds:
+                            type: boolean
+                          id:
+                            description: >-
+                              Any text. It makes this another request than an earlier one with the same
+                              options.
+                            type: string
+                          noHooks:
+                            type: boolean
+                          noWait:
+                            type: boolean
+                          pruneVolumes:
+                            type: boolean
+                          recreate:
+                            items:
+                              description: >-
+                                Never a PersistentVolumeClaim, volume, CRD or Namespace. A StatefulSet keeps
+                                its pods and claims.
+                              properties:
+                                kind:
+                                  description: Never a PersistentVolumeClaim, PersistentVolume, CRD or Namespace.
+                                  minLength: 1
+                                  type: string
+                                name:
+                                  description: Absent means every object of the kind.
+                                  type: string
+                              required:
+                              - kind
+                              type: object
+                            type: array
+                          revision:
+                            description: Absent for the newest earlier revision that worked.
+                            format: int32
+                            maximum: 2147483647
+                            minimum: 0
+                            type: integer
+                          timeout:
+                            type: string
+                          unlessRolledBack:
+                            description: Do nothing if the newest revision is a rollback already.
+                            type: boolean
+                        type: object
+                      rollbackPod:
+                        description: "With `onFailure: Rollback`: a digest of what decides whether its pod can start and act."
+                        type: string
+                      sandboxed:
+                        description: Its `exec` post-renderers are kept from the Job's token.
+                        type: boolean
+                      seenRecord:
+                        description: "Under `approval: Manual`: the release's newest record when the run began."
+                        type: string
+                      shared:
+                        description: Absent if the run has a Job of its own.
+                        properties:
+                          givenAt:
+                            description: >-
+                              Time is a wrapper around time.Time which supports correct marshaling to YAML
+                              and JSON.  Wrappers are provided for many of the factory methods that the time
+                              package offers.
+                            format: date-time
+                            type: string
+                          hadCompany:
+                            description: The run was lost in a Job that served others, so the cause may not be its own.
+                            type: boolean
+                          isFirst:
+                            description: The Job was made for this run.
+                            type: boolean
+                          jobName:
+                            type: string
+                        type: object
+                      skipsWaits:
+                        description: It was asked to wait for no soak and no window.
+                        type: boolean
+                      spec:
+                        description: The same, without the versions of referenced objects.
+                        type: string
+                      startedAt:
+                        description: >-
+                          Time is a wrapper around time.Time which supports correct marshaling to YAML
+                          and JSON.  Wrappers are provided for many of the factory methods that the time
+                          package offers.
+                        format: date-time
+                        type: string
+                      superseded:
+                        description: The runner has been told that a newer edit is waiting.
+                        type: boolean
+                    type: object
+                  interruptedAt:
+                    description: "Set if a run was applying when the request came: the revision that it began with."
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                  result:
+                    description: Absent until it has ended.
+                    properties:
+                      finishedAt:
+                        description: >-
+                          Time is a wrapper around time.Time which supports correct marshaling to YAML
+                          and JSON.  Wrappers are provided for many of the factory methods that the time
+                          package offers.
+                        format: date-time
+                        type: string
+                      hasChanged:
+                        description: >-
+                          The run had changed something before it met a cause that otherwise changes
+                          nothing.
+                        type: boolean
+                      message:
+                        type: string
+                      reason:
+                        type: string
+                      retryable:
+                        type: boolean
+                      succeeded:
+                        type: boolean
+                    type: object
+                  revision:
+                    description: The revision that it has returned to, or begun to.
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                  token:
+                    description: A digest of the annotation's value.
+                    type: string
                 type: object
               rolledBackTo:
                 description: The revision that a rollback on request returned to, until someone resumes it.
@@ -7572,6 +8114,128 @@ spec:
                 description: The last generation that was Ready.
                 format: int64
                 type: integer
+              notifications:
+                description: What has been told to the operator's receivers, and what is still to be.
+                properties:
+                  announced:
+                    description: What has been announced, and still holds.
+                    items:
+                      properties:
+                        key:
+                          description: >-
+                            What it is about, such as a plan or a spec. It is announced again when this
+                            changes.
+                          type: string
+                        kind:
+                          enum:
+                          - awaiting-approval
+                          - deployed
+                          - failed
+                          - unhealthy
+                          - drifted
+                          - halted
+                          - recovered
+                          type: string
+                        step:
+                          description: Of a pipeline.
+                          type: string
+                      type: object
+                    type: array
+                  count:
+                    description: How many there have been.
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                  owner:
+                    description: >-
+                      The UID of the object. A status that is restored to another has no
+                      notifications to send.
+                    type: string
+                  pending:
+                    description: Those that a receiver has yet to get, oldest first.
+                    items:
+                      properties:
+                        approval:
+                          properties:
+                            by:
+                              description: >-
+                                The approver's name, as the API server knows it. Absent if the approval gave
+                                none.
+                              type: string
+                            plan:
+                              description: The id of the plan.
+                              type: string
+                            unverified:
+                              description: >-
+                                No admission policy has checked that name, so anyone who may edit the HelmChart
+                                could have written it.
+                              type: boolean
+                          type: object
+                        at:
+                          description: >-
+                            Time is a wrapper around time.Time which supports correct marshaling to YAML
+                            and JSON.  Wrappers are provided for many of the factory methods that the time
+                            package offers.
+                          format: date-time
+                          type: string
+                        chart:
+                          type: string
+                        command:
+                          description: What to run next.
+                          type: string
+                        kind:
+                          enum:
+                          - awaiting-approval
+                          - deployed
+                          - failed
+                          - unhealthy
+                          - drifted
+                          - halted
+                          - recovered
+                          type: string
+                        message:
+                          type: string
+                        number:
+                          format: int32
+                          maximum: 2147483647
+                          minimum: 0
+                          type: integer
+                        plan:
+                          description: The id of a plan that awaits approval.
+                          type: string
+                        problem:
+                          description: "For a recovery: what has ended."
+                          enum:
+                          - awaiting-approval
+                          - deployed
+                          - failed
+                          - unhealthy
+                          - drifted
+                          - halted
+                          - recovered
+                          type: string
+                        reason:
+                          type: string
+                        receivers:
+                          description: The names of the receivers that have yet to get it.
+                          items:
+                            type: string
+                          type: array
+                        revision:
+                          description: These four are of a deployment.
+                          format: int32
+                          maximum: 2147483647
+                          minimum: 0
+                          type: integer
+                        step:
+                          description: Of a pipeline.
+                          type: string
+                        version:
+                          type: string
+                      type: object
+                    type: array
+                type: object
               observedGeneration:
                 description: The generation that this status is about.
                 format: int64
@@ -7736,6 +8400,11 @@ rules:
     resources: [customresourcedefinitions]
     resourceNames: [helmcharts.plugin-helm-chart.kloudlite.github.com, helmpipelines.plugin-helm-chart.kloudlite.github.com]
     verbs: [get]
+  # To see whether an approver's name has been checked.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    resourceNames: [helm-job-operator-approvers, helm-job-operator-approve-verb]
+    verbs: [get]
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get, list, watch, create, delete]
@@ -7750,7 +8419,8 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
-  # The operator asks only for metadata, which RBAC cannot express. It writes each Job's input.
+  # But for the Secrets of receivers, the operator asks only for metadata, which RBAC cannot express.
+  # It writes each Job's input.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch, create, delete]
@@ -8058,6 +8728,60 @@ spec:
       reason: Forbidden
       message: the account of a HelmChart's Job may write only from that Job's pod
 ---
+# Anything may be created, so that a restore works. The operator takes no approval and no request for a rollback that
+# an object came with.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: helm-job-operator-approvers
+  labels:
+    app.kubernetes.io/name: helm-job-operator
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [plugin-helm-chart.kloudlite.github.com]
+        apiVersions: ["*"]
+        operations: [UPDATE]
+        resources: [helmcharts, helmpipelines]
+  variables:
+    - name: name
+      expression: object.metadata.?annotations[?'plugin-helm-chart.kloudlite.github.com/approved-by'].orValue('')
+    - name: nameBefore
+      expression: oldObject.metadata.?annotations[?'plugin-helm-chart.kloudlite.github.com/approved-by'].orValue('')
+    - name: plan
+      expression: object.metadata.?annotations[?'plugin-helm-chart.kloudlite.github.com/approve'].orValue('')
+    - name: planBefore
+      expression: oldObject.metadata.?annotations[?'plugin-helm-chart.kloudlite.github.com/approve'].orValue('')
+    - name: rollback
+      expression: object.metadata.?annotations[?'plugin-helm-chart.kloudlite.github.com/rollback'].orValue('')
+    - name: rollbackBefore
+      expression: oldObject.metadata.?annotations[?'plugin-helm-chart.kloudlite.github.com/rollback'].orValue('')
+    - name: approves
+      expression: >-
+        variables.plan != '' && variables.plan != variables.planBefore ||
+        variables.name != '' && variables.name != variables.nameBefore
+    # It passes on to the steps what has been admitted on their pipeline.
+    - name: isOperator
+      expression: >-
+        request.userInfo.username.matches('^system:serviceaccount:[^:]+:helm-job-operator$') &&
+        authorizer.group('plugin-helm-chart.kloudlite.github.com').resource('helmcharts').subresource('status')
+        .namespace(request.namespace).check('patch').allowed()
+  validations:
+    - expression: >-
+        !variables.approves || variables.name in ['', request.userInfo.username] || variables.isOperator
+      reason: Forbidden
+      messageExpression: >-
+        'the annotation plugin-helm-chart.kloudlite.github.com/approved-by may name only the caller, who is ' + request.userInfo.username +
+        '; set it to that, or remove it, together with the approval'
+    - expression: >-
+        variables.name != '' || variables.nameBefore in ['', request.userInfo.username] ||
+        variables.plan != dyn(oldObject).?status.?plan.?id.orValue('none') || variables.plan != variables.planBefore ||
+        variables.isOperator
+      reason: Forbidden
+      message: the name of an approval that has yet to be carried out can be removed only together with that approval
+---
 # Helm refuses objects that are not its own; `kubectl apply` does not, so the API server refuses for it.
 # No policy can protect a policy, so this one is the same in every install: overwriting it changes nothing.
 apiVersion: admissionregistration.k8s.io/v1
@@ -8134,6 +8858,17 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 spec:
   policyName: helm-job-operator-impersonation
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: helm-job-operator-approvers
+  labels:
+    app.kubernetes.io/name: helm-job-operator
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: helm-job-operator-approvers
   validationActions: [Deny]
 ---
 apiVersion: admissionregistration.k8s.io/v1
