@@ -89,6 +89,14 @@ groups:
           summary: The operator's requests keep failing
           description: Its log names the request; check the API server and the operator's RBAC.
 
+      - alert: HelmJobReceiverIsDown
+        expr: min by (receiver) (last_over_time(helm_job_notification_receiver_up[2m])) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Notifications do not reach the receiver {{ $labels.receiver }}"
+          description: The operator's log has the cause; check the receiver and its Secret.
+
       - alert: HelmJobTwoOperators
         expr: max(helm_job_contested_namespaces) > 0
         labels: {severity: warning}

@@ -69,3 +69,15 @@ tests:
           - {labels: '{alertname="HelmJobRunsAreFailing"}', value: 1}
           - {labels: '{alertname="HelmJobOperatorErrors"}', value: 1}
           - {labels: '{alertname="HelmJobTwoOperators"}', value: 1}
+
+  - name: a receiver that stays down fires across two leaders, and one that fails for a while does not
+    interval: 1m
+    input_series:
+      - {series: 'helm_job_notification_receiver_up{pod="a",receiver="dead"}', values: 0x10 stale}
+      - {series: 'helm_job_notification_receiver_up{pod="b",receiver="dead"}', values: _x11 1 0x10}
+      - {series: 'helm_job_notification_receiver_up{pod="a",receiver="mended"}', values: 0x10 stale}
+      - {series: 'helm_job_notification_receiver_up{pod="b",receiver="mended"}', values: _x11 1x11}
+    promql_expr_test:
+      - eval_time: 17m
+        expr: count by (alertname, receiver) (ALERTS{alertstate="firing",receiver!=""})
+        exp_samples: [{labels: '{alertname="HelmJobReceiverIsDown",receiver="dead"}', value: 1}]

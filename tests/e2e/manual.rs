@@ -106,6 +106,7 @@ macro_rules! pages {
 
 pages! {
     tutorial: "getting-started/tutorial",
+    approve_changes: "guides/approve-changes",
     deploy_from_ci: "guides/deploy-from-ci",
     handle_an_incident: "guides/handle-an-incident",
     leave: "guides/leave",
