@@ -2476,6 +2476,7 @@ spec:
                             changes.
                           type: string
                         kind:
+                          description: What was announced.
                           enum:
                           - awaiting-approval
                           - deployed
@@ -2506,6 +2507,7 @@ spec:
                     items:
                       properties:
                         approval:
+                          description: The approval that it went by.
                           properties:
                             by:
                               description: >-
@@ -2522,18 +2524,17 @@ spec:
                               type: boolean
                           type: object
                         at:
-                          description: >-
-                            Time is a wrapper around time.Time which supports correct marshaling to YAML
-                            and JSON.  Wrappers are provided for many of the factory methods that the time
-                            package offers.
+                          description: When it happened.
                           format: date-time
                           type: string
                         chart:
+                          description: The name of its chart.
                           type: string
                         command:
                           description: What to run next.
                           type: string
                         kind:
+                          description: It ends the event's type.
                           enum:
                           - awaiting-approval
                           - deployed
@@ -2544,8 +2545,10 @@ spec:
                           - recovered
                           type: string
                         message:
+                          description: The cause, in words.
                           type: string
                         number:
+                          description: It counts the object's notices, and ends the event's id.
                           format: int32
                           maximum: 2147483647
                           minimum: 0
@@ -2565,6 +2568,7 @@ spec:
                           - recovered
                           type: string
                         reason:
+                          description: The reason of the run or the condition.
                           type: string
                         receivers:
                           description: The names of the receivers that have yet to get it.
@@ -2572,7 +2576,7 @@ spec:
                             type: string
                           type: array
                         revision:
-                          description: These four are of a deployment.
+                          description: The revision that was deployed.
                           format: int32
                           maximum: 2147483647
                           minimum: 0
@@ -2581,6 +2585,7 @@ spec:
                           description: Of a pipeline.
                           type: string
                         version:
+                          description: The version of its chart.
                           type: string
                       type: object
                     type: array
@@ -8127,6 +8132,7 @@ spec:
                             changes.
                           type: string
                         kind:
+                          description: What was announced.
                           enum:
                           - awaiting-approval
                           - deployed
@@ -8157,6 +8163,7 @@ spec:
                     items:
                       properties:
                         approval:
+                          description: The approval that it went by.
                           properties:
                             by:
                               description: >-
@@ -8173,18 +8180,17 @@ spec:
                               type: boolean
                           type: object
                         at:
-                          description: >-
-                            Time is a wrapper around time.Time which supports correct marshaling to YAML
-                            and JSON.  Wrappers are provided for many of the factory methods that the time
-                            package offers.
+                          description: When it happened.
                           format: date-time
                           type: string
                         chart:
+                          description: The name of its chart.
                           type: string
                         command:
                           description: What to run next.
                           type: string
                         kind:
+                          description: It ends the event's type.
                           enum:
                           - awaiting-approval
                           - deployed
@@ -8195,8 +8201,10 @@ spec:
                           - recovered
                           type: string
                         message:
+                          description: The cause, in words.
                           type: string
                         number:
+                          description: It counts the object's notices, and ends the event's id.
                           format: int32
                           maximum: 2147483647
                           minimum: 0
@@ -8216,6 +8224,7 @@ spec:
                           - recovered
                           type: string
                         reason:
+                          description: The reason of the run or the condition.
                           type: string
                         receivers:
                           description: The names of the receivers that have yet to get it.
@@ -8223,7 +8232,7 @@ spec:
                             type: string
                           type: array
                         revision:
-                          description: These four are of a deployment.
+                          description: The revision that was deployed.
                           format: int32
                           maximum: 2147483647
                           minimum: 0
@@ -8232,6 +8241,7 @@ spec:
                           description: Of a pipeline.
                           type: string
                         version:
+                          description: The version of its chart.
                           type: string
                       type: object
                     type: array

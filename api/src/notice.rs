@@ -28,6 +28,7 @@ fields! {
 
 fields! {
     pub struct Announced {
+        /// What was announced.
         pub kind: NoticeKind,
         /// Of a pipeline.
         pub step: String,
@@ -38,14 +39,19 @@ fields! {
 
 fields! {
     pub struct Notice {
+        /// It counts the object's notices, and ends the event's id.
         pub number: u32,
+        /// It ends the event's type.
         pub kind: NoticeKind,
+        /// When it happened.
         pub at: Option<Time>,
         /// The names of the receivers that have yet to get it.
         pub receivers: Vec<String>,
         /// Of a pipeline.
         pub step: String,
+        /// The reason of the run or the condition.
         pub reason: String,
+        /// The cause, in words.
         pub message: String,
         /// What to run next.
         pub command: String,
@@ -53,10 +59,13 @@ fields! {
         pub plan: String,
         /// For a recovery: what has ended.
         pub problem: Option<NoticeKind>,
-        /// These four are of a deployment.
+        /// The revision that was deployed.
         pub revision: u32,
+        /// The name of its chart.
         pub chart: String,
+        /// The version of its chart.
         pub version: String,
+        /// The approval that it went by.
         pub approval: Option<ApprovalInfo>,
     }
 }

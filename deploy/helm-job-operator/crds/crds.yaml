@@ -2471,6 +2471,7 @@ spec:
                             changes.
                           type: string
                         kind:
+                          description: What was announced.
                           enum:
                           - awaiting-approval
                           - deployed
@@ -2501,6 +2502,7 @@ spec:
                     items:
                       properties:
                         approval:
+                          description: The approval that it went by.
                           properties:
                             by:
                               description: >-
@@ -2517,18 +2519,17 @@ spec:
                               type: boolean
                           type: object
                         at:
-                          description: >-
-                            Time is a wrapper around time.Time which supports correct marshaling to YAML
-                            and JSON.  Wrappers are provided for many of the factory methods that the time
-                            package offers.
+                          description: When it happened.
                           format: date-time
                           type: string
                         chart:
+                          description: The name of its chart.
                           type: string
                         command:
                           description: What to run next.
                           type: string
                         kind:
+                          description: It ends the event's type.
                           enum:
                           - awaiting-approval
                           - deployed
@@ -2539,8 +2540,10 @@ spec:
                           - recovered
                           type: string
                         message:
+                          description: The cause, in words.
                           type: string
                         number:
+                          description: It counts the object's notices, and ends the event's id.
                           format: int32
                           maximum: 2147483647
                           minimum: 0
@@ -2560,6 +2563,7 @@ spec:
                           - recovered
                           type: string
                         reason:
+                          description: The reason of the run or the condition.
                           type: string
                         receivers:
                           description: The names of the receivers that have yet to get it.
@@ -2567,7 +2571,7 @@ spec:
                             type: string
                           type: array
                         revision:
-                          description: These four are of a deployment.
+                          description: The revision that was deployed.
                           format: int32
                           maximum: 2147483647
                           minimum: 0
@@ -2576,6 +2580,7 @@ spec:
                           description: Of a pipeline.
                           type: string
                         version:
+                          description: The version of its chart.
                           type: string
                       type: object
                     type: array
@@ -8122,6 +8127,7 @@ spec:
                             changes.
                           type: string
                         kind:
+                          description: What was announced.
                           enum:
                           - awaiting-approval
                           - deployed
@@ -8152,6 +8158,7 @@ spec:
                     items:
                       properties:
                         approval:
+                          description: The approval that it went by.
                           properties:
                             by:
                               description: >-
@@ -8168,18 +8175,17 @@ spec:
                               type: boolean
                           type: object
                         at:
-                          description: >-
-                            Time is a wrapper around time.Time which supports correct marshaling to YAML
-                            and JSON.  Wrappers are provided for many of the factory methods that the time
-                            package offers.
+                          description: When it happened.
                           format: date-time
                           type: string
                         chart:
+                          description: The name of its chart.
                           type: string
                         command:
                           description: What to run next.
                           type: string
                         kind:
+                          description: It ends the event's type.
                           enum:
                           - awaiting-approval
                           - deployed
@@ -8190,8 +8196,10 @@ spec:
                           - recovered
                           type: string
                         message:
+                          description: The cause, in words.
                           type: string
                         number:
+                          description: It counts the object's notices, and ends the event's id.
                           format: int32
                           maximum: 2147483647
                           minimum: 0
@@ -8211,6 +8219,7 @@ spec:
                           - recovered
                           type: string
                         reason:
+                          description: The reason of the run or the condition.
                           type: string
                         receivers:
                           description: The names of the receivers that have yet to get it.
@@ -8218,7 +8227,7 @@ spec:
                             type: string
                           type: array
                         revision:
-                          description: These four are of a deployment.
+                          description: The revision that was deployed.
                           format: int32
                           maximum: 2147483647
                           minimum: 0
@@ -8227,6 +8236,7 @@ spec:
                           description: Of a pipeline.
                           type: string
                         version:
+                          description: The version of its chart.
                           type: string
                       type: object
                     type: array

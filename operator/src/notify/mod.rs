@@ -41,6 +41,10 @@ fn batch_size(format: Format) -> usize {
     if format == Format::Slack { 50 } else { 100 }
 }
 
+fn retry_pause(failures: u32) -> Duration {
+    (SHORTEST_LINGER * (1 << failures.min(8))).min(LONGEST_RETRY)
+}
+
 enum Failure {
     /// The receiver has read the body, and does not want it.
     Rejected(StatusCode),
@@ -171,7 +175,7 @@ impl Sender<'_> {
                 Err(Failure::Other(cause, pause)) => (cause, pause),
             };
             self.note_failure(&cause, failures);
-            let own = (SHORTEST_LINGER * (1 << failures.min(8))).min(LONGEST_RETRY);
+            let own = retry_pause(failures);
             sleep(pause.map_or(own, |asked| asked.clamp(own, LONGEST_RETRY_AFTER))).await;
             failures += 1;
         }
@@ -186,14 +190,24 @@ impl Sender<'_> {
         }
     }
 
+    /// So that a missing Secret shows before a notice is held up by it, and no longer once it is there.
+    async fn await_secret(&self) {
+        for failures in 0.. {
+            match timeout(TIME_LIMIT, request::prepare(self.context, self.receiver, &[])).await {
+                Ok(Ok(_)) => return self.context.metrics.set_receiver_up(&self.receiver.name, true),
+                Ok(Err(cause)) => self.note_failure(&cause, failures),
+                Err(_) => {}
+            }
+            // This also gives up what has expired, and keeps the count of the rest.
+            self.due(1);
+            sleep(retry_pause(failures)).await;
+        }
+    }
+
     async fn run(&self) {
         let mut news = self.context.deliveries.news.subscribe();
         self.context.metrics.add_receiver(&self.receiver.name);
-        // So that a missing Secret shows before the first notice is held up by it.
-        if let Ok(Err(cause)) = timeout(TIME_LIMIT, request::prepare(self.context, self.receiver, &[])).await
-        {
-            self.note_failure(&cause, 0);
-        }
+        self.await_secret().await;
         let (mut linger, mut last_sent) = (SHORTEST_LINGER, None::<Instant>);
         loop {
             news.mark_unchanged();

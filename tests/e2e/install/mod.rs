@@ -1,5 +1,6 @@
 //! Installing, upgrading and removing the operator, with its chart and with install.yaml.
 
+mod approve_verb;
 mod crd_deletion;
 mod lifecycle;
 mod make_targets;

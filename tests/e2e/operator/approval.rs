@@ -6,12 +6,12 @@ use crate::runner::{
     stage::merged,
 };
 
-const APPROVE: &str = "plugin-helm-chart.kloudlite.github.com/approve";
+pub(super) const APPROVE: &str = "plugin-helm-chart.kloudlite.github.com/approve";
 
 impl Scene {
     /// Waits for a plan other than `earlier`, and gives it.
     #[track_caller]
-    fn await_plan(&self, name: &str, earlier: &Value) -> Value {
+    pub(super) fn await_plan(&self, name: &str, earlier: &Value) -> Value {
         let is_new = |chart: &Value| {
             let id = &chart["status"]["plan"]["id"];
             condition(chart, "Ready")["reason"] == "AwaitingApproval"
@@ -21,7 +21,7 @@ impl Scene {
         self.ns.await_chart(name, "awaiting approval", is_new)["status"]["plan"].take()
     }
 
-    fn annotate_approval(&self, resource: &str, name: &str, plan: &Value) {
+    pub(super) fn annotate_approval(&self, resource: &str, name: &str, plan: &Value) {
         self.ns.patch(resource, name, json!({"metadata": {"annotations": {APPROVE: plan["id"]}}}));
     }
 

@@ -29,13 +29,13 @@ fn a_rollback_sticks_shows_everywhere_and_ends_with_resume() {
     // By the name of its release.
     assert_contains!(
         scene.cli(&["rollback", "shop"]).run().exits(0).stderr,
-        "suspended HelmChart",
+        "the operator is rolling HelmChart",
         "job-runner resume app"
     );
     ns.await_chart("app", "Drifted", |chart| {
         condition(chart, "Drifted")["message"].to_string().contains("as revision 3")
     });
-    assert_eq!((scene.greeting("shop"), ns.runs("app")), (json!("hello"), 2));
+    assert_eq!((scene.greeting("shop"), ns.runs("app")), (json!("hello"), 4));
     assert_eq!(flags(&scene.json(&["list"])[0]), ["drifted", "suspended"]);
     let table = ns.kubectl(&["get", "hchart"]).ok();
     let [heading, row] =
@@ -54,7 +54,7 @@ fn a_rollback_sticks_shows_everywhere_and_ends_with_resume() {
     let held = ns.await_chart("app", "the edit to be seen", |chart| {
         condition(chart, "Ready")["observedGeneration"] == chart["metadata"]["generation"]
     });
-    assert_eq!((&condition(&held, "Ready")["reason"], ns.runs("app")), (&json!("RolledBack"), 2));
+    assert_eq!((&condition(&held, "Ready")["reason"], ns.runs("app")), (&json!("RolledBack"), 4));
     assert_eq!(
         scene.cli(&["resume", "app", "-o", "json"]).run().reports(0, "Upgraded")["release"]["revision"],
         4
@@ -71,7 +71,7 @@ fn a_rollback_of_a_failed_upgrade_shows_too() {
         ns.edit_chart(name, json!({"postInstall": "false", "helmValues": {"greeting": "bad"}}));
         ns.await_stalled(name, "ScriptFailed");
     }
-    scene.cli(&["rollback", "ours", "1"]).ok();
+    scene.cli(&["rollback", "ours", "1", "--local"]).ok();
     ns.helm(Helm::V4, &["rollback", "helms", "1"]).ok();
     for name in ["ours", "helms"] {
         let chart = ns.await_chart(name, "Drifted", |chart| condition(chart, "Drifted")["status"] == "True");

@@ -1,7 +1,9 @@
 //! The operator, running as a pod.
 
 mod approval;
+mod approvers;
 mod bootstrap;
+mod bulk;
 mod commands;
 mod deletion;
 mod drift;
@@ -15,15 +17,20 @@ mod integrations;
 mod kloudlite;
 mod lifecycle;
 mod manifests;
+mod monitoring;
+mod notifications;
 mod odd_objects;
 mod other_cluster;
 mod pipelines;
 mod remote;
+mod replica;
 mod restarts;
 mod restores;
 mod restricted_clusters;
+mod rollbacks;
 mod rollouts;
 mod running;
+mod search;
 mod shared_jobs;
 mod tenants;
 

@@ -212,39 +212,6 @@ fn a_helmchart_takes_the_digest_that_has_soaked_and_now_is_the_way_past_a_soak_o
 }
 
 #[test]
-fn a_rollback_before_a_run_has_made_its_revision_returns_to_the_one_that_it_replaces() {
-    let (_operator, scene) = (shared_operator(), Scene::new());
-    scene.install("web", json!({}));
-    scene.ns.edit_chart("web", json!({"helmValues": {"greeting": "good"}}));
-    scene.ns.await_revision("web", 2);
-    scene.ns.edit_chart("web", json!({"helmValues": {"greeting": "bad"}, "preInstall": GATE}));
-    scene.await_gate();
-    let rollback = scene.cli(&["rollback", "web"]).spawn();
-    wait_until("the rollback to wait for the run", || rollback.stderr_so_far().contains("suspended"));
-    scene.open_gate();
-    rollback.wait().exits(0);
-    assert_eq!(scene.greeting("web"), "good");
-}
-
-#[test]
-fn a_rollback_stops_if_the_run_that_it_waited_for_has_made_no_revision() {
-    let (_operator, scene) = (shared_operator(), Scene::new());
-    scene.install("web", json!({"helmValues": {"greeting": "first"}}));
-    scene.ns.edit_chart("web", json!({"helmValues": {"greeting": "second"}}));
-    scene.ns.await_revision("web", 2);
-    scene.ns.edit_chart("web", json!({"preInstall": format!("{GATE}\nexit 1")}));
-    scene.await_gate();
-    let rollback = scene.cli(&["rollback", "web"]).spawn();
-    wait_until("the rollback to wait for the run", || rollback.stderr_so_far().contains("suspended"));
-    scene.open_gate();
-    assert_contains!(rollback.wait().exits(3).stderr, "has made no revision", "still at revision 2");
-    assert_eq!(scene.ns.revisions("web"), ["superseded", "deployed"]);
-    assert_eq!(scene.ns.await_reason("web", "Suspended")["status"]["rolledBackTo"], Value::Null);
-    scene.cli(&["rollback", "web"]).ok();
-    assert_eq!(scene.greeting("web"), "first");
-}
-
-#[test]
 fn a_steps_rollback_never_undoes_the_rollout_before_one_that_made_no_revision() {
     let (_operator, scene) = (shared_operator(), Scene::new());
     let home = secret("home", json!({"value": admin_kubeconfig().to_string()}));
@@ -258,7 +225,7 @@ fn a_steps_rollback_never_undoes_the_rollout_before_one_that_made_no_revision() 
     scene.edit_defaults(json!({"preInstall": format!("{GATE}\nexit 1")}));
     scene.await_gate();
     let rollback = scene.cli(&["rollback", "hpipe/fleet/sites"]).spawn();
-    wait_until("the member to be suspended", || rollback.stderr_so_far().contains("suspended HelmChart"));
+    wait_until("the request to be taken", || rollback.stderr_so_far().contains("the operator is rolling"));
     scene.open_gate();
     assert_contains!(rollback.wait().exits(0).stderr, "has made no revision", "still at revision 2");
     let again = scene.cli(&["rollback", "hpipe/fleet/sites"]).run().exits(2);

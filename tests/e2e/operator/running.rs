@@ -1,63 +1,10 @@
-//! Replicas, scope, limits and metrics. These operators are processes beside the test, with rights in
-//! one namespace; their Jobs are real pods.
+//! Replicas, scope and limits.
 
-use std::{
-    collections::BTreeSet,
-    io::{Read, Write},
-    net::{TcpListener, TcpStream},
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 
-use super::*;
-
-struct Replica {
-    process: Running,
-    probes: String,
-    metrics: String,
-}
-
-/// The whole HTTP response, or nothing if there is no listener yet.
-fn fetch(address: &str, path: &str) -> String {
-    let mut response = String::new();
-    if let Ok(mut stream) = TcpStream::connect(address) {
-        write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
-        stream.read_to_string(&mut response).unwrap();
-    }
-    response
-}
-
-impl Replica {
-    fn start(kubeconfig: &str, flags: &[&str]) -> Self {
-        let free = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
-        let [probes, metrics] = free.map(|listener| listener.local_addr().unwrap().to_string());
-        let process = cmd("helm-job-operator", flags)
-            .args(&["--health-probe-bind-address", &probes, "--metrics-bind-address", &metrics])
-            .args(&["--runner-image", &Helm::V4.runner_image()])
-            .env("KUBECONFIG", kubeconfig)
-            .spawn();
-        wait_until("a replica to be ready", || fetch(&probes, "/readyz").contains(" 200 "));
-        Self { process, probes, metrics }
-    }
-
-    fn await_metric(&self, line: &str) {
-        wait_until(line, || fetch(&self.metrics, "/metrics").lines().any(|found| found == line));
-    }
-}
-
-/// A kubeconfig whose only rights are the operator's, in this namespace.
-fn namespaced_operator(ns: &Namespace) -> String {
-    ns.kubectl(&["create", "serviceaccount", "operator"]).ok();
-    let account = format!("--serviceaccount={}:operator", ns.name);
-    ns.kubectl(&["create", "rolebinding", "operator", "--clusterrole=helm-job-operator", &account]).ok();
-    ns.kubectl(&["create", "role", "lease", "--verb=get,create,update,delete", "--resource=leases"]).ok();
-    ns.kubectl(&["create", "rolebinding", "lease", "--role=lease", &account]).ok();
-    let mut config = admin_kubeconfig();
-    config["users"][0]["user"] = json!({"token": ns.kubectl(&["create", "token", "operator"]).ok().trim()});
-    config["contexts"][0]["context"]["namespace"] = ns.name.as_str().into();
-    ns.file("kubeconfig", config.to_string())
-}
+use super::{replica::*, *};
 
 fn labelled(mut manifest: Value) -> Value {
     manifest["metadata"]["labels"] = json!({"shard": "a"});
@@ -134,40 +81,6 @@ fn a_standby_takes_over_from_a_silent_leader_which_exits_when_it_wakes() {
     first.process.signal(Signal::SIGCONT);
     assert_contains!(first.process.wait().exits(1).stderr, "error: lost the Lease");
     assert_eq!(holder(), successor);
-}
-
-#[test]
-fn the_example_alerts_fire_as_meant_on_metrics_that_the_operator_serves() {
-    cmd("promtool", &["test", "rules", &project_path("tests/alerts.yaml")]).ok();
-
-    let (operator, scene) = (ExclusiveOperator::take(), Scene::new());
-    operator.restart(&["--max-concurrent-jobs=1"]);
-    scene.install("ready", json!({}));
-    scene.create("running", json!({"preInstall": GATE}));
-    scene.await_gate();
-    scene.create("queued", json!({}));
-    scene.create("paused", json!({"suspend": true}));
-    let path = format!(
-        "/api/v1/namespaces/{OPERATOR_NAMESPACE}/services/helm-job-operator-metrics:metrics/proxy/metrics"
-    );
-    let suspended = format!(
-        r#"helm_job_suspended{{kind="HelmChart",object_namespace="{}",name="paused"}} 1"#,
-        scene.ns.name
-    );
-    let served = eventually("a queued and a suspended run", || {
-        let served = cmd("kubectl", &["get", "--raw", &path]).run().stdout;
-        (served.contains(r#"helm_job_queue_depth{class="change"} 1"#) && served.contains(&suspended))
-            .then_some(served)
-    });
-    let names = |text: &str| -> BTreeSet<String> {
-        let words = text.split(|letter: char| !letter.is_ascii_lowercase() && letter != '_');
-        words.filter(|word| word.starts_with("helm_job_")).map(String::from).collect()
-    };
-    let used = names(&std::fs::read_to_string(project_path("examples/alerts.yaml")).unwrap());
-    assert!(!used.is_empty() && used.is_subset(&names(&served)), "{used:?}\n{served}");
-    scene.open_gate();
-    scene.ns.await_ready("queued");
-    scene.ns.edit_chart("paused", json!({"deletionPolicy": "Orphan"}));
 }
 
 #[test]

@@ -6,7 +6,7 @@ use base64::prelude::*;
 use helm_job_tests::*;
 use serde_json::{Value, json};
 
-use super::{fixtures::*, private_sources::*, stage::*};
+use super::{fixtures::*, private_sources::*, stage::*, tls::mutual_tls_server};
 
 every_way!(a_secret_opens_a_repository_over_https_and_ssh, dependencies_and_values_files_come_along);
 alone!(a_moved_branch_is_followed_only_as_the_policy_says, a_chart_in_a_config_map_is_installed);

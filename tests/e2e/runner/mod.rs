@@ -57,6 +57,7 @@ mod signatures;
 pub mod sops;
 mod sources;
 pub mod stage;
+pub mod tls;
 mod upgrades;
 mod webhooks;
 mod writers;

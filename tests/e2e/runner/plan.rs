@@ -47,11 +47,11 @@ fn a_plan_shows_masked_changes_and_writes_nothing(helm: Helm) {
     assert_eq!(
         changes(&plan),
         [
+            "delete Widget",
             "update ConfigMap",
             "create ConfigMap",
             "update CustomResourceDefinition",
-            "update Secret",
-            "delete Widget"
+            "update Secret"
         ]
     );
     let show = |format| {
@@ -65,11 +65,14 @@ fn a_plan_shows_masked_changes_and_writes_nothing(helm: Helm) {
         text,
         "-  greeting: hello\n",
         "+  greeting: bonjour",
-        " b:\n",
+        "+ v1.spec.b\n",
         "*** (new)",
         "demo 1.0.0 -> 2.0.0",
         "3 to update, 1 to delete"
     );
+    assert!(text.find("delete Widget").unwrap() < text.find("update ConfigMap").unwrap(), "{text}");
+    assert!(!text.contains(" b:\n"), "{text}");
+    assert_contains!(show("text").args(&["--full"]).ok(), " b:\n");
     assert_contains!(
         markdown,
         "### upgrade release",

@@ -1,43 +1,15 @@
 //! Passwords, private CAs and client certificates, and where they may go.
 
-use std::sync::Arc;
-
 use base64::prelude::*;
 use helm_job_tests::*;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use serde_json::{Value, json};
 
-use super::{fixtures::*, stage::*};
+use super::{fixtures::*, stage::*, tls::mutual_tls_server};
 
 every_way!(a_secret_opens_a_repository_with_mutual_tls);
 on_both_helms!(added_repositories_work_on_their_own, a_private_registry_takes_every_kind_of_login);
 
 pub(super) const LOGIN: &str = "Basic dXNlcjpwYXNzd29yZA==";
-
-pub(super) fn mutual_tls_server(ns: &Namespace) -> Server {
-    write_certificates(ns);
-    let certificate = |name| CertificateDer::from_pem_file(ns.path(name)).unwrap();
-    let mut roots = rustls::RootCertStore::empty();
-    roots.add(certificate("ca.crt")).unwrap();
-    #[expect(deprecated, reason = "the provider that the product uses")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let verifier =
-        rustls::server::WebPkiClientVerifier::builder_with_provider(Arc::new(roots), provider.clone())
-            .build()
-            .unwrap();
-    let config = rustls::ServerConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()
-        .unwrap()
-        .with_client_cert_verifier(verifier);
-    Server::start_with(Some(
-        config
-            .with_single_cert(
-                vec![certificate("server.crt")],
-                PrivateKeyDer::from_pem_file(ns.path("server.key")).unwrap(),
-            )
-            .unwrap(),
-    ))
-}
 
 pub(super) fn with_secret(
     stage: &Stage,

@@ -1,5 +1,7 @@
 //! Helm's records of a release.
 
+use std::collections::BTreeSet;
+
 use base64::prelude::*;
 use flate2::read::GzDecoder;
 use serde_json::Value;
@@ -38,6 +40,24 @@ impl<'a> Record<'a> {
     /// Without the hooks.
     pub fn objects(self) -> Vec<Value> {
         serde_saphyr::from_multiple(self.body().text("/manifest")).unwrap_or_default()
+    }
+
+    pub fn objects_and_hooks(self) -> Vec<Value> {
+        let body = self.body();
+        let hooks =
+            body.items("/hooks").iter().filter_map(|it| serde_saphyr::from_str(it.text("/manifest")).ok());
+        self.objects().into_iter().chain(hooks).collect()
+    }
+
+    /// Of its pods' containers.
+    pub fn images(self) -> BTreeSet<String> {
+        let objects = self.objects_and_hooks();
+        let containers = objects.iter().flat_map(|object| {
+            [object.items("/spec/containers"), object.items("/spec/template/spec/containers")]
+                .into_iter()
+                .flatten()
+        });
+        containers.map(|container| container.text("/image").into()).collect()
     }
 
     pub fn chart_version(self) -> String {

@@ -35,6 +35,15 @@ pub struct Execution<'a> {
 }
 
 impl Execution<'_> {
+    pub fn has(&self, flag: &str) -> bool {
+        self.command.arguments.iter().any(|argument| argument == flag)
+    }
+
+    /// Of `--flag=value`.
+    pub fn value_of(&self, flag: &str) -> Option<&str> {
+        self.command.arguments.iter().find_map(|argument| argument.strip_prefix(flag)?.strip_prefix('='))
+    }
+
     /// The lines of its output that are JSON.
     pub fn printed(&self) -> Vec<Value> {
         let lines = self.output.into_iter().flat_map(|output| output.stdout.lines());
@@ -138,7 +147,7 @@ fn reported(execution: &Execution, report: Value) -> Option<Run> {
         verb: execution.command.verb.clone(),
         span: execution.span.clone(),
         command: Some(Actor::Command(execution.command.id.clone())),
-        has_request: execution.command.arguments.iter().any(|argument| argument == "--request"),
+        has_request: execution.has("--request"),
         outcome: match report.text("/outcome") {
             "Succeeded" => Outcome::Succeeded,
             "Failed" => Outcome::Failed,
@@ -152,8 +161,7 @@ fn reported(execution: &Execution, report: Value) -> Option<Run> {
     })
 }
 
-fn take_result(run: &mut Run, chart: &Value) {
-    let result = &chart["status"]["lastRun"]["result"];
+fn take_result(run: &mut Run, chart: &Value, result: &Value) {
     run.reason = result.text("/reason").into();
     run.message = result.text("/message").into();
     run.revision = chart["status"]["release"]["revision"].as_u64();
@@ -201,8 +209,14 @@ fn started_by_operator(changes: &[Change], end: Moment) -> Vec<Run> {
             if let Some(index) = active.remove(&change.key) {
                 let ended: &mut Run = &mut runs[index];
                 ended.span.end = change.at;
+                let of_rollback = &change.object()["status"]["rollback"]["result"];
+                // After a rollback that has changed nothing, the run before it is the last one again.
+                if ended.verb == "rollback" && of_rollback.is_object() {
+                    take_result(ended, change.object(), of_rollback);
                 // The run that supersedes it is recorded in the same write as its result.
-                if after.is_object() && change.object().text("/status/history/0/reason") == "Superseded" {
+                } else if after.is_object()
+                    && change.object().text("/status/history/0/reason") == "Superseded"
+                {
                     ended.reason = "Superseded".into();
                     ended.outcome = Outcome::Failed;
                 }
@@ -222,7 +236,7 @@ fn started_by_operator(changes: &[Change], end: Moment) -> Vec<Run> {
             && let Some(index) = active.remove(&change.key)
         {
             runs[index].span.end = change.at;
-            take_result(&mut runs[index], change.object());
+            take_result(&mut runs[index], change.object(), &after["result"]);
         }
     }
     runs
@@ -233,7 +247,11 @@ pub fn runs(changes: &[Change], executions: &[Execution], end: Moment) -> Vec<Ru
     for run in &mut runs {
         run.report = report_of_job(run, changes).unwrap_or_default();
     }
-    for execution in executions.iter().filter(|it| REPORTING.contains(&it.command.verb.as_str())) {
+    let does_the_work = |it: &&Execution| {
+        REPORTING.contains(&it.command.verb.as_str())
+            && it.output.is_none_or(|output| !output.stderr.contains("the operator is rolling"))
+    };
+    for execution in executions.iter().filter(does_the_work) {
         runs.extend(execution.printed().into_iter().filter_map(|report| reported(execution, report)));
     }
     runs.sort_by_key(|run| run.span.end);

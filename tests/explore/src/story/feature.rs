@@ -274,6 +274,13 @@ groups! {
         EditNow,
         /// A member stops matching its step, and then matches again.
         Deselect,
+        /// With `--local`, and so not in a Job.
+        RollbackLocally,
+        /// Suspends all until a time that soon comes, with a reason, and edits this one.
+        SuspendAllBriefly,
+        /// Suspends all, edits this one, and resumes all.
+        SuspendAndResumeAll,
+        ReconcileAll,
     }
     /// What surrounds the product misbehaves, until things have next come to rest.
     Trouble {
@@ -371,6 +378,9 @@ impl Feature {
             | Self::Frame(F::Operator | F::FewRights | F::OneJob | F::Stormy)
             | Self::Action(
                 A::RemoveInForeground | A::RemoveAndOrphan | A::DeleteStep | A::Restore | A::ApplyByHand,
+            )
+            | Self::Action(
+                A::RollbackLocally | A::SuspendAllBriefly | A::SuspendAndResumeAll | A::ReconcileAll,
             )
             | Self::Trouble(Trouble::JobQuota)
             | Self::Fault(_) => Some(F::Operator),

@@ -100,6 +100,11 @@ impl World {
         self.wait_for(|started| started.id == id);
     }
 
+    /// On all in the story's own namespace. Other stories share the operator's.
+    pub(super) fn run_on_all(&mut self, verb: Verb, more: &[&str]) {
+        self.run(verb, &[&["--all", "-o", "json"], more].concat());
+    }
+
     /// Runs a command on the HelmChart of this namespace and name.
     pub(super) fn run_on(&mut self, verb: Verb, (namespace, name): &(String, String), more: &[&str]) {
         self.run(verb, &[&[&format!("hchart/{name}"), "-n", namespace, "-o", "json"], more].concat());

@@ -1,6 +1,9 @@
 //! What people declare, and the commands that they run.
 
+use std::time::Duration;
+
 use helm_job_promises::{Event, Object, PRODUCT, Stage, Wish};
+use helm_job_tests::poll;
 use serde_json::{Value, json};
 
 use super::{
@@ -12,7 +15,8 @@ use super::{
 use crate::story::{Action, Defect, Frame, Pace, Part, Place, Release, Setting};
 
 /// These give no reason for a new revision.
-const NEUTRAL: [Action; 8] = [
+const NEUTRAL: [Action; 9] = [
+    Action::ReconcileAll,
     Action::Reapply,
     Action::Restore,
     Action::Look,
@@ -50,6 +54,16 @@ impl World {
                 self.run_on(Verb::Resume, &home_of(&chart), &["--no-wait"]);
             }
         }
+    }
+
+    /// One that outlasts this is for the checks at rest to find.
+    fn wait_for_suspensions_to_end(&self) {
+        let has_end = |object: &Value| {
+            object.annotation(&format!("{PRODUCT}/suspension")).is_some_and(|note| note.contains("until"))
+                && object["spec"]["suspend"] == true
+        };
+        let all = || [self.own("helmcharts"), self.own("helmpipelines")].concat();
+        poll(Duration::from_secs(30), || (!all().iter().any(has_end)).then_some(()));
     }
 
     pub(super) fn resume(&mut self, slot: usize) {
@@ -162,14 +176,14 @@ impl World {
         }
     }
 
-    fn roll_back(&mut self, slot: usize) {
+    fn roll_back(&mut self, slot: usize, more: &[&str]) {
         let name = self.releases[slot].name.clone();
         if self.ns.revisions(&name).len() < 2 {
             self.edit(slot, |release| release.version += 1);
             self.wait_until_idle(true);
         }
         if self.has(Frame::Operator) {
-            self.run_on(Verb::Rollback, &self.home(slot), &["--timeout=20s"]);
+            self.run_on(Verb::Rollback, &self.home(slot), &[&["--timeout=20s"], more].concat());
         } else {
             self.start(Verb::Rollback, &[&name, "-o", "json", "--timeout=20s"]);
         }
@@ -183,6 +197,7 @@ impl World {
                     self.run_on_step(verb, slot, &[]);
                 }
             }
+            self.run_on(Verb::Diff, &self.home(slot), &["--full"]);
             return self.run::<&str>(Verb::Outdated, &[]);
         }
         self.run(Verb::History, &[&self.releases[slot].name.clone(), "-o", "json"]);
@@ -296,7 +311,19 @@ impl World {
                 self.deliver(Some(slot));
             }
             Action::Resume => self.resume(slot),
-            Action::Rollback => self.roll_back(slot),
+            Action::Rollback => self.roll_back(slot, &[]),
+            Action::RollbackLocally => self.roll_back(slot, &["--local"]),
+            Action::SuspendAllBriefly => {
+                self.run_on_all(Verb::Suspend, &["--until=8s", "--reason=a freeze"]);
+                self.edit(slot, |_| ());
+                self.wait_for_suspensions_to_end();
+            }
+            Action::SuspendAndResumeAll => {
+                self.run_on_all(Verb::Suspend, &[]);
+                self.edit(slot, |_| ());
+                self.run_on_all(Verb::Resume, &["--no-wait"]);
+            }
+            Action::ReconcileAll => self.run_on_all(Verb::Reconcile, &["--no-wait"]),
             Action::EditInFreeze => self.edit_in_freeze(slot),
             Action::EditNow => self.edit_now(slot),
             Action::Deselect => self.deselect(slot),

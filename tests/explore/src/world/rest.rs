@@ -250,6 +250,11 @@ impl World {
             self.keep_logs();
             self.run(Verb::List, &["-o", "json"]);
             self.run(Verb::List, &["--all-namespaces"]);
+            let charts = self.own("helmcharts");
+            let name = charts.iter().find_map(|it| it["status"]["chart"]["name"].as_str()).unwrap_or("none");
+            for filter in ["--image=*", "--deprecated", &format!("--chart={name}")] {
+                self.run(Verb::List, &[filter, "-o", "json"]);
+            }
         }
     }
 }

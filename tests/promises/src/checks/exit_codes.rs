@@ -68,7 +68,7 @@ fn exit_code_wrong(timeline: &Timeline, execution: &Execution) -> Option<Finding
     let ending = Ending {
         reports: printed_reports(execution).into_iter().chain(filed_report(execution)).collect(),
         has_changed: own.any(|change| change.is_deployment() || change.creates_record()),
-        asks_for_changes: command.arguments.iter().any(|it| it == "--exit-code"),
+        asks_for_changes: execution.has("--exit-code"),
         has_printed_error: output.stderr.contains("error"),
     };
     let detail =

@@ -83,7 +83,8 @@ fn standing_rollback<'a>(timeline: &'a Timeline, release: &Release, at: Moment) 
     let uids =
         |at| Vec::from_iter(timeline.helm_charts(release, at).iter().map(|it| it["metadata"]["uid"].clone()));
     let held = uids(rollback.span.start);
-    let mut resumes = timeline.executions.iter().filter(|execution| execution.command.verb == "resume");
+    // A `resume` of many leaves it.
+    let mut resumes = timeline.executions.iter().filter(|it| it.command.verb == "resume" && !it.has("--all"));
     let is_resumed = resumes.any(|resume| (rollback.span.start..at).contains(&resume.span.start));
     // Another HelmChart in its place knows nothing of the rollback.
     (!held.is_empty() && held == uids(at) && !is_resumed).then_some(rollback)
@@ -111,7 +112,7 @@ fn had_to_wait(timeline: &Timeline, run: &Run, at: Moment) -> bool {
     let since = timeline.last_rest(run.span.start);
     let mut commands =
         timeline.executions.iter().filter(|execution| (since..at).contains(&execution.span.start));
-    is_edit && !commands.any(|execution| execution.command.arguments.iter().any(|it| it == "--now"))
+    is_edit && !commands.any(|execution| execution.has("--now"))
 }
 
 fn window(timeline: &Timeline, run: &Run, at: Moment) -> Closed {

@@ -22,6 +22,21 @@ pub struct Listed<'a> {
     records: Option<Vec<Record<'a>>>,
 }
 
+impl Listed<'_> {
+    /// `None` if that cannot be told. Stories ask for any image, and use no deprecated API.
+    fn passes_filter(&self, list: &Execution) -> Option<bool> {
+        let deployed = || Some(self.records.as_ref()?.iter().rfind(|record| record.is_deployed()));
+        match (list.has("--image=*"), list.value_of("--chart")) {
+            (true, _) => Some(deployed()?.is_some_and(|record| !record.images().is_empty())),
+            (_, Some(name)) => {
+                Some(deployed()?.is_some_and(|it| it.body()["chart"]["metadata"]["name"] == name))
+            }
+            _ if list.has("--deprecated") => deployed().map(|_| false),
+            _ => Some(true),
+        }
+    }
+}
+
 /// A heading, and whether a cell under it is true.
 type Column = (&'static str, fn(&Listed, &str) -> bool);
 
@@ -171,7 +186,7 @@ fn wrong(
 
 fn list_wrong(timeline: &Timeline, execution: &Execution, rows: &[Row]) -> Vec<Finding> {
     let at = execution.span.start;
-    let is_of_all = execution.command.arguments.iter().any(|it| it == "--all-namespaces");
+    let is_of_all = execution.has("--all-namespaces");
     let mut findings = Vec::new();
     for chart in timeline.objects_of_kind("helmchart", at) {
         let is_it = |change: &Change| change.key.is("helmchart") && change.key.name == chart.name();
@@ -188,7 +203,14 @@ fn list_wrong(timeline: &Timeline, execution: &Execution, rows: &[Row]) -> Vec<F
             row.get(*column).is_some_and(|cell| is_true(&listed, cell))
         };
         let is_in_scope = is_of_all || chart.text("/metadata/namespace") == release.namespace;
-        let Some(row) = rows.iter().find(|row| COLUMNS[..2].iter().all(|column| is_true(row, column))) else {
+        let row = rows.iter().find(|row| COLUMNS[..2].iter().all(|column| is_true(row, column)));
+        let is_wanted = listed.passes_filter(execution);
+        if row.is_some() && is_wanted == Some(false) {
+            let detail = format!("has {}, which its filter does not match", chart.name());
+            findings.push(wrong(timeline, &release, execution, "filter", detail));
+        }
+        let is_in_scope = is_in_scope && is_wanted == Some(true);
+        let Some(row) = row else {
             let is_named = rows.iter().any(|row| is_true(row, &COLUMNS[1]));
             let (column, detail) =
                 (COLUMNS[usize::from(!is_named)].0, format!("has no row for {}", chart.name()));
@@ -216,6 +238,31 @@ fn history_wrong(timeline: &Timeline, execution: &Execution, entry: &Value) -> O
         .then(|| wrong(timeline, &release, execution, "STATUS", detail))
 }
 
+/// A revision has the approval that its run went by, and no other.
+fn approval_wrong(timeline: &Timeline, execution: &Execution, entry: &Value) -> Option<Finding> {
+    let release = Release::new(entry.text("/release/namespace"), entry.text("/release/name"));
+    is_still(timeline, &release, execution).then_some(())?;
+    let changes = timeline.changes_of(&release, 0..execution.span.start);
+    let is_its = |change: &&&Change| change.record().is_some_and(|it| entry["revision"] == it.revision());
+    let made = changes.iter().filter(is_its).rfind(|change| change.creates_record())?;
+    let run =
+        timeline.runs_of(&release).into_iter().find(|run| run.command.is_none() && run.may_have_made(made));
+    let is_approved = match run {
+        Some(run) if !run.has_succeeded() || !timeline.is_alone(run) => return None,
+        Some(run) => run.verb == "apply" && run.helm_chart["spec"]["approval"] == "Manual",
+        None if matches!(made.actor, Actor::Job(_)) => return None,
+        None => false,
+    };
+    let noted = |key| {
+        run.filter(|_| is_approved).and_then(|it| it.helm_chart.annotation(&format!("{PRODUCT}/{key}")))
+    };
+    let said = ["plan", "by"].map(|field| entry["approval"][field].as_str());
+    let given = ["approve", "approved-by"].map(noted);
+    let detail =
+        format!("says that revision {} has the approval {said:?}, and it had {given:?}", entry["revision"]);
+    (said != given).then(|| wrong(timeline, &release, execution, "approval", detail))
+}
+
 pub fn check(timeline: &Timeline) -> Vec<Finding> {
     let mut findings = Vec::new();
     for execution in &timeline.executions {
@@ -227,7 +274,9 @@ pub fn check(timeline: &Timeline) -> Vec<Finding> {
             }
             ("list", Err(_)) => list_wrong(timeline, execution, &rows_of_table(&output.stdout)),
             ("history", Ok(entries)) => {
-                entries.iter().filter_map(|it| history_wrong(timeline, execution, it)).collect()
+                let of_entry =
+                    |entry| [history_wrong, approval_wrong].map(|check| check(timeline, execution, entry));
+                entries.iter().flat_map(of_entry).flatten().collect()
             }
             _ => continue,
         });

@@ -178,7 +178,8 @@ fn approved_plan<'a>(timeline: &'a Timeline, run: &Run) -> Option<&'a Run> {
 fn differs_from_approval(timeline: &Timeline, run: &Run) -> Option<Finding> {
     let (_, declared) = timeline.declaration(&run.release, run.span.start)?;
     let is_deletion = run.verb == "uninstall" && declared.wish != crate::Wish::Dropped;
-    if run.helm_chart["spec"]["approval"] != "Manual" || is_deletion || !timeline.is_alone(run) {
+    let needs_none = is_deletion || run.verb == "rollback";
+    if run.helm_chart["spec"]["approval"] != "Manual" || needs_none || !timeline.is_alone(run) {
         return None;
     }
     if let Some(plan) = approved_plan(timeline, run) {

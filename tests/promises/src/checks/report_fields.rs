@@ -1,5 +1,7 @@
 //! Reports are true: each field of a run's report.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use super::status::is_down;
@@ -15,7 +17,7 @@ type Check = fn(&Timeline, &Run, &Value) -> Option<String>;
 /// The same for a whole report, and the write that posts it.
 type JobCheck = fn(&Timeline, &Change, &Value) -> Option<String>;
 
-pub const FIELDS: [(&str, Check); 17] = [
+pub const FIELDS: [(&str, Check); 19] = [
     ("version", version),
     ("outcome", outcome),
     ("reason", reason),
@@ -33,6 +35,8 @@ pub const FIELDS: [(&str, Check); 17] = [
     ("drift", drift),
     ("health", health),
     ("plan", plan),
+    ("contents", contents),
+    ("rolledBackTo", rolled_back_to),
 ];
 /// The fields that only a Job's reports have. They are judged wherever a pod posts one.
 pub const JOB_FIELDS: [(&str, JobCheck); 2] = [("runs", run_counts), ("requestVersion", request_version)];
@@ -316,7 +320,32 @@ fn plan(timeline: &Timeline, run: &Run, said: &Value) -> Option<String> {
     .or(unless(is_current, format!("the newest revision is {newest}")))
 }
 
-/// A run that was taken back from the Job is counted, and has nowhere to post its report.
+fn contents(timeline: &Timeline, run: &Run, said: &Value) -> Option<String> {
+    (said.is_object() && said["isOnInput"] != true && timeline.is_undisturbed(run)).then_some(())?;
+    let Some(record) = timeline.deployed_record(&run.release, run.span.end) else {
+        return Some("no revision is deployed".into());
+    };
+    let listed =
+        |path| BTreeSet::from_iter(said.items(path).iter().filter_map(|it| Some(it.as_str()?.to_owned())));
+    let api = |object: &Value| format!("{}/{}", object.text("/apiVersion"), object.text("/kind"));
+    let apis = BTreeSet::from_iter(record.objects_and_hooks().iter().filter(|it| it.is_object()).map(api));
+    unless(said["revision"] == record.revision(), format!("revision {} is deployed", record.revision()))
+        .or(unless(listed("/images") == record.images(), format!("its images are {:?}", record.images())))
+        .or(unless(listed("/apis") == apis, format!("its APIs are {apis:?}")))
+}
+
+fn rolled_back_to(timeline: &Timeline, run: &Run, said: &Value) -> Option<String> {
+    if run.verb != "rollback" || !run.has_request {
+        return unless(said.is_null(), "only a Job's rollback has that");
+    }
+    (run.reason == "Done" && timeline.is_undisturbed(run)).then_some(())?;
+    let records = timeline.records(&run.release, run.span.start);
+    let earlier = records.iter().find(|record| *said == record.revision());
+    let deployed = timeline.deployed_record(&run.release, run.span.end)?;
+    let is_same = earlier.is_some_and(|it| it.chart_version() == deployed.chart_version());
+    unless(is_same, format!("version {} is deployed", deployed.chart_version()))
+}
+
 /// One field of what its pipeline has noted on the release's HelmChart.
 fn noted(timeline: &Timeline, run: &Run, field: &str, said: &Value) -> Option<String> {
     let charts = timeline.helm_charts(&run.release, run.span.start);
@@ -339,6 +368,7 @@ fn step_plan(timeline: &Timeline, run: &Run, said: &Value) -> Option<String> {
     unless(said.is_null() || steps.any(|step| step["plan"] == *said), "no step has that plan")
 }
 
+/// A run that was taken back from the Job is counted, and has nowhere to post its report.
 fn run_counts(timeline: &Timeline, change: &Change, summary: &Value) -> Option<String> {
     summary["runs"].as_object()?;
     let pod = Actor::Job(change.key.name.clone());

@@ -98,3 +98,30 @@ fn the_json_of_list_gives_another_version() {
         list(script, json!([entry]).to_string());
     });
 }
+
+#[test]
+fn a_filter_lists_a_release_that_it_does_not_match() {
+    breaks(TrueReports, "listing-wrong column:filter verb:list", |script, broken| {
+        script.manage("a", &[], json!({}));
+        let entry = json!({"namespace": NAMESPACE, "name": "a", "ready": true, "release": {"revision": 1}});
+        let stdout = json!(Vec::from_iter(broken.then_some(entry))).to_string();
+        end(
+            script,
+            "list",
+            &["--image=*"],
+            Output { stdout, ..reporting(0, &json!({"outcome": "Succeeded"})) },
+        );
+    });
+}
+
+#[test]
+fn history_names_an_approver_of_what_nobody_approved() {
+    breaks(TrueReports, "listing-wrong column:approval verb:history", |script, broken| {
+        script.manage("a", &[], json!({}));
+        let release = json!({"namespace": NAMESPACE, "name": "a"});
+        let approval = broken.then(|| json!({"plan": "1", "by": "someone"}));
+        let stdout = json!([{"release": release, "revision": 1, "status": "deployed", "approval": approval}])
+            .to_string();
+        end(script, "history", &[], Output { stdout, ..reporting(0, &json!({"outcome": "Succeeded"})) });
+    });
+}

@@ -18,7 +18,7 @@ fn fail(script: &mut Script, reason: &str, fields: Value) {
     script.command("apply", &said("Failed", reason, fields), |_| ());
 }
 
-const STORIES: [(&str, Story); 21] = [
+const STORIES: [(&str, Story); 23] = [
     ("version", |it, broken| install(it, &[], json!({"version": 1 + u8::from(broken)}))),
     ("outcome", |it, broken| fail(it, if broken { "Unchanged" } else { "HelmFailed" }, json!({}))),
     ("outcome", |script, broken| {
@@ -78,6 +78,17 @@ const STORIES: [(&str, Story); 21] = [
         let pod = pod_ending_with(said("Succeeded", "AwaitingApproval", plan));
         script.run("a", "Apply", "AwaitingApproval", |it| _ = it.put(&pod));
     }),
+    ("contents", |script, broken| {
+        let pod = object(
+            "Pod",
+            "web",
+            "a",
+            json!({"apiVersion": "v1", "spec": {"containers": [{"image": "web:1"}]}}),
+        );
+        let images = Vec::from_iter((!broken).then_some("web:1"));
+        install(script, &[pod], json!({"contents": {"revision": 1, "images": images, "apis": ["v1/Pod"]}}));
+    }),
+    ("rolledBackTo", |it, broken| install(it, &[], json!({"rolledBackTo": broken.then_some(1)}))),
     ("runs", |script, broken| {
         let annotations =
             json!({format!("{PRODUCT}/report"): report("a", "Succeeded", "Installed").to_string()});

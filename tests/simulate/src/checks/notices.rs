@@ -10,7 +10,7 @@ use super::{
     view::{action, condition, holds, last_run, reason},
 };
 use crate::{
-    names::PASSWORD,
+    names::{PASSWORD, RECEIVER, TRUSTED},
     runner::Run,
     steps::membership,
     store::{Kind, Object, Store, items, number, text},
@@ -112,12 +112,13 @@ impl Checks {
         }
     }
 
-    fn missing_notice(&self, object: &Object) -> Option<String> {
+    fn missing_notice(&self, object: &Object, store: &Store) -> Option<String> {
         let is_open = |kind: &str, step: &str| {
             self.notices.open.contains_key(&(object.uid.clone(), kind.into(), step.into()))
         };
         let is_told = |plan: &Value| self.notices.plans.contains(&(object.uid.clone(), text(plan).into()));
-        if !pending(object).is_empty() {
+        // The address goes with the operator's namespace.
+        if !pending(object).is_empty() && store.get(&Kind::Secret.key(TRUSTED, RECEIVER)).is_some() {
             return Some(format!("still has to deliver {}", pending(object)[0]));
         }
         if object.key.kind == Kind::HelmPipeline {
@@ -163,7 +164,7 @@ impl Checks {
             .chain(store.all(Kind::HelmPipeline))
             .filter(|_| self.notices.has_receiver);
         all.filter_map(|it| {
-            Some(untrue("notice-missing", format!("{} {}", it.key, self.missing_notice(it)?)))
+            Some(untrue("notice-missing", format!("{} {}", it.key, self.missing_notice(it, store)?)))
         })
         .collect()
     }

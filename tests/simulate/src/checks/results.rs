@@ -74,7 +74,13 @@ impl Checks {
             input.label(HELMCHART_UID) == Some(&chart.uid) && input.key.name.ends_with(&suffix)
         };
         let was_cut_off = said == "ClusterUnreachable" && self.cut_off.iter().any(|input| is_own(input));
-        if !was_cut_off && let Some(truth) = self.contradiction(said, run, store) {
+        // A rollback that has not begun is taken back, and its request is then refused as a new one would be.
+        let is_taken_back = recorded["action"] == "Rollback" && run.is_none() && chart.is_deleting;
+        let is_refusal = is_taken_back && said == "InvalidSpec";
+        if !was_cut_off
+            && !is_refusal
+            && let Some(truth) = self.contradiction(said, run, store)
+        {
             let detail = format!("status says that {what} ended with {said}, but {truth}");
             self.report(declared, Finding::new(Promise::TrueReports, "result-untrue", detail));
         }

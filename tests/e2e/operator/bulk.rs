@@ -1,0 +1,66 @@
+//! `suspend`, `resume` and `reconcile` of many, and suspensions with a reason and an end.
+
+use super::*;
+
+impl Scene {
+    /// The names of those that it has touched, and of those that it has left.
+    fn touch(&self, args: &[&str]) -> [Vec<String>; 2] {
+        let printed = self.cli(args).args(&["-o", "json"]).ok();
+        let rows = Vec::from_iter(printed.lines().map(|line| line.parse::<Value>().unwrap()));
+        [true, false].map(|is_touched| {
+            let some = rows.iter().filter(|row| row["touched"] == is_touched);
+            some.map(|row| row["name"].as_str().unwrap().into()).collect()
+        })
+    }
+}
+
+#[test]
+fn a_selector_reaches_only_what_it_matches_and_resume_leaves_what_was_rolled_back() {
+    let (_operator, scene) = (shared_operator(), Scene::new());
+    let ns = &scene.ns;
+    ["api", "other", "web"].into_iter().for_each(|name| scene.create(name, json!({})));
+    ns.apply(scene.pipeline(&[json!({"release": {"name": "db"}})]));
+    ["api", "other", "web"].into_iter().for_each(|name| _ = ns.await_ready(name));
+    ns.await_pipeline_ready("platform");
+    ns.kubectl(&["label", "hchart/api", "hchart/web", "hpipe/platform", "tier=prod"]).ok();
+    let nothing = scene.cli(&["suspend", "-l", "tier=none"]).run().exits(2);
+    assert_contains!(nothing.stderr, "matches", "nothing was changed");
+    assert_contains!(scene.cli(&["suspend", "-A"]).run().exits(2).stderr, "--all");
+    assert!(!scene.cli(&["list"]).ok().contains("suspended"));
+
+    assert_eq!(scene.touch(&["reconcile", "-l", "tier=prod", "--force"])[0], ["platform", "api", "web"]);
+    assert_eq!(["api", "db", "other"].map(|name| ns.revisions(name).len()), [2, 2, 1]);
+    scene.cli(&["rollback", "web"]).ok();
+    let suspended = scene.touch(&["suspend", "-l", "tier=prod", "--reason", "network work"]);
+    assert_eq!(suspended, [vec!["platform", "api"], vec!["web"]]);
+    wait_until("the step to be suspended", || scene.cli(&["list"]).ok().matches("network work").count() == 3);
+    assert_contains!(scene.cli(&["status", "db"]).ok(), "network work");
+
+    assert_eq!(scene.touch(&["resume", "--all"]), [vec!["platform", "api"], vec!["other", "web"]]);
+    assert_eq!(condition(&ns.object("helmcharts", "web"), "Ready")["reason"], "RolledBack");
+    assert!(!scene.cli(&["list"]).ok().contains("network work"));
+    assert_eq!(ns.revisions("web").len(), 3);
+}
+
+#[test]
+fn the_operator_ends_a_suspension_at_its_time() {
+    let (_operator, scene) = (shared_operator(), Scene::new());
+    let ns = &scene.ns;
+    ns.apply(scene.pipeline(&[json!({"release": {"name": "db"}})]));
+    scene.install("web", json!({}));
+    ns.await_pipeline_ready("platform");
+    assert_contains!(
+        scene.cli(&["suspend", "web", "--until=2020-01-01T00:00:00Z"]).run().exits(2).stderr,
+        "--until"
+    );
+    let until = jiff::Timestamp::from_second(jiff::Timestamp::now().as_second() + 15).unwrap();
+    for name in ["web", "db"] {
+        scene.cli(&["suspend", name, "--until", &until.to_string()]).ok();
+    }
+    assert_eq!(scene.json(&["status", "web"])["suspension"]["until"], until.to_string());
+    ns.edit_chart("web", json!({"helmValues": {"greeting": "later"}}));
+    let chart = ns.await_revision("web", 2);
+    assert!(jiff::Timestamp::now() >= until && chart["spec"]["suspend"] != true);
+    ns.await_event("web", "Resumed");
+    wait_until("the step to be resumed", || ns.object("helmcharts", "db")["spec"]["suspend"] != true);
+}
