@@ -48,7 +48,7 @@ fn a_revision_keeps_the_name_of_its_approver_and_nobody_can_give_anothers() {
         scene.approvals("app"),
         [json!({"plan": id, "by": first_user}), json!({"plan": second["id"]}), Value::Null]
     );
-    let table = scene.cli(&["history", "app"]).ok();
+    let table = Vec::from_iter(scene.cli(&["history", "app"]).ok().split_whitespace()).join(" ");
     assert_contains!(table, format!("plan {id} approved by {first_user}"), "approved by nobody known");
 }
 

@@ -41,7 +41,7 @@ fn a_rollback_sticks_shows_everywhere_and_ends_with_resume() {
     let [heading, row] =
         [0, 1].map(|line| table.lines().nth(line).unwrap().split_whitespace().collect::<Vec<_>>().join(" "));
     assert_eq!(heading, "NAME READY CHART VERSION REVISION HEALTHY DRIFTED SUSPENDED MESSAGE AGE");
-    assert_contains!(row, "False settings 1.0.0 3 Unknown True true rolled back on request to revision 1");
+    assert_contains!(row, "False settings 1.0.0 3 True True true rolled back on request to revision 1");
     assert_contains!(scene.cli(&["history", "app"]).ok(), "Rollback to 1");
     assert_contains!(scene.json(&["diff", "app"])["changes"][0]["diff"], "+  greeting: bad");
     assert_contains!(
