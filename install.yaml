@@ -2174,6 +2174,12 @@ spec:
                 description: The last generation that was Ready.
                 format: int64
                 type: integer
+              lastRollbackRun:
+                description: The number of the newest run that was to roll back.
+                format: int32
+                maximum: 2147483647
+                minimum: 0
+                type: integer
               lastRun:
                 description: The run that is under way, or ended last.
                 properties:
@@ -2365,6 +2371,12 @@ spec:
                   rollback:
                     description: "For a rollback: what was asked for."
                     properties:
+                      afterRun:
+                        description: The number of that HelmChart's newest run then.
+                        format: int32
+                        maximum: 2147483647
+                        minimum: 0
+                        type: integer
                       allowUnsafeCrds:
                         type: boolean
                       id:
@@ -2402,6 +2414,11 @@ spec:
                         minimum: 0
                         type: integer
                       timeout:
+                        type: string
+                      uid:
+                        description: >-
+                          The UID of the HelmChart that it was made for. With this, the request is not
+                          carried out twice.
                         type: string
                       unlessRolledBack:
                         description: Do nothing if the newest revision is a rollback already.
@@ -2890,6 +2907,12 @@ spec:
                       rollback:
                         description: "For a rollback: what was asked for."
                         properties:
+                          afterRun:
+                            description: The number of that HelmChart's newest run then.
+                            format: int32
+                            maximum: 2147483647
+                            minimum: 0
+                            type: integer
                           allowUnsafeCrds:
                             type: boolean
                           id:
@@ -2927,6 +2950,11 @@ spec:
                             minimum: 0
                             type: integer
                           timeout:
+                            type: string
+                          uid:
+                            description: >-
+                              The UID of the HelmChart that it was made for. With this, the request is not
+                              carried out twice.
                             type: string
                           unlessRolledBack:
                             description: Do nothing if the newest revision is a rollback already.

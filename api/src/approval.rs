@@ -60,6 +60,7 @@ impl ApprovalInfo {
     /// The labels of a new revision, with `None` for those that it must not have. Helm drops a record's annotations
     /// when it supersedes it. It copies labels to the next revision, so these name the one that they are for.
     pub fn labels(approval: Option<&Self>, revision: u32) -> BTreeMap<String, Option<String>> {
+        let approval = approval.filter(|it| !it.plan.is_empty());
         let summary = approval.map(|it| match it.unverified {
             true => format!("{revision}-{}-{UNVERIFIED}", it.plan),
             false => format!("{revision}-{}", it.plan),

@@ -6,7 +6,7 @@ use crate::{
     duration,
     names::{ROLLBACK_REQUEST_ANNOTATION, hash},
     resource::fields,
-    status::{Run, RunResult},
+    status::{HelmChartStatus, Run, RunResult},
 };
 
 const PREVIOUS: &str = "previous";
@@ -19,6 +19,10 @@ fields! {
         pub revision: u32,
         /// Any text. It makes this another request than an earlier one with the same options.
         pub id: String,
+        /// The UID of the HelmChart that it was made for. With this, the request is not carried out twice.
+        pub uid: String,
+        /// The number of that HelmChart's newest run then.
+        pub after_run: u32,
         /// Do nothing if the newest revision is a rollback already.
         pub unless_rolled_back: bool,
         pub timeout: Option<String>,
@@ -65,7 +69,7 @@ impl RollbackRequest {
                 number.parse().ok().filter(|it| *it > 0).map(|revision| Self { revision, ..Self::default() })
             }
         };
-        request.filter(|it| i32::try_from(it.revision).is_ok()).ok_or_else(unreadable)
+        request.filter(|it| i32::try_from(it.revision.max(it.after_run)).is_ok()).ok_or_else(unreadable)
     }
 
     /// A misspelt `revision` must not mean the previous one, so an unknown field is refused.
@@ -77,6 +81,12 @@ impl RollbackRequest {
         let is_valid = given.keys().all(|key| schema["properties"].get(key).is_some())
             && request.timeout.as_deref().is_none_or(|timeout| duration::parse(timeout).is_some());
         is_valid.then_some(request)
+    }
+
+    /// Whether it is an old one that has come back, as from a backup.
+    pub fn is_outdated(&self, chart: &HelmChart, status: &HelmChartStatus) -> bool {
+        !self.uid.is_empty()
+            && (chart.metadata.uid.as_ref() != Some(&self.uid) || status.last_rollback_run > self.after_run)
     }
 
     /// Gives a spec its options.

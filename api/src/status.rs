@@ -56,6 +56,8 @@ fields! {
         pub last_run: Option<Run>,
         /// The number of the last run, if that was a rollback that changed nothing, and so is not `lastRun`.
         pub last_run_number: u32,
+        /// The number of the newest run that was to roll back.
+        pub last_rollback_run: u32,
         /// The last five runs, newest first, without checks that made no revision.
         pub history: Vec<PastRun>,
         /// The last value of the force-reconcile annotation that started a run.

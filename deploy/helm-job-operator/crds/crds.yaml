@@ -2169,6 +2169,12 @@ spec:
                 description: The last generation that was Ready.
                 format: int64
                 type: integer
+              lastRollbackRun:
+                description: The number of the newest run that was to roll back.
+                format: int32
+                maximum: 2147483647
+                minimum: 0
+                type: integer
               lastRun:
                 description: The run that is under way, or ended last.
                 properties:
@@ -2360,6 +2366,12 @@ spec:
                   rollback:
                     description: "For a rollback: what was asked for."
                     properties:
+                      afterRun:
+                        description: The number of that HelmChart's newest run then.
+                        format: int32
+                        maximum: 2147483647
+                        minimum: 0
+                        type: integer
                       allowUnsafeCrds:
                         type: boolean
                       id:
@@ -2397,6 +2409,11 @@ spec:
                         minimum: 0
                         type: integer
                       timeout:
+                        type: string
+                      uid:
+                        description: >-
+                          The UID of the HelmChart that it was made for. With this, the request is not
+                          carried out twice.
                         type: string
                       unlessRolledBack:
                         description: Do nothing if the newest revision is a rollback already.
@@ -2885,6 +2902,12 @@ spec:
                       rollback:
                         description: "For a rollback: what was asked for."
                         properties:
+                          afterRun:
+                            description: The number of that HelmChart's newest run then.
+                            format: int32
+                            maximum: 2147483647
+                            minimum: 0
+                            type: integer
                           allowUnsafeCrds:
                             type: boolean
                           id:
@@ -2922,6 +2945,11 @@ spec:
                             minimum: 0
                             type: integer
                           timeout:
+                            type: string
+                          uid:
+                            description: >-
+                              The UID of the HelmChart that it was made for. With this, the request is not
+                              carried out twice.
                             type: string
                           unlessRolledBack:
                             description: Do nothing if the newest revision is a rollback already.

@@ -71,14 +71,13 @@ spec:
     - expression: variables.rollback in ['', variables.rollbackBefore] || variables.mayApprove
       reason: Forbidden
       messageExpression: "'to ask for a rollback takes the RBAC verb approve on ' + request.resource.resource"
-    # A step that is renamed in the same edit looks like one that goes and one that comes.
+    # A step that is removed keeps its HelmChart until that is approved, and could come back without Manual.
     - expression: >-
         object.metadata.generation == oldObject.metadata.generation ||
         variables.stepsBefore.all(step, step[1] == false || step in variables.steps) ||
-        variables.steps.all(step, step[1] == true || step in variables.stepsBefore) ||
         variables.mayApprove
       reason: Forbidden
-      messageExpression: "'to turn approval: Manual off takes the RBAC verb approve on ' + request.resource.resource"
+      messageExpression: "'to turn approval: Manual off, or to remove a step that has it, takes the RBAC verb approve on ' + request.resource.resource"
   {{- end }}
 ---
 apiVersion: admissionregistration.k8s.io/v1

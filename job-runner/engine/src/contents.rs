@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use helm_job_api::{names::CONTENTS_ANNOTATION, report::Contents, text::one_line};
+use helm_job_api::{names::CONTENTS_ANNOTATION, release_record::Record, report::Contents, text::one_line};
 use job_runner_core::{
     Result,
     formats::manifest::Document,
@@ -43,11 +43,10 @@ pub fn of(revision: u32, body: &Body) -> Result<Contents> {
     })
 }
 
-/// Of the deployed revision, if there is one. Its secrets are learnt, so that [`masked`] hides them.
-pub async fn of_deployed(run: &ReleaseRun<'_>, history: &History) -> Result<Option<Contents>> {
-    let Some(record) = history.live().and(history.deployed()) else { return Ok(None) };
+/// The revision's secrets are learnt, so that [`masked`] hides them.
+pub async fn of_record(run: &ReleaseRun<'_>, history: &History, record: &Record) -> Result<Contents> {
     secrets::learn_of(run, history, record, None).await;
-    of(record.revision, &*history.body_of(run.target, record).await?).map(Some)
+    of(record.revision, &*history.body_of(run.target, record).await?)
 }
 
 pub fn masked(text: &str) -> String {

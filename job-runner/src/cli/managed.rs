@@ -247,7 +247,7 @@ fn parse_until(text: &str) -> Result<Timestamp, &'static str> {
     let now = Timestamp::now();
     let time = duration::parse(text).map(|left| now + left).or_else(|| text.parse().ok());
     let time = time.ok_or(
-        "write a duration such as 90m or 48h, or a time with its zone, such as 2027-03-01T08:00:00Z",
+        "write a duration of at most a year, such as 90m or 48h, or a time with its zone, such as 2027-03-01T08:00:00Z",
     )?;
     let whole = time.round(TimestampRound::new().smallest(Unit::Second).mode(RoundMode::Ceil));
     whole.ok().filter(|_| time > now).ok_or("that time has passed")

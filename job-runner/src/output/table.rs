@@ -1,14 +1,21 @@
 //! Columns for a terminal.
 
-use console::{Alignment, measure_text_width, pad_str};
+use console::{Alignment, Term, measure_text_width, pad_str};
 use helm_job_api::text::one_line;
 
 const GAP: &str = "  ";
-pub const WIDTH: usize = 100;
+const WIDEST: usize = 100;
+const NARROWEST_TERMINAL: usize = 60;
 /// The other columns are wrapped down to this before one that people search in is.
 const NARROWEST: usize = 9;
 /// The last column is wrapped down to this before any other is.
 const ROOM_FOR_NOTES: usize = 18;
+
+/// Of a line of output.
+pub fn line_width() -> usize {
+    let columns = Term::stdout().size_checked().map(|(_, columns)| usize::from(columns));
+    columns.map_or(WIDEST, |columns| columns.clamp(NARROWEST_TERMINAL, WIDEST))
+}
 
 /// At spaces where it can, and else anywhere, so that nothing is lost.
 pub fn wrapped(text: &str, width: usize) -> Vec<String> {
@@ -27,14 +34,15 @@ pub fn wrapped(text: &str, width: usize) -> Vec<String> {
     lines.into_iter().chain([line]).map(|line| line.trim_end().to_owned()).collect()
 }
 
-/// The first row is the heading. No line is wider than 100 columns: the cells of the last column are wrapped first,
+/// The first row is the heading. No line is wider than [`line_width`]: the cells of the last column are wrapped first,
 /// and then those of the widest, with names last.
 pub fn table(rows: &[Vec<String>]) -> String {
     let rows: Vec<Vec<_>> = rows.iter().map(|row| row.iter().map(|cell| one_line(cell)).collect()).collect();
     let widest = |column: usize| rows.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or(0);
+    let room = line_width();
     let mut widths: Vec<_> =
-        (0..rows.first().map_or(0, Vec::len)).map(|column| widest(column).min(WIDTH)).collect();
-    while widths.iter().map(|width| width + GAP.len()).sum::<usize>() > WIDTH + GAP.len() {
+        (0..rows.first().map_or(0, Vec::len)).map(|column| widest(column).min(room)).collect();
+    while widths.iter().map(|width| width + GAP.len()).sum::<usize>() > room + GAP.len() {
         let last = widths.len() - 1;
         let can_give = |column: &usize| {
             !["NAME", "STATUS"].contains(&rows[0][*column].as_str()) && widths[*column] > NARROWEST
@@ -89,7 +97,7 @@ mod tests {
         #[test]
         fn any_table_fits_and_loses_nothing(rows in vec(vec("[a界 ]{0,120}", 6), 1..4)) {
             let (text, letters) = (table(&rows), |text: &str| text.split_whitespace().map(str::len).sum::<usize>());
-            prop_assert!(text.lines().all(|line| measure_text_width(line) <= WIDTH), "{text}");
+            prop_assert!(text.lines().all(|line| measure_text_width(line) <= WIDEST), "{text}");
             prop_assert_eq!(letters(&text), letters(&rows.concat().concat()));
         }
     }

@@ -200,7 +200,7 @@ impl Pass<'_> {
         })?;
         self.is_released = true;
         self.writer.count_runs();
-        self.notify(|_, _, _| {});
+        self.notify(|outbox, chart, _| notices::chart::after_deletion(outbox, chart));
         outbox::hand_over(
             self.context,
             &self.writer.chart().metadata,

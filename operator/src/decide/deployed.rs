@@ -71,7 +71,9 @@ fn revision_by_others(observed: &Observed) -> Option<u32> {
         && status.active_run().is_none()
         && records.is_some_and(|records| !are_anothers(records, &observed.stored.chart));
     let newest = records.and_then(live).map_or(0, |newest| newest.revision);
-    let counts = is_at_rest || drift::shows_change_by_hand(status) || is_gone(observed);
+    let is_by_hand =
+        drift::shows_change_by_hand(status) && !rollback::is_last_run(&observed.stored.chart, status);
+    let counts = is_at_rest || is_by_hand || is_gone(observed);
     (counts && newest != left_revision(status)).then_some(newest)
 }
 

@@ -141,6 +141,8 @@ pub fn digests(chart: &HelmChart, action: Action, versions: &Versions) -> Digest
         json!(spec.timeout.take()),
     ];
     job_settings.extend(take(&mut spec.bootstrap).then_some(json!("bootstrap")));
+    // A rollback's inputs are its request, so a corrected image counts here.
+    job_settings.extend((action == Action::Rollback).then(|| json!(spec.job_vars)));
 
     let versions = versions
         .iter()

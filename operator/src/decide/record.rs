@@ -17,6 +17,7 @@ const HISTORY_LENGTH: usize = 5;
 pub fn start(status: &mut HelmChartStatus, chart: &HelmChart, run: Run) {
     status.last_run_number = 0;
     if run.action == Action::Rollback {
+        status.last_rollback_run = run.number;
         let earlier = status.last_run.replace(run).map(Box::new);
         status.rollback.get_or_insert_default().earlier_run = earlier;
         return;
@@ -32,7 +33,7 @@ pub fn start(status: &mut HelmChartStatus, chart: &HelmChart, run: Run) {
 /// For a status that a restore has brought to another HelmChart. Its approval and its request were for the original.
 pub fn forget_restored(status: &mut HelmChartStatus, chart: &HelmChart, now: Timestamp) {
     status.orphan_marker.clear();
-    status.plan = None;
+    (status.plan, status.last_rollback_run) = (None, 0);
     let earlier = status.rollback.iter_mut().filter_map(|it| it.earlier_run.as_deref_mut());
     status.last_run.iter_mut().chain(earlier).for_each(|run| run.approval = None);
     if let Some(request) = chart.rollback_request().filter(|_| chart.awaits_rollback()) {

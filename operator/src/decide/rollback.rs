@@ -34,7 +34,7 @@ fn refusal(reason: impl ToString, message: impl Into<String>, now: Timestamp) ->
 
 /// For a request that a HelmChart has brought along, as from a backup.
 pub fn passed_over(request: &str, now: Timestamp) -> RollbackStatus {
-    let message = "the HelmChart was created with its rollback annotation, as by a restore, so that is passed over\nhint: to \
+    let message = "the rollback annotation is of an earlier request, as from a backup, so it is passed over\nhint: to \
         roll back, run `job-runner rollback`";
     RollbackStatus {
         token: token(request),
@@ -56,7 +56,9 @@ pub(super) fn new_request(observed: &Observed) -> Option<RollbackStatus> {
     if is_under_way(status) || status.rollback.as_ref().is_some_and(|it| it.token == token(request)) {
         return None;
     }
-    if status.conditions.is_empty() {
+    let is_outdated =
+        RollbackRequest::parse(request).is_ok_and(|it| it.is_outdated(&observed.stored.chart, status));
+    if status.conditions.is_empty() || is_outdated {
         return Some(passed_over(request, observed.facts.now));
     }
     let is_applying = status.active_run().is_some() && status.ready_topic == ReadyTopic::Applying;
@@ -131,8 +133,10 @@ pub fn holding(chart: &HelmChart, status: &HelmChartStatus, revision: &str) -> R
     let failure = status.outcome().filter(|result| !result.succeeded && is_last_run(chart, status));
     let Some(failure) = failure else { return Readiness::rolled_back(chart, revision) };
     let arguments = format!("{} -n {}", conditions::argument(chart), chart.own_namespace());
+    // Without it, the next would return to the revision that this one was to undo.
+    let revision = if revision == UNKNOWN { "REVISION" } else { revision };
     let message = format!(
-        "the rollback has failed, and no run starts: {}\nhint: try again with `job-runner rollback {arguments}`, or correct \
+        "the rollback has failed, and no run starts: {}\nhint: try again with `job-runner rollback {arguments} {revision}`, or correct \
          the spec and run `job-runner resume {arguments}`",
         failure.message
     );

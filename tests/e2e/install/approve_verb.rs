@@ -17,7 +17,7 @@ fn an_editor_neither_approves_nor_rolls_back_nor_turns_approval_off_without_the_
 
     let source = repository.publish(&Chart::settings("settings"));
     let step = json!({"chart": source, "release": {"name": "db"}});
-    ns.create_chart("app", json!({"chart": source}));
+    ns.create_chart("app", json!({"chart": source, "deletionPolicy": "Orphan"}));
     ns.apply(helm_pipeline("platform", json!({"defaults": {"approval": "Manual"}, "pipeline": [step]})));
     ns.await_ready("app");
     let patch = |user: &str, object: &str, spec: Value| {
@@ -31,7 +31,10 @@ fn an_editor_neither_approves_nor_rolls_back_nor_turns_approval_off_without_the_
 
     let mut renamed = step.clone();
     (renamed["release"]["name"], renamed["approval"]) = (json!("other"), json!("Automatic"));
+    let mut other = step.clone();
+    other["release"]["name"] = "other".into();
     for refused in [
+        patch(&editor, "hpipe/platform", json!({"pipeline": [other]})),
         as_user(&editor, &["approve", "app"]),
         as_user(&editor, &["approve", "platform"]),
         as_user(&editor, &["rollback", "app", "1"]),

@@ -1,6 +1,7 @@
 //! `suspend`, `resume` and `reconcile` of many, and suspensions with a reason and an end.
 
 use super::*;
+use crate::runner::fixtures::secret;
 
 impl Scene {
     /// The names of those that it has touched, and of those that it has left.
@@ -63,4 +64,34 @@ fn the_operator_ends_a_suspension_at_its_time() {
     assert!(jiff::Timestamp::now() >= until && chart["spec"]["suspend"] != true);
     ns.await_event("web", "Resumed");
     wait_until("the step to be resumed", || ns.object("helmcharts", "db")["spec"]["suspend"] != true);
+}
+
+#[test]
+fn resume_reaches_every_suspended_step_and_a_member_suspended_by_name_outlasts_its_step() {
+    let (_operator, scene) = (shared_operator(), Scene::new());
+    let ns = &scene.ns;
+    ns.apply(secret("home", json!({"value": admin_kubeconfig().to_string()})));
+    ns.kubectl(&["label", "secret", "home", "fleet=yes"]).ok();
+    let clusters = json!({"clusters": {"matchLabels": {"fleet": "yes"}}});
+    let sites = json!({"name": "sites", "release": {"name": "web"}, "forEach": clusters});
+    ns.apply(scene.pipeline(&[json!({"release": {"name": "db"}}), sites]));
+    ns.await_pipeline_ready("platform");
+    let member = name_of(ns.list("helmcharts").iter().find(|it| name_of(it) != "db").unwrap()).to_owned();
+    let is_suspended = |name: &str| ns.object("helmcharts", name)["spec"]["suspend"] == true;
+    for step in ["hpipe/platform/db", "hpipe/platform/sites"] {
+        scene.cli(&["suspend", step]).ok();
+    }
+    assert_eq!(scene.touch(&["resume", "--all"])[0].len(), 2);
+    wait_until("both to be resumed", || !is_suspended("db") && !is_suspended(&member));
+
+    scene.cli(&["suspend", "hpipe/platform"]).ok();
+    wait_until("both to be suspended", || is_suspended("db") && is_suspended(&member));
+    scene.cli(&["suspend", &member, "--reason", "keep me"]).ok();
+    scene.cli(&["resume", "hpipe/platform", "--no-wait"]).ok();
+    wait_until("the pipeline to have acted", || {
+        let pipeline = ns.object("helmpipelines", "platform");
+        pipeline["status"]["observedGeneration"] == pipeline["metadata"]["generation"] && !is_suspended("db")
+    });
+    assert_eq!(scene.json(&["status", &member])["suspension"]["reason"], "keep me");
+    scene.cli(&["resume", &member]).ok();
 }

@@ -115,6 +115,11 @@ fn each_change_of_state_is_told_once_whatever_other_receivers_and_the_leader_do(
     second.await_metric(r#"helm_job_notifications_pending{receiver="silent"} 5"#);
     let shown = [text, json!(inbox.events).to_string(), log, second.process.stderr_so_far()].concat();
     assert!(!shown.contains("canary"), "{shown}");
+
+    scene.create("gone", json!({"timeout": "0s", "deletionPolicy": "Orphan"}));
+    inbox.await_event("gone", "failed");
+    ns.delete("helmcharts", "gone");
+    assert_eq!(inbox.await_event("gone", "recovered")["reason"], "Deleted");
 }
 
 #[test]

@@ -83,6 +83,36 @@ fn the_bare_annotation_rolls_back_once_and_not_after_a_restore() {
 }
 
 #[test]
+fn a_request_that_comes_back_with_a_backup_is_passed_over() {
+    let (_operator, scene) = (shared_operator(), Scene::new());
+    let ns = &scene.ns;
+    scene.install_in_turn("web", ["good", "bad"]);
+    scene.cli(&["rollback", "web"]).ok();
+    let request = ns.object("helmcharts", "web")["metadata"]["annotations"][ROLLBACK].take();
+    scene.cli(&["resume", "web"]).ok();
+    ns.patch("helmcharts", "web", json!({"metadata": {"annotations": {ROLLBACK: request}}}));
+    ns.await_event("web", "NotRolledBack");
+    assert_contains!(scene.cli(&["status", "web"]).ok(), "not done:", "passed over");
+    assert_eq!((scene.greeting("web"), ns.revisions("web").len()), (json!("bad"), 4));
+}
+
+#[test]
+fn one_whose_pod_cannot_start_takes_the_corrected_image() {
+    let (_operator, scene) = (shared_operator(), Scene::new());
+    let ns = &scene.ns;
+    scene.install_in_turn("web", ["good", "bad"]);
+    ns.edit_chart("web", json!({"suspend": true, "jobVars": {"image": format!("{}-absent", busybox())}}));
+    ns.await_reason("web", "Suspended");
+    let rollback = scene.cli(&["rollback", "web"]).spawn();
+    ns.await_chart("web", "rolling back", |chart| {
+        chart["status"]["lastRun"]["action"] == "Rollback" && chart["status"]["lastRun"]["jobUid"].is_string()
+    });
+    ns.edit_chart("web", json!({"jobVars": null}));
+    rollback.wait().exits(0);
+    assert_eq!(scene.greeting("web"), "good");
+}
+
+#[test]
 fn with_no_operator_it_runs_here_and_is_not_repeated_when_one_comes() {
     let (operator, scene) = (ExclusiveOperator::take(), Scene::new());
     scene.install_in_turn("web", ["good", "bad"]);

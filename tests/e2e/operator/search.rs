@@ -1,7 +1,7 @@
 //! What runs where: the images in status, and the filters of `list`.
 
 use super::*;
-use crate::runner::fixtures::{Widgets, account};
+use crate::runner::fixtures::{Widgets, account, as_hook, job};
 
 /// A chart whose Deployment has no pods, and a container for each of `.Values.images`.
 fn with_images(name: &str) -> Chart {
@@ -44,6 +44,15 @@ fn list_finds_releases_by_image_and_chart_as_they_are_deployed() {
     ns.await_chart("web", "at revision 3", |chart| chart["status"]["shown"]["revision"] == 3);
     assert_eq!(scene.found(&["--image", "redis"]), ["web"]);
     assert_eq!(scene.found(&["--image", "nginx:1.27"]), [""; 0]);
+
+    let failing = with_images("shop")
+        .version("3.0.0")
+        .template("hook", as_hook(&job("hook", &busybox(), "false"), "post-upgrade"));
+    let failing = scene.repository.publish(&failing);
+    ns.edit_chart("web", json!({"chart": failing, "helmValues": {"images": ["nginx:1.29"]}, "retries": 0}));
+    ns.await_stalled("web", "HookFailed");
+    assert_eq!(scene.json(&["list", "--image", "nginx:1.29"])[0]["unfinishedRevision"], 4);
+    assert_eq!([scene.found(&["--chart", "shop@3"]), scene.found(&["--image", "redis"])], [["web"], ["web"]]);
 }
 
 #[test]

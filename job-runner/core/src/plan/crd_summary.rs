@@ -32,17 +32,17 @@ fn brief(value: &Value) -> String {
     }
 }
 
-/// A list of words, such as `enum` or `required`, is told by what it loses and gains.
+/// A list of words, such as `enum`, or of CEL rules, is told by what it loses and gains.
 fn keyword_change(keyword: &str, before: &Value, after: &Value) -> String {
-    let is_words =
-        |list: &Value| list.is_null() || list.as_array().is_some_and(|all| all.iter().all(Value::is_string));
-    if is_words(before) && is_words(after) {
-        let [old, new] =
-            [before, after].map(|list| BTreeSet::from_iter(each(list).filter_map(Value::as_str)));
+    let word = |item: &Value| item.as_str().or(item["rule"].as_str()).map(|it| abridged(it, LONGEST_VALUE));
+    let words_of = |list: &Value| -> Option<BTreeSet<_>> {
+        (list.is_null() || list.is_array()).then(|| each(list).map(word).collect())?
+    };
+    if let (Some(old), Some(new)) = (words_of(before), words_of(after)) {
         let lost = old.difference(&new).map(|word| format!("-{word}"));
         let words = lost.chain(new.difference(&old).map(|word| format!("+{word}")));
         let words = helm_job_api::text::listed(words, 5);
-        return format!("{keyword} {}", if words.is_empty() { "reordered" } else { &words });
+        return format!("{keyword} {words}").trim_end().into();
     }
     match [before, after].iter().any(|value| value.is_array() || value.is_object()) {
         true => keyword.into(),
@@ -158,6 +158,12 @@ mod tests {
         );
         assert_eq!(before, after);
         assert_eq!(versions(&after, '+'), "+ version v1, served, storage\n");
+    }
+
+    #[test]
+    fn a_new_rule_is_quoted() {
+        let rules = json!([{"rule": "self.size > 3", "message": "too small"}]);
+        assert_eq!(keyword_change("validations", &Value::Null, &rules), "validations +self.size > 3");
     }
 
     fn schemas() -> impl Strategy<Value = Value> {

@@ -235,9 +235,9 @@ pub(super) async fn report_deployed(
         if lacks_contents
             && is_wanted
             && history.last().and_then(Record::owner) == run.identity()
-            && let Some(found) = contents::of_deployed(run, &history).await?
+            && let Some(deployed) = history.live().and(history.deployed())
         {
-            contents::report(run, found).await;
+            contents::report(run, contents::of_record(run, &history, deployed).await?).await;
         }
         Result::<()>::Ok(())
     };

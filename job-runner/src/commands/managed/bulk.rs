@@ -156,7 +156,11 @@ async fn rows_of(session: &Session<'_>, target: Target, verb: &Verb<'_>) -> Vec<
             match async { held_parts(session, &session.refresh(&target).await?).await }.await {
                 Ok(parts) => {
                     for part in parts {
-                        rows.push(act(session, part, verb).await);
+                        // Each step is a change to the same pipeline.
+                        rows.push(match session.refresh(&part).await {
+                            Ok(part) => act(session, part, verb).await,
+                            Err(failure) => failed(part, failure),
+                        });
                     }
                 }
                 Err(failure) => rows[0].fail(failure),

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::output::{
     plan_output,
-    table::{WIDTH, wrapped},
+    table::{line_width, wrapped},
 };
 
 /// Stands for each member's own name in a diff that several share.
@@ -92,7 +92,9 @@ pub fn text(step: &str, plans: &[MemberPlan]) -> String {
         let count =
             if group.names.len() == 1 { "1 member".into() } else { format!("{} members", group.names.len()) };
         let heading = plain(&format!("step `{step}`, {count}: {}", group.names.join(", ")));
-        text.extend(wrapped(&heading, WIDTH).into_iter().map(|line| format!("{}\n", style(line).bold())));
+        text.extend(
+            wrapped(&heading, line_width()).into_iter().map(|line| format!("{}\n", style(line).bold())),
+        );
         text += &plan_output::text(&group.first.summary, &group.changes);
         text.push('\n');
     }

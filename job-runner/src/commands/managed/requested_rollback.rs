@@ -136,6 +136,8 @@ pub async fn perform(
     let mut spec = chart.spec.clone();
     request.adjust(&mut spec);
     request.id = jiff::Timestamp::now().to_string();
+    request.uid = chart.metadata.uid.clone().unwrap_or_default();
+    request.after_run = chart.status.as_ref().map_or(0, |status| status.newest_run_number());
     let request = &json!(request).to_string();
     control::annotate(session, target, ROLLBACK_REQUEST_ANNOTATION, request).await?;
     if !is_taken(session, target, request).await? {

@@ -41,14 +41,18 @@ pub struct Found {
     pub matching_images: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub deprecated_apis: Vec<DeprecatedApi>,
+    /// The revision that matches, if it has failed or is under way. Its objects may run all the same.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unfinished_revision: Option<u32>,
     /// Why it cannot be told whether it matches.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unknown: Option<String>,
 }
 
-struct Deployed {
+struct Revision {
     chart: ChartInfo,
     contents: Contents,
+    is_deployed: bool,
 }
 
 /// The ways to write an image, with and without its tag and its digest, and for Docker Hub its host.
@@ -115,7 +119,7 @@ impl Search {
     }
 
     /// `None` unless status tells all that the filters need.
-    fn in_status(&self, chart: &HelmChart) -> Option<Deployed> {
+    fn in_status(&self, chart: &HelmChart) -> Option<Revision> {
         let status = chart.status.as_ref()?;
         let info = status.chart.as_ref().filter(|it| !it.version.is_empty())?;
         let contents = Contents {
@@ -131,12 +135,15 @@ impl Search {
             && contents.revision == info.revision
             && !may_hide_image
             && !(self.deprecated && is_masked(&contents.apis));
-        (has_contents || !self.needs_contents() || !self.admits_chart(info))
-            .then(|| Deployed { chart: info.clone(), contents })
+        (has_contents || !self.needs_contents() || !self.admits_chart(info)).then(|| Revision {
+            chart: info.clone(),
+            contents,
+            is_deployed: true,
+        })
     }
 
-    /// `None` if no revision is deployed.
-    async fn in_record(&self, session: &Session<'_>, chart: &HelmChart) -> Result<Option<Deployed>> {
+    /// Those whose objects may exist: the deployed one, and the failures since.
+    async fn in_records(&self, session: &Session<'_>, chart: &HelmChart) -> Result<Vec<Revision>> {
         let declared = to_look_at(chart.clone());
         let aimed = session.aim(&declared).await?;
         let run = super::open(&aimed, &declared).await?;
@@ -145,14 +152,18 @@ impl Search {
             && !run.is_own_chart(&owner).await
             && !chart.predecessors().any(|other| owner.split('@').next() == Some(other))
         {
-            return Ok(None);
+            return Ok(Vec::new());
         }
-        let Some(chart) = history.deployed_chart(run.target).await? else { return Ok(None) };
-        let contents = match self.needs_contents() && self.admits_chart(&chart) {
-            true => contents::of_deployed(&run, &history).await?,
-            false => None,
-        };
-        Ok(Some(Deployed { chart, contents: contents.unwrap_or_default() }))
+        let mut all = Vec::new();
+        for record in history.in_effect() {
+            let chart = history.body_of(run.target, record).await?.chart_info();
+            let contents = match self.needs_contents() && self.admits_chart(&chart) {
+                true => contents::of_record(&run, &history, record).await?,
+                false => Contents { revision: record.revision, ..Contents::default() },
+            };
+            all.push(Revision { chart, contents, is_deployed: history.deployed() == Some(record) });
+        }
+        Ok(all)
     }
 
     async fn deprecation(&self, cluster: &Reader, chart: &HelmChart, api: &str) -> Result<Option<String>> {
@@ -189,25 +200,48 @@ impl Search {
         failure.filter(|_| found.is_empty()).map_or(Ok(found), Err)
     }
 
-    async fn try_judge(&self, session: &Session<'_>, chart: &HelmChart) -> Result<Option<Found>> {
-        let is_changing = chart.status.iter().filter_map(|it| it.active_run()).any(|run| !run.only_health);
-        let deployed = match self.in_status(chart) {
-            Some(shown) if !is_changing => Some(shown),
-            shown => {
-                self.in_record(session, chart).await.or_else(|failure| shown.map(Some).ok_or(failure))?
+    async fn first_match(
+        &self,
+        session: &Session<'_>,
+        chart: &HelmChart,
+        revisions: Vec<Revision>,
+    ) -> Result<Option<Found>> {
+        for Revision { contents, is_deployed, .. } in
+            revisions.into_iter().filter(|it| self.admits_chart(&it.chart))
+        {
+            let mut found = Found {
+                matching_images: self.matching_images(&contents),
+                unfinished_revision: (!is_deployed).then_some(contents.revision),
+                ..Found::default()
+            };
+            if self.image.is_some() && found.matching_images.is_empty() {
+                continue;
             }
-        };
-        let Some(Deployed { contents, .. }) = deployed.filter(|it| self.admits_chart(&it.chart)) else {
-            return Ok(None);
-        };
-        let mut found = Found { matching_images: self.matching_images(&contents), ..Found::default() };
-        if self.image.is_some() && found.matching_images.is_empty() {
-            return Ok(None);
+            if self.deprecated {
+                found.deprecated_apis = self.deprecated_apis(session, chart, &contents.apis).await?;
+            }
+            if !self.deprecated || !found.deprecated_apis.is_empty() {
+                return Ok(Some(found));
+            }
         }
-        if self.deprecated {
-            found.deprecated_apis = self.deprecated_apis(session, chart, &contents.apis).await?;
+        Ok(None)
+    }
+
+    async fn try_judge(&self, session: &Session<'_>, chart: &HelmChart) -> Result<Option<Found>> {
+        let (status, shown) = (chart.status.as_ref(), self.in_status(chart));
+        let newest = status.map_or(0, |it| it.shown.revision);
+        let is_changing = status.and_then(|it| it.active_run()).is_some_and(|run| !run.only_health);
+        let is_whole = !is_changing && shown.as_ref().is_some_and(|it| it.chart.revision == newest);
+        if is_whole {
+            return self.first_match(session, chart, Vec::from_iter(shown)).await;
         }
-        Ok((!self.deprecated || !found.deprecated_apis.is_empty()).then_some(found))
+        match self.in_records(session, chart).await {
+            Ok(revisions) => self.first_match(session, chart, revisions).await,
+            Err(_) if !is_changing && newest == 0 && status.is_some_and(|it| it.lacks_release) => Ok(None),
+            Err(failure) => {
+                self.first_match(session, chart, Vec::from_iter(shown)).await?.map(Some).ok_or(failure)
+            }
+        }
     }
 
     /// `None` if the release is known not to match.
@@ -226,7 +260,10 @@ impl Found {
     /// For the notes of a row.
     pub fn words(&self) -> impl Iterator<Item = String> {
         let apis = self.deprecated_apis.iter().map(|it| format!("deprecated {}", it.api));
-        self.unknown.iter().map(|_| "unknown".into()).chain(self.matching_images.iter().cloned()).chain(apis)
+        let unfinished =
+            self.unfinished_revision.map(|revision| format!("in unfinished revision {revision}"));
+        let unknown = self.unknown.iter().map(|_| "unknown".into());
+        unknown.chain(self.matching_images.iter().cloned()).chain(apis).chain(unfinished)
     }
 }
 

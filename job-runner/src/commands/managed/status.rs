@@ -19,12 +19,13 @@ use super::{
     target::{Target, newer_version, pipeline_of},
     to_look_at,
 };
-use crate::output::table::{WIDTH, wrapped};
+use crate::output::table::{line_width, wrapped};
 
 const LABEL_WIDTH: usize = 11;
 
 fn field(label: &str, text: &str) -> String {
-    let lines: Vec<_> = plain(text).lines().flat_map(|line| wrapped(line, WIDTH - LABEL_WIDTH)).collect();
+    let lines: Vec<_> =
+        plain(text).lines().flat_map(|line| wrapped(line, line_width() - LABEL_WIDTH)).collect();
     format!("{label:LABEL_WIDTH$}{}\n", lines.join(&format!("\n{:LABEL_WIDTH$}", "")))
 }
 
@@ -75,8 +76,17 @@ fn heading(target: &Target, is_healthy: Option<bool>) -> String {
             ),
         );
     }
-    if let Some(approval) = status.history.first().and_then(|past| past.approval.as_ref()) {
-        text += &field("Approved", &format!("plan {}, by {}", approval.plan, approval.approver()));
+    let deployed = status.chart.as_ref().map_or(0, |chart| chart.revision);
+    let mut of_deployed =
+        status.history.iter().filter(|past| deployed > 0 && past.revision == deployed).rev();
+    if let Some(approval) = of_deployed.next().and_then(|past| past.approval.as_ref()) {
+        let said = format!("revision {deployed}: plan {}, by {}", approval.plan, approval.approver());
+        text += &field("Approved", &said);
+    }
+    if let Some(refused) =
+        status.rollback.as_ref().filter(|it| it.revision == 0).and_then(|it| it.result.as_ref())
+    {
+        text += &field("Rollback", &format!("not done: {}", refused.message));
     }
     if !status.images.is_empty() {
         text += &field("Images", &status.images.join("\n"));
@@ -146,7 +156,7 @@ fn tree(release: &str, Snapshot { newest, objects, .. }: &Snapshot) -> String {
 /// Wraps a line of the tree under its own text.
 fn fitted(Line { stem, text }: Line) -> Vec<String> {
     let below = format!("{}  ", stem.replace('├', "│").replace(['└', '─'], " "));
-    let parts = wrapped(&text, WIDTH - below.chars().count()).into_iter().enumerate();
+    let parts = wrapped(&text, line_width() - below.chars().count()).into_iter().enumerate();
     parts.map(|(index, part)| format!("{}{part}", if index == 0 { &stem } else { &below })).collect()
 }
 

@@ -2,7 +2,8 @@
 
 use helm_job_api::{
     HelmChart, HelmPipeline, Reason,
-    names::SUSPENSION_ANNOTATION,
+    names::{MEMBERSHIP_ANNOTATION, SUSPENSION_ANNOTATION},
+    pipeline::Membership,
     suspension::{Suspension, Suspensions},
 };
 use job_runner_core::{Failure, Result, address::Collection};
@@ -167,9 +168,22 @@ pub async fn set(session: &Session<'_>, target: &Target, wanted: Option<&Suspens
     }
 }
 
+/// Makes a suspension that a member has from its step its own, so that it outlasts the step's.
+async fn take_from_step(session: &Session<'_>, target: &Target) -> Result<bool> {
+    let membership = target.chart().and_then(HelmChart::membership);
+    let Some(membership) = membership.filter(|it| !it.member.is_empty() && it.suspended && !it.left) else {
+        return Ok(false);
+    };
+    let own = json!(Membership { suspended: false, ..membership }).to_string();
+    let patch = json!({"metadata": {"annotations": {MEMBERSHIP_ANNOTATION: own}}});
+    target.patch(session.cluster, &Patch::Merge(patch)).await?;
+    Ok(true)
+}
+
 pub async fn suspend(session: &Session<'_>, name: &str, wanted: &Suspension) -> Result<u8> {
     let target = session.find(name).await?;
-    if !set(session, &target, Some(wanted)).await? {
+    let has_become_own = take_from_step(session, &target).await?;
+    if !set(session, &target, Some(wanted)).await? && !has_become_own {
         return Ok(session.done(Reason::Unchanged, format!("{target} is suspended already")));
     }
     let running = if target.has_run_under_way() { "a run that has started finishes, and " } else { "" };

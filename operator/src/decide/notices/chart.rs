@@ -86,6 +86,15 @@ pub fn after_run(outbox: &mut Outbox, chart: &HelmChart, status: &HelmChartStatu
     }
 }
 
+/// Nothing could tell of a problem's end later.
+pub fn after_deletion(outbox: &mut Outbox, chart: &HelmChart) {
+    let (message, next) =
+        ("the HelmChart is deleted", format!("job-runner list -n {}", chart.own_namespace()));
+    for kind in [Failed, Unhealthy, Drifted] {
+        outbox.recover(kind, notice(kind, "Deleted", message, next.clone()));
+    }
+}
+
 fn has_failed_check(outbox: &Outbox, status: &HelmChartStatus) -> bool {
     outbox.key_of(Failed, "").is_some_and(|key| key.starts_with(OF_CHECK))
         && status.last_check.as_ref().is_some_and(|check| !check.succeeded)

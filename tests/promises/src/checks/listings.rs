@@ -25,15 +25,17 @@ pub struct Listed<'a> {
 impl Listed<'_> {
     /// `None` if that cannot be told. Stories ask for any image, and use no deprecated API.
     fn passes_filter(&self, list: &Execution) -> Option<bool> {
-        let deployed = || Some(self.records.as_ref()?.iter().rfind(|record| record.is_deployed()));
-        match (list.has("--image=*"), list.value_of("--chart")) {
-            (true, _) => Some(deployed()?.is_some_and(|record| !record.images().is_empty())),
-            (_, Some(name)) => {
-                Some(deployed()?.is_some_and(|it| it.body()["chart"]["metadata"]["name"] == name))
-            }
-            _ if list.has("--deprecated") => deployed().map(|_| false),
-            _ => Some(true),
+        if !list.has("--image=*") && !list.has("--deprecated") && list.value_of("--chart").is_none() {
+            return Some(true);
         }
+        let matches = |record: &Record| match list.value_of("--chart") {
+            Some(name) => record.body()["chart"]["metadata"]["name"] == name,
+            None => list.has("--image=*") && !record.images().is_empty(),
+        };
+        let records = self.records.as_ref()?;
+        let has_failed = records.last().is_some_and(|newest| newest.status() == "failed" && matches(newest));
+        let is_in_effect = has_failed || records.iter().any(|it| it.is_deployed() && matches(it));
+        (is_in_effect || !records.iter().any(matches)).then_some(is_in_effect)
     }
 }
 
