@@ -122,13 +122,17 @@ fn a_release_stays_with_its_cluster_and_with_its_owner() {
     assert_contains!(ns.await_stalled("far", "OwnedByOther"), "of another cluster (elsewhere)");
     ns.edit_chart("far", json!({"adopt": true}));
     ns.await_revision("far", 2);
-    scene.cli(&["rollback", "far"]).ok();
+    scene.cli(&["rollback", "far", "--local"]).ok();
     let chart = ns.await_chart("far", "drifted", |chart| condition(chart, "Drifted")["status"] == "True");
     assert_eq!(chart["status"]["shown"], json!({"version": "unknown"}));
     assert_eq!(condition(&chart, "Healthy")["status"], "Unknown");
     assert_contains!(scene.cli(&["list"]).ok(), " ?  -  ");
     scene.cli(&["resume", "far"]).ok();
     assert_eq!(greeting(&edge), "new");
+    scene.cli(&["rollback", "far"]).ok();
+    let chart = ns.await_reason("far", "RolledBack");
+    assert_eq!(chart["status"]["shown"], json!({"version": "1.0.0", "revision": 5}));
+    scene.cli(&["resume", "far"]).ok();
 
     ns.apply(other.secret("edge", TOKEN));
     ns.delete("helmcharts", "far");

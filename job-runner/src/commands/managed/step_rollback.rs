@@ -1,6 +1,10 @@
 //! `rollback` of a step with `forEach`: the members that its last roll-out has changed go back, and the rest stay.
 
-use helm_job_api::{HelmChart, Outcome, Reason, Report, rollback::RollbackRequest, status::StepStatus};
+use helm_job_api::{
+    HelmChart, Outcome, Reason, Report,
+    rollback::RollbackRequest,
+    status::{Action, PastRun, ReadyTopic, StepStatus},
+};
 use job_runner_core::{Failure, Result};
 use job_runner_engine::{input::Declaration, render::Workspace};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
@@ -29,13 +33,15 @@ const MOST_AT_ONCE: usize = 20;
 fn has_changed_since(chart: &HelmChart, since: Option<&MicroTime>) -> bool {
     let Some(status) = &chart.status else { return false };
     let revision = status.release.as_ref().map_or(0, |release| release.revision);
-    let is_changing = status.ready_topic == helm_job_api::status::ReadyTopic::Applying;
+    let is_changing = status.ready_topic == ReadyTopic::Applying;
     revision > 0 && is_changing || revision > 1 && status.changed_at.as_ref() >= since
 }
 
 /// Once it is suspended, only its history may still say so.
 fn has_failed(chart: &HelmChart) -> bool {
-    let last = chart.status.as_ref().and_then(|status| status.history.first());
+    let has_undone_nothing =
+        |past: &&PastRun| past.action == Action::Rollback && past.reason.parse() == Ok(Reason::Unchanged);
+    let last = chart.status.iter().flat_map(|status| &status.history).find(|past| !has_undone_nothing(past));
     last.is_some_and(|past| past.reason.parse().is_ok_and(|it: Reason| it.outcome() != Outcome::Succeeded))
         || chart.rolled_back_to().is_none() && Target::from(chart.clone()).has_failed()
 }
