@@ -27,6 +27,7 @@ fn events_in(request: &Seen) -> Vec<Value> {
 struct Inbox {
     server: Server,
     events: Vec<Value>,
+    posts: usize,
 }
 
 impl Inbox {
@@ -43,6 +44,7 @@ impl Inbox {
                     cmd("openssl", &["dgst", "-sha256", "-r", "-hmac", KEY]).stdin(&request.body).ok();
                 assert_eq!(request.headers["x-signature"], format!("sha256={}", &digest[..64]));
                 assert_eq!(request.authorization.as_deref(), Some("Bearer login"));
+                self.posts += 1;
                 self.events.extend(events_in(&request));
             }
             self.of(name, kind).first().map(|event| event["data"].clone())
@@ -55,7 +57,7 @@ fn each_change_of_state_is_told_once_whatever_other_receivers_and_the_leader_do(
     let (operator, scene) = (ExclusiveOperator::take(), Scene::new());
     let ns = &scene.ns;
     operator.stop();
-    let (mut inbox, chat) = (Inbox { server: tls_server(ns), events: Vec::new() }, Server::start());
+    let (mut inbox, chat) = (Inbox { server: tls_server(ns), events: Vec::new(), posts: 0 }, Server::start());
     [&inbox.server, &chat].into_iter().for_each(|server| server.respond_with(|_| json!({})));
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let keys = json!({"url": inbox.server.url.clone() + "\n", "hmacKey": KEY, "token": "login", "ca.crt": read(ns, "ca.crt")});
@@ -73,7 +75,8 @@ fn each_change_of_state_is_told_once_whatever_other_receivers_and_the_leader_do(
     let second = Replica::start(&kubeconfig, &flags);
 
     ns.apply(values_secret("values", "canary-password"));
-    let script = "echo '<!channel> https://example.com canary-password'; exit 1";
+    let script =
+        "echo '<!channel> https://example.com canary-password' $(cat /proc/sys/kernel/random/uuid); exit 1";
     scene.create(
         "broken",
         json!({"preInstall": script, "valuesFrom": [{"secretRef": {"name": "values"}}], "retries": 1}),
@@ -116,10 +119,12 @@ fn each_change_of_state_is_told_once_whatever_other_receivers_and_the_leader_do(
     let shown = [text, json!(inbox.events).to_string(), log, second.process.stderr_so_far()].concat();
     assert!(!shown.contains("canary"), "{shown}");
 
-    scene.create("gone", json!({"timeout": "0s", "deletionPolicy": "Orphan"}));
-    inbox.await_event("gone", "failed");
-    ns.delete("helmcharts", "gone");
-    assert_eq!(inbox.await_event("gone", "recovered")["reason"], "Deleted");
+    let (burst, before) = (Vec::from_iter((0..30).map(|number| format!("bad-{number}"))), inbox.posts);
+    burst.iter().for_each(|name| scene.create(name, json!({"timeout": "0s", "deletionPolicy": "Orphan"})));
+    burst.iter().for_each(|name| _ = inbox.await_event(name, "failed"));
+    assert!(inbox.posts - before < 6, "{} posts", inbox.posts - before);
+    ns.delete("helmcharts", &burst[0]);
+    assert_eq!(inbox.await_event(&burst[0], "recovered")["reason"], "Deleted");
 }
 
 #[test]

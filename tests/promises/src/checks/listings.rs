@@ -206,7 +206,10 @@ fn list_wrong(timeline: &Timeline, execution: &Execution, rows: &[Row]) -> Vec<F
         };
         let is_in_scope = is_of_all || chart.text("/metadata/namespace") == release.namespace;
         let row = rows.iter().find(|row| COLUMNS[..2].iter().all(|column| is_true(row, column)));
-        let is_wanted = listed.passes_filter(execution);
+        // Such a release is rightly listed as unknown.
+        let unreadable = format!("{}/{}` has its records in ConfigMaps", release.namespace, release.name);
+        let is_unreadable = execution.output.is_some_and(|output| output.stdout.contains(&unreadable));
+        let is_wanted = listed.passes_filter(execution).filter(|_| !is_unreadable);
         if row.is_some() && is_wanted == Some(false) {
             let detail = format!("has {}, which its filter does not match", chart.name());
             findings.push(wrong(timeline, &release, execution, "filter", detail));
