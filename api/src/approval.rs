@@ -6,7 +6,6 @@ use kube_core::ObjectMeta;
 
 use crate::{
     names::{APPROVAL_LABEL, APPROVE_ANNOTATION, APPROVED_BY_ANNOTATION, APPROVER_LABEL_PREFIX},
-    release_record::Record,
     resource::fields,
     text,
 };
@@ -71,10 +70,10 @@ impl ApprovalInfo {
     }
 
     /// `None` for a revision that was made without an approval.
-    pub fn of_record(record: &Record) -> Option<Self> {
-        let summary = record.label(APPROVAL_LABEL)?.strip_prefix(&format!("{}-", record.revision))?;
+    pub fn of_labels(labels: &BTreeMap<String, String>, revision: u32) -> Option<Self> {
+        let summary = labels.get(APPROVAL_LABEL)?.strip_prefix(&format!("{revision}-"))?;
         let (plan, mark) = summary.split_once('-').unwrap_or((summary, ""));
-        let name: String = (0..).map_while(|part| record.label(&approver_label(part))).collect();
+        let name: String = (0..).map_while(|part| labels.get(&approver_label(part)).cloned()).collect();
         let by = String::from_utf8(hex::decode(name).unwrap_or_default()).unwrap_or_default();
         Some(Self { plan: plan.into(), by: text::one_line(&by), unverified: mark == UNVERIFIED })
     }
@@ -98,9 +97,8 @@ mod tests {
             let labels = ApprovalInfo::labels(Some(&approval), 7).into_iter();
             let labels = BTreeMap::from_iter(labels.filter_map(|(key, value)| Some((key, value?))));
             prop_assert!(labels.iter().all(|(key, value)| is_label(key, value)));
-            let record = Record { revision: 7, labels, ..Record::default() };
-            prop_assert_eq!(ApprovalInfo::of_record(&record), Some(approval));
-            prop_assert_eq!(ApprovalInfo::of_record(&Record { revision: 8, ..record }), None);
+            prop_assert_eq!(ApprovalInfo::of_labels(&labels, 7), Some(approval));
+            prop_assert_eq!(ApprovalInfo::of_labels(&labels, 8), None);
         }
     }
 }

@@ -6,6 +6,7 @@ use k8s_openapi::api::rbac::v1::PolicyRule;
 use kube_core::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
+pub use crate::recreate::Recreate;
 use crate::{
     duration,
     job_vars::JobVars,
@@ -164,19 +165,6 @@ fields! {
     }
 }
 
-fields! {
-    /// Never a PersistentVolumeClaim, volume, CRD or Namespace. A StatefulSet keeps its pods and claims.
-    pub struct Recreate {
-        required {
-            /// Never a PersistentVolumeClaim, PersistentVolume, CRD or Namespace.
-            #[schemars(length(min = 1))]
-            pub kind: String,
-        }
-        /// Absent means every object of the kind.
-        pub name: String,
-    }
-}
-
 impl KubeConfig {
     const DEFAULT_KEY: &str = "value";
 
@@ -195,18 +183,6 @@ impl KubeConfig {
     pub fn of_cluster_name(text: &str) -> Self {
         let (name, key) = text.split_once('/').map_or((text, None), |(name, key)| (name, Some(key.into())));
         Self { secret_ref: KeyRef { name: name.into(), key } }
-    }
-}
-
-impl Recreate {
-    /// Deleting one of these loses data.
-    pub const NEVER: [&str; 4] =
-        ["PersistentVolumeClaim", "PersistentVolume", "CustomResourceDefinition", "Namespace"];
-
-    pub fn matches(&self, kind: &str, name: &str) -> bool {
-        self.kind.eq_ignore_ascii_case(kind)
-            && (self.name.is_empty() || self.name == name)
-            && !Self::NEVER.contains(&kind)
     }
 }
 

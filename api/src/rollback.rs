@@ -1,53 +1,14 @@
 //! A rollback that the operator is asked for: the value of the rollback annotation, and what status says of it.
 
 use crate::{
-    HelmChart, HelmChartSpec,
-    chart::Recreate,
-    duration,
+    HelmChart, HelmChartSpec, duration,
     names::{ROLLBACK_REQUEST_ANNOTATION, hash},
-    resource::fields,
-    status::{HelmChartStatus, Run, RunResult},
+    status::HelmChartStatus,
 };
+pub use crate::{rollback_request::RollbackRequest, status::RollbackStatus};
 
 const PREVIOUS: &str = "previous";
 const LONGEST_TEXT: usize = 4096;
-
-fields! {
-    /// Its options are those of `job-runner rollback`.
-    pub struct RollbackRequest {
-        /// Absent for the newest earlier revision that worked.
-        pub revision: u32,
-        /// Any text. It makes this another request than an earlier one with the same options.
-        pub id: String,
-        /// The UID of the HelmChart that it was made for. With this, the request is not carried out twice.
-        pub uid: String,
-        /// The number of that HelmChart's newest run then.
-        pub after_run: u32,
-        /// Do nothing if the newest revision is a rollback already.
-        pub unless_rolled_back: bool,
-        pub timeout: Option<String>,
-        pub no_wait: bool,
-        pub no_hooks: bool,
-        pub prune_volumes: bool,
-        pub allow_unsafe_crds: bool,
-        pub recreate: Vec<Recreate>,
-    }
-}
-
-fields! {
-    pub struct RollbackStatus {
-        /// A digest of the annotation's value.
-        pub token: String,
-        /// Set if a run was applying when the request came: the revision that it began with.
-        pub interrupted_at: u32,
-        /// While its run lasts: the one before. That is the last run again if the rollback changes nothing.
-        pub earlier_run: Option<Box<Run>>,
-        /// The revision that it has returned to, or begun to.
-        pub revision: u32,
-        /// Absent until it has ended.
-        pub result: Option<RunResult>,
-    }
-}
 
 /// How status names the value of an annotation.
 pub fn token(text: &str) -> String {
@@ -125,6 +86,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::recreate::Recreate;
 
     #[test]
     fn only_what_surely_names_a_revision_is_read() {

@@ -9,7 +9,7 @@ use crate::{
     notice::Notifications,
     report::{ChartInfo, HealthInfo, PlanInfo, ReleaseInfo},
     resource::{choices, fields},
-    rollback::{RollbackRequest, RollbackStatus},
+    rollback_request::RollbackRequest,
 };
 
 fields! {
@@ -300,6 +300,21 @@ fields! {
         /// The plan that it carried out, and who approved that.
         pub approval: Option<ApprovalInfo>,
         pub finished_at: Option<Time>,
+    }
+}
+
+fields! {
+    pub struct RollbackStatus {
+        /// A digest of the annotation's value.
+        pub token: String,
+        /// Set if a run was applying when the request came: the revision that it began with.
+        pub interrupted_at: u32,
+        /// While its run lasts: the one before. That is the last run again if the rollback changes nothing.
+        pub earlier_run: Option<Box<Run>>,
+        /// The revision that it has returned to, or begun to.
+        pub revision: u32,
+        /// Absent until it has ended.
+        pub result: Option<RunResult>,
     }
 }
 

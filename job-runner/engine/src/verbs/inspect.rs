@@ -99,7 +99,7 @@ fn described(record: &Record, body: &Body) -> PastRevision {
         // Until its run succeeds, a revision has the label of the one before.
         commit: record.label(COMMIT_LABEL).filter(|_| !is_attempt).map(Into::into),
         description: redact::text(info.description.as_deref().unwrap_or_default()),
-        approval: ApprovalInfo::of_record(record),
+        approval: ApprovalInfo::of_labels(&record.labels, record.revision),
         unfinished: is_attempt && matches!(info.status, Status::Deployed | Status::Superseded),
     }
 }

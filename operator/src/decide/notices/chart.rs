@@ -131,7 +131,8 @@ pub fn of_state(outbox: &mut Outbox, chart: &HelmChart, status: &HelmChartStatus
     match (readiness.stage, &status.last_run) {
         // The receiver may be newer than the failure.
         (Stage::Waiting | Stage::Stalled, Some(run)) if readiness.topic == ReadyTopic::RunResult => {
-            if outbox.key_of(Failed, "").is_none() {
+            let is_told = outbox.key_of(Failed, "").is_some();
+            if !is_told {
                 note_failure(outbox, chart, run);
             }
         }
