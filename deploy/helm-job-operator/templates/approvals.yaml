@@ -61,7 +61,8 @@ spec:
         request.kind.kind == 'HelmChart' ? [[dyn(''), dyn(dyn({{ $object }}).spec.?approval.orValue('') == 'Manual')]] :
         dyn({{ $object }}).spec.pipeline.map(step, [
           dyn([step.?name.orValue(''), step.?release.?name.orValue(''), step.?release.?namespace.orValue(''),
-            step.?forEach.?clusters.orValue(''), step.?forEach.?namespaces.orValue(''), step.?kubeConfig.orValue('')]),
+            step.?forEach.?clusters.orValue(''), step.?forEach.?namespaces.orValue(''), step.?kubeConfig.orValue(''),
+            dyn({{ $object }}).spec.?defaults.?release.orValue(''), dyn({{ $object }}).spec.?defaults.?kubeConfig.orValue('')]),
           dyn(step.?approval.or(dyn({{ $object }}).spec.?defaults.?approval).orValue('') == 'Manual')])
     {{- end }}
   validations:
@@ -71,13 +72,18 @@ spec:
     - expression: variables.rollback in ['', variables.rollbackBefore] || variables.mayApprove
       reason: Forbidden
       messageExpression: "'to ask for a rollback takes the RBAC verb approve on ' + request.resource.resource"
-    # A step that is removed keeps its HelmChart until that is approved, and could come back without Manual.
+    # Where steps of both kinds stand together, one that is not Manual could take another's HelmCharts, also after that
+    # one is removed. So Manual steps may only be added there, and the others only removed.
     - expression: >-
         object.metadata.generation == oldObject.metadata.generation ||
-        variables.stepsBefore.all(step, step[1] == false || step in variables.steps) ||
+        variables.stepsBefore.all(step, step[1] == false) || variables.steps.all(step, step[1] == true) ||
+        variables.steps.filter(step, step[1] == false || step in variables.stepsBefore) ==
+        variables.stepsBefore.filter(step, step[1] == true || step in variables.steps) ||
         variables.mayApprove
       reason: Forbidden
-      messageExpression: "'to turn approval: Manual off, or to remove a step that has it, takes the RBAC verb approve on ' + request.resource.resource"
+      messageExpression: >-
+        'this edit could turn approval: Manual off for a release, which takes the RBAC verb approve on ' +
+        request.resource.resource
   {{- end }}
 ---
 apiVersion: admissionregistration.k8s.io/v1

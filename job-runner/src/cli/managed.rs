@@ -144,10 +144,10 @@ pub struct Scope {
 
 /// One by its name, or many.
 #[derive(Args)]
-#[command(group = ArgGroup::new("which").required(true))]
+#[command(group = ArgGroup::new("which").required(true).multiple(true))]
 pub struct Chosen {
     /// A HelmChart, a HelmPipeline or a step; hchart/NAME, hpipe/NAME and hpipe/NAME/STEP say which
-    #[arg(group = "which")]
+    #[arg(group = "which", conflicts_with_all = ["selector", "all"])]
     pub name: Option<String>,
     /// Every HelmChart and HelmPipeline with these labels, such as team=web
     #[arg(short = 'l', long, group = "which", value_parser = parse_selector)]

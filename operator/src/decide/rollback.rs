@@ -133,7 +133,6 @@ pub fn holding(chart: &HelmChart, status: &HelmChartStatus, revision: &str) -> R
     let failure = status.outcome().filter(|result| !result.succeeded && is_last_run(chart, status));
     let Some(failure) = failure else { return Readiness::rolled_back(chart, revision) };
     let arguments = format!("{} -n {}", conditions::argument(chart), chart.own_namespace());
-    // Without it, the next would return to the revision that this one was to undo.
     let revision = if revision == UNKNOWN { "REVISION" } else { revision };
     let message = format!(
         "the rollback has failed, and no run starts: {}\nhint: try again with `job-runner rollback {arguments} {revision}`, or correct \

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use helm_job_api::{
     HelmChart, HelmPipeline,
-    pipeline::Step,
+    names::MEMBERSHIP_ANNOTATION,
+    pipeline::{Membership, Step},
     suspension::{Suspension, Suspensions},
 };
 use jiff::Timestamp;
@@ -27,7 +28,7 @@ impl Change {
     fn settle(&mut self, what: &str, note: &Suspension, set_at: &[String], now: Timestamp) -> bool {
         if note.is_over(now) && !set_at.is_empty() {
             self.patch.extend(set_at.iter().map(|path| json!({"op": "remove", "path": path})));
-            self.ended.push(format!("{what} was suspended{}, and is resumed", note.details()));
+            self.ended.push(format!("{what} was suspended{}, and that has ended", note.details()));
         }
         !note.is_over(now) && !set_at.is_empty()
     }
@@ -62,7 +63,16 @@ pub fn of_chart(chart: &HelmChart, now: Timestamp) -> Option<Change> {
         || chart.is_removed_step()
         || chart.membership().is_some_and(|it| !it.member.is_empty() && !it.suspended && !it.left);
     let own = pointer_if(chart.spec.suspend.filter(|_| is_own), "/spec/suspend");
-    change(&chart.metadata, &own, |_| Some(Vec::new()), now)
+    let mut change = change(&chart.metadata, &own, |_| Some(Vec::new()), now)?;
+    // A member's step may be suspended too, so the suspension becomes the pipeline's.
+    if let Some(membership) =
+        chart.membership().filter(|_| !change.ended.is_empty() && !chart.is_removed_step())
+    {
+        let path = format!("/metadata/annotations/{}", MEMBERSHIP_ANNOTATION.replace('/', "~1"));
+        let value = json!(Membership { suspended: true, ..membership }).to_string();
+        change.patch[0] = json!({"op": "add", "path": path, "value": value});
+    }
+    Some(change)
 }
 
 /// `steps` are `None` while its spec is invalid.

@@ -31,10 +31,8 @@ fn an_editor_neither_approves_nor_rolls_back_nor_turns_approval_off_without_the_
 
     let mut renamed = step.clone();
     (renamed["release"]["name"], renamed["approval"]) = (json!("other"), json!("Automatic"));
-    let mut other = step.clone();
-    other["release"]["name"] = "other".into();
     for refused in [
-        patch(&editor, "hpipe/platform", json!({"pipeline": [other]})),
+        patch(&editor, "hpipe/platform", json!({"pipeline": [renamed, step]})),
         as_user(&editor, &["approve", "app"]),
         as_user(&editor, &["approve", "platform"]),
         as_user(&editor, &["rollback", "app", "1"]),
@@ -51,6 +49,16 @@ fn an_editor_neither_approves_nor_rolls_back_nor_turns_approval_off_without_the_
         as_user(&lead, &args).exits(0);
     }
     assert_eq!(["app", "db"].map(|name| ns.revisions(name).len()), [3, 1]);
+    let other = |name: &str| json!({"chart": source, "release": {"name": name}, "suspend": true, "deletionPolicy": "Orphan"});
+    let with_steps = |user: &str, steps: Value| patch(user, "hpipe/platform", json!({"pipeline": steps}));
+    renamed["suspend"] = true.into();
+    renamed["deletionPolicy"] = "Orphan".into();
+    with_steps(&editor, json!([other("added"), step])).exits(0);
+    with_steps(&lead, json!([step, renamed])).exits(0);
+    with_steps(&editor, json!([step, renamed, other("later")])).exits(0);
+    for steps in [json!([renamed, step, other("later")]), json!([step, renamed])] {
+        assert_contains!(with_steps(&editor, steps).exits(1).stderr, "takes the RBAC verb approve");
+    }
     patch(&lead, "hpipe/platform", json!({"defaults": {"approval": null}})).exits(0);
     wait_until("the step to follow", || ns.object("helmcharts", "db")["spec"]["approval"] != "Manual");
     ns.kubectl(&["delete", "hchart/app", "hpipe/platform", "--timeout=2m"]).ok();

@@ -87,11 +87,13 @@ fn resume_reaches_every_suspended_step_and_a_member_suspended_by_name_outlasts_i
     scene.cli(&["suspend", "hpipe/platform"]).ok();
     wait_until("both to be suspended", || is_suspended("db") && is_suspended(&member));
     scene.cli(&["suspend", &member, "--reason", "keep me"]).ok();
+    assert_contains!(scene.cli(&["resume", &member]).run().exits(2).stderr, "a step that is suspended");
     scene.cli(&["resume", "hpipe/platform", "--no-wait"]).ok();
     wait_until("the pipeline to have acted", || {
         let pipeline = ns.object("helmpipelines", "platform");
         pipeline["status"]["observedGeneration"] == pipeline["metadata"]["generation"] && !is_suspended("db")
     });
     assert_eq!(scene.json(&["status", &member])["suspension"]["reason"], "keep me");
-    scene.cli(&["resume", &member]).ok();
+    scene.cli(&["suspend", &member, "--until=1s"]).ok();
+    wait_until("its suspension to end", || !is_suspended(&member));
 }

@@ -113,6 +113,20 @@ fn one_whose_pod_cannot_start_takes_the_corrected_image() {
 }
 
 #[test]
+fn after_one_that_failed_the_next_returns_to_the_same_revision() {
+    let (_operator, scene) = (shared_operator(), Scene::new());
+    let ns = &scene.ns;
+    let with_pod = scene.repository.publish(&Chart::settings("settings").version("2.0.0").with_deployment());
+    let good = json!({"greeting": "good", "image": format!("{}-absent", busybox())});
+    scene.install("web", json!({"chart": with_pod, "helmValues": good, "wait": false}));
+    ns.edit_chart("web", json!({"chart": scene.chart, "helmValues": {"greeting": "bad"}, "wait": true}));
+    ns.await_revision("web", 2);
+    scene.cli(&["rollback", "web", "--timeout=2s"]).run().exits(1);
+    assert_contains!(scene.json(&["rollback", "web", "--no-wait"])["message"], "back to revision 1");
+    assert_eq!(scene.greeting("web"), "good");
+}
+
+#[test]
 fn with_no_operator_it_runs_here_and_is_not_repeated_when_one_comes() {
     let (operator, scene) = (ExclusiveOperator::take(), Scene::new());
     scene.install_in_turn("web", ["good", "bad"]);

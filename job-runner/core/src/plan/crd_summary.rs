@@ -34,13 +34,14 @@ fn brief(value: &Value) -> String {
 
 /// A list of words, such as `enum`, or of CEL rules, is told by what it loses and gains.
 fn keyword_change(keyword: &str, before: &Value, after: &Value) -> String {
-    let word = |item: &Value| item.as_str().or(item["rule"].as_str()).map(|it| abridged(it, LONGEST_VALUE));
+    let word = |item: &Value| item.as_str().or(item["rule"].as_str()).map(String::from);
     let words_of = |list: &Value| -> Option<BTreeSet<_>> {
         (list.is_null() || list.is_array()).then(|| each(list).map(word).collect())?
     };
     if let (Some(old), Some(new)) = (words_of(before), words_of(after)) {
-        let lost = old.difference(&new).map(|word| format!("-{word}"));
-        let words = lost.chain(new.difference(&old).map(|word| format!("+{word}")));
+        let lost = old.difference(&new).map(|word| format!("-{}", abridged(word, LONGEST_VALUE)));
+        let words =
+            lost.chain(new.difference(&old).map(|word| format!("+{}", abridged(word, LONGEST_VALUE))));
         let words = helm_job_api::text::listed(words, 5);
         return format!("{keyword} {words}").trim_end().into();
     }

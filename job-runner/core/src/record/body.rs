@@ -190,6 +190,14 @@ impl Body {
         self.info.description.as_ref()?.strip_prefix("Rollback to ")?.parse().ok()
     }
 
+    /// Also of one that has failed.
+    pub fn is_of_rollback(&self) -> bool {
+        self.info
+            .description
+            .as_ref()
+            .is_some_and(|text| text.starts_with("Rollback ") || text.ends_with("pending-rollback"))
+    }
+
     pub fn uses_server_side_apply(&self) -> bool {
         self.apply_method == "ssa"
     }

@@ -73,13 +73,37 @@ async fn newest_that_worked<'a>(
     Ok(None)
 }
 
-/// The revision that was asked for, or else the newest earlier one that worked.
+/// What a rollback that has failed was to return to. Helm may have overwritten the description that named it, and has
+/// copied its chart, values and manifest.
+async fn unreached<'a>(
+    run: &ReleaseRun<'_>,
+    history: &History,
+    earlier: &'a [Record],
+) -> Result<Option<&'a Record>> {
+    let newest = &history.body;
+    if history.deployed() == history.last() || !newest.is_of_rollback() {
+        return Ok(None);
+    }
+    for record in earlier.iter().rev() {
+        let body = history.body_of(run.target, record).await?;
+        let is_copied = body.seal() == newest.seal()
+            && body.values() == newest.values()
+            && body.chart_info() == newest.chart_info();
+        if is_copied && history.has_worked(run.target, record).await? {
+            return Ok(Some(record));
+        }
+    }
+    Ok(None)
+}
+
+/// The revision that was asked for, or that a failed rollback was, or else the newest earlier one that worked.
 async fn chosen<'a>(run: &ReleaseRun<'_>, history: &'a History, wanted: Option<u32>) -> Result<&'a Record> {
     let Some((_, earlier)) = history.records.split_last() else {
         return Err(Failure::invalid(format!("{run} is not installed"), "check the name and the namespace"));
     };
     let found = match wanted {
         Some(revision) => history.records.iter().find(|record| record.revision == revision),
+        None if let Some(record) = unreached(run, history, earlier).await? => Some(record),
         None => newest_that_worked(run, history, earlier).await?,
     };
     found.ok_or_else(|| {

@@ -201,7 +201,7 @@ pub async fn run(session: &Session<'_>, subject: Subject, args: &RollbackArgs) -
                 target.command("resume")
             ),
             _ => format!(
-                "{target} stays suspended; try again and name the revision, or correct its spec and then run {}",
+                "{target} stays suspended; try again, or correct its spec and then run {}",
                 target.command("resume")
             ),
         };

@@ -83,8 +83,10 @@ fn heading(target: &Target, is_healthy: Option<bool>) -> String {
         let said = format!("revision {deployed}: plan {}, by {}", approval.plan, approval.approver());
         text += &field("Approved", &said);
     }
+    let last_finished = status.history.first().and_then(|past| past.finished_at.as_ref());
+    let refused = status.rollback.as_ref().filter(|it| it.revision == 0 && chart.rolled_back_to().is_none());
     if let Some(refused) =
-        status.rollback.as_ref().filter(|it| it.revision == 0).and_then(|it| it.result.as_ref())
+        refused.and_then(|it| it.result.as_ref()).filter(|it| it.finished_at.as_ref() >= last_finished)
     {
         text += &field("Rollback", &format!("not done: {}", refused.message));
     }

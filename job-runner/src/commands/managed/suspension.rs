@@ -42,7 +42,7 @@ async fn place_in_pipeline(session: &Session<'_>, target: &Target) -> Result<Opt
 }
 
 /// The pipeline has suspended it, and would do so again.
-fn refuse_to_resume_member(target: &Target) -> Result<()> {
+async fn refuse_to_resume_member(session: &Session<'_>, target: &Target) -> Result<()> {
     let Some((chart, membership)) = target.chart().and_then(|chart| Some((chart, chart.membership()?)))
     else {
         return Ok(());
@@ -54,8 +54,12 @@ fn refuse_to_resume_member(target: &Target) -> Result<()> {
         ));
     }
     let pipeline = pipeline_of(chart).map_or("", |owner| &owner.name);
-    let hint = format!("resume hpipe/{pipeline}/{} in its place", membership.step);
-    match membership.suspended {
+    let hint = format!("resume hpipe/{pipeline}/{} first", membership.step);
+    let steps =
+        owner_of(session, chart).await?.and_then(|pipeline| pipeline.steps().ok()).unwrap_or_default();
+    let is_step_suspended =
+        steps.iter().any(|step| step.name == membership.step && step.chart.spec.is_suspended());
+    match membership.suspended || is_step_suspended {
         true => Err(Failure::invalid(format!("{target} is a member of a step that is suspended"), hint)),
         false => Ok(()),
     }
@@ -107,7 +111,7 @@ async fn set_own(session: &Session<'_>, target: &Target, wanted: Option<&Suspens
         "spec": {"suspend": if wanted.is_some() { true.into() } else { Value::Null }},
     });
     if wanted.is_none() {
-        refuse_to_resume_member(target)?;
+        refuse_to_resume_member(session, target).await?;
         if target.pipeline().is_some_and(|it| it.spec.defaults.suspend == Some(true)) {
             patch["spec"]["defaults"] = json!({"suspend": null});
         }
