@@ -190,12 +190,10 @@ impl Body {
         self.info.description.as_ref()?.strip_prefix("Rollback to ")?.parse().ok()
     }
 
-    /// Also of one that has failed.
-    pub fn is_of_rollback(&self) -> bool {
-        self.info
-            .description
-            .as_ref()
-            .is_some_and(|text| text.starts_with("Rollback ") || text.ends_with("pending-rollback"))
+    /// Of a revision that has failed. After a wait, helm describes a rollback as it does an install, and not as an upgrade.
+    pub fn may_be_of_rollback(&self) -> bool {
+        let text = self.info.description.as_deref().unwrap_or_default();
+        text.starts_with("Rollback ") || text.starts_with("Release \"") || text.ends_with("pending-rollback")
     }
 
     pub fn uses_server_side_apply(&self) -> bool {

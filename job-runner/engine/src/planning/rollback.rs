@@ -81,14 +81,12 @@ async fn unreached<'a>(
     earlier: &'a [Record],
 ) -> Result<Option<&'a Record>> {
     let newest = &history.body;
-    if history.deployed() == history.last() || !newest.is_of_rollback() {
+    if history.deployed() == history.last() || !newest.may_be_of_rollback() {
         return Ok(None);
     }
     for record in earlier.iter().rev() {
         let body = history.body_of(run.target, record).await?;
-        let is_copied = body.seal() == newest.seal()
-            && body.values() == newest.values()
-            && body.chart_info() == newest.chart_info();
+        let is_copied = body.seal() == newest.seal() && body.values() == newest.values();
         if is_copied && history.has_worked(run.target, record).await? {
             return Ok(Some(record));
         }
