@@ -58,14 +58,16 @@ pub(crate) fn are_wanted(run: &ReleaseRun<'_>, revision: u32) -> bool {
     run.request().is_some_and(|request| request.contents_revision != revision)
 }
 
-/// Adds them to the report of a run in a Job. Where that fails, status says that they are not known.
-pub(crate) async fn report(run: &ReleaseRun<'_>, found: Contents) {
+/// Adds them to the report of a run in a Job. Where that fails, status says that they are not known. They take no room
+/// from a cause, a drift or a warning, so only a run that `has_deployed` may have them in the report itself.
+pub(crate) async fn report(run: &ReleaseRun<'_>, found: Contents, has_deployed: bool) {
     let Some(request) = run.request() else { return };
     let [images, apis] = [&found.images, &found.apis]
         .map(|all| Vec::from_iter(BTreeSet::from_iter(all.iter().map(|it| masked(it)))));
     let contents = Contents { images, apis, ..found };
     let text = json!(contents).to_string();
-    if text.len() <= Contents::BYTES_IN_REPORT {
+    let has_room = has_deployed && run.report().warnings.is_empty();
+    if text.len() <= Contents::BYTES_IN_REPORT && (has_room || request.contents_secret.is_empty()) {
         run.report().contents = Some(contents);
     } else if text.len() <= Contents::MOST_BYTES && !request.contents_secret.is_empty() {
         let patch = Patch::Merge(json!({"metadata": {"annotations": {CONTENTS_ANNOTATION: text}}}));

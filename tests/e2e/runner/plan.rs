@@ -105,7 +105,7 @@ fn a_plan_looks_up_and_asks_the_server_while_a_revision_is_unfinished(helm: Helm
 
     let plan = stage.command("plan", &chart, spec("bonjour")).run().reports(0, "Planned");
     assert_contains!(plan["warnings"], "pending-upgrade");
-    assert_eq!(changes(&plan), ["update ConfigMap", "replace ConfigMap"]);
+    assert_eq!(changes(&plan), ["replace ConfigMap", "update ConfigMap"]);
     let_hook_go(&stage.ns, "held");
     running.wait().reports(0, "Upgraded");
 }

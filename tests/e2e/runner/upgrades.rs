@@ -88,8 +88,8 @@ fn a_plan_after_a_failed_upgrade_compares_with_what_is_there(stage: &Stage) {
         .template("bad", as_hook(&config_map("BAD", "{}"), "post-upgrade"));
     stage.apply(&broken, json!({"helmValues": {"greeting": "half-way"}}), 1, "HookFailed");
     let plan = stage.command("plan", &chart, json!({})).run().reports(0, "Planned");
-    assert_eq!(changes(&plan), ["update ConfigMap", "delete ConfigMap"]);
-    assert_contains!(plan["changes"][0]["diff"], "-  greeting: half-way", "+  greeting: hello");
+    assert_eq!(changes(&plan), ["delete ConfigMap", "update ConfigMap"]);
+    assert_contains!(plan["changes"][1]["diff"], "-  greeting: half-way", "+  greeting: hello");
 }
 
 fn check_finds_a_deleted_crd_and_puts_it_back(stage: &Stage) {

@@ -217,7 +217,7 @@ pub(super) async fn report_deployed(
     let lacks_contents = run.request().is_some() && completed.is_none();
     let read = async {
         if let Some(found) = completed {
-            contents::report(run, found).await;
+            contents::report(run, found, result.is_ok()).await;
         }
         if !names_chart && !lacks_contents {
             return Ok(());
@@ -237,7 +237,7 @@ pub(super) async fn report_deployed(
             && history.last().and_then(Record::owner) == run.identity()
             && let Some(deployed) = history.live().and(history.deployed())
         {
-            contents::report(run, contents::of_record(run, &history, deployed).await?).await;
+            contents::report(run, contents::of_record(run, &history, deployed).await?, false).await;
         }
         Result::<()>::Ok(())
     };
