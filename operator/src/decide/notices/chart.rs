@@ -118,7 +118,7 @@ fn note_plan(outbox: &mut Outbox, chart: &HelmChart, status: &HelmChartStatus, r
             outbox.announce(&plan.id, Notice { plan: plan.id.clone(), ..told });
         }
         Some(_) => {}
-        // An id never comes back.
+        // One that waits again is announced again.
         None => _ = outbox.forget(AwaitingApproval, ""),
     }
 }

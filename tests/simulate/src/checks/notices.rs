@@ -92,6 +92,10 @@ impl Checks {
 
     /// The operator has written a HelmChart or a HelmPipeline.
     pub(super) fn see_notices(&mut self, old: &Object, new: &Object, runs: &[Run]) {
+        // A plan of a Job's programs keeps its id, and is told again if it waits again.
+        if old.status()["plan"]["programs"] == true && new.status()["plan"].is_null() {
+            self.notices.plans.remove(&(new.uid.clone(), text(&old.status()["plan"]["id"]).into()));
+        }
         let known = number(&old.status()["notifications"]["count"]);
         for notice in pending(new).iter().filter(|it| number(&it["number"]) > known) {
             if let Some(why) = self.judge_new_notice(new, notice, runs) {
