@@ -82,9 +82,7 @@ pub fn chart(observed: &Observed) -> Option<ChartInfo> {
     let (helm_chart, status) = (&observed.stored.chart, observed.status);
     let known = status.chart.as_ref()?;
     let Some(records) = observed.facts.records.as_deref().filter(|_| status.active_run().is_none()) else {
-        let is_unknown = observed.facts.records.is_none()
-            && helm_chart.rolled_back_to().is_some()
-            && !rollback::is_last_run(helm_chart, status);
+        let is_unknown = observed.facts.records.is_none() && rollback::is_local(helm_chart, status);
         return Some(if is_unknown { without_version(known, left_revision(status)) } else { known.clone() });
     };
     let all_deployed = records.iter().filter(|record| record.status == Status::Deployed);

@@ -208,9 +208,7 @@ pub fn statement(observed: &Observed) -> Option<Statement> {
         return Some(of_shortfalls(observed, last, lines));
     }
     if is_outdated(status, facts)
-        || facts.records.is_none()
-            && observed.stored.chart.rolled_back_to().is_some()
-            && !rollback::is_last_run(&observed.stored.chart, status)
+        || facts.records.is_none() && rollback::is_local(&observed.stored.chart, status)
     {
         return Some(unknown("someone else has changed the release since it was looked at"));
     }

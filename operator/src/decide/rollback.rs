@@ -128,6 +128,11 @@ pub fn is_last_run(chart: &HelmChart, status: &HelmChartStatus) -> bool {
     held_at.is_some() && held_at == chart.rolled_back_to()
 }
 
+/// Whether a rollback on the command line holds the HelmChart, so that no run has reported what is deployed.
+pub fn is_local(chart: &HelmChart, status: &HelmChartStatus) -> bool {
+    chart.rolled_back_to().is_some() && !is_last_run(chart, status)
+}
+
 /// For a HelmChart that a rollback to this revision holds.
 pub fn holding(chart: &HelmChart, status: &HelmChartStatus, revision: &str) -> Readiness {
     let failure = status.outcome().filter(|result| !result.succeeded && is_last_run(chart, status));

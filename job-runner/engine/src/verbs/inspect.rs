@@ -230,12 +230,11 @@ pub(super) async fn report_deployed(
             let deployed = history.deployed_chart(run.target).await?;
             run.report().deployed = Some(deployed.unwrap_or_default());
         }
-        let is_wanted = history.deployed().is_some_and(|it| contents::are_wanted(run, it.revision));
         // Anyone's HelmChart can name any release.
         if lacks_contents
-            && is_wanted
             && history.last().and_then(Record::owner) == run.identity()
             && let Some(deployed) = history.live().and(history.deployed())
+            && contents::are_wanted(run, deployed.revision)
         {
             contents::report(run, contents::of_record(run, &history, deployed).await?, false).await;
         }
