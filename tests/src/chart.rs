@@ -95,6 +95,18 @@ impl Chart {
         self.template("web", deployment("web", &image, "{{ .Values.command | default `sleep 9999` }}"))
     }
 
+    /// A Deployment with no pods, its Service and its account. The value `message` is in its pods' command.
+    pub fn application() -> Self {
+        const NAME: &str = "{{ .Release.Name }}";
+        let object = |kind| format!("apiVersion: v1\nkind: {kind}\nmetadata:\n  name: {NAME}\n");
+        let web = deployment(NAME, &busybox(), "echo {{ .Values.message }}; sleep 9999");
+        let ports = format!("spec: {{selector: {{app: {NAME} }}, ports: [{{port: 80}}]}}");
+        Self::empty("application")
+            .template("web", web.replace("replicas: 1", "replicas: 0"))
+            .template("service", object("Service") + &ports)
+            .template("account", object("ServiceAccount"))
+    }
+
     pub fn name(&self) -> &str {
         self.metadata["name"].as_str().unwrap()
     }

@@ -11,6 +11,7 @@ mod lock;
 mod operator;
 mod proxy;
 mod relay;
+mod requests;
 mod server;
 mod wait;
 
@@ -23,6 +24,7 @@ pub use lock::*;
 pub use operator::*;
 pub use proxy::*;
 pub use relay::*;
+pub use requests::*;
 pub use server::*;
 pub use wait::*;
 

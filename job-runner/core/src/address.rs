@@ -34,6 +34,13 @@ impl Collection {
         &self.0
     }
 
+    pub fn is_in_namespace(&self) -> bool {
+        matches!(
+            Vec::from_iter(self.0.split('/'))[..],
+            ["", "api", _, "namespaces", _, _] | ["", "apis", _, _, "namespaces", _, _]
+        )
+    }
+
     pub fn object(self, name: &str) -> Address {
         Address { collection: self, name: name.into() }
     }

@@ -11,6 +11,12 @@ pub const VALUES_DOCUMENTS: usize = 1000;
 pub const VALUES_BYTES: u64 = 128 << 20;
 /// A rendered release, and a chart archive as downloaded.
 pub const MANIFEST_BYTES: u64 = 128 << 20;
+/// Of one manifest, rendered or stored.
+pub const MANIFEST_OBJECTS: usize = 50_000;
+/// Of one YAML document that is read as a tree, in which a map takes 640 bytes and any other value 32. The API server
+/// takes no object of more than 3 MiB.
+pub const DOCUMENT_MAPS: usize = 100_000;
+pub const DOCUMENT_VALUES: usize = 1_000_000;
 /// A release record, unpacked.
 pub const RECORD_BYTES: u64 = 256 << 20;
 /// A chart with its subcharts, unpacked. Helm has the same limit.

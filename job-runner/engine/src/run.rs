@@ -59,6 +59,8 @@ pub struct ReleaseRun<'a> {
     health_checks: OnceCell<Checks>,
     is_in_config_maps: OnceCell<bool>,
     report: RefCell<Report>,
+    /// Of the last [`Self::first_history`].
+    snapshot: RefCell<Option<history::Snapshot>>,
     /// The resourceVersion of the last Secret that this run wrote.
     secrets_version: RefCell<Option<String>>,
 }
@@ -112,6 +114,7 @@ impl<'a> ReleaseRun<'a> {
             health_checks: OnceCell::new(),
             is_in_config_maps: OnceCell::new(),
             report: report.into(),
+            snapshot: RefCell::default(),
             secrets_version: RefCell::default(),
         })
     }
@@ -255,7 +258,13 @@ impl<'a> ReleaseRun<'a> {
         if self.record_trust.is_some() {
             return self.history().await;
         }
-        self.noted(history::load_quickly(self.target, self.namespace(), self.name()).await?).await
+        let (cluster, namespace, name) = (self.target, self.namespace(), self.name());
+        let snapshot = match self.snapshot.take() {
+            Some(earlier) if earlier.is_current(cluster, namespace, name).await? => earlier,
+            _ => history::load_quickly(cluster, namespace, name).await?,
+        };
+        self.snapshot.replace(Some(snapshot.clone()));
+        self.noted(snapshot.history).await
     }
 
     /// Asks once in a run, and only about a release that would otherwise be installed.

@@ -36,7 +36,7 @@ use crate::{
         Decision, Facts, Observed,
         conditions::Readiness,
         decide, dependencies, drift, has_new_force_token, health, record,
-        removal::{is_anothers, is_in_doubt},
+        removal::{has_uninstalled, is_anothers, is_in_doubt},
         unchanged_by,
     },
     decide::{approval, conditions::Stage, deployed, has_news, notices, suspension},
@@ -159,8 +159,10 @@ impl Pass<'_> {
     }
 
     async fn take(&mut self, decision: Decision) -> kube::Result<ControlFlow<Recheck>> {
+        // That the records have gone is no news after an uninstall, and status is not written again.
+        let has_ended = matches!(decision, Decision::RemoveFinalizer) && has_uninstalled(&self.writer.status);
         let needs_confirmed_facts =
-            decision.needs_confirmed_facts(&self.observed()) || has_news(&self.observed());
+            decision.needs_confirmed_facts(&self.observed()) || !has_ended && has_news(&self.observed());
         if let Decision::Start { run, .. } = &decision
             && !self.context.slots.lock().unwrap().acquire(self.key, run.action.into(), Instant::now())
             && (self.facts.confirmed || !has_news(&self.observed()))

@@ -1,6 +1,7 @@
 //! The listeners of probes and metrics.
 
 pub mod metrics;
+mod object_metrics;
 pub mod probes;
 
 use axum::Router;

@@ -24,6 +24,7 @@ mod other_cluster;
 mod pipelines;
 mod remote;
 mod replica;
+mod requests;
 mod restarts;
 mod restores;
 mod restricted_clusters;

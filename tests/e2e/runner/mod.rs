@@ -29,6 +29,7 @@ mod lock_shapes;
 mod logins;
 mod options;
 mod overlaps;
+mod own_wait;
 mod ownership;
 mod pauses;
 mod plain_text;

@@ -4,6 +4,7 @@ pub mod chart;
 pub mod diff;
 pub mod digest;
 pub mod manifest;
+pub mod packed;
 pub mod pointer;
 pub mod sops;
 pub mod value_path;

@@ -3,6 +3,7 @@
 mod compiling;
 mod environment;
 mod expressions;
+pub mod kstatus;
 
 pub use expressions::Checks;
 pub use helm_job_api::health::{Health, condition};

@@ -37,6 +37,6 @@ pub fn removed(ruling: &Ruling, at: Stage) -> impl Iterator<Item = &Subject> {
 pub fn are_awaited(ruling: &Ruling) -> bool {
     let has_finalizer =
         |live: &Value| live["metadata"]["finalizers"].as_array().is_some_and(|all| !all.is_empty());
-    removed(ruling, Stage::CustomResources).any(|subject| subject.live.as_ref().is_some_and(has_finalizer))
-        && removed(ruling, Stage::Rest).any(|subject| pod_spec(subject.document.value()).is_some())
+    removed(ruling, Stage::CustomResources).any(|subject| subject.live_head().is_some_and(has_finalizer))
+        && removed(ruling, Stage::Rest).any(|subject| pod_spec(&subject.document.read()).is_some())
 }

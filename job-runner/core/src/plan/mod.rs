@@ -103,14 +103,15 @@ fn side_effect(row: &Ruled) -> Option<Step> {
     let subject = &row.subject;
     let live = subject.live.as_ref()?;
     if subject.document.is_crd() && matches!(row.verdict, Verdict::Allow | Verdict::InPlace) {
+        let (live, wanted) = (live.read(), subject.wanted.read());
         let versions =
-            Vec::from_iter(crd_safety::dropped_versions(live, &subject.wanted).into_iter().map(Into::into));
+            Vec::from_iter(crd_safety::dropped_versions(&live, &wanted).into_iter().map(Into::into));
         let is_migrated = row.action == Action::Update && !versions.is_empty();
         return is_migrated.then(|| Step::MigrateObjects { crd: subject.id.name.clone(), versions });
     }
     let is_new_set = row.is(Role::Object, Action::Replace) && subject.document.is(STATEFUL_SET);
-    let has_new_selector = live["spec"]["selector"] != subject.wanted["spec"]["selector"];
-    (is_new_set && has_new_selector).then(|| Step::RelabelPods(subject.id.clone()))
+    let has_new_selector = || live["spec"]["selector"] != subject.wanted["spec"]["selector"];
+    (is_new_set && has_new_selector()).then(|| Step::RelabelPods(subject.id.clone()))
 }
 
 fn runs_from_record(hook: &&Document) -> bool {

@@ -11,6 +11,7 @@ use super::{
     guards::{Keep, Ruled, Ruling, Verdict},
 };
 use crate::{
+    formats::packed::Packed,
     formats::{
         diff,
         manifest::{Document, Event, ObjectId},
@@ -57,8 +58,9 @@ pub struct Item {
 
 /// The live object before and after, as far as the chart has to do with it.
 fn sides(subject: &Subject) -> Option<[Value; 2]> {
-    let mut before = subject.live.clone()?;
-    let mut after = subject.after.clone().unwrap_or_else(|| before.clone());
+    let subject = &subject.for_one_step();
+    let mut before = subject.live.as_ref()?.to_value();
+    let mut after = subject.after.as_ref().map_or_else(|| before.clone(), Packed::to_value);
     if subject.was_retained() && subject.role != Role::Hook {
         merge::apply_patch(&mut after, &marks::take_back(&before, &subject.wanted, &[]));
     }
@@ -101,7 +103,9 @@ impl ObjectStep {
             Deed::Keep => [None, None],
             Deed::Create => [None, rendered()],
             Deed::Delete => [rendered(), None],
-            _ if is_hook && !row.is_kept() => [subject.others.last().cloned(), Some(subject.wanted.clone())],
+            _ if is_hook && !row.is_kept() => {
+                [subject.others.last().map(Packed::to_value), Some(subject.wanted.to_value())]
+            }
             _ => sides(subject).map(|sides| sides.map(Some)).unwrap_or_default(),
         };
         let is_run = matches!(verdict, Verdict::Allow | Verdict::Wait);

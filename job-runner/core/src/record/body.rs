@@ -159,7 +159,7 @@ fn unreadable(error: yaml::Error) -> Failure {
 /// A stored manifest or hook, with the chart's own values. Its Secrets are kept out of every message from here on.
 pub fn parse_stored(text: &str) -> Result<Vec<Document>> {
     let documents = originals::parse(text).map_err(unreadable)?;
-    documents.iter().for_each(|document| redact::register_if_secret(document.value()));
+    documents.iter().for_each(redact::register_document);
     Ok(documents)
 }
 

@@ -37,7 +37,7 @@ pub fn join<'a>(
 ) -> String {
     let documents: Vec<_> = documents.into_iter().collect();
     let altered: Vec<_> =
-        documents.iter().map(|own| alter(own).filter(|altered| altered.value() != own.value())).collect();
+        documents.iter().map(|own| alter(own).filter(|altered| altered.read() != own.read())).collect();
     let given: Vec<_> =
         altered.iter().zip(&documents).map(|(altered, own)| altered.as_ref().unwrap_or(own)).collect();
     let Some(mut first) = altered.iter().position(Option::is_some) else { return manifest::join(given) };
@@ -80,6 +80,7 @@ pub fn parse(manifest: &str) -> Result<Vec<Document>, yaml::Error> {
         // Helm acts on the object that the text names, so a forged comment must not show us another.
         if is_patched && identity(&restored) == object {
             *document = restored;
+            document.pack();
         }
     }
     Ok(documents)

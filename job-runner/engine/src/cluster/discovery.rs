@@ -18,6 +18,19 @@ const JSON: &str = "application/json";
 const AGGREGATED: &str =
     "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
 
+/// Namespaced kinds without which Kubernetes does not work. Many releases have no others, and need no discovery.
+const EVERYWHERE: [(&str, &str, &str); 9] = [
+    ("v1", "ConfigMap", "configmaps"),
+    ("v1", "PersistentVolumeClaim", "persistentvolumeclaims"),
+    ("v1", "Pod", "pods"),
+    ("v1", "Secret", "secrets"),
+    ("v1", "Service", "services"),
+    ("v1", "ServiceAccount", "serviceaccounts"),
+    ("apps/v1", "DaemonSet", "daemonsets"),
+    ("apps/v1", "Deployment", "deployments"),
+    ("apps/v1", "StatefulSet", "statefulsets"),
+];
+
 #[derive(Clone, Debug, Deserialize)]
 pub struct Resource {
     #[serde(rename = "name")]
@@ -64,6 +77,10 @@ impl Reader {
     }
 
     pub async fn resource(&self, api_version: &str, kind: &str) -> ApiResult<Option<Resource>> {
+        if let Some((.., plural)) = EVERYWHERE.iter().find(|known| (known.0, known.1) == (api_version, kind))
+        {
+            return Ok(Some(Resource { plural: (*plural).into(), kind: kind.into(), namespaced: true }));
+        }
         Ok(self.resources(api_version).await?.into_iter().find(|resource| resource.kind == kind))
     }
 

@@ -47,12 +47,14 @@ use kube::{
 };
 pub use lazy::LazyCluster;
 pub use remote::Remote;
+pub use rights::Rules;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 pub use startup::STARTUP;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const PAGE_SIZE: u32 = 250;
+const BYTES_AT_ONCE: usize = 256 << 10;
 
 /// Reads a cluster and makes dry runs. To write takes the access of a transaction or of the store.
 #[derive(Clone)]
@@ -87,6 +89,20 @@ pub async fn for_all<Item, T, E>(
     request: impl AsyncFn(Item) -> Result<T, E>,
 ) -> Result<Vec<T>, E> {
     futures::stream::iter(items).map(|item| request(item)).buffered(8).try_collect().await
+}
+
+/// The same for work that unpacks each item, and so holds few large ones at once. `size` is that of its text.
+pub async fn for_all_sized<Item, T, E>(
+    items: impl IntoIterator<Item = Item>,
+    size: impl Fn(&Item) -> usize,
+    work: impl AsyncFn(Item) -> Result<T, E>,
+) -> Result<Vec<T>, E> {
+    let room = tokio::sync::Semaphore::new(BYTES_AT_ONCE);
+    let in_turn = async |item| {
+        let _permit = room.acquire_many(size(&item).min(BYTES_AT_ONCE) as u32).await;
+        work(item).await
+    };
+    for_all(items, in_turn).await
 }
 
 fn api_error(error: kube::Error) -> ApiError {

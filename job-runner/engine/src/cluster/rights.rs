@@ -6,11 +6,29 @@ use job_runner_core::{
 };
 use k8s_openapi::api::{
     authentication::v1::SelfSubjectReview,
-    authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec},
+    authorization::v1::{
+        ResourceAttributes, ResourceRule, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
+        SelfSubjectRulesReview, SelfSubjectRulesReviewSpec,
+    },
 };
 use serde_json::{Value, json};
 
 use super::{Reader, STARTUP};
+
+pub struct Rules(Vec<ResourceRule>);
+
+impl Rules {
+    /// On every object of a resource.
+    pub fn allow(&self, verb: &str, group: &str, resource: &str) -> bool {
+        let has = |listed: &[String], wanted| listed.iter().any(|it| it == wanted || it == "*");
+        self.0.iter().any(|rule| {
+            has(&rule.verbs, verb)
+                && has(rule.api_groups.as_deref().unwrap_or_default(), group)
+                && has(rule.resources.as_deref().unwrap_or_default(), resource)
+                && rule.resource_names.as_ref().is_none_or(Vec::is_empty)
+        })
+    }
+}
 
 impl Reader {
     /// Whether this account may use a verb on a resource, or `resource/subresource`, in the whole cluster. An empty name
@@ -47,6 +65,16 @@ impl Reader {
             [verb, "secrets", namespace, if verb == "create" { "" } else { name }]
                 .map(|text| Some(text.into()));
         self.review(ResourceAttributes { verb, resource, namespace, name, ..Default::default() }).await
+    }
+
+    /// What this account may do in a namespace. Empty unless the API server knows all of that, as with RBAC alone.
+    pub async fn rules_in(&self, namespace: &str) -> Rules {
+        let spec = SelfSubjectRulesReviewSpec { namespace: Some(namespace.into()) };
+        let question = json!(SelfSubjectRulesReview { spec, ..Default::default() }).to_string();
+        let reviews = Collection::of::<SelfSubjectRulesReview>(None).request();
+        let ask = async { self.send(reviews.create(&Default::default(), question.into())?).await };
+        let status = ask.await.ok().and_then(|review: SelfSubjectRulesReview| review.status);
+        Rules(status.filter(|it| !it.incomplete).map(|it| it.resource_rules).unwrap_or_default())
     }
 
     /// The name that the API server knows this account by.

@@ -77,7 +77,7 @@ async fn examine<'a>(run: &ReleaseRun<'_>, document: &'a Document, in_depth: boo
     if health::is_passive(document) && !checks.cover(document) {
         return Ok(match cluster.get_metadata(&address).await? {
             None => missing(),
-            Some(_) if document.is_crd() && !cluster.serves_kind_of(document.value()).await? => {
+            Some(_) if document.is_crd() && !cluster.serves_kind_of(&document.read()).await? => {
                 found(Health::Pending("is not Established".into()))
             }
             Some(_) => found(Health::Healthy),

@@ -110,7 +110,7 @@ async fn wanted(run: &ReleaseRun<'_>, name: &str, template: &str) -> Result<Subj
         subject(run, name, &data),
         run.home.get::<Value>(&Address::secret(run.chart().export_namespace(), name)).await?,
     );
-    subject.wanted = live.clone().unwrap_or_else(|| subject.document.object());
+    subject.wanted = live.clone().unwrap_or_else(|| subject.document.object()).into();
     set_metadata(&mut subject.wanted, "labels", EXPORT_LABEL, &owner::label(run));
     // The server leaves out an empty map.
     let has_the_data =
@@ -122,7 +122,7 @@ async fn wanted(run: &ReleaseRun<'_>, name: &str, template: &str) -> Result<Subj
         .as_ref()
         .is_some_and(|live| live["metadata"]["annotations"][EXPORTED_RELEASE_ANNOTATION].is_string());
     // The operator knows of renames itself, and a write just for the annotation could need an approval.
-    let may_annotate = run.request().is_none() || has_annotation || live.as_ref() != Some(&subject.wanted);
+    let may_annotate = run.request().is_none() || has_annotation || live.as_ref() != Some(&*subject.wanted);
     if let Some(annotation) = owner::annotation(run).filter(|_| may_annotate) {
         set_metadata(&mut subject.wanted, "annotations", EXPORTED_RELEASE_ANNOTATION, &annotation);
     }
@@ -137,15 +137,16 @@ async fn wanted(run: &ReleaseRun<'_>, name: &str, template: &str) -> Result<Subj
     {
         subject.owner = Owner::Stranger("something else".into());
     }
-    subject.dry_run = if subject.wanted == live { DryRunOutcome::Unchanged } else { DryRunOutcome::Changed };
-    Ok(Subject { live: Some(live), after: Some(subject.wanted.clone()), ..subject })
+    subject.dry_run = if *subject.wanted == live { DryRunOutcome::Unchanged } else { DryRunOutcome::Changed };
+    Ok(Subject { live: Some(live.into()), after: Some(subject.wanted.clone()), ..subject })
 }
 
 async fn judge(run: &ReleaseRun<'_>, wanted: Option<Subject>) -> Result<Ruling> {
     let mut subjects = Vec::from_iter(wanted);
     let labelled = run.secrets_labelled(&owner::selector(run)).await?;
     for found in labelled.into_iter().filter(|found| owner::is_own(run, found)) {
-        let (name, live) = (found.name.unwrap_or_default(), Some(json!({"metadata": {"uid": found.uid}})));
+        let (name, live) =
+            (found.name.unwrap_or_default(), Some(json!({"metadata": {"uid": found.uid}}).into()));
         if subjects.iter().all(|wanted| wanted.id.name != name) {
             subjects.push(Subject { live, ..subject(run, &name, &json!({})) });
         }

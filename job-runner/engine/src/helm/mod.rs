@@ -29,17 +29,23 @@ use crate::{
 pub const LOCAL_TIMEOUT: Duration = Duration::from_secs(300);
 const INSTALL_HINT: &str = "install the newest Helm 3 or 4, or name it with --helm or HELM_BIN";
 
+#[derive(Clone, Copy)]
+struct Build {
+    is_v4: bool,
+    has_known_wait: bool,
+}
+
 #[derive(Clone)]
 pub struct Helm {
     connection: Connection,
-    is_v4: Rc<OnceCell<bool>>,
+    build: Rc<OnceCell<Build>>,
     cancellation: Cancellation,
     stop: CancellationToken,
 }
 
 impl Helm {
     pub fn new(connection: Connection, cancellation: Cancellation) -> Self {
-        Self { connection, is_v4: Rc::default(), cancellation, stop: CancellationToken::new() }
+        Self { connection, build: Rc::default(), cancellation, stop: CancellationToken::new() }
     }
 
     /// The same helm, whose processes belong to another run.
@@ -68,15 +74,25 @@ impl Helm {
 
     /// Fails for a helm that is not supported.
     pub async fn is_v4(&self) -> Result<bool> {
+        Ok(self.build().await?.is_v4)
+    }
+
+    /// Whether its `--wait` has the rules of [`job_runner_core::health::kstatus`].
+    pub async fn has_known_wait(&self) -> Result<bool> {
+        Ok(self.build().await?.has_known_wait)
+    }
+
+    async fn build(&self) -> Result<Build> {
         // Starting helm only to ask would slow every run.
         let detect = async || {
-            let built = version::build_info(&self.connection.helm);
-            match built.as_deref().and_then(version::supported_major) {
-                Some(major) => Ok(major == 4),
-                None => self.ask_version().await.map(|version| version.major == 4),
-            }
+            let built = version::build_info(&self.connection.helm).unwrap_or_default();
+            let major = match version::supported_major(&built) {
+                Some(major) => major,
+                None => self.ask_version().await?.major,
+            };
+            Ok(Build { is_v4: major == 4, has_known_wait: version::has_known_wait(&built) })
         };
-        self.is_v4.get_or_try_init(detect).await.copied()
+        self.build.get_or_try_init(detect).await.copied()
     }
 
     async fn ask_version(&self) -> Result<Version> {

@@ -66,6 +66,12 @@ pub(super) fn supported_major(build_info: &str) -> Option<u32> {
     is_new_enough.then_some(major)
 }
 
+/// Whether it is a Helm 4 that waits by kstatus 1.2, as Helm 4.2 does. Earlier ones judge and word things otherwise,
+/// and later ones may.
+pub(super) fn has_known_wait(build_info: &str) -> bool {
+    supported_major(build_info) == Some(4) && build_info.contains("\ndep\tgithub.com/fluxcd/cli-utils\tv1.2.")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -83,6 +89,18 @@ mod tests {
             ("", None),
         ] {
             assert_eq!(Version::parse(text).map(|version| !version.is_too_old()), is_supported, "{text}");
+        }
+    }
+
+    #[test]
+    fn only_one_version_of_kstatus_is_known() {
+        for (kstatus, expected) in
+            [("v0.37.2-flux.1", false), ("v1.2.0", true), ("v1.20.0", false), ("v1.3.0", false)]
+        {
+            let info = format!(
+                "path\thelm.sh/helm/v4/cmd/helm\ndep\tgithub.com/fluxcd/cli-utils\t{kstatus}\th1:x\ndep\tk8s.io/client-go\tv0.36.0\th1:x\n"
+            );
+            assert_eq!(has_known_wait(&info), expected, "{kstatus}");
         }
     }
 

@@ -30,19 +30,37 @@ pub async fn load(cluster: &Reader, namespace: &str, name: &str) -> Result<Histo
     history.with_newest(newest)
 }
 
-/// The same, where an edit of an older record in the last moments does not matter.
+/// A history, and the resourceVersion of its newest record.
+#[derive(Clone)]
+pub struct Snapshot {
+    pub history: History,
+    version: Option<String>,
+}
+
+/// As [`load`], where an edit of an older record in the last moments does not matter.
 ///
 /// For an exact list, many API servers read every Secret of the namespace from etcd. So this takes the list from
 /// their cache, and then makes sure that the newest record there is unchanged and has no successor.
-pub async fn load_quickly(cluster: &Reader, namespace: &str, name: &str) -> Result<History> {
+pub async fn load_quickly(cluster: &Reader, namespace: &str, name: &str) -> Result<Snapshot> {
     let cached = labelled(&release_record::selector(name)).match_any();
-    let (history, listed_version) = listed(cluster, namespace, name, cached).await?;
+    let (history, version) = listed(cluster, namespace, name, cached).await?;
     let next = address(namespace, name, history.revision().saturating_add(1));
     let (newest, next) = tokio::try_join!(newest_secret(cluster, &history), cluster.get_metadata(&next))?;
-    if next.is_none() && newest.as_ref().and_then(Secret::resource_version) == listed_version {
-        return history.with_newest(newest);
+    if next.is_none() && newest.as_ref().and_then(Secret::resource_version) == version {
+        return Ok(Snapshot { history: history.with_newest(newest)?, version });
     }
-    load(cluster, namespace, name).await
+    Ok(Snapshot { history: load(cluster, namespace, name).await?, version: None })
+}
+
+impl Snapshot {
+    /// Whether [`load_quickly`] would take it. Only a list shows that a release still has no record.
+    pub async fn is_current(&self, cluster: &Reader, namespace: &str, name: &str) -> ApiResult<bool> {
+        let Some(version) = &self.version else { return Ok(false) };
+        let revision = self.history.revision();
+        let [newest, next] = [revision, revision.saturating_add(1)].map(|it| address(namespace, name, it));
+        let (newest, next) = tokio::try_join!(cluster.get_metadata(&newest), cluster.get_metadata(&next))?;
+        Ok(next.is_none() && newest.and_then(|it| it.resource_version).as_ref() == Some(version))
+    }
 }
 
 /// With the resourceVersion of the newest record, and without its body.

@@ -77,7 +77,7 @@ fn with_tag(new: &str, old: &Reference, found: Sighting) -> Option<String> {
 
 pub fn pin(document: &mut Document, lock: &Lock) -> Findings {
     let mut findings = Findings::default();
-    let mut value = document.value().clone();
+    let mut value = document.read().into_owned();
     visit_images(&mut value, &lock.rules, &mut |found| {
         let (entry, old) = (entry_for(lock, found), Reference::parse(found.text));
         let new = match (entry.filter(|_| found.place != Place::Unsafe), old) {
@@ -121,7 +121,7 @@ pub fn pin_all(
     let mut pinned = 0;
     for document in documents {
         let mut document = document?;
-        if is_kbld_document(document.value()) {
+        if is_kbld_document(&document.read()) {
             progress.warn(
                 "the chart renders kbld configuration; it is not obeyed, and is left out of the release",
             );

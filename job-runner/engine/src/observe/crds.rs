@@ -19,7 +19,7 @@ use job_runner_core::{
 use serde_json::Value;
 
 use super::dry_run::{self, ChangingKinds, KindChange};
-use crate::{cluster::for_all, run::ReleaseRun};
+use crate::{cluster::for_all_sized, run::ReleaseRun};
 
 const GROUP: &str = "apiextensions.k8s.io";
 const PLURAL: &str = "customresourcedefinitions";
@@ -167,7 +167,8 @@ pub async fn inspect(run: &ReleaseRun<'_>, terms: &Terms, subjects: &mut [Subjec
             ["/spec/group", "/spec/names/kind"].map(|pointer| text_at(&crd.wanted, pointer).to_owned());
         let keeps_rules = crd.live.iter().any(|live| safety::keeps_transition_rules(live, &crd.wanted));
         let change = if keeps_rules { KindChange::KeepsTransitionRules } else { KindChange::Other };
+        crd.pack();
         Result::<_>::Ok(changes.then_some(((group, kind), change)))
     };
-    Ok(for_all(crds, changing_kind).await?.into_iter().flatten().collect())
+    Ok(for_all_sized(crds, |crd| crd.document.size(), changing_kind).await?.into_iter().flatten().collect())
 }

@@ -14,9 +14,10 @@ use job_runner_core::{
     repair::{drift, merge, reset},
 };
 use serde_json::Value;
+use tokio::sync::OnceCell;
 
 use crate::{
-    cluster::{Change, Reader},
+    cluster::{Change, Reader, Rules},
     run::ReleaseRun,
 };
 
@@ -74,7 +75,7 @@ async fn examine(
                 && let Ok(after) = dry_run_merge(cluster, address, live, &merge_into(&reset.object)).await?
             {
                 (subject.dry_run, subject.after, subject.reset) =
-                    (DryRunOutcome::Changed, Some(after), Some(reset.clone()));
+                    (DryRunOutcome::Changed, Some(after.into()), Some(reset.clone()));
                 return Ok(());
             }
         }
@@ -143,11 +144,11 @@ async fn of_update(
         }
         Ok(after) => {
             subject.dry_run = if after == *live { DryRunOutcome::Unchanged } else { DryRunOutcome::Changed };
-            subject.after = Some(after);
+            subject.after = Some(after.into());
         }
         Err(_) if seems_unchanged => subject.dry_run = DryRunOutcome::Unchanged,
         Err(error) => {
-            subject.after = Some(merged);
+            subject.after = Some(merged.into());
             examine(cluster, address, live, &error, subject).await?;
         }
     }
@@ -233,10 +234,23 @@ pub async fn of_write(
 }
 
 /// Helm hides which deletion was forbidden, and by then has deleted the rest.
-async fn of_uninstall(cluster: &Reader, subject: &mut Subject) -> Result<()> {
-    let stays =
-        subject.document.holds_other_objects() || subject.document.is_kept() || subject.owner != Owner::Own;
+async fn of_uninstall(run: &ReleaseRun<'_>, rules: &OnceCell<Rules>, subject: &mut Subject) -> Result<()> {
+    let (cluster, document) = (run.target, &subject.document);
+    let stays = document.holds_other_objects() || document.is_kept() || subject.owner != Owner::Own;
+    // One question answers for most objects. Where it does not, the server has the word.
+    let is_allowed = async || {
+        let Ok(Some(resource)) = cluster.resource(document.api_version(), document.kind()).await else {
+            return false;
+        };
+        subject.id.namespace == run.namespace()
+            && rules.get_or_init(|| cluster.rules_in(run.namespace())).await.allow(
+                "delete",
+                document.group(),
+                &resource.plural,
+            )
+    };
     if let Some(address) = subject.address.as_ref().filter(|_| !stays)
+        && !is_allowed().await
         && let Err(error) = dry_run(cluster, address, Change::delete(None)).await?
         && error.is_about_rights()
     {
@@ -251,6 +265,7 @@ pub async fn foresee(
     run: &ReleaseRun<'_>,
     terms: &Terms,
     changing: &ChangingKinds,
+    rules: &OnceCell<Rules>,
     mut subject: Subject,
 ) -> Result<Subject> {
     let document = &subject.document;
@@ -261,7 +276,7 @@ pub async fn foresee(
     match subject.role {
         _ if matches!(subject.dry_run, DryRunOutcome::Unknown(_)) => {}
         Role::Dropped if terms.operation == Operation::Uninstall && !terms.is_preview => {
-            of_uninstall(run.target, &mut subject).await?
+            of_uninstall(run, rules, &mut subject).await?
         }
         _ if document.is_crd() || subject.is_denied => {}
         Role::Object | Role::Definition => {

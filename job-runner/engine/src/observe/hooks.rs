@@ -57,7 +57,7 @@ pub async fn inspect(
         let again = intent.hooks_again.iter().find(|other| other.id(run.namespace()) == hook.id);
         let again = again.map(marks::as_stored);
         hook.is_generated = again.as_ref().is_none_or(|again| !marks::has_same_data(again, &hook.wanted));
-        hook.after = Some(with_corrections(live, &hook.wanted, &again.unwrap_or_default()));
+        hook.after = Some(with_corrections(live, &hook.wanted, &again.unwrap_or_default()).into());
     }
 }
 
@@ -84,7 +84,7 @@ pub async fn find_owners(run: &ReleaseRun<'_>, known: &Known, subjects: &mut [Su
             record::hooks_named(&secret, &Vec::from_iter(hooks.iter().map(|hook| hook.document.name())));
         let theirs: HashSet<_> = theirs.iter().map(|hook| hook.id(run.namespace())).collect();
         for hook in &mut hooks {
-            let is_kept_by_them = hook.live.as_ref().and_then(marks::kept_by) == Some(release);
+            let is_kept_by_them = hook.live_head().and_then(marks::kept_by) == Some(release);
             if is_kept_by_them || theirs.contains(&hook.document.id(run.namespace())) {
                 hook.owner = Owner::Release(format!("{}/{release}", run.namespace()));
             }

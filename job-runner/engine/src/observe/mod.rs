@@ -12,7 +12,7 @@ pub use deferred::recall_deferred;
 use job_runner_core::{
     Result,
     api_error::ApiError,
-    formats::manifest::text_at,
+    formats::{manifest::text_at, packed::Packed},
     plan::{
         effects::{
             self, DryRunOutcome, Facts, Intent, Operation, Owner, Role, Subject, Terms, managed, marks,
@@ -25,7 +25,7 @@ use serde_json::Value;
 pub use subjects::id_in_cluster;
 
 use self::subjects::Known;
-use crate::{cluster::for_all, run::ReleaseRun};
+use crate::{cluster::for_all_sized, run::ReleaseRun};
 
 /// Observes, derives the effects, and judges them.
 pub async fn rule(run: &ReleaseRun<'_>, intent: &Intent<'_>) -> Result<Ruling> {
@@ -34,14 +34,24 @@ pub async fn rule(run: &ReleaseRun<'_>, intent: &Intent<'_>) -> Result<Ruling> {
     Ruling::of(effects, intent.terms.clone(), run.spec(), &run.declared.release())
 }
 
+fn packed(mut subject: Subject) -> Subject {
+    subject.pack();
+    subject
+}
+
 async fn facts(run: &ReleaseRun<'_>, intent: &Intent<'_>) -> Result<Facts> {
     let (subjects, known) = subjects::list(run, intent).await?;
     let scaling = preserved::Scaling::of(&subjects);
-    let mut subjects = for_all(subjects, async |it| look(run, intent, &known, &scaling, it).await).await?;
+    let look = async |subject| look(run, intent, &known, &scaling, subject).await.map(packed);
+    let mut subjects = for_all_sized(subjects, |it| it.document.size(), look).await?;
     hooks::find_owners(run, &known, &mut subjects).await?;
     let changing_kinds = crds::inspect(run, &intent.terms, &mut subjects).await?;
-    let foresee = async |subject| dry_run::foresee(run, &intent.terms, &changing_kinds, subject).await;
-    let mut facts = Facts { subjects: for_all(subjects, foresee).await?, ..Facts::default() };
+    let rules = Default::default();
+    let foresee = async |subject| {
+        dry_run::foresee(run, &intent.terms, &changing_kinds, &rules, subject).await.map(packed)
+    };
+    let subjects = for_all_sized(subjects, |it| it.document.size(), foresee).await?;
+    let mut facts = Facts { subjects, ..Facts::default() };
     claims::add_to(&mut facts, run, &intent.terms).await?;
     Ok(facts)
 }
@@ -82,7 +92,7 @@ async fn look(
             // It may well exist, so it must not count as missing.
             return Ok(Subject {
                 dry_run: DryRunOutcome::Unknown(message),
-                live: Some(Value::Null),
+                live: Some(Packed::default()),
                 ..subject
             });
         }
@@ -116,7 +126,7 @@ async fn look(
     if let Some(after) = &mut subject.after {
         marks::remove_bookkeeping(after);
     }
-    Ok(Subject { live: Some(live), ..subject })
+    Ok(Subject { live: Some(live.into()), ..subject })
 }
 
 /// Server-side apply fails on a custom resource whose managedFields it cannot convert.

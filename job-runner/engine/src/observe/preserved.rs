@@ -94,12 +94,8 @@ fn settled<'a>(past: &Past, subject: &'a Subject) -> Option<&'a Value> {
     let is_base_deployed = past.base.as_ref().is_some_and(|base| base.record.status == Status::Deployed);
     // A foreign record must not pass a change of the chart's off as none.
     let has_own_instead = past.last_own.as_ref().is_some_and(|own| own.record.status == Status::Superseded);
-    let oldest = subject.others.first();
-    if is_base_deployed && !has_own_instead {
-        subject.base.as_ref().or(oldest)
-    } else {
-        oldest.or(subject.base.as_ref())
-    }
+    let (base, oldest) = (subject.base.as_deref(), subject.others.first().map(|it| &**it));
+    if is_base_deployed && !has_own_instead { base.or(oldest) } else { oldest.or(base) }
 }
 
 /// Finds the fields that are left alone, and gives `wanted` their live values. `live` still has its `managedFields`.
@@ -117,6 +113,7 @@ pub async fn inspect(
     if !is_updated {
         return Ok(());
     }
+    let wanted: &Value = wanted;
     let is_check = intent.terms.operation == Operation::Correct;
     let runs_early = |hook: &Document| hook.hook().runs_at(&intent.terms.events).any(|it| it.is_early());
     let evidence = Evidence {

@@ -6,7 +6,10 @@ use helm_job_api::names::CRD_SOURCE_ANNOTATION;
 use job_runner_core::{
     Result,
     api_error::ApiError,
-    formats::manifest::{Document, Event, ObjectId, annotation, set_metadata},
+    formats::{
+        manifest::{Document, Event, ObjectId, annotation, set_metadata},
+        packed::Packed,
+    },
     plan::effects::{DryRunOutcome, Intent, Operation, Role, Subject, marks},
     record::{Past, Phase, Revision, Status, is_local},
 };
@@ -17,8 +20,8 @@ use crate::run::ReleaseRun;
 /// What the revisions in effect say of one object.
 #[derive(Default)]
 pub struct Mention {
-    base: Option<Value>,
-    others: Vec<Value>,
+    base: Option<Packed>,
+    others: Vec<Packed>,
     /// It is an object of a revision that helm applied in full.
     was_applied: bool,
     /// A foreign record has it.
@@ -111,8 +114,10 @@ async fn recall(run: &ReleaseRun<'_>, intent: &Intent<'_>, known: &mut Known) ->
         for stored in &revision.objects {
             let subject =
                 locate_stored(run, stored, if is_base { Role::Dropped } else { Role::Leftover }).await?;
-            let (mention, object) =
-                (known.mentions.entry(subject.id.clone()).or_default(), marks::as_stored(stored));
+            let (mention, object) = (
+                known.mentions.entry(subject.id.clone()).or_default(),
+                Packed::new(marks::as_stored(stored)),
+            );
             mention.was_applied |= has_worked && is_proof(&subject, is_from_untrusted_record);
             mention.is_in_untrusted_record |= revision.is_foreign;
             if is_base {
@@ -132,7 +137,9 @@ async fn recall(run: &ReleaseRun<'_>, intent: &Intent<'_>, known: &mut Known) ->
                 mention.unrun_in_failure.push(marks::as_stored(&hook.document));
             }
             // For when it becomes an ordinary object, and must lose what it had as a hook.
-            mention.others.extend((!revision.is_foreign).then(|| marks::as_stored(&hook.document)));
+            mention
+                .others
+                .extend((!revision.is_foreign).then(|| Packed::new(marks::as_stored(&hook.document))));
             let is_awaited = intent.terms.is_retry
                 && run.spec().runs_chart_hooks()
                 && hook.document.hook().events != [Event::Test];
@@ -152,7 +159,7 @@ async fn wanted_object(run: &ReleaseRun<'_>, intent: &Intent<'_>, mut document: 
         let id = document.id(run.namespace());
         Ok(Subject {
             dry_run: DryRunOutcome::Unknown(cause),
-            live: Some(Value::Null),
+            live: Some(Packed::default()),
             ..Subject::new(document.clone(), id, Role::Object)
         })
     };
@@ -169,8 +176,9 @@ async fn wanted_object(run: &ReleaseRun<'_>, intent: &Intent<'_>, mut document: 
         }
         located => located,
     }?;
-    subject.wanted = marks::as_stored(&document);
-    marks::mark(&mut subject.wanted, run.namespace(), run.name());
+    let mut wanted = marks::as_stored(&document);
+    marks::mark(&mut wanted, run.namespace(), run.name());
+    subject.wanted = Packed::new(wanted);
     Ok(Subject { is_server_side: intent.terms.is_server_side, ..subject })
 }
 
@@ -183,7 +191,11 @@ async fn wanted_definition(run: &ReleaseRun<'_>, mut document: Document) -> Resu
     if document.is_crd() {
         set_metadata(&mut wanted, "annotations", CRD_SOURCE_ANNOTATION, &run.declared.release());
     }
-    Ok(Subject { wanted, is_server_side: true, ..locate(run, document, Role::Definition).await? })
+    Ok(Subject {
+        wanted: Packed::new(wanted),
+        is_server_side: true,
+        ..locate(run, document, Role::Definition).await?
+    })
 }
 
 pub async fn list(run: &ReleaseRun<'_>, intent: &Intent<'_>) -> Result<(Vec<Subject>, Known)> {
@@ -219,7 +231,7 @@ pub async fn list(run: &ReleaseRun<'_>, intent: &Intent<'_>) -> Result<(Vec<Subj
         running.extend((!events.is_empty()).then(|| subject.id.clone()));
         let others = known.of(&subject).map(|mention| mention.others.clone()).unwrap_or_default();
         subjects.push(Subject {
-            wanted: marks::as_stored(document),
+            wanted: Packed::new(marks::as_stored(document)),
             others,
             is_server_side: true,
             ..subject

@@ -195,7 +195,7 @@ async fn is_made_from(inputs: &Inputs<'_>, record: &Record, body: &Body) -> Resu
     }
     let mut restored = from_helm.clone();
     inputs.restore(&mut restored, true).await?;
-    let is_as_given = restored.iter().map(Document::value).eq(from_helm.iter().map(Document::value));
+    let is_as_given = restored.iter().map(Document::read).eq(from_helm.iter().map(Document::read));
     // A stored label may be of the program's effect on the endings that Helm 4 gives.
     Ok(has_same_effect(restored).await? || !is_as_given && has_same_effect(from_helm).await == Ok(true))
 }

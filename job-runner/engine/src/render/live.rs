@@ -106,7 +106,7 @@ impl<'a> LiveRender<'a> {
     /// The APIs that the CRDs in crds/ and among `documents` bring.
     fn apis(&self, documents: &[Document]) -> Vec<String> {
         let crds = self.crd_folder.iter().chain(documents).filter(|document| document.is_crd());
-        crds.flat_map(|crd| apis_of(crd.value())).collect()
+        crds.flat_map(|crd| apis_of(&crd.read())).collect()
     }
 
     /// The cluster as it will be once those CRDs are applied.

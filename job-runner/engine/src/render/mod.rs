@@ -105,7 +105,7 @@ pub fn parse_rendered_lazily(stream: &str) -> impl Iterator<Item = Result<Docume
             let message = format!("{source} renders invalid YAML: {}", error.cause);
             Failure::new(Reason::RenderFailed, message, "correct the template or the values")
         })?;
-        redact::register_if_secret(document.value());
+        redact::register_document(&document);
         Ok(document)
     })
 }

@@ -14,7 +14,7 @@ impl Inputs<'_> {
             documents
                 .iter()
                 .filter(|document| document.is_crd())
-                .flat_map(|crd| apis_of(crd.value()))
+                .flat_map(|crd| apis_of(&crd.read()))
                 .collect()
         };
         let mut documents = self.crd_folder_objects(assumptions.kube_version.clone()).await?;

@@ -45,7 +45,7 @@ async fn objects_of(run: &ReleaseRun<'_>, intent: &Intent<'_>) -> Result<Vec<(Ob
         written.chain(intent.definitions.iter().map(|document| (document, Mode::Shared)))
     {
         // What cannot be located is for the guards to explain.
-        if document.is_crd() && run.target.serves_kind_of(document.value()).await == Ok(false) {
+        if document.is_crd() && run.target.serves_kind_of(&document.read()).await == Ok(false) {
             mode = Mode::Exclusive;
         }
         objects.extend(observe::id_in_cluster(run, document).await.ok().map(|id| (id, mode)));

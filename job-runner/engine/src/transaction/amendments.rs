@@ -32,7 +32,7 @@ async fn rewrite(
         let mut object = match subject.role {
             Role::Dropped if row.is_removed() && subject.live.is_some() => subject.document.object(),
             Role::Object => {
-                let mut base = subject.base.clone()?;
+                let mut base = subject.base.as_ref()?.to_value();
                 // Should this run fail, the next must not take these for fields that the chart has added.
                 subject.preserved.put_back(&mut base, &subject.document.object());
                 base

@@ -161,7 +161,15 @@ fn taken_over_by(ruling: &Ruling) -> impl Iterator<Item = ObjectId> {
         .iter()
         .map(|row| &row.subject)
         .filter(|it| it.role == Role::Object && it.live.is_some());
-    found.filter(|it| it.owner != Owner::Own || it.previous().is_empty()).map(|it| it.id.clone())
+    found
+        .filter(|it| it.owner != Owner::Own || it.base.is_none() && it.others.is_empty())
+        .map(|it| it.id.clone())
+}
+
+/// Whether a line about a hook shows that it makes none for an install or an upgrade, as that of a test does.
+fn is_of_other_event(line: &str) -> bool {
+    let has = |words: &[&str]| words.iter().any(|word| line.contains(word));
+    has(&["sh/hook-", "test", "delete", "rollback"]) && !has(&["install", "upgrade", "{{"])
 }
 
 /// Installs or upgrades. Helm runs again only when its first render could not be right, or after a passing failure.
@@ -177,8 +185,11 @@ async fn deploy(
     let deadline = Instant::now() + run.spec().step_timeout();
     next.render.forget_renders();
     next.render.pin_hook_images().await?;
+    // Helm 4 shows us its hooks, so a wrong guess costs only another render.
+    let is_v4 = run.workspace.helm.is_v4().await?;
+    let may_be_hook = |line: &str| line.contains("sh/hook") && !(is_v4 && is_of_other_event(line));
     let mut has_pauses = !run.spec().recreate.is_empty()
-        || run.spec().runs_chart_hooks() && next.render.inputs.may_have_line(|line| line.contains("sh/hook"));
+        || run.spec().runs_chart_hooks() && next.render.inputs.may_have_line(may_be_hook);
     if let Some(ahead) = next.render.before_helm().await? {
         let attempt = Attempt {
             writer,

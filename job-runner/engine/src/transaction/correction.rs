@@ -33,12 +33,12 @@ pub(super) async fn correct(writer: &Writer<'_>, correction: &Correction) -> Res
     preparation::mark_objects(writer, admitted).await?;
     preparation::without_pauses(writer, admitted).await?;
     let put_back = async |row: &Ruled| {
-        let Subject { document, wanted, live, is_server_side, .. } = &row.subject;
+        let Subject { document, wanted, live, is_server_side, .. } = &row.subject.for_one_step();
         // Its kind may have come back just now.
         let Some(address) = run.target.address_of(document, run.namespace()).await? else { return Ok(()) };
         let to_apply;
         let patch;
-        let change = match live.as_ref().filter(|_| row.action == Action::Update) {
+        let change = match live.as_deref().filter(|_| row.action == Action::Update) {
             _ if *is_server_side => {
                 to_apply = preserving::prepare_to_apply(writer, row).await?;
                 Change::Apply(&to_apply)

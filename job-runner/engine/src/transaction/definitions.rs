@@ -13,7 +13,7 @@ use job_runner_core::{
 };
 
 use super::{admission::Admitted, preserving, server_side, stored_versions, writer::Writer};
-use crate::cluster::for_all;
+use crate::cluster::for_all_sized;
 
 const ESTABLISH_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -35,15 +35,17 @@ pub(super) async fn apply(writer: &Writer<'_>, admitted: &Admitted) -> Result<()
     let rows: Vec<_> = admitted.rows().iter().filter(|row| is_ours_to_apply(row, operation)).collect();
     let changed = rows.iter().copied().filter(|row| row.action != Action::Unchanged);
     let apply = async |row: &Ruled| {
-        stored_versions::retire(writer, &row.subject, admitted.terms()).await?;
+        let subject = &row.subject.for_one_step();
+        stored_versions::retire(writer, subject, admitted.terms()).await?;
         let wanted = preserving::prepare_to_apply(writer, row).await?;
-        server_side::write(writer, &row.subject, &wanted, admitted.terms()).await
+        server_side::write(writer, subject, &wanted, admitted.terms()).await
     };
     // The rest of crds/ may belong in a namespace that comes with it.
     let (holders, rest): (Vec<_>, Vec<_>) =
         changed.partition(|row| row.subject.document.holds_other_objects());
-    for_all(holders, apply).await?;
-    for_all(rest, apply).await?;
+    for rows in [holders, rest] {
+        for_all_sized(rows, |row| row.subject.document.size(), apply).await?;
+    }
     let crds = rows.iter().map(|row| &row.subject).filter(|subject| subject.document.is_crd());
     // An earlier run may have given up waiting for one that is unchanged now.
     let crds: Vec<_> = crds.collect();
@@ -52,7 +54,7 @@ pub(super) async fn apply(writer: &Writer<'_>, admitted: &Admitted) -> Result<()
     }
     let applied = writer.run.report().crds_applied.max(crds.len());
     writer.run.report().crds_applied = applied;
-    await_apis(writer, &crds.iter().flat_map(|crd| apis_of(&crd.wanted)).collect::<Vec<_>>()).await?;
+    await_apis(writer, &crds.iter().flat_map(|crd| apis_of(&crd.wanted.read())).collect::<Vec<_>>()).await?;
     let written = rows.iter().filter(|row| row.action != Action::Unchanged && row.subject.document.is_crd());
     let addresses = Vec::from_iter(written.filter_map(|row| row.subject.address.as_ref()));
     let everywhere = writer.run.target.await_crds_everywhere(&addresses, time_limit(writer));

@@ -26,7 +26,9 @@ use super::{
     amendments::{self, Amendments},
     definitions,
     helm_runs::{self, Route},
-    new_seal, pauses, preparation,
+    new_seal,
+    own_wait::{self, OwnWait},
+    pauses, preparation,
     preserving::{self, Use},
     record_watch::{self, Reads, RecordWatch},
     records,
@@ -109,12 +111,18 @@ pub(super) async fn lock_new_namespace(writer: &Writer<'_>, history: &History) -
 }
 
 impl Attempt<'_, '_> {
-    async fn command(&self) -> Result<Command> {
+    async fn command(&self, route: &Route<'_>) -> Result<Command> {
         let Self { writer, next, history, .. } = *self;
         let spec = writer.run.spec();
         let is_upgrade = next.terms.operation == Operation::Upgrade;
-        let verb = if is_upgrade { ["upgrade", "--reset-values"] } else { ["install", "--replace"] };
-        let mut command = helm_runs::revision_command(writer, &verb, next.terms.is_server_side).await?;
+        let verb: &[_] = match (is_upgrade, history.last()) {
+            (true, _) => &["upgrade", "--reset-values"],
+            (false, Some(_)) => &["install", "--replace"],
+            (false, None) => &["install"],
+        };
+        let mut command =
+            helm_runs::revision_command(writer, verb, next.terms.is_server_side, route.own_wait.is_some())
+                .await?;
         command.args(helm_runs::history_flag(writer, history, is_upgrade).await);
         next.render.inputs.add_chart(&mut command);
         // The API server validates every object anyway; helm's check only downloads the whole OpenAPI schema.
@@ -217,7 +225,7 @@ impl Attempt<'_, '_> {
         preserving::prepare(writer, &admitted).await?;
         writer.lease.announce(run, history.revision() + 1, false).await?;
         let admitted = Rc::new(admitted);
-        route.pauses.expect(admitted.clone()).await?;
+        route.expect(admitted.clone()).await?;
         Ok(Given { admitted, effect })
     }
 
@@ -250,11 +258,14 @@ impl Attempt<'_, '_> {
         let Self { writer, next, history, .. } = *self;
         let run = writer.run;
         let revision = history.revision() + 1;
-        let route = Route::new(writer, self.has_pauses)?;
+        let route = match !self.has_pauses && own_wait::is_possible(run, &next.past).await? {
+            true => Route::with_own_wait(writer, OwnWait::new(writer, &next.past, revision))?,
+            false => Route::new(writer, self.has_pauses)?,
+        };
         let stop = CancellationToken::new();
         let helm = route.helm.until(stop.clone());
         let is_v4 = helm.is_v4().await?;
-        let mut command = self.command().await?;
+        let mut command = self.command(&route).await?;
         let discovery = DiscoveryCache::for_command(&mut command)?;
         let admitted = || given.get().map(|given| &*given.admitted);
 
@@ -287,9 +298,12 @@ impl Attempt<'_, '_> {
                 None => failure,
             }
         };
-        let mut given_up = None;
+        let (mut given_up, mut unready) = (None, None);
         let oversee = async {
-            given_up = Some(waiting::oversee(run, admitted, revision).await);
+            tokio::select! {
+                failure = waiting::oversee(run, admitted, revision) => given_up = Some(failure),
+                objects = OwnWait::keep(route.own_wait.as_ref()) => unready = Some(objects),
+            }
             stop.cancel();
             std::future::pending().await
         };
@@ -311,6 +325,9 @@ impl Attempt<'_, '_> {
         if let Ok((_, Intercepted::Withheld(Interception::RenderAgain(cause)))) = ended {
             return Ok(Pass::RenderAgain(cause));
         }
+        if let Some((own_wait, unready)) = route.own_wait.as_ref().zip(unready) {
+            given_up = Some(Box::pin(own_wait.fail(unready, revision)).await);
+        }
         self.tidy_records(&route, admitted()).await;
         if let Ok((finished, _)) = &ended {
             self.pass_on_server_warnings(&finished.stderr);
@@ -318,7 +335,7 @@ impl Attempt<'_, '_> {
         let mut helms_error = String::new();
         let failure = match (ended, admitted()) {
             (Ok((finished, Intercepted::Returned)), Some(admitted)) if finished.succeeded() => {
-                return self.verify(admitted, &finished.stderr).await.map(|()| Pass::Written);
+                return self.verify(&route, admitted, &finished.stderr).await.map(|()| Pass::Written);
             }
             (Ok((_, Intercepted::Withheld(Interception::Refused(failure)))), _) => return Err(failure),
             (Ok((finished, intercepted)), _) => route.pauses.failure().or(given_up).unwrap_or_else(|| {
@@ -355,7 +372,7 @@ impl Attempt<'_, '_> {
         }
     }
 
-    async fn verify(&self, admitted: &Admitted, helms_remarks: &str) -> Result<()> {
+    async fn verify(&self, route: &Route<'_>, admitted: &Admitted, helms_remarks: &str) -> Result<()> {
         let writer = self.writer;
         writer.has_changed.set(true);
         writer.run.report_revision(self.history.revision() + 1);
@@ -367,7 +384,7 @@ impl Attempt<'_, '_> {
             writer.run.progress().note(format!("helm: {line}"));
         }
         verification::verify(writer, admitted).await?;
-        waiting::await_health_checks(writer, admitted).await
+        waiting::await_health_checks(writer, admitted, route.own_wait.is_none()).await
     }
 
     async fn after_failure(

@@ -12,21 +12,23 @@ use tokio::process::Command;
 
 use super::{
     admission::Admitted,
+    own_wait::OwnWait,
     pauses::{self, Pauses},
     record_watch::{Reads, RecordWatch},
     records, waiting,
     writer::Writer,
 };
 use crate::{
-    cluster::proxy::Proxy,
+    cluster::proxy::{Call, Proxy},
     helm::{self, Helm, tuning::DiscoveryCache},
     planning::retention,
 };
 
-/// How one helm reaches the cluster: directly, or through the pauses.
+/// How one helm reaches the cluster: directly, through the pauses, or past our own wait.
 pub(super) struct Route<'a> {
     pub helm: Helm,
     pub pauses: Pauses<'a>,
+    pub own_wait: Option<OwnWait<'a>>,
     proxy: Option<Proxy<'a>>,
 }
 
@@ -36,19 +38,41 @@ impl<'a> Route<'a> {
         let open = || Proxy::open(&writer.access, writer.run.target, direct.connection());
         let proxy = has_pauses.then(open).transpose()?;
         let helm = direct.connected_by(proxy.as_ref().map_or(direct.connection(), |proxy| &proxy.connection));
-        Ok(Self { helm, pauses: Pauses::new(writer), proxy })
+        Ok(Self { helm, pauses: Pauses::new(writer), own_wait: None, proxy })
+    }
+
+    /// Where there is no loopback for the proxy, helm waits itself.
+    pub fn with_own_wait(writer: &'a Writer<'a>, own_wait: OwnWait<'a>) -> Result<Self> {
+        match Self::new(writer, true) {
+            Ok(route) => Ok(Self { own_wait: Some(own_wait), ..route }),
+            Err(_) => Self::new(writer, false),
+        }
     }
 
     pub fn has_pauses(&self) -> bool {
-        self.proxy.is_some()
+        self.proxy.is_some() && self.own_wait.is_none()
+    }
+
+    /// Until this is called helm only renders, and every request passes.
+    pub async fn expect(&self, admitted: Rc<Admitted>) -> Result<()> {
+        match &self.own_wait {
+            Some(own_wait) => own_wait.expect(admitted),
+            None => self.pauses.expect(admitted).await?,
+        }
+        Ok(())
     }
 
     /// Never returns; drop it when helm has ended.
     pub async fn serve<T>(&self) -> T {
-        match &self.proxy {
-            Some(proxy) => Box::pin(proxy.serve(async |call| self.pauses.admit(call).await)).await,
-            None => std::future::pending().await,
-        }
+        let Some(proxy) = &self.proxy else { return std::future::pending().await };
+        let admit = async |call: Call<'_>| match &self.own_wait {
+            Some(own_wait) => {
+                own_wait.admit(call).await;
+                Ok(())
+            }
+            None => self.pauses.admit(call).await,
+        };
+        Box::pin(proxy.serve(admit)).await
     }
 }
 
@@ -82,6 +106,8 @@ pub(super) async fn history_flag(writer: &Writer<'_>, history: &History, helm_tr
     let max_history = writer.run.spec().max_history();
     let is_full = max_history > 0 && history.records.len() >= max_history as usize;
     let limit = match helm_trims {
+        // With any limit, helm lists the records once more.
+        true if !is_full => Some(0),
         true => Some(retention::limit_for_helm(writer.run, history).await),
         false => None,
     };
@@ -96,12 +122,13 @@ pub(super) async fn revision_command(
     writer: &Writer<'_>,
     verb: &[&str],
     is_server_side: bool,
+    has_own_wait: bool,
 ) -> Result<Command> {
     let run = writer.run;
     let spec = run.spec();
     let is_v4 = run.workspace.helm.is_v4().await?;
     let mut command = run.workspace.helm.writing_command(&writer.access, verb, run.chart());
-    if spec.waits() {
+    if spec.waits() && !has_own_wait {
         command.arg(if is_v4 && waiting::is_legacy(run).await? { "--wait=legacy" } else { "--wait" });
         command.args(spec.wait_for_jobs.then_some("--wait-for-jobs"));
     }
@@ -125,7 +152,7 @@ pub(super) async fn run_on_stored(
 ) -> Result<Option<Failure>> {
     let run = writer.run;
     let route = Route::new(writer, pauses::are_needed(admitted))?;
-    route.pauses.expect(admitted.clone()).await?;
+    route.expect(admitted.clone()).await?;
     let _discovery = DiscoveryCache::for_command(&mut command)?;
     let record_watch = RecordWatch::begin(writer, reads).await?;
     writer.has_changed.set(true);

@@ -267,7 +267,7 @@ impl<'a> Pauses<'a> {
         if is_hook && self.before_objects.initialized() && runs_hook(admitted, false) {
             let await_health = async {
                 self.withholds_late_hooks.set(true);
-                waiting::await_health_checks(writer, admitted).await?;
+                waiting::await_health_checks(writer, admitted, true).await?;
                 self.withholds_late_hooks.set(false);
                 Ok(())
             };

@@ -5,6 +5,7 @@ use std::time::Instant;
 use helm_job_api::Reason;
 use job_runner_core::{
     Result,
+    formats::packed::Packed,
     plan::{
         effects::{Action, Operation, Owner, Role, Subject, marks},
         guards::{Keep, Ruled, Verdict},
@@ -70,7 +71,8 @@ fn as_marked(writer: &Writer<'_>, subject: &Subject, live: &Value, operation: Op
 
 /// Takes out what would stop helm's change, and what only failed revisions had.
 async fn ready_object(writer: &Writer<'_>, subject: &Subject, operation: Operation) -> Result<()> {
-    let (Some(address), Some(found)) = (&subject.address, &subject.live) else { return Ok(()) };
+    let subject = &subject.for_one_step();
+    let (Some(address), Some(found)) = (&subject.address, subject.live.as_deref()) else { return Ok(()) };
     let mut live = found;
     if let Some(reset) = &subject.reset {
         writer.write_to(subject, Change::Merge(&merge::patch(found, &reset.object))).await?;
@@ -79,8 +81,8 @@ async fn ready_object(writer: &Writer<'_>, subject: &Subject, operation: Operati
     let corrected = |live: &Value| {
         stale_fields::corrected(
             live,
-            &subject.others,
-            subject.base.as_ref(),
+            &Vec::from_iter(subject.others.iter().map(Packed::to_value)),
+            subject.base.as_deref(),
             &subject.wanted,
             subject.lists(),
         )
@@ -108,7 +110,7 @@ pub(super) async fn mark_objects(writer: &Writer<'_>, admitted: &Admitted) -> Re
         migrate_managers(writer, &row.subject).await?;
     }
     for subject in updated(admitted) {
-        let Some(live) = &subject.live else { continue };
+        let Some(live) = subject.live_head() else { continue };
         let marked = as_marked(writer, subject, live, admitted.terms().operation);
         if marked != *live {
             writer.write_to(subject, Change::Merge(&merge::patch(live, &marked))).await?;

@@ -60,7 +60,7 @@ fn altered(document: &Document, row: &Ruled, purpose: Use) -> Document {
     let mut altered = document.clone();
     let object = altered.edit();
     if let Some(live) = live.as_ref().filter(|_| purpose == Use::Apply) {
-        preserved.carry(object, live);
+        preserved.carry(object, &live.read());
     }
     if omits_fields(row) {
         preserved.omit(object);
@@ -69,6 +69,7 @@ fn altered(document: &Document, row: &Ruled, purpose: Use) -> Document {
     if object["metadata"]["annotations"] == json!({}) {
         field_path::put(object, &["metadata", "annotations"].map(Step::key), None);
     }
+    altered.pack();
     altered
 }
 
@@ -140,7 +141,7 @@ pub(super) async fn prepare(writer: &Writer<'_>, admitted: &Admitted) -> Result<
 
 /// Readies a live object for a server-side apply of our own, and gives what to send.
 pub(super) async fn prepare_to_apply(writer: &Writer<'_>, row: &Ruled) -> Result<Value> {
-    let mut wanted = row.subject.wanted.clone();
+    let mut wanted = row.subject.wanted.to_value();
     if omits_fields(row) {
         share_fields(writer, &row.subject).await?;
         row.subject.preserved.omit(&mut wanted);
@@ -173,7 +174,9 @@ async fn restore(writer: &Writer<'_>, history: &History, record: &Record, known:
         let documents = parse_stored(text_at(body, "/manifest"))?;
         let mut with_text = Vec::new();
         for document in &documents {
-            let is_same = |other: &&Document| !other.is_in_list() && other.value() == document.value();
+            let is_same = |other: &&Document| {
+                !other.is_in_list() && other.name() == document.name() && other.read() == document.read()
+            };
             let same = known.iter().copied().find(is_same).filter(|_| !document.is_in_list());
             with_text.push(same.unwrap_or(document));
         }

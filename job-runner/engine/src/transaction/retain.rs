@@ -34,8 +34,7 @@ async fn try_mark(writer: &Writer<'_>, subject: &Subject, metadata: Value) -> Re
 
 /// Helm prunes what a revision drops unless the live object says `keep`. Gives whether it says so now.
 async fn mark(writer: &Writer<'_>, subject: &Subject, keep: &Keep) -> Result<bool> {
-    let says_keep =
-        subject.live.as_ref().is_some_and(|live| annotation(live, KEEP_ANNOTATION) == Some("keep"));
+    let says_keep = subject.live_head().is_some_and(|live| annotation(live, KEEP_ANNOTATION) == Some("keep"));
     // A later install knows a Secret with generated values by its label.
     if says_keep && (subject.was_retained() || !subject.is_needed_by_data) {
         return Ok(true);
@@ -128,7 +127,7 @@ async fn defer(writer: &Writer<'_>, admitted: &Admitted) -> Result<()> {
 /// the generated values.
 pub(super) async fn take_back(writer: &Writer<'_>, admitted: &Admitted) {
     for subject in admitted.rows().iter().filter(|row| row.is_kept_secret_again()).map(|row| &row.subject) {
-        let patch = marks::take_back(subject.live.as_ref().unwrap_or(&Value::Null), &subject.wanted, &[]);
+        let patch = marks::take_back(subject.live.as_deref().unwrap_or(&Value::Null), &subject.wanted, &[]);
         if let Err(failure) = writer.write_to(subject, Change::Merge(&patch)).await {
             writer.run.progress().warn(format!("cannot remove the label {KEPT_LABEL}: {}", failure.message));
         }

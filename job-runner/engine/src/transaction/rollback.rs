@@ -65,7 +65,7 @@ async fn run_helm(
     preserving::alter_rollback_target(writer, target, admitted).await?;
 
     let revision = newest.record.revision + 1;
-    let mut command = helm_runs::revision_command(writer, &["rollback"], is_server_side).await?;
+    let mut command = helm_runs::revision_command(writer, &["rollback"], is_server_side, false).await?;
     command
         .arg(target.record.revision.to_string())
         .args(helm_runs::history_flag(writer, history, true).await);
@@ -109,7 +109,7 @@ pub(super) async fn roll_back(writer: &Writer<'_>, history: &History, rollback: 
         preserving::restore_records(writer, &[newest, target], Some(&admitted)).await;
         ended?;
         verification::verify(writer, &admitted).await?;
-        waiting::await_health_checks(writer, &admitted).await
+        waiting::await_health_checks(writer, &admitted, true).await
     };
     if let Err(failure) = rolled_back.await {
         let Ok(after) = run.history().await else { return Err(failure) };

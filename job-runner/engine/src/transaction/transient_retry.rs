@@ -28,7 +28,7 @@ pub(super) fn own_webhook_errors(admitted: &Admitted) -> Vec<String> {
     for document in
         admitted.rows().iter().filter(|row| !row.subject.wanted.is_null()).map(|row| &row.subject.document)
     {
-        let object = document.value();
+        let object = &*document.read();
         if document.group() == "admissionregistration.k8s.io" {
             errors.extend(
                 each(&object["webhooks"])

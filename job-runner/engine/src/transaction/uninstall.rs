@@ -10,7 +10,11 @@ use helm_job_api::{
 use job_runner_core::{
     Result,
     formats::manifest::Event,
-    plan::{Plan, Script, effects::Intent, finalizers::Stage},
+    plan::{
+        Plan, Script,
+        effects::{Intent, Subject},
+        finalizers::Stage,
+    },
     record::{History, Past, Status, label_changes},
 };
 
@@ -57,9 +61,16 @@ pub(super) async fn uninstall(
         admitted = admission::admit(writer, &removal.intent()).await?;
     }
     let admitted = remove_objects(writer, &removal.past, removal.intent(), admitted.into()).await?;
-    scripts::run(writer, plan, Script::PostUninstall).await?;
+    // The records go next, so they say `uninstalled` only where something comes between.
+    if plan.script(Script::PostUninstall).is_some() {
+        set_status(writer, &removal.past, Status::Uninstalled).await?;
+        scripts::run(writer, plan, Script::PostUninstall).await?;
+    }
     let kept = kept_data::what_stays(run, &admitted).await;
-    purge(writer, newer.as_ref().unwrap_or(history)).await?;
+    if let Err(failure) = purge(writer, newer.as_ref().unwrap_or(history)).await {
+        let _ = set_status(writer, &removal.past, Status::Uninstalled).await;
+        return Err(failure);
+    }
     let remark = kept_data::remark_on(&kept, run.name(), run.chart().is_remote());
     Ok(Done(Reason::Uninstalled, format!("uninstalled {run}{remark}")))
 }
@@ -100,6 +111,14 @@ async fn begin(writer: &Writer<'_>, past: &Past, admitted: &Admitted) -> Result<
     writer.lease.announce(writer.run, newest.record.revision, true).await
 }
 
+async fn set_status(writer: &Writer<'_>, past: &Past, status: Status) -> Result<()> {
+    let found = writer.uninstall_status.get();
+    let Some(newest) = past.base.as_ref().filter(|_| ![status, Status::Uninstalled].contains(&found)) else {
+        return Ok(());
+    };
+    is_rewritten(writer, mark(writer, newest, status, |_| {}).await).map(drop)
+}
+
 /// Deletes the release's objects, runs the post-delete hooks among `hooks`, and leaves the records.
 async fn delete_objects(
     writer: &Writer<'_>,
@@ -107,31 +126,32 @@ async fn delete_objects(
     admitted: &Admitted,
     hooks: Option<&Rc<Admitted>>,
 ) -> Result<()> {
-    let Some(newest) = &past.base else { return Ok(()) };
-    let set_status = async |status| match writer.uninstall_status.get() {
-        found if found == status || found == Status::Uninstalled => Ok(false),
-        _ => is_rewritten(writer, mark(writer, newest, status, |_| {}).await),
-    };
-    set_status(Status::Uninstalling).await?;
+    if past.base.is_none() {
+        return Ok(());
+    }
+    set_status(writer, past, Status::Uninstalling).await?;
     delete_custom_resources(writer, admitted).await?;
     // From here on a failure does not stop the rest, as a repeat could not run what comes before an uninstall.
     let deleted = delete_in_order(writer, admitted, Stage::Rest).await;
+    let removed = admitted.rows().iter().filter(|row| row.is_removed() && writer.run.spec().waits());
+    let may_be_there = |subject: &&Subject| !deleted.as_ref().is_ok_and(|gone| gone.contains(&subject.id));
+    let awaited = Vec::from_iter(removed.map(|row| &row.subject).filter(may_be_there));
     let await_all = async || {
-        let removed = admitted.rows().iter().filter(|row| row.is_removed() && writer.run.spec().waits());
-        deleted.clone()?;
-        writer.await_deletion(removed.map(|row| &row.subject)).await
+        deleted.as_ref().map_err(Clone::clone)?;
+        writer.await_deletion(awaited.iter().copied()).await
     };
-    match hooks.filter(|hooks| delete_hooks::has_hooks(hooks, Event::PostDelete)) {
-        Some(hooks) => {
-            let gone = await_all().await;
-            delete_hooks::run_hooks(writer, past, hooks, Event::PostDelete).await?;
-            gone
-        }
-        None => {
-            set_status(Status::Uninstalled).await?;
-            await_all().await
-        }
+    if let Some(hooks) = hooks.filter(|hooks| delete_hooks::has_hooks(hooks, Event::PostDelete)) {
+        let gone = await_all().await;
+        delete_hooks::run_hooks(writer, past, hooks, Event::PostDelete).await?;
+        return gone;
     }
+    // If this run dies, the next must not repeat a hook.
+    let has_had_hooks = hooks.is_none_or(|hooks| delete_hooks::has_hooks(hooks, Event::PreDelete));
+    if has_had_hooks || deleted.is_err() || !awaited.is_empty() || !writer.run.spec().pre_uninstall.is_empty()
+    {
+        set_status(writer, past, Status::Uninstalled).await?;
+    }
+    await_all().await
 }
 
 /// Deletes the export and the records of a release that is uninstalled.

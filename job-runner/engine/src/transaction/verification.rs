@@ -18,13 +18,15 @@ use k8s_openapi::api::apps::v1::StatefulSet;
 use serde_json::Value;
 
 use super::{admission::Admitted, deletion, preserving, writer::Writer};
-use crate::cluster::{Change, for_all};
+use crate::cluster::{Change, for_all_sized};
 
 /// The pointers, as far as a manifest mentions them, at which helm has not done as planned: a value is as it
 /// was, or a list is short. Helm's patch takes every item of a name out of a list that has the name twice.
 fn unmet(subject: &Subject, now: &Value) -> Vec<String> {
-    let (Some(before), Some(after)) = (&subject.live, &subject.after) else { return Vec::new() };
-    let manifests = [subject.previous(), vec![&subject.wanted]].concat();
+    let (Some(before), Some(after)) = (subject.live.as_deref(), subject.after.as_deref()) else {
+        return Vec::new();
+    };
+    let manifests = [subject.previous(), vec![&*subject.wanted]].concat();
     // Such as a hook that has run since.
     let has_new_writer = !subject.is_touched && marks::is_touched(now);
     let is_unmet = |pointer: &String| {
@@ -41,7 +43,7 @@ fn unmet(subject: &Subject, now: &Value) -> Vec<String> {
 fn still_differing(subject: &Subject, now: &Value) -> Vec<String> {
     let mut pointers = unmet(subject, now);
     if let Some(after) = &subject.after {
-        let mut planned = after.clone();
+        let mut planned = after.to_value();
         subject.preserved.carry(&mut planned, now);
         let is_the_charts = |pointer: &String| {
             subject
@@ -79,7 +81,7 @@ async fn finish_update(writer: &Writer<'_>, subject: &Subject, keeps_marks: bool
     }
     if !unmet(subject, &live).is_empty() {
         // The fields that are left alone may have moved on while helm ran.
-        let mut wanted = subject.wanted.clone();
+        let mut wanted = subject.wanted.to_value();
         subject.preserved.carry(&mut wanted, &live);
         let finished = match subject.is_server_side {
             true => merge::without_dropped(&live, &previous, &wanted, lists),
@@ -106,7 +108,7 @@ pub(super) async fn verify(writer: &Writer<'_>, admitted: &Admitted) -> Result<(
         deletion::delete_custom_resources(writer, admitted).await?;
     }
     let finish = async |row: &Ruled| {
-        let subject = &row.subject;
+        let subject = &row.subject.for_one_step();
         let (verb, result) = if row.is_removed() {
             ("delete", deletion::finish_deletion(writer, subject).await)
         } else if row.is(Role::Object, Action::Update) && !subject.document.is_crd()
@@ -129,5 +131,5 @@ pub(super) async fn verify(writer: &Writer<'_>, admitted: &Admitted) -> Result<(
         }
         Result::<()>::Ok(())
     };
-    for_all(admitted.rows(), finish).await.map(drop)
+    for_all_sized(admitted.rows(), |row| row.subject.document.size(), finish).await.map(drop)
 }

@@ -123,7 +123,9 @@ async fn is_applied(run: &ReleaseRun<'_>, row: &Ruled) -> Result<bool> {
     };
     marks::remove_bookkeeping(&mut now);
     let shows_no_change = subject.after.is_none() || subject.after == subject.live;
-    Ok(row.action != Action::Update || shows_no_change || Some(&now) != subject.live.as_ref())
+    Ok(row.action != Action::Update
+        || shows_no_change
+        || subject.live.as_ref().is_none_or(|live| *live.read() != now))
 }
 
 /// Whether helm is past its early hooks and its writes, and has not begun a late hook. Helm does not say; it only
@@ -190,8 +192,12 @@ pub(super) async fn oversee<'a>(
     }
 }
 
-/// After helm's own wait: notes the release's objects, and waits for those that `healthChecks` are about.
-pub(super) async fn await_health_checks(writer: &Writer<'_>, admitted: &Admitted) -> Result<()> {
+/// After the wait: notes the release's objects, and waits for those that `healthChecks` are about.
+pub(super) async fn await_health_checks(
+    writer: &Writer<'_>,
+    admitted: &Admitted,
+    was_helms_wait: bool,
+) -> Result<()> {
     let run = writer.run;
     let (checks, mut awaited) = (run.health_checks().await, Vec::new());
     let objects: Vec<_> =
@@ -212,7 +218,9 @@ pub(super) async fn await_health_checks(writer: &Writer<'_>, admitted: &Admitted
     for document in objects {
         awaited.extend((run.spec().waits() && is_ours_to_await(run, document).await).then_some(document));
     }
-    awaited.extend(passed_too_early(run, admitted).await?);
+    if was_helms_wait {
+        awaited.extend(passed_too_early(run, admitted).await?);
+    }
     await_objects(run, admitted, &awaited).await
 }
 

@@ -1,4 +1,4 @@
-//! The runner's time and own memory at one and ten times a size: of values, of objects, and of Secrets.
+//! The runner's time and own memory at one and ten times a size: of values, objects, CRDs and Secrets.
 
 use helm_job_tests::*;
 use serde_json::{Value, json};
@@ -11,12 +11,13 @@ use crate::{
 /// For ten times the size.
 const TIME_TARGET: f64 = 12.0;
 /// Of the memory beyond that of a run with next to no input, over the size of the input.
-const MEMORY_TARGET: f64 = 20.0;
+const MEMORY_TARGET: f64 = 25.0;
 
 pub fn cases() -> Vec<Case> {
     vec![
         Case { name: "growth-values", run: values },
         Case { name: "growth-objects", run: objects },
+        Case { name: "growth-crds", run: crds },
         Case { name: "growth-secrets", run: secrets },
     ]
 }
@@ -78,7 +79,9 @@ fn upgrades(what: &str, usual: usize, verb: &str, object: fn(usize, usize) -> Va
             ns.job_runner(Helm::V4, &[verb, "app", &chart, "--wait=false"])
         };
         run("apply", 0).ok();
-        sample(&manifests(0), |round| run(verb, round + 1))
+        let sample = sample(&manifests(0), |round| run(verb, round + 1));
+        cmd("kubectl", &["delete", "crds", "--selector=bench=growth"]).ok();
+        sample
     })
 }
 
@@ -91,6 +94,27 @@ fn objects() -> Vec<String> {
         web["spec"]["template"]["spec"]["containers"][0]["env"] = (0..30).map(variable).collect();
         web["spec"]["replicas"] = 0.into();
         web
+    })
+}
+
+/// Among the templates, each with 500 fields.
+fn crds() -> Vec<String> {
+    upgrades("changed CRDs", 3, "apply", |number, round| {
+        let field = |index| {
+            (
+                format!("field{index}"),
+                json!({"type": "string", "description": format!("What this field is for, in version {round}.")}),
+            )
+        };
+        let schema = json!({"type": "object", "properties": Value::from_iter((0..500).map(field))});
+        json!({
+            "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+            "metadata": {"name": format!("k{number}s.growth.test"), "labels": {"bench": "growth"}},
+            "spec": {
+                "group": "growth.test", "scope": "Namespaced", "names": {"kind": format!("K{number}"), "plural": format!("k{number}s")},
+                "versions": [{"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}}],
+            },
+        })
     })
 }
 

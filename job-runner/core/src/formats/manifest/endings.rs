@@ -104,8 +104,9 @@ impl Document {
     /// `plain` is the same document, rendered with no post-renderer. Gives whether the ending is now known to be right.
     pub(super) fn restore_ending(&mut self, plain: Option<&Self>, ending: Ending) -> bool {
         let Some(block) = self.final_block.take() else { return true };
-        let mut value = self.value.clone();
-        let is_restored = restore_below(&mut value, plain.map_or(&Value::Null, Self::value), &block, ending);
+        let mut value = self.value.to_value();
+        let is_restored =
+            restore_below(&mut value, &plain.map(Self::read).unwrap_or_default(), &block, ending);
         self.replace(value);
         // Helm drops a hook of an event that it does not know.
         let is_dropped = self.is_hook() && self.hook().events.is_empty();

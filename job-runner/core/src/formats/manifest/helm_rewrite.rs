@@ -49,8 +49,8 @@ pub(super) fn undo(document: &mut Document) {
     if !is_misread && !has_aliases {
         return;
     }
-    let original = is_misread.then(|| yaml::before_go_wrote(unmasked.as_ref().unwrap_or(&document.text)));
-    let mut value = original.flatten().unwrap_or_else(|| document.value.clone());
+    let original = is_misread.then(|| yaml::before_go_wrote(unmasked.as_deref().unwrap_or(&document.text)));
+    let mut value = original.flatten().unwrap_or_else(|| document.value.to_value());
     [SET_ASIDE, SOURCE_ANNOTATION].iter().for_each(|key| remove_key(&mut value, key));
     set_metadata(&mut value, "annotations", SOURCE_ANNOTATION, &source);
     document.replace(value);
@@ -89,6 +89,7 @@ impl<'a> Anchors<'a> {
         }
         let as_item = |text: &&str| format!("-\n  {}\n", text.trim_end_matches('\n').replace('\n', "\n  "));
         let joined: String = items.iter().rev().map(as_item).collect();
+        yaml::check_size(&joined).ok()?;
         let list = yaml::documents(&joined).ok()?.pop()?;
         let mut value = list.as_array()?.last().filter(|item| item.is_object())?.clone();
         let source = annotation(&value, SOURCE_ANNOTATION).map(String::from);

@@ -5,7 +5,7 @@ mod helm_rewrite;
 mod hook;
 mod stream;
 
-use std::rc::Rc;
+use std::{borrow::Cow, rc::Rc};
 
 pub use endings::Ending;
 pub use helm_job_api::json::{each, text_at};
@@ -16,6 +16,8 @@ pub use hook::{Event, Hook};
 use serde_json::{Value, json};
 pub use stream::{documents, join, join_items, parse, parse_from_helm};
 
+use super::packed::Packed;
+
 /// Helm's own field manager, so that helm never conflicts with what we wrote.
 pub const FIELD_MANAGER: &str = "helm";
 pub const KEEP_ANNOTATION: &str = "helm.sh/resource-policy";
@@ -25,9 +27,9 @@ pub const SOURCE_ANNOTATION: &str = "postrenderer.helm.sh/postrender-filename";
 
 #[derive(Clone, Debug)]
 pub struct Document {
-    value: Value,
+    value: Packed,
     /// The text as it came, or after an edit only its leading comments.
-    text: String,
+    text: Rc<str>,
     edited: bool,
     /// The List that this is an item of, without its items. Helm reads hooks and policies from the List alone.
     list: Option<Rc<Value>>,
@@ -77,32 +79,52 @@ pub fn set_metadata(object: &mut Value, section: &str, key: &str, value: &str) {
 
 impl Document {
     pub fn new(value: Value) -> Self {
-        Self { value, text: String::new(), edited: true, list: None, final_block: None }
+        Self { value: value.into(), text: Rc::default(), edited: true, list: None, final_block: None }
     }
 
+    /// The document keeps the tree. See [`Packed`].
     pub fn value(&self) -> &Value {
         &self.value
+    }
+
+    /// The same for one look.
+    pub fn read(&self) -> Cow<'_, Value> {
+        self.value.read()
+    }
+
+    pub fn pack(&mut self) {
+        self.value.pack();
+    }
+
+    /// Roughly, in bytes.
+    pub fn size(&self) -> usize {
+        self.value.size()
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        annotation(self.value.head(), key)
     }
 
     /// The document will be written out from its value.
     pub fn edit(&mut self) -> &mut Value {
         if !std::mem::replace(&mut self.edited, true) {
-            self.text =
-                self.text.split_inclusive('\n').take_while(|line| line.starts_with("# Source: ")).collect();
+            let sources = self.text.split_inclusive('\n').take_while(|line| line.starts_with("# Source: "));
+            self.text = String::from_iter(sources).into();
         }
         &mut self.value
     }
 
     /// Takes a new value, and keeps the text if it is the same.
     pub fn replace(&mut self, value: Value) {
-        if value != self.value {
+        if value != *self.read() {
             *self.edit() = value;
+            self.pack();
         }
     }
 
     /// The object as the API server should get it.
     pub fn object(&self) -> Value {
-        let mut object = self.value.clone();
+        let mut object = self.value.to_value();
         if let Some(Value::Object(annotations)) = object.pointer_mut("/metadata/annotations")
             && annotations.remove(SOURCE_ANNOTATION).is_some()
             && annotations.is_empty()
@@ -114,8 +136,7 @@ impl Document {
 
     /// The template that helm says this came from.
     pub fn source(&self) -> Option<&str> {
-        annotation(&self.value, SOURCE_ANNOTATION)
-            .or_else(|| self.text.lines().next()?.strip_prefix("# Source: "))
+        self.annotation(SOURCE_ANNOTATION).or_else(|| self.text.lines().next()?.strip_prefix("# Source: "))
     }
 
     pub fn is_in_list(&self) -> bool {
@@ -132,11 +153,11 @@ impl Document {
 
     /// What helm reads its own annotations from.
     fn head(&self) -> &Value {
-        self.list.as_deref().unwrap_or(&self.value)
+        self.list.as_deref().unwrap_or(self.value.head())
     }
 
     pub fn api_version(&self) -> &str {
-        text_at(&self.value, "/apiVersion")
+        text_at(self.value.head(), "/apiVersion")
     }
 
     pub fn group(&self) -> &str {
@@ -144,20 +165,22 @@ impl Document {
     }
 
     pub fn kind(&self) -> &str {
-        text_at(&self.value, "/kind")
+        text_at(self.value.head(), "/kind")
     }
 
     /// Its `generateName`.
     pub fn name_prefix(&self) -> &str {
-        text_at(&self.value, "/metadata/generateName")
+        text_at(self.value.head(), "/metadata/generateName")
     }
 
     pub fn name(&self) -> &str {
-        text_at(&self.value, "/metadata/name")
+        text_at(self.value.head(), "/metadata/name")
     }
 
     pub fn namespace_or<'a>(&'a self, default: &'a str) -> &'a str {
-        Some(text_at(&self.value, "/metadata/namespace")).filter(|own| !own.is_empty()).unwrap_or(default)
+        Some(text_at(self.value.head(), "/metadata/namespace"))
+            .filter(|own| !own.is_empty())
+            .unwrap_or(default)
     }
 
     pub fn id(&self, release_namespace: &str) -> ObjectId {
@@ -207,19 +230,20 @@ impl Document {
 
     /// Helm's uninstall keeps an object with any policy, however it is spelt.
     pub fn is_kept(&self) -> bool {
-        [self.head(), &self.value].iter().any(|object| annotation(object, KEEP_ANNOTATION).is_some())
+        [self.head(), self.value.head()].iter().any(|object| annotation(object, KEEP_ANNOTATION).is_some())
     }
 
     /// Tells helm never to delete this object. Gives whether that is a change.
     pub fn keep(&mut self) -> bool {
         let lacks_it = |object: &Value| annotation(object, KEEP_ANNOTATION) != Some("keep");
-        let is_change = lacks_it(&self.value) || lacks_it(self.head());
+        let is_change = lacks_it(self.value.head()) || lacks_it(self.head());
         if is_change {
             set_metadata(self.edit(), "annotations", KEEP_ANNOTATION, "keep");
             // The item leaves its List for one of its own.
             self.list
                 .iter_mut()
                 .for_each(|list| set_metadata(Rc::make_mut(list), "annotations", KEEP_ANNOTATION, "keep"));
+            self.pack();
         }
         is_change
     }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use serde_json::{Value, json};
 
 use super::{Document, SOURCE_ANNOTATION, annotation, helm_rewrite, set_metadata, text_at};
-use crate::formats::yaml;
+use crate::{formats::yaml, limits};
 
 /// Splits a stream where helm does, at lines that start with `---`. Lists give their items.
 pub fn parse(stream: &str) -> Result<Vec<Document>, yaml::Error> {
@@ -32,17 +32,30 @@ fn parse_lazily<'a>(
     stream: &'a str,
     mut parse: impl FnMut(&'a str) -> Result<Vec<Document>, yaml::Error>,
 ) -> impl Iterator<Item = Result<Document, yaml::Error>> {
-    let mut start = 0;
+    let (mut start, mut objects) = (0, 0);
     stream.match_indices("\n---").map(|(at, _)| at + 1).chain([stream.len()]).flat_map(move |end| {
         let (before, chunk) = stream[..end].split_at(std::mem::replace(&mut start, end));
-        match parse(chunk.strip_prefix("---").unwrap_or(chunk)) {
-            Ok(documents) => documents.into_iter().map(Ok).collect(),
+        let within_limit = |documents: Vec<Document>| {
+            objects += documents.len();
+            let cause = || format!("there are more objects than the limit of {}", limits::MANIFEST_OBJECTS);
+            if objects > limits::MANIFEST_OBJECTS {
+                Err(yaml::Error { line: 1, cause: cause() })
+            } else {
+                Ok(documents)
+            }
+        };
+        match parse(chunk.strip_prefix("---").unwrap_or(chunk)).and_then(within_limit) {
+            Ok(mut documents) => {
+                documents.iter_mut().for_each(Document::pack);
+                documents.into_iter().map(Ok).collect()
+            }
             Err(error) => vec![Err(yaml::Error { line: before.matches('\n').count() + error.line, ..error })],
         }
     })
 }
 
 fn parse_chunk(text: &str, mend: fn(&mut Document)) -> Result<Vec<Document>, yaml::Error> {
+    yaml::check_size(text)?;
     let values = yaml::documents(text)?;
     let is_alone = values.len() == 1;
     let mut documents = Vec::new();
@@ -116,7 +129,7 @@ pub fn join<'a>(documents: impl IntoIterator<Item = &'a Document>) -> String {
         };
         let mut list = Value::clone(list);
         list["items"] = json!(Vec::from_iter(group.iter().map(|item| item.object())));
-        if let Some(source) = annotation(&group[0].value, SOURCE_ANNOTATION) {
+        if let Some(source) = group[0].annotation(SOURCE_ANNOTATION) {
             set_metadata(&mut list, "annotations", SOURCE_ANNOTATION, source);
         }
         write(&mut stream, &Document { text: group[0].text.clone(), ..Document::new(list) });
@@ -135,7 +148,7 @@ fn write(stream: &mut String, document: &Document) {
     stream.push_str("---\n");
     stream.push_str(&document.text);
     if document.edited {
-        stream.push_str(&yaml::to_string(&document.value));
+        stream.push_str(&yaml::to_string(&document.read()));
     } else if !stream.ends_with('\n') {
         stream.push('\n');
     }
@@ -165,6 +178,24 @@ mod tests {
         let documents = parse("kind: List\nitems: [{kind: A}, {kind: BList, items: [{}]}]").unwrap();
         assert_eq!(documents.iter().map(Document::kind).collect::<Vec<_>>(), ["A", "B"]);
         assert_eq!(parse("a: 1\n---\nb: 1\nc: d: e\n").unwrap_err().line, 4);
+    }
+
+    #[test]
+    fn what_would_be_a_huge_tree_is_refused_by_its_limit() {
+        let with = |item: &str, count| format!("kind: A\n---\nkind: B\nx: [{}]\n", item.repeat(count));
+        let aliases = format!("a: &a [{}]\nb: [{}]\n", "{},".repeat(400), "*a,".repeat(400));
+        for (stream, line, cause) in [
+            (with("{},", limits::DOCUMENT_MAPS), 2, "more maps than the limit of 100000"),
+            (with("0,", limits::DOCUMENT_VALUES), 2, "more values than the limit of 1000000"),
+            (aliases, 1, "more maps than the limit of 100000"),
+            ("--- {}\n".repeat(limits::MANIFEST_OBJECTS + 1), 50_001, "more objects than the limit of 50000"),
+        ] {
+            for error in [parse(&stream).err(), parse_from_helm(&stream).find_map(Result::err)] {
+                let error = error.unwrap();
+                assert!(error.line == line && error.cause.ends_with(cause), "{error:?}");
+            }
+        }
+        assert_eq!(parse(&with("{},", limits::DOCUMENT_MAPS - 1)).unwrap().len(), 2);
     }
 
     #[test]

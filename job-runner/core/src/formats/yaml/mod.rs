@@ -14,6 +14,7 @@ mod tree;
 pub use build::Build;
 pub use emit::{to_flow, to_readable, to_string};
 pub use file::{Located, load, load_with_placeholders};
+use helm_job_api::json::Json;
 pub use placeholders::UNQUOTED;
 pub use scalar::resolve;
 use serde_json::Value;
@@ -22,6 +23,8 @@ use serde_saphyr::granit_parser::{self, Options, Parser};
 pub use tail::{Scalar, last_scalars};
 pub use text::decode;
 pub use tree::Reader;
+
+use crate::limits;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Error {
@@ -47,6 +50,28 @@ pub fn options() -> Options {
 /// Every document that is not empty.
 pub fn documents(text: &str) -> Result<Vec<Value>, Error> {
     documents_as(text)
+}
+
+/// Refuses a text whose trees would be too large, before any is made.
+pub fn check_size(text: &str) -> Result<(), Error> {
+    // A map takes two bytes at least, unless an alias repeats it.
+    if text.len() < 2 * limits::DOCUMENT_MAPS && !(text.contains('&') && text.contains('*')) {
+        return Ok(());
+    }
+    let mut reader = Reader::<_, Json>::new(Parser::new_from_str_with_options(text, options()));
+    let (mut maps, mut values) = (0, 0);
+    while let Some(document) = reader.document()? {
+        for token in document.node().tokens() {
+            maps += usize::from(token == "{");
+            values += usize::from(["{", "[", ","].contains(&token));
+        }
+    }
+    let cause = match (maps > limits::DOCUMENT_MAPS, values > limits::DOCUMENT_VALUES) {
+        (true, _) => format!("a document has more maps than the limit of {}", limits::DOCUMENT_MAPS),
+        (_, true) => format!("a document has more values than the limit of {}", limits::DOCUMENT_VALUES),
+        _ => return Ok(()),
+    };
+    Err(Error { line: 1, cause })
 }
 
 /// The same as another kind of tree.
@@ -172,7 +197,7 @@ mod tests {
         #[test]
         fn emitted_values_read_back(value in any_value()) {
             let wrapped = json!({"value": value});
-            let json = helm_job_api::json::Json::from(&wrapped);
+            let json = Json::from(&wrapped);
             for text in [to_string(&wrapped), to_readable(&wrapped), to_flow(&json)] {
                 prop_assert_eq!(&parse(&text), &wrapped);
                 prop_assert_eq!(&load("f", text.as_bytes()).unwrap()[0].json, &json);

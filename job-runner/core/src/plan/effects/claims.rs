@@ -50,7 +50,7 @@ impl Dependent {
             address: Some(
                 Collection::new("v1", &plural, self.metadata.namespace.as_deref()).object(&id.name),
             ),
-            live: Some(json!({"metadata": self.metadata})),
+            live: Some(json!({"metadata": self.metadata}).into()),
             is_needed_by_data: ![CLAIM, VOLUME].contains(&self.kind),
             ..Subject::new(self.document(), id, Role::Dependent)
         }
@@ -61,10 +61,10 @@ impl Dependent {
 pub fn may_own_claims(subject: &Subject) -> bool {
     let document = &subject.document;
     if document.is(STATEFUL_SET) {
-        let is_new = subject.base.is_none() && claim_prefixes(&subject.wanted).next().is_some();
+        let is_new = subject.base.is_none() && claim_prefixes(&subject.wanted.read()).next().is_some();
         return is_new
             || subject.is_leaving()
-            || subject.live.iter().chain([&subject.wanted]).any(has_deleting_policy);
+            || subject.live.iter().chain([&subject.wanted]).any(|set| has_deleting_policy(&set.read()));
     }
     let may_be_replaced =
         subject.role != Role::Object || matches!(subject.dry_run, DryRunOutcome::Rejected(_));
@@ -99,6 +99,9 @@ fn goes(Effect { action, subject }: &Effect, operation: Operation) -> bool {
 /// A test for the pods of a StatefulSet that go and take their claims along, if any do.
 fn doomed_ordinals(effect: &Effect, operation: Operation) -> Option<impl Fn(u64) -> bool> {
     let (subject, live) = (&effect.subject, effect.subject.live.as_ref()?);
+    if !subject.document.is(STATEFUL_SET) {
+        return None;
+    }
     let is_gone = goes(effect, operation) && deletes(live, WHEN_DELETED);
     let (before, after) = (ordinals(live), ordinals(afterwards(subject)));
     let deletes_surplus = subject.role == Role::Object && deletes(afterwards(subject), WHEN_SCALED);
@@ -107,7 +110,7 @@ fn doomed_ordinals(effect: &Effect, operation: Operation) -> Option<impl Fn(u64)
     let catches_surplus = deletes_surplus && subject.has_surplus_pods && !deletes(live, WHEN_SCALED);
     let is_doomed =
         move |ordinal| is_gone || !after.contains(&ordinal) && (catches_surplus || before.contains(&ordinal));
-    (subject.document.is(STATEFUL_SET) && (is_gone || shrinks || catches_surplus)).then_some(is_doomed)
+    (is_gone || shrinks || catches_surplus).then_some(is_doomed)
 }
 
 /// Whether a StatefulSet's policy would delete claims, whichever those are.

@@ -7,7 +7,10 @@ use serde_json::json;
 
 use super::{Action, Dependent, Effect, Facts, Role, Subject, Terms, marks, pod_specs::References};
 use crate::{
-    formats::manifest::{HOOK_ANNOTATION, ObjectId, RELEASE_NAME_ANNOTATION},
+    formats::{
+        manifest::{HOOK_ANNOTATION, ObjectId, RELEASE_NAME_ANNOTATION},
+        packed::Packed,
+    },
     plan::effects::Volumes,
 };
 
@@ -26,11 +29,13 @@ fn noted(claim: &Dependent) -> impl Iterator<Item = &str> {
 fn workloads_now(subjects: &[Subject]) -> impl Iterator<Item = (References, &Subject)> {
     subjects.iter().filter_map(|subject| {
         let object = match subject.role {
-            Role::Dropped | Role::Leftover => subject.live.as_ref().unwrap_or(subject.document.value()),
-            Role::Object => subject.live.as_ref()?,
+            Role::Dropped | Role::Leftover => {
+                subject.live.as_ref().map_or_else(|| subject.document.read(), Packed::read)
+            }
+            Role::Object => subject.live.as_ref()?.read(),
             _ => return None,
         };
-        Some((References::of(object, &subject.id.namespace)?, subject))
+        Some((References::of(&object, &subject.id.namespace)?, subject))
     })
 }
 
@@ -42,7 +47,7 @@ fn unused_claims<'a>(
 ) -> Vec<(ObjectId, &'a Dependent)> {
     let staying = || facts.subjects.iter().filter(|subject| subject.role == Role::Object);
     let afterwards: Vec<_> =
-        staying().filter_map(|it| References::of(&it.wanted, &it.id.namespace)).collect();
+        staying().filter_map(|it| References::of(&it.wanted.read(), &it.id.namespace)).collect();
     let in_manifest: HashSet<_> = staying().map(|subject| &subject.id).collect();
     let asking = facts.subjects.iter().filter(|it| it.is_leaving() && it.asks_to_be_kept(terms.operation));
     let asking: HashSet<_> = asking.map(|subject| &subject.id).collect();
@@ -84,7 +89,7 @@ pub fn needed(facts: &Facts, terms: &Terms, spec: &HelmChartSpec) -> HashSet<Obj
 /// An earlier attempt may have kept it, and then deleted the workload that tells why.
 pub(super) fn is_needed(subject: &Subject, needed: &HashSet<ObjectId>, keeps_data: bool) -> bool {
     let was_kept =
-        keeps_data && subject.was_retained() && !subject.live.as_ref().is_some_and(marks::is_deferred);
+        keeps_data && subject.was_retained() && !subject.live_head().is_some_and(marks::is_deferred);
     let is_at_risk = subject.is_leaving() && !subject.has_new_role;
     subject.document.is(("", SECRET))
         && (is_at_risk && was_kept
@@ -117,7 +122,7 @@ pub(super) fn notes(facts: &Facts) -> Vec<Effect> {
         let wanted = json!({"metadata": {"annotations": {NEEDED_SECRETS_ANNOTATION: Vec::from_iter(names).join(",")}}});
         Some(Effect {
             action: Action::Unchanged,
-            subject: Subject { role: Role::Mounted, wanted, ..claim.subject() },
+            subject: Subject { role: Role::Mounted, wanted: wanted.into(), ..claim.subject() },
         })
     };
     facts.claims.iter().filter_map(note).collect()

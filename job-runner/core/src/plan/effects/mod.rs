@@ -22,7 +22,10 @@ use serde_json::Value;
 
 use crate::{
     address::Address,
-    formats::manifest::{Document, Event, KEEP_ANNOTATION, ObjectId, annotation},
+    formats::{
+        manifest::{Document, Event, KEEP_ANNOTATION, ObjectId, annotation},
+        packed::Packed,
+    },
     record::{Past, Phase},
     repair::{merge::Lists, preserved::Preserved, reset::Reset},
 };
@@ -184,22 +187,22 @@ pub struct Subject {
     pub role: Role,
     /// `None` if its kind is not served or it has no name.
     pub address: Option<Address>,
-    pub live: Option<Value>,
+    pub live: Option<Packed>,
     pub owner: Owner,
     /// This account may not read it or, if it is a CRD, write it.
     pub is_denied: bool,
     /// As it is sent to the server. Null for one that is to go.
-    pub wanted: Value,
+    pub wanted: Packed,
     /// As the revision that helm compares with has it.
-    pub base: Option<Value>,
+    pub base: Option<Packed>,
     /// As other revisions had it, oldest first.
-    pub others: Vec<Value>,
+    pub others: Vec<Packed>,
     /// The fields that are left alone. `wanted` has their live values.
     pub preserved: Preserved,
     pub is_server_side: bool,
     pub dry_run: DryRunOutcome,
     /// The live object once it is changed.
-    pub after: Option<Value>,
+    pub after: Option<Packed>,
     /// What must be done first for the server to take the change.
     pub reset: Option<Reset>,
     /// Its managedFields as they must become first, if they name an API version that is no longer served.
@@ -244,7 +247,7 @@ impl Subject {
             live: None,
             owner: Owner::Own,
             is_denied: false,
-            wanted: Value::Null,
+            wanted: Packed::default(),
             base: None,
             others: Vec::new(),
             preserved: Preserved::default(),
@@ -281,15 +284,32 @@ impl Subject {
 
     /// As every revision in effect had it.
     pub fn previous(&self) -> Vec<&Value> {
-        self.others.iter().chain(&self.base).collect()
+        self.others.iter().chain(&self.base).map(|it| &**it).collect()
+    }
+
+    /// Puts every version of the object away, once a step is done with it.
+    pub fn pack(&mut self) {
+        self.document.pack();
+        let optional = [&mut self.live, &mut self.base, &mut self.after].into_iter().flatten();
+        optional.chain(&mut self.others).chain([&mut self.wanted]).for_each(Packed::pack);
+    }
+
+    /// A copy, so that the trees which a step unpacks go when it is done.
+    pub fn for_one_step(&self) -> Self {
+        self.clone()
+    }
+
+    /// The live object's [head](Packed::head).
+    pub fn live_head(&self) -> Option<&Value> {
+        self.live.as_ref().map(Packed::head)
     }
 
     pub fn is_being_deleted(&self) -> bool {
-        self.live.as_ref().is_some_and(|live| !live["metadata"]["deletionTimestamp"].is_null())
+        self.live_head().is_some_and(|live| !live["metadata"]["deletionTimestamp"].is_null())
     }
 
     pub fn uid(&self) -> Option<&str> {
-        self.live.as_ref()?["metadata"]["uid"].as_str()
+        self.live_head()?["metadata"]["uid"].as_str()
     }
 
     /// Whether an earlier revision has it, and the release no longer will.
@@ -299,14 +319,13 @@ impl Subject {
 
     /// Whether an earlier run kept it from being deleted, and marked it so.
     pub fn was_retained(&self) -> bool {
-        self.live.as_ref().and_then(marks::kept_by).is_some()
+        self.live_head().and_then(marks::kept_by).is_some()
     }
 
     /// Whether the chart or someone else has asked helm to keep it.
     pub fn asks_to_be_kept(&self, operation: Operation) -> bool {
         let on_live = self
-            .live
-            .as_ref()
+            .live_head()
             .and_then(|live| annotation(live, KEEP_ANNOTATION))
             .filter(|_| !self.was_retained());
         match (self.role, operation) {

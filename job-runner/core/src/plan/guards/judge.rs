@@ -131,7 +131,7 @@ fn on_hook(effect: &Effect, terms: &Terms, spec: &HelmChartSpec) -> Verdict {
     let is_as_rendered = |kept: &Value| marks::has_same_data(kept, &subject.wanted) && !subject.is_generated;
     let may_be_generated = document.is_secret_or_config_map()
         && !policy.is_transient
-        && !subject.after.as_ref().is_some_and(is_as_rendered);
+        && !subject.after.as_deref().is_some_and(is_as_rendered);
     match (effect.action, &subject.owner) {
         // The second time, helm would replace what it made the first.
         (Action::Create, _)

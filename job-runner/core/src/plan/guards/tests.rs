@@ -44,8 +44,9 @@ fn found(kind: &str, role: Role) -> Subject {
     let document = Document::new(object.clone());
     Subject {
         address: Some(Collection::of::<ConfigMap>(Some("ns")).object("it")),
-        wanted: if matches!(role, Role::Dropped | Role::Leftover) { Value::Null } else { object.clone() },
-        live: Some(object),
+        wanted: if matches!(role, Role::Dropped | Role::Leftover) { Value::Null } else { object.clone() }
+            .into(),
+        live: Some(object.into()),
         ..Subject::new(document.clone(), document.id("ns"), role)
     }
 }
@@ -189,7 +190,7 @@ fn a_running_hook_is_awaited_and_a_generated_one_is_not_made_anew() {
     holds(Subject { is_generated: true, ..nothing_generated }, &[Install, Upgrade], "", kept(AlreadyMade));
     let going = serde_json::json!({"metadata": {"deletionTimestamp": "2027-01-01T00:00:00Z"}});
     for kind in [SECRET, CLAIM] {
-        holds(Subject { live: Some(going.clone()), ..made(kind) }, &[Install, Upgrade], "", Allow);
+        holds(Subject { live: Some(going.clone().into()), ..made(kind) }, &[Install, Upgrade], "", Allow);
     }
     holds(made(JOB), &[Install, Upgrade], "", Allow);
     holds(found(SECRET, Role::Hook), &[Upgrade], "", Allow);
@@ -270,7 +271,7 @@ fn stateful(role: Role, policy: &str, replicas: u32) -> Facts {
     };
     let claims = ["data-it-0", "data-it-1", "data-it-2", "data-it-too-0"].map(claim).into();
     Facts {
-        subjects: vec![Subject { live: Some(set(3)), wanted, ..found(SET, role) }],
+        subjects: vec![Subject { live: Some(set(3).into()), wanted: wanted.into(), ..found(SET, role) }],
         claims,
         ..Facts::default()
     }
@@ -337,11 +338,14 @@ fn a_secret_stays_with_the_claim_of_the_workload_that_reads_it() {
     let facts = |claim: &str| {
         let mut facts = stateful(Role::Dropped, "", 0);
         facts.claims.retain(|it| it.id().name == claim);
-        facts.subjects[0].live = Some(parse(
-            "{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: it, uid: '1'}, spec: {\
+        facts.subjects[0].live = Some(
+            parse(
+                "{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: it, uid: '1'}, spec: {\
              volumeClaimTemplates: [{metadata: {name: data}}], \
              template: {spec: {containers: [{name: db, envFrom: [{secretRef: {name: it}}]}]}}}}",
-        ));
+            )
+            .into(),
+        );
         let mut unread = found(SECRET, Role::Dropped);
         unread.id.name = "unread".into();
         facts.subjects.splice(0..0, [found(SECRET, Role::Dropped), unread]);

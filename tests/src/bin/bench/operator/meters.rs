@@ -7,12 +7,25 @@ const FLOW_SCHEMAS: &str = "/apis/flowcontrol.apiserver.k8s.io/v1/flowschemas";
 const LEASE_WRITES: &str = "bench-operator-lease-writes";
 const OTHER_WRITES: &str = "bench-operator-other-writes";
 
-/// The highest RSS, in MiB, that the operator's process has had since it started.
-pub fn peak_rss() -> f64 {
+fn operator_pod() -> Value {
     let pods = collection("pods", Some(OPERATOR_NAMESPACE));
     let pods =
         request("GET", &format!("{pods}?labelSelector=app.kubernetes.io/name%3Dhelm-job-operator"), None);
-    let pid = operator_pid(&pods.unwrap()["items"][0]);
+    pods.unwrap()["items"][0].take()
+}
+
+/// The operator's metrics.
+pub fn scrape() -> String {
+    let path = format!(
+        "{}/helm-job-operator-metrics:metrics/proxy/metrics",
+        collection("services", Some(OPERATOR_NAMESPACE))
+    );
+    cmd("kubectl", &["get", "--raw", &path]).ok()
+}
+
+/// The highest RSS, in MiB, that the operator's process has had since it started.
+pub fn peak_rss() -> f64 {
+    let pid = operator_pid(&operator_pod());
     let pid = pid.expect("the operator's process is visible only on the local cluster's node");
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
     let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB"));

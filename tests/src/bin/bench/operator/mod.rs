@@ -2,6 +2,8 @@
 
 mod fleet;
 mod meters;
+mod preloaded;
+mod requests;
 mod scale;
 mod stage;
 
@@ -22,12 +24,14 @@ const COARSE_TICK: Duration = Duration::from_millis(200);
 
 pub fn cases() -> Vec<Case> {
     vec![
+        Case { name: "operator-requests", run: requests::count },
         Case { name: "operator-latency", run: latency },
         Case { name: "operator-pipeline", run: pipeline },
         Case { name: "operator-burst", run: burst },
         // Last, as they leave namespaces that take minutes to go.
         Case { name: "operator-scale", run: scale },
         Case { name: "operator-fleet", run: fleet },
+        Case { name: "operator-preloaded", run: preloaded::measure },
     ]
 }
 
@@ -140,7 +144,7 @@ fn scale() -> Vec<String> {
             figure(format!("Writes but the Lease in that time, {at}"), restart.writes, "", Some(0.0)),
         ]);
     }
-    rows.push(figure("Ten times the HelmCharts".into(), totals[1] / totals[0], "times as long", Some(12.0)));
+    rows.push(figure("Ten times the HelmCharts".into(), totals[1] / totals[0], "times as long", Some(11.0)));
     rows
 }
 

@@ -37,28 +37,15 @@ pub fn seconds(work: impl FnOnce()) -> f64 {
     started.elapsed().as_secs_f64()
 }
 
-/// A Deployment with no pods, its Service and its account.
-fn application() -> Chart {
-    const NAME: &str = "{{ .Release.Name }}";
-    let object = |kind| format!("apiVersion: v1\nkind: {kind}\nmetadata:\n  name: {NAME}\n");
-    Chart::empty("application")
-        .template("web", deployment(NAME, &busybox(), "sleep 9999").replace("replicas: 1", "replicas: 0"))
-        .template(
-            "service",
-            object("Service") + &format!("spec: {{selector: {{app: {NAME} }}, ports: [{{port: 80}}]}}"),
-        )
-        .template("account", object("ServiceAccount"))
-}
-
 impl Stage {
     /// With a chart of one ConfigMap.
     pub fn new(tick: Duration) -> Self {
         Self::with(&Chart::settings("settings"), true, tick)
     }
 
-    /// With an [`application`] that nothing waits for.
+    /// With an [application](Chart::application) that nothing waits for.
     pub fn for_burst(tick: Duration) -> Self {
-        let stage = Self::with(&application(), false, tick);
+        let stage = Self::with(&Chart::application(), false, tick);
         stage.plain_installs(&["warm-helm".into()]);
         stage.await_no_job();
         stage
