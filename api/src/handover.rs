@@ -38,7 +38,7 @@ fn has_same_chart(one: &HelmChart, other: &HelmChart) -> bool {
 /// `None` if only a run can tell, as two kubeconfigs may lead to one cluster.
 fn has_same_cluster(one: &HelmChart, other: &HelmChart) -> Option<bool> {
     fn seen(chart: &HelmChart) -> Option<&ClusterInfo> {
-        chart.status.as_ref()?.cluster.as_ref()
+        chart.status.as_ref()?.cluster.as_deref()
     }
     match (&one.spec.kube_config, &other.spec.kube_config, seen(one).zip(seen(other))) {
         (None, None, _) => Some(true),

@@ -28,7 +28,7 @@ fields! {
         /// As on a pod.
         pub tolerations: Vec<Toleration>,
         /// As on a pod.
-        pub affinity: Option<Affinity>,
+        pub affinity: Option<Box<Affinity>>,
         /// Requests and limits, or cpu and memory with min and max. The default requests 50m and 64Mi, with a limit of
         /// 1Gi. Naming a resource drops its defaults.
         pub resources: Resources,

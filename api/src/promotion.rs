@@ -84,7 +84,7 @@ impl HelmChart {
     /// The chart that its `promote` has last taken.
     pub fn promoted_chart(&self) -> Option<&ChartInfo> {
         self.spec.promoting_dependency()?;
-        self.status.as_ref()?.promoted.as_ref()
+        self.status.as_ref()?.promoted.as_deref()
     }
 
     /// `spec.chart`, as a run is to take it.

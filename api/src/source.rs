@@ -36,7 +36,7 @@ fields! {
         /// A Secret with a GPG keyring (default key pubring.gpg) that must verify the chart's .prov file.
         pub keyring_ref: Option<KeyRef>,
         /// The signature that an OCI chart must have.
-        pub cosign: Option<Cosign>,
+        pub cosign: Option<Box<Cosign>>,
         /// Log in to the chart's OCI registry with the program docker-credential-NAME, such as ecr-login.
         pub credential_helper: String,
         /// Reach an OCI registry without TLS.

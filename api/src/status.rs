@@ -39,7 +39,7 @@ fields! {
         /// Of the run that made the revision or failed, with those of the API server.
         pub warnings: Vec<String>,
         /// With `kubeConfig`: the cluster that has the release. A kubeconfig for another is refused.
-        pub cluster: Option<ClusterInfo>,
+        pub cluster: Option<Box<ClusterInfo>>,
         /// The id and the counts of a plan that awaits approval.
         pub plan: Option<PlanInfo>,
         /// The programs that a Job may run under `approval: Manual` before its plan is approved.
@@ -75,7 +75,7 @@ fields! {
         /// When the last run ended that changed the release. A soak starts no earlier.
         pub changed_at: Option<MicroTime>,
         /// With `promote`: the chart that the dependency runs, and that this one is to run.
-        pub promoted: Option<ChartInfo>,
+        pub promoted: Option<Box<ChartInfo>>,
         /// The last request of `job-runner reconcile --now`.
         pub skip_request: Option<SkipRequest>,
         /// Set while a run that is due waits for dependencies.
@@ -221,7 +221,7 @@ fields! {
         /// Set if dependencies take followed versions first: the one that they have had their turn at, or nothing.
         pub cleared_version: Option<String>,
         /// For an uninstall: why the attempt before it failed.
-        pub earlier_failure: Option<RunResult>,
+        pub earlier_failure: Option<Box<RunResult>>,
         /// The runner has been told that a newer edit is waiting.
         pub superseded: bool,
         /// The runner has been told that a referenced object was written.

@@ -63,28 +63,35 @@ impl RequestCounter {
         ns.create_chart("first", json!({"chart": chart}));
         ns.await_ready("first");
         let mut counter = Self { ns, chart, log, _operator: operator };
-        counter.take();
+        counter.ns.await_event("first", "Installed");
+        counter.take("events");
         counter
     }
 
-    /// Those since the last call. A request of our own marks the end.
-    fn take(&mut self) -> Requests {
-        let is_input = |secret: &Value| secret["metadata"]["labels"][HELMCHART_LABEL].is_string();
-        wait_until("the run's input to go", || !self.ns.list("secrets").iter().any(is_input));
-        self.ns.get("configmaps", "end-of-count");
-        let (mut requests, mut line) = (Requests::default(), String::new());
-        wait_until("the audit log", || {
+    /// Reads the log on, up to a line with all these parts.
+    fn read_until(&mut self, parts: &[&str], requests: &mut Requests) {
+        let mut line = String::new();
+        wait_until(&format!("{parts:?} in the audit log"), || {
             while self.log.read_line(&mut line).unwrap() > 0 && line.ends_with('\n') {
                 let entry = std::mem::take(&mut line);
-                if entry.contains("end-of-count") {
-                    return true;
-                }
                 if entry.contains(NAMESPACE) {
                     requests.note(&serde_json::from_str(&entry).unwrap_or_default());
+                    if parts.iter().all(|part| entry.contains(part)) {
+                        return true;
+                    }
                 }
             }
             false
         });
+    }
+
+    /// Those since the last call. `last` is the resource of the operator's last request.
+    fn take(&mut self, last: &str) -> Requests {
+        let mut requests = Requests::default();
+        self.read_until(&[&format!("/{NAMESPACE}/{last}"), OPERATOR_NAMESPACE], &mut requests);
+        // A request is logged after its answer, so the one before may still be on its way.
+        self.ns.get("configmaps", "end-of-count");
+        self.read_until(&["end-of-count"], &mut requests);
         requests
     }
 
@@ -92,12 +99,12 @@ impl RequestCounter {
     pub fn count(&mut self, waits: bool) -> [Requests; 3] {
         self.ns.create_chart("app", json!({"chart": self.chart, "wait": waits}));
         self.ns.await_ready("app");
-        let install = self.take();
+        let install = self.take("events");
         self.ns.edit_chart("app", json!({"helmValues": {"message": "second"}}));
         self.ns.await_revision("app", 2);
-        let upgrade = self.take();
+        let upgrade = self.take("events");
         self.ns.delete("helmcharts", "app");
         self.ns.await_gone("app");
-        [install, upgrade, self.take()]
+        [install, upgrade, self.take("serviceaccounts/app-")]
     }
 }

@@ -15,7 +15,7 @@ pub enum Subject {
 #[derive(Default)]
 pub struct Followers {
     by_subject: BTreeSet<(Subject, Key)>,
-    by_chart: HashMap<Key, Vec<Subject>>,
+    by_chart: HashMap<Key, Box<[Subject]>>,
 }
 
 impl Followers {
@@ -26,7 +26,7 @@ impl Followers {
         }
         if !subjects.is_empty() {
             self.by_subject.extend(subjects.iter().map(|subject| (subject.clone(), chart.clone())));
-            self.by_chart.insert(chart.clone(), subjects);
+            self.by_chart.insert(chart.clone(), subjects.into());
         }
     }
 

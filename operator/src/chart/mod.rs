@@ -160,7 +160,8 @@ impl Pass<'_> {
 
     async fn take(&mut self, decision: Decision) -> kube::Result<ControlFlow<Recheck>> {
         // That the records have gone is no news after an uninstall, and status is not written again.
-        let has_ended = matches!(decision, Decision::RemoveFinalizer) && has_uninstalled(&self.writer.status);
+        let has_ended = matches!(decision, Decision::RemoveFinalizer | Decision::Nothing)
+            && has_uninstalled(&self.writer.status);
         let needs_confirmed_facts =
             decision.needs_confirmed_facts(&self.observed()) || !has_ended && has_news(&self.observed());
         if let Decision::Start { run, .. } = &decision
@@ -226,7 +227,7 @@ impl Pass<'_> {
             }
             Decision::Promote(chart) => {
                 let message = format!("{} {} is to be promoted", chart.name, chart.followed_version());
-                self.writer.status.promoted = Some(chart);
+                self.writer.status.promoted = Some(chart.into());
                 // The digests of its inputs go by the stored status.
                 self.show(&Readiness::new(Stage::Waiting, Reason::Progressing, message)).await?;
             }

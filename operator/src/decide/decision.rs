@@ -386,7 +386,7 @@ fn follow(observed: &Observed, run: &Run, goal: Goal) -> Decision {
 fn failure_of_uninstall(run: &Run) -> Option<RunResult> {
     let was_given_up = run.inputs.is_empty() || run.ended_with(Reason::AwaitingApproval);
     match run.action {
-        Action::Uninstall if was_given_up => run.earlier_failure.clone(),
+        Action::Uninstall if was_given_up => run.earlier_failure.as_deref().cloned(),
         Action::Uninstall => run.result.clone().filter(|result| !result.succeeded),
         _ => None,
     }
@@ -466,7 +466,10 @@ fn pursue(observed: &Observed, wanted: Wanted) -> Decision {
             }
             _ => following::cleared_version(observed),
         },
-        earlier_failure: last.filter(|_| wanted.action == Action::Uninstall).and_then(failure_of_uninstall),
+        earlier_failure: last
+            .filter(|_| wanted.action == Action::Uninstall)
+            .and_then(failure_of_uninstall)
+            .map(Box::new),
         ..new_run(observed, &wanted)
     };
     // What is lost in a shared Job may be what broke it, so its retries run alone.

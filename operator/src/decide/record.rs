@@ -186,7 +186,7 @@ fn finish_plan(status: &mut HelmChartStatus, chart: &HelmChart, report: Report, 
         run.action = run.action.as_declared();
         status.last_apply = None;
         status.release = Some(release_at(chart, revision));
-        status.cluster = report.cluster.or(status.cluster.take());
+        status.cluster = report.cluster.map(Box::new).or(status.cluster.take());
     }
     if status.release.is_none() {
         status.lacks_release = revision == 0 && report.plan.as_ref().is_some_and(|plan| plan.revision == 0);
@@ -278,7 +278,7 @@ pub fn finish(status: &mut HelmChartStatus, chart: &HelmChart, report: Report, n
     // A run that failed before it read the release's records knows no revision.
     if past.revision > 0 {
         status.release = Some(release_at(chart, past.revision));
-        status.cluster = report.cluster.or(status.cluster.take());
+        status.cluster = report.cluster.map(Box::new).or(status.cluster.take());
     }
     status.history.insert(0, past);
     status.history.truncate(HISTORY_LENGTH);

@@ -182,7 +182,7 @@ fn request(chart: &HelmChart, run: &Run, site: &Site, settings: &Settings, signe
         predecessors: chart.predecessors().map(String::from).collect(),
         cleared_version: run.cleared_version.clone(),
         home: site.home.clone(),
-        cluster: chart.status.as_ref().and_then(|status| status.cluster.clone()),
+        cluster: chart.status.as_ref().and_then(|status| status.cluster.as_deref().cloned()),
     }
 }
 

@@ -32,7 +32,7 @@ pub fn merge(job: &mut Job, vars: &JobVars, action: Action) {
     let pod = template.spec.get_or_insert_default();
     pod.node_selector.get_or_insert_default().extend(vars.node_selector.clone());
     pod.tolerations = Some(vars.tolerations.clone());
-    pod.affinity.clone_from(&vars.affinity);
+    pod.affinity = vars.affinity.as_deref().cloned();
     pod.priority_class_name = Some(vars.priority_class_name.clone()).filter(|name| !name.is_empty());
     let pull_secrets =
         vars.image_pull_secrets.iter().map(|secret| LocalObjectReference { name: secret.name.clone() });

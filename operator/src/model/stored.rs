@@ -144,7 +144,9 @@ macro_rules! stored {
                     }
                 };
                 $field.metadata = answer::metadata(object);
-                $field.status = object.get("status").and_then(|status| serde_json::from_str(status.as_str()).ok());
+                let status: Option<_> = object.get("status").and_then(|status| serde_json::from_str(status.as_str()).ok());
+                // The lists of a copy have no spare room, and this one is kept.
+                $field.status.clone_from(&status);
                 let is_declared_by_user = note_user_manifest(object, &mut $field.metadata);
                 Ok(Self { $field, unreadable, is_declared_by_user })
             }

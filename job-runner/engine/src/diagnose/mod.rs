@@ -87,13 +87,14 @@ async fn examine<'a>(run: &ReleaseRun<'_>, document: &'a Document, in_depth: boo
     redact::register_if_secret(&live);
     let mut finding = found(health::of(&live, checks, run.spec().wait_for_jobs || document.is_hook()).await);
     if finding.health != Health::Healthy {
-        finding.cause = cause(cluster, &live, in_depth).await.unwrap_or_default();
-    }
-    if let Health::Pending(shortfall) = &finding.health
-        && health::is_workload(document)
-        && pods::name_no_image(cluster, &live).await
-    {
-        finding.health = Health::Failed(shortfall.clone());
+        let pods = pods::of(cluster, &live).await.unwrap_or_default();
+        finding.cause = cause(cluster, &live, &pods, in_depth).await.unwrap_or_default();
+        if let Health::Pending(shortfall) = &finding.health
+            && health::is_workload(document)
+            && pods::name_no_image(&pods, &live)
+        {
+            finding.health = Health::Failed(shortfall.clone());
+        }
     }
     Ok(Finding { live: Some(live), ..finding })
 }
@@ -122,11 +123,10 @@ pub async fn unready(run: &ReleaseRun<'_>, documents: &[Document]) -> Vec<String
     findings.iter().filter(|finding| finding.live.is_some()).filter_map(Finding::described).collect()
 }
 
-async fn cause(cluster: &Reader, object: &Value, in_depth: bool) -> Option<String> {
+async fn cause(cluster: &Reader, object: &Value, pods: &[Pod], in_depth: bool) -> Option<String> {
     if object["kind"] == "Pod" {
         return pods::trouble(cluster, &Pod::deserialize(object).ok()?, in_depth).await;
     }
-    let pods = pods::of(cluster, object).await.unwrap_or_default();
     for pod in pods.iter().filter(|pod| !pods::is_ready(pod)).take(3) {
         if let Some(trouble) = pods::trouble(cluster, pod, in_depth).await {
             return Some(trouble);

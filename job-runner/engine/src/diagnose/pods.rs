@@ -74,12 +74,11 @@ pub async fn of(cluster: &Reader, workload: &Value) -> ApiResult<Vec<Pod>> {
 }
 
 /// Whether a pod of the workload's current template has an image whose name is none, which no pull can mend.
-pub async fn name_no_image(cluster: &Reader, workload: &Value) -> bool {
+pub fn name_no_image(pods: &[Pod], workload: &Value) -> bool {
     let template = &workload["spec"]["template"]["spec"];
     let is_current = |image: &str| {
         each(&template["containers"]).chain(each(&template["initContainers"])).any(|it| it["image"] == image)
     };
-    let pods = of(cluster, workload).await.unwrap_or_default();
     pods.iter().flat_map(containers).any(|it| waiting(it).0 == "InvalidImageName" && is_current(&it.image))
 }
 

@@ -28,7 +28,7 @@ async fn noted(home: &Reader, list: &StoredList) -> Result<Option<ClusterInfo>> 
 /// Where the operator has it, if the file is of a HelmChart that it runs, and this account may see that.
 async fn of_operator(home: &Reader, chart: &HelmChart) -> Option<ClusterInfo> {
     let address = Collection::of::<HelmChart>(Some(chart.own_namespace())).object(chart.name());
-    home.get::<HelmChart>(&address).await.ok()??.status?.cluster
+    home.get::<HelmChart>(&address).await.ok()??.status?.cluster.map(|cluster| *cluster)
 }
 
 fn unreached(declared: &Declaration, remote: &Remote, error: ApiError) -> Failure {
@@ -56,7 +56,7 @@ pub async fn confirm(declared: &Declaration, remote: &Remote, home: &Reader) -> 
         .map_err(|error| unreached(declared, remote, error))?;
     let (known, is_managed) = match &chart.status {
         _ if let Some(request) = &declared.request => (request.cluster.clone(), true),
-        Some(status) if declared.is_from_cluster => (status.cluster.clone(), true),
+        Some(status) if declared.is_from_cluster => (status.cluster.as_deref().cloned(), true),
         _ => match of_operator(home, chart).await {
             Some(known) => (Some(known), true),
             None => (noted(home, &list).await?, false),

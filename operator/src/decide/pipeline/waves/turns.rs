@@ -308,7 +308,7 @@ impl<'a> Wave<'a> {
             (object, version)
         });
         let versions = versions.collect();
-        let promoted = found.and_then(HelmChart::promoted_chart).cloned();
+        let promoted = found.and_then(HelmChart::promoted_chart).cloned().map(Box::new);
         chart.status = Some(HelmChartStatus { promoted, ..HelmChartStatus::default() });
         let inputs = digests(chart, Action::Apply, &versions).inputs;
         chart.status = None;

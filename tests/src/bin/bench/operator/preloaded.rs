@@ -11,7 +11,9 @@ use super::{
     stage::{Stage, in_parallel},
 };
 
-const ORIGINAL: &str = "original";
+/// Status has a summary that ends within this.
+const PREFIX: &str = "copied-release-";
+const ORIGINAL: &str = "copied-release-original";
 
 /// With a status and a release record. The release's one ConfigMap is made too, as the operator notes each.
 fn add_copy(stage: &Stage, originals: &[Value; 3], name: &str) {
@@ -36,12 +38,12 @@ pub fn measure() -> Vec<String> {
     let record = format!("sh.helm.release.v1.{ORIGINAL}.v1");
     let originals = [("helmcharts", ORIGINAL), ("secrets", &record), ("configmaps", ORIGINAL)]
         .map(|(resource, name)| stage.ns.object(resource, name));
-    in_parallel(count, 6, |number| add_copy(&stage, &originals, &format!("app-{number}")));
+    in_parallel(count, 6, |number| add_copy(&stage, &originals, &format!("{PREFIX}{number}")));
 
     let restart = scale::restart(&operator, &mut meter);
     let is_ready =
-        |line: &&str| line.starts_with("helm_job_ready{") && line.contains("\"app-") && line.ends_with(" 1");
-    assert_eq!(meters::scrape().lines().filter(is_ready).count(), count);
+        |line: &&str| line.starts_with("helm_job_ready{") && line.contains(PREFIX) && line.ends_with(" 1");
+    assert_eq!(meters::scrape().lines().filter(is_ready).count(), count + 1);
     vec![
         figure(format!("Peak RSS, {count} Ready HelmCharts"), restart.peak_rss, "MiB", None),
         figure("The same after a scrape of its metrics".into(), meters::peak_rss(), "MiB", Some(96.0)),
