@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use axum::{Router, http::header::CONTENT_TYPE, routing::get};
+use axum::{Router, body::Body, http::header::CONTENT_TYPE, routing::get};
 use prometheus_client::{
-    encoding::text::encode,
+    encoding::text::encode_registry,
     metrics::{family::Family, gauge::Gauge},
     registry::Registry,
 };
 
-use super::object_metrics::ObjectMetrics;
+use super::object_metrics;
 use crate::{
     context::{
         Context,
@@ -17,6 +17,8 @@ use crate::{
     },
     slots::Class,
 };
+
+const PREFIX: &str = "helm_job";
 
 fn gauges(registry: &mut Registry, name: &str, help: &str) -> Family<Labels, Gauge> {
     let family = Family::default();
@@ -45,14 +47,13 @@ fn add_slots(registry: &mut Registry, context: &Context) {
     }
 }
 
-fn render(context: &Context) -> String {
-    let (mut registry, leader) = (Registry::with_prefix("helm_job"), Gauge::<i64>::default());
+fn own_registry(context: &Context) -> Registry {
+    let (mut registry, leader) = (Registry::with_prefix(PREFIX), Gauge::<i64>::default());
     leader.set(context.is_acting().into());
     registry.register("leader", "Whether this replica is the one that acts", leader);
     let Metrics { runs, errors, contested, .. } = &context.metrics;
     // Only from the leader, so that sums over replicas are right.
     if context.is_acting() {
-        registry.register_collector(Box::new(ObjectMetrics::of(&context.cache)));
         add_slots(&mut registry, context);
         add_notifications(&mut registry, &context.metrics);
         registry.register(
@@ -63,9 +64,23 @@ fn render(context: &Context) -> String {
     }
     registry.register("run_duration_seconds", "Time from a run's start to its result", runs.clone());
     registry.register("reconcile_errors", "Passes that failed and are tried again", errors.clone());
-    let mut text = String::new();
-    encode(&mut text, &registry).expect("writing to a String cannot fail");
-    text
+    registry
+}
+
+/// Each part is made once the one before has been sent.
+fn render(context: &Context) -> Body {
+    let of_family = |family| {
+        let mut registry = Registry::with_prefix(PREFIX);
+        registry.register_collector(family);
+        registry
+    };
+    let families = if context.is_acting() { object_metrics::families(&context.cache) } else { Vec::new() };
+    let registries = [own_registry(context)].into_iter().chain(families.into_iter().map(of_family));
+    let parts = registries.map(|registry| {
+        let mut text = String::new();
+        encode_registry(&mut text, &registry).map(|()| text)
+    });
+    Body::from_stream(futures::stream::iter(parts.chain([Ok("# EOF\n".to_owned())])))
 }
 
 pub fn routes(context: &Arc<Context>) -> Router {

@@ -1,5 +1,5 @@
-//! The gauges of each HelmChart and HelmPipeline. They are written straight from the cache, as a registry of them would
-//! take half as much memory as the objects do.
+//! The gauges of each HelmChart and HelmPipeline. They are written straight from the cache, one family at a time, as
+//! a registry of them all would take half as much memory as the objects do.
 
 use std::{fmt, sync::Arc};
 
@@ -19,7 +19,7 @@ use crate::{
 };
 
 #[derive(Debug)]
-pub struct ObjectMetrics {
+struct ObjectMetrics {
     charts: Vec<Arc<Stored>>,
     pipelines: Vec<Arc<StoredPipeline>>,
 }
@@ -110,10 +110,6 @@ fn write(
 }
 
 impl ObjectMetrics {
-    pub fn of(cache: &Cache) -> Self {
-        Self { charts: cache.charts.rows_where(|_| true), pipelines: cache.pipelines.rows_where(|_| true) }
-    }
-
     fn objects(&self) -> impl Iterator<Item = Object<'_>> {
         let charts = self.charts.iter().map(|stored| Object {
             kind: "HelmChart",
@@ -128,22 +124,32 @@ impl ObjectMetrics {
     }
 }
 
-impl Collector for ObjectMetrics {
+#[derive(Debug)]
+struct Family {
+    objects: Arc<ObjectMetrics>,
+    /// Of [`GAUGES`], after which comes the releases' own.
+    index: usize,
+}
+
+impl Collector for Family {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        for (name, help, value) in GAUGES {
-            write(
-                &mut encoder,
-                name,
-                help,
-                self.objects().filter_map(|it| Some((it.labels(), value(&it)?))),
-            )?;
-        }
-        let releases = self.charts.iter().filter_map(|stored| Some((release_labels(stored)?, true)));
+        let Some((name, help, value)) = GAUGES.get(self.index) else {
+            let releases = self.objects.charts.iter().filter_map(|it| Some((release_labels(it)?, true)));
+            let help = "The chart and the version of a HelmChart's deployed revision.";
+            return write(&mut encoder, "release_info", help, releases);
+        };
         write(
             &mut encoder,
-            "release_info",
-            "The chart and the version of a HelmChart's deployed revision.",
-            releases,
+            name,
+            help,
+            self.objects.objects().filter_map(|it| Some((it.labels(), value(&it)?))),
         )
     }
+}
+
+/// Of the objects as they are now.
+pub fn families(cache: &Cache) -> Vec<Box<dyn Collector>> {
+    let (charts, pipelines) = (cache.charts.rows_where(|_| true), cache.pipelines.rows_where(|_| true));
+    let objects = Arc::new(ObjectMetrics { charts, pipelines });
+    (0..=GAUGES.len()).map(|index| Box::new(Family { objects: objects.clone(), index }) as _).collect()
 }

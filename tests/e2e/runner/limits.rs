@@ -139,3 +139,22 @@ fn an_odd_object_of_someone_elses_spoils_no_list() {
         "/deep` uses"
     );
 }
+
+#[test]
+fn a_release_with_a_hook_past_a_limit_is_refused_and_keeps_its_claim() {
+    let stage = Stage::alone(Helm::V4);
+    let backup = as_hook(&config_map("backup", "{a: b}"), "pre-delete");
+    let chart = Chart::settings("demo").template("claim", claim("data"));
+    let large = chart.clone().template("backup", backup + "\nx: [{{ repeat 100001 \"{},\" }}]\n");
+    let limit = "more maps than the limit of 100000";
+    assert_contains!(stage.refuses(&large, json!({}), 1, "ReleaseTooLarge"), limit, "split the chart");
+
+    stage.plain_helm(Helm::V4, &large, &[]).ok();
+    assert_contains!(stage.refuses(&chart, json!({}), 1, "ReleaseTooLarge"), limit, "plain helm");
+    let before = stage.snapshot();
+    let report =
+        stage.ns.job_runner(Helm::V4, &["uninstall", APP, "-o", "json"]).run().reports(1, "ReleaseTooLarge");
+    assert_contains!(report["message"], limit);
+    assert_eq!(stage.snapshot(), before);
+    assert!(stage.ns.object("persistentvolumeclaims", "data")["metadata"]["deletionTimestamp"].is_null());
+}

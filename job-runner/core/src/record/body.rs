@@ -151,6 +151,13 @@ pub struct StoredHook {
 }
 
 fn unreadable(error: yaml::Error) -> Failure {
+    if error.is_past_limit() {
+        let message =
+            format!("the release's stored objects or hooks are too large to be checked: {}", error.cause);
+        let hint =
+            "upgrade it with plain helm to a chart within the limit, or remove it with `helm uninstall`";
+        return Failure::new(Reason::ReleaseTooLarge, message, hint).retryable(false);
+    }
     let message =
         format!("line {} of the release's stored manifest cannot be read: {}", error.line, error.cause);
     Failure::new(Reason::HelmFailed, message, "look at it with `helm get manifest`").retryable(false)
@@ -265,14 +272,24 @@ impl Body {
         Ok(())
     }
 
-    pub fn hooks(&self) -> Vec<StoredHook> {
-        let mut hooks = Vec::new();
+    /// Fails past a limit, as helm would run a hook that we cannot see. One that is no YAML it would not.
+    pub fn all_hooks(&self) -> Result<Vec<StoredHook>> {
+        let (mut hooks, mut tally) = (Vec::new(), manifest::Tally::default());
         for HookEntry { manifest, last_run, .. } in &self.hook_entries {
-            let documents = parse_stored(manifest).unwrap_or_default();
+            let documents = match parse_stored(manifest) {
+                Err(failure) if failure.reason == Reason::ReleaseTooLarge => return Err(failure),
+                parsed => parsed.unwrap_or_default(),
+            };
+            tally.add(manifest, &documents).map_err(unreadable)?;
             hooks
                 .extend(documents.into_iter().map(|document| StoredHook { document, phase: last_run.phase }));
         }
-        hooks
+        Ok(hooks)
+    }
+
+    /// For what only explains or waits. None past a limit.
+    pub fn hooks(&self) -> Vec<StoredHook> {
+        self.all_hooks().unwrap_or_default()
     }
 
     /// The CRDs in the revision's crds/ folders. Without our annotation, those of subcharts are not known.

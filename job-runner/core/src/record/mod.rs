@@ -159,7 +159,8 @@ impl History {
         let is_foreign = !self.is_own(record, &body);
         // Whoever wrote a foreign one must not be able to stop the run with it.
         let objects = if is_foreign { body.objects().unwrap_or_default() } else { body.objects()? };
-        Ok(Revision { record: record.clone(), objects, hooks: body.hooks(), body, is_foreign })
+        let hooks = if is_foreign { body.hooks() } else { body.all_hooks()? };
+        Ok(Revision { record: record.clone(), objects, hooks, body, is_foreign })
     }
 
     pub async fn body_of(&self, cluster: &impl RecordSource, record: &Record) -> Result<Rc<Body>> {

@@ -91,7 +91,7 @@ pub async fn for_all<Item, T, E>(
     futures::stream::iter(items).map(|item| request(item)).buffered(8).try_collect().await
 }
 
-/// The same for work that unpacks each item, and so holds few large ones at once. `size` is that of its text.
+/// The same for work that unpacks each item, and so holds few large ones at once. `size` is in bytes.
 pub async fn for_all_sized<Item, T, E>(
     items: impl IntoIterator<Item = Item>,
     size: impl Fn(&Item) -> usize,

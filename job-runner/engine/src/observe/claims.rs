@@ -164,8 +164,9 @@ async fn add_secrets(
     known: &mut OwnersOf,
 ) -> Result<()> {
     let mut needed: BTreeSet<_> = kept_secrets::needed(facts, terms, run.spec()).into_iter().collect();
-    let has_owner =
-        |it: &Subject| it.live_head().is_some_and(|live| live["metadata"]["ownerReferences"].is_array());
+    let has_owner = |it: &Subject| {
+        it.live.as_ref().is_some_and(|live| live.read()["metadata"]["ownerReferences"].is_array())
+    };
     for subject in facts.subjects.iter().filter(|it| it.role != Role::IdleHook && !has_owner(it)) {
         needed.remove(&subject.id);
     }

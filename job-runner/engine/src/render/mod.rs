@@ -102,6 +102,11 @@ pub fn parse_rendered_lazily(stream: &str) -> impl Iterator<Item = Result<Docume
             let before = stream.lines().take(error.line);
             let source =
                 before.filter_map(|line| line.strip_prefix("# Source: ")).last().unwrap_or("the chart");
+            if error.is_past_limit() {
+                let message = format!("what {source} renders is too large to be checked: {}", error.cause);
+                let hint = "give the items of a large List as documents of their own, or split the chart";
+                return Failure::new(Reason::ReleaseTooLarge, message, hint);
+            }
             let message = format!("{source} renders invalid YAML: {}", error.cause);
             Failure::new(Reason::RenderFailed, message, "correct the template or the values")
         })?;

@@ -14,7 +14,7 @@ use helm_job_api::text::one_line;
 pub use helm_rewrite::restore;
 pub use hook::{Event, Hook};
 use serde_json::{Value, json};
-pub use stream::{documents, join, join_items, parse, parse_from_helm};
+pub use stream::{Tally, documents, join, join_items, parse, parse_from_helm};
 
 use super::packed::Packed;
 
@@ -32,7 +32,7 @@ pub struct Document {
     text: Rc<str>,
     edited: bool,
     /// The List that this is an item of, without its items. Helm reads hooks and policies from the List alone.
-    list: Option<Rc<Value>>,
+    list: Option<Rc<Packed>>,
     /// See [`Self::final_block`].
     final_block: Option<String>,
 }
@@ -153,7 +153,7 @@ impl Document {
 
     /// What helm reads its own annotations from.
     fn head(&self) -> &Value {
-        self.list.as_deref().unwrap_or(self.value.head())
+        self.list.as_deref().unwrap_or(&self.value).head()
     }
 
     pub fn api_version(&self) -> &str {
@@ -240,9 +240,9 @@ impl Document {
         if is_change {
             set_metadata(self.edit(), "annotations", KEEP_ANNOTATION, "keep");
             // The item leaves its List for one of its own.
-            self.list
-                .iter_mut()
-                .for_each(|list| set_metadata(Rc::make_mut(list), "annotations", KEEP_ANNOTATION, "keep"));
+            self.list.iter_mut().for_each(|list| {
+                set_metadata(Rc::<Packed>::make_mut(list), "annotations", KEEP_ANNOTATION, "keep")
+            });
             self.pack();
         }
         is_change

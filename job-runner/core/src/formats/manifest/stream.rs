@@ -5,7 +5,10 @@ use std::rc::Rc;
 use serde_json::{Value, json};
 
 use super::{Document, SOURCE_ANNOTATION, annotation, helm_rewrite, set_metadata, text_at};
-use crate::{formats::yaml, limits};
+use crate::{
+    formats::{packed::Packed, yaml},
+    limits,
+};
 
 /// Splits a stream where helm does, at lines that start with `---`. Lists give their items.
 pub fn parse(stream: &str) -> Result<Vec<Document>, yaml::Error> {
@@ -28,27 +31,49 @@ pub fn parse_from_helm(stream: &str) -> impl Iterator<Item = Result<Document, ya
     })
 }
 
+/// Holds all the texts of a manifest, or of a revision's hooks, to the limits together.
+#[derive(Default)]
+pub struct Tally {
+    objects: usize,
+    from_aliases: u64,
+}
+
+impl Tally {
+    /// `documents` are those of `text`, packed.
+    pub fn add(&mut self, text: &str, documents: &[Document]) -> Result<(), yaml::Error> {
+        let lists = documents.chunk_by(share_a_list).filter_map(|items| items[0].list.as_deref());
+        let size: usize = documents.iter().map(Document::size).chain(lists.map(Packed::size)).sum();
+        // Without aliases, nothing grows as much by being packed.
+        self.from_aliases += size.saturating_sub(4 * text.len()) as u64;
+        self.objects += documents.len();
+        let cause = if self.objects > limits::MANIFEST_OBJECTS {
+            format!("there are more objects than the limit of {}", limits::MANIFEST_OBJECTS)
+        } else if self.from_aliases > limits::ALIAS_BYTES {
+            format!("aliases expand past the limit of {}", limits::show(limits::ALIAS_BYTES))
+        } else {
+            return Ok(());
+        };
+        Err(yaml::Error { line: 1, cause })
+    }
+}
+
+fn share_a_list(first: &Document, second: &Document) -> bool {
+    first.list.as_ref().zip(second.list.as_ref()).is_some_and(|(first, second)| Rc::ptr_eq(first, second))
+}
+
 fn parse_lazily<'a>(
     stream: &'a str,
     mut parse: impl FnMut(&'a str) -> Result<Vec<Document>, yaml::Error>,
 ) -> impl Iterator<Item = Result<Document, yaml::Error>> {
-    let (mut start, mut objects) = (0, 0);
+    let (mut start, mut tally) = (0, Tally::default());
     stream.match_indices("\n---").map(|(at, _)| at + 1).chain([stream.len()]).flat_map(move |end| {
         let (before, chunk) = stream[..end].split_at(std::mem::replace(&mut start, end));
-        let within_limit = |documents: Vec<Document>| {
-            objects += documents.len();
-            let cause = || format!("there are more objects than the limit of {}", limits::MANIFEST_OBJECTS);
-            if objects > limits::MANIFEST_OBJECTS {
-                Err(yaml::Error { line: 1, cause: cause() })
-            } else {
-                Ok(documents)
-            }
+        let counted = |mut documents: Vec<Document>| {
+            documents.iter_mut().for_each(Document::pack);
+            tally.add(chunk, &documents).map(|()| documents)
         };
-        match parse(chunk.strip_prefix("---").unwrap_or(chunk)).and_then(within_limit) {
-            Ok(mut documents) => {
-                documents.iter_mut().for_each(Document::pack);
-                documents.into_iter().map(Ok).collect()
-            }
+        match parse(chunk.strip_prefix("---").unwrap_or(chunk)).and_then(counted) {
+            Ok(documents) => documents.into_iter().map(Ok).collect(),
             Err(error) => vec![Err(yaml::Error { line: before.matches('\n').count() + error.line, ..error })],
         }
     })
@@ -87,7 +112,7 @@ fn unwrap(mut document: Document) -> Vec<Document> {
         return vec![document];
     }
     let items = take_items(document.edit());
-    let list = Rc::new(document.object());
+    let list = Rc::new(Packed::new(document.object()));
     let item = |mut value: Value| {
         if let Some(source) = annotation(&document.value, SOURCE_ANNOTATION).filter(|_| value.is_object()) {
             set_metadata(&mut value, "annotations", SOURCE_ANNOTATION, source);
@@ -118,16 +143,13 @@ fn take_items(list: &mut Value) -> Vec<Value> {
 /// A stream for helm, in which items are in their Lists again.
 pub fn join<'a>(documents: impl IntoIterator<Item = &'a Document>) -> String {
     let documents: Vec<_> = documents.into_iter().collect();
-    let share_a_list = |first: &&Document, second: &&Document| {
-        first.list.as_ref().zip(second.list.as_ref()).is_some_and(|(first, second)| Rc::ptr_eq(first, second))
-    };
     let mut stream = String::new();
-    for group in documents.chunk_by(share_a_list) {
+    for group in documents.chunk_by(|first, second| share_a_list(first, second)) {
         let Some(list) = &group[0].list else {
             write(&mut stream, group[0]);
             continue;
         };
-        let mut list = Value::clone(list);
+        let mut list = list.to_value();
         list["items"] = json!(Vec::from_iter(group.iter().map(|item| item.object())));
         if let Some(source) = group[0].annotation(SOURCE_ANNOTATION) {
             set_metadata(&mut list, "annotations", SOURCE_ANNOTATION, source);
@@ -187,6 +209,11 @@ mod tests {
         for (stream, line, cause) in [
             (with("{},", limits::DOCUMENT_MAPS), 2, "more maps than the limit of 100000"),
             (with("0,", limits::DOCUMENT_VALUES), 2, "more values than the limit of 1000000"),
+            (
+                format!("---\na: &a {}\nb: [{}]\n", "x".repeat(20_000), "*a,".repeat(400)).repeat(3),
+                7,
+                "past the limit of 16 MiB",
+            ),
             (aliases, 1, "more maps than the limit of 100000"),
             ("--- {}\n".repeat(limits::MANIFEST_OBJECTS + 1), 50_001, "more objects than the limit of 50000"),
         ] {

@@ -33,6 +33,11 @@ pub struct Error {
 }
 
 impl Error {
+    /// Whether helm may well read the text.
+    pub fn is_past_limit(&self) -> bool {
+        self.cause.contains(" the limit of ")
+    }
+
     /// As invalid input in the named file.
     pub fn in_file(&self, file: &str) -> crate::Failure {
         crate::Failure::invalid(
