@@ -14,7 +14,6 @@ use crate::{
         manifest::{self, Document, Event, ObjectId},
         null_as_empty, yaml,
     },
-    redact,
 };
 
 /// The fields that we read.
@@ -166,7 +165,7 @@ fn unreadable(error: yaml::Error) -> Failure {
 /// A stored manifest or hook, with the chart's own values. Its Secrets are kept out of every message from here on.
 pub fn parse_stored(text: &str) -> Result<Vec<Document>> {
     let documents = originals::parse(text).map_err(unreadable)?;
-    documents.iter().for_each(redact::register_document);
+    documents.iter().for_each(Document::register_if_secret);
     Ok(documents)
 }
 

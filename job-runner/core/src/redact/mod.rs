@@ -60,13 +60,6 @@ pub fn register_if_secret(object: &Value) {
     }
 }
 
-/// The same for a document, which stays packed.
-pub fn register_document(document: &crate::formats::manifest::Document) {
-    if document.kind() == "Secret" {
-        register_if_secret(&document.read());
-    }
-}
-
 pub fn text(text: &str) -> String {
     secrets().mask(text, 0..text.len())
 }

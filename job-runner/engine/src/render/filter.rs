@@ -46,7 +46,7 @@ pub(super) async fn filter(
     if documents.iter().any(|document| document.kind().is_empty() || document.api_version().is_empty()) {
         return Err(failure("printed a document with no apiVersion or no kind".into()));
     }
-    documents.iter().for_each(redact::register_document);
+    documents.iter().for_each(Document::register_if_secret);
     last_lines(&finished.stderr, 20)
         .lines()
         .for_each(|line| workspace.progress.note(format!("{name}: {line}")));

@@ -31,7 +31,6 @@ use job_runner_core::{
         manifest::{self, Document},
         yaml,
     },
-    redact,
 };
 pub use live::{LiveRender, Rendered};
 pub use stand_ins::{Original, Situation, StandInRender, has_secrets};
@@ -110,7 +109,7 @@ pub fn parse_rendered_lazily(stream: &str) -> impl Iterator<Item = Result<Docume
             let message = format!("{source} renders invalid YAML: {}", error.cause);
             Failure::new(Reason::RenderFailed, message, "correct the template or the values")
         })?;
-        redact::register_document(&document);
+        document.register_if_secret();
         Ok(document)
     })
 }

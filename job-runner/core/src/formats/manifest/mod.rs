@@ -101,6 +101,13 @@ impl Document {
         self.value.size()
     }
 
+    /// Keeps a Secret's data out of every message from here on.
+    pub fn register_if_secret(&self) {
+        if self.kind() == "Secret" {
+            crate::redact::register_if_secret(&self.read());
+        }
+    }
+
     pub fn annotation(&self, key: &str) -> Option<&str> {
         annotation(self.value.head(), key)
     }

@@ -150,7 +150,7 @@ async fn an_uninstall_deletes_the_record_last() {
     let ended = Scene::deployed().await.run(Verb::Uninstall).await;
     assert_eq!((ended.reason, ended.has_changed), (Reason::Uninstalled, true), "{}", ended.text);
     let put = format!("PUT {RECORD}");
-    assert_eq!(ended.writes, [&put, "DELETE configmaps/app", &put, &format!("DELETE {RECORD}")]);
+    assert_eq!(ended.writes, [&put, "DELETE configmaps/app", &format!("DELETE {RECORD}")]);
 }
 
 #[tokio::test]

@@ -89,6 +89,12 @@ impl State {
         if path.ends_with("/selfsubjectaccessreviews") {
             return (201, json!({"spec": {}, "status": {"allowed": true}}));
         }
+        if path.ends_with("/selfsubjectrulesreviews") {
+            return (
+                201,
+                json!({"spec": {}, "status": {"incomplete": true, "resourceRules": [], "nonResourceRules": []}}),
+            );
+        }
         if path.ends_with("/selfsubjectreviews") {
             return (201, json!({"status": {"userInfo": {"username": "someone"}}}));
         }
