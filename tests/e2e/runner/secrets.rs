@@ -268,7 +268,7 @@ fn while_helm_runs_no_secret_is_in_argv_or_in_a_file_that_others_can_read(stage:
         .flat_map(|process| ["cmdline", "environ"].map(|file| std::fs::read(process.path().join(file))));
     let given: Vec<_> =
         given.flatten().map(|bytes| String::from_utf8_lossy(&bytes).replace('\0', " ")).collect();
-    let helm = format!("{} install --replace {APP} --namespace {}", stage.helm.program(), stage.ns.name);
+    let helm = format!("{} install {APP} --namespace {}", stage.helm.program(), stage.ns.name);
     assert!(given.iter().any(|text| text.starts_with(&helm)), "helm is not running");
     assert!(given.iter().all(|text| !text.contains(&password) && !text.contains(&login)));
 

@@ -6,7 +6,7 @@ use helm_job_api::Reason;
 use job_runner_core::{
     Failure, Result,
     formats::manifest::{self, Document},
-    redact::{self, last_lines},
+    redact::last_lines,
 };
 use tokio::process::Command;
 

@@ -151,6 +151,7 @@ async fn follow(run: &ReleaseRun<'_>, objects: &mut [&mut Awaited<'_>]) -> bool 
 }
 
 async fn until_settled(run: &ReleaseRun<'_>, objects: &mut [Awaited<'_>]) {
+    let mut last_round = Instant::now();
     read_all(run, objects.iter_mut().filter(|it| it.status == Status::Unknown)).await;
     loop {
         let now = Instant::now();
@@ -158,6 +159,7 @@ async fn until_settled(run: &ReleaseRun<'_>, objects: &mut [Awaited<'_>]) {
             |object: &Awaited| now.saturating_duration_since(object.seen_at) > FRESH && !object.is_left_out;
         let is_unsettled = |object: &Awaited| !object.status.is_settled();
         let has_news = if objects.iter().any(is_unsettled) {
+            last_round = now;
             let mut batch: Vec<_> =
                 objects.iter_mut().filter(|it| is_unsettled(it)).take(MOST_WATCHES).collect();
             let unwatchable =
@@ -167,7 +169,10 @@ async fn until_settled(run: &ReleaseRun<'_>, objects: &mut [Awaited<'_>]) {
             batch.is_empty() || timeout(LONGEST_WATCH, follow(run, &mut batch)).await.unwrap_or(true)
         } else {
             // They must all be so at once, and one that was settled early may be no longer.
-            let is_confirmed = read_all(run, objects.iter_mut().filter(|it| is_old(it))).await;
+            let was_unwatched =
+                |it: &Awaited| it.seen_at < last_round && !it.is_left_out && !only_has_to_exist(it.document);
+            let is_confirmed =
+                read_all(run, objects.iter_mut().filter(|it| is_old(it) || was_unwatched(it))).await;
             if is_confirmed && !objects.iter().any(is_unsettled) {
                 return;
             }
