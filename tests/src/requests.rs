@@ -11,6 +11,8 @@ use crate::*;
 
 /// `tests/cluster/configure` has all that is done in this namespace, or by its accounts, logged.
 const NAMESPACE: &str = "counted";
+/// The operator's reads of these are logged too.
+const CRDS: &str = "customresourcedefinitions";
 pub const OPERATIONS: [&str; 3] = ["install", "upgrade", "delete"];
 
 /// Each request as its verb and its URI.
@@ -30,8 +32,9 @@ impl Requests {
     fn note(&mut self, entry: &Value) {
         let text = |pointer| entry.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
         let Some(account) = text("/user/username").strip_prefix("system:serviceaccount:") else { return };
+        let is_of_release = text("/objectRef/namespace") == NAMESPACE || text("/objectRef/resource") == CRDS;
         let list = match account.split(':').next() {
-            Some(OPERATOR_NAMESPACE) if text("/objectRef/namespace") == NAMESPACE => &mut self.operator,
+            Some(OPERATOR_NAMESPACE) if is_of_release => &mut self.operator,
             Some(NAMESPACE) if text("/userAgent").starts_with("job-runner") => &mut self.runner,
             Some(NAMESPACE) => &mut self.helm,
             _ => return,
@@ -74,7 +77,7 @@ impl RequestCounter {
         wait_until(&format!("{parts:?} in the audit log"), || {
             while self.log.read_line(&mut line).unwrap() > 0 && line.ends_with('\n') {
                 let entry = std::mem::take(&mut line);
-                if entry.contains(NAMESPACE) {
+                if entry.contains(NAMESPACE) || entry.contains(CRDS) {
                     requests.note(&serde_json::from_str(&entry).unwrap_or_default());
                     if parts.iter().all(|part| entry.contains(part)) {
                         return true;

@@ -14,6 +14,7 @@ use k8s_openapi::{
 };
 use kube::{Client, Resource, core::ObjectMeta};
 use serde_json::json;
+use tokio::time::Instant;
 
 use super::objects::{MakeError, Objects, unless_forbidden};
 use crate::{context::Context, decide::progress::elapsed, deliberate::fault, model::names};
@@ -21,24 +22,54 @@ use crate::{context::Context, decide::progress::elapsed, deliberate::fault, mode
 /// How long discovery may take to show that a CRD is being deleted. A deletion's time has whole seconds.
 const DISCOVERY_LAG: Duration = Duration::from_secs(3);
 
-/// Whether the CRD of a kind is being deleted, or is gone. `deleted` is an object that may go for that cause.
-pub async fn is_crd_deleted<K: Resource<DynamicType = ()>>(
+/// `None` if the operator may not read the CRD.
+async fn is_deleted_by_its_metadata<K: Resource<DynamicType = ()>>(
+    client: &Client,
+) -> kube::Result<Option<bool>> {
+    let crds = Objects::of::<CustomResourceDefinition>(client, None);
+    let answer = unless_forbidden(crds.metadata_of(&format!("{}.{GROUP}", K::plural(&()))).await)?;
+    Ok(answer.map(|crd| crd.is_none_or(|crd| crd.deletion_timestamp.is_some())))
+}
+
+/// An operator for one namespace may read no CRD. Discovery tells anyone that no more can be created.
+async fn is_deleted_by_discovery<K: Resource<DynamicType = ()>>(
     context: &Context,
     deleted: &ObjectMeta,
 ) -> kube::Result<bool> {
-    let client = &context.client;
-    let plural = K::plural(&());
-    let crds = Objects::of::<CustomResourceDefinition>(client, None);
-    if let Some(crd) = unless_forbidden(crds.metadata_of(&format!("{plural}.{GROUP}")).await)? {
-        return Ok(crd.is_none_or(|crd| crd.deletion_timestamp.is_some()));
-    }
-    // An operator for one namespace may read no CRD. Discovery tells anyone that no more can be created.
+    let (client, plural) = (&context.client, K::plural(&()));
     let age = elapsed(deleted.deletion_timestamp.as_ref(), context.clock.now());
     tokio::time::sleep(DISCOVERY_LAG.saturating_sub(age)).await;
     let served = client.list_api_group_resources(API_VERSION).await?.resources;
     Ok(!served
         .iter()
         .any(|resource| resource.name == plural && resource.verbs.iter().any(|verb| verb == "create")))
+}
+
+/// Whether the CRD of a kind is being deleted, or is gone. `deleted` is an object that may go for that cause.
+pub async fn is_crd_deleted<K: Resource<DynamicType = ()>>(
+    context: &Context,
+    deleted: &ObjectMeta,
+) -> kube::Result<bool> {
+    match is_deleted_by_its_metadata::<K>(&context.client).await? {
+        Some(is_deleted) => Ok(is_deleted),
+        None => is_deleted_by_discovery::<K>(context, deleted).await,
+    }
+}
+
+/// The same for the CRD of a HelmChart that is being deleted.
+pub async fn is_own_crd_deleted(context: &Context, chart: &HelmChart) -> kube::Result<bool> {
+    let now = Instant::now();
+    if context.lasting_crd.holds_for(names::uid(chart), now) {
+        return Ok(false);
+    }
+    let deleted = context.cache.charts.rows_where(|it| it.chart.metadata.deletion_timestamp.is_some());
+    let Some(is_deleted) = is_deleted_by_its_metadata::<HelmChart>(&context.client).await? else {
+        return is_deleted_by_discovery::<HelmChart>(context, &chart.metadata).await;
+    };
+    if !is_deleted {
+        context.lasting_crd.note(now, deleted.iter().map(|it| names::uid(&it.chart).to_owned()).collect());
+    }
+    Ok(is_deleted)
 }
 
 fn markers(client: &Client, chart: &HelmChart) -> Objects {

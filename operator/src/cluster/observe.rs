@@ -101,11 +101,8 @@ async fn add_cause_of_deletion(context: &Context, chart: &HelmChart, facts: &mut
             _ => deletion::has_orphaned_dependents(&context.client, chart).await,
         }
     };
-    let (with_charts, with_pipelines, is_orphaned) = tokio::try_join!(
-        deletion::is_crd_deleted::<HelmChart>(context, &chart.metadata),
-        goes_with_pipelines,
-        is_orphaned,
-    )?;
+    let (with_charts, with_pipelines, is_orphaned) =
+        tokio::try_join!(deletion::is_own_crd_deleted(context, chart), goes_with_pipelines, is_orphaned,)?;
     facts.is_crd_deleted = with_charts || with_pipelines;
     facts.has_orphaned_dependents = is_orphaned == Some(true);
     facts.lacks_orphan_marker = is_orphaned.is_none();

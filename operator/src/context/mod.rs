@@ -2,6 +2,7 @@
 
 pub mod deliveries;
 pub mod health;
+mod lasting_crd;
 pub mod metrics;
 mod namespaces;
 pub mod warned;
@@ -40,6 +41,7 @@ pub struct Context {
     pub cache: Cache,
     /// Those that were not being deleted, which every pass over a deleted HelmChart needs to know.
     pub active_namespaces: RecentNamespaces,
+    pub lasting_crd: lasting_crd::LastingCrd,
     pub slots: Mutex<Slots>,
     pub pool: Mutex<Pool>,
     pub waves: Waves,
@@ -69,6 +71,7 @@ impl Context {
             cache: Cache::default(),
             // A namespace's own deletion reaches its HelmCharts only after five seconds.
             active_namespaces: RecentNamespaces::kept_for(Duration::from_secs(1)),
+            lasting_crd: Default::default(),
             sweep: Notify::new(),
             deliveries: Deliveries::default(),
             poster: webhook::over_http(),

@@ -3,8 +3,8 @@
 use helm_job_tests::*;
 
 /// Of the operator, the runner and helm, for each of the [`OPERATIONS`].
-const WITHOUT_WAIT: [[usize; 3]; 3] = [[7, 20, 13], [5, 23, 14], [9, 26, 0]];
-const WAITING: [[usize; 3]; 3] = [[7, 22, 13], [5, 25, 14], [9, 26, 0]];
+const WITHOUT_WAIT: [[usize; 3]; 3] = [[7, 20, 13], [5, 23, 14], [10, 26, 0]];
+const WAITING: [[usize; 3]; 3] = [[7, 22, 13], [5, 25, 14], [10, 26, 0]];
 /// A slow run also renews its Lease, and looks at what it waits for. The quickest of several counts.
 const ROUNDS: usize = 6;
 

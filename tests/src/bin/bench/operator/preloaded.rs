@@ -1,5 +1,7 @@
 //! The operator with more Ready HelmCharts than there is time to install: each is a copy of one that was.
 
+use std::time::Duration;
+
 use helm_job_api::names::hash;
 use helm_job_tests::*;
 use serde_json::{Value, json};
@@ -31,6 +33,8 @@ fn add_copy(stage: &Stage, originals: &[Value; 3], name: &str) {
 
 pub fn measure() -> Vec<String> {
     let (count, operator) = (size("BENCH_PRELOADED", 10_000), ExclusiveOperator::take());
+    let is_empty = || list_cluster_wide("helmcharts").is_empty().then_some(());
+    poll(Duration::from_secs(1800), is_empty).expect("this case needs a cluster with no HelmChart");
     let (stage, mut meter) = (Stage::new(COARSE_TICK), WriteMeter::install());
     stage.helm_chart(ORIGINAL);
     stage.await_no_job();
