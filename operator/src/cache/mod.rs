@@ -217,7 +217,11 @@ impl Cache {
     }
 
     pub fn followers_of(&self, subject: &Subject) -> Vec<Key> {
-        self.followers.lock().unwrap().of(subject)
+        let mut followers = self.followers.lock().unwrap().of(subject);
+        if let Subject::Release(key) = subject {
+            followers.extend(self.charts.get(key).map(|_| key.clone()));
+        }
+        followers
     }
 
     /// Those that may be waiting for this HelmChart's name. Until one has it, nothing holds a release that was handed to it.
@@ -268,8 +272,10 @@ impl Cache {
         self.watches().iter().map(|watch| watch.failing_for(now)).max().unwrap_or_default()
     }
 
-    /// From now on, changes to these objects and no others wake the HelmChart.
-    pub fn follow(&self, chart: &Key, subjects: Vec<Subject>) {
+    /// From now on, changes to these objects wake the HelmChart, as do those to the release of its own name. Most follow
+    /// only that, and so take no memory here.
+    pub fn follow(&self, chart: &Key, mut subjects: Vec<Subject>) {
+        subjects.retain(|subject| !matches!(subject, Subject::Release(key) if key == chart));
         self.followers.lock().unwrap().set(chart, subjects);
     }
 

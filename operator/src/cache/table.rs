@@ -1,7 +1,7 @@
 //! A watch, mirrored as one small value for each object.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, BTreeSet},
     fmt::Debug,
     sync::Mutex,
     time::Duration,
@@ -150,7 +150,8 @@ impl<V: Row> Table<V> {
         let start = || watcher(api.clone(), config.clone().page_size(100)).boxed();
         let mut events = start();
         let mut is_listing = false;
-        let mut listed = HashSet::new();
+        // The rows that a list has yet to confirm. For the first list, which is most of what is ever held, there are none.
+        let mut unlisted = BTreeSet::new();
         loop {
             let next =
                 if is_listing { timeout(PAGE_LIMIT, events.next()).await } else { Ok(events.next().await) };
@@ -176,15 +177,14 @@ impl<V: Row> Table<V> {
                     }
                 }
                 Ok(Event::Delete(object)) => remove(&Key::of(object.meta())),
-                Ok(Event::Init) => listed.clear(),
+                Ok(Event::Init) => unlisted = self.keys_where(|_, _| true).into_iter().collect(),
                 Ok(Event::InitApply(object)) => {
                     let key = Key::of(object.meta());
-                    listed.insert(key.clone());
+                    unlisted.remove(&key);
                     put(key, to_row(object));
                 }
                 Ok(Event::InitDone) => {
-                    let listed = std::mem::take(&mut listed);
-                    self.keys_where(|key, _| !listed.contains(key)).iter().for_each(remove);
+                    std::mem::take(&mut unlisted).iter().for_each(remove);
                     let _ = self.watch.filled.set(());
                 }
                 Err(error) => {

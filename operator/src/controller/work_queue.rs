@@ -1,6 +1,9 @@
 //! Which object to look at next. No object is looked at twice at once, and no request is lost.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    sync::Arc,
+};
 
 use tokio::time::Instant;
 
@@ -8,8 +11,8 @@ use crate::model::names::Item;
 
 #[derive(Default)]
 pub struct WorkQueue {
-    by_time: BTreeSet<(Instant, Item)>,
-    due: HashMap<Item, Instant>,
+    by_time: BTreeSet<(Instant, Arc<Item>)>,
+    due: HashMap<Arc<Item>, Instant>,
     busy: HashSet<Item>,
 }
 
@@ -19,14 +22,15 @@ impl WorkQueue {
         if self.due.get(&key).is_some_and(|due| *due <= at) {
             return;
         }
+        let key = Arc::new(key);
         if let Some(later) = self.due.insert(key.clone(), at) {
             self.by_time.remove(&(later, key.clone()));
         }
         self.by_time.insert((at, key));
     }
 
-    fn first(&self) -> Option<&(Instant, Item)> {
-        self.by_time.iter().find(|(_, key)| !self.busy.contains(key))
+    fn first(&self) -> Option<&(Instant, Arc<Item>)> {
+        self.by_time.iter().find(|(_, key)| !self.busy.contains(&**key))
     }
 
     pub fn next_due(&self) -> Option<Instant> {
@@ -38,8 +42,9 @@ impl WorkQueue {
         let entry = self.first().filter(|(at, _)| *at <= now)?.clone();
         self.by_time.remove(&entry);
         self.due.remove(&entry.1);
-        self.busy.insert(entry.1.clone());
-        Some(entry.1)
+        let item = Arc::unwrap_or_clone(entry.1);
+        self.busy.insert(item.clone());
+        Some(item)
     }
 
     pub fn done(&mut self, key: &Item) {
