@@ -50,7 +50,7 @@ fn small_chart() -> Vec<String> {
         let rounds =
             || (0..11).map(|round| commands(&ns, helm, round, [&source; 2]).map(seconds).into()).collect();
         lines.push(ratio(&format!("{helm:?} install"), rounds(), 1.15));
-        lines.push(ratio(&format!("{helm:?} unchanged"), rounds(), 0.25));
+        lines.push(ratio(&format!("{helm:?} unchanged"), rounds(), 0.2));
     }
     lines
 }
