@@ -106,7 +106,9 @@ pub fn pin(document: &mut Document, lock: &Lock) -> Findings {
         }));
         Some(new)
     });
-    document.replace(value);
+    if !findings.pinned.is_empty() {
+        document.set(value);
+    }
     findings
 }
 
@@ -121,7 +123,7 @@ pub fn pin_all(
     let mut pinned = 0;
     for document in documents {
         let mut document = document?;
-        if is_kbld_document(&document.read()) {
+        if is_kbld_document(document.own_head()) {
             progress.warn(
                 "the chart renders kbld configuration; it is not obeyed, and is left out of the release",
             );

@@ -175,7 +175,8 @@ impl Chain {
                     known.unlocked.retain(|_| *strict);
                     let unpinned = std::mem::take(&mut documents).into_iter().map(Ok);
                     images_pinned +=
-                        images::pin_all(unpinned, lock, &mut known, &workspace.progress, |pinned| {
+                        images::pin_all(unpinned, lock, &mut known, &workspace.progress, |mut pinned| {
+                            pinned.pack();
                             documents.push(pinned)
                         })?;
                     images::judge_unpinned(known, lock, *strict, &workspace.progress)?;

@@ -108,23 +108,38 @@ impl Document {
         }
     }
 
+    /// See [`Packed::head`].
+    pub fn own_head(&self) -> &Value {
+        self.value.head()
+    }
+
     pub fn annotation(&self, key: &str) -> Option<&str> {
         annotation(self.value.head(), key)
     }
 
     /// The document will be written out from its value.
     pub fn edit(&mut self) -> &mut Value {
+        self.drop_text();
+        &mut self.value
+    }
+
+    /// Takes a new value, which stays a tree until [`Self::pack`].
+    pub fn set(&mut self, value: Value) {
+        self.drop_text();
+        self.value = value.into();
+    }
+
+    fn drop_text(&mut self) {
         if !std::mem::replace(&mut self.edited, true) {
             let sources = self.text.split_inclusive('\n').take_while(|line| line.starts_with("# Source: "));
             self.text = String::from_iter(sources).into();
         }
-        &mut self.value
     }
 
     /// Takes a new value, and keeps the text if it is the same.
     pub fn replace(&mut self, value: Value) {
         if value != *self.read() {
-            *self.edit() = value;
+            self.set(value);
             self.pack();
         }
     }
